@@ -1,0 +1,6 @@
+cc_library(
+    name = "support",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:__subpackages__"],
+)

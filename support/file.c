@@ -1,0 +1,76 @@
+#include "support/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static status cannot(const char *verb, const char *path) {
+  return FAIL(ERROR_FILE, "cannot %s %s: %s", verb, path, strerror(errno));
+}
+
+static status read_all(arena *memory, int file, const char *path, size_t limit, bytes *content) {
+  struct stat facts;
+  if (fstat(file, &facts) != 0) return cannot("read", path);
+  size_t expected = S_ISREG(facts.st_mode) ? (size_t)facts.st_size : 0, capacity = 0, size = 0;
+  char *data = NULL;
+  while (max_u64(size, expected) <= limit) {
+    if (size == capacity) {
+      char *larger;
+      capacity = max_u64(expected + 1, capacity * 2 + 4096);
+      TRY(ARENA_NEW(memory, larger, capacity));
+      data = data ? memcpy(larger, data, size) : larger;
+    }
+    ssize_t got = read(file, data + size, capacity - size);
+    if (got < 0 && errno != EINTR) return cannot("read", path);
+    if (got > 0) size += (size_t)got;
+    *content = (bytes){data, size};
+    if (got == 0) return OK;
+  }
+  return FAIL(ERROR_LIMIT, "the file is larger than the limit of %zu bytes", limit);
+}
+
+status file_read(arena *memory, const char *path, size_t limit, bytes *content) {
+  if (strcmp(path, "-") == 0) return read_all(memory, STDIN_FILENO, "standard input", limit, content);
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return cannot("open", path);
+  status result = read_all(memory, file, path, limit, content);
+  close(file);
+  return result;
+}
+
+static bool write_all(int file, const bytes *pieces, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    for (size_t done = 0; done < pieces[i].size;) {
+      ssize_t wrote = write(file, pieces[i].at + done, pieces[i].size - done);
+      if (wrote < 0 && errno != EINTR) return false;
+      if (wrote > 0) done += (size_t)wrote;
+    }
+  }
+  return true;
+}
+
+static status write_and_close(int file, const char *path, const bytes *pieces, size_t count) {
+  if (file < 0) return cannot("write", path);
+  status result = write_all(file, pieces, count) ? OK : cannot("write", path);
+  return close(file) != 0 && result == OK ? cannot("write", path) : result;
+}
+
+status file_write(const char *path, const bytes *pieces, size_t count) {
+  struct stat facts;
+  bool exists = stat(path, &facts) == 0;
+  if (exists && !S_ISREG(facts.st_mode)) return write_and_close(open(path, O_WRONLY | O_CLOEXEC), path, pieces, count);
+
+  char resolved[PATH_MAX], draft[PATH_MAX + 32];
+  const char *target = exists && realpath(path, resolved) ? resolved : path;
+  snprintf(draft, sizeof draft, "%s.%d.partial", target, (int)getpid());
+  int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? facts.st_mode & 0777 : 0666);
+  status result = write_and_close(file, path, pieces, count);
+  if (result == OK && rename(draft, target) != 0) result = cannot("write", path);
+  if (result != OK && file >= 0) unlink(draft);
+  return result;
+}

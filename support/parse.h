@@ -1,0 +1,25 @@
+/* Values as people type them. `what` names the flag or setting in the error. */
+#ifndef WEFT_SUPPORT_PARSE_H
+#define WEFT_SUPPORT_PARSE_H
+
+#include "support/common.h"
+#include "support/status.h"
+
+/* A whole number within [least, most], with an optional K, M or G (powers of 1024; also KB or KiB, in any case). */
+status parse_number(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *number);
+/* A positive number of seconds. */
+status parse_seconds(const char *what, const char *text, double *seconds);
+/* One of `count` names, in any letter case. */
+status parse_choice(const char *what, const char *text, const char *const *names, size_t count, uint32_t *index);
+
+/* Returns the index of `text` among the names, ignoring case and surrounding blanks, or NONE. */
+uint32_t find_name(const char *text, const char *const *names, size_t count);
+bool same_name(const char *text, const char *name);
+
+typedef struct {
+  char text[256];
+} name_list;
+/* "a, b or c" */
+name_list list_names(const char *const *names, size_t count);
+
+#endif

@@ -1,0 +1,17 @@
+#include "support/settings.h"
+
+#include <stdlib.h>
+
+const setting settings[SETTING_COUNT] = {
+    [SETTING_BACKEND] = {"WEFT_BACKEND", "auto", "auto, cpu or cuda; auto takes cuda where there is a GPU"},
+    [SETTING_BLOCKS] = {"WEFT_BLOCKS", "0", "most thread blocks (on the CPU, threads) for a rank; 0 lets weft choose"},
+    [SETTING_TIMEOUT] = {"WEFT_TIMEOUT", "600", "seconds that one wait may last"},
+    [SETTING_SCRATCH_BYTES] = {"WEFT_SCRATCH_BYTES", "64M", "staging memory of each rank"},
+    [SETTING_SLICE_BYTES] = {"WEFT_SLICE_BYTES", "0", "most bytes of a chunk in one pass; 0 lets weft choose"},
+    [SETTING_CPU_PATH] = {"WEFT_CPU_PATH", "auto", "auto, portable, avx2 or avx512"},
+};
+
+const char *setting_value(setting_id id) {
+  const char *value = getenv(settings[id].name);
+  return value && *value ? value : settings[id].fallback;
+}

@@ -1,0 +1,24 @@
+/* The environment variables that weft reads. An option passed in a call outranks its setting. */
+#ifndef WEFT_SUPPORT_SETTINGS_H
+#define WEFT_SUPPORT_SETTINGS_H
+
+typedef enum {
+  SETTING_BACKEND,
+  SETTING_BLOCKS,
+  SETTING_TIMEOUT,
+  SETTING_SCRATCH_BYTES,
+  SETTING_SLICE_BYTES,
+  SETTING_CPU_PATH,
+  SETTING_COUNT
+} setting_id;
+
+typedef struct {
+  const char *name, *fallback, *meaning;
+} setting;
+
+extern const setting settings[SETTING_COUNT];
+
+/* The variable's value, or its default where it is unset or empty. */
+const char *setting_value(setting_id id);
+
+#endif

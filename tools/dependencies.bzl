@@ -1,0 +1,49 @@
+"""Finds what weft takes from the machine: libxml2 and, where there is one, the CUDA toolkit."""
+
+def _libxml2(context):
+    context.symlink("/usr/include/libxml2", "include")
+    context.file("BUILD", """
+cc_library(
+    name = "libxml2",
+    hdrs = glob(["include/**/*.h"]),
+    includes = ["include"],
+    linkopts = ["-lxml2"],
+    visibility = ["//visibility:public"],
+)
+""")
+
+def _find_nvcc(context):
+    if context.os.environ.get("WEFT_CUDA") == "0":
+        return None
+    home = context.os.environ.get("CUDA_HOME")
+    candidates = [context.path(home + "/bin/nvcc")] if home else [
+        context.which("nvcc"),
+        context.path("/usr/local/cuda/bin/nvcc"),
+    ]
+    for nvcc in candidates:
+        if nvcc and nvcc.exists:
+            return nvcc.realpath
+    return None
+
+def _cuda(context):
+    nvcc = _find_nvcc(context)
+    version = ""
+    if nvcc:
+        version = context.execute([nvcc, "--version"]).stdout.strip().split("\n")[-1]
+        context.symlink(str(nvcc.dirname.dirname) + "/include/cuda.h", "include/cuda.h")
+    context.file("toolkit.bzl", "NVCC = %r\nNVCC_VERSION = %r\n" % (str(nvcc) if nvcc else "", version))
+    context.file("BUILD", """
+cc_library(
+    name = "driver_header",
+    hdrs = glob(["include/cuda.h"]),
+    includes = ["include"],
+    visibility = ["//visibility:public"],
+)
+""")
+
+_libxml2_repository = repository_rule(_libxml2, local = True)
+_cuda_repository = repository_rule(_cuda, local = True, environ = ["CUDA_HOME", "WEFT_CUDA"])
+
+def weft_dependencies():
+    _libxml2_repository(name = "libxml2")
+    _cuda_repository(name = "cuda")

@@ -1,0 +1,48 @@
+package(default_visibility = [
+    "//cli:__pkg__",
+    "//runtime:__pkg__",
+    "//tests:__pkg__",
+])
+
+cc_library(
+    name = "ir",
+    srcs = glob(["ir/*.c"]),
+    hdrs = glob(["ir/*.h"]),
+    deps = ["//support"],
+)
+
+cc_library(
+    name = "formats",
+    srcs = glob(["formats/*.c"]),
+    hdrs = glob(["formats/*.h"]),
+    linkopts = ["-ljansson"],
+    deps = [
+        ":ir",
+        "@libxml2",
+    ],
+)
+
+cc_library(
+    name = "verify",
+    srcs = glob(["verify/*.c"]),
+    hdrs = glob(["verify/*.h"]),
+    deps = [":ir"],
+)
+
+cc_library(
+    name = "lower",
+    srcs = glob(["lower/*.c"]),
+    hdrs = glob(["lower/*.h"]),
+    deps = [":verify"],
+)
+
+cc_library(
+    name = "compiler-tools",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        ":formats",
+        ":lower",
+        "//interpreter:bytecode",
+    ],
+)

@@ -1,0 +1,112 @@
+#include "compiler-tools/check.h"
+
+#include "compiler-tools/formats/format.h"
+#include "compiler-tools/ir/render.h"
+
+static status verify_once(arena *keep, const plan *p, const uint32_t *order, verify_options options, outcome *result,
+                          diagnostics *out) {
+  arena work = {0};
+  proof found = {0};
+  status verified = verify_data(&work, keep, p, order, options, &found, out);
+  *result = found.outcome;
+  arena_free(&work);
+  return verified;
+}
+
+/* Verifies a plan under a condition that weft never runs it in, so that a fault becomes one warning. */
+static status warn_under(const char *condition, plan *p, const uint32_t *order, verify_options options,
+                         diagnostics *out) {
+  diagnostics found = {0};
+  outcome unused;
+  status result = order ? OK : verify_order(p, &order, &found);
+  if (result == OK && order) result = verify_once(&found.memory, p, order, options, &unused, &found);
+  if (result == OK && (!options.races_only || first_fault(&found, SEVERITY_ERROR) == FAULT_RACE))
+    diagnostics_adopt(out, &found, condition);
+  diagnostics_free(&found);
+  return result == ERROR_LIMIT ? OK : result;
+}
+
+static status check_strict_rules(checked_plan *c, reading *read) {
+  diagnostics *out = &c->diagnostics;
+  verify_options options = {.where = c->plan.serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE, .calls = 1};
+  for (uint32_t i = 0; i < read->variant_count; i++) {
+    options.races_only = read->variants[i].races_only;
+    TRY(warn_under(read->variants[i].condition, &read->variants[i].plan, NULL, options, out));
+  }
+  if (c->plan.calls != CALLS_IN_TURN) return OK;
+  options.calls = c->plan.scratch_copies + 1;
+  options.races_only = true;
+  return warn_under("when calls follow each other", &c->plan, c->order, options, out);
+}
+
+static status verify_all(checked_plan *c, reading *read) {
+  diagnostics *out = &c->diagnostics;
+  TRY(verify_order(&c->plan, &c->order, out));
+  for (placement where = 0; c->order && where < PLACEMENTS; where++)
+    if (c->plan.serves[where])
+      TRY(verify_once(&c->plan.memory, &c->plan, c->order, (verify_options){.where = where, .calls = 1},
+                      &c->outcomes[where], out));
+  return has_errors(out) ? OK : check_strict_rules(c, read);
+}
+
+static status read_and_verify(checked_plan *c) {
+  reading read = {0};
+  status result = format_read(&c->memory, &c->source, &read, &c->diagnostics);
+  c->plan = read.plan;
+  if (result == OK && first_fault(&c->diagnostics, SEVERITY_ERROR) > FAULT_LIMIT) result = verify_all(c, &read);
+  reading_drop_variants(&read);
+  return result;
+}
+
+static status conclude(checked_plan *c, status result) {
+  diagnostics *out = &c->diagnostics;
+  if (result == ERROR_LIMIT)
+    report_error(out, FAULT_LIMIT, c->plan.dialect ? c->plan.place : NOWHERE, "%s", error_message());
+  else
+    TRY(result);
+  diagnostics_settle(out);
+  c->runnable = !has_errors(out);
+  if (c->plan.fragment && first_fault(out, SEVERITY_ERROR) > FAULT_LIMIT) {
+    diagnostics_soften(out);
+    report_warning(out, FAULT_POSTCONDITION, c->plan.place,
+                   "the plan states no result, since its collective is not a known one%s",
+                   c->runnable ? "" : "; it cannot run until its other faults are mended");
+  }
+  c->valid = !has_errors(out);
+  return out->out_of_memory ? FAIL(ERROR_MEMORY, "out of memory for diagnostics") : OK;
+}
+
+status check_text(const char *file, bytes text, checked_plan *result) {
+  *result = (checked_plan){.file = file, .source = text};
+  if (text.size > LIMIT_FILE_BYTES)
+    return conclude(result, FAIL(ERROR_LIMIT, "the plan is larger than the limit of %d bytes", LIMIT_FILE_BYTES));
+  return conclude(result, read_and_verify(result));
+}
+
+status check_file(const char *path, checked_plan *result) {
+  *result = (checked_plan){.file = path};
+  status loaded = file_read(&result->memory, path, LIMIT_FILE_BYTES, &result->source);
+  return conclude(result, loaded == OK ? read_and_verify(result) : loaded);
+}
+
+void check_drop_source(checked_plan *checked) {
+  arena_free(&checked->memory);
+  checked->source = (bytes){0};
+}
+
+void check_free(checked_plan *checked) {
+  check_drop_source(checked);
+  diagnostics_free(&checked->diagnostics);
+  plan_free(&checked->plan);
+}
+
+void check_print(const checked_plan *checked, FILE *stream) {
+  render_diagnostics(stream, &checked->diagnostics, checked->plan.dialect, checked->file, checked->source);
+}
+
+phrase check_verdict(const checked_plan *checked) {
+  if (!checked->valid) return phrase_of("invalid:%s", fault_names[first_fault(&checked->diagnostics, SEVERITY_ERROR)]);
+  if (checked->plan.fragment) return phrase_of("fragment");
+  fault_kind doubt = first_fault(&checked->diagnostics, SEVERITY_WARNING);
+  return doubt == FAULT_NONE ? phrase_of("valid") : phrase_of("debatable:%s", fault_names[doubt]);
+}

@@ -1,0 +1,34 @@
+/* From a file to a verdict: reads a plan, and verifies it in each placement that it claims. */
+#ifndef WEFT_COMPILER_CHECK_H
+#define WEFT_COMPILER_CHECK_H
+
+#include <stdio.h>
+
+#include "compiler-tools/verify/verify.h"
+#include "support/file.h"
+
+typedef struct {
+  plan plan;
+  const uint32_t *order;
+  outcome outcomes[PLACEMENTS];
+  diagnostics diagnostics;
+  bool valid;    /* it has no errors */
+  bool runnable; /* nor, in a fragment, any fault that was only a warning */
+  arena memory;
+  const char *file;
+  bytes source;
+} checked_plan;
+
+/* A faulty plan still gives OK. `text` must outlive any use of check_print. Free the result whatever the status. */
+status check_text(const char *file, bytes text, checked_plan *result);
+status check_file(const char *path, checked_plan *result);
+void check_free(checked_plan *checked);
+
+void check_print(const checked_plan *checked, FILE *stream);
+/* Frees the text, after which diagnostics are printed without their lines. */
+void check_drop_source(checked_plan *checked);
+
+/* "valid", "fragment", "debatable:KIND" or "invalid:KIND" */
+phrase check_verdict(const checked_plan *checked);
+
+#endif

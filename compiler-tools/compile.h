@@ -1,0 +1,11 @@
+/* From a checked plan to bytecode: lower, verify again over three calls in a row, encode. */
+#ifndef WEFT_COMPILER_COMPILE_H
+#define WEFT_COMPILER_COMPILE_H
+
+#include "compiler-tools/check.h"
+#include "compiler-tools/program.h"
+
+/* The plan must be runnable and serve the placement. Free the program's arena whatever the status. */
+status compile(const checked_plan *source, placement where, uint32_t blocks, program *result);
+
+#endif

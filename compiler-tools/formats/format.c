@@ -1,0 +1,38 @@
+#include "compiler-tools/formats/format.h"
+
+#include <string.h>
+
+#include "compiler-tools/formats/text.h"
+
+static const struct {
+  char first_character;
+  status (*read)(plan_text source, reading *result, diagnostics *out);
+} formats[] = {
+    {'<', msccl_xml_read},
+    {'{', mscclpp_json_read},
+};
+
+static bool is_compressed(bytes text) {
+  return text.size >= 4 && (memcmp(text.at, "\3757zX", 4) == 0 || memcmp(text.at, "\x1f\x8b", 2) == 0);
+}
+
+status format_read(arena *memory, bytes *text, reading *result, diagnostics *out) {
+  plan_text source;
+  TRY(text_decode(memory, text, &source.recoded, out));
+  if (has_errors(out)) return OK;
+  source.text = *text;
+  char first = text_first_character(*text);
+  for (size_t i = 0; i < COUNT_OF(formats); i++)
+    if (formats[i].first_character == first) return formats[i].read(source, result, out);
+  report_error(out, FAULT_SYNTAX, NOWHERE, "%s",
+               !first                 ? "the file is empty"
+               : is_compressed(*text) ? "the file is compressed; unpack it first"
+                                      : "the file is neither MSCCL XML, which begins with <, nor MSCCL++ JSON, "
+                                        "which begins with {");
+  return OK;
+}
+
+void reading_drop_variants(reading *result) {
+  for (uint32_t i = 0; i < MOST_VARIANTS; i++) plan_free(&result->variants[i].plan);
+  result->variant_count = 0;
+}

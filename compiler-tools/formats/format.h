@@ -1,0 +1,37 @@
+/* The plan formats. A reader reports faults of the text as diagnostics and returns OK; it fails only for want of
+ * memory, or with ERROR_LIMIT. A plan that was read with `syntax` or `bounds` errors must only be freed. */
+#ifndef WEFT_FORMATS_FORMAT_H
+#define WEFT_FORMATS_FORMAT_H
+
+#include "compiler-tools/ir/diagnostics.h"
+#include "compiler-tools/ir/plan.h"
+#include "support/file.h"
+
+/* The same file as another runtime would run it at an awkward size. Its faults are only warnings. */
+typedef struct {
+  const char *condition;
+  bool races_only;
+  plan plan;
+} plan_variant;
+
+enum { MOST_VARIANTS = 2 };
+
+typedef struct {
+  plan plan;
+  plan_variant variants[MOST_VARIANTS];
+  uint32_t variant_count;
+} reading;
+
+typedef struct {
+  bytes text;
+  bool recoded; /* it is UTF-8, whatever it declares */
+} plan_text;
+
+status msccl_xml_read(plan_text source, reading *result, diagnostics *out);
+status mscclpp_json_read(plan_text source, reading *result, diagnostics *out);
+
+/* Decodes `text` in place, with memory from `memory`, and reads it in the format that its content shows. */
+status format_read(arena *memory, bytes *text, reading *result, diagnostics *out);
+void reading_drop_variants(reading *result);
+
+#endif

@@ -1,0 +1,267 @@
+/* Reads MSCCL++ JSON: the header and the chunk counts here, and the rest through the stages of mscclpp.h. */
+#include <inttypes.h>
+
+#include "compiler-tools/formats/format.h"
+#include "compiler-tools/formats/mscclpp.h"
+
+static phrase pointer_to(place where) {
+  phrase path = {""};
+  if (where.rank != NONE) path = phrase_of("/gpus/%u", where.rank);
+  if (where.lane != NONE) path = phrase_of("%s/threadblocks/%u", path.text, where.lane);
+  if (where.step != NONE) path = phrase_of("%s/ops/%u", path.text, where.step);
+  if (where.inner != NONE) path = phrase_of("%s/ops/%u", path.text, where.inner);
+  return path;
+}
+
+static const dialect words = {
+    .name = "mscclpp-json",
+    .lane = "tb",
+    .step = "op",
+    .race_help = "order them: by a nop within a thread block; between blocks, by a nop and a signal (or sem_release) "
+                 "after the first, and a wait (or sem_acquire) and a nop before the second",
+    .pointer = pointer_to,
+};
+
+static collective read_collective(const node *root) {
+  node name = node_member(root, "collective");
+  collective named = collective_named(node_string(&name));
+  return collectives[named].from_root || collectives[named].to_root ? COLLECTIVE_CUSTOM : named;
+}
+
+static void read_limits(mscclpp_file *f, const node *root) {
+  node threads = node_optional(root, "num_threads_per_block"), alignment = node_optional(root, "buffer_alignment");
+  node least = node_optional(root, "min_message_size"), most = node_optional(root, "max_message_size");
+  int64_t thread_count = node_integer(&threads, 1024), unit = node_integer(&alignment, 16);
+  int64_t min_bytes = node_integer(&least, 0), max_bytes = node_integer(&most, INT64_MAX);
+  if (thread_count < 1 || thread_count > 1024)
+    node_error(&threads, FAULT_SYNTAX, "num_threads_per_block must be from 1 to 1024");
+  if (unit < 1) node_error(&alignment, FAULT_SYNTAX, "buffer_alignment must be at least 1");
+  if (min_bytes < 0 || min_bytes > max_bytes)
+    node_error(&least, FAULT_SYNTAX, "min_message_size must be from 0 to max_message_size");
+  f->alignment = (uint64_t)unit;
+  f->header.min_bytes = (uint64_t)min_bytes;
+  f->header.max_bytes = max_bytes == INT64_MAX ? UINT64_MAX : (uint64_t)max_bytes;
+}
+
+static status read_header(mscclpp_file *f, const node *root) {
+  static const char *const protocols[] = {"Simple", "LL"};
+  plan *p = &f->header;
+  node name = node_member(root, "name"), protocol = node_member(root, "protocol");
+  node in_place = node_member(root, "inplace"), reuse = node_optional(root, "reuse_resources");
+  node alternate = node_optional(root, "use_double_scratch_buffer");
+  p->name = arena_print(&p->memory, "%s", node_string(&name));
+  p->collective = read_collective(root);
+  p->fragment = p->collective == COLLECTIVE_CUSTOM;
+  p->may_change_input = true;
+  p->serves[node_bool(&in_place) ? IN_PLACE : OUT_OF_PLACE] = true;
+  p->calls = CALLS_IN_TURN;
+  p->scratch_copies = node_bool(&alternate) ? 2 : 1;
+  f->doubles_scratch = node_choice(&protocol, protocols, COUNT_OF(protocols)) == 1;
+  f->scratch_is_ring = node_bool(&reuse);
+  read_limits(f, root);
+  return p->name ? OK : ERROR_MEMORY;
+}
+
+static uint32_t read_count(const node *gpu, const char *key) {
+  node at = node_member(gpu, key);
+  int64_t count = node_integer(&at, 0);
+  if (count < 0) node_error(&at, FAULT_SYNTAX, "%s is negative", key);
+  if (count > LIMIT_CELLS) node_error(&at, FAULT_LIMIT, "%s passes the limit of %d chunks", key, LIMIT_CELLS);
+  return count < 0 ? 0 : (uint32_t)min_u64((uint64_t)count, LIMIT_CELLS + 1);
+}
+
+/* An in-place plan may give 0 for the buffer that it does not name. */
+static void derive_counts(plan *p, const node *gpu, uint32_t *chunks) {
+  const collective_shape *shape = &collectives[p->collective];
+  uint64_t input_segments = shape->wide_input ? p->ranks : 1, output_segments = shape->wide_output ? p->ranks : 1;
+  uint64_t input = chunks[BUFFER_INPUT], output = chunks[BUFFER_OUTPUT];
+  uint64_t segment = input ? input / input_segments : output / output_segments;
+  if (p->serves[IN_PLACE] && !input != !output) {
+    if (gpu->place.rank == 0)
+      node_report(gpu, SEVERITY_WARNING, FAULT_SYNTAX, "%s_chunks is 0 and has been derived; MSCCL++ divides by it",
+                  input ? "output" : "input");
+    if (!input) input = segment * input_segments;
+    if (!output) output = segment * output_segments;
+  }
+  if (p->collective == COLLECTIVE_CUSTOM)
+    p->count_segments = (uint32_t)max_u64(segment, 1);
+  else if (!segment || input != segment * input_segments || output != segment * output_segments)
+    node_error(gpu, FAULT_SYNTAX, "%u input_chunks and %u output_chunks do not fit %s on %u ranks",
+               chunks[BUFFER_INPUT], chunks[BUFFER_OUTPUT], shape->name, p->ranks);
+  else
+    p->segment_chunks = (uint32_t)segment;
+  chunks[BUFFER_INPUT] = (uint32_t)min_u64(input, NONE);
+  chunks[BUFFER_OUTPUT] = (uint32_t)min_u64(output, NONE);
+}
+
+static void check_id(const node *object, size_t position) {
+  node id = node_member(object, "id");
+  int64_t value = node_integer(&id, (int64_t)position);
+  if (value != (int64_t)position)
+    node_error(&id, FAULT_SYNTAX, "the id is %" PRId64 ", but the object stands at position %zu", value, position);
+}
+
+static void read_buffers(mscclpp_file *f, const node *gpu) {
+  plan *p = &f->header;
+  uint32_t *chunks = p->buffers[gpu->place.rank].chunks;
+  const uint32_t *first = p->buffers[0].chunks;
+  chunks[BUFFER_INPUT] = read_count(gpu, "input_chunks");
+  chunks[BUFFER_OUTPUT] = read_count(gpu, "output_chunks");
+  chunks[BUFFER_SCRATCH] = read_count(gpu, "scratch_chunks");
+  chunks[BUFFER_PACKETS] = chunks[BUFFER_SCRATCH] / (f->doubles_scratch ? 1 : 2);
+  if (first_fault(f->out, SEVERITY_ERROR) != FAULT_LIMIT) derive_counts(p, gpu, chunks);
+  if (chunks[BUFFER_INPUT] != first[BUFFER_INPUT] || chunks[BUFFER_OUTPUT] != first[BUFFER_OUTPUT])
+    node_error(gpu, FAULT_SYNTAX, "input_chunks and output_chunks differ from those of rank 0");
+}
+
+static status read_blocks(mscclpp_file *f, const node *gpu) {
+  node blocks = node_member(gpu, "threadblocks");
+  for (size_t i = 0, count = node_length(&blocks); i < count; i++) {
+    blocks.place.lane = (uint32_t)i;
+    node block = node_object(node_element(&blocks, i));
+    check_id(&block, i);
+    block_tables tables = {.rank = gpu->place.rank, .lane = f->header.lanes.count};
+    TRY(VECTOR_PUSH(&f->header.memory, f->header.lanes, (lane){tables.rank}));
+    TRY(mscclpp_read_block_tables(f, &block, &tables));
+    TRY(mscclpp_read_ops(f, &tables, &block));
+  }
+  return OK;
+}
+
+static node gpu_at(const node *gpus, uint32_t rank) {
+  node gpu = node_element(gpus, rank);
+  gpu.place.rank = rank;
+  return node_object(gpu);
+}
+
+static status read_ranks(mscclpp_file *f, const node *gpus) {
+  size_t ranks = node_length(gpus);
+  if (ranks > LIMIT_RANKS) return FAIL(ERROR_LIMIT, "the plan passes the limit of %d ranks", LIMIT_RANKS);
+  if (!ranks && json_is_array(gpus->value)) node_error(gpus, FAULT_SYNTAX, "a plan needs at least one rank");
+  f->header.ranks = (uint32_t)ranks;
+  TRY(ARENA_NEW(&f->header.memory, f->header.buffers, ranks));
+  TRY(ARENA_NEW(&f->memory, f->ranks, ranks));
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    node gpu = gpu_at(gpus, rank);
+    check_id(&gpu, rank);
+    read_buffers(f, &gpu);
+    TRY(mscclpp_read_rank_tables(f, &gpu));
+  }
+  if (first_fault(f->out, SEVERITY_ERROR) == FAULT_LIMIT) return OK;
+  mscclpp_match_switches(f);
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    node gpu = gpu_at(gpus, rank);
+    TRY(read_blocks(f, &gpu));
+  }
+  return OK;
+}
+
+static bool is_older_dialect(const node *root) {
+  node gpus = node_optional(root, "gpus"), first = node_element(&gpus, 0);
+  if (!node_optional(&first, "inputChunks").value) return false;
+  node_error(&first, FAULT_SYNTAX,
+             "\"inputChunks\" shows MSCCL++'s older dialect (0.5 to 0.7, as msccl-tools writes it), "
+             "which weft does not read; generate the plan with MSCCL++ 0.8 or later");
+  return true;
+}
+
+/* In MSCCL++, packets take twice the room in the same scratch, so packet chunk c covers plain chunks 2c and 2c + 1. */
+static status check_scratch_overlap(mscclpp_file *f) {
+  map users = {0};
+  uint64_t visits = 0;
+  for (uint32_t index = 0; index < f->ops.count; index++) {
+    const op *o = &f->ops.at[index];
+    for (uint32_t i = 0; i < o->sources + o->destinations; i++) {
+      const sized_operand *used = &f->operands.at[o->first_operand + i];
+      bool packets = used->start.buffer == BUFFER_PACKETS;
+      if (is_user_buffer(used->start.buffer)) continue;
+      if ((visits += used->chunks) > LIMIT_CELLS)
+        return FAIL(ERROR_LIMIT, "the ops pass the limit of %d chunks of scratch in all", LIMIT_CELLS);
+      for (uint32_t chunk = used->start.cell; chunk < used->start.cell + used->chunks; chunk++) {
+        uint32_t wide = packets ? chunk : chunk / 2, *slot;
+        uint32_t other = map_get(&users, pair_key(used->start.rank, wide), !packets);
+        if (other != NONE)
+          report_error(f->out, FAULT_RACE, o->place,
+                       "on rank %u, packet s[%u] covers plain s[%u] and s[%u]: %s and %s "
+                       "use that memory in both ways",
+                       used->start.rank, wide, 2 * wide, 2 * wide + 1, place_name(&words, f->ops.at[other].place).text,
+                       place_name(&words, o->place).text);
+        TRY(map_slot(&f->memory, &users, pair_key(used->start.rank, wide), packets, &slot));
+        *slot = index;
+      }
+    }
+  }
+  return OK;
+}
+
+/* A variant too large to check is left out, since it could only give a warning. */
+static status add_variant(const mscclpp_file *f, chunk_size size, const char *condition, reading *result) {
+  plan_variant *variant = &result->variants[result->variant_count];
+  status outcome = mscclpp_expand(f, size, &variant->plan);
+  variant->condition = condition;
+  variant->races_only = size.ring_bytes != 0;
+  if (outcome == OK)
+    result->variant_count++;
+  else
+    plan_free(&variant->plan);
+  return outcome == ERROR_LIMIT ? OK : outcome;
+}
+
+/* With reuse_resources, MSCCL++ has 64 MiB of scratch, and windows wrap in chunks that outgrow their share of it.
+ * Order that holds in a short ring holds in a longer one, so the ring is only as long as the semaphores' head start. */
+static chunk_size wrapping_size(const mscclpp_file *f, uint64_t window) {
+  const plan *p = &f->header;
+  uint64_t scratch_chunks = 1, head_start = 0;
+  for (uint32_t rank = 0; rank < p->ranks; rank++) {
+    uint64_t initial = 0;
+    for (uint32_t i = 0; i < f->ranks[rank].semaphores; i++)
+      initial += p->counters.at[f->ranks[rank].first_semaphore + i].initial;
+    head_start = max_u64(head_start, initial);
+    scratch_chunks = max_u64(scratch_chunks, p->buffers[rank].chunks[BUFFER_SCRATCH]);
+  }
+  uint64_t room = (UINT64_C(64) << 20) / p->scratch_copies / scratch_chunks;
+  buffer_kind measured = p->collective == COLLECTIVE_ALLGATHER ? BUFFER_OUTPUT : BUFFER_INPUT;
+  if (p->max_bytes / max_u64(p->buffers[0].chunks[measured], 1) <= room) return (chunk_size){0};
+  uint64_t ring = max_u64(1, min_u64(room / window, head_start + 8));
+  return (chunk_size){round_up((ring + 2) * window, f->alignment), ring * window};
+}
+
+static status add_variants(const mscclpp_file *f, chunk_size even, reading *result) {
+  uint64_t window = 0;
+  bool grouped = false;
+  VECTOR_EACH (o, f->ops) {
+    window = max_u64(window, o->window_bytes);
+    grouped |= o->slices > 1;
+  }
+  if (grouped)
+    TRY(add_variant(f, (chunk_size){.chunk_bytes = 3 * even.chunk_bytes - f->alignment},
+                    "when the slices of a group have remainders", result));
+  chunk_size wrapping = window && f->scratch_is_ring ? wrapping_size(f, window) : (chunk_size){0};
+  return wrapping.ring_bytes ? add_variant(f, wrapping, "when the scratch ring of reuse_resources wraps", result) : OK;
+}
+
+static status read_document(mscclpp_file *f, const node *root, reading *result) {
+  TRY(plan_start(&f->header, &words));
+  result->plan.dialect = &words;
+  if (!root->value || is_older_dialect(root)) return OK;
+  TRY(read_header(f, root));
+  node gpus = node_member(root, "gpus");
+  TRY(read_ranks(f, &gpus));
+  if (first_fault(f->out, SEVERITY_ERROR) <= FAULT_LIMIT) return OK;
+  chunk_size even;
+  TRY(mscclpp_even_size(f, &even));
+  TRY(mscclpp_expand(f, even, &result->plan));
+  TRY(check_scratch_overlap(f));
+  return add_variants(f, even, result);
+}
+
+status mscclpp_json_read(plan_text source, reading *result, diagnostics *out) {
+  node root;
+  TRY(node_parse(source.text, out, &root));
+  mscclpp_file f = {.out = out};
+  status outcome = read_document(&f, &root, result);
+  plan_free(&f.header);
+  arena_free(&f.memory);
+  json_decref(root.value);
+  return outcome;
+}

@@ -1,0 +1,44 @@
+#include "compiler-tools/formats/text.h"
+
+#include <iconv.h>
+#include <string.h>
+
+static bool skip_prefix(bytes *text, const char *prefix) {
+  size_t length = strlen(prefix);
+  if (text->size < length || memcmp(text->at, prefix, length) != 0) return false;
+  *text = (bytes){text->at + length, text->size - length};
+  return true;
+}
+
+static const char *wide_encoding(bytes *text) {
+  if (skip_prefix(text, "\xff\xfe")) return "UTF-16LE";
+  if (skip_prefix(text, "\xfe\xff")) return "UTF-16BE";
+  /* Both formats begin with an ASCII character, so one zero byte of the first two gives unmarked UTF-16 away. */
+  if (text->size < 2 || !text->at[0] == !text->at[1]) return NULL;
+  return text->at[0] ? "UTF-16LE" : "UTF-16BE";
+}
+
+status text_decode(arena *memory, bytes *text, bool *recoded, diagnostics *out) {
+  *recoded = skip_prefix(text, "\xef\xbb\xbf");
+  const char *encoding = *recoded ? NULL : wide_encoding(text);
+  if (!encoding) return OK;
+  size_t unread = text->size, room = text->size * 2;
+  char *converted, *from = (char *)text->at;
+  TRY(ARENA_NEW(memory, converted, room));
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if ((intptr_t)converter == -1) return FAIL(ERROR_SYSTEM, "this system cannot convert %s text", encoding);
+  char *to = converted;
+  if (iconv(converter, &from, &unread, &to, &room) == (size_t)-1)
+    report_error(out, FAULT_SYNTAX, NOWHERE, "the file begins as %s text, but is not valid from byte %zu on", encoding,
+                 text->size - unread);
+  iconv_close(converter);
+  *text = (bytes){converted, (size_t)(to - converted)};
+  *recoded = true;
+  return OK;
+}
+
+char text_first_character(bytes text) {
+  for (size_t i = 0; i < text.size; i++)
+    if (!strchr(" \t\r\n", text.at[i])) return text.at[i];
+  return 0;
+}

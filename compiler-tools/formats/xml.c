@@ -1,0 +1,162 @@
+#include "compiler-tools/formats/xml.h"
+
+#include <libxml/parser.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "support/parse.h"
+
+/* libxml2 describes an attribute with five pointers. */
+enum { ATTRIBUTE_NAME = 0, ATTRIBUTE_PREFIX = 1, ATTRIBUTE_VALUE = 3, ATTRIBUTE_END = 4, ATTRIBUTE_FIELDS = 5 };
+
+typedef struct {
+  xmlParserCtxtPtr parser;
+  bytes unread;
+  xml_visitor visit;
+  void *reader;
+  diagnostics *out;
+  uint32_t depth;
+  status result;
+  bool malformed;
+} stream;
+
+static place at_line(int line) {
+  place where = NOWHERE;
+  where.line = line > 0 ? (uint32_t)line : 1;
+  return where;
+}
+
+/* The parser stands at the end of the tag, which it keeps whole in its buffer; no value can hold a '<'. */
+static int tag_line(const xmlParserInput *input) {
+  int line = input->line;
+  for (const xmlChar *at = input->cur; at > input->base && *at != '<'; at--) line -= at[-1] == '\n';
+  return line;
+}
+
+static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri, int namespace_count,
+                     const xmlChar **namespaces, int attribute_count, int defaulted, const xmlChar **attributes) {
+  (void)uri, (void)namespace_count, (void)namespaces, (void)defaulted;
+  stream *s = context;
+  xml_element element = {prefix ? "" : (const char *)name,
+                         s->depth++,
+                         at_line(tag_line(s->parser->input)),
+                         attribute_count,
+                         attributes,
+                         s->out};
+  if (s->result == OK && !s->malformed) s->result = s->visit(s->reader, &element);
+  if (s->result != OK) xmlStopParser(s->parser);
+}
+
+static void on_end(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri) {
+  (void)name, (void)prefix, (void)uri;
+  ((stream *)context)->depth--;
+}
+
+static void on_doctype(void *context, const xmlChar *name, const xmlChar *public_id, const xmlChar *system_id) {
+  (void)name, (void)public_id, (void)system_id;
+  stream *s = context;
+  add_help(s->out, report_error(s->out, FAULT_SYNTAX, at_line(s->parser->input->line), "a plan may not have a DOCTYPE"),
+           "remove it, and write out any entity that it defines");
+  s->malformed = true;
+  xmlStopParser(s->parser);
+}
+
+static void on_error(void *context, xmlErrorPtr error) {
+  stream *s = context;
+  if (error->code == XML_ERR_NO_MEMORY) s->result = FAIL(ERROR_MEMORY, "out of memory while reading XML");
+  if (error->level < XML_ERR_FATAL || s->malformed || s->result != OK) return;
+  const char *message = error->message ? error->message : "";
+  report_error(s->out, FAULT_SYNTAX, at_line(error->line), "malformed XML: %.*s", (int)strcspn(message, "\n"), message);
+  s->malformed = true;
+}
+
+static int supply(void *context, char *buffer, int room) {
+  stream *s = context;
+  size_t size = min_u64((size_t)room, s->unread.size);
+  memcpy(buffer, s->unread.at, size);
+  s->unread = (bytes){s->unread.at + size, s->unread.size - size};
+  return (int)size;
+}
+
+status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *out, bool *well_formed) {
+  static pthread_once_t initialized = PTHREAD_ONCE_INIT;
+  pthread_once(&initialized, xmlInitParser);
+  xmlSAXHandler handler = {.initialized = XML_SAX2_MAGIC,
+                           .startElementNs = on_start,
+                           .endElementNs = on_end,
+                           .internalSubset = on_doctype,
+                           .serror = (xmlStructuredErrorFunc)on_error};
+  stream s = {.unread = source.text, .visit = visit, .reader = reader, .out = out};
+  s.parser = xmlCreateIOParserCtxt(&handler, &s, supply, NULL, &s, XML_CHAR_ENCODING_NONE);
+  if (!s.parser) return FAIL(ERROR_MEMORY, "out of memory while reading XML");
+  /* With no DOCTYPE, NOENT only decodes the five predefined entities. */
+  xmlCtxtUseOptions(s.parser, XML_PARSE_NONET | XML_PARSE_NOENT | (source.recoded ? XML_PARSE_IGNORE_ENC : 0));
+  xmlParseDocument(s.parser);
+  if (s.result == OK && !s.malformed && !s.parser->wellFormed) {
+    report_error(out, FAULT_SYNTAX, at_line(s.parser->input ? s.parser->input->line : 1), "malformed XML");
+    s.malformed = true;
+  }
+  xmlFreeParserCtxt(s.parser);
+  *well_formed = !s.malformed;
+  return s.result;
+}
+
+static bytes find_value(const xml_element *element, const char *name) {
+  for (size_t i = 0; i < (size_t)element->attribute_count; i++) {
+    const char *const *fields = (const char *const *)element->attributes + i * ATTRIBUTE_FIELDS;
+    if (*fields[ATTRIBUTE_NAME] == *name && !fields[ATTRIBUTE_PREFIX] && strcmp(fields[ATTRIBUTE_NAME], name) == 0)
+      return (bytes){fields[ATTRIBUTE_VALUE], (size_t)(fields[ATTRIBUTE_END] - fields[ATTRIBUTE_VALUE])};
+  }
+  return (bytes){0};
+}
+
+static bytes required_value(const xml_element *element, const char *name) {
+  bytes value = find_value(element, name);
+  if (!value.at)
+    report_error(element->out, FAULT_SYNTAX, element->place, "<%s> lacks the attribute %s", element->name, name);
+  while (value.size && value.at[0] == ' ') value = (bytes){value.at + 1, value.size - 1};
+  while (value.size && value.at[value.size - 1] == ' ') value.size--;
+  return value;
+}
+
+static phrase to_phrase(bytes value) {
+  phrase result;
+  size_t size = min_u64(value.size, sizeof result.text - 1);
+  while (size && size < value.size && (value.at[size] & 0xc0) == 0x80) size--;
+  if (size) memcpy(result.text, value.at, size);
+  result.text[size] = 0;
+  return result;
+}
+
+bool xml_has(const xml_element *element, const char *name) { return find_value(element, name).at != NULL; }
+
+phrase xml_text(const xml_element *element, const char *name) { return to_phrase(required_value(element, name)); }
+
+int64_t xml_integer(const xml_element *element, const char *name) {
+  bytes value = required_value(element, name);
+  if (!value.at) return 0;
+  size_t first = value.size && value.at[0] == '-', at = first;
+  int64_t number = 0;
+  for (; at < value.size && value.at[at] >= '0' && value.at[at] <= '9'; at++)
+    number = number > (INT64_MAX - 9) / 10 ? INT64_MAX : number * 10 + (value.at[at] - '0');
+  if (at == first || at < value.size)
+    report_error(element->out, FAULT_SYNTAX, element->place, "%s=\"%s\" is not a decimal integer", name,
+                 to_phrase(value).text);
+  else if (value.at[first] == '0' && at > first + 1)
+    report_error(element->out, FAULT_SYNTAX, element->place,
+                 "%s=\"%s\" has a leading zero, which other runtimes read as octal", name, to_phrase(value).text);
+  else
+    return first ? -number : number;
+  return 0;
+}
+
+uint32_t xml_choice(const xml_element *element, const char *name, const char *const *choices, size_t count) {
+  bytes value = required_value(element, name);
+  if (!value.at) return NONE;
+  phrase text = to_phrase(value);
+  uint32_t index = find_name(text.text, choices, count);
+  if (index == NONE)
+    report_error(element->out, FAULT_SYNTAX, element->place, "%s=\"%s\" is unknown; use %s", name, text.text,
+                 list_names(choices, count).text);
+  return index;
+}

@@ -1,0 +1,22 @@
+#include "compiler-tools/ir/place.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+phrase phrase_of(const char *format, ...) {
+  phrase result;
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(result.text, sizeof result.text, format, arguments);
+  va_end(arguments);
+  return result;
+}
+
+phrase place_name(const dialect *words, place where) {
+  if (where.rank == NONE) return phrase_of("the plan");
+  phrase name = phrase_of("rank %u", where.rank);
+  if (where.lane != NONE) name = phrase_of("%s %s %u", name.text, words->lane, where.lane);
+  if (where.step != NONE) name = phrase_of("%s %s %u", name.text, words->step, where.step);
+  if (where.inner != NONE) name = phrase_of("%s.%u", name.text, where.inner);
+  return name;
+}

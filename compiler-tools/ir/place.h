@@ -1,0 +1,32 @@
+/* Where something stands in a plan's source, and the words in which the source's format says so. */
+#ifndef WEFT_IR_PLACE_H
+#define WEFT_IR_PLACE_H
+
+#include "support/common.h"
+#include "support/status.h"
+
+/* Any part may be NONE. `inner` numbers a step inside the loop that `step` names. */
+typedef struct {
+  uint32_t line, rank, lane, step, inner;
+} place;
+
+#define NOWHERE ((place){NONE, NONE, NONE, NONE, NONE})
+
+/* A few words, returned by value. */
+typedef struct {
+  char text[200];
+} phrase;
+
+phrase phrase_of(const char *format, ...) PRINTF_LIKE(1);
+
+typedef struct {
+  const char *name;
+  const char *lane, *step;
+  const char *race_help, *endless_wait_help;
+  phrase (*pointer)(place where); /* NULL in a format that has only lines */
+} dialect;
+
+/* "rank 1 tb 0 step 3" */
+phrase place_name(const dialect *words, place where);
+
+#endif

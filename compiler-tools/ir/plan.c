@@ -1,0 +1,64 @@
+#include "compiler-tools/ir/plan.h"
+
+#include <string.h>
+
+status plan_start(plan *p, const dialect *words) {
+  *p = (plan){.dialect = words,
+              .name = "",
+              .place = NOWHERE,
+              .segment_chunks = 1,
+              .count_segments = 1,
+              .max_bytes = UINT64_MAX,
+              .scratch_copies = 1,
+              .chunk_cells = 1};
+  return ARENA_NEW(&p->memory, p->cell_starts, 1);
+}
+
+status plan_copy_header(plan *p, const plan *from) {
+  *p = (plan){0};
+  memcpy(p, from, offsetof(plan, lanes));
+  p->memory = (arena){0};
+  TRY(ARENA_NEW(&p->memory, p->buffers, p->ranks));
+  TRY(ARENA_NEW(&p->memory, p->cell_starts, p->chunk_cells));
+  memcpy(p->buffers, from->buffers, p->ranks * sizeof *p->buffers);
+  memcpy(p->cell_starts, from->cell_starts, p->chunk_cells * sizeof *p->cell_starts);
+  p->name = arena_print(&p->memory, "%s", from->name);
+  return p->name ? OK : ERROR_MEMORY;
+}
+
+void plan_free(plan *p) {
+  arena_free(&p->memory);
+  *p = (plan){0};
+}
+
+status plan_add_step(plan *p, step added, const operand *operands) {
+  if (p->steps.count >= LIMIT_STEPS) return FAIL(ERROR_LIMIT, "the plan passes the limit of %d steps", LIMIT_STEPS);
+  added.first_operand = p->operands.count;
+  for (uint32_t i = 0; operands && i < step_operand_count(&added); i++)
+    TRY(VECTOR_PUSH(&p->memory, p->operands, operands[i]));
+  return VECTOR_PUSH(&p->memory, p->steps, added);
+}
+
+operand plan_resolve(const plan *p, placement where, operand named) {
+  if (where == OUT_OF_PLACE || !is_user_buffer(named.buffer)) return named;
+  const collective_shape *shape = &collectives[p->collective];
+  buffer_kind outer = shape->wide_output && !shape->wide_input ? BUFFER_OUTPUT : BUFFER_INPUT;
+  if (named.buffer != outer && shape->wide_input != shape->wide_output)
+    named.cell += named.rank * p->segment_chunks * p->chunk_cells;
+  named.buffer = outer;
+  return named;
+}
+
+status plan_incoming_edges(arena *memory, const plan *p, incoming_edges *incoming) {
+  TRY(ARENA_NEW(memory, incoming->first, (size_t)p->steps.count + 2));
+  TRY(ARENA_NEW(memory, incoming->at, p->edges.count));
+  VECTOR_EACH (e, p->edges) incoming->first[e->to + 2]++;
+  for (uint32_t s = 0; s < p->steps.count; s++) incoming->first[s + 2] += incoming->first[s + 1];
+  VECTOR_EACH (e, p->edges) incoming->at[incoming->first[e->to + 1]++] = *e;
+  return OK;
+}
+
+phrase chunk_name(const plan *p, buffer_kind buffer, uint32_t cell) {
+  static const char *const names[BUFFER_KINDS] = {"i", "o", "s", "s", "message"};
+  return phrase_of("%s%s[%u]", buffer == BUFFER_PACKETS ? "packet " : "", names[buffer], cell / p->chunk_cells);
+}

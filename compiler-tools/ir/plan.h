@@ -1,0 +1,187 @@
+/* The IR: one form for every plan, from its reader to the encoder.
+ *
+ * A plan has ranks, a rank has lanes, and a lane has steps. Buffers are rows of equal chunks. A step may work on part
+ * of a chunk, so every chunk is cut at the same places into cells, and operands count cells. Data never changes its
+ * position within a chunk, which is why a plan can run on any slice of its chunks.
+ *
+ * A plan owns its arena. Readers guarantee that every index and range is in bounds; the verifier checks the rest. */
+#ifndef WEFT_IR_PLAN_H
+#define WEFT_IR_PLAN_H
+
+#include "compiler-tools/ir/collective.h"
+#include "compiler-tools/ir/place.h"
+#include "support/arena.h"
+
+typedef enum {
+  BUFFER_INPUT,
+  BUFFER_OUTPUT,
+  BUFFER_SCRATCH,
+  BUFFER_PACKETS,  /* scratch whose data carries a flag: a read waits for the first write */
+  BUFFER_MESSAGES, /* one place for each message that a rank receives, assigned when links are matched */
+  BUFFER_KINDS
+} buffer_kind;
+
+typedef struct {
+  uint32_t rank;
+  uint32_t cell; /* the first one */
+  uint32_t link; /* for a message */
+  buffer_kind buffer;
+} operand;
+
+typedef enum {
+  STEP_MOVE,   /* combines its sources in order, and writes the result to each destination */
+  STEP_SIGNAL, /* adds one to a counter */
+  STEP_WAIT,   /* takes one from a counter */
+  STEP_FLUSH,  /* waits for the earlier requests of a queue */
+  STEP_EMPTY,  /* is only a point in the order */
+  STEP_ENTER,  /* tells the steps that follow it by an edge where this rank's buffers are */
+} step_kind;
+
+/* Who in a lane carries a step out, which decides what it is ordered with. */
+typedef enum {
+  BY_LANE,       /* the lane as a whole: after all its earlier steps, before all later ones */
+  BY_ONE_THREAD, /* in order with other such steps, though strictly only with those of the same `thread` */
+  BY_CELL,       /* spread over threads: a cell follows the same cell of an earlier step of the same `thread` layout */
+} step_agent;
+
+typedef struct {
+  step_kind kind : 8;
+  step_agent agent : 8;
+  bool relaxed; /* a signal or wait that publishes no writes */
+  uint32_t lane, thread;
+  uint32_t first_operand; /* the sources, then the destinations */
+  uint16_t sources, destinations;
+  uint32_t cells;   /* the length of each operand */
+  uint32_t counter; /* of a signal or wait */
+  uint32_t queue;   /* unless NONE, the step is a request that is carried out later, in the queue's order */
+  place place;
+} step;
+
+/* What an edge does not guarantee. */
+enum {
+  WEAK_UNFENCED = 1,  /* it publishes no writes */
+  WEAK_UNDRAINED = 2, /* it assumes that a queue empties before the call ends */
+  WEAK_LOCKSTEP = 4,  /* it assumes that threads keep in step */
+  WEAK_SHARED = 8,    /* it holds in one schedule of the lanes that share a counter */
+};
+
+/* Step `to` starts after step `from` is done. */
+typedef struct {
+  uint32_t from, to;   /* `from` is NONE for a wait that nothing ends */
+  uint32_t calls_back; /* `from` belongs to a call this much earlier */
+  uint8_t weakness;
+  bool message;
+} edge;
+
+typedef struct {
+  uint32_t rank;
+} lane;
+
+/* A one-way queue of messages. */
+typedef struct {
+  uint32_t sender, receiver, channel;
+} link_ends;
+
+typedef struct {
+  const char *name; /* for diagnostics */
+  uint32_t initial;
+  uint32_t parties; /* unless 0, it is a barrier: so many lanes each signal and at once wait, in rounds */
+} counter;
+
+typedef struct {
+  uint32_t chunks[BUFFER_KINDS];
+} rank_buffers;
+
+typedef struct {
+  uint32_t rank, peer;
+} rank_pair;
+
+typedef enum { OUT_OF_PLACE, IN_PLACE, PLACEMENTS } placement;
+typedef enum { COMBINE_AS_CALLED, COMBINE_MIN, COMBINE_MAX } combiner;
+
+/* What keeps one call apart from the next. */
+typedef enum {
+  CALLS_PRIVATE,    /* nothing outlives a call */
+  CALLS_IN_TURN,    /* a rank starts a call after it ends the last, and nothing more */
+  CALLS_BY_CREDITS, /* lowered: a rank starts after it and its `credits` peers have ended the call before the last */
+} call_rule;
+
+typedef struct plan {
+  arena memory;
+  const dialect *dialect;
+  const char *name;
+  place place;
+
+  collective collective;
+  uint32_t ranks;
+  uint32_t segment_chunks; /* chunks in one rank's share of a buffer */
+  uint32_t count_segments; /* segments that a call's count is spread over: 1, unless no collective is stated */
+  bool serves[PLACEMENTS];
+  uint64_t min_bytes, max_bytes;
+  combiner combiner;
+  bool messages_as_packets;
+  bool fragment;         /* it need not be able to run, so faults past `bounds` are warnings */
+  bool may_change_input; /* an out-of-place plan that does so only gets a warning */
+  call_rule calls;
+  uint32_t scratch_copies; /* successive calls take turns among so many */
+
+  uint32_t chunk_cells;
+  uint32_t *cell_starts; /* where each cell starts in its chunk, as a fraction of 2^32 */
+
+  rank_buffers *buffers;
+
+  /* The header ends here. */
+  VECTOR(lane) lanes;
+  VECTOR(step) steps; /* a lane's steps stand in order, but not always together */
+  VECTOR(operand) operands;
+  VECTOR(edge) edges;
+  VECTOR(link_ends) links;
+  VECTOR(counter) counters;
+  VECTOR(rank_pair) credits;
+  uint32_t queues;
+} plan;
+
+/* A plan past one of these is refused with a `limit` diagnostic. */
+enum {
+  LIMIT_FILE_BYTES = 1 << 30,
+  LIMIT_RANKS = 1 << 16,
+  LIMIT_STEPS = 1 << 23,
+  LIMIT_OPERANDS = 1024,  /* of one step */
+  LIMIT_CELLS = 1 << 24,  /* in all buffers of all ranks */
+  LIMIT_VISITS = 1 << 26, /* cells that the operands of all steps cover, and edges */
+};
+
+/* Starts an empty plan whose chunks are one cell each. */
+status plan_start(plan *p, const dialect *words);
+/* Starts a plan with the facts, cells and buffers of another, but no lanes or steps. */
+status plan_copy_header(plan *p, const plan *from);
+void plan_free(plan *p);
+
+static inline step step_new(step_kind kind, uint32_t lane_index, place where) {
+  return (step){.kind = kind, .lane = lane_index, .counter = NONE, .queue = NONE, .place = where};
+}
+
+/* Appends a step and a copy of its `sources + destinations` operands. */
+status plan_add_step(plan *p, step added, const operand *operands);
+
+static inline uint32_t step_rank(const plan *p, const step *s) { return p->lanes.at[s->lane].rank; }
+static inline uint32_t step_operand_count(const step *s) { return (uint32_t)s->sources + s->destinations; }
+static inline operand *step_operand(const plan *p, const step *s, uint32_t index) {
+  return &p->operands.at[s->first_operand + index];
+}
+static inline bool is_user_buffer(buffer_kind buffer) { return buffer <= BUFFER_OUTPUT; }
+
+/* In place, one user buffer lies inside the other. Gives the operand in terms of the outer one. */
+operand plan_resolve(const plan *p, placement where, operand named);
+
+/* The edges of a plan grouped by the step that waits: those of step s are at[first[s]] up to at[first[s + 1]]. */
+typedef struct {
+  uint32_t *first;
+  edge *at;
+} incoming_edges;
+status plan_incoming_edges(arena *memory, const plan *p, incoming_edges *incoming);
+
+/* "i[3]" */
+phrase chunk_name(const plan *p, buffer_kind buffer, uint32_t cell);
+
+#endif

@@ -1,0 +1,97 @@
+#include "compiler-tools/lower/lower.h"
+
+/* Where a rank's messages and the copy of its input start, in cells. */
+typedef struct {
+  uint32_t messages, input_copy;
+} rank_layout;
+
+static uint32_t reserve(plan *p, uint32_t rank, buffer_kind buffer, uint32_t chunks) {
+  uint32_t first = p->buffers[rank].chunks[buffer];
+  p->buffers[rank].chunks[buffer] += chunks;
+  return first * p->chunk_cells;
+}
+
+static buffer_kind message_buffer(const plan *p) { return p->messages_as_packets ? BUFFER_PACKETS : BUFFER_SCRATCH; }
+
+static status add_marker(lowering *l, step_kind kind, uint32_t lane_index) {
+  place where = NOWHERE;
+  where.rank = l->plan->lanes.at[lane_index].rank;
+  return plan_add_step(l->plan, step_new(kind, lane_index, where), NULL);
+}
+
+static status copy_input(lowering *l, operand to) {
+  step copy = l->plan->steps.at[to.rank];
+  copy.kind = STEP_MOVE;
+  copy.sources = copy.destinations = 1;
+  copy.cells = l->plan->buffers[to.rank].chunks[BUFFER_INPUT] * l->plan->chunk_cells;
+  return plan_add_step(l->plan, copy, (operand[]){{.rank = to.rank, .buffer = BUFFER_INPUT}, to});
+}
+
+/* An out-of-place call leaves its input alone, so a plan that writes there works on a copy. And a lone rank that
+ * reduces in place may have no step at all, but must still read its input once to scale it. */
+static status stage_inputs(lowering *l, rank_layout *layouts) {
+  plan *p = l->plan;
+  if (l->where == IN_PLACE)
+    return p->ranks == 1 && collectives[p->collective].reduces ? copy_input(l, (operand){.buffer = BUFFER_INPUT}) : OK;
+  VECTOR_EACH (s, l->source->steps) {
+    for (uint32_t i = s->sources; i < step_operand_count(s); i++) {
+      const operand *o = step_operand(l->source, s, i);
+      if (o->buffer != BUFFER_INPUT || layouts[o->rank].input_copy != NONE) continue;
+      layouts[o->rank].input_copy = reserve(p, o->rank, BUFFER_SCRATCH, p->buffers[o->rank].chunks[BUFFER_INPUT]);
+      TRY(copy_input(l, (operand){.rank = o->rank, .cell = layouts[o->rank].input_copy, .buffer = BUFFER_SCRATCH}));
+    }
+  }
+  return OK;
+}
+
+static operand relocate(const lowering *l, const rank_layout *layout, operand o) {
+  if (o.buffer == BUFFER_MESSAGES)
+    return (operand){.rank = o.rank, .cell = layout->messages + o.cell, .buffer = message_buffer(l->plan)};
+  if (o.buffer == BUFFER_INPUT && layout->input_copy != NONE)
+    return (operand){.rank = o.rank, .cell = layout->input_copy + o.cell, .buffer = BUFFER_SCRATCH};
+  return plan_resolve(l->plan, l->where, o);
+}
+
+/* A queued request is carried out where it is issued, which is one of the orders that its queue allows. */
+static status copy_step(lowering *l, const rank_layout *layouts, const step *from) {
+  step copy = step_new(from->kind == STEP_MOVE ? STEP_MOVE : STEP_EMPTY, l->lane_of[from->lane], from->place);
+  copy.sources = from->sources;
+  copy.destinations = from->destinations;
+  copy.cells = from->cells;
+  uint32_t first = l->plan->operands.count;
+  TRY(plan_add_step(l->plan, copy, from->sources ? step_operand(l->source, from, 0) : NULL));
+  for (uint32_t i = first; i < l->plan->operands.count; i++) {
+    operand *o = &l->plan->operands.at[i];
+    *o = relocate(l, &layouts[o->rank], *o);
+  }
+  return OK;
+}
+
+/* Packets order themselves, and credits keep calls apart. */
+static status copy_edges(lowering *l, const uint32_t *new_index) {
+  VECTOR_EACH (e, l->source->edges)
+    if (!e->calls_back && !(e->message && l->plan->messages_as_packets))
+      TRY(VECTOR_PUSH(&l->plan->memory, l->plan->edges, (edge){.from = new_index[e->from], .to = new_index[e->to]}));
+  return OK;
+}
+
+status flatten(lowering *l) {
+  plan *p = l->plan;
+  rank_layout *layouts;
+  uint32_t *new_index;
+  TRY(ARENA_NEW(&l->memory, layouts, p->ranks));
+  TRY(ARENA_NEW(&l->memory, new_index, l->source->steps.count));
+  for (uint32_t rank = 0; rank < p->ranks; rank++) {
+    uint32_t *messages = &p->buffers[rank].chunks[BUFFER_MESSAGES];
+    layouts[rank] = (rank_layout){reserve(p, rank, message_buffer(p), *messages), NONE};
+    *messages = 0;
+    TRY(add_marker(l, STEP_ENTER, l->first_lane[rank]));
+  }
+  TRY(stage_inputs(l, layouts));
+  for (uint32_t i = 0; i < l->source->steps.count; i++) {
+    new_index[l->order[i]] = p->steps.count;
+    TRY(copy_step(l, layouts, &l->source->steps.at[l->order[i]]));
+  }
+  for (uint32_t i = 0; i < p->lanes.count; i++) TRY(add_marker(l, STEP_EMPTY, i));
+  return copy_edges(l, new_index);
+}

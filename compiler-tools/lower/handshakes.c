@@ -1,0 +1,54 @@
+/* What a rank needs from a peer before it touches that peer's memory: its entry, and a credit for its arena. */
+#include <stdlib.h>
+
+#include "compiler-tools/lower/lower.h"
+#include "support/map.h"
+
+static status first_time(lowering *l, map *seen, uint32_t who, uint32_t peer, bool *first) {
+  uint32_t *slot;
+  TRY(map_slot(&l->memory, seen, who, peer, &slot));
+  *first = *slot == NONE;
+  *slot = 0;
+  return OK;
+}
+
+status add_entries(lowering *l) {
+  plan *p = l->plan;
+  map seen = {0};
+  for (uint32_t index = 0; index < p->steps.count; index++) {
+    const step *s = &p->steps.at[index];
+    for (uint32_t i = 0; i < step_operand_count(s); i++) {
+      const operand *o = step_operand(p, s, i);
+      bool first = false;
+      if (is_user_buffer(o->buffer) && o->rank != step_rank(p, s)) TRY(first_time(l, &seen, s->lane, o->rank, &first));
+      if (first)
+        TRY(VECTOR_PUSH(&p->memory, p->edges, (edge){.from = o->rank, .to = index, .weakness = WEAK_UNFENCED}));
+    }
+  }
+  return OK;
+}
+
+static status add_credit(lowering *l, map *seen, uint32_t rank, uint32_t peer) {
+  bool first = false;
+  if (peer != rank) TRY(first_time(l, seen, rank, peer, &first));
+  return first ? VECTOR_PUSH(&l->plan->memory, l->plan->credits, (rank_pair){rank, peer}) : OK;
+}
+
+static int compare_pairs(const void *left, const void *right) {
+  const rank_pair *a = left, *b = right;
+  uint64_t x = pair_key(a->rank, a->peer), y = pair_key(b->rank, b->peer);
+  return (x > y) - (x < y);
+}
+
+/* Flags lie in the arena too, and so may the end of a short user chunk. */
+status add_credits(lowering *l) {
+  plan *p = l->plan;
+  map seen = {0};
+  VECTOR_EACH (s, p->steps)
+    for (uint32_t i = 0; i < step_operand_count(s); i++)
+      TRY(add_credit(l, &seen, step_rank(p, s), step_operand(p, s, i)->rank));
+  VECTOR_EACH (e, p->edges)
+    TRY(add_credit(l, &seen, step_rank(p, &p->steps.at[e->from]), step_rank(p, &p->steps.at[e->to])));
+  VECTOR_SORT(p->credits, compare_pairs);
+  return OK;
+}

@@ -1,0 +1,40 @@
+/* Lowering, from a verified plan to one that the encoder can write out as it stands.
+ *
+ * The steps of a lowered plan stand in one global order in which they can all run, and every edge leads forward in
+ * it. So any lanes can share a block, and any edge can be added, without a deadlock. Its steps are ordered whole within
+ * a lane; it has no counters, links or queues. Steps 0 to ranks - 1 are the ranks' ENTER steps, and the last steps are
+ * one empty step for each lane. The passes are declared in the order in which they run. */
+#ifndef WEFT_LOWER_LOWER_H
+#define WEFT_LOWER_LOWER_H
+
+#include "compiler-tools/ir/plan.h"
+
+typedef struct {
+  const plan *source;
+  const uint32_t *order; /* of the source's steps */
+  placement where;
+  uint32_t blocks; /* most lanes of a rank */
+
+  arena memory;
+  plan *plan;
+  uint32_t *first_lane; /* by rank, and one more */
+  uint32_t *lane_of;    /* by lane of the source */
+} lowering;
+
+/* Deals each rank's lanes out to at most `blocks`. */
+status merge_lanes(lowering *l);
+/* Copies the steps in order. Every message gets its own place in scratch or packets, so no send ever waits. */
+status flatten(lowering *l);
+/* Makes each lane wait for a peer's entry before it touches that peer's user buffers. */
+status add_entries(lowering *l);
+/* Adds an edge for each conflict that the plan orders only weakly, or by a rule that the interpreters do not keep. */
+status complete_order(lowering *l);
+/* Removes edges that lanes and other edges imply, and relaxes those with no writes to publish. */
+status trim_edges(lowering *l);
+/* Lists the peers whose arenas each rank touches. */
+status add_credits(lowering *l);
+
+/* Runs all passes. The result is in `l->plan`, which the caller frees whatever the status. */
+status lower(lowering *l);
+
+#endif

@@ -1,0 +1,54 @@
+#include <stdlib.h>
+
+#include "compiler-tools/lower/lower.h"
+#include "support/map.h"
+
+/* By the step that waits, and then with the latest awaited step first. */
+static int compare_edges(const void *left, const void *right) {
+  const edge *a = left, *b = right;
+  uint64_t x = pair_key(a->to, ~a->from), y = pair_key(b->to, ~b->from);
+  return (x > y) - (x < y);
+}
+
+/* An entry is never implied, because it carries addresses, and implies nothing, because it has no fence. */
+static status remove_implied(lowering *l) {
+  plan *p = l->plan;
+  map awaited = {0}; /* by pair of lanes, the latest step so far */
+  uint32_t kept = 0;
+  VECTOR_SORT(p->edges, compare_edges);
+  VECTOR_EACH (e, p->edges) {
+    const step *from = &p->steps.at[e->from], *to = &p->steps.at[e->to];
+    if (from->kind != STEP_ENTER) {
+      uint32_t *latest;
+      TRY(map_slot(&l->memory, &awaited, to->lane, from->lane, &latest));
+      if (from->lane == to->lane || (*latest != NONE && *latest >= e->from)) continue;
+      *latest = e->from;
+    }
+    p->edges.at[kept++] = *e;
+  }
+  p->edges.count = kept;
+  return OK;
+}
+
+static status relax(lowering *l) {
+  plan *p = l->plan;
+  bool *lane_follows_write, *follows_write;
+  TRY(ARENA_NEW(&l->memory, lane_follows_write, p->lanes.count));
+  TRY(ARENA_NEW(&l->memory, follows_write, p->steps.count));
+  for (uint32_t index = 0, next = 0; index < p->steps.count; index++) {
+    const step *s = &p->steps.at[index];
+    lane_follows_write[s->lane] |= s->destinations > 0;
+    for (; next < p->edges.count && p->edges.at[next].to == index; next++) {
+      edge *e = &p->edges.at[next];
+      lane_follows_write[s->lane] |= follows_write[e->from];
+      if (!follows_write[e->from]) e->weakness = WEAK_UNFENCED;
+    }
+    follows_write[index] = lane_follows_write[s->lane];
+  }
+  return OK;
+}
+
+status trim_edges(lowering *l) {
+  TRY(remove_implied(l));
+  return relax(l);
+}

@@ -1,0 +1,24 @@
+/* A plan compiled for one placement and one budget of blocks: the bytecode of every rank. It owns its arena. */
+#ifndef WEFT_COMPILER_PROGRAM_H
+#define WEFT_COMPILER_PROGRAM_H
+
+#include "compiler-tools/ir/plan.h"
+#include "interpreter/bytecode.h"
+
+typedef struct {
+  code_word *code; /* each lane is padded to `lane_words` */
+  uint32_t lanes, lane_words;
+  uint32_t most_operands; /* of a move */
+  bool uses[2];           /* some rank touches this rank's input, or output */
+} rank_program;
+
+typedef struct {
+  arena memory;
+  rank_program *ranks;
+  place *places; /* by the step that an instruction names */
+  uint32_t chunk_cells;
+  uint32_t scratch_chunks, packet_chunks, flag_slots; /* the most that any rank needs */
+  uint64_t fingerprint;                               /* of all ranks' code */
+} program;
+
+#endif

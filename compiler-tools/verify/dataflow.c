@@ -1,0 +1,218 @@
+#include "compiler-tools/verify/dataflow.h"
+
+#include "compiler-tools/verify/schedule.h"
+
+/* An access since a cell's last write, which the next write must follow. */
+typedef struct {
+  uint32_t node, next;
+  bool writes; /* it wrote the same packet again */
+} reader;
+
+typedef struct {
+  arena *work;
+  const graph *graph;
+  const plan *plan;
+  dataflow *flow;
+  diagnostics *out;
+  uint32_t call;
+  cell_state *copies[2]; /* of all cells; calls take turns */
+  VECTOR(reader) readers;
+} walker;
+
+static status require_order(walker *w, conflict c) {
+  conflict_list *list = &w->flow->conflicts;
+  if (c.earlier == NONE) return OK;
+  for (uint32_t i = list->count; i-- && list->count - i <= 4;)
+    if (list->at[i].earlier == c.earlier && list->at[i].later == c.later && list->at[i].needs_fence >= c.needs_fence)
+      return OK;
+  return reach_nearby(w->graph, &c, WEAK_ANY) ? OK : VECTOR_PUSH(w->work, *list, c);
+}
+
+/* A rank's start and end need no fence, and neither does a packet that a poll has seen. */
+static status follow_writer(walker *w, const cell_state *cell, uint32_t node, operand where, bool writes) {
+  if (cell->writer == NONE) return OK;
+  bool visible = w->graph->nodes.at[cell->writer].step == NONE || (cell->is_first_packet && cell->was_polled);
+  return require_order(w, (conflict){cell->writer, node, where, true, writes, !visible});
+}
+
+static status add_reader(walker *w, cell_state *cell, uint32_t node, bool writes) {
+  if (cell->readers != NONE && w->readers.at[cell->readers].node == node) return OK;
+  TRY(VECTOR_PUSH(w->work, w->readers, (reader){node, cell->readers, writes}));
+  cell->readers = w->readers.count - 1;
+  return OK;
+}
+
+static status note_write(walker *w, cell_state *cell, uint32_t node, operand where) {
+  if (!cell->was_polled) TRY(follow_writer(w, cell, node, where, true));
+  for (uint32_t i = cell->readers; i != NONE; i = w->readers.at[i].next) {
+    const reader *r = &w->readers.at[i];
+    TRY(require_order(w, (conflict){r->node, node, where, r->writes, true, r->writes}));
+  }
+  *cell = (cell_state){.value = cell->value, .writer = node, .readers = NONE};
+  return OK;
+}
+
+static cell_state *state_of(const walker *w, const operand *o) { return &w->flow->cells[cell_of(&w->graph->cells, o)]; }
+
+static operand offset_by(const operand *o, uint32_t offset) {
+  operand moved = *o;
+  moved.cell += offset;
+  return moved;
+}
+
+static status add_value(walker *w, value added, uint32_t *index) {
+  *index = w->flow->values.count;
+  return VECTOR_PUSH(w->work, w->flow->values, added);
+}
+
+static uint32_t segment_chunk_of(const plan *p, uint32_t cell) { return cell / p->chunk_cells % p->segment_chunks; }
+
+static status add_input(walker *w, uint32_t rank, uint32_t cell, uint32_t *index) {
+  uint64_t fingerprint = scramble(hash_next(rank, cell));
+  return add_value(w, (value){{{rank, cell}}, 1, segment_chunk_of(w->plan, cell), fingerprint}, index);
+}
+
+/* To a format, values with the same terms are the same. A lowered plan promises bits, so there the order counts too. */
+static status combine(walker *w, uint32_t left, uint32_t right, uint32_t *index) {
+  const value *a = &w->flow->values.at[left], *b = &w->flow->values.at[right];
+  value sum = {{{left, right}},
+               (uint32_t)min_u64((uint64_t)a->terms + b->terms, NONE),
+               min_u32(a->segment_chunk, b->segment_chunk),
+               a->fingerprint + b->fingerprint};
+  if (w->plan->calls == CALLS_BY_CREDITS) sum.fingerprint = scramble(sum.fingerprint);
+  return add_value(w, sum, index);
+}
+
+static status read_cell(walker *w, const step *s, uint32_t node, operand where, uint32_t *result) {
+  cell_state *cell = state_of(w, &where);
+  if (polls(s, &where) && cell->is_first_packet)
+    cell->was_polled = true;
+  else
+    TRY(follow_writer(w, cell, node, where, false));
+  TRY(add_reader(w, cell, node, false));
+  *result = cell->value;
+  if (*result != NONE) return OK;
+  report_error(w->out, FAULT_UNINITIALIZED, s->place, "%s reads %s of rank %u, which nothing has written in this call",
+               place_name(w->plan->dialect, s->place).text, chunk_name(w->plan, where.buffer, where.cell).text,
+               where.rank);
+  return add_input(w, where.rank, NONE, result);
+}
+
+static status write_cell(walker *w, uint32_t node, operand where, uint32_t written) {
+  cell_state *cell = state_of(w, &where);
+  const value *values = w->flow->values.at;
+  bool packet = where.buffer == BUFFER_PACKETS, first = cell->value == NONE;
+  if (packet && !first && values[cell->value].fingerprint == values[written].fingerprint) {
+    TRY(follow_writer(w, cell, node, where, true));
+    return add_reader(w, cell, node, true);
+  }
+  TRY(note_write(w, cell, node, where));
+  cell->value = written;
+  cell->is_first_packet = packet && first;
+  if (is_user_buffer(where.buffer) && values[written].segment_chunk < segment_chunk_of(w->plan, where.cell))
+    w->flow->borrows_short_chunks = true;
+  return OK;
+}
+
+static status move_cell(walker *w, uint32_t index, uint32_t offset) {
+  const step *s = &w->plan->steps.at[index];
+  uint8_t *marks = (uint8_t *)marks_of(&w->flow->marks, s, index, offset);
+  uint32_t node = access_node(w->graph, w->call, index, offset), result = NONE;
+  for (uint32_t i = 0; i < s->sources; i++) {
+    operand source = offset_by(step_operand(w->plan, s, i), offset);
+    uint32_t read;
+    marks[i] = state_of(w, &source)->is_initial ? MARK_RAW_INPUT : 0;
+    TRY(read_cell(w, s, node, source, &read));
+    if (i) TRY(combine(w, result, read, &read));
+    result = read;
+  }
+  marks[s->sources] = s->sources > 1 && w->flow->values.at[result].terms == w->plan->ranks ? MARK_FULL_SUM : 0;
+  for (uint32_t i = s->sources; i < step_operand_count(s); i++)
+    TRY(write_cell(w, node, offset_by(step_operand(w->plan, s, i), offset), result));
+  return OK;
+}
+
+static void check_own_overlap(const walker *w, const step *s) {
+  const plan *p = w->plan;
+  for (uint32_t d = s->sources; s->cells > 1 && d < step_operand_count(s); d++) {
+    const operand *written = step_operand(p, s, d);
+    for (uint32_t i = 0; i < d; i++) {
+      uint32_t a = cell_of(&w->graph->cells, written), b = cell_of(&w->graph->cells, step_operand(p, s, i));
+      if (a != b && a < b + s->cells && b < a + s->cells)
+        report_error(w->out, FAULT_RACE, s->place,
+                     "%s writes from %s on, which overlaps another of its operands without "
+                     "being the same range",
+                     place_name(p->dialect, s->place).text, chunk_name(p, written->buffer, written->cell).text);
+    }
+  }
+}
+
+static uint32_t cells_in(const plan *p, uint32_t rank, buffer_kind buffer) {
+  return p->buffers[rank].chunks[buffer] * p->chunk_cells;
+}
+
+/* Every call has user buffers of its own, which the rank's start writes. Scratch keeps its history, but no value. */
+static status start_call(walker *w, uint32_t rank) {
+  uint32_t start = w->graph->starts[(size_t)w->call * w->plan->ranks + rank];
+  for (buffer_kind buffer = BUFFER_KINDS; buffer--;) {
+    cell_state *cells = state_of(w, &(operand){.rank = rank, .buffer = buffer});
+    for (uint32_t k = 0; k < cells_in(w->plan, rank, buffer); k++) {
+      if (is_user_buffer(buffer) || w->call < w->plan->scratch_copies)
+        cells[k] = (cell_state){.writer = is_user_buffer(buffer) ? start : NONE, .readers = NONE};
+      cells[k].value = NONE;
+      cells[k].is_initial = buffer == BUFFER_INPUT;
+      if (cells[k].is_initial) TRY(add_input(w, rank, k, &cells[k].value));
+    }
+  }
+  return OK;
+}
+
+/* A rank's end takes back its user buffers; once lowered it also frees its scratch for other plans. */
+static status end_call(walker *w, uint32_t rank) {
+  uint32_t end = w->graph->ends[(size_t)w->call * w->plan->ranks + rank];
+  for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++) {
+    if (!is_user_buffer(buffer) && w->plan->calls != CALLS_BY_CREDITS) break;
+    for (uint32_t k = 0; k < cells_in(w->plan, rank, buffer); k++) {
+      operand where = {.rank = rank, .cell = k, .buffer = buffer};
+      cell_state *cell = state_of(w, &where), last = *cell;
+      TRY(note_write(w, cell, end, where));
+      if (is_user_buffer(buffer)) cell->writer = last.writer; /* for diagnostics */
+    }
+  }
+  return OK;
+}
+
+static status make_room_for_marks(walker *w) {
+  step_marks *marks = &w->flow->marks;
+  size_t count = 0;
+  TRY(ARENA_NEW(w->work, marks->first, w->plan->steps.count));
+  for (uint32_t i = 0; i < w->plan->steps.count; i++) {
+    marks->first[i] = count;
+    count += (size_t)w->plan->steps.at[i].cells * (w->plan->steps.at[i].sources + 1U);
+  }
+  return ARENA_NEW(w->work, marks->at, count);
+}
+
+static status walk_call(walker *w) {
+  const plan *p = w->plan;
+  cell_state **copy = &w->copies[w->call % p->scratch_copies];
+  if (!*copy) TRY(ARENA_NEW(w->work, *copy, w->graph->cells.count));
+  w->flow->cells = *copy;
+  w->flow->values.count = 0;
+  for (uint32_t rank = 0; rank < p->ranks; rank++) TRY(start_call(w, rank));
+  for (uint32_t i = 0; i < p->steps.count; i++) {
+    uint32_t index = w->graph->order[i];
+    check_own_overlap(w, &p->steps.at[index]);
+    for (uint32_t k = 0; k < p->steps.at[index].cells; k++) TRY(move_cell(w, index, k));
+  }
+  for (uint32_t rank = 0; rank < p->ranks; rank++) TRY(end_call(w, rank));
+  return OK;
+}
+
+status dataflow_run(arena *work, const graph *g, dataflow *flow, diagnostics *out) {
+  *flow = (dataflow){0};
+  walker w = {.work = work, .graph = g, .plan = g->plan, .flow = flow, .out = out};
+  TRY(make_room_for_marks(&w));
+  for (w.call = 0; w.call < g->calls; w.call++) TRY(walk_call(&w));
+  return reach_remove_ordered(g, &flow->conflicts, WEAK_ANY);
+}

@@ -1,0 +1,46 @@
+/* Happens-before, as a graph over some calls in a row. Every order that lanes, threads, queues and packets imply is an
+ * explicit edge here. Nodes are numbered so that each edge leads to a higher number. */
+#ifndef WEFT_VERIFY_GRAPH_H
+#define WEFT_VERIFY_GRAPH_H
+
+#include "compiler-tools/verify/cells.h"
+
+typedef struct {
+  uint32_t first_edge;
+  uint32_t step;  /* NONE for a rank's start or end */
+  uint32_t lane;  /* NONE for those, and for a queued request */
+  uint32_t phase; /* within one lane and call, a lower phase happens before a higher one */
+  uint32_t rank;
+  uint32_t call;
+} graph_node;
+
+typedef struct {
+  uint32_t from;
+  uint8_t weakness;
+} graph_edge;
+
+typedef struct {
+  uint32_t access; /* the node that touches the step's first cell */
+  uint32_t done;
+  bool per_cell; /* each further cell has the next node */
+} step_nodes;
+
+typedef struct {
+  const plan *plan;
+  const uint32_t *order;
+  cell_map cells;
+  uint32_t calls;
+  VECTOR(graph_node) nodes; /* and one more, which ends the edges of the last */
+  VECTOR(graph_edge) edges;
+  step_nodes *steps;       /* by call, then step */
+  uint32_t *starts, *ends; /* by call, then rank */
+} graph;
+
+status graph_build(arena *work, const plan *p, const uint32_t *order, placement where, uint32_t calls, graph *g);
+
+static inline uint32_t access_node(const graph *g, uint32_t call, uint32_t step_index, uint32_t offset) {
+  const step_nodes *nodes = &g->steps[(size_t)call * g->plan->steps.count + step_index];
+  return nodes->access + (nodes->per_cell ? offset : 0);
+}
+
+#endif

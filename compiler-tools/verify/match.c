@@ -1,0 +1,110 @@
+#include "compiler-tools/verify/match.h"
+
+#include "support/map.h"
+
+typedef struct {
+  uint32_t step, operand;
+} message_end;
+
+typedef struct {
+  VECTOR(message_end) sends, receives;
+} traffic;
+
+static phrase link_name(const link_ends *ends) {
+  return phrase_of("from rank %u to rank %u on channel %u", ends->sender, ends->receiver, ends->channel);
+}
+
+static void report_unequal_ends(const plan *p, const link_ends *ends, const traffic *t, diagnostics *out) {
+  bool extra_send = t->sends.count > t->receives.count;
+  uint32_t first_extra = extra_send ? t->sends.at[t->receives.count].step : t->receives.at[t->sends.count].step;
+  report_error(out, FAULT_UNMATCHED, p->steps.at[first_extra].place,
+               "this %s has no partner: %u sends and %u receives go %s", extra_send ? "send" : "receive",
+               t->sends.count, t->receives.count, link_name(ends).text);
+}
+
+static status match_link(plan *p, const link_ends *ends, const traffic *t, diagnostics *out) {
+  if (t->sends.count != t->receives.count) {
+    report_unequal_ends(p, ends, t, out);
+    return OK;
+  }
+  uint32_t *received = &p->buffers[ends->receiver].chunks[BUFFER_MESSAGES];
+  for (uint32_t k = 0; k < t->sends.count; k++) {
+    const step *send = &p->steps.at[t->sends.at[k].step], *receive = &p->steps.at[t->receives.at[k].step];
+    uint32_t chunks = send->cells / p->chunk_cells;
+    if (send->cells != receive->cells) {
+      diagnostic *entry = report_error(out, FAULT_UNMATCHED, receive->place,
+                                       "the ends of message %u %s differ in length", k, link_name(ends).text);
+      add_remark(out, entry, send->place, phrase_of("this sends %u chunks", chunks).text);
+      add_remark(out, entry, receive->place, phrase_of("this receives %u", receive->cells / p->chunk_cells).text);
+      return OK;
+    }
+    if (*received + chunks > LIMIT_CELLS) return FAIL(ERROR_LIMIT, "messages pass the limit of %d chunks", LIMIT_CELLS);
+    operand slot = {.rank = ends->receiver, .cell = *received * p->chunk_cells, .buffer = BUFFER_MESSAGES};
+    p->operands.at[t->sends.at[k].operand] = p->operands.at[t->receives.at[k].operand] = slot;
+    *received += chunks;
+    TRY(VECTOR_PUSH(&p->memory, p->edges, (edge){t->sends.at[k].step, t->receives.at[k].step, .message = true}));
+  }
+  return OK;
+}
+
+static status match_links(arena *work, plan *p, diagnostics *out) {
+  traffic *links;
+  TRY(ARENA_NEW(work, links, p->links.count));
+  for (uint32_t index = 0; index < p->steps.count; index++) {
+    const step *s = &p->steps.at[index];
+    for (uint32_t i = 0; i < step_operand_count(s); i++) {
+      const operand *o = step_operand(p, s, i);
+      if (o->buffer != BUFFER_MESSAGES) continue;
+      message_end end = {index, s->first_operand + i};
+      TRY(i < s->sources ? VECTOR_PUSH(work, links[o->link].receives, end)
+                         : VECTOR_PUSH(work, links[o->link].sends, end));
+    }
+  }
+  for (uint32_t i = 0; i < p->links.count; i++) TRY(match_link(p, &p->links.at[i], &links[i], out));
+  return OK;
+}
+
+typedef struct {
+  uint32_t signals, waits, last_signal, last_wait;
+  uint32_t lanes, most_by_one_lane;
+} tally;
+
+static void check_counter(const plan *p, const counter *c, const tally *t, diagnostics *out) {
+  if (!t->signals && !t->waits) return;
+  place where = p->steps.at[t->signals > t->waits ? t->last_signal : t->last_wait].place;
+  if (t->signals != t->waits)
+    report_error(out, FAULT_UNMATCHED, where, "in each call, %s gets %u signals but %u waits", c->name, t->signals,
+                 t->waits);
+  else if (c->parties && t->lanes != c->parties)
+    report_error(out, FAULT_UNMATCHED, where, "%s is for %u %ss, but %u use it", c->name, c->parties, p->dialect->lane,
+                 t->lanes);
+  else if (c->parties && (uint64_t)t->most_by_one_lane * t->lanes != t->signals)
+    report_error(out, FAULT_UNMATCHED, where, "the %ss of %s do not all reach it equally often", p->dialect->lane,
+                 c->name);
+}
+
+static status match_counters(arena *work, const plan *p, diagnostics *out) {
+  tally *tallies;
+  map uses = {0};
+  TRY(ARENA_NEW(work, tallies, p->counters.count));
+  for (uint32_t index = 0; index < p->steps.count; index++) {
+    const step *s = &p->steps.at[index];
+    if (s->counter == NONE) continue;
+    tally *t = &tallies[s->counter];
+    ++*(s->kind == STEP_SIGNAL ? &t->signals : &t->waits);
+    *(s->kind == STEP_SIGNAL ? &t->last_signal : &t->last_wait) = index;
+    if (s->kind != STEP_SIGNAL || !p->counters.at[s->counter].parties) continue;
+    uint32_t *by_lane;
+    TRY(map_slot(work, &uses, s->counter, s->lane, &by_lane));
+    *by_lane = *by_lane == NONE ? 1 : *by_lane + 1;
+    t->lanes += *by_lane == 1;
+    t->most_by_one_lane = max_u32(t->most_by_one_lane, *by_lane);
+  }
+  for (uint32_t i = 0; i < p->counters.count; i++) check_counter(p, &p->counters.at[i], &tallies[i], out);
+  return OK;
+}
+
+status match(arena *work, plan *p, diagnostics *out) {
+  TRY(match_links(work, p, out));
+  return match_counters(work, p, out);
+}

@@ -1,0 +1,27 @@
+/* Checks what the outputs hold against the plan's collective, and derives what the collective leaves open. */
+#ifndef WEFT_VERIFY_RESULT_H
+#define WEFT_VERIFY_RESULT_H
+
+#include "compiler-tools/verify/dataflow.h"
+
+typedef struct {
+  uint32_t rank, segment;
+} term;
+
+typedef struct {
+  uint32_t root; /* or NONE */
+  bool reduces;  /* some output combines inputs */
+  /* Only for COLLECTIVE_CUSTOM and COLLECTIVE_SENDRECV: the input segments that make up each output segment.
+   * The segments of rank r start at rank_first[r]; one with no terms is undefined. */
+  uint32_t *rank_first;
+  index_vector segment_first;
+  VECTOR(term) terms;
+} outcome;
+
+/* Reports `postcondition` faults. The outcome's memory comes from `keep`. */
+status check_result(arena *keep, const graph *g, const dataflow *flow, placement where, outcome *result,
+                    diagnostics *out);
+
+bool same_outcome(const outcome *a, const outcome *b);
+
+#endif

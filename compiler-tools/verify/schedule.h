@@ -1,0 +1,16 @@
+/* Runs all lanes in turn, a whole step at a time, to find an order in which every step can run, or a `deadlock`. */
+#ifndef WEFT_VERIFY_SCHEDULE_H
+#define WEFT_VERIFY_SCHEDULE_H
+
+#include "compiler-tools/ir/diagnostics.h"
+#include "compiler-tools/ir/plan.h"
+
+/* Fills `order` with each step once, unless there is a deadlock. */
+status schedule(const plan *p, uint32_t *order, diagnostics *out);
+
+/* A step waits for the first write to each packet that it reads, unless it is a queued copy. */
+static inline bool polls(const step *s, const operand *source) {
+  return source->buffer == BUFFER_PACKETS && s->queue == NONE;
+}
+
+#endif

@@ -1,0 +1,60 @@
+load("//tools:cuda.bzl", "embedded_fatbin", "if_cuda")
+
+package(default_visibility = [
+    "//runtime:__pkg__",
+    "//tests:__pkg__",
+])
+
+cc_library(
+    name = "bytecode",
+    hdrs = ["bytecode.h"],
+    visibility = ["//compiler-tools:__pkg__"],
+    deps = ["//support"],
+)
+
+cc_library(
+    name = "launch",
+    hdrs = [
+        "addressing.h",
+        "launch.h",
+    ],
+    deps = [
+        ":bytecode",
+        "//kernels:types",
+    ],
+)
+
+cc_library(
+    name = "cpu",
+    srcs = ["cpu/interpreter.c"],
+    hdrs = ["cpu/interpreter.h"],
+    deps = [
+        ":launch",
+        "//kernels:cpu",
+    ],
+)
+
+cc_library(
+    name = "cuda_headers",
+    hdrs = glob([
+        "cuda/*.h",
+        "cuda/*.cuh",
+    ]),
+    deps = [
+        ":launch",
+        "//kernels:cuda",
+    ],
+)
+
+embedded_fatbin(
+    name = "interpreter_fatbin",
+    src = "cuda/interpreter.cu",
+    tags = ["manual"],
+    deps = [":cuda_headers"],
+)
+
+cc_library(
+    name = "cuda",
+    srcs = if_cuda([":interpreter_fatbin"]),
+    deps = [":cuda_headers"],
+)

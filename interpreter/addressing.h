@@ -1,0 +1,74 @@
+/* From operands to addresses, for both interpreters.
+ *
+ * Chunks are whole vectors long, so the last ones of a segment may be short or empty. Scratch and packets are always
+ * moved at full length, and every cell holds at least one vector: a poll that orders other steps is never empty. */
+#ifndef WEFT_INTERPRETER_ADDRESSING_H
+#define WEFT_INTERPRETER_ADDRESSING_H
+
+#include "interpreter/launch.h"
+
+typedef struct {
+  uint64_t number; /* of the pass, in the communicator */
+  uint64_t start;  /* of its slice, in each chunk */
+} pass_position;
+
+/* A move is done a row at a time. A row is a chunk, or all of them where they touch each other in every buffer. */
+typedef struct {
+  uint64_t offset, bytes;
+  uint32_t rows, row_chunks;
+} move_shape;
+
+SHARED_INLINE uint64_t cell_offset(const work_item *item, uint64_t width, uint32_t cell, uint32_t start) {
+  if (cell == item->chunk_cells) return width;
+  return VECTOR_BYTES * (cell + ((width / VECTOR_BYTES - item->chunk_cells) * start >> 32));
+}
+
+SHARED_INLINE move_shape shape_of(const work_item *item, pass_position pass, const code_word *at) {
+  uint64_t width =
+      max_u64(min_u64(item->slice_bytes, item->chunk_bytes - pass.start), (uint64_t)item->chunk_cells * VECTOR_BYTES);
+  move_shape shape = {0, width, at->op.chunks, 1};
+  if (at->op.flags & MOVE_PARTIAL) {
+    shape.offset = cell_offset(item, width, at[1].range.first_cell, at[1].range.first_start);
+    shape.bytes = cell_offset(item, width, at[1].range.end_cell, at[1].range.end_start) - shape.offset;
+  } else if (item->slice_bytes == item->chunk_bytes) {
+    shape.bytes *= shape.rows;
+    shape.row_chunks = shape.rows;
+    shape.rows = 1;
+  }
+  return shape;
+}
+
+SHARED_INLINE move_end resolve_operand(const launch *l, const work_item *item, pass_position pass,
+                                       const peer_view *peers, bytecode_operand o, move_shape shape, uint32_t row) {
+  const peer_view *owner = &peers[o.rank];
+  char *half = half_of(l, owner->arena, pass.number), *scratch = half + l->packet_bytes + shape.offset;
+  uint64_t chunk = (uint64_t)o.chunk + row;
+  move_end end = {NULL, shape.bytes, NULL, owner->scalar, o.writer, o.space == SPACE_PACKETS, o.raw && item->scales};
+  if (o.space == SPACE_PACKETS) {
+    end.at = half + item->flag_bytes + 2 * (chunk * item->slice_bytes + shape.offset);
+  } else if (o.space == SPACE_SCRATCH) {
+    end.at = scratch + chunk * item->slice_bytes;
+  } else {
+    uint64_t begin = chunk * item->chunk_bytes + pass.start + shape.offset;
+    end.valid = minus_or_zero(min_u64((chunk + shape.row_chunks) * item->chunk_bytes, item->segment_bytes), begin);
+    if (end.valid)
+      end.at = (o.space == SPACE_INPUT ? owner->input : owner->output) + o.segment * item->segment_bytes + begin;
+    if (o.shadow != NONE) end.shadow = scratch + ((uint64_t)o.shadow + row) * item->slice_bytes;
+  }
+  return end;
+}
+
+SHARED_INLINE move move_of(const launch *l, const work_item *item, pass_position pass, instruction op, move_shape shape,
+                           const move_end *ends) {
+  move m = {ends,
+            op.sources,
+            op.operands - op.sources,
+            shape.bytes,
+            item->type,
+            item->reduction,
+            item->divides && op.flags & MOVE_FULL_SUM ? l->ranks : 0,
+            pass_flag(item, pass.number)};
+  return m;
+}
+
+#endif

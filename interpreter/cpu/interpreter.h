@@ -1,0 +1,18 @@
+/* The CPU interpreter. A thread plays one block. */
+#ifndef WEFT_INTERPRETER_CPU_INTERPRETER_H
+#define WEFT_INTERPRETER_CPU_INTERPRETER_H
+
+#include "interpreter/launch.h"
+#include "kernels/cpu/arithmetic.h"
+
+typedef struct {
+  const arithmetic *math;
+  bool crowded; /* there are more threads than cores, so spinning only delays the peer */
+  peer_view peers[MOST_RANKS];
+  move_end ends[MOST_OPERANDS];
+} cpu_workspace;
+
+/* Returns when the block has run all work items, or has failed, which the launch's report then says. */
+void cpu_interpret(const launch *l, uint32_t block, uint32_t blocks, cpu_workspace *space);
+
+#endif

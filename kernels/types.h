@@ -1,0 +1,68 @@
+/* Element types, operators, and the description of a move that both back ends carry out.
+ *
+ * Every combination rounds to the element type, so both back ends give the same bits, NaN payloads and the sign of a
+ * zero minimum or maximum aside. As in NCCL: integers wrap, min and max prefer a number to a NaN, and fp8 saturates. */
+#ifndef WEFT_KERNELS_TYPES_H
+#define WEFT_KERNELS_TYPES_H
+
+#include "support/common.h"
+
+/* The values are those of weft_type. */
+typedef enum {
+  TYPE_I8,
+  TYPE_U8,
+  TYPE_I32,
+  TYPE_U32,
+  TYPE_I64,
+  TYPE_U64,
+  TYPE_F16,
+  TYPE_F32,
+  TYPE_F64,
+  TYPE_BF16,
+  TYPE_E4M3,
+  TYPE_E5M2,
+  TYPE_COUNT
+} element_type;
+
+typedef enum { REDUCE_SUM, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_COUNT } reduction;
+
+SHARED_INLINE uint32_t type_bytes(uint32_t type) {
+  switch (type) {
+  case TYPE_F16:
+  case TYPE_BF16: return 2;
+  case TYPE_I32:
+  case TYPE_U32:
+  case TYPE_F32: return 4;
+  case TYPE_I64:
+  case TYPE_U64:
+  case TYPE_F64: return 8;
+  default: return 1;
+  }
+}
+
+SHARED_INLINE bool type_is_integer(uint32_t type) { return type <= TYPE_U64; }
+
+/* A packet is four 32-bit words: data, flag, data, flag. Only each half need be written at once. */
+enum { VECTOR_BYTES = 16, PACKET_BYTES = 16, PACKET_DATA_BYTES = 8 };
+
+/* A source or destination. */
+typedef struct {
+  char *at;
+  uint64_t valid; /* bytes that exist at `at`; the rest are at the same offset in `shadow`, or nowhere */
+  char *shadow;
+  uint64_t scalar; /* an integer, a double for f64, and a float for the narrower types */
+  uint32_t peer;   /* who writes these packets */
+  bool packets;
+  bool scaled; /* multiply by `scalar` on reading */
+} move_end;
+
+typedef struct {
+  const move_end *ends; /* the sources, then the destinations */
+  uint32_t sources, destinations;
+  uint64_t bytes; /* of data; a multiple of VECTOR_BYTES */
+  uint32_t type, reduction;
+  uint32_t divisor; /* unless 0, divides the integer result */
+  uint32_t flag;    /* of this pass's packets */
+} move;
+
+#endif

@@ -1,0 +1,8 @@
+filegroup(
+    name = "weft",
+    srcs = [
+        "//cli:weft",
+        "//runtime:include/weft.h",
+        "//runtime:libweft.so.0",
+    ],
+)

@@ -1,0 +1,70 @@
+#include "cli/arguments.h"
+
+#include <getopt.h>
+
+#include "compiler-tools/ir/place.h"
+#include "support/parse.h"
+
+static const struct {
+  const char *name, *value, *meaning;
+} flags[FLAGS] = {
+    [FLAG_JSON] = {"json", NULL, "print one JSON object a line"},
+    [FLAG_SIZE] = {"size", "BYTES", "of a rank's larger buffer (default 1M)"},
+    [FLAG_COUNT] = {"count", "N", "elements, as NCCL counts them"},
+    [FLAG_SIZES] = {"sizes", "A,B,...", "bytes of a rank's larger buffer (default 1K,8K,64K,1M,16M)"},
+    [FLAG_DTYPE] = {"dtype", "TYPE", "i8 u8 i32 u32 i64 u64 f16 bf16 f32 f64 e4m3 e5m2 (default f32)"},
+    [FLAG_OP] = {"op", "OP", "sum prod min max avg premul (default sum)"},
+    [FLAG_PLACEMENT] = {"placement", "P", "in-place or out-of-place, for a plan that serves both"},
+    [FLAG_REPEAT] = {"repeat", "N", "calls, each on new data (default 1)"},
+    [FLAG_SEED] = {"seed", "N", "of the random data (default 1)"},
+    [FLAG_INPUT] = {"input", "X.npy", "your data: row r is the whole input of rank r"},
+    [FLAG_OUTPUT] = {"output", "Y.npy", "where its result goes: row r is the whole output of rank r"},
+    [FLAG_BACKEND] = {"backend", "B", "auto, cpu or cuda"},
+    [FLAG_RANKS_AS] = {"ranks-as", "R", "threads"},
+    [FLAG_TRANSPORT] = {"transport", "T", "auto or memory"},
+    [FLAG_BLOCKS] = {"blocks", "N", "most thread blocks, or CPU threads, for a rank"},
+    [FLAG_AS_WRITTEN] = {"as-written", NULL, "keep the plan's steps as they are"},
+    [FLAG_TIMEOUT] = {"timeout", "SECONDS", "that one wait may last"},
+    [FLAG_HELP] = {"help", NULL, "print this"},
+};
+
+enum { FIRST_CODE = 256 };
+
+status arguments_parse(int argc, char **argv, uint64_t taken, arguments *result) {
+  struct option options[FLAGS + 1] = {{0}}, *next = options;
+  for (int flag = 0; flag < FLAGS; flag++)
+    if ((taken | TAKES(FLAG_HELP)) & TAKES(flag))
+      *next++ = (struct option){flags[flag].name, flags[flag].value != NULL, NULL, FIRST_CODE + flag};
+  *result = (arguments){0};
+  opterr = 0;
+  for (int code; (code = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+    if (code == ':') return FAIL(ERROR_ARGUMENT, "%s needs a value", argv[optind - 1]);
+    if (code == '?')
+      return FAIL(ERROR_ARGUMENT, "weft %s does not take %s; see weft %s --help", argv[0],
+                  optopt && optopt < FIRST_CODE ? phrase_of("-%c", optopt).text : argv[optind - 1], argv[0]);
+    result->values[code == 'h' ? FLAG_HELP : code - FIRST_CODE] = optarg ? optarg : "";
+  }
+  result->operands = argv + optind;
+  result->operand_count = argc - optind;
+  return OK;
+}
+
+void arguments_print_help(FILE *stream, uint64_t taken) {
+  for (int flag = 0; flag < FLAGS; flag++)
+    if (taken & TAKES(flag))
+      fprintf(stream, "  --%-20s %s\n",
+              phrase_of("%s %s", flags[flag].name, flags[flag].value ? flags[flag].value : "").text,
+              flags[flag].meaning);
+}
+
+status flag_number(const arguments *given, flag_id flag, uint64_t least, uint64_t most, uint64_t *value) {
+  return given->values[flag]
+             ? parse_number(phrase_of("--%s", flags[flag].name).text, given->values[flag], least, most, value)
+             : OK;
+}
+
+status flag_choice(const arguments *given, flag_id flag, const char *const *names, size_t count, uint32_t *value) {
+  return given->values[flag]
+             ? parse_choice(phrase_of("--%s", flags[flag].name).text, given->values[flag], names, count, value)
+             : OK;
+}

@@ -1,0 +1,48 @@
+/* The command line: one table of flags, of which each subcommand takes some. */
+#ifndef WEFT_CLI_ARGUMENTS_H
+#define WEFT_CLI_ARGUMENTS_H
+
+#include <stdio.h>
+
+#include "support/common.h"
+#include "support/status.h"
+
+typedef enum {
+  FLAG_JSON,
+  FLAG_SIZE,
+  FLAG_COUNT,
+  FLAG_SIZES,
+  FLAG_DTYPE,
+  FLAG_OP,
+  FLAG_PLACEMENT,
+  FLAG_REPEAT,
+  FLAG_SEED,
+  FLAG_INPUT,
+  FLAG_OUTPUT,
+  FLAG_BACKEND,
+  FLAG_RANKS_AS,
+  FLAG_TRANSPORT,
+  FLAG_BLOCKS,
+  FLAG_AS_WRITTEN,
+  FLAG_TIMEOUT,
+  FLAG_HELP,
+  FLAGS
+} flag_id;
+
+#define TAKES(flag) (UINT64_C(1) << (flag))
+
+typedef struct {
+  const char *values[FLAGS]; /* NULL if absent; "" for a switch */
+  char **operands;
+  int operand_count;
+} arguments;
+
+/* argv[0] is the subcommand's name. */
+status arguments_parse(int argc, char **argv, uint64_t taken, arguments *result);
+void arguments_print_help(FILE *stream, uint64_t taken);
+
+/* These leave the value as it is where the flag is absent. */
+status flag_number(const arguments *given, flag_id flag, uint64_t least, uint64_t most, uint64_t *value);
+status flag_choice(const arguments *given, flag_id flag, const char *const *names, size_t count, uint32_t *value);
+
+#endif

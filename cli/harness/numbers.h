@@ -1,0 +1,30 @@
+/* Elements as the reference sees them, written from the formats' definitions and apart from the interpreters. */
+#ifndef WEFT_CLI_HARNESS_NUMBERS_H
+#define WEFT_CLI_HARNESS_NUMBERS_H
+
+#include "support/common.h"
+#include "weft.h"
+
+enum { ELEMENT_TYPES = WEFT_E5M2 + 1, OPERATORS = WEFT_PREMUL_SUM + 1 };
+
+extern const char *const type_names[ELEMENT_TYPES];
+extern const char *const operator_names[OPERATORS];
+
+typedef struct {
+  uint32_t size;
+  bool is_signed;
+  int precision; /* significant bits; 0 for an integer */
+  int exponent_bits;
+} type_facts;
+
+extern const type_facts types[ELEMENT_TYPES];
+
+/* Signed integers are extended; a store keeps the low bits. */
+uint64_t load_integer(weft_type type, const void *array, size_t index);
+void store_integer(weft_type type, void *array, size_t index, uint64_t value);
+
+/* A store rounds to nearest, ties to even; the 8-bit types saturate. */
+double load_real(weft_type type, const void *array, size_t index);
+void store_real(weft_type type, void *array, size_t index, double value);
+
+#endif

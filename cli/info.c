@@ -1,0 +1,64 @@
+#include "cli/command.h"
+#include "cli/output.h"
+#include "runtime/devices/device.h"
+#include "support/settings.h"
+
+static json_t *describe_devices(const backend *b) {
+  json_t *list = json_array();
+  int count = 0;
+  if (b->count_devices(&count) != OK) count = 0;
+  for (int index = 0; index < count; index++) {
+    device *d = NULL;
+    bool usable = b->open(index, 0, 1, &d) == OK;
+    json_array_append_new(list, json_pack("{si sb so}", "index", index, "usable", usable, usable ? "name" : "error",
+                                          json_text(usable ? d->name : error_message())));
+    if (usable) b->close(d);
+  }
+  return json_pack("{sb so}", "available", true, "devices", list);
+}
+
+static json_t *gather_facts(const backend *chosen) {
+  const backend *cuda = cuda_backend_if_usable();
+  json_t *gpus =
+      cuda ? describe_devices(cuda) : json_pack("{sb so}", "available", false, "error", json_text(error_message()));
+  json_t *values = json_object();
+  for (setting_id id = 0; id < SETTING_COUNT; id++)
+    json_object_set_new(values, settings[id].name, json_text(setting_value(id)));
+  return json_pack("{ss ss s{so so} so}", "version", weft_version(), "backend", chosen->name, "backends", "cpu",
+                   describe_devices(&cpu_backend), "cuda", gpus, "settings", values);
+}
+
+static const char *name_or_error(const json_t *object) {
+  const json_t *name = json_object_get(object, "name");
+  return json_string_value(name ? name : json_object_get(object, "error"));
+}
+
+static void print_for_people(json_t *facts, const backend *chosen) {
+  printf("weft %s\ndefault back end: %s\n\n", weft_version(), chosen->name);
+  for (weft_backend id = WEFT_BACKEND_CPU; id <= WEFT_BACKEND_CUDA; id++) {
+    const json_t *entry = json_object_get(json_object_get(facts, "backends"), backend_names[id]);
+    const json_t *devices = json_object_get(entry, "devices");
+    if (!devices) printf("%-7s unavailable: %s\n", backend_names[id], name_or_error(entry));
+    for (size_t i = 0; i < json_array_size(devices); i++)
+      printf("%-7s %s\n", id == WEFT_BACKEND_CPU ? "cpu" : phrase_of("cuda:%zu", i).text,
+             name_or_error(json_array_get(devices, i)));
+  }
+  putchar('\n');
+  for (setting_id id = 0; id < SETTING_COUNT; id++) {
+    print_text(phrase_of("%-19s %-6s", settings[id].name, setting_value(id)).text);
+    printf(" %s\n", settings[id].meaning);
+  }
+}
+
+static status info(const arguments *given) {
+  const backend *chosen;
+  if (given->operand_count) return FAIL(ERROR_ARGUMENT, "weft info takes no operand");
+  TRY(backend_choose(WEFT_BACKEND_AUTO, &chosen));
+  json_t *facts = gather_facts(chosen);
+  if (given->values[FLAG_JSON] || !facts) return print_json(facts);
+  print_for_people(facts, chosen);
+  json_decref(facts);
+  return OK;
+}
+
+const command info_command = {"info", "", "List the back ends, devices and settings.", TAKES(FLAG_JSON), info};

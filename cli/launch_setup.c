@@ -1,0 +1,96 @@
+#include "cli/launch_setup.h"
+
+#include <inttypes.h>
+
+#include "support/parse.h"
+
+const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
+
+static status read_comm_options(const arguments *given, weft_comm_options *options) {
+  static const char *const arrangements[] = {"threads", "processes"}, *const transports[] = {"auto", "memory", "tcp",
+                                                                                             "verbs"};
+  uint32_t backend_id = WEFT_BACKEND_AUTO, arrangement = 0, transport = 0;
+  uint64_t blocks = 0;
+  TRY(flag_choice(given, FLAG_BACKEND, backend_names, COUNT_OF(backend_names), &backend_id));
+  TRY(flag_choice(given, FLAG_RANKS_AS, arrangements, COUNT_OF(arrangements), &arrangement));
+  TRY(flag_choice(given, FLAG_TRANSPORT, transports, COUNT_OF(transports), &transport));
+  TRY(flag_number(given, FLAG_BLOCKS, 1, INT32_MAX, &blocks));
+  if (arrangement != 0) return FAIL(ERROR_UNAVAILABLE, "this release runs ranks only as threads");
+  if (transport > 1) return FAIL(ERROR_UNAVAILABLE, "this release has no %s transport", transports[transport]);
+  *options = (weft_comm_options){.size = sizeof *options, .backend = backend_id, .blocks = (int)blocks};
+  return given->values[FLAG_TIMEOUT]
+             ? parse_seconds("--timeout", given->values[FLAG_TIMEOUT], &options->timeout_seconds)
+             : OK;
+}
+
+static status load_plan(const char *path, weft_plan **p) {
+  checked_plan checked;
+  status result = check_file(path, &checked);
+  if (result == OK) check_print(&checked, stderr);
+  if (result == OK && checked.runnable) return plan_adopt(&checked, p);
+  check_free(&checked);
+  return result == OK ? FAIL(ERROR_PLAN, "%s cannot run", path) : result;
+}
+
+status launch_setup_start(const arguments *given, launch_setup *setup) {
+  weft_comm_options options;
+  uint32_t type = WEFT_F32, op = NONE, where = NONE;
+  *setup = (launch_setup){.call.seed = 1};
+  if (given->operand_count != 1) return FAIL(ERROR_ARGUMENT, "name one plan, or - for standard input");
+  TRY(flag_choice(given, FLAG_DTYPE, type_names, ELEMENT_TYPES, &type));
+  TRY(flag_choice(given, FLAG_OP, operator_names, OPERATORS, &op));
+  TRY(flag_choice(given, FLAG_PLACEMENT, placement_names, PLACEMENTS, &where));
+  TRY(flag_number(given, FLAG_SEED, 0, UINT64_MAX, &setup->call.seed));
+  TRY(read_comm_options(given, &options));
+  TRY(load_plan(given->operands[0], &setup->plan));
+
+  const plan *p = &setup->plan->checked.plan;
+  setup->call.type = type;
+  setup->call.op = op != NONE                   ? op
+                   : p->combiner == COMBINE_MIN ? WEFT_MIN
+                   : p->combiner == COMBINE_MAX ? WEFT_MAX
+                                                : WEFT_SUM;
+  if (where != NONE && !p->serves[where])
+    return FAIL(ERROR_ARGUMENT, "the plan does not serve %s calls", placement_names[where]);
+  for (placement each = 0; each < PLACEMENTS; each++)
+    setup->placements[each] = where == NONE ? p->serves[each] : each == where;
+  return job_start(&setup->job, p->ranks, &options);
+}
+
+void launch_setup_end(launch_setup *setup) {
+  job_end(&setup->job);
+  weft_plan_free(setup->plan);
+}
+
+uint32_t most_segments(const weft_plan *p, buffer_kind buffer) {
+  uint32_t most = 0;
+  for (uint32_t rank = 0; rank < p->checked.plan.ranks; rank++) most = max_u32(most, plan_segments(p, rank, buffer));
+  return most;
+}
+
+static uint64_t bytes_per_element(const launch_setup *setup) {
+  uint32_t segments = max_u32(most_segments(setup->plan, BUFFER_INPUT), most_segments(setup->plan, BUFFER_OUTPUT));
+  return (uint64_t)max_u32(segments, 1) * types[setup->call.type].size;
+}
+
+status count_for_size(const launch_setup *setup, uint64_t size, size_t *count) {
+  uint64_t unit = bytes_per_element(setup);
+  if (size && size < unit)
+    return FAIL(ERROR_ARGUMENT, "a size of %" PRIu64 " is too small: the least for this plan and type is %" PRIu64,
+                size, unit);
+  if (__builtin_mul_overflow(size / unit, setup->plan->checked.plan.count_segments, count))
+    return FAIL(ERROR_ARGUMENT, "a size of %" PRIu64 " is too large", size);
+  return OK;
+}
+
+uint64_t size_for_count(const launch_setup *setup, size_t count) {
+  return plan_segment_count(setup->plan, count) * bytes_per_element(setup);
+}
+
+status blocks_in_use(launch_setup *setup, placement where, uint32_t *blocks) {
+  const program *code;
+  TRY(plan_program(setup->plan, where, setup->job.at[0].comm->blocks, &code));
+  *blocks = 0;
+  for (uint32_t rank = 0; rank < setup->job.ranks; rank++) *blocks = max_u32(*blocks, code->ranks[rank].lanes);
+  return OK;
+}

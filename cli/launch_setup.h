@@ -1,0 +1,34 @@
+/* What `run` and `bench` share: the plan, the ranks and the kind of call that the flags ask for. */
+#ifndef WEFT_CLI_LAUNCH_SETUP_H
+#define WEFT_CLI_LAUNCH_SETUP_H
+
+#include "cli/arguments.h"
+#include "cli/harness/trial.h"
+
+#define LAUNCH_FLAGS                                                                                                   \
+  (TAKES(FLAG_DTYPE) | TAKES(FLAG_OP) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_SEED) | TAKES(FLAG_BACKEND) |               \
+   TAKES(FLAG_RANKS_AS) | TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_TIMEOUT))
+
+extern const char *const placement_names[PLACEMENTS];
+
+typedef struct {
+  weft_plan *plan;
+  sample_options call; /* without a count */
+  bool placements[PLACEMENTS];
+  job job;
+} launch_setup;
+
+/* Prints the plan's diagnostics. End the set-up whatever the status. */
+status launch_setup_start(const arguments *given, launch_setup *setup);
+void launch_setup_end(launch_setup *setup);
+
+/* The most segments that a rank's buffer of one kind has. */
+uint32_t most_segments(const weft_plan *p, buffer_kind buffer);
+/* The largest count whose larger buffer fits a size, and that buffer's bytes. */
+status count_for_size(const launch_setup *setup, uint64_t size, size_t *count);
+uint64_t size_for_count(const launch_setup *setup, size_t count);
+
+/* The most blocks that a rank's launch has. */
+status blocks_in_use(launch_setup *setup, placement where, uint32_t *blocks);
+
+#endif

@@ -1,0 +1,51 @@
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/harness/job.h"
+#include "cli/output.h"
+
+static const command *const commands[] = {&check_command, &run_command, &bench_command, &info_command};
+
+static void print_usage(FILE *stream) {
+  fputs("usage: weft COMMAND [ARGUMENTS]\n\n", stream);
+  for (size_t i = 0; i < COUNT_OF(commands); i++)
+    fprintf(stream, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+  fputs("\n`weft COMMAND --help` lists a command's flags. The exit status is 0 for success, 1 for a wrong plan or a\n"
+        "failed run, and 2 for wrong usage or a file that cannot be opened.\n",
+        stream);
+}
+
+static status run_subcommand(const command *c, int argc, char **argv) {
+  arguments given;
+  TRY(arguments_parse(argc, argv, c->flags, &given));
+  if (!given.values[FLAG_HELP]) return c->run(&given);
+  printf("usage: weft %s [FLAGS] %s\n%s\n\n", c->name, c->operands, c->summary);
+  arguments_print_help(stdout, c->flags);
+  return OK;
+}
+
+static status dispatch(int argc, char **argv) {
+  if (argc < 2) {
+    print_usage(stderr);
+    return FAIL(ERROR_ARGUMENT, "%s", "");
+  }
+  for (size_t i = 0; i < COUNT_OF(commands); i++)
+    if (strcmp(argv[1], commands[i]->name) == 0) return run_subcommand(commands[i], argc - 1, argv + 1);
+  if (strcmp(argv[1], "--version") == 0)
+    printf("weft %s\n", weft_version());
+  else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
+    print_usage(stdout);
+  else
+    return FAIL(ERROR_ARGUMENT, "there is no command \"%s\"; see weft --help", argv[1]);
+  return OK;
+}
+
+int main(int argc, char **argv) {
+  job_prepare_process();
+  status result = dispatch(argc, argv);
+  if ((fflush(stdout) != 0 || ferror(stdout)) && result == OK)
+    result = FAIL(ERROR_FILE, "cannot write to standard output");
+  if (result == OK) return 0;
+  print_error();
+  return result == ERROR_ARGUMENT || result == ERROR_FILE ? 2 : 1;
+}

@@ -1,0 +1,108 @@
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/launch_setup.h"
+#include "cli/npy.h"
+#include "cli/output.h"
+
+static void print_summary(const launch_setup *setup, placement where, const char *ending) {
+  const plan *p = &setup->plan->checked.plan;
+  print_text(*p->name ? p->name : "plan");
+  printf(": %s on %u rank%s, %s, %zu x %s", collectives[p->collective].name, p->ranks, p->ranks == 1 ? "" : "s",
+         placement_names[where], setup->call.count, type_names[setup->call.type]);
+  if (setup->plan->checked.outcomes[where].reduces) printf(" %s", operator_names[setup->call.op]);
+  printf(", on %s: ", setup->job.at[0].device->name);
+  print_text(ending);
+  putchar('\n');
+}
+
+static status run_once(launch_setup *setup, placement where, uint64_t repetition) {
+  sample data;
+  sample_options options = setup->call;
+  options.seed += repetition;
+  status result = sample_random(setup->plan, where, options, &data);
+  if (result == OK) result = trial_run(&(trial){.plan = setup->plan, .sample = &data, .where = where}, &setup->job);
+  arena_free(&data.memory);
+  return result;
+}
+
+static status run_on_random_data(const arguments *given, launch_setup *setup) {
+  uint64_t size = 1 << 20, repeat = 1;
+  TRY(flag_number(given, FLAG_SIZE, 0, INT64_MAX, &size));
+  TRY(flag_number(given, FLAG_REPEAT, 1, INT64_MAX, &repeat));
+  TRY(given->values[FLAG_COUNT] ? flag_number(given, FLAG_COUNT, 0, INT64_MAX, &setup->call.count)
+                                : count_for_size(setup, size, &setup->call.count));
+  for (placement where = 0; where < PLACEMENTS; where++) {
+    if (!setup->placements[where]) continue;
+    for (uint64_t i = 0; i < repeat; i++) TRY(run_once(setup, where, i));
+    print_summary(setup, where, "ok");
+  }
+  return OK;
+}
+
+static status fit_call_to_array(const arguments *given, launch_setup *setup, const npy_array *input) {
+  const char *path = given->values[FLAG_INPUT];
+  uint32_t type = given->values[FLAG_DTYPE] ? setup->call.type : NONE;
+  uint32_t segments = max_u32(most_segments(setup->plan, BUFFER_INPUT), 1);
+  TRY(npy_element_type(path, input, &type));
+  if (input->rows != setup->job.ranks)
+    return FAIL(ERROR_ARGUMENT, "%s has %zu rows, but the plan has %u ranks", path, input->rows, setup->job.ranks);
+  if (input->columns % segments)
+    return FAIL(ERROR_ARGUMENT, "%s has %zu columns, which do not divide into the %u equal parts of this plan's input",
+                path, input->columns, segments);
+  if (setup->call.op == WEFT_PREMUL_SUM)
+    return FAIL(ERROR_ARGUMENT, "--op premul has no scalars for your data; scale the rows, and use sum");
+  setup->call.type = type;
+  setup->call.count = input->columns / segments * setup->plan->checked.plan.count_segments;
+  return OK;
+}
+
+/* What the plan leaves undefined, such as the output of a rank that is not the root, is written as zeros. */
+static status save_outputs(const launch_setup *setup, const trial *t, arena *memory, npy_array output,
+                           const char *path) {
+  size_t segment = t->sample->segment_bytes, row = most_segments(t->plan, BUFFER_OUTPUT) * segment;
+  output.columns = row / output.size;
+  TRY(ARENA_NEW(memory, output.data, output.rows * row));
+  for (uint32_t rank = 0; rank < setup->job.ranks; rank++)
+    for (uint32_t k = 0; k < plan_segments(t->plan, rank, BUFFER_OUTPUT); k++)
+      if (segment_is_defined(t->plan, t->where, rank, k))
+        memcpy(output.data + rank * row + k * segment, trial_output(t, &setup->job.at[rank]) + k * segment, segment);
+  return npy_write(path, &output);
+}
+
+static status run_on_file(const arguments *given, launch_setup *setup, arena *memory, sample *data) {
+  npy_array input;
+  TRY(npy_read(memory, given->values[FLAG_INPUT], &input));
+  TRY(fit_call_to_array(given, setup, &input));
+  trial t = {.plan = setup->plan, .sample = data, .where = setup->placements[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE};
+  TRY(sample_start(setup->plan, t.where, setup->call, data));
+  for (uint32_t rank = 0; rank < data->ranks; rank++)
+    memcpy(data->by_rank[rank].input, input.data + rank * input.columns * input.size, data->by_rank[rank].input_bytes);
+  TRY(trial_run(&t, &setup->job));
+  TRY(save_outputs(setup, &t, memory, input, given->values[FLAG_OUTPUT]));
+  print_summary(setup, t.where, phrase_of("wrote %s", given->values[FLAG_OUTPUT]).text);
+  return OK;
+}
+
+static status run(const arguments *given) {
+  const char *const *values = given->values;
+  if (values[FLAG_SIZE] && values[FLAG_COUNT]) return FAIL(ERROR_ARGUMENT, "give --size or --count, not both");
+  if (!values[FLAG_INPUT] != !values[FLAG_OUTPUT]) return FAIL(ERROR_ARGUMENT, "--input and --output go together");
+  if (values[FLAG_INPUT] && (values[FLAG_SIZE] || values[FLAG_COUNT] || values[FLAG_REPEAT]))
+    return FAIL(ERROR_ARGUMENT, "--input is run once at its own size, so --size, --count and --repeat do not apply");
+  launch_setup setup;
+  arena memory = {0};
+  sample data = {0};
+  status result = launch_setup_start(given, &setup);
+  if (result == OK)
+    result = values[FLAG_INPUT] ? run_on_file(given, &setup, &memory, &data) : run_on_random_data(given, &setup);
+  arena_free(&data.memory);
+  arena_free(&memory);
+  launch_setup_end(&setup);
+  return result;
+}
+
+const command run_command = {
+    "run", "PLAN", "Run all ranks of a plan, on random data against a reference or on your own data.",
+    LAUNCH_FLAGS | TAKES(FLAG_SIZE) | TAKES(FLAG_COUNT) | TAKES(FLAG_REPEAT) | TAKES(FLAG_INPUT) | TAKES(FLAG_OUTPUT),
+    run};

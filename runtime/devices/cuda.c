@@ -1,0 +1,318 @@
+/* The CUDA back end. It works in each GPU's primary context, which is the one that the CUDA runtime uses.
+ * Loading a kernel or freeing memory can wait for running kernels, which may be waiting for this rank; so all of that
+ * happens at set-up and tear-down. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "interpreter/cuda/kernel.h"
+#include "runtime/devices/cuda_driver.h"
+#include "runtime/devices/device.h"
+
+enum { BLOCKS_WHEN_ALONE = 32, DEFAULT_CONNECTIONS = 8, MOST_CONNECTIONS = 32 };
+
+/* All ranks of a process on one GPU share this. */
+typedef struct cuda_device {
+  device base;
+  CUdevice handle;
+  CUcontext context;
+  CUmodule module;
+  CUfunction kernel;
+  CUstream aside;
+  uint32_t users;
+  struct cuda_device *next;
+} cuda_device;
+
+static const backend cuda_backend;
+static pthread_mutex_t open_devices_lock = PTHREAD_MUTEX_INITIALIZER;
+static cuda_device *open_devices;
+
+static status enter(device *d) { return CUDA(cuCtxPushCurrent, ((cuda_device *)d)->context); }
+
+static status leave(status result) {
+  CUcontext left;
+  driver.cuCtxPopCurrent(&left);
+  return result;
+}
+
+#define IN_CONTEXT(d, call) (enter(d) == OK ? leave(call) : ERROR_SYSTEM)
+
+/* Some calls are forbidden while any stream captures, unless the thread says that it knows. */
+static CUstreamCaptureMode swap_capture_mode(CUstreamCaptureMode mode) {
+  driver.cuThreadExchangeStreamCaptureMode(&mode);
+  return mode;
+}
+
+static status start_kernel(cuda_device *d, const launch *own, const launch *crowd, uint32_t blocks, uint32_t rows,
+                           void *stream) {
+  void *arguments[] = {(void *)own, &crowd};
+  return CUDA(cuLaunchKernel, d->kernel, blocks, rows, 1, KERNEL_THREADS, 1, 1,
+              kernel_shared_bytes(own->ranks, own->most_operands), stream, arguments, NULL);
+}
+
+static status load_kernel(cuda_device *d) {
+  TRY(CUDA(cuModuleLoadData, &d->module, interpreter_fatbin));
+  TRY(CUDA(cuModuleGetFunction, &d->kernel, d->module, KERNEL_NAME));
+  TRY(CUDA(cuFuncSetAttribute, d->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+           (int)kernel_shared_bytes(MOST_RANKS, MOST_OPERANDS)));
+  TRY(CUDA(cuStreamCreate, &d->aside, CU_STREAM_NON_BLOCKING));
+  /* An empty launch makes the driver finish whatever it does lazily. */
+  TRY(start_kernel(d, &(launch){0}, NULL, 1, 1, d->aside));
+  return CUDA(cuStreamSynchronize, d->aside);
+}
+
+/* Streams share this many hardware queues, and two waiting kernels in one queue would never meet. */
+static uint32_t hardware_queues(void) {
+  const char *text = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  long count = text ? strtol(text, NULL, 10) : 0;
+  return count < 1 ? DEFAULT_CONNECTIONS : (uint32_t)min_u64((uint64_t)count, MOST_CONNECTIONS);
+}
+
+static status set_up(cuda_device *d) {
+  int processors;
+  TRY(CUDA(cuDeviceGet, &d->handle, d->base.index));
+  TRY(CUDA(cuDeviceGetName, d->base.name, sizeof d->base.name, d->handle));
+  TRY(CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, d->handle));
+  d->base.resident_blocks = (uint32_t)processors; /* a block takes all registers of one */
+  d->base.preferred_blocks = BLOCKS_WHEN_ALONE;
+  d->base.concurrent_ranks = max_u32(1, hardware_queues() / 2); /* the rest is for the program's other streams */
+  d->base.preferred_slice = UINT64_MAX;
+  TRY(CUDA(cuDevicePrimaryCtxRetain, &d->context, d->handle));
+  return IN_CONTEXT(&d->base, load_kernel(d));
+}
+
+static void tear_down(cuda_device *d) {
+  if (d->context && enter(&d->base) == OK) {
+    if (d->aside) driver.cuStreamDestroy(d->aside);
+    if (d->module) driver.cuModuleUnload(d->module);
+    leave(OK);
+  }
+  if (d->context) driver.cuDevicePrimaryCtxRelease(d->handle);
+  free(d);
+}
+
+static status find_or_open(int index, device **result) {
+  cuda_device *d = open_devices;
+  while (d && d->base.index != index) d = d->next;
+  if (!d) {
+    if (!(d = calloc(1, sizeof *d))) return FAIL(ERROR_MEMORY, "out of memory for a device");
+    *d = (cuda_device){.base = {.backend = &cuda_backend, .index = index}, .next = open_devices};
+    status ready = set_up(d);
+    if (ready != OK) {
+      tear_down(d);
+      return FAIL(ready, "cannot use GPU %d: %s", index, error_message());
+    }
+    open_devices = d;
+  }
+  d->users++;
+  *result = &d->base;
+  return OK;
+}
+
+static status cuda_open(int index, uint32_t blocks, uint32_t neighbours, device **result) {
+  (void)blocks, (void)neighbours;
+  pthread_mutex_lock(&open_devices_lock);
+  status opened = find_or_open(index, result);
+  pthread_mutex_unlock(&open_devices_lock);
+  return opened;
+}
+
+static void cuda_close(device *base) {
+  cuda_device *d = (cuda_device *)base, **link = &open_devices;
+  pthread_mutex_lock(&open_devices_lock);
+  if (--d->users == 0) {
+    while (*link != d) link = &(*link)->next;
+    *link = d->next;
+    tear_down(d);
+  }
+  pthread_mutex_unlock(&open_devices_lock);
+}
+
+static status cuda_count_devices(int *count) { return CUDA(cuDeviceGetCount, count); }
+
+static status enable_peer(const cuda_device *peer) {
+  CUresult result = driver.cuCtxEnablePeerAccess(peer->context, 0);
+  return driver_check(result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ? CUDA_SUCCESS : result,
+                      "cuCtxEnablePeerAccess");
+}
+
+static status cuda_connect(device *d, device *peer) {
+  if (d == peer || IN_CONTEXT(d, enable_peer((cuda_device *)peer)) == OK) return OK;
+  return FAIL(ERROR_UNAVAILABLE, "GPU %d cannot reach the memory of GPU %d: %s", d->index, peer->index,
+              error_message());
+}
+
+static status cuda_allocate_raw(device *d, size_t size, void **memory) {
+  TRY(enter(d));
+  CUdeviceptr address = 0;
+  CUstreamCaptureMode mode = swap_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
+  status result = CUDA(cuMemAlloc, &address, size);
+  swap_capture_mode(mode);
+  memcpy(memory, &address, sizeof *memory);
+  return leave(result);
+}
+
+static void cuda_release(device *d, void *memory, size_t size) {
+  (void)size;
+  if (!memory || enter(d) != OK) return;
+  driver.cuMemFree((CUdeviceptr)memory);
+  leave(OK);
+}
+
+static status zero(cuda_device *d, void *memory, size_t size) {
+  TRY(CUDA(cuMemsetD8Async, (CUdeviceptr)memory, 0, size, d->aside));
+  return CUDA(cuStreamSynchronize, d->aside);
+}
+
+static status cuda_allocate(device *d, size_t size, void **memory) {
+  TRY(cuda_allocate_raw(d, size, memory));
+  return IN_CONTEXT(d, zero((cuda_device *)d, *memory, size));
+}
+
+static status cuda_allocate_report(device *d, host_report **report) {
+  TRY(IN_CONTEXT(
+      d, CUDA(cuMemHostAlloc, (void **)report, sizeof **report, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)));
+  **report = (host_report){0};
+  return OK;
+}
+
+static void cuda_release_report(device *d, host_report *report) {
+  if (!report || enter(d) != OK) return;
+  driver.cuMemFreeHost(report);
+  leave(OK);
+}
+
+static status cuda_copy(device *d, void *to, const void *from, size_t size, void *stream) {
+  return size ? IN_CONTEXT(d, CUDA(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, size, stream)) : OK;
+}
+
+static status cuda_stream_wait(device *d, void *stream) { return IN_CONTEXT(d, CUDA(cuStreamSynchronize, stream)); }
+
+static status cuda_copy_aside(device *d, void *to, const void *from, size_t size) {
+  CUstreamCaptureMode mode = swap_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
+  status result = cuda_copy(d, to, from, size, ((cuda_device *)d)->aside);
+  if (result == OK) result = cuda_stream_wait(d, ((cuda_device *)d)->aside);
+  swap_capture_mode(mode);
+  return result;
+}
+
+static status cuda_launch(device *d, const launch *l, uint32_t blocks, void *stream) {
+  return IN_CONTEXT(d, start_kernel((cuda_device *)d, l, NULL, blocks, 1, stream));
+}
+
+/* A wait refers to the event's latest record, so one event serves all the streams. */
+static status join_and_launch(cuda_device *d, const joint_launch *joint, uint32_t blocks, CUevent event) {
+  CUstream leader = joint->streams[0];
+  launch largest = joint->launches[0];
+  for (uint32_t i = 1; i < joint->count; i++) {
+    TRY(CUDA(cuEventRecord, event, joint->streams[i]));
+    TRY(CUDA(cuStreamWaitEvent, leader, event, 0));
+    largest.most_operands = max_u32(largest.most_operands, joint->launches[i].most_operands);
+  }
+  TRY(cuda_copy(&d->base, joint->device_copy, joint->launches, joint->count * sizeof(launch), leader));
+  TRY(start_kernel(d, &largest, joint->device_copy, blocks, joint->count, leader));
+  TRY(CUDA(cuEventRecord, event, leader));
+  for (uint32_t i = 1; i < joint->count; i++) TRY(CUDA(cuStreamWaitEvent, joint->streams[i], event, 0));
+  return OK;
+}
+
+static status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t blocks) {
+  CUevent event = NULL;
+  TRY(enter(d));
+  status result = CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  if (result == OK) result = join_and_launch((cuda_device *)d, joint, blocks, event);
+  if (event) driver.cuEventDestroy(event);
+  return leave(result);
+}
+
+static status cuda_stream_create(device *d, void **stream) {
+  return IN_CONTEXT(d, CUDA(cuStreamCreate, (CUstream *)stream, CU_STREAM_NON_BLOCKING));
+}
+
+static void cuda_stream_destroy(device *d, void *stream) {
+  (void)d;
+  if (stream) driver.cuStreamDestroy(stream);
+}
+
+static bool cuda_is_capturing(device *d, void *stream) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  return IN_CONTEXT(d, CUDA(cuStreamIsCapturing, stream, &capture)) == OK && capture != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static status cuda_capture_begin(device *d, void *stream) {
+  return IN_CONTEXT(d, CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+}
+
+static status cuda_capture_end(device *d, void *stream, void **graph) {
+  CUgraph captured = NULL;
+  TRY(enter(d));
+  status result = CUDA(cuStreamEndCapture, stream, &captured);
+  if (result == OK) result = CUDA(cuGraphInstantiateWithFlags, (CUgraphExec *)graph, captured, 0);
+  if (result == OK) result = CUDA(cuGraphUpload, *graph, stream);
+  if (captured) driver.cuGraphDestroy(captured);
+  return leave(result);
+}
+
+static void cuda_graph_destroy(device *d, void *graph) {
+  (void)d;
+  if (graph) driver.cuGraphExecDestroy(graph);
+}
+
+static status cuda_graph_launch(device *d, void *graph, void *stream) {
+  return IN_CONTEXT(d, CUDA(cuGraphLaunch, graph, stream));
+}
+
+static status replay_between(void *graph, void *stream, uint32_t times, CUevent *events, double *seconds) {
+  float milliseconds;
+  for (int i = 0; i < 2; i++) TRY(CUDA(cuEventCreate, &events[i], CU_EVENT_DEFAULT));
+  TRY(CUDA(cuEventRecord, events[0], stream));
+  for (uint32_t i = 0; i < times; i++) TRY(CUDA(cuGraphLaunch, graph, stream));
+  TRY(CUDA(cuEventRecord, events[1], stream));
+  TRY(CUDA(cuStreamSynchronize, stream));
+  TRY(CUDA(cuEventElapsedTime, &milliseconds, events[0], events[1]));
+  *seconds = milliseconds / 1e3;
+  return OK;
+}
+
+static status cuda_graph_replay(device *d, void *graph, void *stream, uint32_t times, double *seconds) {
+  CUevent events[2] = {NULL, NULL};
+  TRY(enter(d));
+  status result = replay_between(graph, stream, times, events, seconds);
+  for (int i = 0; i < 2; i++)
+    if (events[i]) driver.cuEventDestroy(events[i]);
+  return leave(result);
+}
+
+static const backend cuda_backend = {
+    .name = "cuda",
+    .id = WEFT_BACKEND_CUDA,
+    .is_asynchronous = true,
+    .count_devices = cuda_count_devices,
+    .open = cuda_open,
+    .close = cuda_close,
+    .connect = cuda_connect,
+    .allocate = cuda_allocate,
+    .release = cuda_release,
+    .allocate_raw = cuda_allocate_raw,
+    .allocate_report = cuda_allocate_report,
+    .release_report = cuda_release_report,
+    .copy = cuda_copy,
+    .copy_aside = cuda_copy_aside,
+    .launch = cuda_launch,
+    .launch_jointly = cuda_launch_jointly,
+    .stream_create = cuda_stream_create,
+    .stream_destroy = cuda_stream_destroy,
+    .stream_wait = cuda_stream_wait,
+    .is_capturing = cuda_is_capturing,
+    .capture_begin = cuda_capture_begin,
+    .capture_end = cuda_capture_end,
+    .graph_destroy = cuda_graph_destroy,
+    .graph_launch = cuda_graph_launch,
+    .graph_replay = cuda_graph_replay,
+};
+
+const backend *cuda_backend_if_usable(void) {
+  int count;
+  if (driver_load() != OK || cuda_count_devices(&count) != OK) return NULL;
+  return count ? &cuda_backend : FAIL(NULL, "the NVIDIA driver sees no GPU");
+}

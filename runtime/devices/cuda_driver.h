@@ -1,0 +1,36 @@
+/* The CUDA driver, opened at run time so that one binary works with or without it. */
+#ifndef WEFT_RUNTIME_DEVICES_CUDA_DRIVER_H
+#define WEFT_RUNTIME_DEVICES_CUDA_DRIVER_H
+
+#include <cuda.h>
+
+#include "support/status.h"
+
+/* cuda.h turns some of these names into versioned ones, alike in the table and where they are used. */
+#define DRIVER_FUNCTIONS(X)                                                                                            \
+  X(cuInit)                                                                                                            \
+  X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute)                    \
+      X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent)                  \
+          X(cuCtxEnablePeerAccess) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute)  \
+              X(cuLaunchKernel) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemsetD8Async)       \
+                  X(cuMemcpyAsync) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)    \
+                      X(cuStreamIsCapturing) X(cuStreamBeginCapture) X(cuStreamEndCapture)                             \
+                          X(cuThreadExchangeStreamCaptureMode) X(cuGraphInstantiateWithFlags) X(cuGraphUpload)         \
+                              X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuEventCreate)                \
+                                  X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)
+
+#define DECLARE_POINTER(function) __typeof__ (&(function))(function);
+typedef struct {
+  DRIVER_FUNCTIONS(DECLARE_POINTER)
+} cuda_driver;
+#undef DECLARE_POINTER
+
+/* Filled in once driver_load has succeeded. */
+extern cuda_driver driver;
+
+status driver_load(void);
+status driver_check(CUresult result, const char *function);
+
+#define CUDA(function, ...) driver_check(driver.function(__VA_ARGS__), #function)
+
+#endif

@@ -1,0 +1,78 @@
+/* What a rank runs on: a GPU, or some CPU threads. Each back end is one constant table of functions. */
+#ifndef WEFT_RUNTIME_DEVICES_DEVICE_H
+#define WEFT_RUNTIME_DEVICES_DEVICE_H
+
+#include "interpreter/launch.h"
+#include "runtime/api.h"
+
+typedef struct backend backend;
+
+typedef struct {
+  const backend *backend;
+  int index;
+  char name[128];
+  uint32_t resident_blocks;  /* that can run at once, over all ranks */
+  uint32_t preferred_blocks; /* for a rank that has the device to itself */
+  uint32_t concurrent_ranks; /* whose launches can run side by side */
+  uint64_t preferred_slice;  /* bytes of a chunk that goes through scratch */
+} device;
+
+/* One launch for several ranks, each of which orders it on a stream of its own. */
+typedef struct {
+  const launch *launches;
+  void *const *streams;
+  launch *device_copy; /* room for all of them */
+  uint32_t count;
+} joint_launch;
+
+struct backend {
+  const char *name;
+  weft_backend id;
+  bool is_asynchronous;
+  status (*count_devices)(int *count);
+  /* `blocks` is the most that a launch will have, or 0 for the default; `neighbours` ranks share the machine. */
+  status (*open)(int index, uint32_t blocks, uint32_t neighbours, device **result);
+  void (*close)(device *d);
+  /* Lets `d` reach the memory of `peer`. */
+  status (*connect)(device *d, device *peer);
+
+  /* Memory is zeroed and aligned to 256 bytes. Releasing it may wait for all work on the device. */
+  status (*allocate)(device *d, size_t size, void **memory);
+  void (*release)(device *d, void *memory, size_t size);
+  /* The same without zeroing, which makes it safe while kernels wait, and during capture. */
+  status (*allocate_raw)(device *d, size_t size, void **memory);
+  /* Host memory that the device reads and writes at the same address. */
+  status (*allocate_report)(device *d, host_report **report);
+  void (*release_report)(device *d, host_report *report);
+  /* Copies between host and device, in the stream's order. The source may be reused on return. */
+  status (*copy)(device *d, void *to, const void *from, size_t size, void *stream);
+  /* A copy that is complete on return, and that waits for no stream. */
+  status (*copy_aside)(device *d, void *to, const void *from, size_t size);
+
+  status (*launch)(device *d, const launch *l, uint32_t blocks, void *stream);
+  status (*launch_jointly)(device *d, const joint_launch *joint, uint32_t blocks);
+
+  status (*stream_create)(device *d, void **stream);
+  void (*stream_destroy)(device *d, void *stream);
+  status (*stream_wait)(device *d, void *stream);
+  bool (*is_capturing)(device *d, void *stream);
+
+  /* Only where launches are asynchronous. */
+  status (*capture_begin)(device *d, void *stream);
+  status (*capture_end)(device *d, void *stream, void **graph);
+  void (*graph_destroy)(device *d, void *graph);
+  status (*graph_launch)(device *d, void *graph, void *stream);
+  /* Launches a graph some times, waits, and gives the time that the device took. */
+  status (*graph_replay)(device *d, void *graph, void *stream, uint32_t times, double *seconds);
+};
+
+extern const backend cpu_backend;
+/* NULL, with the reason as the thread's error, where there is no CUDA in this build or no GPU on this machine. */
+const backend *cuda_backend_if_usable(void);
+
+extern const char *const backend_names[3]; /* by weft_backend */
+
+/* WEFT_BACKEND_AUTO defers to the setting, and then takes CUDA where it is usable. */
+status backend_choose(weft_backend wanted, const backend **result);
+
+#endif

@@ -1,0 +1,56 @@
+/* Puts an interpreter's report into words, and makes errors stick to their communicator. */
+#include <stdio.h>
+
+#include "runtime/comm.h"
+
+static phrase describe_wait(const weft_comm *comm, const host_report *report) {
+  const stored_code *entry = &comm->code.entries.at[report->program];
+  const plan *p = &entry->plan->checked.plan;
+  place where = report->step == NONE ? NOWHERE : entry->program->places[report->step];
+  where.rank = comm->launch.rank;
+  phrase waiter = place_name(p->dialect, where);
+  if (where.line != NONE) waiter = phrase_of("%s (line %u)", waiter.text, where.line);
+  if (report->peer == NONE) return phrase_of("%s was starting plan \"%s\"", waiter.text, p->name);
+  return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, report->peer, p->name);
+}
+
+static status explain(const weft_comm *comm, failure_kind kind, const host_report *report) {
+  phrase wait = describe_wait(comm, report);
+  bool own = report->origin == comm->launch.rank;
+  double seconds = (double)comm->launch.timeout_ns / 1e9;
+  if (kind == FAILURE_ABORTED) return FAIL(ERROR_ABORTED, "the communicator was aborted while %s", wait.text);
+  if (kind == FAILURE_MISMATCH)
+    return FAIL(ERROR_MISMATCH,
+                "ranks disagree on a call's plan, placement, count, type or operator, as rank %u found%s",
+                report->origin, own ? phrase_of(" of rank %u", report->peer).text : "");
+  phrase absent =
+      report->absent == NONE ? phrase_of("%s", "") : phrase_of("rank %u has not made the call; ", report->absent);
+  return FAIL(ERROR_TIMEOUT, "%stimed out after %g s: %s%s", own ? "" : phrase_of("rank %u ", report->origin).text,
+              seconds, absent.text, wait.text);
+}
+
+static status stick(weft_comm *comm, status failure) {
+  comm->error = failure;
+  snprintf(comm->error_text, sizeof comm->error_text, "%s", error_message());
+  return failure;
+}
+
+status comm_check(weft_comm *comm) {
+  const host_report *report = comm->launch.report;
+  if (comm->error != OK) return FAIL(comm->error, "%s", comm->error_text);
+  /* The acquire pairs with the release that completes the report. */
+  failure_kind kind = (failure_kind)__atomic_load_n(&report->failure, __ATOMIC_ACQUIRE);
+  if (kind != FAILURE_NONE) return stick(comm, explain(comm, kind, report));
+  if (__atomic_load_n(&report->abort, __ATOMIC_RELAXED))
+    return stick(comm, FAIL(ERROR_ABORTED, "the communicator was aborted"));
+  return OK;
+}
+
+status comm_break(weft_comm *comm, status failure) {
+  if (failure != ERROR_TIMEOUT) weft_comm_abort(comm);
+  return stick(comm, failure);
+}
+
+weft_status weft_comm_check(weft_comm *comm) {
+  return to_public(comm ? comm_check(comm) : FAIL(ERROR_ARGUMENT, "the argument `comm` is NULL"));
+}

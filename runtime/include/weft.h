@@ -1,0 +1,175 @@
+/* weft runs verified collective communication plans on GPUs and CPUs.
+ *
+ * Every function that can fail returns a weft_status, and leaves its reason in weft_last_error. The library never
+ * prints and never exits. Structs begin with their own size: zero them, set `size` to sizeof the struct, and then set
+ * the fields you need. A zero field takes its default. Later releases only add fields at the end. */
+#ifndef WEFT_H
+#define WEFT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEFT_VERSION "0.1.0"
+
+typedef enum {
+  WEFT_OK = 0,
+  WEFT_ERROR_ARGUMENT = 1,
+  WEFT_ERROR_FILE = 2,  /* a file cannot be opened, read or written */
+  WEFT_ERROR_PLAN = 3,  /* the plan has a fault */
+  WEFT_ERROR_LIMIT = 4, /* the request passes a stated limit */
+  WEFT_ERROR_MEMORY = 5,
+  WEFT_ERROR_UNAVAILABLE = 6, /* this build or machine lacks what was asked for */
+  WEFT_ERROR_SYSTEM = 7,      /* the operating system or the CUDA driver failed */
+  WEFT_ERROR_TIMEOUT = 8,
+  WEFT_ERROR_ABORTED = 9,
+  WEFT_ERROR_MISMATCH = 10, /* ranks disagree on a call */
+  WEFT_ERROR_INTERNAL = 11
+} weft_status;
+
+typedef enum {
+  WEFT_I8 = 0,
+  WEFT_U8 = 1,
+  WEFT_I32 = 2,
+  WEFT_U32 = 3,
+  WEFT_I64 = 4,
+  WEFT_U64 = 5,
+  WEFT_F16 = 6,
+  WEFT_F32 = 7,
+  WEFT_F64 = 8,
+  WEFT_BF16 = 9,
+  WEFT_E4M3 = 10,
+  WEFT_E5M2 = 11
+} weft_type;
+
+typedef enum {
+  WEFT_SUM = 0,
+  WEFT_PROD = 1,
+  WEFT_MAX = 2,
+  WEFT_MIN = 3,
+  WEFT_AVG = 4,
+  WEFT_PREMUL_SUM = 5 /* each rank's input is first multiplied by that rank's scalar */
+} weft_op;
+
+typedef enum {
+  WEFT_CUSTOM = 0, /* the plan states no result */
+  WEFT_ALLREDUCE = 1,
+  WEFT_ALLGATHER = 2,
+  WEFT_REDUCESCATTER = 3,
+  WEFT_ALLTOALL = 4,
+  WEFT_BROADCAST = 5,
+  WEFT_REDUCE = 6,
+  WEFT_GATHER = 7,
+  WEFT_SCATTER = 8,
+  WEFT_SENDRECV = 9
+} weft_collective;
+
+typedef enum { WEFT_BACKEND_AUTO = 0, WEFT_BACKEND_CPU = 1, WEFT_BACKEND_CUDA = 2 } weft_backend;
+
+const char *weft_version(void);
+
+/* Why this thread's last failed call failed. It holds until the thread's next call into weft. */
+const char *weft_last_error(void);
+
+/* ---- Plans. One plan may serve any number of threads and communicators at once. */
+
+typedef struct weft_plan weft_plan;
+
+/* Reads MSCCL XML or MSCCL++ JSON, whichever the content is, and verifies it. A plan that cannot run gives
+ * WEFT_ERROR_PLAN, with its diagnostics as the error. `name` stands for the file in diagnostics, and may be NULL. */
+weft_status weft_plan_load(const char *path, weft_plan **plan);
+weft_status weft_plan_load_memory(const void *text, size_t size, const char *name, weft_plan **plan);
+
+/* Communicators that have run the plan keep it alive. Accepts NULL. */
+void weft_plan_free(weft_plan *plan);
+
+typedef struct {
+  size_t size;
+  const char *name; /* the strings live as long as the plan */
+  const char *format;
+  const char *warnings; /* empty if there are none */
+  weft_collective collective;
+  int ranks;
+  int root; /* or -1 */
+  int in_place, out_of_place;
+  int required_op;               /* the weft_op that the plan's steps name, or -1 for any */
+  uint64_t min_bytes, max_bytes; /* the sizes that it was written for; it runs at any */
+} weft_plan_info;
+
+weft_status weft_plan_describe(const weft_plan *plan, weft_plan_info *info);
+
+/* The elements of a rank's input and output in a call with this count. */
+weft_status weft_plan_buffer_counts(const weft_plan *plan, int rank, size_t count, size_t *input, size_t *output);
+
+/* ---- Communicators. A communicator is one rank. One thread at a time may use it, but any may abort it. */
+
+typedef struct weft_comm weft_comm;
+
+/* A field left at zero takes the setting that `weft info` lists. */
+typedef struct {
+  size_t size;
+  weft_backend backend;
+  int blocks;             /* most thread blocks, or CPU threads, for a rank */
+  const int *devices;     /* the GPU of each rank; by default they are dealt out in turn */
+  double timeout_seconds; /* for one wait */
+  size_t scratch_bytes;   /* staging memory of each rank */
+  size_t slice_bytes;     /* most bytes of a chunk in one pass */
+} weft_comm_options;
+
+/* Makes `ranks` communicators in this process, each to be used by a thread of its own. `options` may be NULL. */
+weft_status weft_comm_create_local(int ranks, const weft_comm_options *options, weft_comm **comms);
+
+/* The rank's calls must be complete or aborted, and its graphs never launched again. Accepts NULL. */
+void weft_comm_destroy(weft_comm *comm);
+
+typedef struct {
+  size_t size;
+  int rank, ranks;
+  weft_backend backend;
+  int device; /* the GPU's number, or -1 */
+  int blocks;
+  const char *device_name;
+} weft_comm_info;
+
+weft_status weft_comm_describe(const weft_comm *comm, weft_comm_info *info);
+
+/* Returns the error of any call that has failed so far, without waiting. Such an error sticks, and reaches all ranks.
+ * On the GPU, ask after synchronising the stream. */
+weft_status weft_comm_check(weft_comm *comm);
+
+/* Ends every wait of every rank, now and later, with WEFT_ERROR_ABORTED. */
+void weft_comm_abort(weft_comm *comm);
+
+/* ---- Calls. All ranks make the same calls in the same order, with the same plan, count, type, op and placement. */
+
+/* A call is in place when its pointers overlay as in NCCL; otherwise the buffers must not overlap. A buffer that the
+ * plan never touches on this rank may be NULL. Pointers need only be aligned to the element. */
+typedef struct {
+  size_t size;
+  const weft_plan *plan;
+  const void *input;
+  void *output;
+  size_t count; /* as in NCCL: per rank for allgather and reducescatter, per pair for alltoall */
+  weft_type type;
+  weft_op op;
+  const void *scalar; /* for WEFT_PREMUL_SUM: one element of `type`, in host memory, read during the call */
+} weft_call;
+
+/* On the GPU this is one launch on `stream`, a cudaStream_t or CUstream, and may be captured in a graph. The caller
+ * keeps a rank's calls in order, as one stream does. On the CPU it returns when done, and `stream` is ignored. */
+weft_status weft_run(weft_comm *comm, const weft_call *call, void *stream);
+
+/* Runs calls that do not depend on each other, up to eight in a launch. If one is refused, none runs. */
+weft_status weft_run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream);
+
+/* Compiles and uploads what the call needs, which its first run would otherwise do. */
+weft_status weft_prepare(weft_comm *comm, const weft_call *call);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

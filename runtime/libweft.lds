@@ -1,0 +1,6 @@
+WEFT_0.1 {
+  global:
+    weft_*;
+  local:
+    *;
+};

@@ -1,0 +1,32 @@
+/* A loaded plan, and the programs compiled from it, which all communicators share. */
+#ifndef WEFT_RUNTIME_PLAN_H
+#define WEFT_RUNTIME_PLAN_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "compiler-tools/compile.h"
+#include "runtime/api.h"
+
+struct weft_plan {
+  checked_plan checked;
+  char *diagnostics;
+  atomic_uint references;
+  pthread_mutex_t lock; /* guards `variants` */
+  struct variant *variants;
+};
+
+/* Takes over a checked plan, whatever the status, and refuses one that cannot run. */
+status plan_adopt(checked_plan *checked, weft_plan **result);
+weft_plan *plan_retain(const weft_plan *p);
+
+/* Compiles on first use. The program lives as long as the plan. */
+status plan_program(weft_plan *p, placement where, uint32_t blocks, const program **result);
+
+const outcome *plan_outcome(const weft_plan *p);
+
+/* The elements in one segment of a call, and the segments of a rank's input or output. */
+uint64_t plan_segment_count(const weft_plan *p, uint64_t count);
+uint32_t plan_segments(const weft_plan *p, uint32_t rank, buffer_kind buffer);
+
+#endif

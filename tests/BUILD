@@ -1,0 +1,13 @@
+# The C suites in one program, which tools/run_tests.py runs on each back end.
+cc_binary(
+    name = "weft_tests",
+    srcs = glob([
+        "*.c",
+        "*.h",
+    ]),
+    linkopts = [
+        "-lcmocka",
+        "-Wl,-rpath,$$ORIGIN",
+    ],
+    deps = ["//cli:harness"],
+)

@@ -1,0 +1,94 @@
+/* Every plan of the corpus: its verdict, and its results. WEFT_TEST_CORPUS names a list with a verdict and a path on
+ * each line. WEFT_TEST_LARGE=0 leaves out the largest count, and WEFT_TEST_LONG=1 adds types and budgets. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/suite.h"
+
+enum { PRIME_COUNT = 1009, LARGE_COUNT = 10556587, LARGE_RANKS = 4, SLICE_BYTES = 64, MOST_PLANS = 1024 };
+
+typedef struct {
+  char verdict[64], path[1024];
+} entry;
+
+/* The large inputs depend only on the number of ranks, and take longer to make than to sum. */
+static sample large[LARGE_RANKS + 1];
+
+static void run_in_each_placement(job *j, trial t, sample_options options) {
+  for (t.where = 0; t.where < PLACEMENTS; t.where++)
+    if (t.plan->checked.plan.serves[t.where]) run_trial(j, t, options);
+}
+
+static void run_large(job *j, const weft_plan *p) {
+  sample *data = &large[j->ranks];
+  sample_options options = {.type = WEFT_F32, .count = LARGE_COUNT, .seed = 5};
+  if (!data->ranks) EXPECT_OK(sample_random(p, some_placement(p), options, data));
+  for (placement where = 0; where < PLACEMENTS; where++) {
+    if (!p->checked.plan.serves[where]) continue;
+    EXPECT_OK(trial_run(&(trial){.plan = p, .sample = data, .where = where}, j));
+    EXPECT_OK(trial_run(&(trial){.plan = p, .sample = data, .where = where, .input_shift = 1, .output_shift = 2}, j));
+  }
+}
+
+/* Types, operators and budgets of blocks vary from plan to plan, so that the corpus covers them between its plans. */
+static sample_options varied(const plan *p, uint64_t seed, size_t count) {
+  uint32_t operators = p->collective == COLLECTIVE_CUSTOM ? WEFT_AVG : OPERATORS;
+  return (sample_options){
+      .type = seed % ELEMENT_TYPES, .op = seed / ELEMENT_TYPES % operators, .count = count, .seed = seed};
+}
+
+static void run_sliced(const weft_plan *handle, uint64_t seed) {
+  const plan *p = &handle->checked.plan;
+  int blocks = 1 + (int)((seed >> 32) % (p->ranks > 16 ? 2 : 4));
+  job *j = start_job(p->ranks, (weft_comm_options){.blocks = blocks, .slice_bytes = SLICE_BYTES});
+  size_t chunks = (size_t)p->segment_chunks * p->count_segments,
+         slice = max_u64(SLICE_BYTES, (size_t)VECTOR_BYTES * p->chunk_cells);
+  sample_options options = varied(p, seed, 0);
+  options.count = chunks * (9 * slice / 2) / types[options.type].size + 3;
+  run_in_each_placement(j, (trial){.plan = handle, .input_shift = 3, .output_shift = 1}, options);
+}
+
+static void run_counts(const weft_plan *handle, uint64_t seed) {
+  const plan *p = &handle->checked.plan;
+  job *j = start_job(p->ranks, (weft_comm_options){0});
+  size_t chunks = (size_t)p->segment_chunks * p->count_segments;
+  const size_t counts[] = {0, 1, chunks - 1, PRIME_COUNT, chunks * 64};
+  for (size_t i = 0; i < COUNT_OF(counts); i++)
+    run_in_each_placement(j, (trial){.plan = handle},
+                          (sample_options){.type = WEFT_F32, .count = counts[i], .seed = seed + i});
+  for (uint64_t i = 0; i < (test_setting("LONG", 0) ? 12 : 1); i++)
+    run_in_each_placement(j, (trial){.plan = handle, .input_shift = 1}, varied(p, scramble(seed + i), PRIME_COUNT + i));
+  if (p->collective == COLLECTIVE_ALLREDUCE && p->ranks <= LARGE_RANKS && test_setting("LARGE", 1))
+    run_large(j, handle);
+  for (uint64_t i = 0; i < (test_setting("LONG", 0) ? 4 : 1); i++) run_sliced(handle, scramble(seed - i));
+}
+
+static void has_its_verdict_and_runs_right(void **state) {
+  const entry *e = *state;
+  checked_plan checked;
+  EXPECT_OK(check_file(e->path, &checked));
+  assert_string_equal(check_verdict(&checked).text, e->verdict);
+  bool runnable = checked.runnable;
+  assert_true(runnable || !checked.valid || checked.plan.fragment);
+  weft_plan *p = NULL;
+  assert_int_equal(plan_adopt(&checked, &p), runnable ? OK : ERROR_PLAN);
+  uint64_t seed = 0;
+  for (const char *c = strrchr(e->path, '/'); *c; c++) seed = hash_next(seed, (uint64_t)*c);
+  if (runnable) run_counts(p, seed);
+  weft_plan_free(p);
+}
+
+int corpus_suite(void) {
+  static entry entries[MOST_PLANS];
+  static struct CMUnitTest tests[MOST_PLANS];
+  const char *path = getenv("WEFT_TEST_CORPUS");
+  FILE *list = path ? fopen(path, "r") : NULL;
+  if (!list) return 1;
+  size_t count = 0;
+  for (entry *e = entries; count < MOST_PLANS && fscanf(list, "%63s %1023[^\n]", e->verdict, e->path) == 2; e++)
+    tests[count++] = (struct CMUnitTest){strrchr(e->path, '/') + 1, has_its_verdict_and_runs_right, NULL, end_job, e};
+  fclose(list);
+  int failed = _cmocka_run_group_tests("corpus", tests, count, NULL, NULL);
+  for (size_t ranks = 0; ranks <= LARGE_RANKS; ranks++) arena_free(&large[ranks].memory);
+  return failed;
+}

@@ -1,0 +1,80 @@
+#include "tests/suite.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static weft_plan *shipped[SHIPPED_PLANS];
+static job current;
+
+void expect_error(int result, int code, const char *words) {
+  if (result != code || !strstr(error_message(), words))
+    fail_msg("expected status %d with \"%s\", but got %d with \"%s\"", code, words, result, error_message());
+}
+
+const weft_plan *shipped_plan(uint32_t index) {
+  static const char *const files[SHIPPED_PLANS] = {
+      [RING] = "allreduce_ring.4.xml",       [REDUCESCATTER] = "reducescatter_direct.4.xml",
+      [DIRECT] = "allreduce_direct.4.json",  [PACKETS] = "allreduce_packets.4.json",
+      [SWITCH] = "allreduce_switch.4.json",  [ALLTOALL] = "alltoall_direct.4.xml",
+      [BROADCAST] = "broadcast_chain.4.xml", [ALLGATHER] = "allgather_port.4.json"};
+  if (!shipped[index]) EXPECT_OK(weft_plan_load(phrase_of("plans/%s", files[index]).text, &shipped[index]));
+  return shipped[index];
+}
+
+placement some_placement(const weft_plan *p) { return p->checked.plan.serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE; }
+
+job *start_job(uint32_t ranks, weft_comm_options options) {
+  job_end(&current);
+  options.size = sizeof options;
+  if (options.timeout_seconds == 0) options.timeout_seconds = 60;
+  EXPECT_OK(job_start(&current, ranks, &options));
+  return &current;
+}
+
+int end_job(void **state) {
+  (void)state;
+  job_end(&current);
+  return 0;
+}
+
+void run_trial(job *j, trial t, sample_options options) {
+  sample data;
+  t.sample = &data;
+  status result = sample_random(t.plan, t.where, options, &data);
+  if (result == OK) result = trial_run(&t, j);
+  arena_free(&data.memory);
+  if (result != OK)
+    fail_msg("%s, %s place, %zu x %s %s, %u blocks: %s", t.plan->checked.plan.name,
+             t.where == IN_PLACE ? "in" : "out of", options.count, type_names[options.type], operator_names[options.op],
+             j->at[0].comm->blocks, error_message());
+}
+
+bool on_gpu(void) {
+  const backend *b;
+  return backend_choose(WEFT_BACKEND_AUTO, &b) == OK && b->id == WEFT_BACKEND_CUDA;
+}
+
+uint64_t test_setting(const char *name, uint64_t fallback) {
+  const char *text = getenv(phrase_of("WEFT_TEST_%s", name).text);
+  return text ? strtoull(text, NULL, 10) : fallback;
+}
+
+int main(int argc, char **argv) {
+  static const struct {
+    const char *name;
+    int (*run)(void);
+  } suites[] = {{"api", api_suite},          {"arithmetic", arithmetic_suite},
+                {"corpus", corpus_suite},    {"endurance", endurance_suite},
+                {"failure", failure_suite},  {"lowering", lowering_suite},
+                {"operator", operator_suite}};
+  job_prepare_process();
+  if (argc > 2) cmocka_set_test_filter(argv[2]);
+  for (size_t i = 0; argc > 1 && i < COUNT_OF(suites); i++) {
+    if (strcmp(argv[1], suites[i].name) != 0) continue;
+    int failed = suites[i].run();
+    for (size_t k = 0; k < SHIPPED_PLANS; k++) weft_plan_free(shipped[k]);
+    return failed != 0;
+  }
+  fprintf(stderr, "usage: %s SUITE [PATTERN]\n", argv[0]);
+  return 2;
+}

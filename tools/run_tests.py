@@ -1,0 +1,157 @@
+"""Runs the test programs in out/ on each back end and under each sanitizer, and adds up their results."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import corpus
+
+OUT = corpus.ROOT / "out"
+TESTS = str(OUT / "tests" / "weft_tests")
+DEVICE_SUITES = ["api", "operator", "failure", "endurance"]
+RUN_SECONDS = 3600
+
+
+@dataclass
+class Run:
+    """One program, which prints a line in TAP's form for each test."""
+
+    name: str
+    command: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+    skipped_because: str = ""
+    on_gpu: bool = False
+
+
+def missing(backend: str, cpu_path: str = "auto") -> str:
+    """Why a back end cannot be used here, or nothing."""
+    environment = {**os.environ, "WEFT_BACKEND": "cpu", "WEFT_CPU_PATH": cpu_path}
+    facts = json.loads(subprocess.check_output([OUT / "bin" / "weft", "info", "--json"], env=environment))
+    entry = facts["backends"][backend]
+    return str(entry.get("error") or entry["devices"][0].get("error", ""))
+
+
+def corpus_run(name: str, command: list[str], plans: list[corpus.Entry], folder: Path, **settings: str) -> Run:
+    listing = folder / re.sub(r"\W", "_", name)
+    listing.write_text("".join(f"{plan.verdict} {plan.path}\n" for plan in plans))
+    reason = "" if plans else f"there is no corpus in {corpus.CORPUS}"
+    return Run(name, [*command, "corpus"], {"WEFT_TEST_CORPUS": str(listing), **settings}, reason)
+
+
+def command_line_run(name: str, weft: Path, *modules: str) -> Run:
+    return Run(name, [sys.executable, "-B", "tests/cli/main.py", *modules], {"WEFT_TEST_COMMAND": str(weft)})
+
+
+def vector_path_runs() -> Iterator[Run]:
+    for path in ["portable", "avx2", "avx512"]:
+        yield Run(f"cpu operator {path}", [TESTS, "operator"], {"WEFT_CPU_PATH": path}, missing("cpu", path))
+
+
+def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Run]:
+    for half in range(2):
+        yield corpus_run(f"cpu corpus {half + 1}/2", [TESTS], plans[half::2], folder)
+    yield command_line_run("cpu command line", OUT / "bin" / "weft")
+    for suite in ["arithmetic", "lowering", "api", "failure", "endurance"]:
+        yield Run(f"cpu {suite}", [TESTS, suite])
+    for sanitizer, stride in [("asan", 1 if long else 5), ("tsan", 3 if long else 9)]:
+        program = str(OUT / "tests" / sanitizer / "weft_tests")
+        sample = [plan for plan in plans if plan.ranks <= 16][::stride]
+        yield corpus_run(f"{sanitizer} corpus", [program], sample, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0")
+        for suite in ["lowering", "api", "operator", "failure"]:
+            yield Run(f"{sanitizer} {suite}", [program, suite])
+        yield Run(f"{sanitizer} endurance", [program, "endurance", "a_random*"], {"WEFT_TEST_CALLS": "1000"})
+    yield command_line_run("asan command line", OUT / "tests" / "asan" / "weft", "xml", "json", "command", "run")
+
+
+def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
+    runs = [Run(f"gpu {suite}", [TESTS, suite]) for suite in DEVICE_SUITES]
+    runs.append(command_line_run("gpu command line", OUT / "bin" / "weft", "run"))
+    runs.append(corpus_run("gpu corpus", [TESTS], plans, folder))
+    tool = shutil.which("compute-sanitizer")
+    memcheck = [tool or "", "--tool", "memcheck", "--error-exitcode", "1", TESTS]
+    pairs = [plan for plan in plans if plan.ranks == 2 and not plan.verdict.startswith("invalid")][::3]
+    checks = [
+        corpus_run("gpu memcheck corpus", memcheck, pairs, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0"),
+        Run("gpu memcheck operator", [*memcheck, "operator", "a*"]),
+    ]
+    for run in checks:
+        run.skipped_because = run.skipped_because if tool else "compute-sanitizer is not installed"
+    no_gpu = missing("cuda")
+    for run in runs + checks:
+        run.skipped_because = no_gpu or run.skipped_because
+        run.on_gpu = True
+        yield run
+
+
+def execute(run: Run, long: bool) -> Counter[str]:
+    if run.skipped_because:
+        print(f"{run.name}: skipped, since {run.skipped_because}", flush=True)
+        return Counter(skipped=1)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("WEFT_")}
+    environment |= {
+        "CMOCKA_MESSAGE_OUTPUT": "TAP",
+        "WEFT_BACKEND": "cuda" if run.on_gpu else "cpu",
+        "WEFT_CORPUS": str(corpus.CORPUS),
+        "WEFT_TEST_LONG": str(int(long)),
+        "ASAN_OPTIONS": "allocator_may_return_null=1",
+        **run.environment,
+    }
+    started = time.monotonic()
+    # Without address randomisation, since older sanitizers cannot start under the range that new kernels use.
+    fixed = ["setarch", "-R"] if "san " in run.name and can_fix_addresses() else []
+    command = ["timeout", str(RUN_SECONDS), *fixed, *run.command]
+    done = subprocess.run(command, env=environment, cwd=corpus.ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    lines = done.stdout.decode(errors="replace").splitlines()
+    counts: Counter[str] = Counter()
+    for line in lines:
+        if re.match(r"(not )?ok \d", line):
+            counts["skipped" if "# SKIP" in line else "passed" if line.startswith("ok") else "failed"] += 1
+    if (done.returncode or not counts) and not counts["failed"]:
+        counts["failed"] = 1
+    details = [line for line in lines if not line.startswith("ok ")] if counts["failed"] else []
+    print("\n".join([*details, f"{run.name}: {summary(counts)} in {time.monotonic() - started:.0f} s"]), flush=True)
+    return counts
+
+
+def can_fix_addresses() -> bool:
+    return (
+        bool(shutil.which("setarch")) and not subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode
+    )
+
+
+def summary(counts: Counter[str]) -> str:
+    return f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev test", description=__doc__)
+    parser.add_argument("--long", action="store_true", help="the full trials")
+    parser.add_argument("--gpu", action="store_true", help="only the GPU tests, and the CPU's vector paths")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="only the runs whose name holds the pattern")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        plans = corpus.entries(folder)
+        runs = [*([] if options.gpu else cpu_runs(plans, folder, options.long)), *vector_path_runs()]
+        runs = [run for run in [*runs, *gpu_runs(plans, folder)] if re.search(options.only, run.name)]
+        with ThreadPoolExecutor(2) as pool:
+            results = list(pool.map(lambda run: execute(run, options.long), [run for run in runs if not run.on_gpu]))
+        results += [execute(run, options.long) for run in runs if run.on_gpu]
+    total = sum(results, Counter[str]())
+    print(summary(total))
+    return 1 if total["failed"] or not results else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -5,9 +5,8 @@
 #include "support/map.h"
 
 _Static_assert(sizeof(code_word) == 16, "the interpreters copy code as 16-byte words");
-_Static_assert((int)SPACE_INPUT == (int)BUFFER_INPUT && (int)SPACE_OUTPUT == (int)BUFFER_OUTPUT &&
-                   (int)SPACE_SCRATCH == (int)BUFFER_SCRATCH && (int)SPACE_PACKETS == (int)BUFFER_PACKETS,
-               "a buffer is its own space");
+_Static_assert((int)LIMIT_OPERANDS <= (int)MOST_OPERANDS, "a move is one instruction");
+_Static_assert(SPACE_PACKETS - SPACE_INPUT == BUFFER_PACKETS, "spaces stand in the order of buffers");
 
 typedef struct {
   VECTOR(code_word) words;
@@ -41,13 +40,37 @@ static status begin(encoder *e, lane_code *code, instruction op) {
   return emit(e, code, (code_word){.op = op});
 }
 
+/* Moves the lane's last instruction to the next window. */
+static status push_to_next_window(encoder *e, lane_code *code) {
+  uint32_t gap = WINDOW_WORDS - code->latest % WINDOW_WORDS;
+  TRY(VECTOR_RESERVE(&e->memory, code->words, gap));
+  code_word *start = code->words.at + code->latest;
+  memcpy(start + gap, start, gap * sizeof *start);
+  memset(start, 0, gap * sizeof *start);
+  start->op = (instruction){.opcode = OPCODE_SKIP, .operands = gap - 1, .step = NONE};
+  code->latest += gap;
+  code->words.count += gap;
+  return OK;
+}
+
+static status extend(encoder *e, lane_code *code, code_word word) {
+  if (code->words.count % WINDOW_WORDS == 0) TRY(push_to_next_window(e, code));
+  return emit(e, code, word);
+}
+
+static status add_operand(encoder *e, lane_code *code, bytecode_operand o) {
+  o.back = code->words.count - code->latest;
+  return extend(e, code, (code_word){.operand = o});
+}
+
 /* Adds an operand to the lane's last instruction if that has the same opcode, so that threads serve them together. */
 static status join(encoder *e, uint32_t lane_index, instruction op, bytecode_operand o) {
   lane_code *code = &e->lanes[lane_index];
-  if (!code->words.count || code->words.at[code->latest].op.opcode != op.opcode) TRY(begin(e, code, op));
+  const instruction *last = code->words.count ? &code->words.at[code->latest].op : NULL;
+  if (!last || last->opcode != op.opcode || last->operands == MOST_OPERANDS) TRY(begin(e, code, op));
   code->words.at[code->latest].op.operands++;
   code->words.at[code->latest].op.flags |= op.flags;
-  return emit(e, code, (code_word){.operand = o});
+  return add_operand(e, code, o);
 }
 
 static status assign_flag(encoder *e, const edge *order) {
@@ -76,7 +99,8 @@ static status encode_waits(encoder *e, uint32_t index) {
   for (uint32_t i = e->incoming.first[index]; i < e->incoming.first[index + 1]; i++) {
     uint32_t from = e->incoming.at[i].from, slot = e->flags.at[map_get(&e->flag_index, from, step_rank(p, s))].slot;
     const step *poster = &p->steps.at[from];
-    TRY(join(e, s->lane, (instruction){.opcode = OPCODE_WAIT, .step = index},
+    TRY(join(e, s->lane,
+             (instruction){.opcode = OPCODE_WAIT, .flags = poster->kind == STEP_ENTER ? WAIT_ENTRY : 0, .step = index},
              flag_operand(poster, step_rank(p, poster), slot)));
   }
   return OK;
@@ -96,7 +120,8 @@ static status encode_posts(encoder *e, uint32_t index) {
 static status encode_operand(encoder *e, const step *s, const operand *o, uint32_t offset, bytecode_operand *word) {
   const plan *p = e->plan;
   uint32_t chunk = (o->cell + offset) / p->chunk_cells, *writer;
-  *word = (bytecode_operand){.rank = (uint16_t)o->rank, .space = (uint8_t)o->buffer, .chunk = chunk, .shadow = NONE};
+  *word =
+      (bytecode_operand){.rank = (uint16_t)o->rank, .space = SPACE_INPUT + o->buffer, .chunk = chunk, .shadow = NONE};
   if (is_user_buffer(o->buffer)) {
     word->segment = chunk / p->segment_chunks;
     word->chunk = chunk % p->segment_chunks;
@@ -132,17 +157,18 @@ static status encode_piece(encoder *e, uint32_t index, uint32_t offset, uint32_t
   if (!s->destinations && !(op.flags & MOVE_PACKETS)) return OK;
   op.flags |= cells < p->chunk_cells ? MOVE_PARTIAL : 0;
   TRY(begin(e, code, op));
+  uint32_t *widest = &e->result->ranks[step_rank(p, s)].widest_move;
+  *widest = max_u32(*widest, op.flags & MOVE_PACKETS ? 2 * op.chunks : op.chunks);
   uint32_t first = (step_operand(p, s, 0)->cell + offset) % p->chunk_cells, end = first + cells;
   if (op.flags & MOVE_PARTIAL)
-    TRY(emit(e, code, (code_word){.range = {first, p->cell_starts[first], end, p->cell_starts[end % p->chunk_cells]}}));
+    TRY(extend(e, code,
+               (code_word){.range = {0, first, p->cell_starts[first], end, p->cell_starts[end % p->chunk_cells]}}));
   for (uint32_t i = 0; i < op.operands; i++) {
-    code_word word;
-    TRY(encode_operand(e, s, step_operand(p, s, i), offset, &word.operand));
-    word.operand.raw = i < s->sources && marks[i] & MARK_RAW_INPUT;
-    TRY(emit(e, code, word));
+    bytecode_operand word;
+    TRY(encode_operand(e, s, step_operand(p, s, i), offset, &word));
+    word.raw = i < s->sources && marks[i] & MARK_RAW_INPUT;
+    TRY(add_operand(e, code, word));
   }
-  rank_program *rank = &e->result->ranks[step_rank(p, s)];
-  rank->most_operands = max_u32(rank->most_operands, op.operands);
   return OK;
 }
 
@@ -176,10 +202,10 @@ static status encode_credits(encoder *e) {
   instruction op = {.opcode = OPCODE_CREDIT, .step = NONE};
   for (uint32_t l = 0, first = 0; l < p->lanes.count; l++) {
     uint32_t rank = p->lanes.at[l].rank;
-    TRY(join(e, l, op, (bytecode_operand){.rank = (uint16_t)rank}));
+    TRY(join(e, l, op, (bytecode_operand){.space = SPACE_CREDIT, .rank = rank}));
     while (first < p->credits.count && p->credits.at[first].rank < rank) first++;
     for (uint32_t i = first; i < p->credits.count && p->credits.at[i].rank == rank; i++)
-      TRY(join(e, l, op, (bytecode_operand){.rank = (uint16_t)p->credits.at[i].peer}));
+      TRY(join(e, l, op, (bytecode_operand){.space = SPACE_CREDIT, .rank = p->credits.at[i].peer}));
   }
   return OK;
 }

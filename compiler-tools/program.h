@@ -8,8 +8,8 @@
 typedef struct {
   code_word *code; /* each lane is padded to `lane_words` */
   uint32_t lanes, lane_words;
-  uint32_t most_operands; /* of a move */
-  bool uses[2];           /* some rank touches this rank's input, or output */
+  uint32_t widest_move; /* in chunks, of which those of packets count twice */
+  bool uses[2];         /* some rank touches this rank's input, or output */
 } rank_program;
 
 typedef struct {

@@ -38,12 +38,13 @@ SHARED_INLINE move_shape shape_of(const work_item *item, pass_position pass, con
   return shape;
 }
 
-SHARED_INLINE move_end resolve_operand(const launch *l, const work_item *item, pass_position pass,
-                                       const peer_view *peers, bytecode_operand o, move_shape shape, uint32_t row) {
-  const peer_view *owner = &peers[o.rank];
-  char *half = half_of(l, owner->arena, pass.number), *scratch = half + l->packet_bytes + shape.offset;
-  uint64_t chunk = (uint64_t)o.chunk + row;
-  move_end end = {NULL, shape.bytes, NULL, owner->scalar, o.writer, o.space == SPACE_PACKETS, o.raw && item->scales};
+/* An operand in a user buffer gets only its `offset` there, since the buffer may not be known yet. */
+SHARED_INLINE move_end resolve_operand(const launch *l, const work_item *item, pass_position pass, char *arena,
+                                       bytecode_operand o, move_shape shape, uint32_t row, uint64_t *offset) {
+  char *half = half_of(l, arena, pass.number), *scratch = half + l->packet_bytes + shape.offset;
+  uint32_t chunk = o.chunk + row;
+  move_end end = {NULL, o.writer, o.space == SPACE_PACKETS, o.raw && item->scales, shape.bytes, NULL, 0};
+  *offset = 0;
   if (o.space == SPACE_PACKETS) {
     end.at = half + item->flag_bytes + 2 * (chunk * item->slice_bytes + shape.offset);
   } else if (o.space == SPACE_SCRATCH) {
@@ -51,19 +52,24 @@ SHARED_INLINE move_end resolve_operand(const launch *l, const work_item *item, p
   } else {
     uint64_t begin = chunk * item->chunk_bytes + pass.start + shape.offset;
     end.valid = minus_or_zero(min_u64((chunk + shape.row_chunks) * item->chunk_bytes, item->segment_bytes), begin);
-    if (end.valid)
-      end.at = (o.space == SPACE_INPUT ? owner->input : owner->output) + o.segment * item->segment_bytes + begin;
-    if (o.shadow != NONE) end.shadow = scratch + ((uint64_t)o.shadow + row) * item->slice_bytes;
+    if (end.valid) *offset = o.segment * item->segment_bytes + begin;
+    if (o.shadow != NONE) end.shadow = scratch + (o.shadow + row) * item->slice_bytes;
   }
   return end;
 }
 
-SHARED_INLINE move move_of(const launch *l, const work_item *item, pass_position pass, instruction op, move_shape shape,
+SHARED_INLINE void bind_buffer(move_end *end, const peer_view *owner, bytecode_operand o, uint64_t offset) {
+  if (o.space > SPACE_OUTPUT) return;
+  end->at = (o.space == SPACE_INPUT ? owner->input : owner->output) + offset;
+  end->scalar = owner->scalar;
+}
+
+SHARED_INLINE move move_of(const launch *l, const work_item *item, pass_position pass, instruction op, uint64_t bytes,
                            const move_end *ends) {
   move m = {ends,
             op.sources,
             op.operands - op.sources,
-            shape.bytes,
+            bytes,
             item->type,
             item->reduction,
             item->divides && op.flags & MOVE_FULL_SUM ? l->ranks : 0,

@@ -2,6 +2,9 @@
  *
  * All words are 16 bytes:   instruction [cell range] operand... instruction [cell range] operand... END
  *
+ * A word's first byte says what it is, and no instruction crosses a multiple of WINDOW_WORDS, so the threads of a block
+ * can decode a window at once, a word each.
+ *
  * No size or address stands in the code. A user operand is (rank, buffer, segment, chunk), and the lengths of a
  * segment and a chunk come with each call, so one upload serves every count, type and pointer.
  * The code comes from a verified plan, and the interpreters check none of it. */
@@ -10,12 +13,15 @@
 
 #include "support/common.h"
 
+enum { WINDOW_WORDS = 512, MOST_OPERANDS = 500 };
+
 typedef enum {
   OPCODE_END,    /* ends the lane's pass */
   OPCODE_CREDIT, /* waits until each operand's rank has finished the pass that last used this half of its arena */
   OPCODE_MOVE,   /* combines the sources in order, and writes the result to each destination */
   OPCODE_POST,   /* raises each operand's flag, in its rank's arena */
   OPCODE_WAIT,   /* waits for each operand's flag, which its rank raises in this rank's arena */
+  OPCODE_SKIP,   /* passes over its operands, which fill up a window */
 } opcode;
 
 enum {
@@ -24,6 +30,7 @@ enum {
   MOVE_FULL_SUM = 4, /* the result combines every rank, so an integer average divides here */
   POST_RELEASE = 1,  /* the flags publish earlier writes */
   POST_REMOTE = 2,   /* to some other rank */
+  WAIT_ENTRY = 1,    /* some operand is an entry */
 };
 
 typedef struct {
@@ -36,23 +43,26 @@ typedef struct {
 
 /* Each bound is the number of a cell and its start as a fraction of 2^32. */
 typedef struct {
-  uint32_t first_cell, first_start, end_cell, end_start;
+  uint32_t unused : 8, first_cell : 24;
+  uint32_t first_start, end_cell, end_start;
 } cell_range;
 
 typedef enum {
-  SPACE_INPUT,
+  SPACE_INPUT = 16, /* past the opcodes */
   SPACE_OUTPUT,
   SPACE_SCRATCH,
   SPACE_PACKETS,
   SPACE_FLAG,  /* `chunk` is a slot */
   SPACE_ENTRY, /* ENTRY_SLOTS slots from `chunk` on, which carry an entry_record */
+  SPACE_CREDIT,
 } operand_space;
 
 typedef struct {
-  uint16_t rank;
-  uint8_t space;
-  bool raw; /* it still holds its rank's own input, which a premultiplied sum scales here */
-  uint32_t segment, chunk;
+  uint32_t space : 8, segment : 24;
+  uint32_t rank : 16;
+  uint32_t back : 15; /* words from its instruction */
+  uint32_t raw : 1;   /* it still holds its rank's own input, which a premultiplied sum scales here */
+  uint32_t chunk;
   union {
     uint32_t shadow; /* of a user chunk: the scratch chunk that stands in where it is short, or NONE */
     uint32_t writer; /* of packets: the rank that sends them */

@@ -17,7 +17,6 @@
 enum {
   MOST_BLOCKS = 256,
   MOST_RANKS = 1024,
-  MOST_OPERANDS = 1024,
   LAUNCH_ITEMS = 8,
   FIRST_PASS = 2,
   FLAG_PERIOD = 1 << 16, /* passes after which flags repeat; packet memory is cleared in between */
@@ -59,19 +58,22 @@ typedef struct {
   uint64_t segment_bytes, chunk_bytes;
   uint64_t slice_bytes; /* of a chunk in one pass, and the distance between chunks of scratch */
   uint32_t chunk_cells, flag_bytes;
-  uint32_t program; /* the caller's number for the code, for errors */
+  uint32_t program;     /* the caller's number for the code, for errors */
+  uint32_t widest_move; /* in chunks, of which those of packets count twice */
   uint8_t type, reduction;
   bool scales, divides;
 } work_item;
 
-typedef struct {
+typedef struct launch {
+  const struct launch *crowd; /* unless NULL, several ranks share a GPU launch, and row y of its grid plays crowd[y] */
   char *arena;
   char *const *arenas; /* of all ranks, as this rank sees them */
   host_report *report;
   uint64_t half_bytes, packet_bytes;
   uint64_t timeout_ns;
+  uint64_t passes; /* of all items */
   uint32_t rank, ranks;
-  uint32_t item_count, most_operands;
+  uint32_t item_count;
   work_item items[LAUNCH_ITEMS];
 } launch;
 

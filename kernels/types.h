@@ -48,12 +48,12 @@ enum { VECTOR_BYTES = 16, PACKET_BYTES = 16, PACKET_DATA_BYTES = 8 };
 /* A source or destination. */
 typedef struct {
   char *at;
+  uint32_t peer; /* who writes these packets */
+  uint8_t packets;
+  bool scaled;    /* multiply by `scalar` on reading */
   uint64_t valid; /* bytes that exist at `at`; the rest are at the same offset in `shadow`, or nowhere */
   char *shadow;
   uint64_t scalar; /* an integer, a double for f64, and a float for the narrower types */
-  uint32_t peer;   /* who writes these packets */
-  bool packets;
-  bool scaled; /* multiply by `scalar` on reading */
 } move_end;
 
 typedef struct {

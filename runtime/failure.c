@@ -11,6 +11,8 @@ static phrase describe_wait(const weft_comm *comm, const host_report *report) {
   phrase waiter = place_name(p->dialect, where);
   if (where.line != NONE) waiter = phrase_of("%s (line %u)", waiter.text, where.line);
   if (report->peer == NONE) return phrase_of("%s was starting plan \"%s\"", waiter.text, p->name);
+  if (report->peer == where.rank)
+    return phrase_of("%s was waiting for its own rank in plan \"%s\"", waiter.text, p->name);
   return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, report->peer, p->name);
 }
 

@@ -10,11 +10,10 @@ static status item_at(weft_comm *comm, const weft_call *calls, size_t index, voi
 static status launch_items(weft_comm *comm, void *stream) {
   launch *l = &comm->launch;
   uint32_t blocks = 0;
-  l->most_operands = 0;
+  l->passes = 0;
   for (const work_item *item = l->items; item < l->items + l->item_count; item++) {
     blocks = max_u32(blocks, item->lanes);
-    l->most_operands =
-        max_u32(l->most_operands, comm->code.entries.at[item->program].program->ranks[l->rank].most_operands);
+    l->passes += divide_up(item->chunk_bytes, item->slice_bytes);
   }
   if (!blocks) return OK;
   status result = comm->crowd ? crowd_launch(comm->crowd, comm->seat, l, blocks, stream)

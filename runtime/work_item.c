@@ -156,6 +156,7 @@ status work_item_from_call(weft_comm *comm, const weft_call *call, void *const *
   item->own.signature = scramble(hash_next(item->own.signature, stored->program->fingerprint));
   item->code = stored->code;
   item->lane_words = own->lane_words;
+  item->widest_move = own->widest_move;
   item->lanes = own->lanes;
   return OK;
 }

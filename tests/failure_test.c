@@ -104,7 +104,7 @@ static void an_abort_from_another_thread_ends_every_wait(void **state) {
 static void ranks_that_disagree_on_count_or_type_are_told_so(void **state) {
   (void)state;
   for (uint32_t index = 0; index < REDUCING_PLANS; index++) {
-    incident c = {.odd_rank = index % 2 ? OTHER_COUNT : OTHER_TYPE};
+    incident c = {.odd_rank = index % 2 ? OTHER_TYPE : OTHER_COUNT};
     expect_of_the_others(&c, provoke(&c, shipped_plan(index), 60), ERROR_MISMATCH, "disagree");
   }
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { GUARD_BYTES = 256, GUARD_VALUE = 0xa5 };
+enum { GUARD_BYTES = 4096, GUARD_VALUE = 0xa5 };
 
 typedef struct {
   size_t input, output, end;

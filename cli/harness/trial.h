@@ -10,10 +10,10 @@ typedef struct {
   const sample *sample;
   placement where;
   uint32_t input_shift, output_shift; /* elements past an aligned address */
-  size_t base;                        /* where in each rank's memory the trial starts; a multiple of 256 */
+  size_t base;                        /* where in each rank's memory the trial starts; a multiple of 4096 */
 } trial;
 
-/* Where the trial ends, on the rank where it is largest. A multiple of 256. */
+/* Where the trial ends, on the rank where it is largest. A multiple of 4096. */
 size_t trial_end(const trial *t);
 
 weft_call trial_call(const trial *t, const job_rank *self);

@@ -146,7 +146,7 @@ enum {
   LIMIT_FILE_BYTES = 1 << 30,
   LIMIT_RANKS = 1 << 16,
   LIMIT_STEPS = 1 << 23,
-  LIMIT_OPERANDS = 1024,  /* of one step */
+  LIMIT_OPERANDS = 500,   /* of one step */
   LIMIT_CELLS = 1 << 24,  /* in all buffers of all ranks */
   LIMIT_VISITS = 1 << 26, /* cells that the operands of all steps cover, and edges */
 };

@@ -111,11 +111,15 @@ static bool await_flag(machine *m, bytecode_operand o) {
 
 static bool run_move(machine *m, const code_word *at) {
   move_shape shape = shape_of(m->item, m->pass, at);
-  move described = move_of(m->launch, m->item, m->pass, at->op, shape, m->space->ends);
+  move described = move_of(m->launch, m->item, m->pass, at->op, shape.bytes, m->space->ends);
   for (uint32_t row = 0; row < shape.rows; row++) {
-    for (uint32_t i = 0; i < at->op.operands; i++)
-      m->space->ends[i] =
-          resolve_operand(m->launch, m->item, m->pass, m->space->peers, first_operand(at)[i].operand, shape, row);
+    for (uint32_t i = 0; i < at->op.operands; i++) {
+      bytecode_operand o = first_operand(at)[i].operand;
+      const peer_view *owner = &m->space->peers[o.rank];
+      uint64_t offset;
+      m->space->ends[i] = resolve_operand(m->launch, m->item, m->pass, owner->arena, o, shape, row, &offset);
+      bind_buffer(&m->space->ends[i], owner, o, offset);
+    }
     if (!cpu_move(m->space->math, &described, &m->patience)) return false;
   }
   return true;

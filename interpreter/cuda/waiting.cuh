@@ -6,7 +6,6 @@
 
 struct block_state {
   launch own;
-  uint64_t launch_pass; /* the launch's first */
 };
 
 /* Where a wait stands. Only errors read it, so it may be a step behind. */
@@ -61,7 +60,7 @@ struct patience {
   uint32_t polls = 0;
   uint64_t since = 0;
 
-  __device__ __forceinline__ bool keep_waiting(uint32_t peer) {
-    return ++polls % POLLS_BETWEEN_REVIEWS || (since = review_wait(since, peer));
+  __device__ __forceinline__ bool keep_waiting(const uint32_t *peer) {
+    return ++polls % POLLS_BETWEEN_REVIEWS || (since = review_wait(since, *peer));
   }
 };

@@ -41,15 +41,29 @@ struct packet {
   __device__ uint64_t data() const { return pair_key((uint32_t)high, (uint32_t)low); }
 };
 
+/* These name no memory clobber, so that tables stay in registers. Data and barriers order them with other accesses. */
 DEVICE packet load_packet(const char *at) {
   packet p;
-  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];" : "=l"(p.low), "=l"(p.high) : "l"(at) : "memory");
+  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];" : "=l"(p.low), "=l"(p.high) : "l"(at));
   return p;
 }
 
 DEVICE void store_packet(char *at, packet p) {
-  asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(p.low), "l"(p.high) : "memory");
+  asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(p.low), "l"(p.high));
 }
+
+/* Plain data is read once, so it does not stay in the first-level cache. */
+DEVICE ulonglong2 load_vector(const char *at) {
+  ulonglong2 v;
+  asm volatile("ld.global.L1::no_allocate.v2.u64 {%0, %1}, [%2];" : "=l"(v.x), "=l"(v.y) : "l"(at));
+  return v;
+}
+
+DEVICE void store_vector(char *at, ulonglong2 v) {
+  asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(v.x), "l"(v.y));
+}
+
+DEVICE void store_word(char *at, uint64_t word) { asm volatile("st.global.u64 [%0], %1;" ::"l"(at), "l"(word)); }
 
 /* Eight bytes of a move's end that may be misaligned, or run past what exists. */
 static __device__ __noinline__ uint64_t load_bytes(const move_end *end, uint64_t offset) {

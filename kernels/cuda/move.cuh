@@ -1,28 +1,40 @@
 /* Moves on the GPU, by all threads of a block. Each thread issues BATCH x DEPTH loads, from BATCH sources, before it
- * uses the first, and keeps the sums in registers. */
+ * uses the first, and keeps the sums in registers.
+ *
+ * A small move takes as long as the instructions that one warp runs for it, at about seven cycles each. So the loop
+ * that fits a move is chosen beforehand, as a route, and the routes for short moves have no loops. */
 #pragma once
 
 #include "kernels/cuda/arithmetic.cuh"
 
+/* How a loop knows the size of the block. A block that is not full is sized so that each move is one row. */
+constexpr int ONE_ROW = 0, ANY_THREADS = 1;
+
+template <int THREADS> DEVICE uint32_t block_threads() { return THREADS <= ANY_THREADS ? blockDim.x : THREADS; }
+
+/* Only the widest batch, and the loops for any arithmetic, get more sources than they hold. */
+template <int THREADS, int BATCH> constexpr bool ONE_BATCH = THREADS != ANY_THREADS &&BATCH < 8;
+
 /* Aligned plain operands, 16 bytes at a time. */
-template <int THREADS, class Math, int BATCH, int DEPTH> DEVICE void stream_vectors(const move &m, uint64_t end) {
-  constexpr uint32_t ROW = THREADS * VECTOR_BYTES;
-  for (uint64_t offset = threadIdx.x * VECTOR_BYTES; offset < end; offset += DEPTH * ROW) {
-    uint32_t left = (uint32_t)min_u64(end - offset, DEPTH * ROW);
+template <int THREADS, class Math, int BATCH, int DEPTH> DEVICE bool stream_vectors(const move &m, uint64_t end) {
+  const uint32_t row = block_threads<THREADS>() * VECTOR_BYTES;
+#pragma unroll 1
+  for (uint64_t offset = threadIdx.x * VECTOR_BYTES; offset < end; offset += DEPTH * row) {
+    uint32_t left = DEPTH == 1 ? 1 : (uint32_t)min_u64(end - offset, DEPTH * row), first = 0;
     ulonglong2 sum[DEPTH] = {};
-    for (uint32_t first = 0; first < m.sources; first += BATCH) {
+#pragma unroll 1
+    do {
       ulonglong2 loaded[BATCH][DEPTH] = {};
 #pragma unroll
       for (int b = 0; b < BATCH; b++) {
-        if (first + b >= m.sources) break;
-        const char *from = m.ends[first + b].at + offset;
+        const char *from = m.ends[b ? min_u32(first + b, m.sources - 1) : first].at + offset;
 #pragma unroll
         for (int d = 0; d < DEPTH; d++)
-          if (d * ROW < left) loaded[b][d] = __ldcg((const ulonglong2 *)(from + d * ROW));
+          if ((!b || first + b < m.sources) && d * row < left) loaded[b][d] = load_vector(from + d * row);
       }
 #pragma unroll
       for (int b = 0; b < BATCH; b++) {
-        if (first + b >= m.sources) break;
+        if (b && first + b >= m.sources) break;
 #pragma unroll
         for (int d = 0; d < DEPTH; d++) {
           uint64_t x = Math::read(m, m.ends[first + b], loaded[b][d].x),
@@ -31,96 +43,130 @@ template <int THREADS, class Math, int BATCH, int DEPTH> DEVICE void stream_vect
           sum[d].y = first + b ? Math::combine(m, sum[d].y, y) : y;
         }
       }
-    }
+    } while (!ONE_BATCH<THREADS, BATCH> && (first += BATCH) < m.sources);
 #pragma unroll
     for (int d = 0; d < DEPTH; d++) sum[d] = {Math::finish(m, sum[d].x), Math::finish(m, sum[d].y)};
-    for (uint32_t i = m.sources; i < m.sources + m.destinations; i++) {
-      char *to = m.ends[i].at + offset;
+    const move_end *destinations = m.ends + m.sources;
+#pragma unroll 1
+    for (uint32_t i = 0; i < m.destinations; i += BATCH) {
 #pragma unroll
-      for (int d = 0; d < DEPTH; d++)
-        if (d * ROW < left) __stcg((ulonglong2 *)(to + d * ROW), sum[d]);
-    }
-  }
-}
-
-/* Plain data is dressed as a packet that has arrived, so that one loop serves both. */
-template <bool RAGGED> DEVICE packet load_word(const move &m, const move_end &end, uint64_t offset) {
-  if (end.packets) return load_packet(end.at + 2 * offset);
-  return packet::of(RAGGED ? load_ragged(end, offset) : __ldcg((const uint64_t *)(end.at + offset)), m.flag);
-}
-
-template <bool RAGGED> DEVICE void store_word(const move &m, const move_end &end, uint64_t offset, uint64_t data) {
-  if (end.packets)
-    store_packet(end.at + 2 * offset, packet::of(data, m.flag));
-  else if (RAGGED)
-    store_ragged(end, offset, data);
-  else
-    __stcg((uint64_t *)(end.at + offset), data);
-}
-
-/* Packets, or ragged operands, 8 bytes at a time. All missing packets of a batch are polled together. */
-template <int THREADS, class Math, int BATCH, int DEPTH, bool RAGGED, class Patience>
-DEVICE bool stream_words(const move &m, uint64_t begin, uint64_t end) {
-  constexpr uint32_t ROW = THREADS * PACKET_DATA_BYTES;
-  for (uint64_t offset = begin + threadIdx.x * PACKET_DATA_BYTES; offset < end; offset += DEPTH * ROW) {
-    uint32_t left = (uint32_t)min_u64(end - offset, DEPTH * ROW);
-    uint64_t sum[DEPTH] = {};
-    for (uint32_t first = 0; first < m.sources; first += BATCH) {
-      packet loaded[BATCH][DEPTH];
-#pragma unroll
-      for (int b = 0; b < BATCH; b++)
+      for (int b = 0; b < BATCH; b++) {
+        char *to = destinations[b ? min_u32(i + b, m.destinations - 1) : i].at + offset;
 #pragma unroll
         for (int d = 0; d < DEPTH; d++)
-          loaded[b][d] = first + b < m.sources && d * ROW < left
-                             ? load_word<RAGGED>(m, m.ends[first + b], offset + d * ROW)
-                             : packet::of(0, m.flag);
+          if (i + b < m.destinations && d * row < left) store_vector(to + d * row, sum[d]);
+      }
+    }
+    if (THREADS == ONE_ROW) break;
+  }
+  return true;
+}
+
+/* One instruction loads either a packet or the vector that holds a plain word, so that no load waits for another. */
+DEVICE packet load_word(const move_end &end, uint64_t offset) {
+  return load_packet(end.at + (offset << end.packets & ~uint64_t(VECTOR_BYTES - 1)));
+}
+
+/* Packets among aligned operands, 8 bytes at a time. The loads of a batch are repeated together until all are in. */
+template <int THREADS, class Math, int BATCH, int DEPTH, class Patience>
+DEVICE bool stream_words(const move &m, uint64_t end) {
+  const uint32_t row = block_threads<THREADS>() * PACKET_DATA_BYTES;
+#pragma unroll 1
+  for (uint64_t offset = threadIdx.x * PACKET_DATA_BYTES; offset < end; offset += DEPTH * row) {
+    uint32_t left = DEPTH == 1 ? 1 : (uint32_t)min_u64(end - offset, DEPTH * row), first = 0;
+    uint64_t sum[DEPTH] = {};
+#pragma unroll 1
+    do {
+      /* What lies past the last source or row loads an earlier one again, which costs less than a branch. */
+      const move_end *sources[BATCH];
+      packet loaded[BATCH][DEPTH];
+#pragma unroll
+      for (int b = 0; b < BATCH; b++) sources[b] = &m.ends[b ? min_u32(first + b, m.sources - 1) : first];
       for (Patience patience;;) {
         uint32_t late = NONE;
 #pragma unroll
         for (int b = 0; b < BATCH; b++)
 #pragma unroll
           for (int d = 0; d < DEPTH; d++)
-            if (!loaded[b][d].has(m.flag)) {
-              late = first + b;
-              loaded[b][d] = load_packet(m.ends[late].at + 2 * (offset + d * ROW));
-            }
-        if (late == NONE) break;
-        if (!patience.keep_waiting(m.ends[late].peer)) return false;
+            loaded[b][d] = load_word(*sources[b], offset + (d * row < left ? d * row : 0));
+#pragma unroll
+        for (int b = 0; b < BATCH; b++)
+#pragma unroll
+          for (int d = 0; d < DEPTH; d++) late = sources[b]->packets & !loaded[b][d].has(m.flag) ? b : late;
+        if (__builtin_expect(late == NONE, 1)) break;
+        if (!patience.keep_waiting(&m.ends[min_u32(first + late, m.sources - 1)].peer)) return false;
       }
 #pragma unroll
       for (int b = 0; b < BATCH; b++) {
-        if (first + b >= m.sources) break;
 #pragma unroll
         for (int d = 0; d < DEPTH; d++) {
-          uint64_t x = Math::read(m, m.ends[first + b], loaded[b][d].data());
-          sum[d] = first + b ? Math::combine(m, sum[d], x) : x;
+          packet p = loaded[b][d];
+          uint64_t x = Math::read(m, *sources[b], sources[b]->packets ? p.data() : threadIdx.x % 2 ? p.high : p.low);
+          sum[d] = b && first + b >= m.sources ? sum[d] : first + b ? Math::combine(m, sum[d], x) : x;
+        }
+      }
+    } while (!ONE_BATCH<THREADS, BATCH> && (first += BATCH) < m.sources);
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++) sum[d] = Math::finish(m, sum[d]);
+    const move_end *destinations = m.ends + m.sources;
+#pragma unroll 1
+    for (uint32_t i = 0; i < m.destinations; i += BATCH) {
+#pragma unroll
+      for (int b = 0; b < BATCH; b++) {
+        const move_end &target = destinations[b ? min_u32(i + b, m.destinations - 1) : i];
+        char *to = target.at + (offset << target.packets);
+#pragma unroll
+        for (int d = 0; d < DEPTH; d++) {
+          bool wanted = i + b < m.destinations && d * row < left;
+          if (wanted & target.packets) store_packet(to + 2 * d * row, packet::of(sum[d], m.flag));
+          if (wanted & !target.packets) store_word(to + d * row, sum[d]);
         }
       }
     }
-#pragma unroll
-    for (int d = 0; d < DEPTH; d++) sum[d] = Math::finish(m, sum[d]);
-    for (uint32_t i = m.sources; i < m.sources + m.destinations; i++)
-#pragma unroll
-      for (int d = 0; d < DEPTH; d++)
-        if (d * ROW < left) store_word<RAGGED>(m, m.ends[i], offset + d * ROW, sum[d]);
+    if (THREADS == ONE_ROW) break;
   }
   return true;
 }
 
-template <int THREADS, class Math, class Patience> DEVICE bool stream(const move &m, bool packets, uint64_t end) {
-  bool wide = m.sources > 4 || end <= THREADS * PACKET_DATA_BYTES;
-  if (packets) {
-    if (wide) return stream_words<THREADS, Math, 8, 1, false, Patience>(m, 0, end);
-    if (m.sources > 2) return stream_words<THREADS, Math, 4, 2, false, Patience>(m, 0, end);
-    return stream_words<THREADS, Math, 2, 4, false, Patience>(m, 0, end);
+/* Operands that are misaligned or short, 8 bytes at a time. */
+template <class Patience> DEVICE bool stream_ragged(const move &m, uint64_t begin) {
+#pragma unroll 1
+  for (uint64_t offset = begin + threadIdx.x * PACKET_DATA_BYTES; offset < m.bytes;
+       offset += blockDim.x * PACKET_DATA_BYTES) {
+    uint64_t sum = 0;
+#pragma unroll 1
+    for (const move_end *end = m.ends; end < m.ends + m.sources; end++) {
+      packet p = {};
+      for (Patience patience; end->packets && !(p = load_word(*end, offset)).has(m.flag);)
+        if (!patience.keep_waiting(&end->peer)) return false;
+      uint64_t x = any_arithmetic::read(m, *end, end->packets ? p.data() : load_ragged(*end, offset));
+      sum = end == m.ends ? x : any_arithmetic::combine(m, sum, x);
+    }
+    sum = any_arithmetic::finish(m, sum);
+#pragma unroll 1
+    for (const move_end *end = m.ends + m.sources; end < m.ends + m.sources + m.destinations; end++)
+      end->packets ? store_packet(end->at + 2 * offset, packet::of(sum, m.flag)) : store_ragged(*end, offset, sum);
   }
-  if (wide)
-    stream_vectors<THREADS, Math, 8, 1>(m, end);
-  else if (m.sources > 2)
-    stream_vectors<THREADS, Math, 4, 2>(m, end);
-  else
-    stream_vectors<THREADS, Math, 2, 4>(m, end);
   return true;
+}
+
+/* A route is 4 x its loop, plus these. */
+enum { ROUTE_PACKETS = 1, ROUTE_LONG = 2 };
+enum {
+  LOOP_COPY,
+  LOOP_ANY,
+  LOOP_F32,
+  LOOP_F16 = LOOP_F32 + 3,
+  LOOP_BF16 = LOOP_F16 + 3,
+  ROUTE_COUNT = 4 * (LOOP_BF16 + 3)
+};
+
+DEVICE uint32_t choose_route(const move &m, bool packets) {
+  uint32_t sums = m.type == TYPE_F32 ? LOOP_F32 : m.type == TYPE_F16 ? LOOP_F16 : m.type == TYPE_BF16 ? LOOP_BF16 : 0;
+  uint32_t loop = m.sources == 1                      ? LOOP_COPY
+                  : sums && m.reduction == REDUCE_SUM ? sums + (m.sources > 2) + (m.sources > 4)
+                                                      : LOOP_ANY;
+  return 4 * loop + packets + (m.bytes > blockDim.x * VECTOR_BYTES >> packets ? ROUTE_LONG : 0);
 }
 
 /* An end is ordinary if it is aligned, whole and not scaled. */
@@ -128,26 +174,38 @@ DEVICE bool is_ordinary(const move_end &end, uint64_t bytes) {
   return (uintptr_t)end.at % VECTOR_BYTES == 0 && end.valid >= bytes && !end.scaled;
 }
 
-/* Returns false in a thread that gave up a wait. That thread has written nothing that depends on the missing data. */
-template <int THREADS, class Patience> DEVICE bool cuda_move(const move &m, bool packets, bool ordinary) {
-  uint64_t even = m.bytes; /* up to here, every end is aligned and whole */
-  bool simple = !m.divisor;
-  for (uint32_t i = 0; !ordinary && i < m.sources + m.destinations; i++) {
-    even = (uintptr_t)m.ends[i].at % VECTOR_BYTES ? 0 : min_u64(even, m.ends[i].valid / VECTOR_BYTES * VECTOR_BYTES);
-    simple &= !m.ends[i].scaled;
+#define ROUTES(loop, Math, BATCH)                                                                                      \
+  case 4 * (loop): return stream_vectors<ONE_ROW, Math, BATCH, 1>(m, (uint32_t)end);                                   \
+  case 4 * (loop) + ROUTE_PACKETS: return stream_words<ONE_ROW, Math, BATCH, 1, Patience>(m, (uint32_t)end);           \
+  case 4 * (loop) + ROUTE_LONG: return stream_vectors<THREADS, Math, BATCH, 8 / BATCH>(m, end);                        \
+  case 4 * (loop) + ROUTE_LONG + ROUTE_PACKETS:                                                                        \
+    return stream_words<THREADS, Math, BATCH, 8 / BATCH, Patience>(m, end);
+
+#define SUM_ROUTES(loop, Math) ROUTES(loop, Math, 2) ROUTES(loop + 1, Math, 4) ROUTES(loop + 2, Math, 8)
+
+template <int THREADS, class Patience> DEVICE bool follow_route(const move &m, uint32_t route, uint64_t end) {
+  switch (route) {
+    ROUTES(LOOP_COPY, plain_sum<float>, 1)
+    SUM_ROUTES(LOOP_F32, plain_sum<float>)
+    SUM_ROUTES(LOOP_F16, plain_sum<__half2>)
+    SUM_ROUTES(LOOP_BF16, plain_sum<__nv_bfloat162>)
+  default:
+    return route & ROUTE_PACKETS ? stream_words<ANY_THREADS, any_arithmetic, 2, 2, Patience>(m, end)
+                                 : stream_vectors<ANY_THREADS, any_arithmetic, 2, 2>(m, end);
   }
-  bool copies = simple && m.sources == 1, sums = simple && m.reduction == REDUCE_SUM, done = true;
-  if (copies && !packets)
-    stream_vectors<THREADS, plain_sum<float>, 1, 8>(m, even);
-  else if (copies || (sums && m.type == TYPE_F32))
-    done = stream<THREADS, plain_sum<float>, Patience>(m, packets, even);
-  else if (sums && m.type == TYPE_F16)
-    done = stream<THREADS, plain_sum<__half2>, Patience>(m, packets, even);
-  else if (sums && m.type == TYPE_BF16)
-    done = stream<THREADS, plain_sum<__nv_bfloat162>, Patience>(m, packets, even);
-  else if (packets)
-    done = stream_words<THREADS, any_arithmetic, 4, 1, false, Patience>(m, 0, even);
-  else
-    stream_vectors<THREADS, any_arithmetic, 2, 2>(m, even);
-  return done && (even == m.bytes || stream_words<THREADS, any_arithmetic, 2, 2, true, Patience>(m, even, m.bytes));
+}
+
+/* Returns false in a thread that gave up a wait. That thread has written nothing that depends on the missing data. */
+template <int THREADS, class Patience> DEVICE bool cuda_move(const move &m, uint32_t route, bool ordinary) {
+  uint64_t even = m.bytes; /* up to here, every end is aligned and whole */
+  if (__builtin_expect(!ordinary, 0)) {
+#pragma unroll 1
+    for (uint32_t i = 0; i < m.sources + m.destinations; i++) {
+      even = (uintptr_t)m.ends[i].at % VECTOR_BYTES ? 0 : min_u64(even, m.ends[i].valid / VECTOR_BYTES * VECTOR_BYTES);
+      if (m.ends[i].scaled) route = 4 * LOOP_ANY + route % 4;
+    }
+    /* The ragged end goes first. Whatever writes its packets waits for nothing in this move. */
+    if (!stream_ragged<Patience>(m, even)) return false;
+  }
+  return follow_route<THREADS, Patience>(m, route, even);
 }

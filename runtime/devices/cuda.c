@@ -43,21 +43,20 @@ static CUstreamCaptureMode swap_capture_mode(CUstreamCaptureMode mode) {
   return mode;
 }
 
-static status start_kernel(cuda_device *d, const launch *own, const launch *crowd, uint32_t blocks, uint32_t rows,
-                           void *stream) {
-  void *arguments[] = {(void *)own, &crowd};
-  return CUDA(cuLaunchKernel, d->kernel, blocks, rows, 1, KERNEL_THREADS, 1, 1,
-              kernel_shared_bytes(own->ranks, own->most_operands), stream, arguments, NULL);
+static status start_kernel(cuda_device *d, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
+  void *arguments[] = {(void *)l};
+  return CUDA(cuLaunchKernel, d->kernel, blocks, rows, 1, kernel_threads(l), 1, 1, kernel_shared_bytes(l->ranks),
+              stream, arguments, NULL);
 }
 
 static status load_kernel(cuda_device *d) {
   TRY(CUDA(cuModuleLoadData, &d->module, interpreter_fatbin));
   TRY(CUDA(cuModuleGetFunction, &d->kernel, d->module, KERNEL_NAME));
   TRY(CUDA(cuFuncSetAttribute, d->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-           (int)kernel_shared_bytes(MOST_RANKS, MOST_OPERANDS)));
+           (int)kernel_shared_bytes(MOST_RANKS)));
   TRY(CUDA(cuStreamCreate, &d->aside, CU_STREAM_NON_BLOCKING));
   /* An empty launch makes the driver finish whatever it does lazily. */
-  TRY(start_kernel(d, &(launch){0}, NULL, 1, 1, d->aside));
+  TRY(start_kernel(d, &(launch){0}, 1, 1, d->aside));
   return CUDA(cuStreamSynchronize, d->aside);
 }
 
@@ -197,20 +196,19 @@ static status cuda_copy_aside(device *d, void *to, const void *from, size_t size
 }
 
 static status cuda_launch(device *d, const launch *l, uint32_t blocks, void *stream) {
-  return IN_CONTEXT(d, start_kernel((cuda_device *)d, l, NULL, blocks, 1, stream));
+  return IN_CONTEXT(d, start_kernel((cuda_device *)d, l, blocks, 1, stream));
 }
 
 /* A wait refers to the event's latest record, so one event serves all the streams. */
 static status join_and_launch(cuda_device *d, const joint_launch *joint, uint32_t blocks, CUevent event) {
   CUstream leader = joint->streams[0];
-  launch largest = joint->launches[0];
+  launch all = {.crowd = joint->device_copy, .ranks = joint->launches[0].ranks};
   for (uint32_t i = 1; i < joint->count; i++) {
     TRY(CUDA(cuEventRecord, event, joint->streams[i]));
     TRY(CUDA(cuStreamWaitEvent, leader, event, 0));
-    largest.most_operands = max_u32(largest.most_operands, joint->launches[i].most_operands);
   }
   TRY(cuda_copy(&d->base, joint->device_copy, joint->launches, joint->count * sizeof(launch), leader));
-  TRY(start_kernel(d, &largest, joint->device_copy, blocks, joint->count, leader));
+  TRY(start_kernel(d, &all, blocks, joint->count, leader));
   TRY(CUDA(cuEventRecord, event, leader));
   for (uint32_t i = 1; i < joint->count; i++) TRY(CUDA(cuStreamWaitEvent, joint->streams[i], event, 0));
   return OK;

@@ -66,7 +66,7 @@ static status add_operand(encoder *e, lane_code *code, bytecode_operand o) {
 /* Adds an operand to the lane's last instruction if that has the same opcode, so that threads serve them together. */
 static status join(encoder *e, uint32_t lane_index, instruction op, bytecode_operand o) {
   lane_code *code = &e->lanes[lane_index];
-  const instruction *last = code->words.count ? &code->words.at[code->latest].op : NULL;
+  const instruction *last = code->words.at ? &code->words.at[code->latest].op : NULL;
   if (!last || last->opcode != op.opcode || last->operands == MOST_OPERANDS) TRY(begin(e, code, op));
   code->words.at[code->latest].op.operands++;
   code->words.at[code->latest].op.flags |= op.flags;

@@ -32,7 +32,7 @@ typedef VECTOR(uint32_t) index_vector;
 status arena_grow(arena *memory, void *array, uint32_t *capacity, uint64_t wanted, size_t size);
 
 #define VECTOR_RESERVE(memory, vector, more)                                                                           \
-  ((uint64_t)(vector).count + (more) <= (vector).capacity                                                              \
+  ((vector).at && (uint64_t)(vector).count + (more) <= (vector).capacity                                               \
        ? OK                                                                                                            \
        : arena_grow(memory, &(vector).at, &(vector).capacity, (uint64_t)(vector).count + (more), sizeof *(vector).at))
 
@@ -42,7 +42,7 @@ status arena_grow(arena *memory, void *array, uint32_t *capacity, uint64_t wante
                                            : ((vector).at[(vector).count] = (__VA_ARGS__), (vector).count++, OK))
 
 #define VECTOR_EACH(item, vector)                                                                                      \
-  for (__typeof__(&*(vector).at) item = (vector).at; (item) && (item) != (vector).at + (vector).count; (item)++)
+  for (__typeof__ (&*(vector).at)(item) = (vector).at; (item) && (item) != (vector).at + (vector).count; (item)++)
 
 #define VECTOR_SORT(vector, compare)                                                                                   \
   ((vector).count ? qsort((vector).at, (vector).count, sizeof *(vector).at, compare) : (void)0)

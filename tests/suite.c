@@ -26,7 +26,7 @@ placement some_placement(const weft_plan *p) { return p->checked.plan.serves[IN_
 job *start_job(uint32_t ranks, weft_comm_options options) {
   job_end(&current);
   options.size = sizeof options;
-  if (options.timeout_seconds == 0) options.timeout_seconds = 60;
+  if (options.timeout_seconds == 0) options.timeout_seconds = (double)test_setting("TIMEOUT", 60);
   EXPECT_OK(job_start(&current, ranks, &options));
   return &current;
 }
@@ -71,7 +71,12 @@ int main(int argc, char **argv) {
   if (argc > 2) cmocka_set_test_filter(argv[2]);
   for (size_t i = 0; argc > 1 && i < COUNT_OF(suites); i++) {
     if (strcmp(argv[1], suites[i].name) != 0) continue;
+    /* Holding the device open spares each job the making of a CUDA context. */
+    const backend *b;
+    device *held;
+    if (backend_choose(WEFT_BACKEND_AUTO, &b) != OK || b->open(0, 0, 1, &held) != OK) return puts(error_message()), 1;
     int failed = suites[i].run();
+    b->close(held);
     for (size_t k = 0; k < SHIPPED_PLANS; k++) weft_plan_free(shipped[k]);
     return failed != 0;
   }

@@ -84,7 +84,7 @@ typedef struct {
 static value_budget budget_for(sample *s, uint32_t terms) {
   const sample_options *o = &s->options;
   uint32_t exact = 1U << min_u32((uint32_t)types[o->type].precision, 24);
-  value_budget b = {.scalars = o->op == WEFT_PREMUL_SUM ? min_u32(s->ranks, max_u32(exact / 2, 1)) : 1};
+  value_budget b = {.scalars = o->op == WEFT_PREMUL_SUM ? max_u32(1, min_u32(s->ranks, exact / 2)) : 1};
   b.active = o->op == WEFT_PROD ? 3 : min_u32(terms, exact / b.scalars);
   b.largest = max_u32(1, exact / b.scalars / max_u32(b.active, 1));
   bool inexact_share = o->op == WEFT_AVG && s->ranks & (s->ranks - 1);

@@ -24,8 +24,8 @@ typedef struct {
 typedef struct {
   arena memory;
   sample_options options;
-  uint32_t ranks;
   size_t segment_bytes;
+  uint32_t ranks;
   bool reduces;
   double tolerance; /* 0 wherever the result is exact */
   rank_sample *by_rank;

@@ -234,7 +234,7 @@ static status add_variants(const mscclpp_file *f, chunk_size even, reading *resu
     grouped |= o->slices > 1;
   }
   if (grouped)
-    TRY(add_variant(f, (chunk_size){.chunk_bytes = 3 * even.chunk_bytes - f->alignment},
+    TRY(add_variant(f, (chunk_size){.chunk_bytes = 3 * even.chunk_bytes + 2 * f->alignment},
                     "when the slices of a group have remainders", result));
   chunk_size wrapping = window && f->scratch_is_ring ? wrapping_size(f, window) : (chunk_size){0};
   return wrapping.ring_bytes ? add_variant(f, wrapping, "when the scratch ring of reuse_resources wraps", result) : OK;

@@ -114,6 +114,7 @@ static bytes required_value(const xml_element *element, const char *name) {
   bytes value = find_value(element, name);
   if (!value.at)
     report_error(element->out, FAULT_SYNTAX, element->place, "<%s> lacks the attribute %s", element->name, name);
+  if (!value.at) return (bytes){0};
   while (value.size && value.at[0] == ' ') value = (bytes){value.at + 1, value.size - 1};
   while (value.size && value.at[value.size - 1] == ' ') value.size--;
   return value;

@@ -213,6 +213,7 @@ status dataflow_run(arena *work, const graph *g, dataflow *flow, diagnostics *ou
   *flow = (dataflow){0};
   walker w = {.work = work, .graph = g, .plan = g->plan, .flow = flow, .out = out};
   TRY(make_room_for_marks(&w));
+  TRY(VECTOR_RESERVE(work, w.readers, g->cells.count + 1));
   for (w.call = 0; w.call < g->calls; w.call++) TRY(walk_call(&w));
   return reach_remove_ordered(g, &flow->conflicts, WEAK_ANY);
 }

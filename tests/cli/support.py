@@ -104,7 +104,9 @@ CODES = {"i1": "b", "u1": "B", "u2": "H", "i4": "i", "i8": "q", "f2": "e", "f4":
 
 
 def npy(rows, descr="<i4", fortran=False, shape=None):
-    header = repr({"descr": descr, "fortran_order": fortran, "shape": shape or (len(rows), len(rows[0]))}) + "\n"
+    header = (
+        repr({"descr": descr, "fortran_order": fortran, "shape": shape or (len(rows), len(rows[0]))}).ljust(117) + "\n"
+    )
     values = [value for line in (zip(*rows, strict=True) if fortran else rows) for value in line]
     data = struct.pack(f"{descr[0].replace('|', '<')}{len(values)}{CODES[descr[1:]]}", *values)
     return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header.encode() + data

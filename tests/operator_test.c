@@ -113,7 +113,9 @@ static status run_group(job_rank *self, void *context) {
     TRY(trial_load(&g->trials[i], self));
     calls[i] = trial_call(&g->trials[i], self);
   }
+  TRY(job_meet(self));
   TRY((status)weft_run_group(self->comm, calls, g->count, self->stream));
+  TRY(job_meet(self));
   for (size_t i = 0; i < g->count; i++) TRY(trial_check(&g->trials[i], self));
   return OK;
 }

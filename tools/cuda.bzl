@@ -3,7 +3,7 @@
 load("@cuda//:toolkit.bzl", "NVCC", "NVCC_VERSION")
 
 # Machine code for Hopper, and PTX that the driver compiles for any other GPU from Ampere on.
-_TARGETS = "-gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_80,code=compute_80"
+_TARGETS = "-gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_90,code=compute_90 -gencode=arch=compute_80,code=compute_80"
 
 def if_cuda(present, absent = []):
     """Chooses by whether this build has the CUDA back end."""

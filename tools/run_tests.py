@@ -83,7 +83,7 @@ def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
     pairs = [plan for plan in plans if plan.ranks == 2 and not plan.verdict.startswith("invalid")][::3]
     checks = [
         corpus_run("gpu memcheck corpus", memcheck, pairs, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0"),
-        Run("gpu memcheck operator", [*memcheck, "operator", "a*"]),
+        Run("gpu memcheck operator", [*memcheck, "operator", "a*"], {"WEFT_TEST_TIMEOUT": "20"}),
     ]
     for run in checks:
         run.skipped_because = run.skipped_because if tool else "compute-sanitizer is not installed"

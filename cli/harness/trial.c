@@ -89,7 +89,10 @@ static status run_rank(job_rank *self, void *context) {
   const trial *t = context;
   weft_call call = trial_call(t, self);
   TRY(trial_load(t, self));
+  TRY(job_meet(self));
   TRY((status)weft_run(self->comm, &call, self->stream));
+  /* Under compute-sanitizer, reading back while a peer has yet to launch can hold that launch up. */
+  TRY(job_meet(self));
   return trial_check(t, self);
 }
 

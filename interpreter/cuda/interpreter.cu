@@ -153,13 +153,15 @@ extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(c
   /* The usual start has one trip to memory and one meeting: the first window is decoded straight from the parameter. */
   if (own.item_count) {
     code_word first = fetch_own_word(own.items[0], 0);
-    pass.number = first_pass(own);
     asm volatile("prefetch.global.L1 [%0];" ::"l"(own.arenas));
+    await_earlier_kernel();
+    pass.number = first_pass(own);
     bool clear = do_chores(own, pass.number);
     word = decode(own, own.items[0], pass, {0, 0, 0, (uint32_t)pass.number << 8}, first);
     ready = all_succeed(clear);
     if (instructions[0].opcode == OPCODE_CREDIT) after_credits = 1 + instructions[0].operands;
   } else {
+    await_earlier_kernel();
     if (!own.crowd) return;
     pass.number = first_pass(own.crowd[blockIdx.y]);
     do_chores(own.crowd[blockIdx.y], pass.number);

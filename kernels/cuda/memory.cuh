@@ -24,6 +24,13 @@ DEVICE void store_relaxed(uint64_t *at, uint64_t value) {
 DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
+/* From Hopper on, a launch may begin before the kernel ahead of it in the stream has ended. */
+DEVICE void await_earlier_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 DEVICE uint64_t time_ns() {
   uint64_t now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));

@@ -19,6 +19,7 @@ typedef struct cuda_device {
   CUmodule module;
   CUfunction kernel;
   CUstream aside;
+  bool starts_early; /* the kernel waits for the one before it by itself, so their end and start may overlap */
   uint32_t users;
   struct cuda_device *next;
 } cuda_device;
@@ -45,8 +46,11 @@ static CUstreamCaptureMode swap_capture_mode(CUstreamCaptureMode mode) {
 
 static status start_kernel(cuda_device *d, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
   void *arguments[] = {(void *)l};
-  return CUDA(cuLaunchKernel, d->kernel, blocks, rows, 1, kernel_threads(l), 1, 1, kernel_shared_bytes(l->ranks),
-              stream, arguments, NULL);
+  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                             .value.programmaticStreamSerializationAllowed = 1};
+  CUlaunchConfig config = {blocks, rows,           1, kernel_threads(l), 1, 1, kernel_shared_bytes(l->ranks), stream,
+                           &early, d->starts_early};
+  return CUDA(cuLaunchKernelEx, &config, d->kernel, arguments, NULL);
 }
 
 static status load_kernel(cuda_device *d) {
@@ -54,6 +58,9 @@ static status load_kernel(cuda_device *d) {
   TRY(CUDA(cuModuleGetFunction, &d->kernel, d->module, KERNEL_NAME));
   TRY(CUDA(cuFuncSetAttribute, d->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
            (int)kernel_shared_bytes(MOST_RANKS)));
+  int architecture;
+  TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, d->kernel));
+  d->starts_early = architecture >= 90;
   TRY(CUDA(cuStreamCreate, &d->aside, CU_STREAM_NON_BLOCKING));
   /* An empty launch makes the driver finish whatever it does lazily. */
   TRY(start_kernel(d, &(launch){0}, 1, 1, d->aside));

@@ -37,11 +37,19 @@ cc_library(
 )
 
 cc_library(
+    name = "generate",
+    srcs = glob(["generate/*.c"]),
+    hdrs = glob(["generate/*.h"]),
+    deps = [":ir"],
+)
+
+cc_library(
     name = "compiler-tools",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
     deps = [
         ":formats",
+        ":generate",
         ":lower",
         "//interpreter:bytecode",
     ],

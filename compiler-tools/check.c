@@ -53,6 +53,7 @@ static status read_and_verify(checked_plan *c) {
   reading read = {0};
   status result = format_read(&c->memory, &c->source, &read, &c->diagnostics);
   c->plan = read.plan;
+  c->fingerprint = hash_bytes(c->source.at, c->source.size);
   if (result == OK && first_fault(&c->diagnostics, SEVERITY_ERROR) > FAULT_LIMIT) result = verify_all(c, &read);
   reading_drop_variants(&read);
   return result;
@@ -87,6 +88,14 @@ status check_file(const char *path, checked_plan *result) {
   *result = (checked_plan){.file = path};
   status loaded = file_read(&result->memory, path, LIMIT_FILE_BYTES, &result->source);
   return conclude(result, loaded == OK ? read_and_verify(result) : loaded);
+}
+
+status check_recipe(const recipe *wanted, checked_plan *result) {
+  const uint32_t parts[] = {wanted->collective, wanted->algorithm,  wanted->ranks,  wanted->root,
+                            wanted->lanes,      wanted->host_ranks, wanted->packets};
+  *result = (checked_plan){.file = "<built-in>", .fingerprint = hash_bytes((const char *)parts, sizeof parts)};
+  TRY(generate(wanted, &result->plan));
+  return conclude(result, verify_all(result, &(reading){0}));
 }
 
 void check_drop_source(checked_plan *checked) {

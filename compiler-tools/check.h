@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "compiler-tools/generate/generate.h"
 #include "compiler-tools/verify/verify.h"
 #include "support/file.h"
 
@@ -12,8 +13,9 @@ typedef struct {
   const uint32_t *order;
   outcome outcomes[PLACEMENTS];
   diagnostics diagnostics;
-  bool valid;    /* it has no errors */
-  bool runnable; /* nor, in a fragment, any fault that was only a warning */
+  bool valid;           /* it has no errors */
+  bool runnable;        /* nor, in a fragment, any fault that was only a warning */
+  uint64_t fingerprint; /* of its text or recipe */
   arena memory;
   const char *file;
   bytes source;
@@ -22,6 +24,7 @@ typedef struct {
 /* A faulty plan still gives OK. `text` must outlive any use of check_print. Free the result whatever the status. */
 status check_text(const char *file, bytes text, checked_plan *result);
 status check_file(const char *path, checked_plan *result);
+status check_recipe(const recipe *wanted, checked_plan *result);
 void check_free(checked_plan *checked);
 
 void check_print(const checked_plan *checked, FILE *stream);

@@ -22,14 +22,20 @@ static status verify_and_encode(arena *work, const lowering *l, const outcome *w
   return encode(l->plan, l->where, &found.flow, result);
 }
 
-status compile(const checked_plan *source, placement where, uint32_t blocks, program *result) {
+status compile(const checked_plan *source, compile_target target, program *result) {
   plan lowered = {0};
-  lowering l = {.source = &source->plan, .order = source->order, .where = where, .blocks = blocks, .plan = &lowered};
+  lowering l = {.source = &source->plan,
+                .order = source->order,
+                .where = target.where,
+                .blocks = target.blocks,
+                .private_buffers = target.private_buffers,
+                .plan = &lowered};
   arena work = {0};
   diagnostics faults = {0};
   *result = (program){0};
   status outcome = lower(&l);
-  if (outcome == OK) outcome = verify_and_encode(&work, &l, &source->outcomes[where], &faults, result);
+  if (outcome == OK) outcome = verify_and_encode(&work, &l, &source->outcomes[target.where], &faults, result);
+  if (source->plan.mixes_placements) result->fingerprint = hash_next(source->fingerprint, target.blocks);
   diagnostics_free(&faults);
   arena_free(&work);
   plan_free(&lowered);

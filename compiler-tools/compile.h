@@ -5,7 +5,13 @@
 #include "compiler-tools/check.h"
 #include "compiler-tools/program.h"
 
+typedef struct {
+  placement where;
+  uint32_t blocks;
+  bool private_buffers; /* no rank can reach another's input or output */
+} compile_target;
+
 /* The plan must be runnable and serve the placement. Free the program's arena whatever the status. */
-status compile(const checked_plan *source, placement where, uint32_t blocks, program *result);
+status compile(const checked_plan *source, compile_target target, program *result);
 
 #endif

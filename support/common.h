@@ -35,4 +35,10 @@ SHARED_INLINE uint64_t scramble(uint64_t x) {
 
 SHARED_INLINE uint64_t hash_next(uint64_t hash, uint64_t value) { return scramble(hash + 0x9e3779b97f4a7c15U) ^ value; }
 
+SHARED_INLINE uint64_t hash_bytes(const char *at, size_t size) {
+  uint64_t hash = size;
+  for (size_t i = 0; i < size; i++) hash = (hash ^ (unsigned char)at[i]) * 0x100000001b3U;
+  return scramble(hash);
+}
+
 #endif

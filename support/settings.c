@@ -9,6 +9,11 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_SCRATCH_BYTES] = {"WEFT_SCRATCH_BYTES", "64M", "staging memory of each rank"},
     [SETTING_SLICE_BYTES] = {"WEFT_SLICE_BYTES", "0", "most bytes of a chunk in one pass; 0 lets weft choose"},
     [SETTING_CPU_PATH] = {"WEFT_CPU_PATH", "auto", "auto, portable, avx2 or avx512"},
+    [SETTING_PLANS] = {"WEFT_PLANS", "", "files and folders of plans to try first, separated by colons"},
+    [SETTING_MSCCL_FILES] = {"MSCCL_XML_FILES", "", "more plan files, tried after those"},
+    [SETTING_MSCCL_FOLDER] = {"MSCCL_ALGO_DIR", "", "a folder of plans, tried after those"},
+    [SETTING_STRICT] = {"WEFT_STRICT", "0", "1 makes it an error when none of those plans fits a call"},
+    [SETTING_LOG] = {"WEFT_LOG", "0", "selection prints which plan each kind of call gets, and why"},
 };
 
 const char *setting_value(setting_id id) {

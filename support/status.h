@@ -16,6 +16,7 @@ typedef enum {
   ERROR_ABORTED,
   ERROR_MISMATCH,
   ERROR_INTERNAL,
+  ERROR_PEER,
 } status;
 
 enum { ERROR_MESSAGE_BYTES = 2048 };

@@ -52,7 +52,9 @@ node node_optional(const node *object, const char *key) {
 
 node node_member(const node *object, const char *key) {
   node member = node_optional(object, key);
-  if (object->value && !member.value) node_error(object, FAULT_SYNTAX, "the key \"%s\" is missing", key);
+  if (object->value && !member.value)
+    node_error(object, FAULT_SYNTAX, "the key \"%s\" is %s", key,
+               json_object_get(object->value, key) ? "null" : "missing");
   return member;
 }
 

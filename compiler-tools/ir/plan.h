@@ -120,6 +120,7 @@ typedef struct plan {
   uint64_t min_bytes, max_bytes;
   combiner combiner;
   bool messages_as_packets;
+  bool mixes_placements; /* its messages are the same in both placements, so each rank may choose its own */
   bool fragment;         /* it need not be able to run, so faults past `bounds` are warnings */
   bool may_change_input; /* an out-of-place plan that does so only gets a warning */
   call_rule calls;

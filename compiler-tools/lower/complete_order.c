@@ -1,12 +1,10 @@
 #include "compiler-tools/lower/lower.h"
 #include "compiler-tools/verify/dataflow.h"
 
-/* To precede a rank's end is to precede the last step of one of its lanes. The lanes share that duty. */
+/* To precede a rank's end is to precede the last step of one of its lanes. */
 static uint32_t exit_step(const lowering *l, uint32_t rank, uint32_t from) {
   const plan *p = l->plan;
-  const step *s = &p->steps.at[from];
-  uint32_t position = s->lane - l->first_lane[step_rank(p, s)], lanes = l->first_lane[rank + 1] - l->first_lane[rank];
-  return p->steps.count - p->lanes.count + l->first_lane[rank] + position % lanes;
+  return p->steps.count - p->lanes.count + partner_lane(l, &p->steps.at[from], rank);
 }
 
 static status order_conflicts(lowering *l, arena *work, diagnostics *faults) {

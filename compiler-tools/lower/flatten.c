@@ -5,12 +5,6 @@ typedef struct {
   uint32_t messages, input_copy;
 } rank_layout;
 
-static uint32_t reserve(plan *p, uint32_t rank, buffer_kind buffer, uint32_t chunks) {
-  uint32_t first = p->buffers[rank].chunks[buffer];
-  p->buffers[rank].chunks[buffer] += chunks;
-  return first * p->chunk_cells;
-}
-
 static buffer_kind message_buffer(const plan *p) { return p->messages_as_packets ? BUFFER_PACKETS : BUFFER_SCRATCH; }
 
 static status add_marker(lowering *l, step_kind kind, uint32_t lane_index) {
@@ -37,7 +31,8 @@ static status stage_inputs(lowering *l, rank_layout *layouts) {
     for (uint32_t i = s->sources; i < step_operand_count(s); i++) {
       const operand *o = step_operand(l->source, s, i);
       if (o->buffer != BUFFER_INPUT || layouts[o->rank].input_copy != NONE) continue;
-      layouts[o->rank].input_copy = reserve(p, o->rank, BUFFER_SCRATCH, p->buffers[o->rank].chunks[BUFFER_INPUT]);
+      layouts[o->rank].input_copy =
+          reserve_chunks(p, o->rank, BUFFER_SCRATCH, p->buffers[o->rank].chunks[BUFFER_INPUT]);
       TRY(copy_input(l, (operand){.rank = o->rank, .cell = layouts[o->rank].input_copy, .buffer = BUFFER_SCRATCH}));
     }
   }
@@ -83,7 +78,7 @@ status flatten(lowering *l) {
   TRY(ARENA_NEW(&l->memory, new_index, l->source->steps.count));
   for (uint32_t rank = 0; rank < p->ranks; rank++) {
     uint32_t *messages = &p->buffers[rank].chunks[BUFFER_MESSAGES];
-    layouts[rank] = (rank_layout){reserve(p, rank, message_buffer(p), *messages), NONE};
+    layouts[rank] = (rank_layout){reserve_chunks(p, rank, message_buffer(p), *messages), NONE};
     *messages = 0;
     TRY(add_marker(l, STEP_ENTER, l->first_lane[rank]));
   }

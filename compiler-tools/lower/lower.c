@@ -1,7 +1,18 @@
 #include "compiler-tools/lower/lower.h"
 
+uint32_t partner_lane(const lowering *l, const step *s, uint32_t rank) {
+  uint32_t position = s->lane - l->first_lane[step_rank(l->plan, s)];
+  return l->first_lane[rank] + position % (l->first_lane[rank + 1] - l->first_lane[rank]);
+}
+
+uint32_t reserve_chunks(plan *p, uint32_t rank, buffer_kind buffer, uint32_t chunks) {
+  uint32_t first = p->buffers[rank].chunks[buffer];
+  p->buffers[rank].chunks[buffer] += chunks;
+  return first * p->chunk_cells;
+}
+
 status lower(lowering *l) {
-  static status (*const passes[])(lowering *) = {merge_lanes,    flatten,    add_entries,
+  static status (*const passes[])(lowering *) = {merge_lanes,    flatten,    stage_remote_buffers, add_entries,
                                                  complete_order, trim_edges, add_credits};
   status result = plan_copy_header(l->plan, l->source);
   l->plan->calls = CALLS_BY_CREDITS;

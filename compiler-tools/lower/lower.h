@@ -14,6 +14,7 @@ typedef struct {
   const uint32_t *order; /* of the source's steps */
   placement where;
   uint32_t blocks; /* most lanes of a rank */
+  bool private_buffers;
 
   arena memory;
   plan *plan;
@@ -25,6 +26,8 @@ typedef struct {
 status merge_lanes(lowering *l);
 /* Copies the steps in order. Every message gets its own place in scratch or packets, so no send ever waits. */
 status flatten(lowering *l);
+/* With private buffers, has each rank itself copy what peers read from or write to its input and output. */
+status stage_remote_buffers(lowering *l);
 /* Makes each lane wait for a peer's entry before it touches that peer's user buffers. */
 status add_entries(lowering *l);
 /* Adds an edge for each conflict that the plan orders only weakly, or by a rule that the interpreters do not keep. */
@@ -33,6 +36,11 @@ status complete_order(lowering *l);
 status trim_edges(lowering *l);
 /* Lists the peers whose arenas each rank touches. */
 status add_credits(lowering *l);
+
+/* The lane of `rank` that serves a step of any rank. Lanes share that duty. */
+uint32_t partner_lane(const lowering *l, const step *s, uint32_t rank);
+/* Adds chunks to a buffer, and returns their first cell. */
+uint32_t reserve_chunks(plan *p, uint32_t rank, buffer_kind buffer, uint32_t chunks);
 
 /* Runs all passes. The result is in `l->plan`, which the caller frees whatever the status. */
 status lower(lowering *l);

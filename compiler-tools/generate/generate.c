@@ -1,0 +1,76 @@
+#include "compiler-tools/generate/builder.h"
+
+const char *const algorithm_names[ALGORITHM_COUNT] = {"one-shot",         "two-shot", "ring",     "tree",
+                                                      "halving-doubling", "pairwise", "two-level"};
+
+static const dialect words = {.name = "built-in", .lane = "lane", .step = "step"};
+
+static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
+    [COLLECTIVE_ALLREDUCE] = {[ALGORITHM_ONE_SHOT] = one_shot_allreduce,
+                              [ALGORITHM_TWO_SHOT] = two_shot_allreduce,
+                              [ALGORITHM_RING] = ring_allreduce,
+                              [ALGORITHM_TREE] = tree_allreduce,
+                              [ALGORITHM_HALVING_DOUBLING] = halving_doubling_allreduce,
+                              [ALGORITHM_TWO_LEVEL] = two_level_allreduce},
+    [COLLECTIVE_ALLGATHER] = {[ALGORITHM_ONE_SHOT] = one_shot_allgather, [ALGORITHM_RING] = ring_allgather},
+    [COLLECTIVE_REDUCESCATTER] = {[ALGORITHM_ONE_SHOT] = one_shot_reducescatter, [ALGORITHM_RING] = ring_reducescatter},
+    [COLLECTIVE_ALLTOALL] = {[ALGORITHM_PAIRWISE] = pairwise_alltoall},
+    [COLLECTIVE_BROADCAST] =
+        {[ALGORITHM_ONE_SHOT] = tree_broadcast, [ALGORITHM_RING] = tree_broadcast, [ALGORITHM_TREE] = tree_broadcast},
+    [COLLECTIVE_REDUCE] =
+        {[ALGORITHM_ONE_SHOT] = tree_reduce, [ALGORITHM_RING] = tree_reduce, [ALGORITHM_TREE] = tree_reduce},
+    [COLLECTIVE_GATHER] = {[ALGORITHM_ONE_SHOT] = one_shot_gather},
+    [COLLECTIVE_SCATTER] = {[ALGORITHM_ONE_SHOT] = one_shot_scatter},
+};
+
+bool algorithm_applies(collective c, algorithm a) { return writers[c][a] != NULL; }
+
+static uint32_t chunks_per_lane(const recipe *r) {
+  if (r->collective != COLLECTIVE_ALLREDUCE) return 1;
+  switch (r->algorithm) {
+  case ALGORITHM_TWO_SHOT:
+  case ALGORITHM_RING: return r->ranks;
+  case ALGORITHM_HALVING_DOUBLING: return largest_power_of_two(r->ranks);
+  case ALGORITHM_TWO_LEVEL: return r->host_ranks;
+  default: return 1;
+  }
+}
+
+static status validate(const recipe *r) {
+  if (!algorithm_applies(r->collective, r->algorithm))
+    return FAIL(ERROR_ARGUMENT, "there is no %s %s", algorithm_names[r->algorithm], collectives[r->collective].name);
+  if (r->root >= r->ranks) return FAIL(ERROR_ARGUMENT, "root %u is not among the %u ranks", r->root, r->ranks);
+  if (r->algorithm == ALGORITHM_TWO_LEVEL && (!r->host_ranks || r->ranks % r->host_ranks))
+    return FAIL(ERROR_ARGUMENT, "%u ranks do not divide into hosts of %u", r->ranks, r->host_ranks);
+  return OK;
+}
+
+static status write_plan(builder *b) {
+  const recipe *r = b->recipe;
+  const collective_shape *shape = &collectives[r->collective];
+  plan *p = b->plan;
+  p->collective = r->collective;
+  p->ranks = r->ranks;
+  p->segment_chunks = b->chunks * r->lanes;
+  p->serves[IN_PLACE] = p->serves[OUT_OF_PLACE] = p->mixes_placements = true;
+  p->messages_as_packets = r->packets;
+  if (!(p->name = arena_print(&p->memory, "%s %s", algorithm_names[r->algorithm], shape->name))) return ERROR_MEMORY;
+  TRY(ARENA_NEW(&p->memory, p->buffers, p->ranks));
+  for (b->rank = 0; b->rank < p->ranks && b->failure == OK; b->rank++) {
+    p->buffers[b->rank].chunks[BUFFER_INPUT] = p->segment_chunks * (shape->wide_input ? p->ranks : 1);
+    p->buffers[b->rank].chunks[BUFFER_OUTPUT] = p->segment_chunks * (shape->wide_output ? p->ranks : 1);
+    for (uint32_t i = 0; i < r->lanes; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){b->rank}));
+    b->position = 0;
+    writers[r->collective][r->algorithm](b);
+  }
+  return b->failure;
+}
+
+status generate(const recipe *wanted, plan *result) {
+  TRY(plan_start(result, &words));
+  TRY(validate(wanted));
+  builder b = {.recipe = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
+  status written = write_plan(&b);
+  arena_free(&b.memory);
+  return written;
+}

@@ -1,0 +1,35 @@
+/* The built-in algorithms, as plans. Each serves both placements with the same messages, touches no peer's user buffer,
+ * and gives every rank the same bits. */
+#ifndef WEFT_GENERATE_GENERATE_H
+#define WEFT_GENERATE_GENERATE_H
+
+#include "compiler-tools/ir/plan.h"
+
+typedef enum {
+  ALGORITHM_ONE_SHOT,
+  ALGORITHM_TWO_SHOT,
+  ALGORITHM_RING,
+  ALGORITHM_TREE,
+  ALGORITHM_HALVING_DOUBLING,
+  ALGORITHM_PAIRWISE,
+  ALGORITHM_TWO_LEVEL,
+  ALGORITHM_COUNT
+} algorithm;
+
+extern const char *const algorithm_names[ALGORITHM_COUNT];
+
+typedef struct {
+  collective collective;
+  algorithm algorithm;
+  uint32_t ranks, root;
+  uint32_t lanes;      /* of each rank; each runs the algorithm on its own part of the data */
+  uint32_t host_ranks; /* for two levels: so many consecutive ranks share a host */
+  bool packets;
+} recipe;
+
+bool algorithm_applies(collective c, algorithm a);
+
+/* Free the plan whatever the status. */
+status generate(const recipe *wanted, plan *result);
+
+#endif

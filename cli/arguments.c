@@ -9,6 +9,11 @@ static const struct {
   const char *name, *value, *meaning;
 } flags[FLAGS] = {
     [FLAG_JSON] = {"json", NULL, "print one JSON object a line"},
+    [FLAG_COLLECTIVE] = {"collective", "C",
+                         "allreduce allgather reducescatter alltoall broadcast reduce gather scatter"},
+    [FLAG_RANKS] = {"ranks", "N", "for --collective; under a launcher, all of the job's"},
+    [FLAG_ROOT] = {"root", "R", "for --collective (default 0)"},
+    [FLAG_ALGORITHM] = {"algorithm", "A", "a built-in one, in place of the plan that would be chosen"},
     [FLAG_SIZE] = {"size", "BYTES", "of a rank's larger buffer (default 1M)"},
     [FLAG_COUNT] = {"count", "N", "elements, as NCCL counts them"},
     [FLAG_SIZES] = {"sizes", "A,B,...", "bytes of a rank's larger buffer (default 1K,8K,64K,1M,16M)"},
@@ -20,7 +25,7 @@ static const struct {
     [FLAG_INPUT] = {"input", "X.npy", "your data: row r is the whole input of rank r"},
     [FLAG_OUTPUT] = {"output", "Y.npy", "where its result goes: row r is the whole output of rank r"},
     [FLAG_BACKEND] = {"backend", "B", "auto, cpu or cuda"},
-    [FLAG_RANKS_AS] = {"ranks-as", "R", "threads"},
+    [FLAG_RANKS_AS] = {"ranks-as", "R", "threads (the default) or processes"},
     [FLAG_TRANSPORT] = {"transport", "T", "auto or memory"},
     [FLAG_BLOCKS] = {"blocks", "N", "most thread blocks, or CPU threads, for a rank"},
     [FLAG_AS_WRITTEN] = {"as-written", NULL, "keep the plan's steps as they are"},

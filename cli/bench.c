@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/launch_setup.h"
+#include "cli/launcher.h"
 #include "cli/output.h"
 #include "support/clock.h"
 #include "support/parse.h"
@@ -50,15 +51,19 @@ static status time_rank(job_rank *self, void *context) {
   if (result == OK) result = time_batches(self, m, graph, &warm_up);
   for (int i = 0; i < TIMINGS && result == OK; i++) result = time_batches(self, m, graph, &m->seconds[self->rank][i]);
   if (graph) self->device->backend->graph_destroy(self->device, graph);
-  return result;
+  TRY(result);
+  return self->job->local_ranks < self->job->ranks
+             ? job_gather(self, m->seconds[self->rank], m->seconds, sizeof *m->seconds)
+             : OK;
 }
 
 static int compare_times(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static status measure(launch_setup *setup, placement where, const sample *data, double *microseconds) {
-  measurement m = {.trial = {.plan = setup->plan, .sample = data, .where = where}};
+static status measure(launch_setup *setup, const weft_plan *p, placement where, const sample *data,
+                      double *microseconds) {
+  measurement m = {.trial = {.plan = p, .sample = data, .where = where}};
   m.batch = size_for_count(setup, setup->call.count) < LARGE_BYTES ? SMALL_BATCH : LARGE_BATCH;
   TRY(trial_run(&m.trial, &setup->job));
   TRY(job_each(&setup->job, time_rank, &m));
@@ -70,11 +75,12 @@ static status measure(launch_setup *setup, placement where, const sample *data, 
   return OK;
 }
 
-static status print_row(launch_setup *setup, placement where, double microseconds, bool as_json) {
-  const plan *p = &setup->plan->checked.plan;
+static status print_row(launch_setup *setup, weft_plan *timed, placement where, double microseconds, bool as_json) {
+  const plan *p = &timed->checked.plan;
+  if (!launcher_is_first()) return OK;
   uint64_t size = size_for_count(setup, setup->call.count);
   uint32_t blocks;
-  TRY(blocks_in_use(setup, where, &blocks));
+  TRY(blocks_in_use(setup, timed, where, &blocks));
   if (as_json)
     return print_json(json_pack("{ss ss si sI sf so si ss ss ss ss ss}", "library", "weft", "collective",
                                 collectives[p->collective].name, "ranks", (int)p->ranks, "bytes", (json_int_t)size,
@@ -82,7 +88,9 @@ static status print_row(launch_setup *setup, placement where, double microsecond
                                 setup->job.at[0].device->name, "backend", setup->job.at[0].device->backend->name,
                                 "dtype", type_names[setup->call.type], "op", operator_names[setup->call.op],
                                 "placement", placement_names[where]));
-  printf("%10s %12.2f %10.2f %7u\n", size_text(size).text, microseconds, (double)size / microseconds / 1e3, blocks);
+  printf("%10s %12.2f %10.2f %7u  ", size_text(size).text, microseconds, (double)size / microseconds / 1e3, blocks);
+  print_text(p->name);
+  putchar('\n');
   return OK;
 }
 
@@ -90,9 +98,8 @@ static status bench_sizes(launch_setup *setup, const uint64_t *sizes, size_t cou
   placement where = setup->placements[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
   const plan *p = &setup->plan->checked.plan;
   for (size_t i = 0; i < count; i++) TRY(count_for_size(setup, sizes[i], &setup->call.count));
-  if (!as_json) {
-    print_text(p->name);
-    printf(": %s on %u ranks, %s, %s, on %s\n%10s %12s %10s %7s\n", collectives[p->collective].name, p->ranks,
+  if (!as_json && launcher_is_first()) {
+    printf("%s on %u ranks, %s, %s, on %s\n%10s %12s %10s %7s  plan\n", collectives[p->collective].name, p->ranks,
            placement_names[where], type_names[setup->call.type], setup->job.at[0].device->name, "bytes", "us", "GB/s",
            "blocks");
   }
@@ -100,11 +107,14 @@ static status bench_sizes(launch_setup *setup, const uint64_t *sizes, size_t cou
     sample data;
     double microseconds = 0;
     TRY(count_for_size(setup, sizes[i], &setup->call.count));
-    status result = sample_random(setup->plan, where, setup->call, &data);
-    if (result == OK) result = measure(setup, where, &data, &microseconds);
+    weft_plan *timed;
+    TRY(plan_for_call(setup, where, &timed));
+    status result = sample_random(timed, where, setup->call, &data);
+    if (result == OK) result = measure(setup, timed, where, &data, &microseconds);
+    if (result == OK) result = print_row(setup, timed, where, microseconds, as_json);
     arena_free(&data.memory);
+    weft_plan_free(timed);
     TRY(result);
-    TRY(print_row(setup, where, microseconds, as_json));
     fflush(stdout);
   }
   return OK;
@@ -131,5 +141,5 @@ static status bench(const arguments *given) {
   return result;
 }
 
-const command bench_command = {"bench", "PLAN", "Time a plan at several sizes, after checking its result.",
+const command bench_command = {"bench", "[PLAN]", "Time a plan at several sizes, after checking its result.",
                                LAUNCH_FLAGS | TAKES(FLAG_SIZES) | TAKES(FLAG_JSON), bench};

@@ -2,20 +2,20 @@
 
 #include <inttypes.h>
 
+#include "cli/launcher.h"
 #include "support/parse.h"
 
 const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
 
-static status read_comm_options(const arguments *given, weft_comm_options *options) {
+static status read_comm_options(const arguments *given, weft_comm_options *options, uint32_t *arrangement) {
   static const char *const arrangements[] = {"threads", "processes"}, *const transports[] = {"auto", "memory", "tcp",
                                                                                              "verbs"};
-  uint32_t backend_id = WEFT_BACKEND_AUTO, arrangement = 0, transport = 0;
+  uint32_t backend_id = WEFT_BACKEND_AUTO, transport = 0;
   uint64_t blocks = 0;
   TRY(flag_choice(given, FLAG_BACKEND, backend_names, COUNT_OF(backend_names), &backend_id));
-  TRY(flag_choice(given, FLAG_RANKS_AS, arrangements, COUNT_OF(arrangements), &arrangement));
+  TRY(flag_choice(given, FLAG_RANKS_AS, arrangements, COUNT_OF(arrangements), arrangement));
   TRY(flag_choice(given, FLAG_TRANSPORT, transports, COUNT_OF(transports), &transport));
   TRY(flag_number(given, FLAG_BLOCKS, 1, INT32_MAX, &blocks));
-  if (arrangement != 0) return FAIL(ERROR_UNAVAILABLE, "this release runs ranks only as threads");
   if (transport > 1) return FAIL(ERROR_UNAVAILABLE, "this release has no %s transport", transports[transport]);
   *options = (weft_comm_options){.size = sizeof *options, .backend = backend_id, .blocks = (int)blocks};
   return given->values[FLAG_TIMEOUT]
@@ -26,23 +26,57 @@ static status read_comm_options(const arguments *given, weft_comm_options *optio
 static status load_plan(const char *path, weft_plan **p) {
   checked_plan checked;
   status result = check_file(path, &checked);
-  if (result == OK) check_print(&checked, stderr);
+  if (result == OK && launcher_is_first()) check_print(&checked, stderr);
   if (result == OK && checked.runnable) return plan_adopt(&checked, p);
   check_free(&checked);
   return result == OK ? FAIL(ERROR_PLAN, "%s cannot run", path) : result;
 }
 
+status read_collective(const arguments *given, uint32_t launched, recipe *wanted) {
+  const char *names[COLLECTIVE_SCATTER];
+  uint32_t index = NONE;
+  uint64_t ranks = launched, root = 0;
+  for (size_t i = 0; i < COUNT_OF(names); i++) names[i] = collectives[COLLECTIVE_ALLREDUCE + i].name;
+  TRY(flag_choice(given, FLAG_COLLECTIVE, names, COUNT_OF(names), &index));
+  TRY(flag_number(given, FLAG_RANKS, 1, MOST_RANKS, &ranks));
+  if (index == NONE || !ranks) return FAIL(ERROR_ARGUMENT, "give both --collective and --ranks");
+  TRY(flag_number(given, FLAG_ROOT, 0, ranks - 1, &root));
+  *wanted = builtin_recipe(&(ensemble){(uint32_t)ranks, 1, 0}, COLLECTIVE_ALLREDUCE + index, (uint32_t)root, 1);
+  return OK;
+}
+
+/* The command has no hosts to go by, so two levels are as square as the ranks allow. */
+static status generate_plan(const arguments *given, uint32_t launched, launch_setup *setup) {
+  recipe wanted;
+  uint32_t chosen = NONE;
+  TRY(read_collective(given, launched, &wanted));
+  TRY(flag_choice(given, FLAG_ALGORITHM, algorithm_names, ALGORITHM_COUNT, &chosen));
+  setup->selects = chosen == NONE;
+  for (uint32_t hosts = 1; hosts * hosts <= wanted.ranks; hosts++)
+    if (wanted.ranks % hosts == 0) wanted.host_ranks = wanted.ranks / hosts;
+  if (!setup->selects) wanted.algorithm = chosen, setup->recipe = wanted;
+  return plan_generate(&wanted, &setup->plan);
+}
+
+static status find_plan(const arguments *given, uint32_t launched, launch_setup *setup) {
+  const char *const *values = given->values;
+  bool generated = values[FLAG_COLLECTIVE] || values[FLAG_RANKS] || values[FLAG_ROOT] || values[FLAG_ALGORITHM];
+  if (given->operand_count != !generated)
+    return FAIL(ERROR_ARGUMENT, "name one plan, or else give --collective and --ranks");
+  return generated ? generate_plan(given, launched, setup) : load_plan(given->operands[0], &setup->plan);
+}
+
 status launch_setup_start(const arguments *given, launch_setup *setup) {
   weft_comm_options options;
-  uint32_t type = WEFT_F32, op = NONE, where = NONE;
+  uint32_t type = WEFT_F32, op = NONE, where = NONE, as_processes = 0, launched;
   *setup = (launch_setup){.call.seed = 1};
-  if (given->operand_count != 1) return FAIL(ERROR_ARGUMENT, "name one plan, or - for standard input");
+  TRY(launcher_ranks(&launched));
   TRY(flag_choice(given, FLAG_DTYPE, type_names, ELEMENT_TYPES, &type));
   TRY(flag_choice(given, FLAG_OP, operator_names, OPERATORS, &op));
   TRY(flag_choice(given, FLAG_PLACEMENT, placement_names, PLACEMENTS, &where));
   TRY(flag_number(given, FLAG_SEED, 0, UINT64_MAX, &setup->call.seed));
-  TRY(read_comm_options(given, &options));
-  TRY(load_plan(given->operands[0], &setup->plan));
+  TRY(read_comm_options(given, &options, &as_processes));
+  TRY(find_plan(given, launched, setup));
 
   const plan *p = &setup->plan->checked.plan;
   setup->call.type = type;
@@ -54,7 +88,10 @@ status launch_setup_start(const arguments *given, launch_setup *setup) {
     return FAIL(ERROR_ARGUMENT, "the plan does not serve %s calls", placement_names[where]);
   for (placement each = 0; each < PLACEMENTS; each++)
     setup->placements[each] = where == NONE ? p->serves[each] : each == where;
-  return job_start(&setup->job, p->ranks, &options);
+  if (launched && launched != p->ranks)
+    return FAIL(ERROR_ARGUMENT, "the plan is for %u ranks, but the launcher started %u", p->ranks, launched);
+  if (launched) return launcher_join(&setup->job, &options);
+  return as_processes ? launcher_fork(&setup->job, p->ranks, &options) : job_start(&setup->job, p->ranks, &options);
 }
 
 void launch_setup_end(launch_setup *setup) {
@@ -87,9 +124,33 @@ uint64_t size_for_count(const launch_setup *setup, size_t count) {
   return plan_segment_count(setup->plan, count) * bytes_per_element(setup);
 }
 
-status blocks_in_use(launch_setup *setup, placement where, uint32_t *blocks) {
+status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
+  const weft_plan *chosen = setup->plan;
+  selector *s = setup->job.at[0].comm->selector;
+  if (setup->selects || setup->recipe.ranks) {
+    request wanted;
+    weft_call call = {.count = setup->call.count,
+                      .type = setup->call.type,
+                      .op = setup->call.op,
+                      .collective = (weft_collective)chosen->checked.plan.collective,
+                      .root = (int)plan_outcome(chosen)->root};
+    TRY(request_from_call(&call, 0, setup->job.ranks, &wanted));
+    wanted.fits[!where] = false;
+    recipe usual = builtin_recipe(&s->ensemble, wanted.collective, wanted.root, wanted.size);
+    usual.algorithm = setup->recipe.algorithm;
+    usual.host_ranks = setup->recipe.host_ranks;
+    if (!setup->selects) return plan_generate(&usual, result);
+    TRY(selector_choose(s, &wanted, &chosen));
+  }
+  *result = plan_retain(chosen);
+  return OK;
+}
+
+status blocks_in_use(launch_setup *setup, weft_plan *p, placement where, uint32_t *blocks) {
   const program *code;
-  TRY(plan_program(setup->plan, where, setup->job.at[0].comm->blocks, &code));
+  compile_target target = setup->job.at[0].comm->code.target;
+  target.where = where;
+  TRY(plan_program(p, target, &code));
   *blocks = 0;
   for (uint32_t rank = 0; rank < setup->job.ranks; rank++) *blocks = max_u32(*blocks, code->ranks[rank].lanes);
   return OK;

@@ -6,13 +6,16 @@
 #include "cli/harness/trial.h"
 
 #define LAUNCH_FLAGS                                                                                                   \
-  (TAKES(FLAG_DTYPE) | TAKES(FLAG_OP) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_SEED) | TAKES(FLAG_BACKEND) |               \
-   TAKES(FLAG_RANKS_AS) | TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_TIMEOUT))
+  (TAKES(FLAG_COLLECTIVE) | TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) | TAKES(FLAG_ALGORITHM) | TAKES(FLAG_DTYPE) |         \
+   TAKES(FLAG_OP) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_SEED) | TAKES(FLAG_BACKEND) | TAKES(FLAG_RANKS_AS) |            \
+   TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_TIMEOUT))
 
 extern const char *const placement_names[PLACEMENTS];
 
 typedef struct {
-  weft_plan *plan;
+  weft_plan *plan; /* with --collective, it only gives the shape of a call */
+  bool selects;
+  recipe recipe;       /* of --algorithm; without ranks otherwise */
   sample_options call; /* without a count */
   bool placements[PLACEMENTS];
   job job;
@@ -28,7 +31,12 @@ uint32_t most_segments(const weft_plan *p, buffer_kind buffer);
 status count_for_size(const launch_setup *setup, uint64_t size, size_t *count);
 uint64_t size_for_count(const launch_setup *setup, size_t count);
 
+/* Reads --collective, --ranks and --root. `launched` is the default for the ranks, or 0. */
+status read_collective(const arguments *given, uint32_t launched, recipe *wanted);
+
+/* Gives a reference to the plan that runs a call of the present count. */
+status plan_for_call(launch_setup *setup, placement where, weft_plan **result);
 /* The most blocks that a rank's launch has. */
-status blocks_in_use(launch_setup *setup, placement where, uint32_t *blocks);
+status blocks_in_use(launch_setup *setup, weft_plan *p, placement where, uint32_t *blocks);
 
 #endif

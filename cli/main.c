@@ -2,9 +2,11 @@
 
 #include "cli/command.h"
 #include "cli/harness/job.h"
+#include "cli/launcher.h"
 #include "cli/output.h"
 
-static const command *const commands[] = {&check_command, &run_command, &bench_command, &info_command};
+static const command *const commands[] = {&check_command, &run_command, &bench_command, &explain_command,
+                                          &info_command};
 
 static void print_usage(FILE *stream) {
   fputs("usage: weft COMMAND [ARGUMENTS]\n\n", stream);
@@ -46,6 +48,6 @@ int main(int argc, char **argv) {
   if ((fflush(stdout) != 0 || ferror(stdout)) && result == OK)
     result = FAIL(ERROR_FILE, "cannot write to standard output");
   if (result == OK) return 0;
-  print_error();
+  if (launcher_should_report(result)) print_error();
   return result == ERROR_ARGUMENT || result == ERROR_FILE ? 2 : 1;
 }

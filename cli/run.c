@@ -2,11 +2,14 @@
 
 #include "cli/command.h"
 #include "cli/launch_setup.h"
+#include "cli/launcher.h"
 #include "cli/npy.h"
 #include "cli/output.h"
 
-static void print_summary(const launch_setup *setup, placement where, const char *ending) {
-  const plan *p = &setup->plan->checked.plan;
+static void print_summary(const launch_setup *setup, const trial *t, const char *ending) {
+  const plan *p = &t->plan->checked.plan;
+  placement where = t->where;
+  if (!launcher_is_first()) return;
   print_text(*p->name ? p->name : "plan");
   printf(": %s on %u rank%s, %s, %zu x %s", collectives[p->collective].name, p->ranks, p->ranks == 1 ? "" : "s",
          placement_names[where], setup->call.count, type_names[setup->call.type]);
@@ -16,13 +19,19 @@ static void print_summary(const launch_setup *setup, placement where, const char
   putchar('\n');
 }
 
-static status run_once(launch_setup *setup, placement where, uint64_t repetition) {
+static status run_repeatedly(launch_setup *setup, placement where, uint64_t repeat) {
+  weft_plan *p;
   sample data;
-  sample_options options = setup->call;
-  options.seed += repetition;
-  status result = sample_random(setup->plan, where, options, &data);
-  if (result == OK) result = trial_run(&(trial){.plan = setup->plan, .sample = &data, .where = where}, &setup->job);
-  arena_free(&data.memory);
+  TRY(plan_for_call(setup, where, &p));
+  trial t = {.plan = p, .sample = &data, .where = where};
+  status result = OK;
+  for (sample_options options = setup->call; repeat-- && result == OK; options.seed++) {
+    result = sample_random(p, where, options, &data);
+    if (result == OK) result = trial_run(&t, &setup->job);
+    arena_free(&data.memory);
+  }
+  if (result == OK) print_summary(setup, &t, "ok");
+  weft_plan_free(p);
   return result;
 }
 
@@ -32,11 +41,8 @@ static status run_on_random_data(const arguments *given, launch_setup *setup) {
   TRY(flag_number(given, FLAG_REPEAT, 1, INT64_MAX, &repeat));
   TRY(given->values[FLAG_COUNT] ? flag_number(given, FLAG_COUNT, 0, INT64_MAX, &setup->call.count)
                                 : count_for_size(setup, size, &setup->call.count));
-  for (placement where = 0; where < PLACEMENTS; where++) {
-    if (!setup->placements[where]) continue;
-    for (uint64_t i = 0; i < repeat; i++) TRY(run_once(setup, where, i));
-    print_summary(setup, where, "ok");
-  }
+  for (placement where = 0; where < PLACEMENTS; where++)
+    if (setup->placements[where]) TRY(run_repeatedly(setup, where, repeat));
   return OK;
 }
 
@@ -58,16 +64,17 @@ static status fit_call_to_array(const arguments *given, launch_setup *setup, con
 }
 
 /* What the plan leaves undefined, such as the output of a rank that is not the root, is written as zeros. */
-static status save_outputs(const launch_setup *setup, const trial *t, arena *memory, npy_array output,
-                           const char *path) {
+static status save_outputs(launch_setup *setup, const trial *t, arena *memory, npy_array output, const char *path) {
   size_t segment = t->sample->segment_bytes, row = most_segments(t->plan, BUFFER_OUTPUT) * segment;
   output.columns = row / output.size;
   TRY(ARENA_NEW(memory, output.data, output.rows * row));
-  for (uint32_t rank = 0; rank < setup->job.ranks; rank++)
-    for (uint32_t k = 0; k < plan_segments(t->plan, rank, BUFFER_OUTPUT); k++)
-      if (segment_is_defined(t->plan, t->where, rank, k))
-        memcpy(output.data + rank * row + k * segment, trial_output(t, &setup->job.at[rank]) + k * segment, segment);
-  return npy_write(path, &output);
+  job *j = &setup->job;
+  for (const job_rank *r = j->at; r < j->at + j->local_ranks; r++)
+    for (uint32_t k = 0; k < plan_segments(t->plan, r->rank, BUFFER_OUTPUT); k++)
+      if (segment_is_defined(t->plan, t->where, r->rank, k))
+        memcpy(output.data + r->rank * row + k * segment, trial_output(t, r) + k * segment, segment);
+  if (j->local_ranks < j->ranks) TRY(job_gather(j->at, output.data + j->at->rank * row, output.data, row));
+  return launcher_is_first() ? npy_write(path, &output) : OK;
 }
 
 static status run_on_file(const arguments *given, launch_setup *setup, arena *memory, sample *data) {
@@ -75,12 +82,16 @@ static status run_on_file(const arguments *given, launch_setup *setup, arena *me
   TRY(npy_read(memory, given->values[FLAG_INPUT], &input));
   TRY(fit_call_to_array(given, setup, &input));
   trial t = {.plan = setup->plan, .sample = data, .where = setup->placements[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE};
+  weft_plan *p;
+  TRY(plan_for_call(setup, t.where, &p));
+  weft_plan_free(setup->plan);
+  t.plan = setup->plan = p;
   TRY(sample_start(setup->plan, t.where, setup->call, data));
   for (uint32_t rank = 0; rank < data->ranks; rank++)
     memcpy(data->by_rank[rank].input, input.data + rank * input.columns * input.size, data->by_rank[rank].input_bytes);
   TRY(trial_run(&t, &setup->job));
   TRY(save_outputs(setup, &t, memory, input, given->values[FLAG_OUTPUT]));
-  print_summary(setup, t.where, phrase_of("wrote %s", given->values[FLAG_OUTPUT]).text);
+  print_summary(setup, &t, phrase_of("wrote %s", given->values[FLAG_OUTPUT]).text);
   return OK;
 }
 
@@ -103,6 +114,6 @@ static status run(const arguments *given) {
 }
 
 const command run_command = {
-    "run", "PLAN", "Run all ranks of a plan, on random data against a reference or on your own data.",
+    "run", "[PLAN]", "Run all ranks of a plan, on random data against a reference or on your own data.",
     LAUNCH_FLAGS | TAKES(FLAG_SIZE) | TAKES(FLAG_COUNT) | TAKES(FLAG_REPEAT) | TAKES(FLAG_INPUT) | TAKES(FLAG_OUTPUT),
     run};

@@ -39,11 +39,11 @@ typedef struct {
 
 enum { CONTROL_BYTES = (sizeof(control_block) + 4095) / 4096 * 4096 };
 
-typedef enum { FAILURE_NONE, FAILURE_TIMEOUT, FAILURE_ABORTED, FAILURE_MISMATCH } failure_kind;
+typedef enum { FAILURE_NONE, FAILURE_TIMEOUT, FAILURE_ABORTED, FAILURE_MISMATCH, FAILURE_DIED } failure_kind;
 
 /* In host memory. The interpreter fills in the rest before it sets `failure`. */
 typedef struct {
-  uint64_t abort;
+  uint64_t abort; /* an alarm that the host raises */
   uint64_t failure;
   uint32_t program, step;
   uint32_t peer;   /* whom the step waited for, or who disagrees */

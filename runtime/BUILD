@@ -17,18 +17,26 @@ cc_library(
 
 cc_library(
     name = "runtime",
-    srcs = glob(["*.c"]) + [
+    srcs = glob([
+        "*.c",
+        "bootstrap/*.c",
+    ]) + [
         "devices/cpu.c",
         "devices/device.c",
     ] + if_cuda(
         [
             "devices/cuda.c",
+            "devices/cuda_device.h",
             "devices/cuda_driver.c",
             "devices/cuda_driver.h",
+            "devices/cuda_sharing.c",
         ],
         ["devices/no_cuda.c"],
     ),
-    hdrs = glob(["*.h"]) + ["devices/device.h"],
+    hdrs = glob([
+        "*.h",
+        "bootstrap/*.h",
+    ]) + ["devices/device.h"],
     linkopts = ["-ldl"],
     deps = [
         ":header",

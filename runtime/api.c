@@ -5,7 +5,7 @@
 #include "compiler-tools/ir/collective.h"
 #include "kernels/types.h"
 
-_Static_assert((int)WEFT_ERROR_INTERNAL == (int)ERROR_INTERNAL, "statuses are converted by a cast");
+_Static_assert((int)WEFT_ERROR_PEER == (int)ERROR_PEER, "statuses are converted by a cast");
 _Static_assert((int)WEFT_E5M2 == (int)TYPE_E5M2, "types are converted by a cast");
 _Static_assert((int)WEFT_MIN == (int)REDUCE_MIN, "operators are converted by a cast");
 _Static_assert((int)WEFT_SENDRECV == (int)COLLECTIVE_SENDRECV, "collectives are converted by a cast");

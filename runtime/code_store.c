@@ -9,8 +9,8 @@ static status add_page(code_store *store, size_t size) {
   return VECTOR_PUSH(&store->memory, store->pages, page);
 }
 
-status code_store_open(code_store *store, device *d, uint32_t rank, uint32_t blocks) {
-  *store = (code_store){.device = d, .rank = rank, .blocks = blocks};
+status code_store_open(code_store *store, device *d, uint32_t rank, compile_target target) {
+  *store = (code_store){.device = d, .rank = rank, .target = target};
   return add_page(store, 0);
 }
 
@@ -40,7 +40,8 @@ status code_store_get(code_store *store, const weft_plan *p, placement where, vo
   if (*entry != NONE) return OK;
   stored_code added = {.plan = (weft_plan *)p};
   uint32_t *slot;
-  TRY(plan_program(added.plan, where, store->blocks, &added.program));
+  store->target.where = where;
+  TRY(plan_program(added.plan, store->target, &added.program));
   TRY(upload(store, &added.program->ranks[store->rank], stream, &added.code));
   TRY(map_slot(&store->memory, &store->index, (uintptr_t)p, where, &slot));
   TRY(VECTOR_PUSH(&store->memory, store->entries, added));

@@ -20,13 +20,14 @@ typedef struct {
 typedef struct {
   arena memory;
   device *device;
-  uint32_t rank, blocks;
+  uint32_t rank;
+  compile_target target; /* but for the placement */
   VECTOR(stored_code) entries;
   VECTOR(code_page) pages;
   map index;
 } code_store;
 
-status code_store_open(code_store *store, device *d, uint32_t rank, uint32_t blocks);
+status code_store_open(code_store *store, device *d, uint32_t rank, compile_target target);
 void code_store_close(code_store *store);
 
 /* Gives an entry's number, compiling and uploading on first use. `stream` points to the stream on which the code will

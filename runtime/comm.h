@@ -1,28 +1,58 @@
-/* Communicators. The ranks that one call creates form a team, which is freed with the last of them, since each
- * writes into the arenas of the others. */
+/* A communicator is one rank. How it came to know the others is its membership: a team made by one call in one process
+ * (team.c), or ranks that each joined by a unique id (member.c). */
 #ifndef WEFT_RUNTIME_COMM_H
 #define WEFT_RUNTIME_COMM_H
 
 #include "runtime/code_store.h"
 #include "runtime/crowd.h"
+#include "runtime/selection.h"
+
+typedef struct {
+  /* All ranks call it, from the threads that use them. */
+  status (*allgather)(weft_comm *comm, const void *own, void *all, size_t size);
+  void (*abort)(weft_comm *comm);
+  /* A rank that is known to have stopped responding, or NONE. */
+  uint32_t (*silent_rank)(const weft_comm *comm);
+  void (*destroy)(weft_comm *comm);
+} membership;
 
 struct weft_comm {
-  struct team *team;
+  const membership *membership;
+  weft_comm_options options; /* complete, and without pointers */
   device *device;
-  uint32_t device_ranks; /* that share it */
+  uint32_t device_ranks; /* of this process, that share it */
   crowd *crowd;          /* NULL where the rank has launches of its own */
   uint32_t seat;
   uint32_t blocks;
-  uint64_t slice_limit; /* or 0 */
-  launch launch;        /* the header, which stays; calls fill in the items */
+  launch launch; /* the header, which stays; calls fill in the items */
   code_store code;
+  selector *selector;
   status error; /* sticks */
   char error_text[ERROR_MESSAGE_BYTES];
 };
 
+/* Reads a caller's options, and fills in the settings. */
+status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_options *options);
+/* Opens the rank's device: the one that the options name, or else `fallback` modulo their number. */
+status comm_start(weft_comm *comm, const weft_comm_options *options, uint32_t rank, uint32_t ranks, uint32_t fallback);
+/* Lowers `blocks` so that the blocks of all ranks on a device are resident together. */
+status comm_fit_blocks(const weft_comm *comm, const device_capacity *capacity, uint32_t device_ranks, uint32_t *blocks);
+size_t comm_arena_bytes(const weft_comm *comm);
+/* Once the rank has a zeroed arena, and before any peer may write to it. */
+status comm_prepare_memory(weft_comm *comm, compile_target target);
+status comm_set_arenas(weft_comm *comm, char *const *arenas);
+/* Frees all but the arena. Accepts a zeroed communicator. */
+void comm_release(weft_comm *comm);
+
+/* The error for an abort or a death. `circumstance` is appended. */
+status explain_alarm(uint64_t alarm, const char *circumstance);
 /* The error that has stuck to the communicator, if any, with its message. */
 status comm_check(weft_comm *comm);
 /* Makes a failure stick, and ends the waits of the other ranks. */
 status comm_break(weft_comm *comm, status failure);
+
+/* Joins by a unique id. `parent`, which may be NULL, gives its plans and its device. */
+status member_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options,
+                     const weft_comm *parent, weft_comm **result);
 
 #endif

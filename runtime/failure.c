@@ -16,17 +16,25 @@ static phrase describe_wait(const weft_comm *comm, const host_report *report) {
   return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, report->peer, p->name);
 }
 
+status explain_alarm(uint64_t alarm, const char *circumstance) {
+  if (alarm >> 32 == FAILURE_DIED) return FAIL(ERROR_PEER, "rank %u has died%s", (uint32_t)alarm, circumstance);
+  return FAIL(ERROR_ABORTED, "the communicator was aborted by rank %u%s", (uint32_t)alarm, circumstance);
+}
+
 static status explain(const weft_comm *comm, failure_kind kind, const host_report *report) {
   phrase wait = describe_wait(comm, report);
   bool own = report->origin == comm->launch.rank;
   double seconds = (double)comm->launch.timeout_ns / 1e9;
-  if (kind == FAILURE_ABORTED) return FAIL(ERROR_ABORTED, "the communicator was aborted while %s", wait.text);
+  uint32_t silent = comm->membership->silent_rank(comm);
+  if (kind == FAILURE_ABORTED || kind == FAILURE_DIED)
+    return explain_alarm(pair_key(kind, report->origin), phrase_of("; %s", wait.text).text);
   if (kind == FAILURE_MISMATCH)
     return FAIL(ERROR_MISMATCH,
                 "ranks disagree on a call's plan, placement, count, type or operator, as rank %u found%s",
                 report->origin, own ? phrase_of(" of rank %u", report->peer).text : "");
   phrase absent =
       report->absent == NONE ? phrase_of("%s", "") : phrase_of("rank %u has not made the call; ", report->absent);
+  if (silent != NONE) absent = phrase_of("rank %u has stopped responding; ", silent);
   return FAIL(ERROR_TIMEOUT, "%stimed out after %g s: %s%s", own ? "" : phrase_of("rank %u ", report->origin).text,
               seconds, absent.text, wait.text);
 }
@@ -43,9 +51,8 @@ status comm_check(weft_comm *comm) {
   /* The acquire pairs with the release that completes the report. */
   failure_kind kind = (failure_kind)__atomic_load_n(&report->failure, __ATOMIC_ACQUIRE);
   if (kind != FAILURE_NONE) return stick(comm, explain(comm, kind, report));
-  if (__atomic_load_n(&report->abort, __ATOMIC_RELAXED))
-    return stick(comm, FAIL(ERROR_ABORTED, "the communicator was aborted"));
-  return OK;
+  uint64_t alarm = __atomic_load_n(&report->abort, __ATOMIC_RELAXED);
+  return alarm ? stick(comm, explain_alarm(alarm, "")) : OK;
 }
 
 status comm_break(weft_comm *comm, status failure) {

@@ -5,8 +5,7 @@
 
 typedef struct variant {
   struct variant *next;
-  placement where;
-  uint32_t blocks;
+  compile_target target;
   program program;
 } variant;
 
@@ -60,6 +59,11 @@ static status load_text(const char *text, size_t size, const char *name, weft_pl
   return finish_loading(check_text(name ? name : "<memory>", (bytes){text, size}, &checked), &checked, result);
 }
 
+status plan_generate(const recipe *wanted, weft_plan **result) {
+  checked_plan checked;
+  return finish_loading(check_recipe(wanted, &checked), &checked, result);
+}
+
 weft_status weft_plan_load(const char *path, weft_plan **result) { return to_public(load_file(path, result)); }
 
 weft_status weft_plan_load_memory(const void *text, size_t size, const char *name, weft_plan **result) {
@@ -89,13 +93,15 @@ void weft_plan_free(weft_plan *p) {
   free(p);
 }
 
-static status find_or_compile(weft_plan *p, placement where, uint32_t blocks, const program **result) {
+static status find_or_compile(weft_plan *p, compile_target target, const program **result) {
   variant *v = p->variants;
-  while (v && (v->where != where || v->blocks != blocks)) v = v->next;
+  while (v && (v->target.where != target.where || v->target.blocks != target.blocks ||
+               v->target.private_buffers != target.private_buffers))
+    v = v->next;
   if (!v) {
     if (!(v = malloc(sizeof *v))) return FAIL(ERROR_MEMORY, "out of memory for a program");
-    *v = (variant){.next = p->variants, .where = where, .blocks = blocks};
-    status compiled = compile(&p->checked, where, blocks, &v->program);
+    *v = (variant){.next = p->variants, .target = target};
+    status compiled = compile(&p->checked, target, &v->program);
     if (compiled != OK) {
       free_variant(v);
       return compiled;
@@ -106,9 +112,9 @@ static status find_or_compile(weft_plan *p, placement where, uint32_t blocks, co
   return OK;
 }
 
-status plan_program(weft_plan *p, placement where, uint32_t blocks, const program **result) {
+status plan_program(weft_plan *p, compile_target target, const program **result) {
   pthread_mutex_lock(&p->lock);
-  status found = find_or_compile(p, where, blocks, result);
+  status found = find_or_compile(p, target, result);
   pthread_mutex_unlock(&p->lock);
   return found;
 }

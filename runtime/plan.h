@@ -18,10 +18,11 @@ struct weft_plan {
 
 /* Takes over a checked plan, whatever the status, and refuses one that cannot run. */
 status plan_adopt(checked_plan *checked, weft_plan **result);
+status plan_generate(const recipe *wanted, weft_plan **result);
 weft_plan *plan_retain(const weft_plan *p);
 
 /* Compiles on first use. The program lives as long as the plan. */
-status plan_program(weft_plan *p, placement where, uint32_t blocks, const program **result);
+status plan_program(weft_plan *p, compile_target target, const program **result);
 
 const outcome *plan_outcome(const weft_plan *p);
 

@@ -4,6 +4,11 @@
 static status item_at(weft_comm *comm, const weft_call *calls, size_t index, void *const *stream, work_item *item) {
   weft_call call;
   TRY(struct_read("weft_call", (const char *)calls + index * calls->size, &call, sizeof call));
+  if (!call.plan) {
+    request wanted;
+    TRY(request_from_call(&call, comm->launch.rank, comm->launch.ranks, &wanted));
+    TRY(selector_choose(comm->selector, &wanted, &call.plan));
+  }
   return work_item_from_call(comm, &call, stream, item);
 }
 
@@ -60,3 +65,23 @@ static status prepare(weft_comm *comm, const weft_call *call) {
 }
 
 weft_status weft_prepare(weft_comm *comm, const weft_call *call) { return to_public(prepare(comm, call)); }
+
+static status explain(const weft_comm *comm, const weft_call *call, char *text, size_t size) {
+  weft_call known;
+  request wanted;
+  REQUIRE(comm);
+  REQUIRE(call);
+  if (!text || !size) return FAIL(ERROR_ARGUMENT, "there is no room for the text");
+  TRY(struct_read("weft_call", call, &known, sizeof known));
+  TRY(request_from_call(&known, comm->launch.rank, comm->launch.ranks, &wanted));
+  FILE *stream = fmemopen(text, size, "w");
+  if (!stream) return FAIL(ERROR_MEMORY, "out of memory for an explanation");
+  selector_explain(comm->selector, &wanted, stream);
+  fclose(stream);
+  text[size - 1] = 0;
+  return OK;
+}
+
+weft_status weft_explain(const weft_comm *comm, const weft_call *call, char *text, size_t size) {
+  return to_public(explain(comm, call, text, size));
+}

@@ -78,7 +78,7 @@ static uint64_t offset_in_place(const plan *p, uint32_t rank, buffer_kind buffer
 }
 
 static status find_placement(const plan *p, uint32_t rank, uint64_t segment_bytes, const buffer_span *spans,
-                             placement *where) {
+                             bool uses_both, placement *where) {
   uintptr_t input = (uintptr_t)spans[BUFFER_INPUT].at, output = (uintptr_t)spans[BUFFER_OUTPUT].at;
   if (!input || !output) {
     *where = p->serves[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE;
@@ -86,7 +86,8 @@ static status find_placement(const plan *p, uint32_t rank, uint64_t segment_byte
   }
   bool overlaid = input - offset_in_place(p, rank, BUFFER_INPUT, segment_bytes) ==
                   output - offset_in_place(p, rank, BUFFER_OUTPUT, segment_bytes);
-  if (!overlaid && input < output + spans[BUFFER_OUTPUT].size && output < input + spans[BUFFER_INPUT].size)
+  /* Away from the root, a rooted collective may have a buffer that means nothing. */
+  if (!overlaid && uses_both && input < output + spans[BUFFER_OUTPUT].size && output < input + spans[BUFFER_INPUT].size)
     return FAIL(ERROR_ARGUMENT, "the input and output overlap, but not as those of an in-place %s do",
                 collectives[p->collective].name);
   *where = overlaid ? IN_PLACE : OUT_OF_PLACE;
@@ -120,7 +121,9 @@ static status set_slices(const weft_comm *comm, const plan *p, const program *co
                 " bytes of scratch, even a slice at a time; raise WEFT_SCRATCH_BYTES",
                 p->name, 2 * l->half_bytes);
   bool staged = code->scratch_chunks || code->packet_chunks;
-  most = min_u64(most, comm->slice_limit ? comm->slice_limit : staged ? comm->device->preferred_slice : most);
+  most = min_u64(most, comm->options.slice_bytes ? comm->options.slice_bytes
+                       : staged                  ? comm->device->preferred_slice
+                                                 : most);
   uint64_t unit = most >= UINT64_C(8) * LINE_BYTES ? LINE_BYTES : VECTOR_BYTES;
   item->chunk_bytes = round_up(divide_up(item->segment_bytes, p->segment_chunks), VECTOR_BYTES);
   uint64_t passes =
@@ -133,7 +136,6 @@ static status set_slices(const weft_comm *comm, const plan *p, const program *co
 }
 
 status work_item_from_call(weft_comm *comm, const weft_call *call, void *const *stream, work_item *item) {
-  if (!call->plan) return FAIL(ERROR_ARGUMENT, "the call has no plan");
   const plan *p = &call->plan->checked.plan;
   uint32_t rank = comm->launch.rank, ranks = comm->launch.ranks;
   if (p->ranks != ranks)
@@ -146,7 +148,9 @@ status work_item_from_call(weft_comm *comm, const weft_call *call, void *const *
   buffer_span spans[2];
   placement where;
   TRY(measure(call, rank, item, spans));
-  TRY(find_placement(p, rank, item->segment_bytes, spans, &where));
+  uint32_t root = plan_outcome(call->plan)->root;
+  TRY(find_placement(p, rank, item->segment_bytes, spans, !p->mixes_placements || root == NONE || root == rank,
+                     &where));
   TRY(code_store_get(&comm->code, call->plan, where, stream, &item->program));
   const stored_code *stored = &comm->code.entries.at[item->program];
   const rank_program *own = &stored->program->ranks[rank];

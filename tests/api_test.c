@@ -70,7 +70,7 @@ static void a_call_that_does_not_fit_is_refused_and_breaks_nothing(void **state)
   job *j = start_job(SHIPPED_RANKS, (weft_comm_options){0});
   EXPECT_OK(job_reserve(j, 4096));
   job_rank *r = &j->at[0];
-  const weft_call good = {sizeof good, shipped_plan(DIRECT), r->memory, r->memory, 8, WEFT_F32, WEFT_SUM, NULL};
+  const weft_call good = {sizeof good, shipped_plan(DIRECT), r->memory, r->memory, 8, WEFT_F32, .op = WEFT_SUM};
   weft_call bad[] = {good, good, good, good, good, good, good, good, good};
   static const char *const reasons[COUNT_OF(bad)] = {
       "serves only in-place", "overlap", "not aligned", "is NULL", "weft_type",

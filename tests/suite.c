@@ -63,10 +63,11 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     int (*run)(void);
-  } suites[] = {{"api", api_suite},          {"arithmetic", arithmetic_suite},
-                {"corpus", corpus_suite},    {"endurance", endurance_suite},
-                {"failure", failure_suite},  {"lowering", lowering_suite},
-                {"operator", operator_suite}};
+  } suites[] = {{"api", api_suite},           {"arithmetic", arithmetic_suite},
+                {"corpus", corpus_suite},     {"endurance", endurance_suite},
+                {"failure", failure_suite},   {"lowering", lowering_suite},
+                {"operator", operator_suite}, {"builtin", builtin_suite},
+                {"member", member_suite}};
   job_prepare_process();
   if (argc > 2) cmocka_set_test_filter(argv[2]);
   for (size_t i = 0; argc > 1 && i < COUNT_OF(suites); i++) {

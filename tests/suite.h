@@ -40,10 +40,12 @@ uint64_t test_setting(const char *name, uint64_t fallback);
 
 int api_suite(void);
 int arithmetic_suite(void);
+int builtin_suite(void);
 int corpus_suite(void);
 int endurance_suite(void);
 int failure_suite(void);
 int lowering_suite(void);
+int member_suite(void);
 int operator_suite(void);
 
 #endif

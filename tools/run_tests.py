@@ -19,7 +19,7 @@ import corpus
 
 OUT = corpus.ROOT / "out"
 TESTS = str(OUT / "tests" / "weft_tests")
-DEVICE_SUITES = ["api", "operator", "failure", "endurance"]
+DEVICE_SUITES = ["api", "operator", "failure", "endurance", "builtin", "member"]
 RUN_SECONDS = 3600
 
 
@@ -61,21 +61,27 @@ def vector_path_runs() -> Iterator[Run]:
 def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Run]:
     for half in range(2):
         yield corpus_run(f"cpu corpus {half + 1}/2", [TESTS], plans[half::2], folder)
+    runnable = [plan for plan in plans if plan.ranks <= 16 and plan.verdict.startswith(("valid", "debatable"))]
+    yield corpus_run(
+        "cpu corpus in processes", [sys.executable, "-B", "tests/cli/corpus_processes.py"], runnable, folder
+    )
     yield command_line_run("cpu command line", OUT / "bin" / "weft")
-    for suite in ["arithmetic", "lowering", "api", "failure", "endurance"]:
+    for suite in ["arithmetic", "lowering", "api", "failure", "endurance", "builtin", "member"]:
         yield Run(f"cpu {suite}", [TESTS, suite])
     for sanitizer, stride in [("asan", 1 if long else 5), ("tsan", 3 if long else 9)]:
         program = str(OUT / "tests" / sanitizer / "weft_tests")
         sample = [plan for plan in plans if plan.ranks <= 16][::stride]
         yield corpus_run(f"{sanitizer} corpus", [program], sample, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0")
-        for suite in ["lowering", "api", "operator", "failure"]:
-            yield Run(f"{sanitizer} {suite}", [program, suite])
+        for suite in ["lowering", "api", "operator", "failure", "builtin", "member"]:
+            yield Run(f"{sanitizer} {suite}", [program, suite], {"WEFT_TEST_RANKS": "9", "WEFT_TEST_CYCLES": "50"})
         yield Run(f"{sanitizer} endurance", [program, "endurance", "a_random*"], {"WEFT_TEST_CALLS": "1000"})
-    yield command_line_run("asan command line", OUT / "tests" / "asan" / "weft", "xml", "json", "command", "run")
+    yield command_line_run(
+        "asan command line", OUT / "tests" / "asan" / "weft", "xml", "json", "command", "run", "selection"
+    )
 
 
 def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
-    runs = [Run(f"gpu {suite}", [TESTS, suite]) for suite in DEVICE_SUITES]
+    runs = [Run(f"gpu {suite}", [TESTS, suite], {"WEFT_TEST_CYCLES": "20"}) for suite in DEVICE_SUITES]
     runs.append(command_line_run("gpu command line", OUT / "bin" / "weft", "run"))
     runs.append(corpus_run("gpu corpus", [TESTS], plans, folder))
     tool = shutil.which("compute-sanitizer")

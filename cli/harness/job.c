@@ -5,16 +5,30 @@
 
 void job_prepare_process(void) { setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0); }
 
+static status adopt(job *j, weft_comm **comms, uint32_t count) {
+  if (!(j->at = calloc(count, sizeof *j->at))) {
+    for (uint32_t i = 0; i < count; i++) weft_comm_destroy(comms[i]);
+    return FAIL(ERROR_MEMORY, "out of memory for %u ranks", count);
+  }
+  j->local_ranks = count;
+  for (uint32_t i = 0; i < count; i++)
+    j->at[i] = (job_rank){.job = j, .rank = comms[i]->launch.rank, .comm = comms[i], .device = comms[i]->device};
+  for (job_rank *r = j->at; r < j->at + count; r++) TRY(r->device->backend->stream_create(r->device, &r->stream));
+  return OK;
+}
+
 status job_start(job *j, uint32_t ranks, const weft_comm_options *options) {
   weft_comm *comms[MOST_RANKS];
-  *j = (job){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-  if (!(j->at = calloc(ranks, sizeof *j->at))) return FAIL(ERROR_MEMORY, "out of memory for %u ranks", ranks);
+  *j = (job){.ranks = ranks, .lock = PTHREAD_MUTEX_INITIALIZER};
   TRY((status)weft_comm_create_local((int)ranks, options, comms));
-  j->ranks = ranks;
-  for (uint32_t rank = 0; rank < ranks; rank++)
-    j->at[rank] = (job_rank){.job = j, .rank = rank, .comm = comms[rank], .device = comms[rank]->device};
-  for (job_rank *r = j->at; r < j->at + ranks; r++) TRY(r->device->backend->stream_create(r->device, &r->stream));
-  return OK;
+  return adopt(j, comms, ranks);
+}
+
+status job_join(job *j, const weft_unique_id *id, uint32_t rank, uint32_t ranks, const weft_comm_options *options) {
+  weft_comm *comm;
+  *j = (job){.ranks = ranks, .lock = PTHREAD_MUTEX_INITIALIZER};
+  TRY((status)weft_comm_create(id, (int)rank, (int)ranks, options, &comm));
+  return adopt(j, &comm, 1);
 }
 
 static void release_memory(job_rank *r) {
@@ -25,7 +39,7 @@ static void release_memory(job_rank *r) {
 }
 
 void job_end(job *j) {
-  for (uint32_t rank = 0; rank < j->ranks; rank++) {
+  for (uint32_t rank = 0; rank < j->local_ranks; rank++) {
     job_rank *r = &j->at[rank];
     release_memory(r);
     r->device->backend->stream_destroy(r->device, r->stream);
@@ -36,7 +50,7 @@ void job_end(job *j) {
 }
 
 status job_reserve(job *j, size_t size) {
-  for (job_rank *r = j->at; r < j->at + j->ranks; r++) {
+  for (job_rank *r = j->at; r < j->at + j->local_ranks; r++) {
     if (r->size >= size) continue;
     release_memory(r);
     TRY(r->device->backend->allocate_raw(r->device, size, (void **)&r->memory));
@@ -47,15 +61,15 @@ status job_reserve(job *j, size_t size) {
   return OK;
 }
 
-static void note_failure(job *j, status failure) {
+/* A timeout reaches the others by itself, and says more than an abort would. */
+static void note_failure(job *j, weft_comm *comm, status failure) {
   pthread_mutex_lock(&j->lock);
   if (j->failure == OK) {
     j->failure = failure;
     snprintf(j->message, sizeof j->message, "%s", error_message());
   }
-  pthread_cond_broadcast(&j->changed);
   pthread_mutex_unlock(&j->lock);
-  weft_comm_abort(j->at[0].comm);
+  if (failure != ERROR_TIMEOUT) weft_comm_abort(comm);
 }
 
 typedef struct {
@@ -68,37 +82,32 @@ typedef struct {
 static void *play(void *argument) {
   rank_thread *t = argument;
   status result = t->task(t->rank, t->context);
-  if (result != OK) note_failure(t->rank->job, result);
+  if (result != OK) note_failure(t->rank->job, t->rank->comm, result);
   return NULL;
 }
 
 status job_each(job *j, rank_task task, void *context) {
   rank_thread threads[MOST_RANKS];
   uint32_t started = 0;
-  for (; started < j->ranks; started++) {
+  for (; started < j->local_ranks; started++) {
     threads[started] = (rank_thread){.rank = &j->at[started], .task = task, .context = context};
     int error = pthread_create(&threads[started].thread, NULL, play, &threads[started]);
     if (!error) continue;
-    note_failure(j, FAIL(ERROR_SYSTEM, "cannot start a thread for rank %u: %s", started, strerror(error)));
+    note_failure(j, j->at[started].comm,
+                 FAIL(ERROR_SYSTEM, "cannot start a thread for rank %u: %s", started, strerror(error)));
     break;
   }
   for (uint32_t rank = 0; rank < started; rank++) pthread_join(threads[rank].thread, NULL);
   return j->failure == OK ? OK : FAIL(j->failure, "%s", j->message);
 }
 
+status job_gather(job_rank *self, const void *own, void *all, size_t size) {
+  return self->comm->membership->allgather(self->comm, own, all, size);
+}
+
 status job_meet(job_rank *self) {
-  job *j = self->job;
-  pthread_mutex_lock(&j->lock);
-  uint64_t meeting = j->meetings;
-  if (++j->arrived == j->ranks) {
-    j->arrived = 0;
-    j->meetings++;
-    pthread_cond_broadcast(&j->changed);
-  }
-  while (j->meetings == meeting && j->failure == OK) pthread_cond_wait(&j->changed, &j->lock);
-  bool met = j->meetings != meeting;
-  pthread_mutex_unlock(&j->lock);
-  return met ? OK : FAIL(ERROR_ABORTED, "another rank failed");
+  char all[MOST_RANKS];
+  return job_gather(self, "", all, 1);
 }
 
 status job_finish_calls(job_rank *self) {

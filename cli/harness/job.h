@@ -1,4 +1,5 @@
-/* The ranks of a run, as threads of this process, each with a communicator, a stream and memory for its buffers. */
+/* The ranks of a run that this process plays, all as threads or just one, each with a communicator, a stream and memory
+ * for its buffers. */
 #ifndef WEFT_CLI_HARNESS_JOB_H
 #define WEFT_CLI_HARNESS_JOB_H
 
@@ -16,12 +17,9 @@ typedef struct {
 } job_rank;
 
 typedef struct job {
-  uint32_t ranks;
+  uint32_t ranks, local_ranks;
   job_rank *at;
   pthread_mutex_t lock;
-  pthread_cond_t changed;
-  uint32_t arrived;
-  uint64_t meetings;
   status failure;
   char message[ERROR_MESSAGE_BYTES];
 } job;
@@ -31,6 +29,7 @@ void job_prepare_process(void);
 
 /* End the job whatever the status. */
 status job_start(job *j, uint32_t ranks, const weft_comm_options *options);
+status job_join(job *j, const weft_unique_id *id, uint32_t rank, uint32_t ranks, const weft_comm_options *options);
 void job_end(job *j);
 
 /* Gives every rank at least `size` bytes of memory, whose content is then undefined. No call may be running. */
@@ -42,6 +41,7 @@ typedef status (*rank_task)(job_rank *self, void *context);
 status job_each(job *j, rank_task task, void *context);
 /* Within a task: returns when all ranks have come, or one has failed. */
 status job_meet(job_rank *self);
+status job_gather(job_rank *self, const void *own, void *all, size_t size);
 /* Within a task: waits for the rank's stream, and returns any error of its calls. */
 status job_finish_calls(job_rank *self);
 

@@ -33,7 +33,9 @@ weft_call trial_call(const trial *t, const job_rank *self) {
   layout at = layout_of(t, self->rank);
   const sample_options *o = &t->sample->options;
   return (weft_call){.size = sizeof(weft_call),
-                     .plan = t->plan,
+                     .plan = t->selects ? NULL : t->plan,
+                     .collective = (weft_collective)t->plan->checked.plan.collective,
+                     .root = (int)plan_outcome(t->plan)->root,
                      .input = self->memory + at.input,
                      .output = self->memory + at.output,
                      .count = o->count,
@@ -93,7 +95,8 @@ static status run_rank(job_rank *self, void *context) {
   TRY((status)weft_run(self->comm, &call, self->stream));
   /* Under compute-sanitizer, reading back while a peer has yet to launch can hold that launch up. */
   TRY(job_meet(self));
-  return trial_check(t, self);
+  TRY(trial_check(t, self));
+  return job_meet(self);
 }
 
 status trial_run(const trial *t, job *j) {

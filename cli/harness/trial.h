@@ -11,6 +11,7 @@ typedef struct {
   placement where;
   uint32_t input_shift, output_shift; /* elements past an aligned address */
   size_t base;                        /* where in each rank's memory the trial starts; a multiple of 4096 */
+  bool selects;                       /* the call names only the collective and root of `plan` */
 } trial;
 
 /* Where the trial ends, on the rank where it is largest. A multiple of 4096. */

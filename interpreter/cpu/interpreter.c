@@ -42,7 +42,10 @@ static uint32_t disagreeing_rank(const machine *m) {
  * The release pairs with the host's acquire of `failure`. */
 static bool give_up(const machine *m, failure_kind kind, uint32_t peer) {
   if (__atomic_exchange_n(&m->control->failed, 1, __ATOMIC_RELAXED)) return false;
-  uint64_t heard = load_acquire(&m->control->alarm), alarm = heard ? heard : pair_key(kind, m->launch->rank);
+  uint64_t heard = load_acquire(&m->control->alarm), alarm = heard ? heard
+                                                             : kind == FAILURE_ABORTED
+                                                                 ? load_acquire(&m->launch->report->abort)
+                                                                 : pair_key(kind, m->launch->rank);
   for (uint32_t rank = 0; !heard && rank < m->launch->ranks; rank++)
     store_release(&control_of(m->launch->arenas[rank])->alarm, alarm);
   host_report *report = m->launch->report;

@@ -24,7 +24,10 @@ DEVICE control_block *own_control() { return control_of(state.own.arena); }
 static __device__ __noinline__ bool give_up(failure_kind kind, uint32_t peer) {
   control_block *control = own_control();
   if (atomicExch((unsigned long long *)&control->failed, 1)) return false;
-  uint64_t heard = load_relaxed(&control->alarm), alarm = heard ? heard : pair_key(kind, state.own.rank);
+  uint64_t heard = load_relaxed(&control->alarm), alarm = heard ? heard
+                                                          : kind == FAILURE_ABORTED
+                                                              ? load_relaxed(&state.own.report->abort)
+                                                              : pair_key(kind, state.own.rank);
   for (uint32_t rank = 0; !heard && rank < state.own.ranks; rank++)
     store_relaxed(&control_of(state.own.arenas[rank])->alarm, alarm);
   host_report *report = state.own.report;

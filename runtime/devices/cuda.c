@@ -6,8 +6,7 @@
 #include <string.h>
 
 #include "interpreter/cuda/kernel.h"
-#include "runtime/devices/cuda_driver.h"
-#include "runtime/devices/device.h"
+#include "runtime/devices/cuda_device.h"
 
 enum { BLOCKS_WHEN_ALONE = 32, DEFAULT_CONNECTIONS = 8, MOST_CONNECTIONS = 32 };
 
@@ -28,15 +27,13 @@ static const backend cuda_backend;
 static pthread_mutex_t open_devices_lock = PTHREAD_MUTEX_INITIALIZER;
 static cuda_device *open_devices;
 
-static status enter(device *d) { return CUDA(cuCtxPushCurrent, ((cuda_device *)d)->context); }
+status cuda_enter(device *d) { return CUDA(cuCtxPushCurrent, ((cuda_device *)d)->context); }
 
-static status leave(status result) {
+status cuda_leave(status result) {
   CUcontext left;
   driver.cuCtxPopCurrent(&left);
   return result;
 }
-
-#define IN_CONTEXT(d, call) (enter(d) == OK ? leave(call) : ERROR_SYSTEM)
 
 /* Some calls are forbidden while any stream captures, unless the thread says that it knows. */
 static CUstreamCaptureMode swap_capture_mode(CUstreamCaptureMode mode) {
@@ -79,8 +76,11 @@ static status set_up(cuda_device *d) {
   TRY(CUDA(cuDeviceGet, &d->handle, d->base.index));
   TRY(CUDA(cuDeviceGetName, d->base.name, sizeof d->base.name, d->handle));
   TRY(CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, d->handle));
-  d->base.resident_blocks = (uint32_t)processors; /* a block takes all registers of one */
-  d->base.preferred_blocks = BLOCKS_WHEN_ALONE;
+  CUuuid uuid;
+  TRY(CUDA(cuDeviceGetUuid, &uuid, d->handle));
+  /* A block takes all the registers of a multiprocessor. */
+  d->base.capacity =
+      (device_capacity){hash_bytes(uuid.bytes, sizeof uuid.bytes) | 1, (uint32_t)processors, BLOCKS_WHEN_ALONE};
   d->base.concurrent_ranks = max_u32(1, hardware_queues() / 2); /* the rest is for the program's other streams */
   d->base.preferred_slice = UINT64_MAX;
   TRY(CUDA(cuDevicePrimaryCtxRetain, &d->context, d->handle));
@@ -88,10 +88,10 @@ static status set_up(cuda_device *d) {
 }
 
 static void tear_down(cuda_device *d) {
-  if (d->context && enter(&d->base) == OK) {
+  if (d->context && cuda_enter(&d->base) == OK) {
     if (d->aside) driver.cuStreamDestroy(d->aside);
     if (d->module) driver.cuModuleUnload(d->module);
-    leave(OK);
+    cuda_leave(OK);
   }
   if (d->context) driver.cuDevicePrimaryCtxRelease(d->handle);
   free(d);
@@ -136,6 +136,11 @@ static void cuda_close(device *base) {
 
 static status cuda_count_devices(int *count) { return CUDA(cuDeviceGetCount, count); }
 
+static int cuda_current_device(void) {
+  CUdevice current;
+  return driver.cuCtxGetDevice(&current) == CUDA_SUCCESS ? current : -1;
+}
+
 static status enable_peer(const cuda_device *peer) {
   CUresult result = driver.cuCtxEnablePeerAccess(peer->context, 0);
   return driver_check(result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ? CUDA_SUCCESS : result,
@@ -149,20 +154,20 @@ static status cuda_connect(device *d, device *peer) {
 }
 
 static status cuda_allocate_raw(device *d, size_t size, void **memory) {
-  TRY(enter(d));
+  TRY(cuda_enter(d));
   CUdeviceptr address = 0;
   CUstreamCaptureMode mode = swap_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
   status result = CUDA(cuMemAlloc, &address, size);
   swap_capture_mode(mode);
   memcpy(memory, &address, sizeof *memory);
-  return leave(result);
+  return cuda_leave(result);
 }
 
 static void cuda_release(device *d, void *memory, size_t size) {
   (void)size;
-  if (!memory || enter(d) != OK) return;
+  if (!memory || cuda_enter(d) != OK) return;
   driver.cuMemFree((CUdeviceptr)memory);
-  leave(OK);
+  cuda_leave(OK);
 }
 
 static status zero(cuda_device *d, void *memory, size_t size) {
@@ -183,9 +188,9 @@ static status cuda_allocate_report(device *d, host_report **report) {
 }
 
 static void cuda_release_report(device *d, host_report *report) {
-  if (!report || enter(d) != OK) return;
+  if (!report || cuda_enter(d) != OK) return;
   driver.cuMemFreeHost(report);
-  leave(OK);
+  cuda_leave(OK);
 }
 
 static status cuda_copy(device *d, void *to, const void *from, size_t size, void *stream) {
@@ -223,11 +228,11 @@ static status join_and_launch(cuda_device *d, const joint_launch *joint, uint32_
 
 static status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t blocks) {
   CUevent event = NULL;
-  TRY(enter(d));
+  TRY(cuda_enter(d));
   status result = CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
   if (result == OK) result = join_and_launch((cuda_device *)d, joint, blocks, event);
   if (event) driver.cuEventDestroy(event);
-  return leave(result);
+  return cuda_leave(result);
 }
 
 static status cuda_stream_create(device *d, void **stream) {
@@ -250,12 +255,12 @@ static status cuda_capture_begin(device *d, void *stream) {
 
 static status cuda_capture_end(device *d, void *stream, void **graph) {
   CUgraph captured = NULL;
-  TRY(enter(d));
+  TRY(cuda_enter(d));
   status result = CUDA(cuStreamEndCapture, stream, &captured);
   if (result == OK) result = CUDA(cuGraphInstantiateWithFlags, (CUgraphExec *)graph, captured, 0);
   if (result == OK) result = CUDA(cuGraphUpload, *graph, stream);
   if (captured) driver.cuGraphDestroy(captured);
-  return leave(result);
+  return cuda_leave(result);
 }
 
 static void cuda_graph_destroy(device *d, void *graph) {
@@ -281,17 +286,18 @@ static status replay_between(void *graph, void *stream, uint32_t times, CUevent 
 
 static status cuda_graph_replay(device *d, void *graph, void *stream, uint32_t times, double *seconds) {
   CUevent events[2] = {NULL, NULL};
-  TRY(enter(d));
+  TRY(cuda_enter(d));
   status result = replay_between(graph, stream, times, events, seconds);
   for (int i = 0; i < 2; i++)
     if (events[i]) driver.cuEventDestroy(events[i]);
-  return leave(result);
+  return cuda_leave(result);
 }
 
 static const backend cuda_backend = {
     .name = "cuda",
     .id = WEFT_BACKEND_CUDA,
     .is_asynchronous = true,
+    .packet_call_bytes = 64 << 10,
     .count_devices = cuda_count_devices,
     .open = cuda_open,
     .close = cuda_close,
@@ -299,6 +305,11 @@ static const backend cuda_backend = {
     .allocate = cuda_allocate,
     .release = cuda_release,
     .allocate_raw = cuda_allocate_raw,
+    .current_device = cuda_current_device,
+    .allocate_shared = cuda_allocate_shared,
+    .map_shared = cuda_map_shared,
+    .unmap_shared = cuda_unmap_shared,
+    .stop_sharing = cuda_stop_sharing,
     .allocate_report = cuda_allocate_report,
     .release_report = cuda_release_report,
     .copy = cuda_copy,

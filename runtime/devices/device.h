@@ -8,11 +8,22 @@
 typedef struct backend backend;
 
 typedef struct {
+  uint64_t identity;         /* equal for one GPU in all processes; 0 for the CPU */
+  uint32_t resident_blocks;  /* that can run at once, over all ranks */
+  uint32_t preferred_blocks; /* for a rank that has the device to itself */
+} device_capacity;
+
+/* Lets other processes of this host and user map some memory. */
+typedef struct {
+  int64_t process, number;
+  char handle[64];
+} shared_memory;
+
+typedef struct {
   const backend *backend;
   int index;
   char name[128];
-  uint32_t resident_blocks;  /* that can run at once, over all ranks */
-  uint32_t preferred_blocks; /* for a rank that has the device to itself */
+  device_capacity capacity;
   uint32_t concurrent_ranks; /* whose launches can run side by side */
   uint64_t preferred_slice;  /* bytes of a chunk that goes through scratch */
 } device;
@@ -29,7 +40,9 @@ struct backend {
   const char *name;
   weft_backend id;
   bool is_asynchronous;
+  uint64_t packet_call_bytes; /* built-in plans use packets for calls up to this size */
   status (*count_devices)(int *count);
+  int (*current_device)(void); /* of the calling thread, or -1 */
   /* `blocks` is the most that a launch will have, or 0 for the default; `neighbours` ranks share the machine. */
   status (*open)(int index, uint32_t blocks, uint32_t neighbours, device **result);
   void (*close)(device *d);
@@ -41,6 +54,12 @@ struct backend {
   void (*release)(device *d, void *memory, size_t size);
   /* The same without zeroing, which makes it safe while kernels wait, and during capture. */
   status (*allocate_raw)(device *d, size_t size, void **memory);
+  /* Shared memory is zeroed, and can be mapped until its maker stops sharing it, which may be said twice. It has no
+   * name, and goes with the last process that maps it. Its maker unmaps it too. */
+  status (*allocate_shared)(device *d, size_t size, void **memory, shared_memory *description);
+  status (*map_shared)(device *d, const shared_memory *description, size_t size, void **memory);
+  void (*unmap_shared)(device *d, void *memory, size_t size);
+  void (*stop_sharing)(shared_memory *description);
   /* Host memory that the device reads and writes at the same address. */
   status (*allocate_report)(device *d, host_report **report);
   void (*release_report)(device *d, host_report *report);

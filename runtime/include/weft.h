@@ -27,7 +27,8 @@ typedef enum {
   WEFT_ERROR_TIMEOUT = 8,
   WEFT_ERROR_ABORTED = 9,
   WEFT_ERROR_MISMATCH = 10, /* ranks disagree on a call */
-  WEFT_ERROR_INTERNAL = 11
+  WEFT_ERROR_INTERNAL = 11,
+  WEFT_ERROR_PEER = 12 /* another rank has died */
 } weft_status;
 
 typedef enum {
@@ -112,15 +113,40 @@ typedef struct weft_comm weft_comm;
 typedef struct {
   size_t size;
   weft_backend backend;
-  int blocks;             /* most thread blocks, or CPU threads, for a rank */
-  const int *devices;     /* the GPU of each rank; by default they are dealt out in turn */
-  double timeout_seconds; /* for one wait */
-  size_t scratch_bytes;   /* staging memory of each rank */
-  size_t slice_bytes;     /* most bytes of a chunk in one pass */
+  int blocks;                    /* most thread blocks, or CPU threads, for a rank */
+  const int *devices;            /* the GPU of each rank; by default they are dealt out in turn */
+  double timeout_seconds;        /* for one wait */
+  size_t scratch_bytes;          /* staging memory of each rank */
+  size_t slice_bytes;            /* most bytes of a chunk in one pass */
+  const weft_plan *const *plans; /* tried in order, before those of WEFT_PLANS, for calls that name no plan */
+  int plan_count;
+  int strict; /* nonzero: a call that none of them fits is an error, and gets no built-in plan */
 } weft_comm_options;
 
 /* Makes `ranks` communicators in this process, each to be used by a thread of its own. `options` may be NULL. */
 weft_status weft_comm_create_local(int ranks, const weft_comm_options *options, weft_comm **comms);
+
+/* Ranks may also join one by one, as processes or threads of one host. One of them makes an id, and passes it to the
+ * others by any private means: whoever knows it can join. An id serves one communicator. Creation returns when all
+ * ranks have joined, and checks that they hold the same plans and options. By default a rank takes its thread's current
+ * GPU. */
+typedef struct {
+  char bytes[128];
+} weft_unique_id;
+
+weft_status weft_get_unique_id(weft_unique_id *id);
+weft_status weft_comm_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options,
+                             weft_comm **comm);
+
+/* The same, with the id carried by the caller's all-gather, which puts `size` bytes of each rank into `all` in rank
+ * order and returns 0. */
+typedef int (*weft_allgather)(void *context, const void *own, void *all, size_t size);
+weft_status weft_comm_create_with(weft_allgather allgather, void *context, int rank, int ranks,
+                                  const weft_comm_options *options, weft_comm **comm);
+
+/* All ranks call it. Those of one color form a communicator, in the order of their keys and then their ranks; a
+ * negative color gives NULL. It has the parent's plans and device, and with NULL options the parent's options. */
+weft_status weft_comm_split(weft_comm *parent, int color, int key, const weft_comm_options *options, weft_comm **comm);
 
 /* The rank's calls must be complete or aborted, and its graphs never launched again. Accepts NULL. */
 void weft_comm_destroy(weft_comm *comm);
@@ -149,13 +175,15 @@ void weft_comm_abort(weft_comm *comm);
  * plan never touches on this rank may be NULL. Pointers need only be aligned to the element. */
 typedef struct {
   size_t size;
-  const weft_plan *plan;
+  const weft_plan *plan; /* or NULL, to have one chosen for `collective` and `root` */
   const void *input;
   void *output;
   size_t count; /* as in NCCL: per rank for allgather and reducescatter, per pair for alltoall */
   weft_type type;
   weft_op op;
   const void *scalar; /* for WEFT_PREMUL_SUM: one element of `type`, in host memory, read during the call */
+  weft_collective collective;
+  int root;
 } weft_call;
 
 /* On the GPU this is one launch on `stream`, a cudaStream_t or CUstream, and may be captured in a graph. The caller
@@ -164,6 +192,9 @@ weft_status weft_run(weft_comm *comm, const weft_call *call, void *stream);
 
 /* Runs calls that do not depend on each other, up to eight in a launch. If one is refused, none runs. */
 weft_status weft_run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream);
+
+/* Says which plan a call without one gets, and why each other was passed over. The text is cut off at `size` bytes. */
+weft_status weft_explain(const weft_comm *comm, const weft_call *call, char *text, size_t size);
 
 /* Compiles and uploads what the call needs, which its first run would otherwise do. */
 weft_status weft_prepare(weft_comm *comm, const weft_call *call);

@@ -140,4 +140,4 @@ class Bench(CommandTest):
         expected = {"library": "weft", "collective": "allreduce", "ranks": 4, "plan": "allreduce_ring", "blocks": 1}
         self.assertEqual({key: rows[0][key] for key in expected}, expected)
         self.assertTrue(rows[0]["us"] > 0 and rows[0]["device"])
-        self.assertRegex(self.weft("bench", RING, "--sizes", "1k"), r"us +GB/s +blocks\n +1K +\d")
+        self.assertRegex(self.weft("bench", RING, "--sizes", "1k"), r"us +GB/s +blocks +plan\n +1K +\d")

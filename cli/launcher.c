@@ -1,0 +1,159 @@
+#include "cli/launcher.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/clock.h"
+#include "support/parse.h"
+
+/* An inner launcher comes before an outer one. `job` names what tells one of its jobs from another. */
+static const struct launcher {
+  const char *rank, *ranks, *job[3];
+} launchers[] = {
+    {"RANK", "WORLD_SIZE", {"MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}},
+    {"PMI_RANK", "PMI_SIZE", {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+};
+
+static uint64_t own_rank;
+
+bool launcher_is_first(void) { return own_rank == 0; }
+
+bool launcher_should_report(status failure) {
+  return launcher_is_first() || (failure != ERROR_ARGUMENT && failure != ERROR_ABORTED);
+}
+
+static const struct launcher *present_launcher(void) {
+  for (size_t i = 0; i < COUNT_OF(launchers); i++)
+    if (getenv(launchers[i].rank) && getenv(launchers[i].ranks)) return &launchers[i];
+  return NULL;
+}
+
+status launcher_ranks(uint32_t *ranks) {
+  const struct launcher *l = present_launcher();
+  uint64_t count = 0;
+  if (l) TRY(parse_number(l->ranks, getenv(l->ranks), 1, MOST_RANKS, &count));
+  if (l) TRY(parse_number(l->rank, getenv(l->rank), 0, count - 1, &own_rank));
+  *ranks = count > 1 ? (uint32_t)count : 0;
+  return OK;
+}
+
+/* Rank 0 leaves the id in a file that only this user can read. It holds a lock on it, so a file that a killed job left
+ * behind is not mistaken for a live one. */
+static void id_path(char *path) {
+  const struct launcher *l = present_launcher();
+  const char *folder = getenv("TMPDIR");
+  uint64_t key = 0;
+  for (size_t i = 0; i < COUNT_OF(l->job); i++) {
+    const char *part = l->job[i] ? getenv(l->job[i]) : NULL;
+    if (part) key = hash_next(key, hash_bytes(part, strlen(part)));
+  }
+  snprintf(path, PATH_MAX, "%s/weft-%u-%016llx.id", folder && *folder ? folder : "/tmp", (unsigned)getuid(),
+           (unsigned long long)(key ? key : (uint64_t)getppid()));
+}
+
+static status publish_id(const char *path, weft_unique_id *id, int *file) {
+  TRY((status)weft_get_unique_id(id));
+  unlink(path);
+  *file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (*file < 0 || write(*file, id, sizeof *id) != sizeof *id ||
+      fcntl(*file, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
+    return FAIL(ERROR_FILE, "cannot write %s: %s", path, strerror(errno));
+  return OK;
+}
+
+static bool read_live_id(const char *path, weft_unique_id *id) {
+  struct stat facts;
+  struct flock lock = {.l_type = F_RDLCK};
+  int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0) return false;
+  bool live = fstat(file, &facts) == 0 && facts.st_uid == getuid() && fcntl(file, F_GETLK, &lock) == 0 &&
+              lock.l_type != F_UNLCK && read(file, id, sizeof *id) == sizeof *id;
+  close(file);
+  return live;
+}
+
+static status await_id(const char *path, const weft_comm_options *given, weft_unique_id *id) {
+  weft_comm_options options;
+  TRY(comm_read_options(given, 1, &options));
+  for (uint64_t start = clock_ns(); !read_live_id(path, id); sleep_ns(2000000))
+    if ((double)(clock_ns() - start) > options.timeout_seconds * 1e9)
+      return FAIL(ERROR_TIMEOUT, "set-up timed out: rank 0 has not written %s; all ranks must be on one host", path);
+  return OK;
+}
+
+status launcher_join(job *j, const weft_comm_options *options) {
+  char path[PATH_MAX];
+  weft_unique_id id;
+  uint32_t ranks;
+  int file = -1;
+  TRY(launcher_ranks(&ranks));
+  id_path(path);
+  status result = own_rank == 0 ? publish_id(path, &id, &file) : await_id(path, options, &id);
+  if (result == OK) result = job_join(j, &id, (uint32_t)own_rank, ranks, options);
+  if (file >= 0) unlink(path), close(file);
+  return result;
+}
+
+static status join_through_pipe(job *j, const int *ends, uint32_t ranks, const weft_comm_options *options) {
+  weft_unique_id id;
+  bool passed = true;
+  if (own_rank == 0) TRY((status)weft_get_unique_id(&id));
+  for (uint32_t rank = 1; own_rank == 0 && rank < ranks; rank++) passed &= write(ends[1], &id, sizeof id) == sizeof id;
+  close(ends[1]);
+  if (own_rank) passed = read(ends[0], &id, sizeof id) == sizeof id;
+  close(ends[0]);
+  return passed ? job_join(j, &id, (uint32_t)own_rank, ranks, options)
+                : FAIL(ERROR_ABORTED, "rank 0 could not pass on the unique id");
+}
+
+/* Once a rank has failed, the others have a few seconds to say so, which also ends one that has been stopped. */
+static int await_children(pid_t *children, uint32_t ranks) {
+  const uint64_t grace_ns = 5000000000;
+  int worst = 0;
+  uint64_t deadline = UINT64_MAX;
+  for (uint32_t left = ranks; left;) {
+    int state;
+    pid_t ended = waitpid(-1, &state, deadline == UINT64_MAX ? 0 : WNOHANG);
+    if (ended < 0 && errno != EINTR) return 1;
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+      if (children[rank] && clock_ns() > deadline && children[rank] != ended) kill(children[rank], SIGKILL);
+      if (ended <= 0 || children[rank] != ended) continue;
+      if (WIFSIGNALED(state)) fprintf(stderr, "weft: rank %u ended by signal %d\n", rank, WTERMSIG(state));
+      worst = (int)max_u32((uint32_t)worst, WIFEXITED(state) ? (uint32_t)WEXITSTATUS(state) : 1);
+      children[rank] = 0;
+      left--;
+    }
+    if (worst) deadline = min_u64(deadline, clock_ns() + grace_ns);
+    if (!ended) sleep_ns(2000000);
+  }
+  return worst;
+}
+
+status launcher_fork(job *j, uint32_t ranks, const weft_comm_options *options) {
+  weft_comm_options checked;
+  pid_t children[MOST_RANKS], parent = getpid();
+  int ends[2];
+  TRY(comm_read_options(options, (int)ranks, &checked));
+  if (pipe2(ends, O_CLOEXEC) != 0) return FAIL(ERROR_SYSTEM, "cannot make a pipe: %s", strerror(errno));
+  fflush(NULL);
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    if ((children[rank] = fork()) < 0) return FAIL(ERROR_SYSTEM, "cannot start rank %u: %s", rank, strerror(errno));
+    if (children[rank]) continue;
+    own_rank = rank;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
+    return join_through_pipe(j, ends, ranks, options);
+  }
+  close(ends[0]);
+  close(ends[1]);
+  _exit(await_children(children, ranks));
+}

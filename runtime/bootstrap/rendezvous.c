@@ -1,0 +1,137 @@
+#include "runtime/bootstrap/rendezvous.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "interpreter/launch.h"
+#include "support/clock.h"
+
+/* After a failure, ranks that come late are still told why for this long. */
+static const uint64_t LINGER_NS = 2000000000;
+
+typedef struct {
+  door door;
+  uint64_t deadline_ns;
+  uint32_t ranks, first_rank, greeted, linked;
+  int connections[MOST_RANKS];
+  uint16_t ports[MOST_RANKS];
+  bool is_linked[MOST_RANKS];
+  ruling failure;
+  struct pollfd watched[DOOR_WATCHED + MOST_RANKS];
+} meeting;
+
+/* A ruling is far smaller than a socket's buffer, so this does not wait. */
+static void tell(int connection, const ruling *r) {
+  if (connection >= 0) socket_send(connection, r, sizeof *r, (wait_limit){0, -1});
+}
+
+static status check_greeting(const meeting *m, const greeting *said) {
+  if (said->version != PROTOCOL_VERSION)
+    return FAIL(ERROR_MISMATCH, "rank %u speaks version %u of weft's protocol, but the unique id is of version %d",
+                said->rank, said->version, PROTOCOL_VERSION);
+  if (said->ranks > MOST_RANKS || said->rank >= said->ranks)
+    return FAIL(ERROR_MISMATCH, "rank %u of %u cannot be", said->rank, said->ranks);
+  if (m->ranks && said->ranks != m->ranks)
+    return FAIL(ERROR_MISMATCH, "rank %u expects %u ranks, but rank %u expects %u", said->rank, said->ranks,
+                m->first_rank, m->ranks);
+  return m->connections[said->rank] < 0 ? OK : FAIL(ERROR_MISMATCH, "two ranks say that they are rank %u", said->rank);
+}
+
+static status seat(meeting *m, int *connection, const greeting *said) {
+  TRY(check_greeting(m, said));
+  if (!m->greeted++) {
+    m->ranks = said->ranks;
+    m->first_rank = said->rank;
+    m->deadline_ns = clock_ns() + said->timeout_ns;
+  }
+  m->connections[said->rank] = *connection;
+  m->ports[said->rank] = said->port;
+  *connection = -1;
+  for (uint32_t rank = 0; m->greeted == m->ranks && rank < m->ranks; rank++)
+    tell(m->connections[rank], &(ruling){.parent_port = m->ports[tree_parent(rank)]});
+  return OK;
+}
+
+static status hear_rank(meeting *m, uint32_t rank) {
+  char linked;
+  if (socket_receive(m->connections[rank], &linked, 1, (wait_limit){0, -1}) != OK || m->is_linked[rank])
+    return FAIL(ERROR_PEER, "rank %u died or gave up during set-up", rank);
+  m->is_linked[rank] = true;
+  m->linked++;
+  return OK;
+}
+
+static status time_out(const meeting *m) {
+  uint32_t rank = 0;
+  bool all_came = m->greeted == m->ranks;
+  /* A parent waits for its children, so the last rank that is not linked is the one that holds the others up. */
+  for (uint32_t each = 0; each < m->ranks; each++)
+    if (all_came ? !m->is_linked[each] : m->connections[each] < 0) rank = each;
+  return FAIL(ERROR_TIMEOUT, "set-up timed out: rank %u %s", rank,
+              all_came ? "has stopped responding" : "has not joined");
+}
+
+static status serve_once(meeting *m, int *newcomer) {
+  greeting said;
+  door_watch(&m->door, m->watched);
+  for (uint32_t rank = 0; rank < m->ranks; rank++)
+    m->watched[DOOR_WATCHED + rank] = (struct pollfd){m->connections[rank], POLLIN, 0};
+  if (clock_ns() > m->deadline_ns || poll_until(m->watched, DOOR_WATCHED + m->ranks, m->deadline_ns) != OK)
+    return time_out(m);
+  for (uint32_t rank = 0; rank < m->ranks; rank++)
+    if (m->watched[DOOR_WATCHED + rank].revents) TRY(hear_rank(m, rank));
+  while ((*newcomer = door_admit(&m->door, &said)) >= 0) TRY(seat(m, newcomer, &said));
+  return OK;
+}
+
+static void tell_latecomers(meeting *m, int newcomer) {
+  greeting said;
+  for (uint64_t end = clock_ns() + LINGER_NS; clock_ns() < end; newcomer = door_admit(&m->door, &said)) {
+    tell(newcomer, &m->failure);
+    m->greeted += newcomer >= 0;
+    socket_close(&newcomer);
+    door_watch(&m->door, m->watched);
+    if ((m->ranks && m->greeted >= m->ranks) || poll_until(m->watched, DOOR_WATCHED, end) != OK) return;
+  }
+  socket_close(&newcomer);
+}
+
+static void *serve(void *argument) {
+  meeting *m = argument;
+  int newcomer = -1;
+  status result = OK;
+  while (result == OK && (!m->ranks || m->linked < m->ranks)) result = serve_once(m, &newcomer);
+  m->failure.status = result;
+  if (result != OK) snprintf(m->failure.message, sizeof m->failure.message, "%s", error_message());
+  for (uint32_t rank = 0; rank < m->ranks; rank++) {
+    tell(m->connections[rank], &m->failure);
+    socket_close(&m->connections[rank]);
+  }
+  if (result != OK) tell_latecomers(m, newcomer);
+  door_close(&m->door);
+  free(m);
+  return NULL;
+}
+
+status rendezvous_start(uint64_t timeout_ns, meeting_point *where) {
+  memset(where, 0, sizeof *where);
+  memcpy(where->magic, MEETING_MAGIC, sizeof where->magic);
+  if (getentropy(&where->secret, sizeof where->secret) != 0)
+    return FAIL(ERROR_SYSTEM, "cannot make a secret: %s", strerror(errno));
+  meeting *m = calloc(1, sizeof *m);
+  if (!m) return FAIL(ERROR_MEMORY, "out of memory for a unique id");
+  memset(m->connections, 0xff, sizeof m->connections);
+  m->deadline_ns = clock_ns() + timeout_ns;
+  status result = door_open(&m->door, where->secret);
+  where->port = m->door.port;
+  pthread_t thread;
+  int error = result == OK ? pthread_create(&thread, NULL, serve, m) : 0;
+  if (result == OK && !error) return pthread_detach(thread), OK;
+  door_close(&m->door);
+  free(m);
+  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : result;
+}

@@ -1,0 +1,90 @@
+#include "runtime/bootstrap/socket.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "support/clock.h"
+
+enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
+
+static status system_failure(const char *what) { return FAIL(ERROR_SYSTEM, "cannot %s: %s", what, strerror(errno)); }
+
+static struct sockaddr_in loopback(uint16_t port) {
+  return (struct sockaddr_in){
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+}
+
+static int without_delay(int connection) {
+  if (connection >= 0) setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+  return connection;
+}
+
+status poll_until(struct pollfd *watched, size_t count, uint64_t deadline_ns) {
+  for (;;) {
+    uint64_t left = minus_or_zero(deadline_ns, clock_ns());
+    int ready = poll(watched, count, (int)min_u64(divide_up(left, 1000000), INT32_MAX));
+    if (ready > 0) return OK;
+    if (ready < 0 && errno != EINTR) return system_failure("wait on a socket");
+    if (!left) return FAIL(ERROR_TIMEOUT, "timed out");
+  }
+}
+
+static status await(int descriptor, short events, wait_limit limit) {
+  struct pollfd watched[] = {{descriptor, events, 0}, {limit.interrupt, POLLIN, 0}};
+  TRY(poll_until(watched, COUNT_OF(watched), limit.deadline_ns));
+  return watched[0].revents ? OK : FAIL(ERROR_ABORTED, "interrupted");
+}
+
+status socket_listen(int *listener, uint16_t *port) {
+  struct sockaddr_in address = loopback(0);
+  socklen_t size = sizeof address;
+  *listener = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
+  if (*listener < 0 || bind(*listener, (void *)&address, size) != 0 || listen(*listener, SOMAXCONN) != 0 ||
+      getsockname(*listener, (void *)&address, &size) != 0)
+    return system_failure("listen on the loopback interface");
+  *port = ntohs(address.sin_port);
+  return OK;
+}
+
+int socket_accept(int listener) { return without_delay(accept4(listener, NULL, NULL, SOCKET_FLAGS)); }
+
+status socket_connect(uint16_t port, wait_limit limit, int *connection) {
+  struct sockaddr_in address = loopback(port);
+  *connection = without_delay(socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0));
+  if (*connection < 0) return system_failure("open a socket");
+  int error = connect(*connection, (void *)&address, sizeof address) == 0 ? 0 : errno;
+  if (error == EINPROGRESS || error == EINTR) {
+    TRY(await(*connection, POLLOUT, limit));
+    getsockopt(*connection, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+  }
+  return error ? FAIL(ERROR_PEER, "%s", strerror(error)) : OK;
+}
+
+static status exchange(int connection, char *data, size_t size, short direction, wait_limit limit) {
+  for (size_t done = 0; done < size;) {
+    ssize_t moved = direction == POLLOUT ? send(connection, data + done, size - done, MSG_NOSIGNAL)
+                                         : recv(connection, data + done, size - done, 0);
+    if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR))
+      return FAIL(ERROR_PEER, "the connection was closed");
+    if (moved < 0) TRY(await(connection, direction, limit));
+    if (moved > 0) done += (size_t)moved;
+  }
+  return OK;
+}
+
+status socket_send(int connection, const void *data, size_t size, wait_limit limit) {
+  return exchange(connection, (char *)data, size, POLLOUT, limit);
+}
+
+status socket_receive(int connection, void *data, size_t size, wait_limit limit) {
+  return exchange(connection, data, size, POLLIN, limit);
+}
+
+void socket_close(int *descriptor) {
+  if (*descriptor >= 0) close(*descriptor);
+  *descriptor = -1;
+}

@@ -1,0 +1,46 @@
+/* A thread that watches a rank's neighbours in the tree. It spreads the news of a rank that died or aborted, which ends
+ * every wait, and of one that has gone silent, which only lets a timeout name it. */
+#ifndef WEFT_RUNTIME_BOOTSTRAP_WATCH_H
+#define WEFT_RUNTIME_BOOTSTRAP_WATCH_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "interpreter/launch.h"
+#include "runtime/bootstrap/tree.h"
+
+typedef struct {
+  uint32_t kind, rank;
+} news;
+
+typedef struct {
+  uint64_t heard_ns;
+  uint32_t received;
+  news partial;
+  bool gone, silent;
+} neighbour_state;
+
+typedef struct {
+  const tree *tree;
+  uint64_t *alarm; /* a host_report's `abort` */
+  uint64_t pulse_ns;
+  int wake;   /* tells the thread to look at `alarm` and `stopping` */
+  int raised; /* readable once the alarm is set and passed on */
+  atomic_bool stopping;
+  atomic_bool silent[MOST_RANKS];
+  bool running, alarm_spread;
+  pthread_t thread;
+  neighbour_state neighbours[MOST_LINKS];
+} watch;
+
+/* Stop it whatever the status. */
+status watch_start(watch *w, const tree *t, uint64_t *alarm, uint64_t timeout_ns);
+/* Tells the neighbours that this rank leaves in order. Accepts a zeroed watch. */
+void watch_stop(watch *w);
+
+/* From any thread. The first alarm stands. */
+void watch_raise(watch *w, failure_kind kind, uint32_t rank);
+/* A rank that has stopped responding, or NONE. */
+uint32_t watch_silent_rank(const watch *w);
+
+#endif

@@ -1,0 +1,221 @@
+/* A rank that joined by a unique id, as a process or a thread. It maps the arenas of the others, and no more: plans are
+ * compiled so that every rank touches only its own input and output. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/bootstrap/watch.h"
+#include "runtime/comm.h"
+#include "support/clock.h"
+#include "support/settings.h"
+
+/* What each rank tells all others first. */
+typedef struct {
+  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, strict;
+  uint64_t process;
+  device_capacity capacity;
+  uint32_t status; /* of its own preparations */
+  char message[252];
+} profile;
+
+typedef struct {
+  weft_comm comm;
+  arena memory;
+  selector selector;
+  tree tree;
+  watch watch;
+  uint64_t early_alarm; /* stands in for the report's, where the rank could not make one */
+  shared_memory own_arena;
+  char **arenas;
+} member;
+
+/* A closed connection or a vanished arena is explained by the news that follows it, if any does. */
+static bool await_news(const member *m) {
+  enum { NEWS_DELAY_NS = 500000000 };
+  return poll_until(&(struct pollfd){m->watch.raised, POLLIN, 0}, 1, clock_ns() + NEWS_DELAY_NS) == OK;
+}
+
+static status member_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
+  member *m = (member *)comm;
+  uint32_t neighbour = NONE;
+  wait_limit limit = {clock_ns() + (uint64_t)(comm->options.timeout_seconds * 1e9), m->watch.raised};
+  status result = tree_allgather(&m->tree, own, all, size, limit, &neighbour);
+  if (result == OK || result == ERROR_SYSTEM) return result;
+  if (result == ERROR_PEER) await_news(m);
+  uint32_t silent = watch_silent_rank(&m->watch);
+  uint64_t alarm = __atomic_load_n(m->watch.alarm, __ATOMIC_RELAXED);
+  if (silent != NONE && alarm >> 32 != FAILURE_DIED)
+    return FAIL(ERROR_TIMEOUT, "timed out: rank %u has stopped responding", silent);
+  if (alarm) return explain_alarm(alarm, "");
+  return FAIL(result,
+              result == ERROR_PEER ? "rank %u has left" : "timed out waiting for rank %u, or for a rank behind it",
+              neighbour);
+}
+
+static void member_abort(weft_comm *comm) { watch_raise(&((member *)comm)->watch, FAILURE_ABORTED, comm->launch.rank); }
+
+static uint32_t member_silent_rank(const weft_comm *comm) { return watch_silent_rank(&((const member *)comm)->watch); }
+
+static void member_destroy(weft_comm *comm) {
+  member *m = (member *)comm;
+  device *d = comm->device;
+  watch_stop(&m->watch);
+  tree_close(&m->tree);
+  if (comm->launch.arena) d->backend->stop_sharing(&m->own_arena);
+  for (uint32_t rank = 0; m->arenas && rank < comm->launch.ranks; rank++)
+    if (m->arenas[rank]) d->backend->unmap_shared(d, m->arenas[rank], comm_arena_bytes(comm));
+  comm_release(comm);
+  selector_close(&m->selector);
+  arena_free(&m->memory);
+  free(m);
+}
+
+static const membership by_id = {member_allgather, member_abort, member_silent_rank, member_destroy};
+
+static status prepare(member *m, const weft_comm_options *options, const weft_comm *parent, profile *own) {
+  const backend *b;
+  TRY(selector_open(&m->selector, options, parent ? parent->selector : NULL));
+  TRY(backend_choose(options->backend, &b));
+  int index = parent ? parent->device->index : b->current_device();
+  TRY(comm_start(&m->comm, options, m->tree.rank, m->tree.ranks, index < 0 ? m->tree.rank : (uint32_t)index));
+  *own = (profile){plan_list_fingerprint(&m->selector.user),
+                   b->id,
+                   options->scratch_bytes,
+                   options->slice_bytes,
+                   (uint64_t)options->blocks,
+                   m->selector.strict,
+                   (uint64_t)getpid(),
+                   m->comm.device->capacity,
+                   OK,
+                   ""};
+  return OK;
+}
+
+static const char *difference(const profile *a, const profile *b) {
+  if (a->plans != b->plans) return "plans";
+  if (a->backend != b->backend) return settings[SETTING_BACKEND].name;
+  if (a->scratch_bytes != b->scratch_bytes) return settings[SETTING_SCRATCH_BYTES].name;
+  if (a->slice_bytes != b->slice_bytes) return settings[SETTING_SLICE_BYTES].name;
+  if (a->blocks != b->blocks) return settings[SETTING_BLOCKS].name;
+  return a->strict != b->strict ? settings[SETTING_STRICT].name : NULL;
+}
+
+/* The odd one out is found by a majority vote, so that it can be rank 0. */
+static status check_agreement(const profile *all, uint32_t ranks) {
+  uint32_t usual = 0, lead = 0;
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    if (all[rank].status != OK)
+      return FAIL((status)min_u32(all[rank].status, ERROR_PEER), "rank %u: %.*s", rank, (int)sizeof all->message - 1,
+                  all[rank].message);
+    if (!lead) usual = rank;
+    lead = difference(&all[rank], &all[usual]) ? lead - 1 : lead + 1;
+  }
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    const char *what = difference(&all[rank], &all[usual]);
+    if (what) return FAIL(ERROR_MISMATCH, "rank %u differs from rank %u in its %s", rank, usual, what);
+  }
+  return OK;
+}
+
+static status count_rank(member *m, map *counts, uint64_t device_identity, uint64_t process, uint32_t *count) {
+  uint32_t *slot;
+  TRY(map_slot(&m->memory, counts, device_identity, process, &slot));
+  *count = *slot = *slot == NONE ? 1 : *slot + 1;
+  return OK;
+}
+
+static status share_devices(member *m, const profile *all, uint32_t *blocks) {
+  map counts = {0};
+  uint32_t ranks = m->tree.ranks, count;
+  for (const profile *p = all; p < all + ranks; p++) {
+    TRY(count_rank(m, &counts, p->capacity.identity, 0, &count));
+    TRY(count_rank(m, &counts, p->capacity.identity, p->process, &count));
+  }
+  for (const profile *p = all; p < all + ranks; p++)
+    TRY(comm_fit_blocks(&m->comm, &p->capacity, p->capacity.identity ? map_get(&counts, p->capacity.identity, 0) : 1,
+                        blocks));
+  const profile *own = &all[m->tree.rank];
+  m->comm.device_ranks = own->capacity.identity ? map_get(&counts, own->capacity.identity, own->process) : 1;
+  if (m->comm.device_ranks <= m->comm.device->concurrent_ranks) return OK;
+  return FAIL(
+      ERROR_LIMIT,
+      "%u ranks of one process cannot run side by side on a GPU; raise CUDA_DEVICE_MAX_CONNECTIONS to twice that, "
+      "or use weft_comm_create_local",
+      m->comm.device_ranks);
+}
+
+/* The last all-gather only says that every rank has mapped every arena. */
+static status map_arenas(member *m, uint32_t blocks) {
+  weft_comm *comm = &m->comm;
+  device *d = comm->device;
+  shared_memory *all;
+  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
+  TRY(ARENA_NEW(&m->memory, m->arenas, m->tree.ranks));
+  TRY(d->backend->allocate_shared(d, comm_arena_bytes(comm), (void **)&comm->launch.arena, &m->own_arena));
+  m->arenas[m->tree.rank] = comm->launch.arena;
+  TRY(comm_prepare_memory(comm, (compile_target){.blocks = blocks, .private_buffers = true}));
+  TRY(member_allgather(comm, &m->own_arena, all, sizeof *all));
+  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) {
+    status mapped = rank == m->tree.rank
+                        ? OK
+                        : d->backend->map_shared(d, &all[rank], comm_arena_bytes(comm), (void **)&m->arenas[rank]);
+    if (mapped == OK) continue;
+    phrase reason = phrase_of("%s", error_message());
+    if (await_news(m)) return comm_check(comm);
+    return FAIL(mapped, "cannot map the memory of rank %u: %s", rank, reason.text);
+  }
+  TRY(comm_set_arenas(comm, m->arenas));
+  TRY(member_allgather(comm, "", all, 1));
+  d->backend->stop_sharing(&m->own_arena);
+  return OK;
+}
+
+/* A rank whose own preparations fail still joins, so that the others hear why at once. */
+static status set_up(member *m, const meeting_point *where, const weft_comm_options *options, const weft_comm *parent) {
+  profile own = {0}, *all;
+  own.status = prepare(m, options, parent, &own);
+  char failure[ERROR_MESSAGE_BYTES];
+  snprintf(failure, sizeof failure, "%s", own.status == OK ? "" : error_message());
+  memcpy(own.message, failure, strnlen(failure, sizeof own.message - 1));
+  uint64_t timeout_ns = (uint64_t)(options->timeout_seconds * 1e9);
+  m->comm.options.timeout_seconds = options->timeout_seconds;
+  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
+  status result = tree_join(where, m->tree.rank, m->tree.ranks, timeout_ns, &m->tree);
+  if (result == OK)
+    result = watch_start(&m->watch, &m->tree, own.status == OK ? &m->comm.launch.report->abort : &m->early_alarm,
+                         timeout_ns);
+  if (result == OK) result = member_allgather(&m->comm, &own, all, sizeof own);
+  if (own.status != OK) return FAIL((status)own.status, "%s", failure);
+  TRY(result);
+  TRY(check_agreement(all, m->tree.ranks));
+  uint32_t blocks = MOST_BLOCKS;
+  result = share_devices(m, all, &blocks);
+  selector_fit(&m->selector, m->tree.ranks, blocks, m->comm.device->backend);
+  if (result == OK) result = map_arenas(m, blocks);
+  if (result != OK) member_abort(&m->comm);
+  return result;
+}
+
+status member_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *given,
+                     const weft_comm *parent, weft_comm **result) {
+  weft_comm_options options;
+  meeting_point where;
+  REQUIRE(result);
+  *result = NULL;
+  REQUIRE(id);
+  TRY(comm_read_options(given, ranks, &options));
+  if (rank < 0 || rank >= ranks) return FAIL(ERROR_ARGUMENT, "rank %d is not among %d ranks", rank, ranks);
+  memcpy(&where, id, sizeof where);
+  if (memcmp(where.magic, MEETING_MAGIC, sizeof where.magic) != 0)
+    return FAIL(ERROR_ARGUMENT, "the unique id was not made by weft_get_unique_id");
+  member *m = calloc(1, sizeof *m);
+  if (!m) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+  m->comm = (weft_comm){.membership = &by_id, .selector = &m->selector};
+  m->tree = (tree){.rank = (uint32_t)rank, .ranks = (uint32_t)ranks};
+  status ready = set_up(m, &where, &options, parent);
+  if (ready == OK)
+    *result = &m->comm;
+  else
+    member_destroy(&m->comm);
+  return ready;
+}

@@ -1,0 +1,184 @@
+#include "runtime/selection.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler-tools/ir/render.h"
+#include "support/parse.h"
+#include "support/settings.h"
+
+static status read_switch(setting_id id, const char *on, bool *value) {
+  const char *const names[] = {"0", on};
+  uint32_t index;
+  TRY(parse_choice(settings[id].name, setting_value(id), names, COUNT_OF(names), &index));
+  *value |= index == 1;
+  return OK;
+}
+
+status selector_open(selector *s, const weft_comm_options *options, const selector *inherited) {
+  *s = (selector){.strict = options->strict || (inherited && inherited->strict), .lock = PTHREAD_MUTEX_INITIALIZER};
+  TRY(read_switch(SETTING_STRICT, "1", &s->strict));
+  TRY(read_switch(SETTING_LOG, "selection", &s->logs));
+  for (int i = 0; i < options->plan_count; i++) {
+    if (!options->plans || !options->plans[i]) return FAIL(ERROR_ARGUMENT, "plan %d of the options is NULL", i);
+    TRY(plan_list_add(&s->user, options->plans[i], options->plans[i]->checked.plan.name));
+  }
+  if (!inherited) return plan_list_add_from_settings(&s->user);
+  VECTOR_EACH (entry, inherited->user.plans) TRY(plan_list_add(&s->user, entry->plan, entry->origin));
+  return OK;
+}
+
+void selector_fit(selector *s, uint32_t ranks, uint32_t blocks, const backend *b) {
+  s->ensemble = (ensemble){ranks, blocks, b->packet_call_bytes};
+}
+
+void selector_close(selector *s) {
+  plan_list_free(&s->user);
+  plan_list_free(&s->generated);
+}
+
+status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, request *result) {
+  if (call->collective < WEFT_ALLREDUCE || call->collective > WEFT_SCATTER)
+    return FAIL(ERROR_ARGUMENT, "the call has no plan, and no collective from WEFT_ALLREDUCE to WEFT_SCATTER");
+  if ((unsigned)call->type >= TYPE_COUNT) return FAIL(ERROR_ARGUMENT, "%d is not a weft_type", (int)call->type);
+  const collective_shape *shape = &collectives[call->collective];
+  bool rooted = shape->from_root || shape->to_root;
+  if (rooted && (uint32_t)call->root >= ranks)
+    return FAIL(ERROR_ARGUMENT, "root %d is not among the %u ranks", call->root, ranks);
+  uint64_t segment, whole;
+  if (__builtin_mul_overflow(call->count, type_bytes(call->type), &segment) ||
+      __builtin_mul_overflow(segment, ranks, &whole))
+    return FAIL(ERROR_ARGUMENT, "a count of %zu is too large", call->count);
+  uint64_t share = shape->wide_input != shape->wide_output ? rank * segment : 0;
+  bool overlaid = (uintptr_t)call->input + (shape->wide_input ? share : 0) ==
+                  (uintptr_t)call->output + (shape->wide_output ? share : 0);
+  bool either = !call->input || !call->output;
+  *result = (request){(collective)call->collective,
+                      rooted ? (uint32_t)call->root : 0,
+                      !rooted && (shape->wide_input || shape->wide_output) ? whole : segment,
+                      call->op,
+                      {either || !overlaid, either || overlaid}};
+  return OK;
+}
+
+typedef enum {
+  FITS,
+  OTHER_COLLECTIVE,
+  OTHER_RANKS,
+  OTHER_PLACEMENT,
+  OTHER_ROOT,
+  OTHER_OPERATOR,
+  TOO_SMALL,
+  TOO_LARGE
+} misfit;
+
+static misfit compare(const selector *s, const weft_plan *candidate, const request *wanted) {
+  const plan *p = &candidate->checked.plan;
+  uint32_t root = plan_outcome(candidate)->root;
+  if (p->collective != wanted->collective) return OTHER_COLLECTIVE;
+  if (p->ranks != s->ensemble.ranks) return OTHER_RANKS;
+  if (!(p->serves[IN_PLACE] && wanted->fits[IN_PLACE]) && !(p->serves[OUT_OF_PLACE] && wanted->fits[OUT_OF_PLACE]))
+    return OTHER_PLACEMENT;
+  if (root != NONE && root != wanted->root) return OTHER_ROOT;
+  if (p->combiner != COMBINE_AS_CALLED && wanted->op != (p->combiner == COMBINE_MIN ? WEFT_MIN : WEFT_MAX))
+    return OTHER_OPERATOR;
+  return wanted->size < p->min_bytes ? TOO_SMALL : wanted->size > p->max_bytes ? TOO_LARGE : FITS;
+}
+
+static phrase reason_for(misfit why, const weft_plan *candidate) {
+  const plan *p = &candidate->checked.plan;
+  switch (why) {
+  case OTHER_COLLECTIVE: return phrase_of("its collective is %s", collectives[p->collective].name);
+  case OTHER_RANKS: return phrase_of("it is for %u ranks", p->ranks);
+  case OTHER_PLACEMENT: return phrase_of("it serves only %s calls", p->serves[IN_PLACE] ? "in-place" : "out-of-place");
+  case OTHER_ROOT: return phrase_of("its root is rank %u", plan_outcome(candidate)->root);
+  case OTHER_OPERATOR: return phrase_of("it reduces only by %s", p->combiner == COMBINE_MIN ? "min" : "max");
+  case TOO_SMALL: return phrase_of("it is for at least %" PRIu64 " bytes", p->min_bytes);
+  case TOO_LARGE: return phrase_of("it is for at most %" PRIu64 " bytes", p->max_bytes);
+  default: return phrase_of("it fits, but an earlier plan does too");
+  }
+}
+
+static const listed_plan *first_fit(const selector *s, const request *wanted) {
+  VECTOR_EACH (entry, s->user.plans)
+    if (compare(s, entry->plan, wanted) == FITS) return entry;
+  return NULL;
+}
+
+void selector_explain(const selector *s, const request *wanted, FILE *stream) {
+  const collective_shape *shape = &collectives[wanted->collective];
+  const listed_plan *chosen = first_fit(s, wanted);
+  recipe fallback = builtin_recipe(&s->ensemble, wanted->collective, wanted->root, wanted->size);
+  fprintf(stream, "%s of %" PRIu64 " bytes on %u ranks", shape->name, wanted->size, s->ensemble.ranks);
+  if (wanted->fits[IN_PLACE] != wanted->fits[OUT_OF_PLACE])
+    fputs(wanted->fits[IN_PLACE] ? ", in place" : ", out of place", stream);
+  if (shape->from_root || shape->to_root) fprintf(stream, ", root %u", wanted->root);
+  fputs(": ", stream);
+  if (chosen)
+    render_text(stream, chosen->origin, strlen(chosen->origin));
+  else if (s->strict)
+    fputs("no plan fits, and strict selection forbids a built-in one", stream);
+  else
+    fprintf(stream, "built-in %s, %u lane%s, %s", algorithm_names[fallback.algorithm], fallback.lanes,
+            fallback.lanes == 1 ? "" : "s", fallback.packets ? "packets" : "bulk moves");
+  fputc('\n', stream);
+  VECTOR_EACH (entry, s->user.plans) {
+    if (entry == chosen) continue;
+    fputs("  not ", stream);
+    render_text(stream, entry->origin, strlen(entry->origin));
+    fprintf(stream, ": %s\n", reason_for(compare(s, entry->plan, wanted), entry->plan).text);
+  }
+}
+
+static status refuse(const selector *s, const request *wanted) {
+  char text[ERROR_MESSAGE_BYTES] = "";
+  FILE *stream = fmemopen(text, sizeof text - 1, "w");
+  if (!stream) return FAIL(ERROR_MEMORY, "out of memory for an explanation");
+  selector_explain(s, wanted, stream);
+  fclose(stream);
+  return FAIL(ERROR_UNAVAILABLE, "%.*s", (int)strlen(text) - 1, text);
+}
+
+static status find_or_generate(selector *s, const request *wanted, const weft_plan **chosen) {
+  recipe r = builtin_recipe(&s->ensemble, wanted->collective, wanted->root, wanted->size);
+  uint32_t *index;
+  TRY(map_slot(&s->generated.memory, &s->generated_index, pair_key(r.collective, r.root),
+               pair_key(r.algorithm, 2 * r.lanes + r.packets), &index));
+  if (*index == NONE) {
+    weft_plan *p;
+    TRY(plan_generate(&r, &p));
+    status added = plan_list_add(&s->generated, p, "");
+    weft_plan_free(p);
+    TRY(added);
+    *index = s->generated.plans.count - 1;
+  }
+  *chosen = s->generated.plans.at[*index].plan;
+  return OK;
+}
+
+/* Each kind of call is logged once. */
+static status log_choice(selector *s, const request *wanted) {
+  uint32_t *seen,
+      kind = ((wanted->collective * 8U + wanted->op % 8) * 2 + wanted->fits[IN_PLACE]) * 2 + wanted->fits[OUT_OF_PLACE];
+  TRY(map_slot(&s->generated.memory, &s->logged, pair_key(kind, wanted->root), wanted->size, &seen));
+  if (*seen != NONE) return OK;
+  *seen = 0;
+  flockfile(stderr);
+  fputs("weft: ", stderr);
+  selector_explain(s, wanted, stderr);
+  funlockfile(stderr);
+  return OK;
+}
+
+status selector_choose(selector *s, const request *wanted, const weft_plan **chosen) {
+  const listed_plan *fit = first_fit(s, wanted);
+  if (!fit && s->strict) return refuse(s, wanted);
+  *chosen = fit ? fit->plan : NULL;
+  if (fit && !s->logs) return OK;
+  pthread_mutex_lock(&s->lock);
+  status result = s->logs ? log_choice(s, wanted) : OK;
+  if (result == OK && !fit) result = find_or_generate(s, wanted, chosen);
+  pthread_mutex_unlock(&s->lock);
+  return result;
+}

@@ -1,0 +1,40 @@
+/* Chooses the plan for a call that names none: the first of the user's that fits, or else a built-in one. The ranks of
+ * a process may share a selector. */
+#ifndef WEFT_RUNTIME_SELECTION_H
+#define WEFT_RUNTIME_SELECTION_H
+
+#include "runtime/builtin.h"
+#include "runtime/devices/device.h"
+#include "runtime/plan_list.h"
+#include "support/map.h"
+
+typedef struct {
+  collective collective;
+  uint32_t root; /* 0 where there is none */
+  uint64_t size; /* as plans state their ranges */
+  weft_op op;
+  bool fits[PLACEMENTS]; /* both, on a rank that has only one buffer */
+} request;
+
+typedef struct {
+  plan_list user;
+  ensemble ensemble;
+  bool strict, logs;
+  pthread_mutex_t lock; /* guards the rest */
+  plan_list generated;
+  map generated_index, logged;
+} selector;
+
+/* Takes the plans of the options and then, unless `inherited` is given, those of the settings. Close it in any case. */
+status selector_open(selector *s, const weft_comm_options *options, const selector *inherited);
+void selector_fit(selector *s, uint32_t ranks, uint32_t blocks, const backend *b);
+void selector_close(selector *s);
+
+status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, request *result);
+
+/* The plan lives as long as the selector. */
+status selector_choose(selector *s, const request *wanted, const weft_plan **chosen);
+/* Writes a line for the choice, and one for each plan that was passed over. */
+void selector_explain(const selector *s, const request *wanted, FILE *stream);
+
+#endif

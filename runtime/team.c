@@ -1,0 +1,150 @@
+/* The ranks that one call makes in one process. They reach each other's buffers directly, and are freed with the last
+ * of them, since each writes into the arenas of the others. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/comm.h"
+#include "support/clock.h"
+
+typedef struct {
+  weft_comm comm;
+  struct team *team;
+  void *gathering; /* where it wants the result of the all-gather that it waits in */
+  const void *offer;
+} teammate;
+
+typedef struct team {
+  atomic_uint users;
+  uint32_t ranks;
+  selector selector;
+  pthread_mutex_t lock; /* guards all-gathers */
+  pthread_cond_t changed;
+  uint32_t present;
+  teammate mates[];
+} team;
+
+static team *team_of(const weft_comm *comm) { return ((const teammate *)comm)->team; }
+
+static void free_team(team *t) {
+  for (uint32_t rank = 0; rank < t->ranks; rank++) {
+    weft_comm *comm = &t->mates[rank].comm;
+    if (comm->device) comm->device->backend->release(comm->device, comm->launch.arena, comm_arena_bytes(comm));
+    if (comm->seat == 0) crowd_destroy(comm->crowd);
+    comm_release(comm);
+  }
+  selector_close(&t->selector);
+  free(t);
+}
+
+static void team_destroy(weft_comm *comm) {
+  if (atomic_fetch_sub(&team_of(comm)->users, 1) == 1) free_team(team_of(comm));
+}
+
+static void team_abort(weft_comm *comm) {
+  team *t = team_of(comm);
+  for (uint32_t rank = 0; rank < t->ranks; rank++)
+    __atomic_store_n(&t->mates[rank].comm.launch.report->abort, pair_key(FAILURE_ABORTED, comm->launch.rank),
+                     __ATOMIC_RELAXED);
+  pthread_mutex_lock(&t->lock);
+  pthread_cond_broadcast(&t->changed);
+  pthread_mutex_unlock(&t->lock);
+}
+
+static status await_mates(team *t, teammate *self) {
+  uint64_t deadline = clock_ns() + self->comm.launch.timeout_ns;
+  status result = OK;
+  while (self->gathering && (result = comm_check(&self->comm)) == OK && clock_ns() < deadline)
+    pthread_cond_clockwait(&t->changed, &t->lock, CLOCK_MONOTONIC,
+                           &(struct timespec){(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)});
+  if (!self->gathering) return OK;
+  uint32_t absent = 0;
+  while (t->mates[absent].gathering) absent++;
+  self->gathering = NULL;
+  t->present--;
+  return result != OK ? result : FAIL(ERROR_TIMEOUT, "timed out: rank %u has not made the call", absent);
+}
+
+static status team_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
+  team *t = team_of(comm);
+  teammate *self = (teammate *)comm;
+  pthread_mutex_lock(&t->lock);
+  self->offer = own;
+  self->gathering = all;
+  if (++t->present == t->ranks) {
+    for (uint32_t rank = 0; rank < t->ranks; rank++) memmove((char *)all + rank * size, t->mates[rank].offer, size);
+    for (teammate *mate = t->mates; mate < t->mates + t->ranks; mate++) {
+      memmove(mate->gathering, all, t->ranks * size);
+      mate->gathering = NULL;
+    }
+    t->present = 0;
+    pthread_cond_broadcast(&t->changed);
+  }
+  status result = await_mates(t, self);
+  pthread_mutex_unlock(&t->lock);
+  return result;
+}
+
+static uint32_t team_silent_rank(const weft_comm *comm) {
+  (void)comm;
+  return NONE;
+}
+
+static const membership in_team = {team_allgather, team_abort, team_silent_rank, team_destroy};
+
+static status join_crowd(team *t, weft_comm *comm) {
+  if (comm->device_ranks <= comm->device->concurrent_ranks) return OK;
+  const teammate *first = t->mates;
+  while (first->comm.device != comm->device) first++;
+  comm->crowd = first->comm.crowd;
+  if (!comm->crowd) TRY(crowd_create(comm->device, comm->device_ranks, &comm->crowd));
+  comm->seat = crowd_seat(comm->crowd, comm->launch.rank);
+  return OK;
+}
+
+static status connect_devices(team *t, weft_comm *comm, uint32_t *blocks) {
+  for (const teammate *peer = t->mates; peer < t->mates + t->ranks; peer++) {
+    comm->device_ranks += peer->comm.device == comm->device;
+    TRY(comm->device->backend->connect(comm->device, peer->comm.device));
+  }
+  return comm_fit_blocks(comm, &comm->device->capacity, comm->device_ranks, blocks);
+}
+
+static status set_up(team *t, const weft_comm_options *options) {
+  uint32_t blocks = MOST_BLOCKS;
+  char *arenas[MOST_RANKS];
+  TRY(selector_open(&t->selector, options, NULL));
+  for (uint32_t rank = 0; rank < t->ranks; rank++) {
+    t->mates[rank] = (teammate){.comm = {.membership = &in_team, .selector = &t->selector}, .team = t};
+    TRY(comm_start(&t->mates[rank].comm, options, rank, t->ranks, rank));
+  }
+  for (uint32_t rank = 0; rank < t->ranks; rank++) TRY(connect_devices(t, &t->mates[rank].comm, &blocks));
+  for (uint32_t rank = 0; rank < t->ranks; rank++) {
+    weft_comm *comm = &t->mates[rank].comm;
+    selector_fit(&t->selector, t->ranks, blocks, comm->device->backend);
+    TRY(comm->device->backend->allocate(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena));
+    TRY(comm_prepare_memory(comm, (compile_target){.blocks = blocks}));
+    TRY(join_crowd(t, comm));
+    arenas[rank] = comm->launch.arena;
+  }
+  for (uint32_t rank = 0; rank < t->ranks; rank++) TRY(comm_set_arenas(&t->mates[rank].comm, arenas));
+  return OK;
+}
+
+static status create_local(int ranks, const weft_comm_options *given, weft_comm **comms) {
+  weft_comm_options options;
+  REQUIRE(comms);
+  TRY(comm_read_options(given, ranks, &options));
+  team *t = calloc(1, sizeof *t + (size_t)ranks * sizeof(teammate));
+  if (!t) return FAIL(ERROR_MEMORY, "out of memory for %d communicators", ranks);
+  t->users = t->ranks = (uint32_t)ranks;
+  pthread_mutex_init(&t->lock, NULL);
+  pthread_cond_init(&t->changed, NULL);
+  status result = set_up(t, &options);
+  for (int rank = 0; rank < ranks; rank++) comms[rank] = result == OK ? &t->mates[rank].comm : NULL;
+  if (result != OK) free_team(t);
+  return result;
+}
+
+weft_status weft_comm_create_local(int ranks, const weft_comm_options *options, weft_comm **comms) {
+  return to_public(create_local(ranks, options, comms));
+}

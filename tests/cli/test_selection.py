@@ -1,0 +1,79 @@
+"""Which plan a call gets, and the reasons that `weft explain` gives."""
+
+from support import PAIR_SUM, ROOT, CommandTest
+
+PLANS = str(ROOT / "plans")
+
+
+def ranged(name, least, most):
+    return PAIR_SUM.replace('name="test"', f'name="{name}" minBytes="{least}" maxBytes="{most}"')
+
+
+class Selection(CommandTest):
+    def explain(self, *flags, ranks=2, collective="allreduce", placement="in-place", **settings):
+        lines = self.weft(
+            "explain", "--collective", collective, "--ranks", ranks, "--placement", placement, *flags, **settings
+        )
+        return [line.replace(f"{self.folder}/", "").replace(f"{PLANS}/", "").strip() for line in lines.splitlines()]
+
+    def test_both_ends_of_a_range_are_inside_it_and_zero_is_no_end(self):
+        plans = self.file(ranged("small", 64, 128), "a.xml") + ":" + self.file(ranged("large", 130, 0), "b.xml")
+        for size, chosen, reason in [
+            (63, "built-in", "not a.xml: it is for at least 64 bytes"),
+            (64, "a.xml", "not b.xml: it is for at least 130 bytes"),
+            (128, "a.xml", "not b.xml: it is for at least 130 bytes"),
+            (129, "built-in", "not a.xml: it is for at most 128 bytes"),
+            (130, "b.xml", "not a.xml: it is for at most 128 bytes"),
+            (2**40, "b.xml", "not a.xml: it is for at most 128 bytes"),
+        ]:
+            lines = self.explain("--size", size, "--dtype", "u8", WEFT_PLANS=plans)
+            self.assertIn(f"{size} bytes on 2 ranks, in place: {chosen}", lines[0])
+            self.assertEqual(lines[1], reason)
+
+    def test_collective_ranks_placement_and_root_must_fit(self):
+        chain = f"{PLANS}/broadcast_chain.4.xml"
+        self.assertTrue(
+            self.explain(chain, ranks=4, collective="broadcast")[0].endswith("root 0: broadcast_chain.4.xml")
+        )
+        for flags, call, reason in [
+            ([], {"ranks": 4, "collective": "reduce"}, "its collective is broadcast"),
+            ([], {"ranks": 5, "collective": "broadcast"}, "it is for 4 ranks"),
+            ([], {"ranks": 4, "collective": "broadcast", "placement": "out-of-place"}, "it serves only in-place calls"),
+            (["--root", 1], {"ranks": 4, "collective": "broadcast"}, "its root is rank 0"),
+        ]:
+            lines = self.explain(chain, *flags, **call)
+            self.assertIn("built-in", lines[0])
+            self.assertEqual(lines[1], f"not broadcast_chain.4.xml: {reason}")
+
+    def test_the_size_of_an_allgather_is_its_output(self):
+        self.assertIn("allgather of 160 bytes", self.explain("--count", 10, ranks=4, collective="allgather")[0])
+
+    def test_settings_are_tried_in_order_and_folders_by_name(self):
+        files = [self.file(ranged(name, 0, 0), f"{name}.xml") for name in "cba"]
+        self.file("not a plan", "notes.txt")
+        self.assertTrue(self.explain(MSCCL_ALGO_DIR=str(self.folder))[0].endswith("a.xml"))
+        self.assertTrue(
+            self.explain(MSCCL_ALGO_DIR=str(self.folder), MSCCL_XML_FILES=":".join(files))[0].endswith("c.xml")
+        )
+        lines = self.explain(WEFT_PLANS=files[1], MSCCL_XML_FILES=files[0])
+        self.assertTrue(lines[0].endswith("b.xml"))
+        self.assertEqual(lines[1], "not c.xml: it fits, but an earlier plan does too")
+
+    def test_a_named_plan_that_does_not_load_is_an_error(self):
+        call = ["run", "--collective", "allreduce", "--ranks", 2]
+        self.weft(*call, status=2, says="holds no .xml or .json", MSCCL_ALGO_DIR=str(self.folder))
+        self.weft(*call, status=2, says="WEFT_PLANS: cannot open absent.xml", WEFT_PLANS="absent.xml")
+        self.weft(
+            *call,
+            status=1,
+            says="plan:5: error: postcondition",
+            MSCCL_XML_FILES=self.file(PAIR_SUM.replace("rrc", "r")),
+        )
+
+    def test_a_run_uses_the_choice_and_can_log_it_or_refuse_to_fall_back(self):
+        call = ["run", "--collective", "allreduce", "--size", "1K", "--ranks"]
+        self.weft(*call, 4, says="allreduce_packets: allreduce on 4 ranks, out-of-place", WEFT_PLANS=PLANS)
+        self.weft(*call, 3, says="weft: allreduce of 1024 bytes on 3 ranks, in place: built-in", WEFT_LOG="selection")
+        self.weft(*call, 3, status=1, says="strict selection forbids", WEFT_PLANS=PLANS, WEFT_STRICT="1")
+        self.weft(*call, 6, "--algorithm", "two-level", says="two-level allreduce", WEFT_PLANS=PLANS)
+        self.weft(*call, 6, "--algorithm", "pairwise", status=2, says="there is no pairwise allreduce")

@@ -91,6 +91,7 @@ status launch_setup_start(const arguments *given, launch_setup *setup) {
   if (launched && launched != p->ranks)
     return FAIL(ERROR_ARGUMENT, "the plan is for %u ranks, but the launcher started %u", p->ranks, launched);
   if (launched) return launcher_join(&setup->job, &options);
+  if (!as_processes) job_prepare_process();
   return as_processes ? launcher_fork(&setup->job, p->ranks, &options) : job_start(&setup->job, p->ranks, &options);
 }
 

@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "cli/harness/job.h"
 #include "cli/launcher.h"
 #include "cli/output.h"
 
@@ -43,7 +42,6 @@ static status dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-  job_prepare_process();
   status result = dispatch(argc, argv);
   if ((fflush(stdout) != 0 || ferror(stdout)) && result == OK)
     result = FAIL(ERROR_FILE, "cannot write to standard output");

@@ -93,7 +93,8 @@ status check_file(const char *path, checked_plan *result) {
 status check_recipe(const recipe *wanted, checked_plan *result) {
   const uint32_t parts[] = {wanted->collective, wanted->algorithm,  wanted->ranks,  wanted->root,
                             wanted->lanes,      wanted->host_ranks, wanted->packets};
-  *result = (checked_plan){.file = "<built-in>", .fingerprint = hash_bytes((const char *)parts, sizeof parts)};
+  *result = (checked_plan){.file = "<built-in>"};
+  for (size_t i = 0; i < COUNT_OF(parts); i++) result->fingerprint = hash_next(result->fingerprint, parts[i]);
   TRY(generate(wanted, &result->plan));
   return conclude(result, verify_all(result, &(reading){0}));
 }

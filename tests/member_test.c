@@ -11,11 +11,11 @@ enum { RANKS = SHIPPED_RANKS };
 
 typedef struct joiner {
   uint32_t rank, ranks;
-  bool absent;
   weft_comm_options options;
   weft_unique_id *id;
   status (*task)(struct joiner *self, job *j); /* or NULL */
   status result;
+  bool absent;
   char message[ERROR_MESSAGE_BYTES];
 } joiner;
 
@@ -32,9 +32,8 @@ static void *join(void *argument) {
 static void cast(joiner *all, weft_unique_id *id, status (*task)(joiner *, job *)) {
   EXPECT_OK(weft_get_unique_id(id));
   for (uint32_t rank = 0; rank < RANKS; rank++)
-    all[rank] =
-        (joiner){rank, RANKS,       false, {sizeof(weft_comm_options), .timeout_seconds = 60, .scratch_bytes = 1 << 20},
-                 id,   .task = task};
+    all[rank] = (joiner){
+        rank, RANKS, {sizeof(weft_comm_options), .timeout_seconds = 60, .scratch_bytes = 1 << 20}, id, .task = task};
 }
 
 static void expect_of_all(joiner *all, status code, const char *words) {

@@ -24,7 +24,8 @@ typedef struct job {
   char message[ERROR_MESSAGE_BYTES];
 } job;
 
-/* Call before any other use of CUDA: it asks the driver for enough queues to run many ranks side by side. */
+/* Call before any other use of CUDA: it asks the driver for enough queues to run many threads' ranks side by side.
+ * Processes must not, since under MPS they would use up the GPU's queues. */
 void job_prepare_process(void);
 
 /* End the job whatever the status. */

@@ -26,7 +26,7 @@ static const struct {
     [FLAG_OUTPUT] = {"output", "Y.npy", "where its result goes: row r is the whole output of rank r"},
     [FLAG_BACKEND] = {"backend", "B", "auto, cpu or cuda"},
     [FLAG_RANKS_AS] = {"ranks-as", "R", "threads (the default) or processes"},
-    [FLAG_TRANSPORT] = {"transport", "T", "auto or memory"},
+    [FLAG_TRANSPORT] = {"transport", "T", "auto, memory, tcp, verbs or the path of a plugin"},
     [FLAG_BLOCKS] = {"blocks", "N", "most thread blocks, or CPU threads, for a rank"},
     [FLAG_AS_WRITTEN] = {"as-written", NULL, "keep the plan's steps as they are"},
     [FLAG_TIMEOUT] = {"timeout", "SECONDS", "that one wait may last"},

@@ -8,16 +8,16 @@
 const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
 
 static status read_comm_options(const arguments *given, weft_comm_options *options, uint32_t *arrangement) {
-  static const char *const arrangements[] = {"threads", "processes"}, *const transports[] = {"auto", "memory", "tcp",
-                                                                                             "verbs"};
-  uint32_t backend_id = WEFT_BACKEND_AUTO, transport = 0;
+  static const char *const arrangements[] = {"threads", "processes"};
+  uint32_t backend_id = WEFT_BACKEND_AUTO;
   uint64_t blocks = 0;
   TRY(flag_choice(given, FLAG_BACKEND, backend_names, COUNT_OF(backend_names), &backend_id));
   TRY(flag_choice(given, FLAG_RANKS_AS, arrangements, COUNT_OF(arrangements), arrangement));
-  TRY(flag_choice(given, FLAG_TRANSPORT, transports, COUNT_OF(transports), &transport));
   TRY(flag_number(given, FLAG_BLOCKS, 1, INT32_MAX, &blocks));
-  if (transport > 1) return FAIL(ERROR_UNAVAILABLE, "this release has no %s transport", transports[transport]);
-  *options = (weft_comm_options){.size = sizeof *options, .backend = backend_id, .blocks = (int)blocks};
+  *options = (weft_comm_options){.size = sizeof *options,
+                                 .backend = backend_id,
+                                 .blocks = (int)blocks,
+                                 .transport = given->values[FLAG_TRANSPORT]};
   return given->values[FLAG_TIMEOUT]
              ? parse_seconds("--timeout", given->values[FLAG_TIMEOUT], &options->timeout_seconds)
              : OK;

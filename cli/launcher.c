@@ -87,7 +87,9 @@ static status await_id(const char *path, const weft_comm_options *given, weft_un
   TRY(comm_read_options(given, 1, &options));
   for (uint64_t start = clock_ns(); !read_live_id(path, id); sleep_ns(2000000))
     if ((double)(clock_ns() - start) > options.timeout_seconds * 1e9)
-      return FAIL(ERROR_TIMEOUT, "set-up timed out: rank 0 has not written %s; all ranks must be on one host", path);
+      return FAIL(ERROR_TIMEOUT,
+                  "set-up timed out: rank 0 has not written %s; on several hosts, TMPDIR must be a shared folder",
+                  path);
   return OK;
 }
 
@@ -100,6 +102,8 @@ status launcher_join(job *j, const weft_comm_options *options) {
   id_path(path);
   status result = own_rank == 0 ? publish_id(path, &id, &file) : await_id(path, options, &id);
   if (result == OK) result = job_join(j, &id, (uint32_t)own_rank, ranks, options);
+  /* Ranks that start late can hear why set-up failed only while this one is there to say it. */
+  if (file >= 0 && (result == ERROR_PEER || result == ERROR_MISMATCH)) sleep_ns(1000000000);
   if (file >= 0) unlink(path), close(file);
   return result;
 }

@@ -29,6 +29,7 @@ status compile(const checked_plan *source, compile_target target, program *resul
                 .where = target.where,
                 .blocks = target.blocks,
                 .private_buffers = target.private_buffers,
+                .hosts = target.hosts,
                 .plan = &lowered};
   arena work = {0};
   diagnostics faults = {0};

@@ -8,7 +8,9 @@
 typedef struct {
   placement where;
   uint32_t blocks;
-  bool private_buffers; /* no rank can reach another's input or output */
+  bool private_buffers;  /* no rank can reach another's input or output */
+  const uint32_t *hosts; /* by rank, the number of its host; NULL where all share one. Needs private buffers */
+  uint64_t topology;     /* stands for `hosts` in caches */
 } compile_target;
 
 /* The plan must be runnable and serve the placement. Free the program's arena whatever the status. */

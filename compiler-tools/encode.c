@@ -73,8 +73,14 @@ static status join(encoder *e, uint32_t lane_index, instruction op, bytecode_ope
   return add_operand(e, code, o);
 }
 
+/* An edge from a send to its own rank waits for the proxy to be done with the source. Lowering keeps it in one lane. */
+static bool is_drain(const plan *p, const edge *order) {
+  return p->steps.at[order->from].queue != NONE && p->steps.at[order->from].lane == p->steps.at[order->to].lane;
+}
+
 static status assign_flag(encoder *e, const edge *order) {
   const plan *p = e->plan;
+  if (is_drain(p, order)) return OK;
   uint32_t rank = step_rank(p, &p->steps.at[order->to]), *index;
   TRY(map_slot(&e->memory, &e->flag_index, order->from, rank, &index));
   if (*index == NONE) {
@@ -97,8 +103,14 @@ static status encode_waits(encoder *e, uint32_t index) {
   const plan *p = e->plan;
   const step *s = &p->steps.at[index];
   for (uint32_t i = e->incoming.first[index]; i < e->incoming.first[index + 1]; i++) {
-    uint32_t from = e->incoming.at[i].from, slot = e->flags.at[map_get(&e->flag_index, from, step_rank(p, s))].slot;
+    uint32_t from = e->incoming.at[i].from;
     const step *poster = &p->steps.at[from];
+    if (is_drain(p, &e->incoming.at[i])) {
+      TRY(join(e, s->lane, (instruction){.opcode = OPCODE_DRAIN, .step = index},
+               flag_operand(poster, step_operand(p, poster, 1)->rank, 0)));
+      continue;
+    }
+    uint32_t slot = e->flags.at[map_get(&e->flag_index, from, step_rank(p, s))].slot;
     TRY(join(e, s->lane,
              (instruction){.opcode = OPCODE_WAIT, .flags = poster->kind == STEP_ENTER ? WAIT_ENTRY : 0, .step = index},
              flag_operand(poster, step_rank(p, poster), slot)));
@@ -110,8 +122,10 @@ static status encode_posts(encoder *e, uint32_t index) {
   const step *s = &e->plan->steps.at[index];
   for (uint32_t i = e->step_flags[index]; i != NONE; i = e->flags.at[i].next) {
     const flag *f = &e->flags.at[i];
+    e->result->ranks[step_rank(e->plan, s)].requests += s->queue != NONE;
     uint8_t flags = (f->releases ? POST_RELEASE : 0) | (f->rank != step_rank(e->plan, s) ? POST_REMOTE : 0);
-    TRY(join(e, s->lane, (instruction){.opcode = OPCODE_POST, .flags = flags, .step = index},
+    TRY(join(e, s->lane,
+             (instruction){.opcode = s->queue == NONE ? OPCODE_POST : OPCODE_NOTIFY, .flags = flags, .step = index},
              flag_operand(s, f->rank, f->slot)));
   }
   return OK;
@@ -128,6 +142,7 @@ static status encode_operand(encoder *e, const step *s, const operand *o, uint32
     if (o->buffer == e->shadowed) word->shadow = p->buffers[o->rank].chunks[BUFFER_SCRATCH] + chunk;
     e->result->ranks[o->rank].uses[o->buffer] = true;
   }
+  if (s->queue != NONE) word->writer = o->rank;
   if (o->buffer != BUFFER_PACKETS) return OK;
   if (o < step_operand(p, s, s->sources)) {
     word->writer = map_get(&e->packet_writers, o->rank, o->cell + offset);
@@ -146,7 +161,7 @@ static status encode_piece(encoder *e, uint32_t index, uint32_t offset, uint32_t
   const step *s = &p->steps.at[index];
   const uint8_t *marks = marks_of(&e->flow->marks, s, index, offset);
   lane_code *code = &e->lanes[s->lane];
-  instruction op = {OPCODE_MOVE,
+  instruction op = {s->queue == NONE ? OPCODE_MOVE : OPCODE_SEND,
                     marks[s->sources] & MARK_FULL_SUM ? MOVE_FULL_SUM : 0,
                     s->sources,
                     step_operand_count(s),
@@ -157,6 +172,7 @@ static status encode_piece(encoder *e, uint32_t index, uint32_t offset, uint32_t
   if (!s->destinations && !(op.flags & MOVE_PACKETS)) return OK;
   op.flags |= cells < p->chunk_cells ? MOVE_PARTIAL : 0;
   TRY(begin(e, code, op));
+  e->result->ranks[step_rank(p, s)].requests += s->queue != NONE;
   uint32_t *widest = &e->result->ranks[step_rank(p, s)].widest_move;
   *widest = max_u32(*widest, op.flags & MOVE_PACKETS ? 2 * op.chunks : op.chunks);
   uint32_t first = (step_operand(p, s, 0)->cell + offset) % p->chunk_cells, end = first + cells;

@@ -9,6 +9,7 @@ typedef struct {
   code_word *code; /* each lane is padded to `lane_words` */
   uint32_t lanes, lane_words;
   uint32_t widest_move; /* in chunks, of which those of packets count twice */
+  uint32_t requests;    /* to its proxy, in each pass */
   bool uses[2];         /* some rank touches this rank's input, or output */
 } rank_program;
 

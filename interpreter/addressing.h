@@ -77,4 +77,17 @@ SHARED_INLINE move move_of(const launch *l, const work_item *item, pass_position
   return m;
 }
 
+/* The rows of a send go as one piece, with any gaps between them. */
+SHARED_INLINE proxy_request send_request(const launch *l, const work_item *item, const move_end *ends, uint64_t bytes,
+                                         uint32_t rows) {
+  proxy_request r = {(uint64_t)(ends[0].at - l->arena), (uint64_t)(ends[1].at - l->arena),
+                     (rows - 1) * item->slice_bytes + bytes, ends[1].peer, 0};
+  return r;
+}
+
+SHARED_INLINE proxy_request notify_request(const launch *l, uint32_t peer, const char *slot, uint32_t flag) {
+  proxy_request r = {pair_key(flag, 0), (uint64_t)(slot - l->arena), 0, peer, 0};
+  return r;
+}
+
 #endif

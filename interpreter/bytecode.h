@@ -21,6 +21,9 @@ typedef enum {
   OPCODE_MOVE,   /* combines the sources in order, and writes the result to each destination */
   OPCODE_POST,   /* raises each operand's flag, in its rank's arena */
   OPCODE_WAIT,   /* waits for each operand's flag, which its rank raises in this rank's arena */
+  OPCODE_SEND,   /* has the proxy copy scratch to another host's, some time later; laid out as a move */
+  OPCODE_NOTIFY, /* has the proxy raise each operand's flag, after what it has been asked to send there */
+  OPCODE_DRAIN,  /* waits until the proxy is done with the lane's requests; the operands only name their peers */
   OPCODE_SKIP,   /* passes over its operands, which fill up a window */
 } opcode;
 
@@ -65,7 +68,7 @@ typedef struct {
   uint32_t chunk;
   union {
     uint32_t shadow; /* of a user chunk: the scratch chunk that stands in where it is short, or NONE */
-    uint32_t writer; /* of packets: the rank that sends them */
+    uint32_t writer; /* of packets: the rank that sends them; in OPCODE_SEND, the operand's own rank */
   };
 } bytecode_operand;
 
@@ -83,8 +86,10 @@ typedef struct {
 
 enum { ENTRY_SLOTS = 4 };
 
+SHARED_INLINE bool moves_data(instruction op) { return op.opcode == OPCODE_MOVE || op.opcode == OPCODE_SEND; }
+
 SHARED_INLINE const code_word *first_operand(const code_word *at) {
-  return at + 1 + (at->op.opcode == OPCODE_MOVE && at->op.flags & MOVE_PARTIAL);
+  return at + 1 + (moves_data(at->op) && at->op.flags & MOVE_PARTIAL);
 }
 
 SHARED_INLINE const code_word *next_instruction(const code_word *at) { return first_operand(at) + at->op.operands; }

@@ -21,6 +21,7 @@ enum {
   FIRST_PASS = 2,
   FLAG_PERIOD = 1 << 16, /* passes after which flags repeat; packet memory is cleared in between */
   CALL_HISTORY = 4,
+  FIFO_SLOTS = 1024,
 };
 
 /* One peer's state, which that peer writes into every rank's control block. */
@@ -29,12 +30,27 @@ typedef struct {
   uint64_t calls[CALL_HISTORY]; /* call_stamp of its recent calls, by first pass */
 } peer_state;
 
+/* Offsets are into arenas. A request is complete in itself, since a replayed graph runs no host code. */
+typedef struct {
+  uint64_t from, to, size; /* with a size of 0, `from` is a word to store */
+  uint32_t peer;
+  uint32_t ticket; /* its number plus one, written last */
+} proxy_request;
+
+typedef struct {
+  uint64_t issued;
+  uint64_t apart[15]; /* keeps the two counts in separate cache lines */
+  uint64_t completed;
+  proxy_request slots[FIFO_SLOTS];
+} proxy_fifo;
+
 typedef struct {
   uint64_t next_pass[MOST_BLOCKS]; /* a copy for each block, so that a launch ends without a meeting */
   uint32_t arrivals[2];            /* blocks that have finished a pass, by half */
   uint64_t failed;                 /* this rank has written its report */
   uint64_t alarm;                  /* unless 0, the failure_kind and number of a rank that has failed */
   peer_state peers[MOST_RANKS];
+  proxy_fifo fifo;
 } control_block;
 
 enum { CONTROL_BYTES = (sizeof(control_block) + 4095) / 4096 * 4096 };
@@ -67,7 +83,7 @@ typedef struct {
 typedef struct launch {
   const struct launch *crowd; /* unless NULL, several ranks share a GPU launch, and row y of its grid plays crowd[y] */
   char *arena;
-  char *const *arenas; /* of all ranks, as this rank sees them */
+  char *const *arenas; /* of all ranks, as this rank sees them; for a rank on another host, its own again */
   host_report *report;
   uint64_t half_bytes, packet_bytes;
   uint64_t timeout_ns;

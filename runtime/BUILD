@@ -6,11 +6,11 @@ package(default_visibility = [
     "//tests:__pkg__",
 ])
 
-exports_files(["include/weft.h"])
+exports_files(glob(["include/*.h"]))
 
 cc_library(
     name = "header",
-    hdrs = ["include/weft.h"],
+    hdrs = glob(["include/*.h"]),
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
 )
@@ -20,6 +20,7 @@ cc_library(
     srcs = glob([
         "*.c",
         "bootstrap/*.c",
+        "proxy/*.c",
     ]) + [
         "devices/cpu.c",
         "devices/device.c",
@@ -36,6 +37,7 @@ cc_library(
     hdrs = glob([
         "*.h",
         "bootstrap/*.h",
+        "proxy/*.h",
     ]) + ["devices/device.h"],
     linkopts = ["-ldl"],
     deps = [

@@ -1,6 +1,7 @@
 #include "runtime/comm.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "support/parse.h"
 #include "support/settings.h"
@@ -23,6 +24,7 @@ status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_op
   options->blocks = (int)min_u64(blocks, MOST_BLOCKS);
   TRY(number_or_setting(SETTING_SCRATCH_BYTES, LEAST_SCRATCH_BYTES, UINT64_C(1) << 36, &options->scratch_bytes));
   TRY(number_or_setting(SETTING_SLICE_BYTES, 0, INT64_MAX, &options->slice_bytes));
+  if (!options->transport) options->transport = setting_value(SETTING_TRANSPORT);
   double *timeout = &options->timeout_seconds;
   if (*timeout == 0) return parse_seconds(settings[SETTING_TIMEOUT].name, setting_value(SETTING_TIMEOUT), timeout);
   return parse_seconds("timeout_seconds", phrase_of("%.17g", *timeout).text, timeout);
@@ -41,6 +43,8 @@ status comm_start(weft_comm *comm, const weft_comm_options *options, uint32_t ra
   comm->options.devices = NULL;
   comm->options.plans = NULL;
   comm->options.plan_count = 0;
+  if (!(comm->options.transport = strdup(options->transport)))
+    return FAIL(ERROR_MEMORY, "out of memory for a communicator");
   uint64_t half = options->scratch_bytes / 2 / HALF_ALIGNMENT * HALF_ALIGNMENT;
   comm->launch = (launch){.half_bytes = half,
                           .packet_bytes = half / PACKET_SHARE,
@@ -86,6 +90,7 @@ status comm_set_arenas(weft_comm *comm, char *const *arenas) {
 
 void comm_release(weft_comm *comm) {
   device *d = comm->device;
+  free((void *)comm->options.transport);
   if (!d) return;
   d->backend->release(d, (void *)comm->launch.arenas, comm->launch.ranks * sizeof *comm->launch.arenas);
   d->backend->release_report(d, comm->launch.report);
@@ -98,7 +103,7 @@ void weft_comm_destroy(weft_comm *comm) {
 }
 
 void weft_comm_abort(weft_comm *comm) {
-  if (comm) comm->membership->abort(comm);
+  if (comm) comm->membership->raise(comm, FAILURE_ABORTED, comm->launch.rank);
 }
 
 static status describe(const weft_comm *comm, weft_comm_info *info) {

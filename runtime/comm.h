@@ -5,12 +5,14 @@
 
 #include "runtime/code_store.h"
 #include "runtime/crowd.h"
+#include "runtime/proxy/proxy.h"
 #include "runtime/selection.h"
 
 typedef struct {
   /* All ranks call it, from the threads that use them. */
   status (*allgather)(weft_comm *comm, const void *own, void *all, size_t size);
-  void (*abort)(weft_comm *comm);
+  /* Ends the waits of all ranks, for a failure that `rank` had first. */
+  void (*raise)(weft_comm *comm, failure_kind kind, uint32_t rank);
   /* A rank that is known to have stopped responding, or NONE. */
   uint32_t (*silent_rank)(const weft_comm *comm);
   void (*destroy)(weft_comm *comm);
@@ -18,7 +20,7 @@ typedef struct {
 
 struct weft_comm {
   const membership *membership;
-  weft_comm_options options; /* complete, and without pointers */
+  weft_comm_options options; /* complete; of its pointers only `transport` is kept, as a copy */
   device *device;
   uint32_t device_ranks; /* of this process, that share it */
   crowd *crowd;          /* NULL where the rank has launches of its own */
@@ -27,6 +29,7 @@ struct weft_comm {
   launch launch; /* the header, which stays; calls fill in the items */
   code_store code;
   selector *selector;
+  proxy *proxy; /* NULL where the rank maps all arenas */
   status error; /* sticks */
   char error_text[ERROR_MESSAGE_BYTES];
 };

@@ -17,7 +17,11 @@ static phrase describe_wait(const weft_comm *comm, const host_report *report) {
 }
 
 status explain_alarm(uint64_t alarm, const char *circumstance) {
-  if (alarm >> 32 == FAILURE_DIED) return FAIL(ERROR_PEER, "rank %u has died%s", (uint32_t)alarm, circumstance);
+  if (alarm >> 32 == FAILURE_DIED)
+    return FAIL(ERROR_PEER, "rank %u has died or lost its link%s", (uint32_t)alarm, circumstance);
+  if (alarm >> 32 == FAILURE_TIMEOUT) return FAIL(ERROR_TIMEOUT, "rank %u timed out%s", (uint32_t)alarm, circumstance);
+  if (alarm >> 32 == FAILURE_MISMATCH)
+    return FAIL(ERROR_MISMATCH, "ranks disagree on a call, as rank %u found%s", (uint32_t)alarm, circumstance);
   return FAIL(ERROR_ABORTED, "the communicator was aborted by rank %u%s", (uint32_t)alarm, circumstance);
 }
 
@@ -32,8 +36,11 @@ static status explain(const weft_comm *comm, failure_kind kind, const host_repor
     return FAIL(ERROR_MISMATCH,
                 "ranks disagree on a call's plan, placement, count, type or operator, as rank %u found%s",
                 report->origin, own ? phrase_of(" of rank %u", report->peer).text : "");
-  phrase absent =
-      report->absent == NONE ? phrase_of("%s", "") : phrase_of("rank %u has not made the call; ", report->absent);
+  /* Of a rank on another host, nothing is known without a link to it. */
+  const uint32_t *hosts = comm->code.target.hosts;
+  bool known = report->absent != NONE && (!hosts || hosts[report->absent] == hosts[comm->launch.rank] ||
+                                          proxy_is_needed(comm->proxy, report->absent));
+  phrase absent = known ? phrase_of("rank %u has not made the call; ", report->absent) : phrase_of("%s", "");
   if (silent != NONE) absent = phrase_of("rank %u has stopped responding; ", silent);
   return FAIL(ERROR_TIMEOUT, "%stimed out after %g s: %s%s", own ? "" : phrase_of("rank %u ", report->origin).text,
               seconds, absent.text, wait.text);
@@ -50,9 +57,14 @@ status comm_check(weft_comm *comm) {
   if (comm->error != OK) return FAIL(comm->error, "%s", comm->error_text);
   /* The acquire pairs with the release that completes the report. */
   failure_kind kind = (failure_kind)__atomic_load_n(&report->failure, __ATOMIC_ACQUIRE);
+  if (kind != FAILURE_NONE) comm->membership->raise(comm, kind, report->origin);
   if (kind != FAILURE_NONE) return stick(comm, explain(comm, kind, report));
   uint64_t alarm = __atomic_load_n(&report->abort, __ATOMIC_RELAXED);
-  return alarm ? stick(comm, explain_alarm(alarm, "")) : OK;
+  uint32_t silent = alarm >> 32 == FAILURE_TIMEOUT ? comm->membership->silent_rank(comm) : NONE;
+  return alarm
+             ? stick(comm, explain_alarm(
+                               alarm, silent == NONE ? "" : phrase_of(": rank %u has stopped responding", silent).text))
+             : OK;
 }
 
 status comm_break(weft_comm *comm, status failure) {

@@ -1,4 +1,4 @@
-/* A rank that joined by a unique id, as a process or a thread. It maps the arenas of the others, and no more: plans are
+/* A rank that joined by a unique id, as a process or a thread. It maps the arenas of its host, and no more: plans are
  * compiled so that every rank touches only its own input and output. */
 #include <stdlib.h>
 #include <string.h>
@@ -6,13 +6,16 @@
 
 #include "runtime/bootstrap/watch.h"
 #include "runtime/comm.h"
+#include "runtime/hosts.h"
 #include "support/clock.h"
+#include "support/parse.h"
 #include "support/settings.h"
 
 /* What each rank tells all others first. */
 typedef struct {
-  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, strict;
-  uint64_t process;
+  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, strict, transport;
+  uint64_t host, process;
+  uint64_t has_rdma;
   device_capacity capacity;
   uint32_t status; /* of its own preparations */
   char message[252];
@@ -24,7 +27,9 @@ typedef struct {
   selector selector;
   tree tree;
   watch watch;
-  uint64_t early_alarm; /* stands in for the report's, where the rank could not make one */
+  uint64_t early_alarm;          /* stands in for the report's, where the rank could not make one */
+  const weft_transport *network; /* NULL where all ranks map each other */
+  const backend *arena_kind;     /* the CPU's wherever a proxy must reach the arenas */
   shared_memory own_arena;
   char **arenas;
 } member;
@@ -52,39 +57,51 @@ static status member_allgather(weft_comm *comm, const void *own, void *all, size
               neighbour);
 }
 
-static void member_abort(weft_comm *comm) { watch_raise(&((member *)comm)->watch, FAILURE_ABORTED, comm->launch.rank); }
+static void member_raise(weft_comm *comm, failure_kind kind, uint32_t rank) {
+  watch_raise(&((member *)comm)->watch, kind, rank);
+}
 
 static uint32_t member_silent_rank(const weft_comm *comm) { return watch_silent_rank(&((const member *)comm)->watch); }
 
 static void member_destroy(weft_comm *comm) {
   member *m = (member *)comm;
   device *d = comm->device;
+  proxy_destroy(comm->proxy);
   watch_stop(&m->watch);
   tree_close(&m->tree);
-  if (comm->launch.arena) d->backend->stop_sharing(&m->own_arena);
-  for (uint32_t rank = 0; m->arenas && rank < comm->launch.ranks; rank++)
-    if (m->arenas[rank]) d->backend->unmap_shared(d, m->arenas[rank], comm_arena_bytes(comm));
+  if (comm->launch.arena) m->arena_kind->stop_sharing(&m->own_arena);
+  for (uint32_t rank = 0; m->arenas && rank < comm->launch.ranks; rank++) {
+    if (!m->arenas[rank] || (rank != m->tree.rank && m->arenas[rank] == comm->launch.arena)) continue;
+    if (m->arena_kind != d->backend) d->backend->unpin(d, m->arenas[rank]);
+    m->arena_kind->unmap_shared(d, m->arenas[rank], comm_arena_bytes(comm));
+  }
   comm_release(comm);
   selector_close(&m->selector);
   arena_free(&m->memory);
   free(m);
 }
 
-static const membership by_id = {member_allgather, member_abort, member_silent_rank, member_destroy};
+static const membership by_id = {member_allgather, member_raise, member_silent_rank, member_destroy};
 
 static status prepare(member *m, const weft_comm_options *options, const weft_comm *parent, profile *own) {
   const backend *b;
   TRY(selector_open(&m->selector, options, parent ? parent->selector : NULL));
+  TRY(transport_find(options->transport, &m->network));
   TRY(backend_choose(options->backend, &b));
   int index = parent ? parent->device->index : b->current_device();
   TRY(comm_start(&m->comm, options, m->tree.rank, m->tree.ranks, index < 0 ? m->tree.rank : (uint32_t)index));
+  const char *transport = m->network ? m->network->name : options->transport;
+  bool may_leave_host = !same_name(setting_value(SETTING_INTERFACE), "lo");
   *own = (profile){plan_list_fingerprint(&m->selector.user),
                    b->id,
                    options->scratch_bytes,
                    options->slice_bytes,
                    (uint64_t)options->blocks,
                    m->selector.strict,
+                   hash_bytes(transport, strlen(transport)),
+                   host_identity(),
                    (uint64_t)getpid(),
+                   same_name(transport, "auto") && may_leave_host && verbs_is_usable(),
                    m->comm.device->capacity,
                    OK,
                    ""};
@@ -97,6 +114,7 @@ static const char *difference(const profile *a, const profile *b) {
   if (a->scratch_bytes != b->scratch_bytes) return settings[SETTING_SCRATCH_BYTES].name;
   if (a->slice_bytes != b->slice_bytes) return settings[SETTING_SLICE_BYTES].name;
   if (a->blocks != b->blocks) return settings[SETTING_BLOCKS].name;
+  if (a->transport != b->transport) return settings[SETTING_TRANSPORT].name;
   return a->strict != b->strict ? settings[SETTING_STRICT].name : NULL;
 }
 
@@ -144,29 +162,74 @@ static status share_devices(member *m, const profile *all, uint32_t *blocks) {
       m->comm.device_ranks);
 }
 
-/* The last all-gather only says that every rank has mapped every arena. */
-static status map_arenas(member *m, uint32_t blocks) {
+/* A named network transport serves every pair of ranks. Otherwise hosts are numbered by their first rank, and are
+ * joined by verbs if all have it. */
+static status choose_routes(member *m, const profile *all, compile_target *target) {
+  uint32_t *hosts, *first, stranger = 0;
+  map seen = {0};
+  bool all_have_rdma = true;
+  TRY(ARENA_NEW(&m->memory, hosts, m->tree.ranks));
+  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) {
+    TRY(map_slot(&m->memory, &seen, all[rank].host, m->network ? rank : 0, &first));
+    hosts[rank] = *first = min_u32(*first, rank);
+    stranger = stranger ? stranger : hosts[rank];
+    all_have_rdma &= all[rank].has_rdma != 0;
+    target->topology = hash_next(target->topology, hosts[rank]);
+  }
+  if (stranger && same_name(m->comm.options.transport, "memory"))
+    return FAIL(ERROR_UNAVAILABLE, "the memory transport cannot reach rank %u, which is on another host than rank 0",
+                stranger);
+  if (stranger && !m->network) m->network = all_have_rdma ? &verbs_transport : &tcp_transport;
+  target->hosts = m->network ? hosts : NULL;
+  target->topology = m->network ? target->topology | 1 : 0;
+  return OK;
+}
+
+static status pin_arena(const member *m, char *memory) {
+  device *d = m->comm.device;
+  return m->arena_kind == d->backend ? OK : d->backend->pin(d, memory, comm_arena_bytes(&m->comm));
+}
+
+static status map_arena(member *m, uint32_t rank, const shared_memory *description) {
+  status mapped =
+      m->arena_kind->map_shared(m->comm.device, description, comm_arena_bytes(&m->comm), (void **)&m->arenas[rank]);
+  if (mapped == OK) return pin_arena(m, m->arenas[rank]);
+  phrase reason = phrase_of("%s", error_message());
+  return await_news(m) ? comm_check(&m->comm) : FAIL(mapped, "cannot map the memory of rank %u: %s", rank, reason.text);
+}
+
+static status start_proxy(member *m, secret key) {
   weft_comm *comm = &m->comm;
-  device *d = comm->device;
+  endpoint own, *all;
+  proxy_options options = {m->network, comm->launch.arena, comm_arena_bytes(comm), m->tree.rank, m->tree.ranks,
+                           key,        &m->watch};
+  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
+  TRY(proxy_create(&options, &comm->proxy, &own));
+  TRY(member_allgather(comm, &own, all, sizeof own));
+  return proxy_start(comm->proxy, all);
+}
+
+/* The last all-gather only says that every rank has mapped what it needs. */
+static status connect_arenas(member *m, compile_target target, secret key) {
+  weft_comm *comm = &m->comm;
   shared_memory *all;
+  m->arena_kind = m->network ? &cpu_backend : comm->device->backend;
   TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
   TRY(ARENA_NEW(&m->memory, m->arenas, m->tree.ranks));
-  TRY(d->backend->allocate_shared(d, comm_arena_bytes(comm), (void **)&comm->launch.arena, &m->own_arena));
+  TRY(m->arena_kind->allocate_shared(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena,
+                                     &m->own_arena));
   m->arenas[m->tree.rank] = comm->launch.arena;
-  TRY(comm_prepare_memory(comm, (compile_target){.blocks = blocks, .private_buffers = true}));
+  TRY(pin_arena(m, comm->launch.arena));
+  TRY(comm_prepare_memory(comm, target));
+  if (m->network) TRY(start_proxy(m, key));
   TRY(member_allgather(comm, &m->own_arena, all, sizeof *all));
   for (uint32_t rank = 0; rank < m->tree.ranks; rank++) {
-    status mapped = rank == m->tree.rank
-                        ? OK
-                        : d->backend->map_shared(d, &all[rank], comm_arena_bytes(comm), (void **)&m->arenas[rank]);
-    if (mapped == OK) continue;
-    phrase reason = phrase_of("%s", error_message());
-    if (await_news(m)) return comm_check(comm);
-    return FAIL(mapped, "cannot map the memory of rank %u: %s", rank, reason.text);
+    if (target.hosts && target.hosts[rank] != target.hosts[m->tree.rank]) m->arenas[rank] = comm->launch.arena;
+    if (!m->arenas[rank]) TRY(map_arena(m, rank, &all[rank]));
   }
   TRY(comm_set_arenas(comm, m->arenas));
   TRY(member_allgather(comm, "", all, 1));
-  d->backend->stop_sharing(&m->own_arena);
+  m->arena_kind->stop_sharing(&m->own_arena);
   return OK;
 }
 
@@ -191,8 +254,10 @@ static status set_up(member *m, const meeting_point *where, const weft_comm_opti
   uint32_t blocks = MOST_BLOCKS;
   result = share_devices(m, all, &blocks);
   selector_fit(&m->selector, m->tree.ranks, blocks, m->comm.device->backend);
-  if (result == OK) result = map_arenas(m, blocks);
-  if (result != OK) member_abort(&m->comm);
+  compile_target target = {.blocks = blocks, .private_buffers = true};
+  if (result == OK) result = choose_routes(m, all, &target);
+  if (result == OK) result = connect_arenas(m, target, where->secret);
+  if (result != OK) weft_comm_abort(&m->comm);
   return result;
 }
 

@@ -96,7 +96,7 @@ void weft_plan_free(weft_plan *p) {
 static status find_or_compile(weft_plan *p, compile_target target, const program **result) {
   variant *v = p->variants;
   while (v && (v->target.where != target.where || v->target.blocks != target.blocks ||
-               v->target.private_buffers != target.private_buffers))
+               v->target.private_buffers != target.private_buffers || v->target.topology != target.topology))
     v = v->next;
   if (!v) {
     if (!(v = malloc(sizeof *v))) return FAIL(ERROR_MEMORY, "out of memory for a program");

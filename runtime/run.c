@@ -15,12 +15,17 @@ static status item_at(weft_comm *comm, const weft_call *calls, size_t index, voi
 static status launch_items(weft_comm *comm, void *stream) {
   launch *l = &comm->launch;
   uint32_t blocks = 0;
+  uint64_t requests = 0;
   l->passes = 0;
   for (const work_item *item = l->items; item < l->items + l->item_count; item++) {
     blocks = max_u32(blocks, item->lanes);
-    l->passes += divide_up(item->chunk_bytes, item->slice_bytes);
+    uint64_t passes = divide_up(item->chunk_bytes, item->slice_bytes);
+    l->passes += passes;
+    requests += passes * comm->code.entries.at[item->program].program->ranks[l->rank].requests;
   }
   if (!blocks) return OK;
+  if (comm->proxy)
+    proxy_expect(comm->proxy, l->passes, requests, comm->device->backend->is_capturing(comm->device, stream));
   status result = comm->crowd ? crowd_launch(comm->crowd, comm->seat, l, blocks, stream)
                               : comm->device->backend->launch(comm->device, l, blocks, stream);
   l->item_count = 0;

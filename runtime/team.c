@@ -40,11 +40,11 @@ static void team_destroy(weft_comm *comm) {
   if (atomic_fetch_sub(&team_of(comm)->users, 1) == 1) free_team(team_of(comm));
 }
 
-static void team_abort(weft_comm *comm) {
+static void team_raise(weft_comm *comm, failure_kind kind, uint32_t origin) {
+  if (kind != FAILURE_ABORTED) return; /* the interpreter has written any other into every arena */
   team *t = team_of(comm);
   for (uint32_t rank = 0; rank < t->ranks; rank++)
-    __atomic_store_n(&t->mates[rank].comm.launch.report->abort, pair_key(FAILURE_ABORTED, comm->launch.rank),
-                     __ATOMIC_RELAXED);
+    __atomic_store_n(&t->mates[rank].comm.launch.report->abort, pair_key(kind, origin), __ATOMIC_RELAXED);
   pthread_mutex_lock(&t->lock);
   pthread_cond_broadcast(&t->changed);
   pthread_mutex_unlock(&t->lock);
@@ -89,7 +89,7 @@ static uint32_t team_silent_rank(const weft_comm *comm) {
   return NONE;
 }
 
-static const membership in_team = {team_allgather, team_abort, team_silent_rank, team_destroy};
+static const membership in_team = {team_allgather, team_raise, team_silent_rank, team_destroy};
 
 static status join_crowd(team *t, weft_comm *comm) {
   if (comm->device_ranks <= comm->device->concurrent_ranks) return OK;
@@ -130,10 +130,54 @@ static status set_up(team *t, const weft_comm_options *options) {
   return OK;
 }
 
+typedef struct {
+  pthread_t thread;
+  const weft_unique_id *id;
+  const weft_comm_options *options;
+  int rank, ranks;
+  weft_comm **comm;
+  status result;
+  phrase message;
+} joiner;
+
+static void *join(void *argument) {
+  joiner *j = argument;
+  j->result = member_create(j->id, j->rank, j->ranks, j->options, NULL, j->comm);
+  j->message = phrase_of("%s", error_message());
+  return NULL;
+}
+
+/* Over a network transport the ranks share nothing, so they join as they would from separate processes. */
+static status create_apart(int ranks, const weft_comm_options *options, weft_comm **comms) {
+  weft_unique_id id;
+  TRY((status)weft_get_unique_id(&id));
+  joiner *all = calloc((size_t)ranks, sizeof *all);
+  if (!all) return FAIL(ERROR_MEMORY, "out of memory for %d communicators", ranks);
+  int started = 0;
+  for (; started < ranks; started++) {
+    all[started] = (joiner){.id = &id, .options = options, .rank = started, .ranks = ranks, .comm = &comms[started]};
+    if (pthread_create(&all[started].thread, NULL, join, &all[started]) != 0) break;
+  }
+  status result = started < ranks ? FAIL(ERROR_SYSTEM, "cannot start a thread for rank %d", started) : OK;
+  for (joiner *j = all; j < all + started; j++) {
+    pthread_join(j->thread, NULL);
+    if (j->result != OK && (result == OK || result == ERROR_ABORTED)) result = FAIL(j->result, "%s", j->message.text);
+  }
+  for (int rank = 0; result != OK && rank < ranks; rank++) {
+    if (rank < started) weft_comm_destroy(comms[rank]);
+    comms[rank] = NULL;
+  }
+  free(all);
+  return result;
+}
+
 static status create_local(int ranks, const weft_comm_options *given, weft_comm **comms) {
   weft_comm_options options;
   REQUIRE(comms);
   TRY(comm_read_options(given, ranks, &options));
+  const weft_transport *network;
+  TRY(transport_find(options.transport, &network));
+  if (network) return create_apart(ranks, &options, comms);
   team *t = calloc(1, sizeof *t + (size_t)ranks * sizeof(teammate));
   if (!t) return FAIL(ERROR_MEMORY, "out of memory for %d communicators", ranks);
   t->users = t->ranks = (uint32_t)ranks;

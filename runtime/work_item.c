@@ -135,6 +135,13 @@ static status set_slices(const weft_comm *comm, const plan *p, const program *co
   return OK;
 }
 
+static void link_peers(weft_comm *comm, const rank_program *own) {
+  const uint32_t *hosts = comm->code.target.hosts;
+  for (const code_word *word = own->code; word < own->code + (size_t)own->lanes * own->lane_words; word++)
+    if (word->operand.space >= SPACE_INPUT && hosts[word->operand.rank] != hosts[comm->launch.rank])
+      proxy_need(comm->proxy, word->operand.rank);
+}
+
 status work_item_from_call(weft_comm *comm, const weft_call *call, void *const *stream, work_item *item) {
   const plan *p = &call->plan->checked.plan;
   uint32_t rank = comm->launch.rank, ranks = comm->launch.ranks;
@@ -151,9 +158,11 @@ status work_item_from_call(weft_comm *comm, const weft_call *call, void *const *
   uint32_t root = plan_outcome(call->plan)->root;
   TRY(find_placement(p, rank, item->segment_bytes, spans, !p->mixes_placements || root == NONE || root == rank,
                      &where));
+  uint32_t known_programs = comm->code.entries.count;
   TRY(code_store_get(&comm->code, call->plan, where, stream, &item->program));
   const stored_code *stored = &comm->code.entries.at[item->program];
   const rank_program *own = &stored->program->ranks[rank];
+  if (comm->proxy && item->program == known_programs) link_peers(comm, own);
   TRY(set_buffers(p, own, spans, item));
   TRY(set_slices(comm, p, stored->program, item));
   set_operator(call, ranks, item);

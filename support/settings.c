@@ -14,6 +14,12 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_MSCCL_FOLDER] = {"MSCCL_ALGO_DIR", "", "a folder of plans, tried after those"},
     [SETTING_STRICT] = {"WEFT_STRICT", "0", "1 makes it an error when none of those plans fits a call"},
     [SETTING_LOG] = {"WEFT_LOG", "0", "selection prints which plan each kind of call gets, and why"},
+    [SETTING_TRANSPORT] = {"WEFT_TRANSPORT", "auto", "auto, memory, tcp, verbs or the path of a plugin"},
+    [SETTING_INTERFACE] = {"WEFT_SOCKET_IFNAME", "lo", "the network interface to listen on; several hosts must set it"},
+    [SETTING_IB_HCA] = {"WEFT_IB_HCA", "", "the RDMA device, or DEVICE:PORT; otherwise the first that is active"},
+    [SETTING_IB_GID] = {"WEFT_IB_GID_INDEX", "", "its address; otherwise RoCE v2 with IPv4 is preferred"},
+    [SETTING_IB_TIMEOUT] = {"WEFT_IB_TIMEOUT", "20",
+                            "a packet is sent again after 4 microseconds times 2 to this power"},
 };
 
 const char *setting_value(setting_id id) {

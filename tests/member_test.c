@@ -100,7 +100,7 @@ static int knock(const weft_unique_id *id, greeting said, size_t size) {
   memcpy(&where, id, sizeof where);
   said.secret = (secret){{where.secret.words[0] ^ said.secret.words[0], where.secret.words[1] ^ said.secret.words[1]}};
   wait_limit limit = {clock_ns() + UINT64_C(60000000000), -1};
-  EXPECT_OK(socket_connect(where.port, limit, &connection));
+  EXPECT_OK(socket_connect(where.door, limit, &connection));
   EXPECT_OK(socket_send(connection, &said, size, limit));
   return connection;
 }
@@ -113,7 +113,7 @@ static void strangers_disturb_no_job_and_another_version_is_named(void **state) 
   cast(all, &id, NULL);
   /* They are silent, break off, or claim a rank with a secret that is one bit off. */
   for (uint32_t i = 0; i < COUNT_OF(strangers); i++)
-    strangers[i] = knock(&id, (greeting){{{i % 2, !(i % 2)}}, 1, PROTOCOL_VERSION, i % RANKS, RANKS, 1, 0},
+    strangers[i] = knock(&id, (greeting){{{i % 2, !(i % 2)}}, 1, PROTOCOL_VERSION, i % RANKS, RANKS, {0}, 0},
                          i % 3 * sizeof(greeting) / 2);
   expect_of_all(all, OK, "");
   for (uint32_t i = 0; i < COUNT_OF(strangers); i++) socket_close(&strangers[i]);

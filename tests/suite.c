@@ -67,7 +67,7 @@ int main(int argc, char **argv) {
                 {"corpus", corpus_suite},     {"endurance", endurance_suite},
                 {"failure", failure_suite},   {"lowering", lowering_suite},
                 {"operator", operator_suite}, {"builtin", builtin_suite},
-                {"member", member_suite}};
+                {"member", member_suite},     {"transport", transport_suite}};
   job_prepare_process();
   if (argc > 2) cmocka_set_test_filter(argv[2]);
   for (size_t i = 0; argc > 1 && i < COUNT_OF(suites); i++) {

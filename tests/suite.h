@@ -47,5 +47,6 @@ int failure_suite(void);
 int lowering_suite(void);
 int member_suite(void);
 int operator_suite(void);
+int transport_suite(void);
 
 #endif

@@ -12,7 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import corpus
@@ -20,7 +20,9 @@ import corpus
 OUT = corpus.ROOT / "out"
 TESTS = str(OUT / "tests" / "weft_tests")
 DEVICE_SUITES = ["api", "operator", "failure", "endurance", "builtin", "member"]
+COMMAND_MODULES = ["xml", "json", "command", "run", "selection"]
 RUN_SECONDS = 3600
+GUEST_UNAVAILABLE = 125
 
 
 @dataclass
@@ -58,14 +60,31 @@ def vector_path_runs() -> Iterator[Run]:
         yield Run(f"cpu operator {path}", [TESTS, "operator"], {"WEFT_CPU_PATH": path}, missing("cpu", path))
 
 
+def transport_runs() -> Iterator[Run]:
+    for name, transport in [("tcp", "tcp"), ("plugin", str(OUT / "tests" / "transport_plugin.so"))]:
+        for suite in [["transport"], ["operator", "a*"]]:
+            yield Run(f"cpu {suite[0]} over {name}", [TESTS, *suite], {"WEFT_TRANSPORT": transport})
+    for sanitizer in ["asan", "tsan"]:
+        program = str(OUT / "tests" / sanitizer / "weft_tests")
+        settings = {"WEFT_TRANSPORT": "tcp", "WEFT_TEST_CALLS": "500", "WEFT_TEST_CYCLES": "20"}
+        for suite in [["endurance", "a_random*"], ["member"]]:
+            yield Run(f"{sanitizer} {suite[0]} over tcp", [program, *suite], settings)
+    guest = f"WEFT_TRANSPORT=verbs {TESTS} transport && /usr/bin/python3 -B tests/cli/main.py verbs"
+    yield Run("cpu verbs", ["tools/soft-roce-run", "sh", "-c", guest], {"SOFT_ROCE_TIMEOUT": "900"})
+
+
 def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Run]:
     for half in range(2):
         yield corpus_run(f"cpu corpus {half + 1}/2", [TESTS], plans[half::2], folder)
     runnable = [plan for plan in plans if plan.ranks <= 16 and plan.verdict.startswith(("valid", "debatable"))]
-    yield corpus_run(
-        "cpu corpus in processes", [sys.executable, "-B", "tests/cli/corpus_processes.py"], runnable, folder
-    )
-    yield command_line_run("cpu command line", OUT / "bin" / "weft")
+    for transport in ["memory", "tcp"]:
+        command = [sys.executable, "-B", "tests/cli/corpus_processes.py"]
+        yield corpus_run(
+            f"cpu corpus in processes over {transport}", command, runnable, folder, WEFT_TRANSPORT=transport
+        )
+    yield command_line_run("cpu command line", OUT / "bin" / "weft", *COMMAND_MODULES, "library", "processes")
+    yield command_line_run("cpu faults", OUT / "bin" / "weft", "faults", "hosts")
+    yield from transport_runs()
     for suite in ["arithmetic", "lowering", "api", "failure", "endurance", "builtin", "member"]:
         yield Run(f"cpu {suite}", [TESTS, suite])
     for sanitizer, stride in [("asan", 1 if long else 5), ("tsan", 3 if long else 9)]:
@@ -75,14 +94,20 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
         for suite in ["lowering", "api", "operator", "failure", "builtin", "member"]:
             yield Run(f"{sanitizer} {suite}", [program, suite], {"WEFT_TEST_RANKS": "9", "WEFT_TEST_CYCLES": "50"})
         yield Run(f"{sanitizer} endurance", [program, "endurance", "a_random*"], {"WEFT_TEST_CALLS": "1000"})
-    yield command_line_run(
-        "asan command line", OUT / "tests" / "asan" / "weft", "xml", "json", "command", "run", "selection"
-    )
+    yield command_line_run("asan command line", OUT / "tests" / "asan" / "weft", *COMMAND_MODULES)
 
 
 def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
     runs = [Run(f"gpu {suite}", [TESTS, suite], {"WEFT_TEST_CYCLES": "20"}) for suite in DEVICE_SUITES]
     runs.append(command_line_run("gpu command line", OUT / "bin" / "weft", "run"))
+    runs += [
+        Run("gpu operator over tcp", [TESTS, "operator", "a*"], {"WEFT_TRANSPORT": "tcp"}),
+        Run(
+            "gpu endurance over tcp",
+            [TESTS, "endurance", "a_random*"],
+            {"WEFT_TRANSPORT": "tcp", "WEFT_TEST_CALLS": "500"},
+        ),
+    ]
     runs.append(corpus_run("gpu corpus", [TESTS], plans, folder))
     tool = shutil.which("compute-sanitizer")
     memcheck = [tool or "", "--tool", "memcheck", "--error-exitcode", "1", TESTS]
@@ -123,6 +148,8 @@ def execute(run: Run, long: bool) -> Counter[str]:
     for line in lines:
         if re.match(r"(not )?ok \d", line):
             counts["skipped" if "# SKIP" in line else "passed" if line.startswith("ok") else "failed"] += 1
+    if done.returncode == GUEST_UNAVAILABLE and run.command[0].endswith("soft-roce-run"):
+        return execute(replace(run, skipped_because=" ".join(lines[-2:])), long)
     if (done.returncode or not counts) and not counts["failed"]:
         counts["failed"] = 1
     details = [line for line in lines if not line.startswith("ok ")] if counts["failed"] else []

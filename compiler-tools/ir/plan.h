@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
   uint32_t rank;
   uint32_t cell; /* the first one */
-  uint32_t link; /* for a message */
+  uint32_t link; /* of a message; once it has its place, nonzero */
   buffer_kind buffer;
 } operand;
 

@@ -41,7 +41,7 @@ static status stage_inputs(lowering *l, rank_layout *layouts) {
 
 static operand relocate(const lowering *l, const rank_layout *layout, operand o) {
   if (o.buffer == BUFFER_MESSAGES)
-    return (operand){.rank = o.rank, .cell = layout->messages + o.cell, .buffer = message_buffer(l->plan)};
+    return (operand){.rank = o.rank, .cell = layout->messages + o.cell, .link = 1, .buffer = message_buffer(l->plan)};
   if (o.buffer == BUFFER_INPUT && layout->input_copy != NONE)
     return (operand){.rank = o.rank, .cell = layout->input_copy + o.cell, .buffer = BUFFER_SCRATCH};
   return plan_resolve(l->plan, l->where, o);
@@ -66,7 +66,8 @@ static status copy_step(lowering *l, const rank_layout *layouts, const step *fro
 static status copy_edges(lowering *l, const uint32_t *new_index) {
   VECTOR_EACH (e, l->source->edges)
     if (!e->calls_back && !(e->message && l->plan->messages_as_packets))
-      TRY(VECTOR_PUSH(&l->plan->memory, l->plan->edges, (edge){.from = new_index[e->from], .to = new_index[e->to]}));
+      TRY(VECTOR_PUSH(&l->plan->memory, l->plan->edges,
+                      (edge){.from = new_index[e->from], .to = new_index[e->to], .message = e->message}));
   return OK;
 }
 

@@ -12,12 +12,13 @@ uint32_t reserve_chunks(plan *p, uint32_t rank, buffer_kind buffer, uint32_t chu
 }
 
 status lower(lowering *l) {
-  static status (*const passes[])(lowering *) = {merge_lanes,    flatten,    stage_remote_buffers, add_entries,
+  static status (*const passes[])(lowering *) = {merge_lanes,    flatten,    stage_remote, add_entries,
                                                  complete_order, trim_edges, add_credits};
   status result = plan_copy_header(l->plan, l->source);
   l->plan->calls = CALLS_BY_CREDITS;
   l->plan->scratch_copies = 2;
   l->plan->may_change_input = false;
+  if (l->hosts) l->plan->messages_as_packets = false; /* a proxy sends data, and then a flag */
   for (size_t i = 0; i < COUNT_OF(passes) && result == OK; i++) result = passes[i](l);
   arena_free(&l->memory);
   return result;

@@ -2,8 +2,9 @@
  *
  * The steps of a lowered plan stand in one global order in which they can all run, and every edge leads forward in
  * it. So any lanes can share a block, and any edge can be added, without a deadlock. Its steps are ordered whole within
- * a lane; it has no counters, links or queues. Steps 0 to ranks - 1 are the ranks' ENTER steps, and the last steps are
- * one empty step for each lane. The passes are declared in the order in which they run. */
+ * a lane; it has no counters or links, and queues only for what a proxy sends. Steps 0 to ranks - 1 are the ranks'
+ * ENTER steps, and the last steps are one empty step for each lane. The passes are declared in the order in which they
+ * run. */
 #ifndef WEFT_LOWER_LOWER_H
 #define WEFT_LOWER_LOWER_H
 
@@ -15,6 +16,7 @@ typedef struct {
   placement where;
   uint32_t blocks; /* most lanes of a rank */
   bool private_buffers;
+  const uint32_t *hosts; /* by rank; NULL where all share one */
 
   arena memory;
   plan *plan;
@@ -26,8 +28,8 @@ typedef struct {
 status merge_lanes(lowering *l);
 /* Copies the steps in order. Every message gets its own place in scratch or packets, so no send ever waits. */
 status flatten(lowering *l);
-/* With private buffers, has each rank itself copy what peers read from or write to its input and output. */
-status stage_remote_buffers(lowering *l);
+/* With private buffers, stages the operands in other ranks' input and output, and all those on other hosts. */
+status stage_remote(lowering *l);
 /* Makes each lane wait for a peer's entry before it touches that peer's user buffers. */
 status add_entries(lowering *l);
 /* Adds an edge for each conflict that the plan orders only weakly, or by a rule that the interpreters do not keep. */

@@ -10,7 +10,8 @@ static int compare_edges(const void *left, const void *right) {
   return (x > y) - (x < y);
 }
 
-/* An entry is never implied, because it carries addresses, and implies nothing, because it has no fence. */
+/* An entry is never implied, because it carries addresses, and implies nothing, because it has no fence. A queued step
+ * is not in its lane's order. */
 static status remove_implied(lowering *l) {
   plan *p = l->plan;
   map awaited = {0}; /* by pair of lanes, the latest step so far */
@@ -18,7 +19,7 @@ static status remove_implied(lowering *l) {
   VECTOR_SORT(p->edges, compare_edges);
   VECTOR_EACH (e, p->edges) {
     const step *from = &p->steps.at[e->from], *to = &p->steps.at[e->to];
-    if (from->kind != STEP_ENTER) {
+    if (from->kind != STEP_ENTER && from->queue == NONE) {
       uint32_t *latest;
       TRY(map_slot(&l->memory, &awaited, to->lane, from->lane, &latest));
       if (from->lane == to->lane || (*latest != NONE && *latest >= e->from)) continue;

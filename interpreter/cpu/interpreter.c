@@ -18,6 +18,7 @@ typedef struct {
   uint64_t first_pass; /* of the item */
   pass_position pass;
   uint32_t step;
+  uint64_t requests_made; /* to the proxy, by all blocks, up to this one's last */
   uint64_t waiting_since, waited;
   waiter patience;
 } machine;
@@ -112,6 +113,27 @@ static bool await_flag(machine *m, bytecode_operand o) {
   return entry.signature == m->item->own.signature || give_up(m, FAILURE_MISMATCH, o.rank);
 }
 
+/* The acquire pairs with the proxy's release of `completed`. */
+static bool await_completed(machine *m, uint64_t count, uint32_t peer) {
+  for (uint64_t polls = 0; load_acquire(&m->control->fifo.completed) < count; polls++)
+    if (!keep_waiting(m, peer, polls)) return false;
+  return true;
+}
+
+static bool enqueue(machine *m, proxy_request request) {
+  m->requests_made = __atomic_add_fetch(&m->control->fifo.issued, 1, __ATOMIC_RELAXED);
+  if (!await_completed(m, minus_or_zero(m->requests_made, FIFO_SLOTS), request.peer)) return false;
+  proxy_request *slot = &m->control->fifo.slots[(m->requests_made - 1) % FIFO_SLOTS];
+  memcpy(slot, &request, offsetof(proxy_request, ticket));
+  __atomic_store_n(&slot->ticket, (uint32_t)m->requests_made, __ATOMIC_RELEASE);
+  return true;
+}
+
+static bool notify(machine *m, bytecode_operand o) {
+  return enqueue(m, notify_request(m->launch, o.rank, slot_of(m->launch, m->launch->arena, m->pass.number, o.chunk),
+                                   pass_flag(m->item, m->pass.number)));
+}
+
 static bool run_move(machine *m, const code_word *at) {
   move_shape shape = shape_of(m->item, m->pass, at);
   move described = move_of(m->launch, m->item, m->pass, at->op, shape.bytes, m->space->ends);
@@ -123,6 +145,8 @@ static bool run_move(machine *m, const code_word *at) {
       m->space->ends[i] = resolve_operand(m->launch, m->item, m->pass, owner->arena, o, shape, row, &offset);
       bind_buffer(&m->space->ends[i], owner, o, offset);
     }
+    if (at->op.opcode == OPCODE_SEND)
+      return enqueue(m, send_request(m->launch, m->item, m->space->ends, shape.bytes, shape.rows));
     if (!cpu_move(m->space->math, &described, &m->patience)) return false;
   }
   return true;
@@ -130,9 +154,11 @@ static bool run_move(machine *m, const code_word *at) {
 
 static bool run_instruction(machine *m, const code_word *at) {
   m->step = at->op.step;
-  if (at->op.opcode == OPCODE_MOVE) return run_move(m, at);
+  if (moves_data(at->op)) return run_move(m, at);
   for (const code_word *word = first_operand(at); word < next_instruction(at); word++) {
     if (at->op.opcode == OPCODE_POST) post(m, word->operand);
+    if (at->op.opcode == OPCODE_NOTIFY && !notify(m, word->operand)) return false;
+    if (at->op.opcode == OPCODE_DRAIN && !await_completed(m, m->requests_made, word->operand.rank)) return false;
     if (at->op.opcode == OPCODE_WAIT && !await_flag(m, word->operand)) return false;
     if (at->op.opcode == OPCODE_CREDIT && !await_credit(m, word->operand.rank)) return false;
   }

@@ -75,7 +75,7 @@ DEVICE decoded_word decode(const launch &own, const work_item &item, pass_positi
   uint8_t first = (uint8_t)(first_operand(head) - head);
   move_shape shape = {};
   move_end end = {slot_of(&own, arena, pass.number, o.chunk), o.rank, o.space == SPACE_ENTRY};
-  if (op.opcode == OPCODE_MOVE) {
+  if (moves_data(op)) {
     shape = shape_of(&item, pass, head);
     end = resolve_operand(&own, &item, pass, arena, o, shape, owner == where.word ? where.row : 0, &result.offset);
     const peer_view self = {nullptr, item.own.input, item.own.output, item.own.scalar};

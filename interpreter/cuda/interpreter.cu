@@ -1,6 +1,7 @@
 /* The CUDA interpreter. A block runs a lane. Its threads meet after each move and each wait, and leave together if
  * one of them gave up. */
 #include "interpreter/cuda/passes.cuh"
+#include "interpreter/cuda/requests.cuh"
 
 DEVICE bool all_succeed(bool succeeded) { return __syncthreads_and(succeeded); }
 
@@ -83,6 +84,8 @@ DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &wh
       if (op.flags & WAIT_ENTRY) bind_buffers(own, where.stamp), __syncthreads();
     } else if (op.opcode == OPCODE_SKIP) {
       break;
+    } else if (op.opcode != OPCODE_CREDIT && !all_succeed(threadIdx.x || run_request(where.word, flag))) {
+      return GAVE_UP;
     }
     where.word += op.first + op.operands;
   }

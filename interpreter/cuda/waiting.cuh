@@ -6,6 +6,7 @@
 
 struct block_state {
   launch own;
+  uint64_t requests_made; /* to the proxy, by all blocks, up to this one's last */
 };
 
 /* Where a wait stands. Only errors read it, so it may be a step behind. */

@@ -6,7 +6,7 @@
 status door_open(door *d, secret key) {
   *d = (door){.listener = -1, .secret = key};
   for (size_t i = 0; i < DOOR_SEATS; i++) d->visitors[i].connection = -1;
-  return socket_listen(&d->listener, &d->port);
+  return socket_listen(&d->listener, &d->where);
 }
 
 void door_close(door *d) {

@@ -16,8 +16,8 @@ typedef struct {
   secret secret;
   uint64_t timeout_ns;
   uint32_t version, rank, ranks;
-  uint16_t port; /* of the sender's own door */
-  uint16_t purpose;
+  endpoint door; /* of the sender */
+  uint32_t purpose;
 } greeting;
 
 enum { DOOR_SEATS = 128, DOOR_WATCHED = DOOR_SEATS + 1 };
@@ -30,7 +30,7 @@ typedef struct {
 
 typedef struct {
   int listener;
-  uint16_t port;
+  endpoint where;
   secret secret;
   uint32_t next_seat;
   visitor visitors[DOOR_SEATS];

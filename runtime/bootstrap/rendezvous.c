@@ -18,7 +18,7 @@ typedef struct {
   uint64_t deadline_ns;
   uint32_t ranks, first_rank, greeted, linked;
   int connections[MOST_RANKS];
-  uint16_t ports[MOST_RANKS];
+  endpoint doors[MOST_RANKS];
   bool is_linked[MOST_RANKS];
   ruling failure;
   struct pollfd watched[DOOR_WATCHED + MOST_RANKS];
@@ -49,10 +49,10 @@ static status seat(meeting *m, int *connection, const greeting *said) {
     m->deadline_ns = clock_ns() + said->timeout_ns;
   }
   m->connections[said->rank] = *connection;
-  m->ports[said->rank] = said->port;
+  m->doors[said->rank] = said->door;
   *connection = -1;
   for (uint32_t rank = 0; m->greeted == m->ranks && rank < m->ranks; rank++)
-    tell(m->connections[rank], &(ruling){.parent_port = m->ports[tree_parent(rank)]});
+    tell(m->connections[rank], &(ruling){.parent = m->doors[tree_parent(rank)]});
   return OK;
 }
 
@@ -127,7 +127,7 @@ status rendezvous_start(uint64_t timeout_ns, meeting_point *where) {
   memset(m->connections, 0xff, sizeof m->connections);
   m->deadline_ns = clock_ns() + timeout_ns;
   status result = door_open(&m->door, where->secret);
-  where->port = m->door.port;
+  where->door = m->door.where;
   pthread_t thread;
   int error = result == OK ? pthread_create(&thread, NULL, serve, m) : 0;
   if (result == OK && !error) return pthread_detach(thread), OK;

@@ -9,7 +9,7 @@
 typedef struct {
   char magic[8];
   secret secret;
-  uint16_t port;
+  endpoint door;
 } meeting_point;
 
 #define MEETING_MAGIC "weft-id"
@@ -17,7 +17,7 @@ typedef struct {
 /* Each rank gets two: when all have greeted, and when all have sent one byte to say that they are linked. */
 typedef struct {
   uint32_t status;
-  uint32_t parent_port;
+  endpoint parent;
   char message[200];
 } ruling;
 

@@ -1,6 +1,7 @@
 #include "runtime/bootstrap/socket.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -8,14 +9,26 @@
 #include <unistd.h>
 
 #include "support/clock.h"
+#include "support/settings.h"
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
 static status system_failure(const char *what) { return FAIL(ERROR_SYSTEM, "cannot %s: %s", what, strerror(errno)); }
 
-static struct sockaddr_in loopback(uint16_t port) {
-  return (struct sockaddr_in){
-      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+static status interface_address(struct sockaddr_in *address) {
+  const char *name = setting_value(SETTING_INTERFACE);
+  struct ifaddrs *all, *each;
+  *address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+  if (strcmp(name, "lo") == 0) return OK;
+  if (getifaddrs(&all) != 0) return system_failure("list the network interfaces");
+  for (each = all;
+       each && (!each->ifa_addr || each->ifa_addr->sa_family != AF_INET || strcmp(each->ifa_name, name) != 0);)
+    each = each->ifa_next;
+  if (each) address->sin_addr = ((const struct sockaddr_in *)each->ifa_addr)->sin_addr;
+  freeifaddrs(all);
+  return each ? OK
+              : FAIL(ERROR_ARGUMENT, "%s is \"%s\", which is no interface with an IPv4 address",
+                     settings[SETTING_INTERFACE].name, name);
 }
 
 static int without_delay(int connection) {
@@ -39,28 +52,33 @@ static status await(int descriptor, short events, wait_limit limit) {
   return watched[0].revents ? OK : FAIL(ERROR_ABORTED, "interrupted");
 }
 
-status socket_listen(int *listener, uint16_t *port) {
-  struct sockaddr_in address = loopback(0);
+status socket_listen(int *listener, endpoint *where) {
+  struct sockaddr_in address;
+  TRY(interface_address(&address));
   socklen_t size = sizeof address;
   *listener = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
   if (*listener < 0 || bind(*listener, (void *)&address, size) != 0 || listen(*listener, SOMAXCONN) != 0 ||
       getsockname(*listener, (void *)&address, &size) != 0)
-    return system_failure("listen on the loopback interface");
-  *port = ntohs(address.sin_port);
+    return system_failure("listen");
+  *where = (endpoint){address.sin_addr.s_addr, address.sin_port, 0};
   return OK;
 }
 
 int socket_accept(int listener) { return without_delay(accept4(listener, NULL, NULL, SOCKET_FLAGS)); }
 
-status socket_connect(uint16_t port, wait_limit limit, int *connection) {
-  struct sockaddr_in address = loopback(port);
+status socket_dial(endpoint where, int *connection) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = where.port, .sin_addr.s_addr = where.address};
   *connection = without_delay(socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0));
   if (*connection < 0) return system_failure("open a socket");
-  int error = connect(*connection, (void *)&address, sizeof address) == 0 ? 0 : errno;
-  if (error == EINPROGRESS || error == EINTR) {
-    TRY(await(*connection, POLLOUT, limit));
-    getsockopt(*connection, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-  }
+  if (connect(*connection, (void *)&address, sizeof address) == 0 || errno == EINPROGRESS || errno == EINTR) return OK;
+  return FAIL(ERROR_PEER, "%s", strerror(errno));
+}
+
+status socket_connect(endpoint where, wait_limit limit, int *connection) {
+  int error = 0;
+  TRY(socket_dial(where, connection));
+  TRY(await(*connection, POLLOUT, limit));
+  getsockopt(*connection, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
   return error ? FAIL(ERROR_PEER, "%s", strerror(error)) : OK;
 }
 

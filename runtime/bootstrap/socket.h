@@ -1,4 +1,4 @@
-/* TCP on the loopback interface, with deadlines. */
+/* TCP over IPv4, with deadlines. */
 #ifndef WEFT_RUNTIME_BOOTSTRAP_SOCKET_H
 #define WEFT_RUNTIME_BOOTSTRAP_SOCKET_H
 
@@ -13,9 +13,18 @@ typedef struct {
   int interrupt;
 } wait_limit;
 
-status socket_listen(int *listener, uint16_t *port);
+/* In the network's byte order. */
+typedef struct {
+  uint32_t address;
+  uint16_t port, unused;
+} endpoint;
+
+/* Listens on the interface that WEFT_SOCKET_IFNAME names. */
+status socket_listen(int *listener, endpoint *where);
+/* Starts to connect. The socket is writable when that has succeeded or failed. */
+status socket_dial(endpoint where, int *connection);
 /* These give ERROR_PEER where the other end is gone. */
-status socket_connect(uint16_t port, wait_limit limit, int *connection);
+status socket_connect(endpoint where, wait_limit limit, int *connection);
 status socket_send(int connection, const void *data, size_t size, wait_limit limit);
 status socket_receive(int connection, void *data, size_t size, wait_limit limit);
 /* Returns -1 if nobody is there. */

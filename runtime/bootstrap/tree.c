@@ -21,8 +21,8 @@ static status hear_ruling(int rendezvous, wait_limit limit, ruling *r) {
                          : FAIL((status)min_u32(r->status, ERROR_PEER), "%.*s", (int)sizeof r->message - 1, r->message);
 }
 
-static status greet(uint16_t port, const greeting *hello, wait_limit limit, int *connection) {
-  TRY(socket_connect(port, limit, connection));
+static status greet(endpoint where, const greeting *hello, wait_limit limit, int *connection) {
+  TRY(socket_connect(where, limit, connection));
   return socket_send(*connection, hello, sizeof *hello, limit);
 }
 
@@ -36,9 +36,9 @@ static bool link_child(tree *t, int connection, const greeting *said) {
   return false;
 }
 
-static status link_neighbours(tree *t, door *d, uint16_t parent_port, greeting hello, wait_limit limit) {
+static status link_neighbours(tree *t, door *d, endpoint parent, greeting hello, wait_limit limit) {
   for (hello.purpose = 0; t->rank && hello.purpose < PURPOSES; hello.purpose++)
-    TRY(greet(parent_port, &hello, limit, &t->links[0].connections[hello.purpose]));
+    TRY(greet(parent, &hello, limit, &t->links[0].connections[hello.purpose]));
   struct pollfd watched[DOOR_WATCHED + 1];
   for (uint32_t missing = PURPOSES * (t->link_count - (t->rank > 0)); missing;) {
     greeting said;
@@ -54,18 +54,18 @@ static status link_neighbours(tree *t, door *d, uint16_t parent_port, greeting h
 
 static status meet(const meeting_point *where, uint64_t timeout_ns, tree *t, door *d, int *rendezvous) {
   wait_limit limit = {clock_ns() + timeout_ns + GRACE_NS, -1};
-  greeting hello = {where->secret, timeout_ns, PROTOCOL_VERSION, t->rank, t->ranks, d->port, 0};
-  status result = greet(where->port, &hello, limit, rendezvous);
+  greeting hello = {where->secret, timeout_ns, PROTOCOL_VERSION, t->rank, t->ranks, d->where, 0};
+  status result = greet(where->door, &hello, limit, rendezvous);
   if (result != OK)
-    return FAIL(
-        result,
-        "cannot reach the process that made the unique id, as a rule rank 0 (%s): it has died, is on another host, or "
-        "the id has been used",
-        error_message());
+    return FAIL(result,
+                "cannot reach the process that made the unique id, as a rule rank 0 (%s): it has died, is on another "
+                "host and WEFT_SOCKET_IFNAME is not set, or "
+                "the id has been used",
+                error_message());
   ruling r;
   TRY(hear_ruling(*rendezvous, limit, &r));
   /* If a neighbour has failed, the rendezvous knows which rank is to blame. */
-  result = link_neighbours(t, d, (uint16_t)r.parent_port, hello, (wait_limit){limit.deadline_ns, *rendezvous});
+  result = link_neighbours(t, d, r.parent, hello, (wait_limit){limit.deadline_ns, *rendezvous});
   if (result == ERROR_SYSTEM) return result;
   if (result == OK) socket_send(*rendezvous, "", 1, limit);
   return hear_ruling(*rendezvous, limit, &r);

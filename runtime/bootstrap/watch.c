@@ -35,7 +35,7 @@ static void spread_alarm(watch *w, news item) {
 static void take(watch *w, uint32_t link, news item) {
   if (item.kind == NEWS_GOODBYE) w->neighbours[link].gone = true;
   if (item.rank >= w->tree->ranks) return;
-  if (item.kind == FAILURE_ABORTED || item.kind == FAILURE_DIED) spread_alarm(w, item);
+  if (item.kind != FAILURE_NONE && item.kind <= FAILURE_DIED) spread_alarm(w, item);
   if (item.kind != NEWS_SILENT && item.kind != NEWS_HEARD_AGAIN) return;
   w->silent[item.rank] = item.kind == NEWS_SILENT;
   tell_all_but(w, link, item);

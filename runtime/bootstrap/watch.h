@@ -1,4 +1,4 @@
-/* A thread that watches a rank's neighbours in the tree. It spreads the news of a rank that died or aborted, which ends
+/* A thread that watches a rank's neighbours in the tree. It spreads the news of a rank that died or failed, which ends
  * every wait, and of one that has gone silent, which only lets a timeout name it. */
 #ifndef WEFT_RUNTIME_BOOTSTRAP_WATCH_H
 #define WEFT_RUNTIME_BOOTSTRAP_WATCH_H

@@ -16,4 +16,7 @@ status cuda_map_shared(device *d, const shared_memory *description, size_t size,
 void cuda_unmap_shared(device *d, void *memory, size_t size);
 void cuda_stop_sharing(shared_memory *description);
 
+status cuda_pin(device *d, void *memory, size_t size);
+void cuda_unpin(device *d, void *memory);
+
 #endif

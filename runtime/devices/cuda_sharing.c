@@ -83,3 +83,18 @@ void cuda_unmap_shared(device *d, void *memory, size_t size) {
 }
 
 void cuda_stop_sharing(shared_memory *description) { (void)description; }
+
+static status register_host_memory(void *memory, size_t size) {
+  CUdeviceptr address;
+  TRY(CUDA(cuMemHostRegister, memory, size, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
+  TRY(CUDA(cuMemHostGetDevicePointer, &address, memory, 0));
+  return address == (CUdeviceptr)memory ? OK : FAIL(ERROR_UNAVAILABLE, "this GPU sees host memory at other addresses");
+}
+
+status cuda_pin(device *d, void *memory, size_t size) { return IN_CONTEXT(d, register_host_memory(memory, size)); }
+
+void cuda_unpin(device *d, void *memory) {
+  if (cuda_enter(d) != OK) return;
+  driver.cuMemHostUnregister(memory);
+  cuda_leave(OK);
+}

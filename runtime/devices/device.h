@@ -60,6 +60,9 @@ struct backend {
   status (*map_shared)(device *d, const shared_memory *description, size_t size, void **memory);
   void (*unmap_shared)(device *d, void *memory, size_t size);
   void (*stop_sharing)(shared_memory *description);
+  /* Lets the device use mapped host memory at its own address, and undoes that. NULL where it always can. */
+  status (*pin)(device *d, void *memory, size_t size);
+  void (*unpin)(device *d, void *memory);
   /* Host memory that the device reads and writes at the same address. */
   status (*allocate_report)(device *d, host_report **report);
   void (*release_report)(device *d, host_report *report);

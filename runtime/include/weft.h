@@ -28,7 +28,7 @@ typedef enum {
   WEFT_ERROR_ABORTED = 9,
   WEFT_ERROR_MISMATCH = 10, /* ranks disagree on a call */
   WEFT_ERROR_INTERNAL = 11,
-  WEFT_ERROR_PEER = 12 /* another rank has died */
+  WEFT_ERROR_PEER = 12 /* another rank has died, or cannot be reached */
 } weft_status;
 
 typedef enum {
@@ -120,13 +120,14 @@ typedef struct {
   size_t slice_bytes;            /* most bytes of a chunk in one pass */
   const weft_plan *const *plans; /* tried in order, before those of WEFT_PLANS, for calls that name no plan */
   int plan_count;
-  int strict; /* nonzero: a call that none of them fits is an error, and gets no built-in plan */
+  int strict;            /* nonzero: a call that none of them fits is an error, and gets no built-in plan */
+  const char *transport; /* "auto", "memory", "tcp", "verbs" or the path of a plugin (weft_transport.h) */
 } weft_comm_options;
 
 /* Makes `ranks` communicators in this process, each to be used by a thread of its own. `options` may be NULL. */
 weft_status weft_comm_create_local(int ranks, const weft_comm_options *options, weft_comm **comms);
 
-/* Ranks may also join one by one, as processes or threads of one host. One of them makes an id, and passes it to the
+/* Ranks may also join one by one, as processes or threads on any hosts. One of them makes an id, and passes it to the
  * others by any private means: whoever knows it can join. An id serves one communicator. Creation returns when all
  * ranks have joined, and checks that they hold the same plans and options. By default a rank takes its thread's current
  * GPU. */

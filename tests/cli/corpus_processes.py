@@ -13,7 +13,7 @@ CALLS = [
 
 for number, line in enumerate(Path(os.environ["WEFT_TEST_CORPUS"]).read_text().splitlines(), 1):
     path = line.split(" ", 1)[1]
-    command = [WEFT, "run", path, "--ranks-as", "processes", "--transport", "memory", "--timeout", "60"]
+    command = [WEFT, "run", path, "--ranks-as", "processes", "--timeout", "60"]
     runs = [
         subprocess.run([*command, *flags], env=os.environ | settings, capture_output=True, text=True)
         for flags, settings in CALLS

@@ -1,4 +1,4 @@
-"""Runs the command-line tests, or those of the named modules, and prints a line in TAP's form for each."""
+"""Runs the command-line tests of the named modules, and prints a line in TAP's form for each."""
 
 import sys
 import unittest
@@ -15,7 +15,7 @@ class TapResult(unittest.TestResult):
 
 def main():
     suite = unittest.TestSuite()
-    for module in sys.argv[1:] or ["*"]:
+    for module in sys.argv[1:]:
         suite.addTests(unittest.TestLoader().discover(str(Path(__file__).parent), f"test_{module}.py"))
     result = TapResult()
     suite.run(result)

@@ -3,11 +3,11 @@
 import os
 import random
 import signal
-import subprocess
 import time
 from pathlib import Path
 
-from support import ROOT, WEFT, CommandTest
+from ranks import SHIPPED, job, outcomes
+from support import CommandTest
 
 TRIALS = 200 if os.environ.get("WEFT_TEST_LONG") == "1" else 16
 
@@ -16,34 +16,15 @@ class Faults(CommandTest):
     def trial(self, seed, how, timeout):
         """Returns the victim, and what each survivor said."""
         rng = random.Random(seed)
-        plan, victim = rng.choice(sorted(ROOT.glob("plans/*.*.*"))), rng.randrange(4)
-        shared = {**os.environ, "WORLD_SIZE": "4", "MASTER_PORT": str(seed), "TMPDIR": str(self.folder)}
-        command = [
-            WEFT,
-            "run",
-            plan,
-            "--count",
-            str(rng.choice([1, 100000])),
-            "--repeat",
-            "1G",
-            "--timeout",
-            str(timeout),
-        ]
-        ranks = [
-            subprocess.Popen(command, env={**shared, "RANK": str(r)}, stderr=subprocess.PIPE, text=True)
-            for r in range(4)
-        ]
-        try:
+        plan, victim = rng.choice(SHIPPED), rng.randrange(4)
+        call = [plan, "--count", rng.choice([1, 100000]), "--repeat", "1G", "--timeout", timeout]
+        with job(self.folder, [*call, "--transport", rng.choice(["memory", "tcp"])], [{}] * 4) as ranks:
             if timeout > 10:
                 while "weft-arena" not in Path(f"/proc/{ranks[victim].pid}/maps").read_text():
                     self.assertIsNone(ranks[victim].poll())
             time.sleep(rng.choice([0.002, 0.01, 0.1]) * rng.random())
             ranks[victim].send_signal(how)
-            return victim, [(p.communicate(timeout=60)[1], p.returncode) for p in ranks if p is not ranks[victim]]
-        finally:
-            for process in ranks:
-                process.kill()
-                process.communicate()
+            return victim, outcomes([p for p in ranks if p is not ranks[victim]])
 
     def check(self, seeds, how, timeout):
         before = set(os.listdir("/dev/shm"))

@@ -1,0 +1,6 @@
+cc_binary(
+    name = "transport_plugin.so",
+    srcs = ["transport_plugin.c"],
+    linkshared = True,
+    deps = ["//runtime:header"],
+)

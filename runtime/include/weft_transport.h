@@ -1,0 +1,39 @@
+/* A transport carries one rank's writes into the arenas of ranks that it cannot map. TCP and verbs are built in, and a
+ * shared object can supply another by defining
+ *
+ *     const weft_transport weft_transport_plugin = {sizeof(weft_transport), "name", ...};
+ *
+ * One thread at a time calls a rank's functions, and none of them may wait. They return 0 or an errno value. */
+#ifndef WEFT_TRANSPORT_H
+#define WEFT_TRANSPORT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define WEFT_TRANSPORT_ADDRESS_BYTES 64
+#define WEFT_TRANSPORT_REASON_BYTES 200
+
+typedef struct {
+  size_t size;
+  const char *name;
+
+  /* The arena is host memory, of the same size on all ranks. On failure, `reason` may say more than the errno value. */
+  int (*open)(void *arena, size_t arena_size, void **rank, char *reason);
+  void (*close)(void *rank);
+
+  /* Both ends of a link offer an address, and then accept the other's. `socket` is a non-blocking TCP connection to the
+   * other end, which has shown the job's secret. Once the link is in use the transport may use it too, and progress is
+   * called when it is readable. weft closes it. */
+  int (*offer)(void *rank, int socket, void **link, void *address);
+  int (*accept)(void *link, const void *address);
+  void (*disconnect)(void *link);
+
+  /* Offsets are into the arenas. Operations land in order, and one outside the arena must break the link. A store of 8
+   * aligned bytes lands at once. EAGAIN means that there is no room for now. */
+  int (*write)(void *link, uint64_t from, uint64_t to, uint64_t size);
+  int (*store)(void *link, uint64_t to, uint64_t value);
+  /* Moves things along in both directions, and counts the link's operations so far whose source may be reused. */
+  int (*progress)(void *link, uint64_t *completed);
+} weft_transport;
+
+#endif

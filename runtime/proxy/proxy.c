@@ -1,0 +1,240 @@
+#include "runtime/proxy/proxy.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "runtime/proxy/link.h"
+#include "support/clock.h"
+
+enum {
+  MOST_PROXY_LINKS = 2 * MOST_RANKS, /* two ranks may call each other at once */
+  SPIN_NS = 200000,
+  LONGEST_PAUSE_NS = 100000,
+  AWAKE_NS = 2000000,     /* after the last expected work, for the rest of the rank's state */
+  BLAME_NS = 200000000,   /* before a broken link is reported, since news of its cause may be on the way */
+  FAREWELL_NS = 500000000 /* for peers to close their ends */
+};
+
+struct proxy {
+  proxy_options options;
+  link_owner owner;
+  control_block *control;
+  door door;
+  int wake;
+  pthread_t thread;
+  bool running;
+  atomic_bool stopping, sleeping, captured, has_new_needs;
+  atomic_bool needed[MOST_RANKS];
+  atomic_uint_fast64_t passes, requests; /* expected so far */
+
+  /* The rest is the thread's. */
+  endpoint peers[MOST_RANKS];
+  proxy_link *links, *outgoing[MOST_RANKS];
+  uint32_t link_count;
+  uint64_t taken, completed;       /* requests */
+  uint64_t operations[FIFO_SLOTS]; /* by request, its link's count of operations with it */
+  uint64_t broken_since;
+  struct pollfd watched[1 + DOOR_WATCHED + MOST_PROXY_LINKS];
+};
+
+/* All of a rank's writes to a peer go by the first link between them, which keeps them in order. */
+static proxy_link *add_link(proxy *p, uint32_t peer) {
+  proxy_link *l = p->link_count < MOST_PROXY_LINKS && peer < p->options.ranks ? calloc(1, sizeof *l) : NULL;
+  if (!l) return NULL;
+  *l = (proxy_link){.next = p->links, .owner = &p->owner, .peer = peer, .socket = -1};
+  p->links = l;
+  p->link_count++;
+  if (!p->outgoing[peer]) p->outgoing[peer] = l;
+  return l;
+}
+
+static void make_links(proxy *p, bool knocked) {
+  greeting said;
+  for (int connection; knocked && (connection = door_admit(&p->door, &said)) >= 0;) {
+    proxy_link *l = add_link(p, said.rank);
+    l ? link_answer(l, connection) : socket_close(&connection);
+  }
+  if (!atomic_exchange(&p->has_new_needs, false)) return;
+  for (uint32_t peer = 0; peer < p->options.ranks; peer++) {
+    proxy_link *l = p->needed[peer] && !p->outgoing[peer] ? add_link(p, peer) : NULL;
+    if (l) link_dial(l, p->peers[peer]);
+  }
+}
+
+static void blame(proxy *p, uint32_t peer) {
+  if (!p->broken_since) p->broken_since = clock_ns();
+  if (clock_ns() - p->broken_since > BLAME_NS) watch_raise(p->options.watch, FAILURE_DIED, peer);
+}
+
+/* The acquire pairs with the interpreter's release of the request. */
+static void take_requests(proxy *p) {
+  for (;; p->taken++) {
+    const proxy_request *r = &p->control->fifo.slots[p->taken % FIFO_SLOTS];
+    if (__atomic_load_n(&r->ticket, __ATOMIC_ACQUIRE) != (uint32_t)(p->taken + 1)) return;
+    proxy_link *l = p->outgoing[r->peer % MOST_RANKS];
+    if (l && l->phase > LINK_OPEN) blame(p, l->peer);
+    if (!l || !(r->size ? link_write(l, r->from, r->to, r->size) : link_store(l, r->to, r->from))) return;
+    p->operations[p->taken % FIFO_SLOTS] = l->posted;
+  }
+}
+
+/* The release lets the interpreter reuse both the slot and the request's source. */
+static void complete_requests(proxy *p) {
+  for (; p->completed < p->taken; p->completed++) {
+    const proxy_link *l = p->outgoing[p->control->fifo.slots[p->completed % FIFO_SLOTS].peer % MOST_RANKS];
+    if (l->completed >= p->operations[p->completed % FIFO_SLOTS]) continue;
+    if (l->phase == LINK_CLOSED) blame(p, l->peer);
+    break;
+  }
+  __atomic_store_n(&p->control->fifo.completed, p->completed, __ATOMIC_RELEASE);
+}
+
+/* Returns whether the peer is still owed anything. */
+static bool tell_word(const proxy *p, proxy_link *l, const uint64_t *word, uint64_t *told) {
+  uint64_t value = __atomic_load_n(word, __ATOMIC_ACQUIRE);
+  if (value != *told && link_store(l, (uint64_t)((const char *)word - p->options.arena), value)) *told = value;
+  return value != *told;
+}
+
+/* Returns whether any link has work under way. */
+static bool tell_state(const proxy *p) {
+  const peer_state *own = &p->control->peers[p->options.rank];
+  bool busy = false;
+  for (proxy_link *l = p->links; l; l = l->next) {
+    if (l == p->outgoing[l->peer] && l->phase == LINK_OPEN) {
+      for (int i = 0; i < CALL_HISTORY; i++) busy |= tell_word(p, l, &own->calls[i], &l->told.calls[i]);
+      busy |= tell_word(p, l, &own->opened, &l->told.opened);
+    }
+    if (l->completed < l->posted) link_advance(l, 0);
+    busy |= l->phase != LINK_CLOSED && l->completed < l->posted;
+  }
+  return busy;
+}
+
+static bool has_alarm(const proxy *p) {
+  return __atomic_load_n(p->options.watch->alarm, __ATOMIC_RELAXED) ||
+         __atomic_load_n(&p->control->alarm, __ATOMIC_RELAXED);
+}
+
+static bool expects_work(const proxy *p) {
+  uint64_t opened = __atomic_load_n(&p->control->peers[p->options.rank].opened, __ATOMIC_RELAXED);
+  return !has_alarm(p) && (p->captured || p->completed < p->requests || opened + 1 < FIRST_PASS + p->passes);
+}
+
+/* Waits for at most `pause`, which may be NULL, and serves what is ready. Returns whether anything was. */
+static bool serve_sockets(proxy *p, const struct timespec *pause) {
+  struct pollfd *next = p->watched;
+  *next++ = (struct pollfd){p->wake, POLLIN, 0};
+  for (const proxy_link *l = p->links; l; l = l->next) *next++ = link_watch(l);
+  struct pollfd *at_door = next;
+  door_watch(&p->door, at_door);
+  int ready = ppoll(p->watched, (nfds_t)(at_door - p->watched) + DOOR_WATCHED, pause, NULL);
+  eventfd_t ignored;
+  if (p->watched[0].revents) eventfd_read(p->wake, &ignored);
+  next = p->watched + 1;
+  for (proxy_link *l = p->links; l; l = l->next) link_advance(l, next++->revents);
+  bool knocked = false;
+  for (int i = 0; i < DOOR_WATCHED; i++) knocked |= at_door[i].revents != 0;
+  make_links(p, knocked);
+  return ready > 0;
+}
+
+/* Closing a socket with unread data would discard what it has yet to send, so each end reads to the other's end. */
+static void say_farewell(proxy *p) {
+  uint64_t deadline = clock_ns() + FAREWELL_NS;
+  for (bool open = true; open && !has_alarm(p) && clock_ns() < deadline;
+       serve_sockets(p, &(struct timespec){0, open ? LONGEST_PAUSE_NS : 0})) {
+    open = false;
+    for (proxy_link *l = p->links; l; l = l->next) {
+      if (l->phase < LINK_OPEN) link_close(l);
+      if (l->phase == LINK_OPEN && l->completed == l->posted) shutdown(l->socket, SHUT_WR);
+      open |= l->phase != LINK_CLOSED;
+    }
+  }
+}
+
+static void *run_proxy(void *argument) {
+  proxy *p = argument;
+  for (uint64_t worked = 0, expected = 0; !p->stopping;) {
+    uint64_t before = p->taken + p->completed, now = clock_ns();
+    take_requests(p);
+    bool busy = tell_state(p);
+    complete_requests(p);
+    if (p->taken + p->completed != before) worked = now;
+    /* proxy_expect counts its work before it looks at `sleeping`, so one of the two sees the other. */
+    p->sleeping = now - expected > AWAKE_NS;
+    if ((busy && !has_alarm(p)) || expects_work(p)) expected = now, p->sleeping = false;
+    uint64_t pause = now - worked < SPIN_NS ? 0 : min_u64((now - worked) / 16, LONGEST_PAUSE_NS);
+    if (!pause) sched_yield();
+    if (serve_sockets(p, p->sleeping ? NULL : &(struct timespec){0, (long)pause})) worked = expected = clock_ns();
+  }
+  tell_state(p);
+  say_farewell(p);
+  return NULL;
+}
+
+status proxy_create(const proxy_options *options, proxy **result, endpoint *own) {
+  proxy *p = *result = calloc(1, sizeof *p);
+  if (!p) return FAIL(ERROR_MEMORY, "out of memory for a proxy");
+  p->options = *options;
+  p->control = control_of(options->arena);
+  p->owner = (link_owner){
+      options->transport,
+      NULL,
+      {.secret = options->secret, .version = PROTOCOL_VERSION, .rank = options->rank, .ranks = options->ranks}};
+  p->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  TRY(door_open(&p->door, options->secret));
+  *own = p->door.where;
+  char reason[WEFT_TRANSPORT_REASON_BYTES + 1] = "";
+  void *rank = NULL;
+  int error = p->wake < 0 ? EMFILE : options->transport->open(options->arena, options->arena_bytes, &rank, reason);
+  if (error)
+    return FAIL(ERROR_UNAVAILABLE, "the %s transport is missing: %s", options->transport->name,
+                *reason ? reason : strerror(error));
+  p->owner.rank = rank;
+  return OK;
+}
+
+status proxy_start(proxy *p, const endpoint *peers) {
+  memcpy(p->peers, peers, p->options.ranks * sizeof *peers);
+  int error = pthread_create(&p->thread, NULL, run_proxy, p);
+  p->running = !error;
+  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
+}
+
+void proxy_destroy(proxy *p) {
+  if (!p) return;
+  p->stopping = true;
+  if (p->running) {
+    eventfd_write(p->wake, 1);
+    pthread_join(p->thread, NULL);
+  }
+  for (proxy_link *l = p->links, *next; l; l = next) {
+    next = l->next;
+    link_close(l);
+    free(l);
+  }
+  if (p->owner.rank) p->options.transport->close(p->owner.rank);
+  door_close(&p->door);
+  socket_close(&p->wake);
+  free(p);
+}
+
+void proxy_need(proxy *p, uint32_t peer) {
+  if (atomic_exchange(&p->needed[peer], true)) return;
+  p->has_new_needs = true;
+  eventfd_write(p->wake, 1);
+}
+
+bool proxy_is_needed(const proxy *p, uint32_t peer) { return p->needed[peer]; }
+
+void proxy_expect(proxy *p, uint64_t passes, uint64_t requests, bool captured) {
+  p->passes += passes;
+  p->requests += requests;
+  if (captured) p->captured = true;
+  if (p->sleeping) eventfd_write(p->wake, 1);
+}

@@ -1,0 +1,193 @@
+/* The verbs transport: RDMA writes on one reliable queue pair a link. The arena is registered without relaxed ordering,
+ * so a flag lands after the data before it, and the key confines a peer to the arena. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/proxy/transports.h"
+#include "runtime/proxy/verbs_port.h"
+#include "support/parse.h"
+#include "support/settings.h"
+
+/* Soft-RoCE takes a retry count of 7 to mean for ever. */
+enum { QUEUE_DEPTH = 256, RETRIES = 6, LARGEST_PIECE = 1 << 30, CONNECT_TRIES = 3 };
+
+typedef struct {
+  verbs_port port;
+  struct ibv_pd *domain;
+  struct ibv_mr *region;
+  uint8_t timeout;
+} verbs_rank;
+
+typedef struct {
+  port_address port;
+  uint64_t arena;
+  uint32_t key, queue_pair;
+} verbs_address;
+
+_Static_assert(sizeof(verbs_address) <= WEFT_TRANSPORT_ADDRESS_BYTES, "the address fits");
+
+/* Every request is signalled, and holds its slot of the send queue until its completion has been polled. */
+typedef struct {
+  const verbs_rank *rank;
+  struct ibv_cq *completions;
+  struct ibv_qp *queue_pair;
+  verbs_address peer;
+  uint32_t slots_used;
+  uint64_t completed;
+} verbs_link;
+
+bool verbs_is_usable(void) {
+  verbs_port port;
+  if (verbs_port_open(&port) != OK) return false;
+  verbs.ibv_close_device(port.context);
+  return true;
+}
+
+static void verbs_close(void *rank) {
+  verbs_rank *r = rank;
+  if (r->region) verbs.ibv_dereg_mr(r->region);
+  if (r->domain) verbs.ibv_dealloc_pd(r->domain);
+  if (r->port.context) verbs.ibv_close_device(r->port.context);
+  free(r);
+}
+
+static status register_arena(verbs_rank *r, void *arena, size_t size) {
+  uint64_t timeout;
+  TRY(parse_number(settings[SETTING_IB_TIMEOUT].name, setting_value(SETTING_IB_TIMEOUT), 1, 31, &timeout));
+  r->timeout = (uint8_t)timeout;
+  TRY(verbs_port_open(&r->port));
+  if ((r->domain = verbs.ibv_alloc_pd(r->port.context)))
+    r->region = (verbs.ibv_reg_mr)(r->domain, arena, size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+  if (r->region) return OK;
+  return FAIL(ERROR_SYSTEM, "cannot register %zu bytes: %s%s", size, strerror(errno),
+              errno == ENOMEM ? "; raise ulimit -l" : "");
+}
+
+static int verbs_open(void *arena, size_t size, void **rank, char *reason) {
+  verbs_rank *r = *rank = calloc(1, sizeof *r);
+  if (!r) return ENOMEM;
+  if (register_arena(r, arena, size) == OK) return 0;
+  snprintf(reason, WEFT_TRANSPORT_REASON_BYTES, "%s", error_message());
+  verbs_close(r);
+  return ENODEV;
+}
+
+static void verbs_disconnect(void *link) {
+  verbs_link *l = link;
+  if (l->queue_pair) verbs.ibv_destroy_qp(l->queue_pair);
+  if (l->completions) verbs.ibv_destroy_cq(l->completions);
+  free(l);
+}
+
+static int create_queue_pair(verbs_link *l) {
+  if (!(l->completions = verbs.ibv_create_cq(l->rank->port.context, QUEUE_DEPTH, NULL, NULL, 0)))
+    return errno ? errno : ENOMEM;
+  struct ibv_qp_init_attr wanted = {.send_cq = l->completions,
+                                    .recv_cq = l->completions,
+                                    .cap = {.max_send_wr = QUEUE_DEPTH,
+                                            .max_recv_wr = 1,
+                                            .max_send_sge = 1,
+                                            .max_recv_sge = 1,
+                                            .max_inline_data = sizeof(uint64_t)},
+                                    .qp_type = IBV_QPT_RC,
+                                    .sq_sig_all = 1};
+  if (!(l->queue_pair = verbs.ibv_create_qp(l->rank->domain, &wanted))) return errno ? errno : ENOMEM;
+  if (wanted.cap.max_inline_data < sizeof(uint64_t)) return EOPNOTSUPP;
+  struct ibv_qp_attr initial = {
+      .qp_state = IBV_QPS_INIT, .port_num = l->rank->port.number, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE};
+  return verbs.ibv_modify_qp(l->queue_pair, &initial,
+                             IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+}
+
+static int verbs_offer(void *rank, int socket, void **link, void *address) {
+  (void)socket;
+  verbs_link *l = calloc(1, sizeof *l);
+  if (!l) return ENOMEM;
+  l->rank = rank;
+  int error = create_queue_pair(l);
+  if (error) return verbs_disconnect(l), error;
+  verbs_address own = {l->rank->port.address, (uintptr_t)l->rank->region->addr, l->rank->region->rkey,
+                       l->queue_pair->qp_num};
+  memcpy(address, &own, sizeof own);
+  *link = l;
+  return 0;
+}
+
+static int verbs_accept(void *link, const void *address) {
+  verbs_link *l = link;
+  memcpy(&l->peer, address, sizeof l->peer);
+  struct ibv_qp_attr state = {.qp_state = IBV_QPS_RTR,
+                              .path_mtu = min_u32(l->rank->port.address.mtu, l->peer.port.mtu),
+                              .dest_qp_num = l->peer.queue_pair,
+                              .max_dest_rd_atomic = 1,
+                              .min_rnr_timer = 12};
+  if (!verbs_route(&l->rank->port, &l->peer.port, &state.ah_attr)) return ENETUNREACH;
+  int error = ETIMEDOUT;
+  for (int tries = 0; error == ETIMEDOUT && tries < CONNECT_TRIES; tries++)
+    error = verbs.ibv_modify_qp(l->queue_pair, &state,
+                                IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                    IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  if (error) return error;
+  state = (struct ibv_qp_attr){.qp_state = IBV_QPS_RTS,
+                               .timeout = l->rank->timeout,
+                               .retry_cnt = RETRIES,
+                               .rnr_retry = RETRIES,
+                               .max_rd_atomic = 1};
+  return verbs.ibv_modify_qp(l->queue_pair, &state,
+                             IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+                                 IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+/* A request's id says whether it ends an operation. */
+static int post(verbs_link *l, struct ibv_sge source, uint64_t to, unsigned flags, bool last) {
+  struct ibv_send_wr request = {.wr_id = last,
+                                .sg_list = &source,
+                                .num_sge = 1,
+                                .opcode = IBV_WR_RDMA_WRITE,
+                                .send_flags = flags,
+                                .wr.rdma = {l->peer.arena + to, l->peer.key}},
+                     *refused;
+  l->slots_used++;
+  return ibv_post_send(l->queue_pair, &request, &refused);
+}
+
+static int verbs_write(void *link, uint64_t from, uint64_t to, uint64_t size) {
+  verbs_link *l = link;
+  uint64_t piece = min_u64(l->rank->port.largest_message, LARGEST_PIECE), pieces = divide_up(size, piece);
+  if (pieces > QUEUE_DEPTH) return EMSGSIZE;
+  if (l->slots_used + pieces > QUEUE_DEPTH) return EAGAIN;
+  int error = 0;
+  for (uint64_t done = 0; done < size && !error; done += piece) {
+    struct ibv_sge source = {(uintptr_t)l->rank->region->addr + from + done, (uint32_t)min_u64(piece, size - done),
+                             l->rank->region->lkey};
+    error = post(l, source, to + done, 0, done + piece >= size);
+  }
+  return error;
+}
+
+static int verbs_store(void *link, uint64_t to, uint64_t value) {
+  verbs_link *l = link;
+  return l->slots_used == QUEUE_DEPTH
+             ? EAGAIN
+             : post(l, (struct ibv_sge){(uintptr_t)&value, sizeof value, 0}, to, IBV_SEND_INLINE, true);
+}
+
+/* The first failure is the cause; those after it are only flushes. */
+static int verbs_progress(void *link, uint64_t *completed) {
+  verbs_link *l = link;
+  struct ibv_wc done[32];
+  int count = l->slots_used ? ibv_poll_cq(l->completions, COUNT_OF(done), done) : 0, error = count < 0 ? EIO : 0;
+  for (int i = 0; i < count && !error; i++) {
+    if (done[i].status != IBV_WC_SUCCESS) error = done[i].status == IBV_WC_RETRY_EXC_ERR ? ETIMEDOUT : EIO;
+    l->completed += error ? 0 : done[i].wr_id;
+    l->slots_used--;
+  }
+  *completed = l->completed;
+  return error;
+}
+
+const weft_transport verbs_transport = {
+    sizeof verbs_transport, "verbs",          verbs_open,  verbs_close, verbs_offer,
+    verbs_accept,           verbs_disconnect, verbs_write, verbs_store, verbs_progress};

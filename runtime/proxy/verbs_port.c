@@ -1,0 +1,100 @@
+#include "runtime/proxy/verbs_port.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "support/parse.h"
+#include "support/settings.h"
+
+verbs_library verbs;
+
+static bool loaded;
+
+#define TABLE_ENTRY(function) {#function, (void **)&verbs.function},
+
+static void load_library(void) {
+  static const struct {
+    const char *name;
+    void **pointer;
+  } functions[] = {VERBS_FUNCTIONS(TABLE_ENTRY)};
+  void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
+  loaded = library != NULL;
+  for (size_t i = 0; loaded && i < COUNT_OF(functions); i++)
+    loaded = (*functions[i].pointer = dlsym(library, functions[i].name)) != NULL;
+}
+
+/* On Ethernet the best entry is RoCE v2 with an IPv4 address, and the worst is link-local. The table has holes. */
+static int rate_gid(const struct ibv_gid_entry *entry) {
+  static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
+  if (entry->gid_type != IBV_GID_TYPE_ROCE_V2) return 1;
+  if (memcmp(entry->gid.raw, ipv4_prefix, sizeof ipv4_prefix) == 0) return 4;
+  return entry->gid.raw[0] == 0xfe && (entry->gid.raw[1] & 0xc0) == 0x80 ? 2 : 3;
+}
+
+static bool try_port(verbs_port *port, uint32_t wanted_gid) {
+  struct ibv_port_attr facts = {0};
+  if ((verbs.ibv_query_port)(port->context, port->number, (void *)&facts) != 0 || facts.state != IBV_PORT_ACTIVE)
+    return false;
+  port->largest_message = facts.max_msg_sz;
+  port->address = (port_address){.lid = facts.lid,
+                                 .link_layer = facts.link_layer,
+                                 .mtu = facts.active_mtu,
+                                 .needs_global_route = facts.flags & IBV_QPF_GRH_REQUIRED};
+  int best = 0;
+  for (uint32_t index = 0; index < min_u32((uint32_t)facts.gid_tbl_len, UINT8_MAX + 1); index++) {
+    struct ibv_gid_entry entry;
+    if (wanted_gid != NONE && index != wanted_gid) continue;
+    if (verbs._ibv_query_gid_ex(port->context, port->number, index, &entry, 0, sizeof entry) != 0 ||
+        rate_gid(&entry) <= best)
+      continue;
+    best = rate_gid(&entry);
+    port->gid_index = (uint8_t)index;
+    port->address.gid = entry.gid;
+  }
+  return best > 0;
+}
+
+static bool try_device(struct ibv_device *device, uint32_t wanted_gid, verbs_port *port) {
+  const char *wanted = setting_value(SETTING_IB_HCA);
+  struct ibv_device_attr facts;
+  if (!(port->context = verbs.ibv_open_device(device))) return false;
+  int ports = verbs.ibv_query_device(port->context, &facts) == 0 ? facts.phys_port_cnt : 0;
+  for (int number = 1; number <= ports; number++) {
+    char name[sizeof device->name + 16];
+    snprintf(name, sizeof name, "%s:%d", device->name, number);
+    port->number = (uint8_t)number;
+    if ((!*wanted || strcmp(wanted, device->name) == 0 || strcmp(wanted, name) == 0) && try_port(port, wanted_gid))
+      return true;
+  }
+  verbs.ibv_close_device(port->context);
+  port->context = NULL;
+  return false;
+}
+
+status verbs_port_open(verbs_port *port) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  uint64_t gid = NONE;
+  *port = (verbs_port){0};
+  if (*setting_value(SETTING_IB_GID))
+    TRY(parse_number(settings[SETTING_IB_GID].name, setting_value(SETTING_IB_GID), 0, UINT8_MAX, &gid));
+  pthread_once(&once, load_library);
+  if (!loaded) return FAIL(ERROR_UNAVAILABLE, "libibverbs.so.1 is missing or too old");
+  struct ibv_device **devices = verbs.ibv_get_device_list(NULL);
+  for (struct ibv_device **each = devices; each && *each && !try_device(*each, (uint32_t)gid, port);) each++;
+  if (devices) verbs.ibv_free_device_list(devices);
+  return port->context ? OK
+                       : FAIL(ERROR_UNAVAILABLE, "there is no active RDMA port%s",
+                              *setting_value(SETTING_IB_HCA) ? " that WEFT_IB_HCA names" : "");
+}
+
+bool verbs_route(const verbs_port *own, const port_address *peer, struct ibv_ah_attr *route) {
+  bool ethernet = own->address.link_layer == IBV_LINK_LAYER_ETHERNET;
+  *route = (struct ibv_ah_attr){.dlid = ethernet ? 0 : peer->lid, .port_num = own->number};
+  route->is_global = ethernet || own->address.needs_global_route || peer->needs_global_route ||
+                     own->address.gid.global.subnet_prefix != peer->gid.global.subnet_prefix;
+  if (route->is_global)
+    route->grh = (struct ibv_global_route){.dgid = peer->gid, .sgid_index = own->gid_index, .hop_limit = UINT8_MAX};
+  return ethernet == (peer->link_layer == IBV_LINK_LAYER_ETHERNET);
+}

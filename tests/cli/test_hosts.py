@@ -1,0 +1,58 @@
+"""Two network namespaces with two ranks each: shared memory within them, and TCP between."""
+
+import subprocess
+import time
+from pathlib import Path
+
+from ranks import job, outcomes, sample_calls
+from support import RING, CommandTest
+
+
+def inside(holder):
+    return ["nsenter", "--preserve-credentials", "-U", "-n", "-t", str(holder.pid)]
+
+
+class Hosts(CommandTest):
+    def hold(self, command):
+        holder = subprocess.Popen(
+            [*command, "sh", "-c", "echo && exec cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        self.addCleanup(holder.communicate)
+        if not holder.stdout.readline():
+            self.skipTest("network namespaces cannot be made here")
+        return holder
+
+    def setUp(self):
+        super().setUp()
+        first = self.hold(["unshare", "-rn"])
+        second = self.hold([*inside(first), "unshare", "-n"])
+        cable = f"ip link add wire type veth peer name wire netns {second.pid}"
+        if subprocess.run([*inside(first), *cable.split()], capture_output=True).returncode:
+            self.skipTest("veth devices cannot be made here")
+        for number, holder in enumerate([first, second], 1):
+            script = f"ip addr add 192.0.2.{number}/24 dev wire && ip link set wire up && ip link set lo up"
+            subprocess.check_call([*inside(holder), "sh", "-c", script])
+        self.prefixes = [inside(first)] * 2 + [inside(second)] * 2
+
+    def start(self, *arguments):
+        return job(self.folder, arguments, [{"WEFT_SOCKET_IFNAME": "wire"}] * 4, self.prefixes)
+
+    def test_plans_and_built_in_collectives_run_over_a_mix_of_transports(self):
+        for call in [*sample_calls(), ["--collective", "allreduce", "--algorithm", "two-level"]]:
+            with self.start(*call, "--count", 70001, "--repeat", 3, "--timeout", 60) as ranks:
+                results = outcomes(ranks)
+            self.assertEqual([status for _, status in results], [0] * 4, (call, results))
+
+    def test_the_memory_transport_refuses_another_host(self):
+        with self.start(RING, "--transport", "memory") as ranks:
+            self.assertIn("cannot reach rank 2", outcomes(ranks)[0][0])
+
+    def test_a_link_that_goes_down_gives_every_rank_an_error(self):
+        with self.start(RING, "--repeat", "1G", "--timeout", 3) as ranks:
+            while Path(f"/proc/{ranks[3].pid}/maps").read_text().count("weft-arena") < 2:
+                self.assertIsNone(ranks[3].poll())
+            time.sleep(0.2)
+            subprocess.check_call([*self.prefixes[2], "ip", "link", "set", "wire", "down"])
+            for said, status in outcomes(ranks):
+                self.assertEqual(status, 1)
+                self.assertRegex(said, r"rank \d has stopped responding")

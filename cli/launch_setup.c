@@ -41,7 +41,7 @@ status read_collective(const arguments *given, uint32_t launched, recipe *wanted
   TRY(flag_number(given, FLAG_RANKS, 1, MOST_RANKS, &ranks));
   if (index == NONE || !ranks) return FAIL(ERROR_ARGUMENT, "give both --collective and --ranks");
   TRY(flag_number(given, FLAG_ROOT, 0, ranks - 1, &root));
-  *wanted = builtin_recipe(&(ensemble){(uint32_t)ranks, 1, 0}, COLLECTIVE_ALLREDUCE + index, (uint32_t)root, 1);
+  *wanted = builtin_recipe(&(ensemble){(uint32_t)ranks, 1, 0, 0}, COLLECTIVE_ALLREDUCE + index, (uint32_t)root, 1);
   return OK;
 }
 

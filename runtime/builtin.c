@@ -38,5 +38,6 @@ recipe builtin_recipe(const ensemble *ranks, collective c, uint32_t root, uint64
       min_u64(min_u64(ranks->blocks, size / LANE_BYTES), MOST_LINKS / ((uint64_t)ranks->ranks * ranks->ranks));
   uint32_t lanes = 1;
   while (lanes * UINT64_C(2) <= most_lanes) lanes *= 2;
-  return (recipe){c, rules[row].algorithm, ranks->ranks, root, lanes, ranks->ranks, size <= ranks->packet_bytes};
+  algorithm chosen = c == COLLECTIVE_ALLREDUCE && ranks->host_ranks ? ALGORITHM_TWO_LEVEL : rules[row].algorithm;
+  return (recipe){c, chosen, ranks->ranks, root, lanes, ranks->host_ranks, size <= ranks->packet_bytes};
 }

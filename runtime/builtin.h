@@ -9,6 +9,7 @@
 typedef struct {
   uint32_t ranks, blocks;
   uint64_t packet_bytes; /* calls up to this size use packets */
+  uint32_t host_ranks;   /* where there are several hosts, each with so many consecutive ranks, more than one; or 0 */
 } ensemble;
 
 /* `size` is as plans state their ranges. */

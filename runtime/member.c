@@ -253,9 +253,10 @@ static status set_up(member *m, const meeting_point *where, const weft_comm_opti
   TRY(check_agreement(all, m->tree.ranks));
   uint32_t blocks = MOST_BLOCKS;
   result = share_devices(m, all, &blocks);
-  selector_fit(&m->selector, m->tree.ranks, blocks, m->comm.device->backend);
+
   compile_target target = {.blocks = blocks, .private_buffers = true};
   if (result == OK) result = choose_routes(m, all, &target);
+  selector_fit(&m->selector, m->tree.ranks, &target, m->comm.device->backend);
   if (result == OK) result = connect_arenas(m, target, where->secret);
   if (result != OK) weft_comm_abort(&m->comm);
   return result;

@@ -29,8 +29,20 @@ status selector_open(selector *s, const weft_comm_options *options, const select
   return OK;
 }
 
-void selector_fit(selector *s, uint32_t ranks, uint32_t blocks, const backend *b) {
-  s->ensemble = (ensemble){ranks, blocks, b->packet_call_bytes};
+/* Two levels need hosts of one size, and few enough of them and of their ranks for one step to sum. */
+static uint32_t ranks_per_host(const uint32_t *hosts, uint32_t ranks) {
+  enum { MOST_IN_A_LEVEL = 64 };
+  uint32_t size = 1;
+  while (hosts && size < ranks && hosts[size] == 0) size++;
+  if (size == 1 || size == ranks || ranks % size || max_u32(size, ranks / size) > MOST_IN_A_LEVEL) return 0;
+  for (uint32_t rank = 0; rank < ranks; rank++)
+    if (hosts[rank] != rank - rank % size) return 0;
+  return size;
+}
+
+void selector_fit(selector *s, uint32_t ranks, const compile_target *target, const backend *b) {
+  s->ensemble =
+      (ensemble){ranks, target->blocks, target->hosts ? 0 : b->packet_call_bytes, ranks_per_host(target->hosts, ranks)};
 }
 
 void selector_close(selector *s) {

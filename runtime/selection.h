@@ -27,7 +27,7 @@ typedef struct {
 
 /* Takes the plans of the options and then, unless `inherited` is given, those of the settings. Close it in any case. */
 status selector_open(selector *s, const weft_comm_options *options, const selector *inherited);
-void selector_fit(selector *s, uint32_t ranks, uint32_t blocks, const backend *b);
+void selector_fit(selector *s, uint32_t ranks, const compile_target *target, const backend *b);
 void selector_close(selector *s);
 
 status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, request *result);

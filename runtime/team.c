@@ -120,7 +120,7 @@ static status set_up(team *t, const weft_comm_options *options) {
   for (uint32_t rank = 0; rank < t->ranks; rank++) TRY(connect_devices(t, &t->mates[rank].comm, &blocks));
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
     weft_comm *comm = &t->mates[rank].comm;
-    selector_fit(&t->selector, t->ranks, blocks, comm->device->backend);
+    selector_fit(&t->selector, t->ranks, &(compile_target){.blocks = blocks}, comm->device->backend);
     TRY(comm->device->backend->allocate(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena));
     TRY(comm_prepare_memory(comm, (compile_target){.blocks = blocks}));
     TRY(join_crowd(t, comm));

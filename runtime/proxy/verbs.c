@@ -82,8 +82,7 @@ static void verbs_disconnect(void *link) {
 }
 
 static int create_queue_pair(verbs_link *l) {
-  if (!(l->completions = verbs.ibv_create_cq(l->rank->port.context, QUEUE_DEPTH, NULL, NULL, 0)))
-    return errno ? errno : ENOMEM;
+  if (!(l->completions = verbs.ibv_create_cq(l->rank->port.context, QUEUE_DEPTH, NULL, NULL, 0))) return ENOMEM;
   struct ibv_qp_init_attr wanted = {.send_cq = l->completions,
                                     .recv_cq = l->completions,
                                     .cap = {.max_send_wr = QUEUE_DEPTH,
@@ -93,7 +92,7 @@ static int create_queue_pair(verbs_link *l) {
                                             .max_inline_data = sizeof(uint64_t)},
                                     .qp_type = IBV_QPT_RC,
                                     .sq_sig_all = 1};
-  if (!(l->queue_pair = verbs.ibv_create_qp(l->rank->domain, &wanted))) return errno ? errno : ENOMEM;
+  if (!(l->queue_pair = verbs.ibv_create_qp(l->rank->domain, &wanted))) return ENOMEM;
   if (wanted.cap.max_inline_data < sizeof(uint64_t)) return EOPNOTSUPP;
   struct ibv_qp_attr initial = {
       .qp_state = IBV_QPS_INIT, .port_num = l->rank->port.number, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE};

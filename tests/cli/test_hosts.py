@@ -38,10 +38,14 @@ class Hosts(CommandTest):
         return job(self.folder, arguments, [{"WEFT_SOCKET_IFNAME": "wire"}] * 4, self.prefixes)
 
     def test_plans_and_built_in_collectives_run_over_a_mix_of_transports(self):
-        for call in [*sample_calls(), ["--collective", "allreduce", "--algorithm", "two-level"]]:
+        for call in sample_calls():
             with self.start(*call, "--count", 70001, "--repeat", 3, "--timeout", 60) as ranks:
                 results = outcomes(ranks)
             self.assertEqual([status for _, status in results], [0] * 4, (call, results))
+
+    def test_an_allreduce_across_hosts_has_two_levels(self):
+        with self.start("--collective", "allreduce") as ranks:
+            self.assertRegex(outcomes(ranks)[0][0], r"^two-level allreduce.*: ok")
 
     def test_the_memory_transport_refuses_another_host(self):
         with self.start(RING, "--transport", "memory") as ranks:

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from support import WEFT
+from helpers import WEFT
 
 CALLS = [
     (["--count", "1009", "--dtype", "i8"], {}),

@@ -4,7 +4,7 @@ import contextlib
 import os
 import subprocess
 
-from support import ROOT, WEFT
+from helpers import ROOT, WEFT
 
 COLLECTIVES = ["allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "gather", "scatter"]
 SHIPPED = sorted(ROOT.glob("plans/*.*.*"))

@@ -2,7 +2,7 @@
 
 import json
 
-from support import PAIR_SUM, RING, ROOT, CommandTest
+from helpers import PAIR_SUM, RING, ROOT, CommandTest
 
 
 class Usage(CommandTest):

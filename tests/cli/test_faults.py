@@ -6,8 +6,8 @@ import signal
 import time
 from pathlib import Path
 
+from helpers import CommandTest
 from ranks import SHIPPED, job, outcomes
-from support import CommandTest
 
 TRIALS = 200 if os.environ.get("WEFT_TEST_LONG") == "1" else 16
 

@@ -4,8 +4,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from helpers import RING, CommandTest
 from ranks import job, outcomes, sample_calls
-from support import RING, CommandTest
 
 
 def inside(holder):

@@ -2,7 +2,7 @@
 
 import json
 
-from support import NOP, PULL_SUM, CommandTest, control, handshake, json_plan, move
+from helpers import NOP, PULL_SUM, CommandTest, control, handshake, json_plan, move
 
 GOOD = json_plan([PULL_SUM])
 

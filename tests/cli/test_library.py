@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 
-from support import RING, ROOT, CommandTest
+from helpers import RING, ROOT, CommandTest
 
 
 def output(*command):

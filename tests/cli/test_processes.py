@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 
-from support import RING, ROOT, WEFT, CommandTest, npy
+from helpers import RING, ROOT, WEFT, CommandTest, npy
 
 PROCESSES = ["--ranks-as", "processes"]
 

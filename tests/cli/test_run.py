@@ -3,7 +3,7 @@
 import json
 import random
 
-from support import RING, ROOT, CommandTest, npy, pair, read_npy, step, xml_plan
+from helpers import RING, ROOT, CommandTest, npy, pair, read_npy, step, xml_plan
 
 ROWS = [[10 * rank + column for column in range(8)] for rank in range(4)]
 SUMS = [[60 + 4 * column for column in range(8)]] * 4

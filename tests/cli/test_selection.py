@@ -1,6 +1,6 @@
 """Which plan a call gets, and the reasons that `weft explain` gives."""
 
-from support import PAIR_SUM, ROOT, CommandTest
+from helpers import PAIR_SUM, ROOT, CommandTest
 
 PLANS = str(ROOT / "plans")
 

@@ -4,8 +4,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from helpers import RING, CommandTest
 from ranks import job, outcomes, sample_calls
-from support import RING, CommandTest
 
 SETTINGS = [
     {"WEFT_IB_HCA": f"rxe{rank % 2}", "WEFT_IB_TIMEOUT": "16", "WEFT_SCRATCH_BYTES": "256K"} for rank in range(4)

@@ -1,6 +1,6 @@
 """MSCCL XML: its text, and each kind of fault."""
 
-from support import PAIR_SUM, CommandTest, pair, step, xml_plan
+from helpers import PAIR_SUM, CommandTest, pair, step, xml_plan
 
 
 class Text(CommandTest):

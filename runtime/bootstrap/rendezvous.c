@@ -107,7 +107,8 @@ static void *serve(void *argument) {
   while (result == OK && (!m->ranks || m->linked < m->ranks)) result = serve_once(m, &newcomer);
   m->failure.status = result;
   if (result != OK) snprintf(m->failure.message, sizeof m->failure.message, "%s", error_message());
-  for (uint32_t rank = 0; rank < m->ranks; rank++) {
+  /* Rank 0 hears last: this thread is as a rule in its process, which may exit on a failure. */
+  for (uint32_t rank = m->ranks; rank--;) {
     tell(m->connections[rank], &m->failure);
     socket_close(&m->connections[rank]);
   }

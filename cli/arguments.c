@@ -27,6 +27,7 @@ static const struct {
     [FLAG_BACKEND] = {"backend", "B", "auto, cpu or cuda"},
     [FLAG_RANKS_AS] = {"ranks-as", "R", "threads (the default) or processes"},
     [FLAG_TRANSPORT] = {"transport", "T", "auto, memory, tcp, verbs or the path of a plugin"},
+    [FLAG_BUFFERS] = {"buffers", "B", "plain (the default) or registered"},
     [FLAG_BLOCKS] = {"blocks", "N", "most thread blocks, or CPU threads, for a rank"},
     [FLAG_AS_WRITTEN] = {"as-written", NULL, "keep the plan's steps as they are"},
     [FLAG_TIMEOUT] = {"timeout", "SECONDS", "that one wait may last"},

@@ -7,6 +7,8 @@
 
 const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
 
+const char *const buffer_names[2] = {"plain", "registered"};
+
 static status read_comm_options(const arguments *given, weft_comm_options *options, uint32_t *arrangement) {
   static const char *const arrangements[] = {"threads", "processes"};
   uint32_t backend_id = WEFT_BACKEND_AUTO;
@@ -66,33 +68,41 @@ static status find_plan(const arguments *given, uint32_t launched, launch_setup 
   return generated ? generate_plan(given, launched, setup) : load_plan(given->operands[0], &setup->plan);
 }
 
+static status start_ranks(launch_setup *setup, bool launched, bool as_processes, const weft_comm_options *options) {
+  uint32_t ranks = setup->plan->checked.plan.ranks;
+  if (launched) return launcher_join(&setup->job, options);
+  if (as_processes) return launcher_fork(&setup->job, ranks, options);
+  job_prepare_process();
+  return job_start(&setup->job, ranks, options);
+}
+
 status launch_setup_start(const arguments *given, launch_setup *setup) {
   weft_comm_options options;
-  uint32_t type = WEFT_F32, op = NONE, where = NONE, as_processes = 0, launched;
+  uint32_t type = WEFT_F32, op = NONE, where = NONE, as_processes = 0, registered = 0, launched;
   *setup = (launch_setup){.call.seed = 1};
   TRY(launcher_ranks(&launched));
   TRY(flag_choice(given, FLAG_DTYPE, type_names, ELEMENT_TYPES, &type));
   TRY(flag_choice(given, FLAG_OP, operator_names, OPERATORS, &op));
   TRY(flag_choice(given, FLAG_PLACEMENT, placement_names, PLACEMENTS, &where));
+  TRY(flag_choice(given, FLAG_BUFFERS, buffer_names, COUNT_OF(buffer_names), &registered));
   TRY(flag_number(given, FLAG_SEED, 0, UINT64_MAX, &setup->call.seed));
   TRY(read_comm_options(given, &options, &as_processes));
   TRY(find_plan(given, launched, setup));
 
   const plan *p = &setup->plan->checked.plan;
   setup->call.type = type;
-  setup->call.op = op != NONE                   ? op
-                   : p->combiner == COMBINE_MIN ? WEFT_MIN
-                   : p->combiner == COMBINE_MAX ? WEFT_MAX
-                                                : WEFT_SUM;
+  setup->call.op = op != NONE                             ? op
+                   : plan_takes_op(setup->plan, WEFT_SUM) ? WEFT_SUM
+                                                          : (uint32_t)plan_required_op(setup->plan);
   if (where != NONE && !p->serves[where])
     return FAIL(ERROR_ARGUMENT, "the plan does not serve %s calls", placement_names[where]);
   for (placement each = 0; each < PLACEMENTS; each++)
     setup->placements[each] = where == NONE ? p->serves[each] : each == where;
   if (launched && launched != p->ranks)
     return FAIL(ERROR_ARGUMENT, "the plan is for %u ranks, but the launcher started %u", p->ranks, launched);
-  if (launched) return launcher_join(&setup->job, &options);
-  if (!as_processes) job_prepare_process();
-  return as_processes ? launcher_fork(&setup->job, p->ranks, &options) : job_start(&setup->job, p->ranks, &options);
+  TRY(start_ranks(setup, launched, as_processes, &options));
+  job_register(&setup->job, registered);
+  return OK;
 }
 
 void launch_setup_end(launch_setup *setup) {
@@ -149,7 +159,7 @@ status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
 
 status blocks_in_use(launch_setup *setup, weft_plan *p, placement where, uint32_t *blocks) {
   const program *code;
-  compile_target target = setup->job.at[0].comm->code.target;
+  compile_target target = setup->job.at[0].comm->target;
   target.where = where;
   TRY(plan_program(p, target, &code));
   *blocks = 0;

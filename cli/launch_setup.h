@@ -8,9 +8,9 @@
 #define LAUNCH_FLAGS                                                                                                   \
   (TAKES(FLAG_COLLECTIVE) | TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) | TAKES(FLAG_ALGORITHM) | TAKES(FLAG_DTYPE) |         \
    TAKES(FLAG_OP) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_SEED) | TAKES(FLAG_BACKEND) | TAKES(FLAG_RANKS_AS) |            \
-   TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_TIMEOUT))
+   TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BUFFERS) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_TIMEOUT))
 
-extern const char *const placement_names[PLACEMENTS];
+extern const char *const placement_names[PLACEMENTS], *const buffer_names[2];
 
 typedef struct {
   weft_plan *plan; /* with --collective, it only gives the shape of a call */

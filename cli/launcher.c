@@ -71,13 +71,15 @@ static status publish_id(const char *path, weft_unique_id *id, int *file) {
   return OK;
 }
 
-static bool read_live_id(const char *path, weft_unique_id *id) {
+/* A file that stays unlocked is of a rank 0 that was killed. Returns whether the file was live. */
+static bool read_live_id(const char *path, weft_unique_id *id, bool removes_stale) {
   struct stat facts;
   struct flock lock = {.l_type = F_RDLCK};
   int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
   if (file < 0) return false;
-  bool live = fstat(file, &facts) == 0 && facts.st_uid == getuid() && fcntl(file, F_GETLK, &lock) == 0 &&
-              lock.l_type != F_UNLCK && read(file, id, sizeof *id) == sizeof *id;
+  bool own = fstat(file, &facts) == 0 && facts.st_uid == getuid() && fcntl(file, F_GETLK, &lock) == 0;
+  bool live = own && lock.l_type != F_UNLCK && read(file, id, sizeof *id) == sizeof *id;
+  if (removes_stale && own && lock.l_type == F_UNLCK) unlink(path);
   close(file);
   return live;
 }
@@ -85,7 +87,7 @@ static bool read_live_id(const char *path, weft_unique_id *id) {
 static status await_id(const char *path, const weft_comm_options *given, weft_unique_id *id) {
   weft_comm_options options;
   TRY(comm_read_options(given, 1, &options));
-  for (uint64_t start = clock_ns(); !read_live_id(path, id); sleep_ns(2000000))
+  for (uint64_t start = clock_ns(); !read_live_id(path, id, false); sleep_ns(2000000))
     if ((double)(clock_ns() - start) > options.timeout_seconds * 1e9)
       return FAIL(ERROR_TIMEOUT,
                   "set-up timed out: rank 0 has not written %s; on several hosts, TMPDIR must be a shared folder",
@@ -105,6 +107,7 @@ status launcher_join(job *j, const weft_comm_options *options) {
   /* Ranks that start late can hear why set-up failed only while this one is there to say it. */
   if (file >= 0 && (result == ERROR_PEER || result == ERROR_MISMATCH)) sleep_ns(1000000000);
   if (file >= 0) unlink(path), close(file);
+  if (file < 0 && result != OK) read_live_id(path, &id, true);
   return result;
 }
 

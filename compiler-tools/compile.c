@@ -36,7 +36,7 @@ status compile(const checked_plan *source, compile_target target, program *resul
   *result = (program){0};
   status outcome = lower(&l);
   if (outcome == OK) outcome = verify_and_encode(&work, &l, &source->outcomes[target.where], &faults, result);
-  if (source->plan.mixes_placements) result->fingerprint = hash_next(source->fingerprint, target.blocks);
+
   diagnostics_free(&faults);
   arena_free(&work);
   plan_free(&lowered);

@@ -13,6 +13,11 @@ typedef struct {
   uint64_t topology;     /* stands for `hosts` in caches */
 } compile_target;
 
+/* With `topology`, tells one target from another. */
+static inline uint64_t target_key(const compile_target *t) {
+  return pair_key(t->blocks, t->where | (uint32_t)t->private_buffers << 1);
+}
+
 /* The plan must be runnable and serve the placement. Free the program's arena whatever the status. */
 status compile(const checked_plan *source, compile_target target, program *result);
 

@@ -78,25 +78,26 @@ static bool is_drain(const plan *p, const edge *order) {
   return p->steps.at[order->from].queue != NONE && p->steps.at[order->from].lane == p->steps.at[order->to].lane;
 }
 
+/* The interpreters exchange all entries before the first instruction. */
+static bool is_entry(const plan *p, const edge *order) { return p->steps.at[order->from].kind == STEP_ENTER; }
+
 static status assign_flag(encoder *e, const edge *order) {
   const plan *p = e->plan;
-  if (is_drain(p, order)) return OK;
+  if (is_drain(p, order) || is_entry(p, order)) return OK;
   uint32_t rank = step_rank(p, &p->steps.at[order->to]), *index;
   TRY(map_slot(&e->memory, &e->flag_index, order->from, rank, &index));
   if (*index == NONE) {
     *index = e->flags.count;
     TRY(VECTOR_PUSH(&e->memory, e->flags, (flag){rank, e->rank_slots[rank], e->step_flags[order->from], false}));
     e->step_flags[order->from] = *index;
-    e->rank_slots[rank] += p->steps.at[order->from].kind == STEP_ENTER ? ENTRY_SLOTS : 1;
-    e->result->flag_slots = max_u32(e->result->flag_slots, e->rank_slots[rank]);
+    e->result->flag_slots = max_u32(e->result->flag_slots, ++e->rank_slots[rank]);
   }
   e->flags.at[*index].releases |= !(order->weakness & WEAK_UNFENCED);
   return OK;
 }
 
-static bytecode_operand flag_operand(const step *poster, uint32_t rank, uint32_t slot) {
-  return (bytecode_operand){
-      .rank = (uint16_t)rank, .space = poster->kind == STEP_ENTER ? SPACE_ENTRY : SPACE_FLAG, .chunk = slot};
+static bytecode_operand flag_operand(uint32_t rank, uint32_t slot) {
+  return (bytecode_operand){.rank = (uint16_t)rank, .space = SPACE_FLAG, .chunk = slot};
 }
 
 static status encode_waits(encoder *e, uint32_t index) {
@@ -105,15 +106,15 @@ static status encode_waits(encoder *e, uint32_t index) {
   for (uint32_t i = e->incoming.first[index]; i < e->incoming.first[index + 1]; i++) {
     uint32_t from = e->incoming.at[i].from;
     const step *poster = &p->steps.at[from];
+    if (is_entry(p, &e->incoming.at[i])) continue;
     if (is_drain(p, &e->incoming.at[i])) {
       TRY(join(e, s->lane, (instruction){.opcode = OPCODE_DRAIN, .step = index},
-               flag_operand(poster, step_operand(p, poster, 1)->rank, 0)));
+               flag_operand(step_operand(p, poster, 1)->rank, 0)));
       continue;
     }
     uint32_t slot = e->flags.at[map_get(&e->flag_index, from, step_rank(p, s))].slot;
-    TRY(join(e, s->lane,
-             (instruction){.opcode = OPCODE_WAIT, .flags = poster->kind == STEP_ENTER ? WAIT_ENTRY : 0, .step = index},
-             flag_operand(poster, step_rank(p, poster), slot)));
+    TRY(join(e, s->lane, (instruction){.opcode = OPCODE_WAIT, .step = index},
+             flag_operand(step_rank(p, poster), slot)));
   }
   return OK;
 }
@@ -126,7 +127,7 @@ static status encode_posts(encoder *e, uint32_t index) {
     uint8_t flags = (f->releases ? POST_RELEASE : 0) | (f->rank != step_rank(e->plan, s) ? POST_REMOTE : 0);
     TRY(join(e, s->lane,
              (instruction){.opcode = s->queue == NONE ? OPCODE_POST : OPCODE_NOTIFY, .flags = flags, .step = index},
-             flag_operand(s, f->rank, f->slot)));
+             flag_operand(f->rank, f->slot)));
   }
   return OK;
 }
@@ -171,6 +172,7 @@ static status encode_piece(encoder *e, uint32_t index, uint32_t offset, uint32_t
     op.flags |= step_operand(p, s, i)->buffer == BUFFER_PACKETS ? MOVE_PACKETS : 0;
   if (!s->destinations && !(op.flags & MOVE_PACKETS)) return OK;
   op.flags |= cells < p->chunk_cells ? MOVE_PARTIAL : 0;
+  op.flags |= cells == p->chunk_cells && !(op.flags & MOVE_PACKETS) ? MOVE_ONE_CHUNK : 0;
   TRY(begin(e, code, op));
   e->result->ranks[step_rank(p, s)].requests += s->queue != NONE;
   uint32_t *widest = &e->result->ranks[step_rank(p, s)].widest_move;
@@ -232,20 +234,14 @@ static status assemble(encoder *e) {
   program *result = e->result;
   for (uint32_t l = 0; l < p->lanes.count; l++) {
     rank_program *rank = &result->ranks[p->lanes.at[l].rank];
-    rank->lanes++;
+    result->most_lanes = max_u32(result->most_lanes, ++rank->lanes);
     rank->lane_words = max_u32(rank->lane_words, e->lanes[l].words.count + 1);
   }
   const lane_code *next = e->lanes;
   for (rank_program *rank = result->ranks; rank < result->ranks + p->ranks; rank++) {
     TRY(ARENA_NEW(&result->memory, rank->code, (size_t)rank->lanes * rank->lane_words));
-    for (size_t l = 0; l < rank->lanes; l++, next++) {
+    for (size_t l = 0; l < rank->lanes; l++, next++)
       memcpy(rank->code + l * rank->lane_words, next->words.at, next->words.count * sizeof(code_word));
-      VECTOR_EACH (word, next->words) {
-        uint64_t halves[2];
-        memcpy(halves, word, sizeof halves);
-        result->fingerprint = hash_next(hash_next(result->fingerprint, halves[0]), halves[1]);
-      }
-    }
   }
   return OK;
 }

@@ -18,8 +18,7 @@ typedef struct {
   rank_program *ranks;
   place *places; /* by the step that an instruction names */
   uint32_t chunk_cells;
-  uint32_t scratch_chunks, packet_chunks, flag_slots; /* the most that any rank needs */
-  uint64_t fingerprint;                               /* equal where ranks' code works together */
+  uint32_t scratch_chunks, packet_chunks, flag_slots, most_lanes; /* the most that any rank needs */
 } program;
 
 #endif

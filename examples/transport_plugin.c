@@ -84,5 +84,13 @@ static int progress(void *link, uint64_t *completed) {
   return moved < 0 && errno != EAGAIN ? errno : 0;
 }
 
-const weft_transport weft_transport_plugin = {sizeof(weft_transport), "simple", open_rank,   free,       offer,
-                                              take_address,           free,     write_bytes, store_word, progress};
+const weft_transport weft_transport_plugin = {.size = sizeof(weft_transport),
+                                              .name = "simple",
+                                              .open = open_rank,
+                                              .close = free,
+                                              .offer = offer,
+                                              .accept = take_address,
+                                              .disconnect = free,
+                                              .write = write_bytes,
+                                              .store = store_word,
+                                              .progress = progress};

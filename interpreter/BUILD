@@ -16,7 +16,9 @@ cc_library(
     name = "launch",
     hdrs = [
         "addressing.h",
+        "control.h",
         "launch.h",
+        "transfers.h",
     ],
     deps = [
         ":bytecode",
@@ -26,7 +28,7 @@ cc_library(
 
 cc_library(
     name = "cpu",
-    srcs = ["cpu/interpreter.c"],
+    srcs = glob(["cpu/*.c"]) + ["cpu/machine.h"],
     hdrs = ["cpu/interpreter.h"],
     deps = [
         ":launch",

@@ -28,12 +28,13 @@ typedef enum {
 } opcode;
 
 enum {
-  MOVE_PARTIAL = 1,  /* a cell range follows, and the move covers only that part of one chunk */
-  MOVE_PACKETS = 2,  /* some operand is packets */
-  MOVE_FULL_SUM = 4, /* the result combines every rank, so an integer average divides here */
-  POST_RELEASE = 1,  /* the flags publish earlier writes */
-  POST_REMOTE = 2,   /* to some other rank */
-  WAIT_ENTRY = 1,    /* some operand is an entry */
+  MOVE_PARTIAL = 1,   /* a cell range follows, and the move covers only that part of one chunk */
+  MOVE_PACKETS = 2,   /* some operand is packets */
+  MOVE_FULL_SUM = 4,  /* the result combines every rank, so an integer average divides here */
+  MOVE_ONE_CHUNK = 8, /* it covers one whole chunk, and no packets */
+  POST_RELEASE = 1,   /* the flags publish earlier writes */
+  POST_REMOTE = 2,    /* to some other rank */
+
 };
 
 typedef struct {
@@ -55,8 +56,8 @@ typedef enum {
   SPACE_OUTPUT,
   SPACE_SCRATCH,
   SPACE_PACKETS,
-  SPACE_FLAG,  /* `chunk` is a slot */
-  SPACE_ENTRY, /* ENTRY_SLOTS slots from `chunk` on, which carry an entry_record */
+  SPACE_FLAG, /* `chunk` is a slot */
+
   SPACE_CREDIT,
 } operand_space;
 
@@ -77,14 +78,6 @@ typedef union {
   cell_range range;
   bytecode_operand operand;
 } code_word;
-
-/* What a rank tells those that touch its user buffers. */
-typedef struct {
-  char *input, *output;
-  uint64_t scalar, signature;
-} entry_record;
-
-enum { ENTRY_SLOTS = 4 };
 
 SHARED_INLINE bool moves_data(instruction op) { return op.opcode == OPCODE_MOVE || op.opcode == OPCODE_SEND; }
 

@@ -1,127 +1,99 @@
-/* What an interpreter is given, and the memory that ranks share.
- *
- * A call runs in passes, each on one slice of every chunk. Passes are numbered from a communicator's first call on,
- * and take turns between the two halves of each rank's arena:
- *
- *     arena:  control | half 0 | half 1          half:  flags, packets | scratch
- *
- * Nobody touches a half in pass n before its owner has finished pass n - 2, and everyone is done with it when its
- * owner finishes pass n. That holds whichever plans follow each other, and however far a rank runs ahead.
- * The pass number lives in the arena, so a replayed graph counts on. */
+/* What an interpreter is given: work items, which all its blocks run one after another, and then transfers. */
 #ifndef WEFT_INTERPRETER_LAUNCH_H
 #define WEFT_INTERPRETER_LAUNCH_H
 
 #include "interpreter/bytecode.h"
-#include "kernels/types.h"
+#include "interpreter/control.h"
 
-enum {
-  MOST_BLOCKS = 256,
-  MOST_RANKS = 1024,
-  LAUNCH_ITEMS = 8,
-  FIRST_PASS = 2,
-  FLAG_PERIOD = 1 << 16, /* passes after which flags repeat; packet memory is cleared in between */
-  CALL_HISTORY = 4,
-  FIFO_SLOTS = 1024,
-};
+/* A call whose code touches the buffers of peers begins with an entry from every rank to every rank. A rank that can
+ * offer its buffers says how they lie, and waits for all others. If they differ, it runs the next item instead, which
+ * goes through scratch. A rank that cannot offer them only says so, and starts on that item at once. */
+typedef enum { GREETING_NONE, GREETING_STAGED, GREETING_OUT_OF_PLACE, GREETING_IN_PLACE, GREETINGS } greeting_kind;
 
-/* One peer's state, which that peer writes into every rank's control block. */
-typedef struct {
-  uint64_t opened;              /* it has finished all earlier passes, and has been called for this one */
-  uint64_t calls[CALL_HISTORY]; /* call_stamp of its recent calls, by first pass */
-} peer_state;
-
-/* Offsets are into arenas. A request is complete in itself, since a replayed graph runs no host code. */
-typedef struct {
-  uint64_t from, to, size; /* with a size of 0, `from` is a word to store */
-  uint32_t peer;
-  uint32_t ticket; /* its number plus one, written last */
-} proxy_request;
-
-typedef struct {
-  uint64_t issued;
-  uint64_t apart[15]; /* keeps the two counts in separate cache lines */
-  uint64_t completed;
-  proxy_request slots[FIFO_SLOTS];
-} proxy_fifo;
-
-typedef struct {
-  uint64_t next_pass[MOST_BLOCKS]; /* a copy for each block, so that a launch ends without a meeting */
-  uint32_t arrivals[2];            /* blocks that have finished a pass, by half */
-  uint64_t failed;                 /* this rank has written its report */
-  uint64_t alarm;                  /* unless 0, the failure_kind and number of a rank that has failed */
-  peer_state peers[MOST_RANKS];
-  proxy_fifo fifo;
-} control_block;
-
-enum { CONTROL_BYTES = (sizeof(control_block) + 4095) / 4096 * 4096 };
-
-typedef enum { FAILURE_NONE, FAILURE_TIMEOUT, FAILURE_ABORTED, FAILURE_MISMATCH, FAILURE_DIED } failure_kind;
-
-/* In host memory. The interpreter fills in the rest before it sets `failure`. */
-typedef struct {
-  uint64_t abort; /* an alarm that the host raises */
-  uint64_t failure;
-  uint32_t program, step;
-  uint32_t peer;   /* whom the step waited for, or who disagrees */
-  uint32_t origin; /* the rank that failed first */
-  uint32_t absent; /* a rank that has not made the call, or NONE */
-} host_report;
-
+/* Block b runs lane b % lanes, on share b / lanes of each slice. Such a replica has flags of its own, and meets only
+ * the same replica of other ranks. */
 typedef struct {
   const code_word *code; /* lane l starts at word l * lane_words */
   uint32_t lane_words, lanes;
   entry_record own;
+  const uint64_t *shifts[2]; /* by rank, what it adds to the address of the input or output; NULL for nothing */
   uint64_t segment_bytes, chunk_bytes;
   uint64_t slice_bytes; /* of a chunk in one pass, and the distance between chunks of scratch */
-  uint32_t chunk_cells, flag_bytes;
-  uint32_t program;     /* the caller's number for the code, for errors */
-  uint32_t widest_move; /* in chunks, of which those of packets count twice */
-  uint8_t type, reduction;
-  bool scales, divides;
+  uint64_t share_bytes;
+  uint64_t half_bytes, packet_bytes;
+  uint32_t replicas, chunk_cells;
+  uint32_t flag_slots; /* of one replica */
+  uint32_t flag_bytes; /* of all */
+  uint32_t program;    /* the caller's number for the code, for errors */
+  uint32_t divisor;    /* of an integer average, or 0 */
+  uint32_t partner;    /* in a transfer, the rank that any other in the code stands for; else NONE */
+  uint16_t rank;       /* as the code numbers them */
+  uint8_t type, reduction, greeting;
+  bool scales, has_fallback;
 } work_item;
+
+/* A send or a receive. */
+typedef struct {
+  char *buffer;
+  uint64_t bytes;
+  const code_word *code;
+  uint32_t next; /* the next one with the same peer and direction, or NONE */
+  uint16_t peer, signature;
+  uint8_t words, strands;
+  bool sends, proxied;
+} transfer;
+
+enum { LAUNCH_ITEMS = 6 };
 
 typedef struct launch {
   const struct launch *crowd; /* unless NULL, several ranks share a GPU launch, and row y of its grid plays crowd[y] */
   char *arena;
   char *const *arenas; /* of all ranks, as this rank sees them; for a rank on another host, its own again */
   host_report *report;
+  proxy_fifo *fifo; /* NULL where the rank maps all arenas */
   uint64_t half_bytes, packet_bytes;
   uint64_t timeout_ns;
-  uint64_t passes; /* of all items */
+  uint64_t serial, passes, requests; /* for the proxy; a captured launch has no serial number */
   uint32_t rank, ranks;
+  uint32_t most_blocks; /* of any launch of this rank */
+  uint32_t channel_half, channel_bytes, pair_strands;
   uint32_t item_count;
+  uint32_t widest_move; /* in bytes of one block, of which those of packets count twice */
+  uint32_t longest_lane;
+  uint32_t heads, strands;  /* the first so many transfers each start a list; and the most strands that any has */
+  const work_item *spilled; /* the items and then the transfers; NULL if they fit in `items` */
   work_item items[LAUNCH_ITEMS];
 } launch;
 
-/* A rank as a lane knows it. The buffers are known from its entry record on. */
+/* A rank as a lane knows it. The buffers are known from its entry on. */
 typedef struct {
-  char *arena;
+  char *halves;
   char *input, *output;
   uint64_t scalar;
 } peer_view;
 
-/* Never 0. With the signature in it, data of a call that ranks disagree on is not taken for this call's. */
-SHARED_INLINE uint32_t pass_flag(const work_item *item, uint64_t pass) {
-  return ((uint32_t)item->own.signature | 1U) * FLAG_PERIOD + (uint32_t)(pass % FLAG_PERIOD);
+SHARED_INLINE char *half_of(const work_item *item, char *halves, uint64_t pass) {
+  return halves + pass % 2 * item->half_bytes;
 }
 
-/* Whether the half that has just become free, on opening this pass, is next used with flags that start over. */
-SHARED_INLINE bool must_clear_on_opening(uint64_t pass) { return (pass + 1) % FLAG_PERIOD < 2; }
-
-SHARED_INLINE uint64_t call_stamp(const work_item *item, uint64_t first_pass) {
-  return pair_key((uint32_t)first_pass, (uint32_t)(item->own.signature >> 32));
+SHARED_INLINE uint32_t real_rank(const work_item *item, uint32_t rank) {
+  return item->partner == NONE ? rank : item->partner;
 }
 
-SHARED_INLINE bool stamps_disagree(uint64_t a, uint64_t b) { return a != b && a >> 32 == b >> 32; }
-
-SHARED_INLINE control_block *control_of(char *arena) { return (control_block *)arena; }
-
-SHARED_INLINE char *half_of(const launch *l, char *arena, uint64_t pass) {
-  return arena + CONTROL_BYTES + pass % 2 * l->half_bytes;
+SHARED_INLINE entry_record entry_for(const work_item *item, uint32_t rank) {
+  entry_record entry = item->own;
+  if (item->shifts[0]) entry.input += item->shifts[0][rank];
+  if (item->shifts[1]) entry.output += item->shifts[1][rank];
+  entry.signature += item->greeting;
+  return entry;
 }
 
-SHARED_INLINE char *slot_of(const launch *l, char *arena, uint64_t pass, uint32_t slot) {
-  return half_of(l, arena, pass) + (uint64_t)slot * PACKET_BYTES;
+typedef enum { ENTRY_AGREES, ENTRY_DECLINES, ENTRY_DISAGREES } entry_verdict;
+
+SHARED_INLINE entry_verdict judge_entry(const work_item *item, uint64_t signature) {
+  uint64_t greeting = signature - item->own.signature;
+  if (greeting == item->greeting) return ENTRY_AGREES;
+  return greeting < GREETINGS && item->has_fallback ? ENTRY_DECLINES : ENTRY_DISAGREES;
 }
 
 #endif

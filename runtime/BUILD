@@ -20,9 +20,14 @@ cc_library(
     srcs = glob([
         "*.c",
         "bootstrap/*.c",
+        "buffers/*.c",
+        "calls/*.c",
+        "members/*.c",
         "proxy/*.c",
     ]) + [
         "devices/cpu.c",
+        "devices/cpu_sharing.c",
+        "devices/cpu_sharing.h",
         "devices/device.c",
     ] + if_cuda(
         [
@@ -31,15 +36,18 @@ cc_library(
             "devices/cuda_driver.c",
             "devices/cuda_driver.h",
             "devices/cuda_sharing.c",
+            "devices/cuda_streams.c",
         ],
         ["devices/no_cuda.c"],
     ),
     hdrs = glob([
         "*.h",
         "bootstrap/*.h",
+        "buffers/*.h",
+        "calls/*.h",
+        "members/*.h",
         "proxy/*.h",
     ]) + ["devices/device.h"],
-    linkopts = ["-ldl"],
     deps = [
         ":header",
         "//compiler-tools",
@@ -55,6 +63,7 @@ cc_binary(
     name = "libweft.so.0",
     linkopts = [
         "-Wl,-soname,libweft.so.0",
+        "-Wl,-z,nodelete",  # a graph may call back after the last communicator has gone
         "-Wl,--version-script=$(location libweft.lds)",
     ],
     linkshared = True,

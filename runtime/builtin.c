@@ -1,6 +1,6 @@
 #include "runtime/builtin.h"
 
-enum { LANE_BYTES = 32 << 10, MOST_LINKS = 1 << 14 };
+enum { LANE_BYTES = 32 << 10, MOST_MESSAGES = 1 << 14 };
 #define ANY UINT64_MAX
 
 /* The first row that fits wins. */
@@ -35,7 +35,7 @@ recipe builtin_recipe(const ensemble *ranks, collective c, uint32_t root, uint64
     row++;
   /* Lanes come in powers of two, so that few sizes need a plan of their own. */
   uint64_t most_lanes =
-      min_u64(min_u64(ranks->blocks, size / LANE_BYTES), MOST_LINKS / ((uint64_t)ranks->ranks * ranks->ranks));
+      min_u64(min_u64(ranks->blocks, size / LANE_BYTES), MOST_MESSAGES / ((uint64_t)ranks->ranks * ranks->ranks));
   uint32_t lanes = 1;
   while (lanes * UINT64_C(2) <= most_lanes) lanes *= 2;
   algorithm chosen = c == COLLECTIVE_ALLREDUCE && ranks->host_ranks ? ALGORITHM_TWO_LEVEL : rules[row].algorithm;

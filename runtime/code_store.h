@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_CODE_STORE_H
 #define WEFT_RUNTIME_CODE_STORE_H
 
-#include "runtime/devices/device.h"
+#include "runtime/device_heap.h"
 #include "runtime/plan.h"
 #include "support/map.h"
 
@@ -13,25 +13,17 @@ typedef struct {
 } stored_code;
 
 typedef struct {
-  char *memory;
-  size_t size, used;
-} code_page;
-
-typedef struct {
-  arena memory;
-  device *device;
-  uint32_t rank;
-  compile_target target; /* but for the placement */
+  device_heap heap;
   VECTOR(stored_code) entries;
-  VECTOR(code_page) pages;
   map index;
 } code_store;
 
-status code_store_open(code_store *store, device *d, uint32_t rank, compile_target target);
+status code_store_open(code_store *store, device *d);
 void code_store_close(code_store *store);
 
-/* Gives an entry's number, compiling and uploading on first use. `stream` points to the stream on which the code will
- * first run, or is NULL if that is not known. */
-status code_store_get(code_store *store, const weft_plan *p, placement where, void *const *stream, uint32_t *entry);
+/* Gives the number of the entry with one rank's code, compiling and uploading on first use. `stream` is as for
+ * device_heap_upload. */
+status code_store_get(code_store *store, const weft_plan *p, compile_target target, uint32_t rank, void *const *stream,
+                      uint32_t *entry);
 
 #endif

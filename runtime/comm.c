@@ -7,9 +7,10 @@
 #include "support/settings.h"
 
 enum { LEAST_SCRATCH_BYTES = 64 << 10, HALF_ALIGNMENT = 4096, PACKET_SHARE = 4 };
+enum { MOST_STRANDS = 8, LEAST_CHANNEL_HALF = 1024, GOOD_CHANNEL_HALF = 128 << 10, MOST_CHANNEL_HALF = 1 << 20 };
 
 static status number_or_setting(setting_id id, uint64_t least, uint64_t most, uint64_t *value) {
-  if (!*value) return parse_number(settings[id].name, setting_value(id), least, most, value);
+  if (!*value) return setting_number(id, least, most, value);
   return parse_number(phrase_of("the option for %s", settings[id].name).text, phrase_of("%lld", (long long)*value).text,
                       least, most, value);
 }
@@ -52,7 +53,8 @@ status comm_start(weft_comm *comm, const weft_comm_options *options, uint32_t ra
                           .rank = rank,
                           .ranks = ranks};
   TRY(b->open(index, (uint32_t)options->blocks, ranks, &comm->device));
-  return b->allocate_report(comm->device, &comm->launch.report);
+  registry_open(&comm->registry, comm->device, ranks);
+  return b->allocate_host(comm->device, sizeof(host_report), (void **)&comm->launch.report);
 }
 
 status comm_fit_blocks(const weft_comm *comm, const device_capacity *capacity, uint32_t device_ranks,
@@ -65,22 +67,46 @@ status comm_fit_blocks(const weft_comm *comm, const device_capacity *capacity, u
   return OK;
 }
 
-size_t comm_arena_bytes(const weft_comm *comm) { return CONTROL_BYTES + 2 * comm->launch.half_bytes; }
+/* The channels get as much memory as one half does. */
+static void fit_channels(launch *l, uint32_t halves) {
+  uint64_t room = l->half_bytes / l->ranks / halves;
+  l->pair_strands = (uint32_t)max_u64(1, min_u64(min_u32(l->most_blocks, MOST_STRANDS), room / GOOD_CHANNEL_HALF));
+  l->channel_half =
+      (uint32_t)min_u64(room / l->pair_strands / LEAST_CHANNEL_HALF * LEAST_CHANNEL_HALF, MOST_CHANNEL_HALF);
+  l->channel_half = max_u32(l->channel_half, LEAST_CHANNEL_HALF);
+  l->channel_bytes = LINE_BYTES + halves * l->channel_half;
+}
 
-status comm_prepare_memory(weft_comm *comm, compile_target target) {
+status comm_fit(weft_comm *comm, compile_target target) {
   device *d = comm->device;
   launch *l = &comm->launch;
+  comm->target = target;
+  l->most_blocks = target.blocks;
+  fit_channels(l, target.hosts ? 4 : 2);
+  selector_fit(comm->selector, l->ranks, &target, d->backend);
+  TRY(ARENA_NEW(&comm->batch.memory, comm->batch.shapes, REMEMBERED_SHAPES));
+  TRY(ARENA_INDICES(&comm->batch.memory, comm->batch.last_transfers, (size_t)2 * l->ranks));
+  TRY(d->backend->allocate(d, l->ranks * sizeof *l->arenas, (void **)&l->arenas));
+  if (target.hosts) TRY(d->backend->allocate_host(d, sizeof *l->fifo, (void **)&l->fifo));
+  return code_store_open(&comm->code, d);
+}
+
+/* Whole pages of any size, as dmabuf wants. */
+size_t comm_arena_bytes(const weft_comm *comm) {
+  const launch *l = &comm->launch;
+  return round_up(CONTROL_BYTES + 2 * l->half_bytes + (uint64_t)l->ranks * l->pair_strands * l->channel_bytes, 1 << 16);
+}
+
+status comm_prepare_arena(weft_comm *comm) {
+  const launch *l = &comm->launch;
+  size_t size = offsetof(control_block, peers) + l->ranks * sizeof(peer_state);
   control_block *control = calloc(1, sizeof *control);
   if (!control) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
   for (uint32_t block = 0; block < MOST_BLOCKS; block++) control->next_pass[block] = FIRST_PASS;
-  for (uint32_t rank = 0; rank < l->ranks; rank++) control->peers[rank].opened = FIRST_PASS - 1;
-  status result =
-      d->backend->copy_aside(d, l->arena, control, offsetof(control_block, peers) + l->ranks * sizeof(peer_state));
+  for (uint32_t rank = 0; rank < l->ranks; rank++) control->peers[rank].progress.opened = FIRST_PASS - 1;
+  status result = comm->device->backend->copy_aside(comm->device, l->arena, control, size);
   free(control);
-  TRY(result);
-  TRY(d->backend->allocate(d, l->ranks * sizeof *l->arenas, (void **)&l->arenas));
-  comm->blocks = target.blocks;
-  return code_store_open(&comm->code, d, l->rank, target);
+  return result;
 }
 
 status comm_set_arenas(weft_comm *comm, char *const *arenas) {
@@ -93,7 +119,12 @@ void comm_release(weft_comm *comm) {
   free((void *)comm->options.transport);
   if (!d) return;
   d->backend->release(d, (void *)comm->launch.arenas, comm->launch.ranks * sizeof *comm->launch.arenas);
-  d->backend->release_report(d, comm->launch.report);
+  d->backend->release_host(d, comm->launch.report, sizeof *comm->launch.report);
+  d->backend->release_host(d, comm->launch.fifo, sizeof *comm->launch.fifo);
+  registry_close(&comm->registry);
+  for (uint32_t i = 0; comm->batch.shapes && i < REMEMBERED_SHAPES; i++)
+    weft_plan_free((weft_plan *)comm->batch.shapes[i].plan);
+  arena_free(&comm->batch.memory);
   code_store_close(&comm->code);
   d->backend->close(d);
 }
@@ -112,7 +143,7 @@ static status describe(const weft_comm *comm, weft_comm_info *info) {
                           .ranks = (int)comm->launch.ranks,
                           .backend = comm->device->backend->id,
                           .device = comm->device->index,
-                          .blocks = (int)comm->blocks,
+                          .blocks = (int)comm->target.blocks,
                           .device_name = comm->device->name};
   return struct_write("weft_comm_info", info, &facts, sizeof facts);
 }

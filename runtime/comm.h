@@ -1,8 +1,9 @@
 /* A communicator is one rank. How it came to know the others is its membership: a team made by one call in one process
- * (team.c), or ranks that each joined by a unique id (member.c). */
+ * (members/team.c), or ranks that each joined by a unique id (members/member.c). */
 #ifndef WEFT_RUNTIME_COMM_H
 #define WEFT_RUNTIME_COMM_H
 
+#include "runtime/calls/batch.h"
 #include "runtime/code_store.h"
 #include "runtime/crowd.h"
 #include "runtime/proxy/proxy.h"
@@ -25,8 +26,10 @@ struct weft_comm {
   uint32_t device_ranks; /* of this process, that share it */
   crowd *crowd;          /* NULL where the rank has launches of its own */
   uint32_t seat;
-  uint32_t blocks;
-  launch launch; /* the header, which stays; calls fill in the items */
+  compile_target target; /* `private_buffers` unless they are registered; no placement */
+  launch launch;         /* most of the header stays; calls fill in the rest */
+  batch batch;
+  registry registry;
   code_store code;
   selector *selector;
   proxy *proxy; /* NULL where the rank maps all arenas */
@@ -40,9 +43,11 @@ status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_op
 status comm_start(weft_comm *comm, const weft_comm_options *options, uint32_t rank, uint32_t ranks, uint32_t fallback);
 /* Lowers `blocks` so that the blocks of all ranks on a device are resident together. */
 status comm_fit_blocks(const weft_comm *comm, const device_capacity *capacity, uint32_t device_ranks, uint32_t *blocks);
+/* Settles what ranks have agreed on, and with it the size of the arena. */
+status comm_fit(weft_comm *comm, compile_target target);
 size_t comm_arena_bytes(const weft_comm *comm);
 /* Once the rank has a zeroed arena, and before any peer may write to it. */
-status comm_prepare_memory(weft_comm *comm, compile_target target);
+status comm_prepare_arena(weft_comm *comm);
 status comm_set_arenas(weft_comm *comm, char *const *arenas);
 /* Frees all but the arena. Accepts a zeroed communicator. */
 void comm_release(weft_comm *comm);

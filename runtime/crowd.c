@@ -15,7 +15,7 @@ struct crowd {
   uint32_t members, seated, present, blocks;
   uint64_t round;
   uint32_t *ranks;
-  launch *launches, *device_copy; /* a launch without items is an empty seat */
+  launch *launches, *device_copy; /* a launch without an arena is an empty seat */
   void **streams;
   status failure; /* sticks */
   char message[ERROR_MESSAGE_BYTES];
@@ -51,7 +51,7 @@ uint32_t crowd_seat(crowd *c, uint32_t rank) {
 static void end_round(crowd *c, status result) {
   if (result != OK) snprintf(c->message, sizeof c->message, "%s", error_message());
   c->failure = result;
-  for (uint32_t seat = 0; seat < c->members; seat++) c->launches[seat].item_count = 0;
+  for (uint32_t seat = 0; seat < c->members; seat++) c->launches[seat].arena = NULL;
   c->present = c->blocks = 0;
   c->round++;
   pthread_cond_broadcast(&c->launched);
@@ -59,7 +59,7 @@ static void end_round(crowd *c, status result) {
 
 static status time_out(const crowd *c, const launch *l) {
   uint32_t seat = 0;
-  while (c->launches[seat].item_count) seat++;
+  while (c->launches[seat].arena) seat++;
   return FAIL(ERROR_TIMEOUT,
               "timed out after %g s: rank %u has not made the call, and the ranks of its GPU share one launch",
               (double)l->timeout_ns / 1e9, c->ranks[seat]);
@@ -68,14 +68,13 @@ static status time_out(const crowd *c, const launch *l) {
 static void await_round(crowd *c, const launch *l) {
   enum { ABORT_CHECK_NS = 10000000 };
   for (uint64_t round = c->round, since = clock_ns(); c->round == round;) {
-    uint64_t now = clock_ns(), wake = now + ABORT_CHECK_NS;
+    uint64_t now = clock_ns();
     if (__atomic_load_n(&l->report->abort, __ATOMIC_RELAXED))
       end_round(c, FAIL(ERROR_ABORTED, "the communicator was aborted"));
     else if (now - since > l->timeout_ns)
       end_round(c, time_out(c, l));
     else
-      pthread_cond_clockwait(&c->launched, &c->lock, CLOCK_MONOTONIC,
-                             &(struct timespec){(time_t)(wake / 1000000000), (long)(wake % 1000000000)});
+      wait_until(&c->launched, &c->lock, now + ABORT_CHECK_NS);
   }
 }
 

@@ -4,6 +4,10 @@
 #include "runtime/comm.h"
 
 static phrase describe_wait(const weft_comm *comm, const host_report *report) {
+  if (report->program == NONE && report->peer == NONE)
+    return phrase_of("rank %u was starting a send or receive", comm->launch.rank);
+  if (report->program == NONE)
+    return phrase_of("rank %u was waiting for rank %u in a send or receive", comm->launch.rank, report->peer);
   const stored_code *entry = &comm->code.entries.at[report->program];
   const plan *p = &entry->plan->checked.plan;
   place where = report->step == NONE ? NOWHERE : entry->program->places[report->step];
@@ -34,10 +38,10 @@ static status explain(const weft_comm *comm, failure_kind kind, const host_repor
     return explain_alarm(pair_key(kind, report->origin), phrase_of("; %s", wait.text).text);
   if (kind == FAILURE_MISMATCH)
     return FAIL(ERROR_MISMATCH,
-                "ranks disagree on a call's plan, placement, count, type or operator, as rank %u found%s",
+                "ranks disagree on a call's collective, plan, placement, count, type or operator, as rank %u found%s",
                 report->origin, own ? phrase_of(" of rank %u", report->peer).text : "");
   /* Of a rank on another host, nothing is known without a link to it. */
-  const uint32_t *hosts = comm->code.target.hosts;
+  const uint32_t *hosts = comm->target.hosts;
   bool known = report->absent != NONE && (!hosts || hosts[report->absent] == hosts[comm->launch.rank] ||
                                           proxy_is_needed(comm->proxy, report->absent));
   phrase absent = known ? phrase_of("rank %u has not made the call; ", report->absent) : phrase_of("%s", "");
@@ -57,14 +61,15 @@ status comm_check(weft_comm *comm) {
   if (comm->error != OK) return FAIL(comm->error, "%s", comm->error_text);
   /* The acquire pairs with the release that completes the report. */
   failure_kind kind = (failure_kind)__atomic_load_n(&report->failure, __ATOMIC_ACQUIRE);
-  if (kind != FAILURE_NONE) comm->membership->raise(comm, kind, report->origin);
-  if (kind != FAILURE_NONE) return stick(comm, explain(comm, kind, report));
+  if (kind != FAILURE_NONE) {
+    comm->membership->raise(comm, kind, report->origin);
+    return stick(comm, explain(comm, kind, report));
+  }
   uint64_t alarm = __atomic_load_n(&report->abort, __ATOMIC_RELAXED);
+  if (!alarm) return OK;
   uint32_t silent = alarm >> 32 == FAILURE_TIMEOUT ? comm->membership->silent_rank(comm) : NONE;
-  return alarm
-             ? stick(comm, explain_alarm(
-                               alarm, silent == NONE ? "" : phrase_of(": rank %u has stopped responding", silent).text))
-             : OK;
+  phrase cause = silent == NONE ? phrase_of("%s", "") : phrase_of(": rank %u has stopped responding", silent);
+  return stick(comm, explain_alarm(alarm, cause.text));
 }
 
 status comm_break(weft_comm *comm, status failure) {

@@ -33,6 +33,7 @@ status plan_adopt(checked_plan *checked, weft_plan **result) {
   check_drop_source(checked);
   *p = (weft_plan){.checked = *checked, .diagnostics = text, .references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
   p->checked.file = NULL;
+  p->reaches_buffers = plan_reaches_buffers(&p->checked.plan);
   *result = p;
   return OK;
 }
@@ -95,9 +96,7 @@ void weft_plan_free(weft_plan *p) {
 
 static status find_or_compile(weft_plan *p, compile_target target, const program **result) {
   variant *v = p->variants;
-  while (v && (v->target.where != target.where || v->target.blocks != target.blocks ||
-               v->target.private_buffers != target.private_buffers || v->target.topology != target.topology))
-    v = v->next;
+  while (v && (target_key(&v->target) != target_key(&target) || v->target.topology != target.topology)) v = v->next;
   if (!v) {
     if (!(v = malloc(sizeof *v))) return FAIL(ERROR_MEMORY, "out of memory for a program");
     *v = (variant){.next = p->variants, .target = target};
@@ -123,6 +122,13 @@ const outcome *plan_outcome(const weft_plan *p) {
   return &p->checked.outcomes[p->checked.plan.serves[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE];
 }
 
+int plan_required_op(const weft_plan *p) {
+  static const int required[] = {[COMBINE_AS_CALLED] = -1, [COMBINE_MIN] = WEFT_MIN, [COMBINE_MAX] = WEFT_MAX};
+  return required[p->checked.plan.combiner];
+}
+
+bool plan_takes_op(const weft_plan *p, weft_op op) { return plan_required_op(p) < 0 || plan_required_op(p) == (int)op; }
+
 uint64_t plan_segment_count(const weft_plan *p, uint64_t count) {
   return divide_up(count, p->checked.plan.count_segments);
 }
@@ -132,7 +138,7 @@ uint32_t plan_segments(const weft_plan *p, uint32_t rank, buffer_kind buffer) {
 }
 
 static status describe(const weft_plan *handle, weft_plan_info *info) {
-  static const int required[] = {[COMBINE_AS_CALLED] = -1, [COMBINE_MIN] = WEFT_MIN, [COMBINE_MAX] = WEFT_MAX};
+
   REQUIRE(handle);
   const plan *p = &handle->checked.plan;
   uint32_t root = plan_outcome(handle)->root;
@@ -144,7 +150,7 @@ static status describe(const weft_plan *handle, weft_plan_info *info) {
                           .root = root == NONE ? -1 : (int)root,
                           .in_place = p->serves[IN_PLACE],
                           .out_of_place = p->serves[OUT_OF_PLACE],
-                          .required_op = required[p->combiner],
+                          .required_op = plan_required_op(handle),
                           .min_bytes = p->min_bytes,
                           .max_bytes = p->max_bytes};
   return struct_write("weft_plan_info", info, &facts, sizeof facts);

@@ -11,6 +11,7 @@
 struct weft_plan {
   checked_plan checked;
   char *diagnostics;
+  bool reaches_buffers;
   atomic_uint references;
   pthread_mutex_t lock; /* guards `variants` */
   struct variant *variants;
@@ -25,6 +26,10 @@ weft_plan *plan_retain(const weft_plan *p);
 status plan_program(weft_plan *p, compile_target target, const program **result);
 
 const outcome *plan_outcome(const weft_plan *p);
+
+/* The weft_op that the plan's steps name, or -1. */
+int plan_required_op(const weft_plan *p);
+bool plan_takes_op(const weft_plan *p, weft_op op);
 
 /* The elements in one segment of a call, and the segments of a rank's input or output. */
 uint64_t plan_segment_count(const weft_plan *p, uint64_t count);

@@ -5,21 +5,15 @@
 #include <string.h>
 
 #include "compiler-tools/ir/render.h"
-#include "support/parse.h"
+#include "support/log.h"
 #include "support/settings.h"
-
-static status read_switch(setting_id id, const char *on, bool *value) {
-  const char *const names[] = {"0", on};
-  uint32_t index;
-  TRY(parse_choice(settings[id].name, setting_value(id), names, COUNT_OF(names), &index));
-  *value |= index == 1;
-  return OK;
-}
 
 status selector_open(selector *s, const weft_comm_options *options, const selector *inherited) {
   *s = (selector){.strict = options->strict || (inherited && inherited->strict), .lock = PTHREAD_MUTEX_INITIALIZER};
-  TRY(read_switch(SETTING_STRICT, "1", &s->strict));
-  TRY(read_switch(SETTING_LOG, "selection", &s->logs));
+  uint64_t strict;
+  TRY(setting_number(SETTING_STRICT, 0, 1, &strict));
+  s->strict |= strict;
+  TRY(log_is_on(LOG_SELECTION, &s->logs));
   for (int i = 0; i < options->plan_count; i++) {
     if (!options->plans || !options->plans[i]) return FAIL(ERROR_ARGUMENT, "plan %d of the options is NULL", i);
     TRY(plan_list_add(&s->user, options->plans[i], options->plans[i]->checked.plan.name));
@@ -93,8 +87,7 @@ static misfit compare(const selector *s, const weft_plan *candidate, const reque
   if (!(p->serves[IN_PLACE] && wanted->fits[IN_PLACE]) && !(p->serves[OUT_OF_PLACE] && wanted->fits[OUT_OF_PLACE]))
     return OTHER_PLACEMENT;
   if (root != NONE && root != wanted->root) return OTHER_ROOT;
-  if (p->combiner != COMBINE_AS_CALLED && wanted->op != (p->combiner == COMBINE_MIN ? WEFT_MIN : WEFT_MAX))
-    return OTHER_OPERATOR;
+  if (!plan_takes_op(candidate, wanted->op)) return OTHER_OPERATOR;
   return wanted->size < p->min_bytes ? TOO_SMALL : wanted->size > p->max_bytes ? TOO_LARGE : FITS;
 }
 
@@ -152,8 +145,7 @@ static status refuse(const selector *s, const request *wanted) {
   return FAIL(ERROR_UNAVAILABLE, "%.*s", (int)strlen(text) - 1, text);
 }
 
-static status find_or_generate(selector *s, const request *wanted, const weft_plan **chosen) {
-  recipe r = builtin_recipe(&s->ensemble, wanted->collective, wanted->root, wanted->size);
+static status find_or_generate(selector *s, recipe r, const weft_plan **chosen) {
   uint32_t *index;
   TRY(map_slot(&s->generated.memory, &s->generated_index, pair_key(r.collective, r.root),
                pair_key(r.algorithm, 2 * r.lanes + r.packets), &index));
@@ -190,7 +182,15 @@ status selector_choose(selector *s, const request *wanted, const weft_plan **cho
   if (fit && !s->logs) return OK;
   pthread_mutex_lock(&s->lock);
   status result = s->logs ? log_choice(s, wanted) : OK;
-  if (result == OK && !fit) result = find_or_generate(s, wanted, chosen);
+  if (result == OK && !fit)
+    result = find_or_generate(s, builtin_recipe(&s->ensemble, wanted->collective, wanted->root, wanted->size), chosen);
   pthread_mutex_unlock(&s->lock);
   return result;
+}
+
+status selector_generate(selector *s, recipe wanted, const weft_plan **result) {
+  pthread_mutex_lock(&s->lock);
+  status found = find_or_generate(s, wanted, result);
+  pthread_mutex_unlock(&s->lock);
+  return found;
 }

@@ -34,6 +34,7 @@ status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, r
 
 /* The plan lives as long as the selector. */
 status selector_choose(selector *s, const request *wanted, const weft_plan **chosen);
+status selector_generate(selector *s, recipe wanted, const weft_plan **result);
 /* Writes a line for the choice, and one for each plan that was passed over. */
 void selector_explain(const selector *s, const request *wanted, FILE *stream);
 

@@ -2,5 +2,6 @@ cc_library(
     name = "support",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
+    linkopts = ["-ldl"],
     visibility = ["//:__subpackages__"],
 )

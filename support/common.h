@@ -24,6 +24,7 @@ SHARED_INLINE uint32_t max_u32(uint32_t a, uint32_t b) { return a > b ? a : b; }
 SHARED_INLINE uint64_t divide_up(uint64_t a, uint64_t b) { return a / b + (a % b != 0); }
 SHARED_INLINE uint64_t round_up(uint64_t a, uint64_t b) { return divide_up(a, b) * b; }
 SHARED_INLINE uint64_t minus_or_zero(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
+SHARED_INLINE int compare_u64(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
 SHARED_INLINE uint64_t pair_key(uint32_t high, uint32_t low) { return (uint64_t)high << 32 | low; }
 
 /* A bijection in which each input bit affects each output bit. */

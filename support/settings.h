@@ -2,6 +2,9 @@
 #ifndef WEFT_SUPPORT_SETTINGS_H
 #define WEFT_SUPPORT_SETTINGS_H
 
+#include "support/common.h"
+#include "support/status.h"
+
 typedef enum {
   SETTING_BACKEND,
   SETTING_BLOCKS,
@@ -19,6 +22,11 @@ typedef enum {
   SETTING_IB_HCA,
   SETTING_IB_GID,
   SETTING_IB_TIMEOUT,
+  SETTING_IB_RETRIES,
+  SETTING_IB_PKEY,
+  SETTING_IB_SERVICE_LEVEL,
+  SETTING_IB_TRAFFIC_CLASS,
+  SETTING_GPU_DIRECT,
   SETTING_COUNT
 } setting_id;
 
@@ -30,5 +38,6 @@ extern const setting settings[SETTING_COUNT];
 
 /* The variable's value, or its default where it is unset or empty. */
 const char *setting_value(setting_id id);
+status setting_number(setting_id id, uint64_t least, uint64_t most, uint64_t *value);
 
 #endif

@@ -11,3 +11,11 @@ cc_binary(
     ],
     deps = ["//cli:harness"],
 )
+
+cc_binary(
+    name = "gpu_direct.so",
+    srcs = ["plugins/gpu_direct.c"],
+    linkopts = ["-ldl"],
+    linkshared = True,
+    deps = ["//runtime:header"],
+)

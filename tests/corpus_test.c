@@ -5,10 +5,18 @@
 
 #include "tests/suite.h"
 
-enum { PRIME_COUNT = 1009, LARGE_COUNT = 10556587, LARGE_RANKS = 4, SLICE_BYTES = 64, MOST_PLANS = 1024 };
+enum {
+  PRIME_COUNT = 1009,
+  SLICED_COUNT = 400009,
+  LARGE_COUNT = 10556587,
+  LARGE_RANKS = 4,
+  SLICE_BYTES = 64,
+  MOST_PLANS = 1024
+};
 
 typedef struct {
   char verdict[64], path[1024];
+  uint32_t registered;
 } entry;
 
 /* The large inputs depend only on the number of ranks, and take longer to make than to sum. */
@@ -78,6 +86,23 @@ static void has_its_verdict_and_runs_right(void **state) {
   weft_plan_free(p);
 }
 
+/* Between processes, all plans share one job. No rank registers its buffers, then all do, then every other. */
+static void runs_right_between_processes(void **state) {
+  static job *j;
+  const entry *e = *state;
+  weft_plan *handle;
+  if (!j) j = start_job(process_count(), (weft_comm_options){.scratch_bytes = 4 << 20});
+  job_register(j, e->registered);
+  EXPECT_OK(job_reserve(j, 16 << 20));
+  EXPECT_OK(weft_plan_load(e->path, &handle));
+  uint64_t seed = scramble(hash_next(handle->checked.fingerprint, e->registered));
+  size_t segments = max_u32(plan_segments(handle, 0, BUFFER_INPUT), plan_segments(handle, 0, BUFFER_OUTPUT));
+  run_in_each_placement(j, (trial){.plan = handle, .input_shift = 1}, varied(&handle->checked.plan, seed, PRIME_COUNT));
+  run_in_each_placement(j, (trial){.plan = handle},
+                        (sample_options){.type = WEFT_F32, .count = SLICED_COUNT / max_u64(segments, 1), .seed = seed});
+  weft_plan_free(handle);
+}
+
 int corpus_suite(void) {
   static entry entries[MOST_PLANS];
   static struct CMUnitTest tests[MOST_PLANS];
@@ -85,10 +110,19 @@ int corpus_suite(void) {
   FILE *list = path ? fopen(path, "r") : NULL;
   if (!list) return 1;
   size_t count = 0;
-  for (entry *e = entries; count < MOST_PLANS && fscanf(list, "%63s %1023[^\n]", e->verdict, e->path) == 2; e++)
-    tests[count++] = (struct CMUnitTest){strrchr(e->path, '/') + 1, has_its_verdict_and_runs_right, NULL, end_job, e};
+  for (uint32_t round = 0; round < (process_count() ? 3 : 1); round++) {
+    rewind(list);
+    for (entry *e = entries + count; count < MOST_PLANS && fscanf(list, "%63s %1023[^\n]", e->verdict, e->path) == 2;
+         e++) {
+      e->registered = round;
+      tests[count++] =
+          process_count()
+              ? (struct CMUnitTest){strrchr(e->path, '/') + 1, runs_right_between_processes, NULL, NULL, e}
+              : (struct CMUnitTest){strrchr(e->path, '/') + 1, has_its_verdict_and_runs_right, NULL, end_job, e};
+    }
+  }
   fclose(list);
-  int failed = _cmocka_run_group_tests("corpus", tests, count, NULL, NULL);
+  int failed = _cmocka_run_group_tests("corpus", tests, count, NULL, end_job);
   for (size_t ranks = 0; ranks <= LARGE_RANKS; ranks++) arena_free(&large[ranks].memory);
   return failed;
 }

@@ -13,18 +13,12 @@ typedef struct {
   void *graph[SHIPPED_RANKS][ROUND];
 } round_of_calls;
 
-static status capture(job_rank *self, const weft_call *call, void **graph) {
-  TRY(self->device->backend->capture_begin(self->device, self->stream));
-  TRY((status)weft_run(self->comm, call, self->stream));
-  return self->device->backend->capture_end(self->device, self->stream, graph);
-}
-
 static status run_round(job_rank *self, void *context) {
   round_of_calls *r = context;
   void **graphs = r->graph[self->rank];
   for (uint32_t i = 0; i < ROUND; i++) {
     weft_call call = trial_call(&r->trials[i], self);
-    if (r->graphs && !graphs[i]) TRY(capture(self, &call, &graphs[i]));
+    if (r->graphs && !graphs[i]) TRY(capture_calls(self, &call, 1, &graphs[i]));
     TRY(trial_load(&r->trials[i], self));
   }
   TRY(job_meet(self));
@@ -60,6 +54,7 @@ static void deal_round(round_of_calls *r, uint64_t number) {
 static void run_sequence(bool graphs) {
   round_of_calls r = {.graphs = graphs};
   job *j = start_job(SHIPPED_RANKS, (weft_comm_options){.blocks = on_gpu() ? 4 : 2, .slice_bytes = 1024});
+  job_register(j, 1);
   EXPECT_OK(job_reserve(j, (size_t)ROUND * SLOT_BYTES));
   for (uint64_t number = 0; number < test_setting("CALLS", 10000) / ROUND; number++) {
     deal_round(&r, number);
@@ -67,8 +62,8 @@ static void run_sequence(bool graphs) {
   }
   for (uint32_t i = 0; i < ROUND; i++) {
     arena_free(&r.samples[i].memory);
-    for (uint32_t rank = 0; graphs && rank < SHIPPED_RANKS; rank++)
-      j->at[rank].device->backend->graph_destroy(j->at[rank].device, r.graph[rank][i]);
+    for (job_rank *self = j->at; graphs && self < j->at + j->local_ranks; self++)
+      self->device->backend->graph_destroy(self->device, r.graph[self->rank][i]);
   }
 }
 

@@ -8,7 +8,8 @@ enum { ODD_RANK = 1, MANY_RANKS = 20 };
 
 typedef struct {
   trial trial;
-  enum { STAYS_AWAY, ABORTS, OTHER_COUNT, OTHER_TYPE } odd_rank;
+  enum { STAYS_AWAY, ABORTS, OTHER_COUNT, OTHER_TYPE, OTHER_COLLECTIVE } odd_rank;
+  uint64_t aborted_ns;
   status results[MANY_RANKS];
   char messages[MANY_RANKS][ERROR_MESSAGE_BYTES];
 } incident;
@@ -18,14 +19,23 @@ static status take_part(job_rank *self, void *context) {
   weft_call call = trial_call(&c->trial, self);
   TRY(trial_load(&c->trial, self));
   TRY((status)weft_prepare(self->comm, &call));
-  TRY(job_meet(self));
+  /* A rank in another process may have failed before this one is out of the meeting. */
+  status met = job_meet(self);
+  if (met != ERROR_MISMATCH) TRY(met);
   if (self->rank == ODD_RANK && c->odd_rank == ABORTS) {
     sleep_ns(50000000);
+    c->aborted_ns = clock_ns();
     weft_comm_abort(self->job->at[0].comm);
   }
   if (self->rank == ODD_RANK && c->odd_rank <= ABORTS) return OK;
-  if (self->rank == ODD_RANK && c->odd_rank == OTHER_COUNT) call.count /= 2;
+  if (self->rank == ODD_RANK && c->odd_rank == OTHER_COUNT) {
+    call.count /= 2;
+    if (c->trial.where == IN_PLACE) call.output = (char *)call.input + ((char *)call.output - (char *)call.input) / 2;
+  }
   if (self->rank == ODD_RANK && c->odd_rank == OTHER_TYPE) call.type = WEFT_I32;
+  if (self->rank == ODD_RANK && c->odd_rank == OTHER_COLLECTIVE)
+    call = (weft_call){
+        sizeof call, NULL, call.output, call.output, call.count / 4, call.type, .collective = WEFT_ALLTOALL};
   status result = (status)weft_run(self->comm, &call, self->stream);
   c->results[self->rank] = result == OK ? job_finish_calls(self) : result;
   memcpy(c->messages[self->rank], error_message(), ERROR_MESSAGE_BYTES);
@@ -45,11 +55,11 @@ static job *provoke(incident *c, const weft_plan *p, double timeout) {
 }
 
 static void expect_of_the_others(const incident *c, job *j, status code, const char *words) {
-  for (uint32_t rank = 0; rank < j->ranks; rank++) {
-    if (rank == ODD_RANK) continue;
-    error_set("%s", c->messages[rank]);
-    EXPECT_ERROR(c->results[rank], code, words);
-    EXPECT_ERROR(weft_run_group(j->at[rank].comm, NULL, 0, j->at[rank].stream), code, words);
+  for (job_rank *r = j->at; r < j->at + j->local_ranks; r++) {
+    if (r->rank == ODD_RANK) continue;
+    error_set("%s", c->messages[r->rank]);
+    EXPECT_ERROR(c->results[r->rank], code, words);
+    EXPECT_ERROR(weft_run_group(r->comm, NULL, 0, r->stream), code, words);
   }
 }
 
@@ -98,14 +108,17 @@ static void an_abort_from_another_thread_ends_every_wait(void **state) {
   for (uint32_t index = 0; index < REDUCING_PLANS; index++) {
     incident c = {.odd_rank = ABORTS};
     expect_of_the_others(&c, provoke(&c, shipped_plan(index), 60), ERROR_ABORTED, "aborted");
+    end_job(NULL);
+    print_message("# from the abort until all ranks were destroyed: %.3f s\n",
+                  (double)(clock_ns() - c.aborted_ns) / 1e9);
   }
 }
 
-static void ranks_that_disagree_on_count_or_type_are_told_so(void **state) {
+static void ranks_that_disagree_on_a_call_are_told_so(void **state) {
   (void)state;
-  for (uint32_t index = 0; index < REDUCING_PLANS; index++) {
-    incident c = {.odd_rank = index % 2 ? OTHER_TYPE : OTHER_COUNT};
-    expect_of_the_others(&c, provoke(&c, shipped_plan(index), 60), ERROR_MISMATCH, "disagree");
+  for (uint32_t i = 0; i < 3 * REDUCING_PLANS; i++) {
+    incident c = {.odd_rank = OTHER_COUNT + i % 3};
+    expect_of_the_others(&c, provoke(&c, shipped_plan(i / 3), 60), ERROR_MISMATCH, "disagree");
   }
 }
 
@@ -113,6 +126,6 @@ int failure_suite(void) {
   const struct CMUnitTest tests[] = {
       TEST(a_rank_that_never_calls_is_named_by_every_other), TEST(a_timeout_names_the_step_and_whom_it_waited_for),
       TEST(an_absent_rank_is_named_among_many), TEST(an_abort_from_another_thread_ends_every_wait),
-      TEST(ranks_that_disagree_on_count_or_type_are_told_so)};
+      TEST(ranks_that_disagree_on_a_call_are_told_so)};
   return cmocka_run_group_tests_name("failure", tests, NULL, NULL);
 }

@@ -78,9 +78,9 @@ static void ll_plans_use_packets_and_simple_plans_use_fences(void **state) {
   assert_int_equal(count_instructions(RING, OPCODE_POST, POST_RELEASE), 6);
 }
 
-static void an_entry_handshake_has_no_fence_and_an_exit_has_one(void **state) {
+static void a_direct_plan_posts_only_its_exit_and_with_a_fence(void **state) {
   (void)state;
-  assert_int_equal(count_instructions(DIRECT, OPCODE_POST, 0), 2);
+  assert_int_equal(count_instructions(DIRECT, OPCODE_POST, 0), 1);
   assert_int_equal(count_instructions(DIRECT, OPCODE_POST, POST_RELEASE), 1);
 }
 
@@ -90,6 +90,6 @@ int lowering_suite(void) {
                                      TEST(without_fences_a_bulk_message_races),
                                      TEST(without_handshakes_a_peers_buffer_races),
                                      TEST(ll_plans_use_packets_and_simple_plans_use_fences),
-                                     TEST(an_entry_handshake_has_no_fence_and_an_exit_has_one)};
+                                     TEST(a_direct_plan_posts_only_its_exit_and_with_a_fence)};
   return cmocka_run_group_tests_name("lowering", tests, NULL, NULL);
 }

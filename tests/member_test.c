@@ -2,6 +2,7 @@
  * destroyed. */
 #include <dirent.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "runtime/bootstrap/rendezvous.h"
 #include "support/clock.h"
@@ -203,6 +204,51 @@ static size_t arena_mappings(void) {
   return count;
 }
 
+static long context_switches(void) {
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_nvcsw;
+}
+
+/* A polling thread wakes thousands of times a second. */
+static bool threads_rest(void) {
+  long before = context_switches();
+  sleep_ns(200000000);
+  return context_switches() - before < 100;
+}
+
+static void expect_rest(void) {
+  int tries = 0;
+  while (tries < 50 && !threads_rest()) tries++;
+  assert_true(tries < 50);
+}
+
+static status add_up(job_rank *self, void *graphs) {
+  weft_call call = {sizeof call, NULL, self->memory, self->memory, 8, WEFT_I32, .collective = WEFT_ALLREDUCE};
+  if (!graphs) return sum_of_ranks(self, self->comm, (int32_t)self->rank, 1);
+  void **graph = (void **)graphs + self->rank;
+  if (!*graph) TRY(capture_calls(self, &call, 1, graph));
+  TRY(self->device->backend->graph_launch(self->device, *graph, self->stream));
+  return job_finish_calls(self);
+}
+
+static void a_proxy_sleeps_unless_a_call_or_a_graph_needs_it(void **state) {
+  (void)state;
+  void *graphs[2] = {NULL, NULL};
+  job *j = start_job(2, (weft_comm_options){.transport = "tcp"});
+  EXPECT_OK(job_reserve(j, 4096));
+  for (int round = 0; round < 2; round++) {
+    EXPECT_OK(job_each(j, add_up, NULL));
+    expect_rest();
+    if (round || !on_gpu()) continue;
+    EXPECT_OK(job_each(j, add_up, graphs));
+    assert_false(threads_rest());
+    EXPECT_OK(job_each(j, add_up, graphs));
+    for (int rank = 0; rank < 2; rank++) j->at->device->backend->graph_destroy(j->at->device, graphs[rank]);
+    expect_rest();
+  }
+}
+
 /* The thread behind an id ends a moment after set-up does. Leaks of the heap are for the sanitizer's run to find. */
 static void making_and_destroying_leaks_nothing(void **state) {
   (void)state;
@@ -227,6 +273,7 @@ int member_suite(void) {
                                      TEST(set_up_names_the_rank_that_differs_or_is_missing),
                                      TEST(strangers_disturb_no_job_and_another_version_is_named),
                                      TEST(an_abort_reaches_every_rank_and_names_its_source),
-                                     TEST(split_and_callback_communicators_overlap)};
+                                     TEST(split_and_callback_communicators_overlap),
+                                     TEST(a_proxy_sleeps_unless_a_call_or_a_graph_needs_it)};
   return cmocka_run_group_tests_name("member", tests, NULL, NULL);
 }

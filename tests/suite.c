@@ -27,7 +27,8 @@ job *start_job(uint32_t ranks, weft_comm_options options) {
   job_end(&current);
   options.size = sizeof options;
   if (options.timeout_seconds == 0) options.timeout_seconds = (double)test_setting("TIMEOUT", 60);
-  EXPECT_OK(job_start(&current, ranks, &options));
+  if (process_count() && process_count() != ranks) skip();
+  EXPECT_OK(process_count() ? processes_join(&current, &options) : job_start(&current, ranks, &options));
   return &current;
 }
 
@@ -46,7 +47,18 @@ void run_trial(job *j, trial t, sample_options options) {
   if (result != OK)
     fail_msg("%s, %s place, %zu x %s %s, %u blocks: %s", t.plan->checked.plan.name,
              t.where == IN_PLACE ? "in" : "out of", options.count, type_names[options.type], operator_names[options.op],
-             j->at[0].comm->blocks, error_message());
+             j->at[0].comm->target.blocks, error_message());
+}
+
+status copy_and_wait(job_rank *self, void *to, const void *from, size_t size) {
+  TRY(self->device->backend->copy(self->device, to, from, size, self->stream));
+  return job_finish_calls(self);
+}
+
+status capture_calls(job_rank *self, const weft_call *calls, size_t count, void **graph) {
+  TRY(self->device->backend->capture_begin(self->device, self->stream));
+  TRY((status)weft_run_group(self->comm, calls, count, self->stream));
+  return self->device->backend->capture_end(self->device, self->stream, graph);
 }
 
 bool on_gpu(void) {
@@ -67,8 +79,10 @@ int main(int argc, char **argv) {
                 {"corpus", corpus_suite},     {"endurance", endurance_suite},
                 {"failure", failure_suite},   {"lowering", lowering_suite},
                 {"operator", operator_suite}, {"builtin", builtin_suite},
-                {"member", member_suite},     {"transport", transport_suite}};
-  job_prepare_process();
+                {"member", member_suite},     {"transport", transport_suite},
+                {"transfer", transfer_suite}, {"buffer", buffer_suite}};
+  if (test_setting("PROCESSES", 0)) processes_start((uint32_t)test_setting("PROCESSES", 0));
+  if (!process_count()) job_prepare_process();
   if (argc > 2) cmocka_set_test_filter(argv[2]);
   for (size_t i = 0; argc > 1 && i < COUNT_OF(suites); i++) {
     if (strcmp(argv[1], suites[i].name) != 0) continue;

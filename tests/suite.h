@@ -1,4 +1,5 @@
-/* What the C tests share. They run on the back end that WEFT_BACKEND names, from the root of the checkout. */
+/* What the C tests share. They run on the back end that WEFT_BACKEND names, from the root of the checkout.
+ * With WEFT_TEST_PROCESSES, so many processes are the ranks of every job. */
 #ifndef WEFT_TESTS_SUITE_H
 #define WEFT_TESTS_SUITE_H
 
@@ -10,6 +11,7 @@
 #include <cmocka.h>
 
 #include "cli/harness/trial.h"
+#include "tests/processes.h"
 
 #define EXPECT_OK(call)                                                                                                \
   do {                                                                                                                 \
@@ -34,12 +36,18 @@ int end_job(void **state);
 /* Runs one call on random data. `t` needs no sample. */
 void run_trial(job *j, trial t, sample_options options);
 
+/* Within a task. */
+#define REQUIRE_THAT(condition) TRY((condition) ? OK : FAIL(ERROR_INTERNAL, "line %d: %s", __LINE__, #condition))
+status copy_and_wait(job_rank *self, void *to, const void *from, size_t size);
+status capture_calls(job_rank *self, const weft_call *calls, size_t count, void **graph);
+
 bool on_gpu(void);
 /* The number in a variable WEFT_TEST_*, or the fallback. */
 uint64_t test_setting(const char *name, uint64_t fallback);
 
 int api_suite(void);
 int arithmetic_suite(void);
+int buffer_suite(void);
 int builtin_suite(void);
 int corpus_suite(void);
 int endurance_suite(void);
@@ -47,6 +55,7 @@ int failure_suite(void);
 int lowering_suite(void);
 int member_suite(void);
 int operator_suite(void);
+int transfer_suite(void);
 int transport_suite(void);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "runtime/proxy/pci.h"
 #include "runtime/proxy/verbs_port.h"
 #include "support/clock.h"
 #include "support/settings.h"
@@ -24,12 +25,14 @@ static struct end {
 static int link_ends_up(void **state) {
   (void)state;
   int sockets[2];
-  char addresses[2][WEFT_TRANSPORT_ADDRESS_BYTES] = {{0}}, reason[WEFT_TRANSPORT_REASON_BYTES];
+  char addresses[2][WEFT_TRANSPORT_ADDRESS_BYTES] = {{0}};
   EXPECT_OK(transport_find(setting_value(SETTING_TRANSPORT), &transport));
   assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, sockets), 0);
   for (int i = 0; i < 2; i++) {
     ends[i] = (struct end){.arena = calloc(1, ARENA_BYTES + sizeof(uint64_t)), .socket = sockets[i]};
-    assert_int_equal(transport->open(ends[i].arena, ARENA_BYTES, &ends[i].rank, reason), 0);
+    /* One end asks to be flushed, as an older GPU does. */
+    weft_transport_memory memory = {sizeof memory, ends[i].arena, ARENA_BYTES, "", false, -1, i};
+    EXPECT_OK(transport_open(transport, &memory, &ends[i].rank));
     assert_int_equal(transport->offer(ends[i].rank, sockets[i], &ends[i].link, addresses[i]), 0);
   }
   for (int i = 0; i < 2; i++) assert_int_equal(transport->accept(ends[i].link, addresses[!i]), 0);
@@ -101,7 +104,11 @@ static void a_write_past_the_arena_breaks_the_link_and_lands_nowhere(void **stat
 
 static void infiniband_is_addressed_by_lid_and_roce_by_gid(void **state) {
   (void)state;
-  verbs_port own = {.number = 2, .gid_index = 3, .address.link_layer = IBV_LINK_LAYER_INFINIBAND};
+  verbs_port own = {.number = 2,
+                    .gid_index = 3,
+                    .service_level = 4,
+                    .traffic_class = 106,
+                    .address.link_layer = IBV_LINK_LAYER_INFINIBAND};
   port_address peer = {.lid = 9, .link_layer = IBV_LINK_LAYER_INFINIBAND};
   struct ibv_ah_attr route;
   assert_true(verbs_route(&own, &peer, &route) && route.dlid == 9 && route.port_num == 2 && !route.is_global);
@@ -111,6 +118,28 @@ static void infiniband_is_addressed_by_lid_and_roce_by_gid(void **state) {
   assert_false(verbs_route(&own, &peer, &route));
   peer.link_layer = IBV_LINK_LAYER_ETHERNET;
   assert_true(verbs_route(&own, &peer, &route) && route.is_global && route.grh.sgid_index == 3);
+  assert_true(route.sl == 4 && route.grh.traffic_class == 106);
+}
+
+static void a_nic_behind_the_same_switch_is_nearer_than_one_on_the_same_socket(void **state) {
+  (void)state;
+  const char *gpu = "/sys/devices/pci0000:17/0000:17:01.0/0000:18:00.0/0000:19:00.0";
+  assert_int_equal(pci_shared_depth(gpu, "/sys/devices/pci0000:17/0000:17:01.0/0000:18:00.0/0000:19:01.0"),
+                   PCI_SAME_SWITCH + 1);
+  assert_int_equal(pci_shared_depth(gpu, "/sys/devices/pci0000:17/0000:17:01.1"), PCI_SAME_SWITCH - 1);
+  assert_int_equal(pci_shared_depth(gpu, "/sys/devices/pci0000:170"), 2);
+}
+
+/* Host memory stands in for the GPU's, and the descriptor is no dmabuf. */
+static void gpu_memory_is_taken_only_from_a_near_gpu_or_when_asked(void **state) {
+  (void)state;
+  if (transport != &verbs_transport) return (void)assert_false(transport_takes_gpu_memory(transport));
+  void *rank;
+  weft_transport_memory memory = {sizeof memory, ends[0].arena, ARENA_BYTES, "", true, ends[0].socket, true};
+  EXPECT_ERROR(transport_open(transport, &memory, &rank), ERROR_UNAVAILABLE, "not behind one PCIe switch");
+  setenv(settings[SETTING_GPU_DIRECT].name, "1", 1);
+  EXPECT_OK(transport_open(transport, &memory, &rank));
+  transport->close(rank);
 }
 
 #define LINKED(name) cmocka_unit_test_setup_teardown(name, link_ends_up, unlink_ends)
@@ -119,6 +148,8 @@ int transport_suite(void) {
   const struct CMUnitTest tests[] = {LINKED(a_large_write_has_landed_when_its_flag_has),
                                      LINKED(more_operations_than_a_queue_holds_land_in_order_both_ways),
                                      LINKED(a_write_past_the_arena_breaks_the_link_and_lands_nowhere),
-                                     TEST(infiniband_is_addressed_by_lid_and_roce_by_gid)};
+                                     LINKED(gpu_memory_is_taken_only_from_a_near_gpu_or_when_asked),
+                                     TEST(infiniband_is_addressed_by_lid_and_roce_by_gid),
+                                     TEST(a_nic_behind_the_same_switch_is_nearer_than_one_on_the_same_socket)};
   return cmocka_run_group_tests_name("transport", tests, NULL, NULL);
 }

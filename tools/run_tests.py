@@ -19,10 +19,11 @@ import corpus
 
 OUT = corpus.ROOT / "out"
 TESTS = str(OUT / "tests" / "weft_tests")
-DEVICE_SUITES = ["api", "operator", "failure", "endurance", "builtin", "member"]
+DEVICE_SUITES = ["api", "operator", "failure", "endurance", "builtin", "member", "transfer"]
 COMMAND_MODULES = ["xml", "json", "command", "run", "selection"]
-RUN_SECONDS = 3600
+RUN_SECONDS = int(os.environ.get("WEFT_TEST_RUN_SECONDS", "3600"))
 GUEST_UNAVAILABLE = 125
+MPS_CONTROL = "nvidia-cuda-mps-control"
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Run:
     environment: dict[str, str] = field(default_factory=dict)
     skipped_because: str = ""
     on_gpu: bool = False
+    under_mps: bool = False
 
 
 def missing(backend: str, cpu_path: str = "auto") -> str:
@@ -62,15 +64,34 @@ def vector_path_runs() -> Iterator[Run]:
 
 def transport_runs() -> Iterator[Run]:
     for name, transport in [("tcp", "tcp"), ("plugin", str(OUT / "tests" / "transport_plugin.so"))]:
-        for suite in [["transport"], ["operator", "a*"]]:
-            yield Run(f"cpu {suite[0]} over {name}", [TESTS, *suite], {"WEFT_TRANSPORT": transport})
+        for suite in [["transport"], ["operator", "a*"], ["transfer", "*" if name == "tcp" else "sends*"]]:
+            settings = {"WEFT_TRANSPORT": transport, "WEFT_TEST_RANKS": "9"}
+            yield Run(f"cpu {suite[0]} over {name}", [TESTS, *suite], settings)
     for sanitizer in ["asan", "tsan"]:
         program = str(OUT / "tests" / sanitizer / "weft_tests")
         settings = {"WEFT_TRANSPORT": "tcp", "WEFT_TEST_CALLS": "500", "WEFT_TEST_CYCLES": "20"}
-        for suite in [["endurance", "a_random*"], ["member"]]:
+        for suite in [["endurance", "a_random*"], ["member"], ["transfer", "sends*"]]:
             yield Run(f"{sanitizer} {suite[0]} over tcp", [program, *suite], settings)
-    guest = f"WEFT_TRANSPORT=verbs {TESTS} transport && /usr/bin/python3 -B tests/cli/main.py verbs"
+    suites = f"{TESTS} transport && WEFT_IB_TIMEOUT=16 {TESTS} transfer 'sends*'"
+    guest = (
+        f"export WEFT_TRANSPORT=verbs WEFT_TEST_TIMEOUT=300; {suites} && /usr/bin/python3 -B tests/cli/main.py verbs"
+    )
     yield Run("cpu verbs", ["tools/soft-roce-run", "sh", "-c", guest], {"SOFT_ROCE_TIMEOUT": "900"})
+
+
+def process_runs(kind: str, program: str, plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
+    """Suites in which every rank is a process, and the plans of each rank count in one job."""
+    for suite in [["buffer"], ["transfer"], ["failure", "ranks_that*"], ["endurance", "a_random*"]]:
+        settings = {"WEFT_TEST_PROCESSES": "4", "WEFT_TEST_CALLS": "1000"}
+        yield Run(f"{kind} {suite[0]} in processes", [program, *suite], settings)
+    for suite in [["failure", "ranks_that*"], ["endurance", "a_random*"], ["transfer", "a_*"]]:
+        settings = {"WEFT_TEST_PROCESSES": "4", "WEFT_TEST_CALLS": "200", "WEFT_TRANSPORT": "tcp"}
+        yield Run(f"{kind} {suite[0]} in processes over tcp", [program, *suite], settings)
+    runnable = [plan for plan in plans if plan.ranks <= 8 and plan.verdict.startswith(("valid", "debatable"))]
+    for ranks in sorted({plan.ranks for plan in runnable}):
+        alike = [plan for plan in runnable if plan.ranks == ranks]
+        name = f"{kind} corpus in one job of {ranks} processes"
+        yield corpus_run(name, [program], alike, folder, WEFT_TEST_PROCESSES=str(ranks))
 
 
 def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Run]:
@@ -85,13 +106,15 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
     yield command_line_run("cpu command line", OUT / "bin" / "weft", *COMMAND_MODULES, "library", "processes")
     yield command_line_run("cpu faults", OUT / "bin" / "weft", "faults", "hosts")
     yield from transport_runs()
-    for suite in ["arithmetic", "lowering", "api", "failure", "endurance", "builtin", "member"]:
+    yield from process_runs("cpu", TESTS, plans, folder)
+    yield from process_runs("asan", str(OUT / "tests" / "asan" / "weft_tests"), [], folder)
+    for suite in ["arithmetic", "lowering", "api", "failure", "endurance", "builtin", "member", "transfer"]:
         yield Run(f"cpu {suite}", [TESTS, suite])
     for sanitizer, stride in [("asan", 1 if long else 5), ("tsan", 3 if long else 9)]:
         program = str(OUT / "tests" / sanitizer / "weft_tests")
         sample = [plan for plan in plans if plan.ranks <= 16][::stride]
         yield corpus_run(f"{sanitizer} corpus", [program], sample, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0")
-        for suite in ["lowering", "api", "operator", "failure", "builtin", "member"]:
+        for suite in ["lowering", "api", "operator", "failure", "builtin", "member", "transfer"]:
             yield Run(f"{sanitizer} {suite}", [program, suite], {"WEFT_TEST_RANKS": "9", "WEFT_TEST_CYCLES": "50"})
         yield Run(f"{sanitizer} endurance", [program, "endurance", "a_random*"], {"WEFT_TEST_CALLS": "1000"})
     yield command_line_run("asan command line", OUT / "tests" / "asan" / "weft", *COMMAND_MODULES)
@@ -100,14 +123,13 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
 def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
     runs = [Run(f"gpu {suite}", [TESTS, suite], {"WEFT_TEST_CYCLES": "20"}) for suite in DEVICE_SUITES]
     runs.append(command_line_run("gpu command line", OUT / "bin" / "weft", "run"))
-    runs += [
-        Run("gpu operator over tcp", [TESTS, "operator", "a*"], {"WEFT_TRANSPORT": "tcp"}),
-        Run(
-            "gpu endurance over tcp",
-            [TESTS, "endurance", "a_random*"],
-            {"WEFT_TRANSPORT": "tcp", "WEFT_TEST_CALLS": "500"},
-        ),
-    ]
+    for name, transport in [("tcp", "tcp"), ("gpu-direct", str(OUT / "tests" / "gpu_direct.so"))]:
+        for suite in [["operator", "a*"], ["endurance", "a_random*"], ["transfer", "sends*"]]:
+            settings = {"WEFT_TRANSPORT": transport, "WEFT_TEST_CALLS": "200"}
+            runs.append(Run(f"gpu {suite[0]} over {name}", [TESTS, *suite], settings))
+    no_mps = "" if shutil.which(MPS_CONTROL) else "MPS is not installed"
+    runs += [replace(run, under_mps=True, skipped_because=no_mps) for run in process_runs("gpu", TESTS, plans, folder)]
+    runs.append(command_line_run("gpu faults", OUT / "bin" / "weft", "faults"))
     runs.append(corpus_run("gpu corpus", [TESTS], plans, folder))
     tool = shutil.which("compute-sanitizer")
     memcheck = [tool or "", "--tool", "memcheck", "--error-exitcode", "1", TESTS]
@@ -115,6 +137,7 @@ def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
     checks = [
         corpus_run("gpu memcheck corpus", memcheck, pairs, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0"),
         Run("gpu memcheck operator", [*memcheck, "operator", "a*"], {"WEFT_TEST_TIMEOUT": "20"}),
+        Run("gpu memcheck transfer", [*memcheck, "transfer", "uneven*"], {"WEFT_TEST_RANKS": "2"}),
     ]
     for run in checks:
         run.skipped_because = run.skipped_because if tool else "compute-sanitizer is not installed"
@@ -152,9 +175,22 @@ def execute(run: Run, long: bool) -> Counter[str]:
         return execute(replace(run, skipped_because=" ".join(lines[-2:])), long)
     if (done.returncode or not counts) and not counts["failed"]:
         counts["failed"] = 1
-    details = [line for line in lines if not line.startswith("ok ")] if counts["failed"] else []
+    notes = [line for line in lines if re.match(r"# (?!ok )", line)]
+    details = [line for line in lines if not line.startswith("ok ")] if counts["failed"] else notes
     print("\n".join([*details, f"{run.name}: {summary(counts)} in {time.monotonic() - started:.0f} s"]), flush=True)
     return counts
+
+
+def execute_under_mps(runs: list[Run], long: bool, folder: Path) -> list[Counter[str]]:
+    """With a server of its own, without which processes would take turns on the GPU."""
+    if all(run.skipped_because for run in runs):
+        return [execute(run, long) for run in runs]
+    server = {"CUDA_MPS_PIPE_DIRECTORY": str(folder), "CUDA_MPS_LOG_DIRECTORY": str(folder)}
+    subprocess.run([MPS_CONTROL, "-d"], env=os.environ | server, check=True)
+    try:
+        return [execute(replace(run, environment=run.environment | server), long) for run in runs]
+    finally:
+        subprocess.run([MPS_CONTROL], input=b"quit\n", env=os.environ | server)
 
 
 def can_fix_addresses() -> bool:
@@ -180,7 +216,8 @@ def main() -> int:
         runs = [run for run in [*runs, *gpu_runs(plans, folder)] if re.search(options.only, run.name)]
         with ThreadPoolExecutor(2) as pool:
             results = list(pool.map(lambda run: execute(run, options.long), [run for run in runs if not run.on_gpu]))
-        results += [execute(run, options.long) for run in runs if run.on_gpu]
+        results += [execute(run, options.long) for run in runs if run.on_gpu and not run.under_mps]
+        results += execute_under_mps([run for run in runs if run.under_mps], options.long, folder)
     total = sum(results, Counter[str]())
     print(summary(total))
     return 1 if total["failed"] or not results else 0

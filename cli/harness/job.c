@@ -33,9 +33,20 @@ status job_join(job *j, const weft_unique_id *id, uint32_t rank, uint32_t ranks,
 
 static void release_memory(job_rank *r) {
   if (r->mirror != r->memory) free(r->mirror);
-  r->device->backend->release(r->device, r->memory, r->size);
+  if (r->registered)
+    weft_mem_free(r->comm, r->memory);
+  else
+    r->device->backend->release(r->device, r->memory, r->size);
   r->memory = r->mirror = NULL;
   r->size = 0;
+}
+
+void job_register(job *j, uint32_t every) {
+  for (job_rank *r = j->at; r < j->at + j->local_ranks; r++) {
+    bool wanted = every && r->rank % every == 0;
+    if (wanted != r->registered) release_memory(r);
+    r->registered = wanted;
+  }
 }
 
 void job_end(job *j) {
@@ -53,7 +64,8 @@ status job_reserve(job *j, size_t size) {
   for (job_rank *r = j->at; r < j->at + j->local_ranks; r++) {
     if (r->size >= size) continue;
     release_memory(r);
-    TRY(r->device->backend->allocate_raw(r->device, size, (void **)&r->memory));
+    TRY(r->registered ? (status)weft_mem_alloc(r->comm, size, (void **)&r->memory)
+                      : r->device->backend->allocate_raw(r->device, size, (void **)&r->memory));
     r->size = size;
     r->mirror = r->device->backend->is_asynchronous ? malloc(size) : r->memory;
     if (!r->mirror) return FAIL(ERROR_MEMORY, "out of memory for %zu bytes", size);

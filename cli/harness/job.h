@@ -14,6 +14,7 @@ typedef struct {
   char *memory; /* on the device */
   char *mirror; /* on the host; the same memory where the device is the CPU */
   size_t size;
+  bool registered;
 } job_rank;
 
 typedef struct job {
@@ -33,6 +34,8 @@ status job_start(job *j, uint32_t ranks, const weft_comm_options *options);
 status job_join(job *j, const weft_unique_id *id, uint32_t rank, uint32_t ranks, const weft_comm_options *options);
 void job_end(job *j);
 
+/* From now on the memory of every so many ranks is registered: 0 for none, and 1 for all. */
+void job_register(job *j, uint32_t every);
 /* Gives every rank at least `size` bytes of memory, whose content is then undefined. No call may be running. */
 status job_reserve(job *j, size_t size);
 

@@ -44,7 +44,7 @@ void emit(builder *b, uint32_t chunks) {
   b->sources.count = b->destinations.count = 0;
 }
 
-void transfer(builder *b, spot source, spot destination, uint32_t chunks) {
+void copy(builder *b, spot source, spot destination, uint32_t chunks) {
   from(b, source);
   to(b, destination);
   emit(b, chunks);

@@ -33,7 +33,7 @@ typedef struct {
 void from(builder *b, spot source);
 void to(builder *b, spot destination);
 void emit(builder *b, uint32_t chunks);
-void transfer(builder *b, spot source, spot destination, uint32_t chunks);
+void copy(builder *b, spot source, spot destination, uint32_t chunks);
 
 void one_shot_allreduce(builder *b);
 void two_shot_allreduce(builder *b);
@@ -43,6 +43,7 @@ void one_shot_reducescatter(builder *b);
 void one_shot_gather(builder *b);
 void one_shot_scatter(builder *b);
 void pairwise_alltoall(builder *b);
+void send_and_receive(builder *b);
 void ring_allreduce(builder *b);
 void ring_allgather(builder *b);
 void ring_reducescatter(builder *b);

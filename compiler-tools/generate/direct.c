@@ -20,11 +20,11 @@ static void from_all_in_order(builder *b, group g, spot own) {
 }
 
 static void send_shares(builder *b, group g) {
-  for (uint32_t k = 1; k < g.size; k++) transfer(b, input(nth_after(g, k)), wire_to(g, nth_after(g, k)), 1);
+  for (uint32_t k = 1; k < g.size; k++) copy(b, input(nth_after(g, k)), wire_to(g, nth_after(g, k)), 1);
 }
 
 static void receive_shares(builder *b, group g) {
-  for (uint32_t k = g.size - 1; k > 0; k--) transfer(b, wire_to(g, nth_after(g, k)), output(nth_after(g, k)), 1);
+  for (uint32_t k = g.size - 1; k > 0; k--) copy(b, wire_to(g, nth_after(g, k)), output(nth_after(g, k)), 1);
 }
 
 /* Completes a move whose sources give this rank's share. */
@@ -78,18 +78,20 @@ void one_shot_reducescatter(builder *b) {
 
 void pairwise_alltoall(builder *b) {
   send_shares(b, everyone(b));
-  transfer(b, input(b->rank), output(b->rank), 1);
+  copy(b, input(b->rank), output(b->rank), 1);
   receive_shares(b, everyone(b));
 }
 
 void one_shot_gather(builder *b) {
   bool is_root = b->rank == b->recipe->root;
-  transfer(b, input(0), is_root ? output(b->rank) : wire(b->recipe->root), 1);
+  copy(b, input(0), is_root ? output(b->rank) : wire(b->recipe->root), 1);
   if (is_root) receive_shares(b, everyone(b));
 }
 
 void one_shot_scatter(builder *b) {
   bool is_root = b->rank == b->recipe->root;
   if (is_root) send_shares(b, everyone(b));
-  transfer(b, is_root ? input(b->rank) : wire(b->recipe->root), output(0), 1);
+  copy(b, is_root ? input(b->rank) : wire(b->recipe->root), output(0), 1);
 }
+
+void send_and_receive(builder *b) { b->rank ? copy(b, wire(0), output(0), 1) : copy(b, input(0), wire(1), 1); }

@@ -21,6 +21,7 @@ static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
         {[ALGORITHM_ONE_SHOT] = tree_reduce, [ALGORITHM_RING] = tree_reduce, [ALGORITHM_TREE] = tree_reduce},
     [COLLECTIVE_GATHER] = {[ALGORITHM_ONE_SHOT] = one_shot_gather},
     [COLLECTIVE_SCATTER] = {[ALGORITHM_ONE_SHOT] = one_shot_scatter},
+    [COLLECTIVE_SENDRECV] = {[ALGORITHM_PAIRWISE] = send_and_receive},
 };
 
 bool algorithm_applies(collective c, algorithm a) { return writers[c][a] != NULL; }
@@ -49,10 +50,11 @@ static status write_plan(builder *b) {
   const recipe *r = b->recipe;
   const collective_shape *shape = &collectives[r->collective];
   plan *p = b->plan;
-  p->collective = r->collective;
+  p->collective = r->collective == COLLECTIVE_SENDRECV ? COLLECTIVE_BROADCAST : r->collective;
   p->ranks = r->ranks;
   p->segment_chunks = b->chunks * r->lanes;
-  p->serves[IN_PLACE] = p->serves[OUT_OF_PLACE] = p->mixes_placements = true;
+  p->serves[IN_PLACE] = true;
+  p->serves[OUT_OF_PLACE] = p->mixes_placements = r->collective != COLLECTIVE_SENDRECV;
   p->messages_as_packets = r->packets;
   if (!(p->name = arena_print(&p->memory, "%s %s", algorithm_names[r->algorithm], shape->name))) return ERROR_MEMORY;
   TRY(ARENA_NEW(&p->memory, p->buffers, p->ranks));

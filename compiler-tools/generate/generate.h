@@ -27,6 +27,11 @@ typedef struct {
   bool packets;
 } recipe;
 
+/* A send and its receive, which are proved as an in-place broadcast from rank 0 to rank 1. */
+static inline recipe transfer_recipe(bool packets) {
+  return (recipe){COLLECTIVE_SENDRECV, ALGORITHM_PAIRWISE, 2, 0, 1, 0, packets};
+}
+
 bool algorithm_applies(collective c, algorithm a);
 
 /* Free the plan whatever the status. */

@@ -39,6 +39,13 @@ status plan_add_step(plan *p, step added, const operand *operands) {
   return VECTOR_PUSH(&p->memory, p->steps, added);
 }
 
+bool plan_reaches_buffers(const plan *p) {
+  VECTOR_EACH (s, p->steps)
+    for (uint32_t i = 0; i < step_operand_count(s); i++)
+      if (is_user_buffer(step_operand(p, s, i)->buffer) && step_operand(p, s, i)->rank != step_rank(p, s)) return true;
+  return false;
+}
+
 operand plan_resolve(const plan *p, placement where, operand named) {
   if (where == OUT_OF_PLACE || !is_user_buffer(named.buffer)) return named;
   const collective_shape *shape = &collectives[p->collective];

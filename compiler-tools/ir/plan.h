@@ -172,6 +172,9 @@ static inline operand *step_operand(const plan *p, const step *s, uint32_t index
 }
 static inline bool is_user_buffer(buffer_kind buffer) { return buffer <= BUFFER_OUTPUT; }
 
+/* Whether any rank touches the input or output of another. */
+bool plan_reaches_buffers(const plan *p);
+
 /* In place, one user buffer lies inside the other. Gives the operand in terms of the outer one. */
 operand plan_resolve(const plan *p, placement where, operand named);
 

@@ -62,10 +62,29 @@ static status copy_step(lowering *l, const rank_layout *layouts, const step *fro
   return OK;
 }
 
-/* Packets order themselves, and credits keep calls apart. */
+static status find_moves_before(lowering *l, bool *follows_move) {
+  incoming_edges incoming;
+  bool *lane_follows_move;
+  TRY(plan_incoming_edges(&l->memory, l->source, &incoming));
+  TRY(ARENA_NEW(&l->memory, lane_follows_move, l->source->lanes.count));
+  for (const uint32_t *index = l->order; index < l->order + l->source->steps.count; index++) {
+    const step *s = &l->source->steps.at[*index];
+    lane_follows_move[s->lane] |= s->kind == STEP_MOVE;
+    for (uint32_t i = incoming.first[*index]; i < incoming.first[*index + 1]; i++)
+      lane_follows_move[s->lane] |= !incoming.at[i].calls_back && follows_move[incoming.at[i].from];
+    follows_move[*index] = lane_follows_move[s->lane];
+  }
+  return OK;
+}
+
+/* Packets order themselves, and credits keep calls apart. An edge that follows no move only says that ranks have
+ * entered the call, as their entries do. */
 static status copy_edges(lowering *l, const uint32_t *new_index) {
+  bool *follows_move;
+  TRY(ARENA_NEW(&l->memory, follows_move, l->source->steps.count));
+  TRY(find_moves_before(l, follows_move));
   VECTOR_EACH (e, l->source->edges)
-    if (!e->calls_back && !(e->message && l->plan->messages_as_packets))
+    if (!e->calls_back && follows_move[e->from] && !(e->message && l->plan->messages_as_packets))
       TRY(VECTOR_PUSH(&l->plan->memory, l->plan->edges,
                       (edge){.from = new_index[e->from], .to = new_index[e->to], .message = e->message}));
   return OK;

@@ -36,8 +36,7 @@ static status add_credit(lowering *l, map *seen, uint32_t rank, uint32_t peer) {
 
 static int compare_pairs(const void *left, const void *right) {
   const rank_pair *a = left, *b = right;
-  uint64_t x = pair_key(a->rank, a->peer), y = pair_key(b->rank, b->peer);
-  return (x > y) - (x < y);
+  return compare_u64(pair_key(a->rank, a->peer), pair_key(b->rank, b->peer));
 }
 
 /* Flags lie in the arena too, and so may the end of a short user chunk. */

@@ -6,8 +6,7 @@
 /* By the step that waits, and then with the latest awaited step first. */
 static int compare_edges(const void *left, const void *right) {
   const edge *a = left, *b = right;
-  uint64_t x = pair_key(a->to, ~a->from), y = pair_key(b->to, ~b->from);
-  return (x > y) - (x < y);
+  return compare_u64(pair_key(a->to, ~a->from), pair_key(b->to, ~b->from));
 }
 
 /* An entry is never implied, because it carries addresses, and implies nothing, because it has no fence. A queued step

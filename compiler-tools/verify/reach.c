@@ -90,8 +90,7 @@ static uint32_t decide_batch(const sweeper *w, conflict_list *list, uint32_t beg
 static int compare_conflicts(const void *left, const void *right) {
   const conflict *a = left, *b = right;
   if (a->needs_fence != b->needs_fence) return b->needs_fence - a->needs_fence;
-  uint64_t x = pair_key(a->earlier, a->later), y = pair_key(b->earlier, b->later);
-  return (x > y) - (x < y);
+  return compare_u64(pair_key(a->earlier, a->later), pair_key(b->earlier, b->later));
 }
 
 status reach_remove_ordered(const graph *g, conflict_list *conflicts, uint8_t refused) {

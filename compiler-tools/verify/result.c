@@ -156,8 +156,7 @@ static status check_permutation(checker *c) {
 
 static int compare_terms(const void *left, const void *right) {
   const term *a = left, *b = right;
-  uint64_t x = pair_key(a->rank, a->segment), y = pair_key(b->rank, b->segment);
-  return (x > y) - (x < y);
+  return compare_u64(pair_key(a->rank, a->segment), pair_key(b->rank, b->segment));
 }
 
 /* Leaves the terms of one output cell in c->terms, as sorted segments. */

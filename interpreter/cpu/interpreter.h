@@ -2,7 +2,7 @@
 #ifndef WEFT_INTERPRETER_CPU_INTERPRETER_H
 #define WEFT_INTERPRETER_CPU_INTERPRETER_H
 
-#include "interpreter/launch.h"
+#include "interpreter/transfers.h"
 #include "kernels/cpu/arithmetic.h"
 
 typedef struct {
@@ -10,9 +10,12 @@ typedef struct {
   bool crowded; /* there are more threads than cores, so spinning only delays the peer */
   peer_view peers[MOST_RANKS];
   move_end ends[MOST_OPERANDS];
+  transfer_queue queues[BLOCK_QUEUES];
+  work_item strand;
 } cpu_workspace;
 
-/* Returns when the block has run all work items, or has failed, which the launch's report then says. */
+/* Returns when the block has run all its work, or has failed, which the launch's report then says. The launch's lists
+ * must be spilled. */
 void cpu_interpret(const launch *l, uint32_t block, uint32_t blocks, cpu_workspace *space);
 
 #endif

@@ -22,8 +22,6 @@ static __shared__ decoded_instruction instructions[WINDOW_WORDS];
 static __shared__ instruction_extras extras[WINDOW_WORDS];
 static __shared__ move_end ends[WINDOW_WORDS];
 
-extern __shared__ __align__(16) peer_view peers[];
-
 /* What a thread remembers of its own word. */
 struct decoded_word {
   bytecode_operand operand;
@@ -31,6 +29,7 @@ struct decoded_word {
 };
 
 struct decoding {
+  uint32_t lane;      /* NONE in a block that has none */
   uint32_t window;    /* its first word */
   uint32_t word, row; /* the instruction that is past its first row */
   uint32_t stamp;
@@ -42,24 +41,19 @@ DEVICE code_word fetch(const code_word *at) {
   return word;
 }
 
-DEVICE const code_word *own_word(const work_item &item, uint32_t window) {
-  return item.code + (blockIdx.x * (size_t)item.lane_words + window + threadIdx.x);
+DEVICE const code_word *own_word(const work_item &item, const decoding &where) {
+  return item.code + (where.lane * (size_t)item.lane_words + where.window + threadIdx.x);
 }
 
 /* A block without a lane reads only OPCODE_END. */
-DEVICE code_word fetch_own_word(const work_item &item, uint32_t window) {
-  return blockIdx.x < item.lanes && window + threadIdx.x < item.lane_words ? fetch(own_word(item, window))
-                                                                           : code_word{};
-}
-
-DEVICE char *arena_of(const launch &own, uint32_t rank) {
-  return (char *)__ldg((const unsigned long long *)own.arenas + rank);
+DEVICE code_word fetch_own_word(const work_item &item, const decoding &where) {
+  return where.lane != NONE && where.window + threadIdx.x < item.lane_words ? fetch(own_word(item, where))
+                                                                            : code_word{};
 }
 
 /* The first operand of an instruction describes it too, so that a warp takes few different branches.
  * Peers' buffers stay unbound until bind_buffers. */
-DEVICE decoded_word decode(const launch &own, const work_item &item, pass_position pass, decoding where,
-                           code_word word) {
+DEVICE decoded_word decode(const work_item &item, pass_position pass, const decoding &where, code_word word) {
   decoded_word result = {word.operand, 0};
   bytecode_operand o = word.operand;
   if (o.space < SPACE_INPUT) {
@@ -68,23 +62,22 @@ DEVICE decoded_word decode(const launch &own, const work_item &item, pass_positi
     return result;
   }
   uint32_t owner = threadIdx.x - o.back;
-  const code_word head[2] = {fetch(own_word(item, where.window) - o.back),
-                             fetch(own_word(item, where.window) - o.back + 1)};
+  const code_word head[2] = {fetch(own_word(item, where) - o.back), fetch(own_word(item, where) - o.back + 1)};
   instruction op = head[0].op;
-  char *arena = arena_of(own, op.opcode == OPCODE_WAIT ? own.rank : o.rank);
+  char *halves = peers[op.opcode == OPCODE_WAIT ? item.rank : o.rank].halves;
   uint8_t first = (uint8_t)(first_operand(head) - head);
   move_shape shape = {};
-  move_end end = {slot_of(&own, arena, pass.number, o.chunk), o.rank, o.space == SPACE_ENTRY};
+  move_end end = {slot_of(&item, halves, pass, o.chunk), o.rank};
   if (moves_data(op)) {
     shape = shape_of(&item, pass, head);
-    end = resolve_operand(&own, &item, pass, arena, o, shape, owner == where.word ? where.row : 0, &result.offset);
-    const peer_view self = {nullptr, item.own.input, item.own.output, item.own.scalar};
-    if (o.rank == own.rank) bind_buffer(&end, &self, o, result.offset);
+    end = resolve_operand(&item, pass, halves, o, shape, owner == where.word ? where.row : 0, &result.offset);
+    const peer_view self = own_view(&item);
+    if (o.rank == item.rank) bind_buffer(&end, &self, o, result.offset);
     if (!is_ordinary(end, shape.bytes)) extras[owner].irregular = where.stamp;
   }
   ends[threadIdx.x] = end;
   if (o.back != first) return result;
-  move described = move_of(&own, &item, pass, op, shape.bytes, nullptr);
+  move described = move_of(&item, pass, op, shape.bytes, nullptr);
   instructions[owner] = {op.opcode,  op.flags,   (uint8_t)choose_route(described, op.flags & MOVE_PACKETS),
                          first,      op.sources, (uint16_t)op.operands,
                          shape.bytes};
@@ -94,10 +87,10 @@ DEVICE decoded_word decode(const launch &own, const work_item &item, pass_positi
   return result;
 }
 
-/* Completes the operands in the buffers of peers, as far as their entries have come. */
-DEVICE void bind_buffers(const decoded_word &word, uint32_t stamp) {
+/* Completes the operands in the buffers of peers, once their entries have come. */
+DEVICE void bind_buffers(const work_item &item, const decoded_word &word, uint32_t stamp) {
   bytecode_operand o = word.operand;
-  if ((o.space != SPACE_INPUT && o.space != SPACE_OUTPUT) || o.rank == state.own.rank) return;
+  if ((o.space != SPACE_INPUT && o.space != SPACE_OUTPUT) || o.rank == item.rank) return;
   move_end bound;
   bind_buffer(&bound, &peers[o.rank], o, word.offset);
   ends[threadIdx.x].at = bound.at;

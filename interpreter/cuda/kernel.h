@@ -1,22 +1,26 @@
-/* What the host must know to launch the CUDA interpreter, whose one parameter is a `launch`. Block x runs lane x. */
+/* What the host must know to launch the CUDA interpreter, whose one parameter is a `launch`. */
 #ifndef WEFT_INTERPRETER_CUDA_KERNEL_H
 #define WEFT_INTERPRETER_CUDA_KERNEL_H
 
-#include "interpreter/launch.h"
+#include "interpreter/transfers.h"
 
 #define KERNEL_NAME "weft_interpret"
 
 enum { KERNEL_THREADS = WINDOW_WORDS, FEWEST_THREADS = 128 };
 
-/* Idle warps slow the busy ones down, so a block has only the threads that its code and its widest move can use. */
-SHARED_INLINE uint32_t kernel_threads(const launch *l) {
-  uint64_t threads = l->crowd ? KERNEL_THREADS : FEWEST_THREADS;
-  for (const work_item *item = l->items; item < l->items + l->item_count; item++)
-    threads = max_u64(threads, max_u64(item->lane_words, item->widest_move * item->slice_bytes / VECTOR_BYTES));
+/* Idle warps slow the busy ones down, so a block has only the threads that its code, its widest move and its queues
+ * can use. */
+SHARED_INLINE uint32_t kernel_threads(const launch *l, uint32_t blocks) {
+  uint64_t work = max_u64(l->longest_lane, l->widest_move / VECTOR_BYTES);
+  uint64_t threads = l->crowd ? KERNEL_THREADS : max_u64(max_u64(work, 1), divide_up(l->heads * l->strands, blocks));
   return (uint32_t)min_u64(round_up(threads, FEWEST_THREADS), KERNEL_THREADS);
 }
 
-SHARED_INLINE uint32_t kernel_shared_bytes(uint32_t ranks) { return (uint32_t)(ranks * sizeof(peer_view)); }
+SHARED_INLINE uint32_t viewed_ranks(uint32_t ranks) { return max_u32(ranks, RECEIVING_RANK + 1); }
+
+SHARED_INLINE uint32_t kernel_shared_bytes(uint32_t ranks, bool transfers) {
+  return (uint32_t)(viewed_ranks(ranks) * sizeof(peer_view) + (transfers ? BLOCK_QUEUES * sizeof(transfer_queue) : 0));
+}
 
 extern const unsigned char interpreter_fatbin[];
 

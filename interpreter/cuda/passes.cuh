@@ -1,37 +1,86 @@
-/* Tells the other ranks which pass and call this one has reached. See launch.h. */
+/* Tells the other ranks which pass and call this one has reached, and where its buffers are. See control.h.
+ * All but the last two are for one warp. */
 #pragma once
 
 #include "interpreter/cuda/decoding.cuh"
 
-/* These are for one warp. */
-
-DEVICE peer_state *state_at(const launch &own, uint32_t rank) {
-  return &control_of(arena_of(own, rank))->peers[own.rank];
+DEVICE char *arena_of(const launch &own, uint32_t rank) {
+  return (char *)__ldg((const unsigned long long *)own.arenas + rank);
 }
 
-static __device__ __noinline__ void clear_packets(uint4 *packets, uint64_t bytes) {
-  for (uint64_t i = threadIdx.x % 32; i < bytes / sizeof(uint4); i += 32) packets[i] = uint4{};
-  __syncwarp();
-  fence_system();
+/* The proxy counts as one more rank. */
+DEVICE uint32_t audience(const launch &own) { return own.ranks + (own.fifo != nullptr); }
+
+DEVICE rank_progress *progress_at(const launch &own, uint32_t rank) {
+  return rank < own.ranks ? &control_of(arena_of(own, rank))->peers[own.rank].progress : &own.fifo->progress;
 }
 
 DEVICE void open_pass(const launch &own, uint64_t pass) {
-  if (must_clear_on_opening(pass)) clear_packets((uint4 *)half_of(&own, own.arena, pass + 1), own.packet_bytes);
+  if (must_clear_on_opening(pass))
+    clear_packets(own.arena + CONTROL_BYTES + (pass + 1) % 2 * own.half_bytes, own.packet_bytes);
 #pragma unroll 1
-  for (uint32_t rank = threadIdx.x % 32; rank < own.ranks; rank += 32)
-    store_relaxed(&state_at(own, rank)->opened, pass);
+  for (uint32_t rank = threadIdx.x % 32; rank < audience(own); rank += 32)
+    store_relaxed(&progress_at(own, rank)->opened, pass);
 }
 
 DEVICE void announce_item(const launch &own, const work_item &item, uint64_t pass) {
 #pragma unroll 1
-  for (uint32_t rank = threadIdx.x % 32; rank < own.ranks; rank += 32)
-    store_relaxed(&state_at(own, rank)->calls[pass % CALL_HISTORY], call_stamp(&item, pass));
+  for (uint32_t rank = threadIdx.x % 32; rank < audience(own); rank += 32)
+    store_relaxed(&progress_at(own, rank)->calls[pass % CALL_HISTORY], call_stamp(item.own.signature, pass));
 }
 
-/* For the whole block. The last block to finish a pass opens the next; the fences chain the others' work to it. */
+/* The caller has the credit of that arena. */
+DEVICE void post_entry(char *arena, const entry_record &entry, uint32_t own_rank, uint64_t pass) {
+  char *at = control_of(arena)->peers[own_rank].entries[pass % 2];
+  const uint64_t words[ENTRY_PACKETS] = {(uint64_t)entry.input, (uint64_t)entry.output, entry.scalar, entry.signature};
+#pragma unroll
+  for (int i = 0; i < ENTRY_PACKETS; i++) store_packet(at + i * PACKET_BYTES, packet::of(words[i], (uint32_t)pass));
+}
+
+static __device__ __noinline__ bool post_entries(uint64_t pass) {
+  for (uint32_t rank = threadIdx.x % 32; rank < state.own.ranks; rank += 32) {
+    if (!await_credit(rank, pass)) return false;
+    post_entry(arena_of(state.own, rank), entry_for(&present_item(), rank), state.own.rank, pass);
+  }
+  return true;
+}
+
+DEVICE bool await_entries(const work_item &item, uint64_t pass) {
+#pragma unroll 1
+  for (uint32_t rank = threadIdx.x % 32; rank < state.own.ranks; rank += 32) {
+    const char *at = own_control()->peers[rank].entries[pass % 2];
+    packet words[ENTRY_PACKETS];
+    for (patience wait;;) {
+      bool arrived = true;
+#pragma unroll
+      for (int i = 0; i < ENTRY_PACKETS; i++) words[i] = load_packet(at + i * PACKET_BYTES);
+#pragma unroll
+      for (int i = 0; i < ENTRY_PACKETS; i++) arrived &= words[i].has((uint32_t)pass);
+      if (arrived) break;
+      if (!wait.keep_waiting(&rank)) return false;
+    }
+    peers[rank].input = (char *)words[0].data();
+    peers[rank].output = (char *)words[1].data();
+    peers[rank].scalar = words[2].data();
+    entry_verdict verdict = judge_entry(&item, words[3].data());
+    if (verdict == ENTRY_DISAGREES) return give_up(FAILURE_MISMATCH, rank);
+    if (verdict == ENTRY_DECLINES) state.declined = true;
+  }
+  return true;
+}
+
+/* Each block keeps its own count of passes, and those of the blocks that this launch lacks. */
+DEVICE void count_passes(uint64_t next) {
+#pragma unroll 1
+  for (uint32_t copy = blockIdx.x + threadIdx.x * gridDim.x; copy < state.own.most_blocks;
+       copy += blockDim.x * gridDim.x)
+    own_control()->next_pass[copy] = next;
+}
+
+/* The last block to finish a pass opens the next; the fences chain the others' work to it. */
 DEVICE void finish_pass(uint64_t pass) {
   __syncthreads();
-  if (threadIdx.x / 32 != blockDim.x / 32 - 1) return;
+  if (!in_last_warp()) return;
   bool last = false;
   if (threadIdx.x % 32 == 0) {
     fence_device();

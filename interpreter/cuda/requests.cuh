@@ -3,23 +3,30 @@
 
 #include "interpreter/cuda/decoding.cuh"
 
+/* The fence pairs with the proxy's acquire of `begun`. */
+DEVICE void brief_proxy(const launch &own, uint64_t pass) {
+  store_relaxed(&own.fifo->requests_due, control_of(own.arena)->requests_due += own.requests);
+  store_relaxed(&own.fifo->passes_due, pass + own.passes);
+  if (own.serial) fence_system(), store_relaxed(&own.fifo->begun, own.serial);
+}
+
 /* The acquire pairs with the proxy's release of `completed`. */
 DEVICE bool await_completed(uint64_t count, uint32_t peer) {
-  for (patience wait; load_acquire(&own_control()->fifo.completed) < count;)
+  for (patience wait; load_acquire(&state.own.fifo->completed) < count;)
     if (!wait.keep_waiting(&peer)) return false;
   return true;
 }
 
 /* The block has met since its last move, so the fence covers the data of all its threads. */
 DEVICE bool enqueue(proxy_request request) {
-  proxy_fifo *fifo = &own_control()->fifo;
-  uint64_t ticket = atomicAdd((unsigned long long *)&fifo->issued, 1);
+  uint64_t ticket = atomicAdd((unsigned long long *)&own_control()->requests, 1);
   if (!await_completed(minus_or_zero(ticket + 1, FIFO_SLOTS), request.peer)) return false;
-  volatile proxy_request *slot = &fifo->slots[ticket % FIFO_SLOTS];
+  volatile proxy_request *slot = &state.own.fifo->slots[ticket % FIFO_SLOTS];
   slot->from = request.from;
   slot->to = request.to;
   slot->size = request.size;
   slot->peer = request.peer;
+  slot->is_credit = request.is_credit;
   fence_system();
   slot->ticket = (uint32_t)(ticket + 1);
   state.requests_made = ticket + 1;
@@ -31,8 +38,8 @@ static __device__ __noinline__ bool run_request(uint32_t word, uint32_t flag) {
   const move_end *operands = ends + word + op.first;
   if (op.opcode == OPCODE_DRAIN) return await_completed(state.requests_made, operands->peer);
   if (op.opcode == OPCODE_SEND)
-    return enqueue(send_request(&state.own, &state.own.items[position.item], operands, op.bytes, extras[word].rows));
+    return enqueue(send_request(&state.own, &present_item(), operands, op.bytes, extras[word].rows));
   for (uint32_t i = 0; i < op.operands; i++)
-    if (!enqueue(notify_request(&state.own, operands[i].peer, operands[i].at, flag))) return false;
+    if (!enqueue(notify_request(&state.own, &present_item(), operands[i].peer, operands[i].at, flag))) return false;
   return true;
 }

@@ -31,6 +31,8 @@ DEVICE void await_earlier_kernel() {
 #endif
 }
 
+DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
+
 DEVICE uint64_t time_ns() {
   uint64_t now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));

@@ -152,14 +152,7 @@ template <class Patience> DEVICE bool stream_ragged(const move &m, uint64_t begi
 
 /* A route is 4 x its loop, plus these. */
 enum { ROUTE_PACKETS = 1, ROUTE_LONG = 2 };
-enum {
-  LOOP_COPY,
-  LOOP_ANY,
-  LOOP_F32,
-  LOOP_F16 = LOOP_F32 + 3,
-  LOOP_BF16 = LOOP_F16 + 3,
-  ROUTE_COUNT = 4 * (LOOP_BF16 + 3)
-};
+enum { LOOP_COPY, LOOP_ANY, LOOP_F32, LOOP_F16 = LOOP_F32 + 3, LOOP_BF16 = LOOP_F16 + 3 };
 
 DEVICE uint32_t choose_route(const move &m, bool packets) {
   uint32_t sums = m.type == TYPE_F32 ? LOOP_F32 : m.type == TYPE_F16 ? LOOP_F16 : m.type == TYPE_BF16 ? LOOP_BF16 : 0;

@@ -1,17 +1,14 @@
 /* The CPU back end. The calling thread plays block 0, and helper threads play any others. */
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "interpreter/cpu/interpreter.h"
-#include "runtime/devices/device.h"
+#include "runtime/devices/cpu_sharing.h"
 #include "support/settings.h"
 
 typedef struct {
@@ -94,7 +91,11 @@ static status cpu_open(int index, uint32_t blocks, uint32_t neighbours, device *
   blocks = max_u32(blocks, 1);
   cpu_device *d = calloc(1, sizeof *d + blocks * sizeof(player));
   if (!d) return FAIL(ERROR_MEMORY, "out of memory for %u CPU threads", blocks);
-  d->base = (device){&cpu_backend, -1, "", {0, NONE, 1}, NONE, 64 << 10};
+  d->base = (device){.backend = &cpu_backend,
+                     .index = -1,
+                     .capacity = {0, NONE, 1},
+                     .concurrent_ranks = NONE,
+                     .preferred_slice = 64 << 10};
   uint32_t cores = usable_cores();
   snprintf(d->base.name, sizeof d->base.name, "CPU (%u cores, %s)", cores, math->name);
   pthread_mutex_init(&d->lock, NULL);
@@ -137,56 +138,7 @@ static void cpu_release(device *d, void *memory, size_t size) {
   if (memory) munmap(memory, size);
 }
 
-static status map_file(int file, size_t size, void **memory) {
-  void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  if (mapped == MAP_FAILED)
-    return FAIL(ERROR_MEMORY, "cannot map %zu bytes of shared memory: %s", size, strerror(errno));
-  *memory = mapped;
-  return OK;
-}
-
-static void cpu_stop_sharing(shared_memory *description) {
-  if (description->number >= 0) close((int)description->number);
-  description->number = -1;
-}
-
-/* Peers open the file through /proc, which only the same user can. Its inode tells it from any other of that number. */
-static status cpu_allocate_shared(device *d, size_t size, void **memory, shared_memory *description) {
-  (void)d;
-  struct stat facts;
-  int file = memfd_create("weft-arena", MFD_CLOEXEC);
-  *description = (shared_memory){.process = getpid(), .number = file};
-  bool made = file >= 0 && fchmod(file, 0600) == 0 && ftruncate(file, (off_t)size) == 0 && fstat(file, &facts) == 0;
-  status result =
-      made ? map_file(file, size, memory) : FAIL(ERROR_SYSTEM, "cannot make shared memory: %s", strerror(errno));
-  if (result != OK) return cpu_stop_sharing(description), result;
-  memcpy(description->handle, &facts.st_ino, sizeof facts.st_ino);
-  return OK;
-}
-
-static status cpu_map_shared(device *d, const shared_memory *description, size_t size, void **memory) {
-  (void)d;
-  char path[64];
-  struct stat facts;
-  snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)description->process, (int)description->number);
-  if (stat(path, &facts) != 0 || (size_t)facts.st_size != size ||
-      memcmp(&facts.st_ino, description->handle, sizeof facts.st_ino) != 0)
-    return FAIL(ERROR_UNAVAILABLE, "%s is not its arena; ranks must be of one user and see each other's processes",
-                path);
-  int file = open(path, O_RDWR | O_CLOEXEC);
-  if (file < 0) return FAIL(ERROR_SYSTEM, "cannot open %s: %s", path, strerror(errno));
-  status result = map_file(file, size, memory);
-  close(file);
-  return result;
-}
-
 static int cpu_current_device(void) { return -1; }
-
-static status cpu_allocate_report(device *d, host_report **report) {
-  return cpu_allocate(d, sizeof **report, (void **)report);
-}
-
-static void cpu_release_report(device *d, host_report *report) { cpu_release(d, report, sizeof *report); }
 
 static status cpu_copy_aside(device *d, void *to, const void *from, size_t size) {
   (void)d;
@@ -234,8 +186,10 @@ const backend cpu_backend = {
     .map_shared = cpu_map_shared,
     .unmap_shared = cpu_release,
     .stop_sharing = cpu_stop_sharing,
-    .allocate_report = cpu_allocate_report,
-    .release_report = cpu_release_report,
+    .describe = cpu_describe,
+    .identify = cpu_identify,
+    .allocate_host = cpu_allocate,
+    .release_host = cpu_release,
     .copy = cpu_copy,
     .copy_aside = cpu_copy_aside,
     .launch = cpu_launch,

@@ -1,6 +1,7 @@
 /* The CUDA back end. It works in each GPU's primary context, which is the one that the CUDA runtime uses.
  * Loading a kernel or freeing memory can wait for running kernels, which may be waiting for this rank; so all of that
  * happens at set-up and tear-down. */
+#include <ctype.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,18 +36,26 @@ status cuda_leave(status result) {
   return result;
 }
 
-/* Some calls are forbidden while any stream captures, unless the thread says that it knows. */
-static CUstreamCaptureMode swap_capture_mode(CUstreamCaptureMode mode) {
-  driver.cuThreadExchangeStreamCaptureMode(&mode);
-  return mode;
+static _Thread_local CUstreamCaptureMode usual_mode;
+
+status cuda_relax(device *d) {
+  TRY(cuda_enter(d));
+  usual_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  driver.cuThreadExchangeStreamCaptureMode(&usual_mode);
+  return OK;
+}
+
+status cuda_unrelax(status result) {
+  driver.cuThreadExchangeStreamCaptureMode(&usual_mode);
+  return cuda_leave(result);
 }
 
 static status start_kernel(cuda_device *d, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
   void *arguments[] = {(void *)l};
   CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                              .value.programmaticStreamSerializationAllowed = 1};
-  CUlaunchConfig config = {blocks, rows,           1, kernel_threads(l), 1, 1, kernel_shared_bytes(l->ranks), stream,
-                           &early, d->starts_early};
+  uint32_t shared = kernel_shared_bytes(l->ranks, l->heads || l->crowd);
+  CUlaunchConfig config = {blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, &early, d->starts_early};
   return CUDA(cuLaunchKernelEx, &config, d->kernel, arguments, NULL);
 }
 
@@ -54,7 +63,7 @@ static status load_kernel(cuda_device *d) {
   TRY(CUDA(cuModuleLoadData, &d->module, interpreter_fatbin));
   TRY(CUDA(cuModuleGetFunction, &d->kernel, d->module, KERNEL_NAME));
   TRY(CUDA(cuFuncSetAttribute, d->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-           (int)kernel_shared_bytes(MOST_RANKS)));
+           (int)kernel_shared_bytes(MOST_RANKS, true)));
   int architecture;
   TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, d->kernel));
   d->starts_early = architecture >= 90;
@@ -72,10 +81,14 @@ static uint32_t hardware_queues(void) {
 }
 
 static status set_up(cuda_device *d) {
-  int processors;
+  int processors, ordering;
   TRY(CUDA(cuDeviceGet, &d->handle, d->base.index));
   TRY(CUDA(cuDeviceGetName, d->base.name, sizeof d->base.name, d->handle));
   TRY(CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, d->handle));
+  TRY(CUDA(cuDeviceGetPCIBusId, d->base.pci_address, sizeof d->base.pci_address, d->handle));
+  for (char *c = d->base.pci_address; *c; c++) *c = (char)tolower(*c);
+  TRY(CUDA(cuDeviceGetAttribute, &ordering, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, d->handle));
+  d->base.needs_flush = ordering < CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
   CUuuid uuid;
   TRY(CUDA(cuDeviceGetUuid, &uuid, d->handle));
   /* A block takes all the registers of a multiprocessor. */
@@ -154,20 +167,15 @@ static status cuda_connect(device *d, device *peer) {
 }
 
 static status cuda_allocate_raw(device *d, size_t size, void **memory) {
-  TRY(cuda_enter(d));
   CUdeviceptr address = 0;
-  CUstreamCaptureMode mode = swap_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
-  status result = CUDA(cuMemAlloc, &address, size);
-  swap_capture_mode(mode);
+  status result = BESIDE_CAPTURE(d, CUDA(cuMemAlloc, &address, size));
   memcpy(memory, &address, sizeof *memory);
-  return cuda_leave(result);
+  return result;
 }
 
 static void cuda_release(device *d, void *memory, size_t size) {
   (void)size;
-  if (!memory || cuda_enter(d) != OK) return;
-  driver.cuMemFree((CUdeviceptr)memory);
-  cuda_leave(OK);
+  if (memory) BESIDE_CAPTURE(d, (driver.cuMemFree((CUdeviceptr)memory), OK));
 }
 
 static status zero(cuda_device *d, void *memory, size_t size) {
@@ -177,20 +185,18 @@ static status zero(cuda_device *d, void *memory, size_t size) {
 
 static status cuda_allocate(device *d, size_t size, void **memory) {
   TRY(cuda_allocate_raw(d, size, memory));
-  return IN_CONTEXT(d, zero((cuda_device *)d, *memory, size));
+  return BESIDE_CAPTURE(d, zero((cuda_device *)d, *memory, size));
 }
 
-static status cuda_allocate_report(device *d, host_report **report) {
-  TRY(IN_CONTEXT(
-      d, CUDA(cuMemHostAlloc, (void **)report, sizeof **report, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)));
-  **report = (host_report){0};
+static status cuda_allocate_host(device *d, size_t size, void **memory) {
+  TRY(IN_CONTEXT(d, CUDA(cuMemHostAlloc, memory, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)));
+  memset(*memory, 0, size);
   return OK;
 }
 
-static void cuda_release_report(device *d, host_report *report) {
-  if (!report || cuda_enter(d) != OK) return;
-  driver.cuMemFreeHost(report);
-  cuda_leave(OK);
+static void cuda_release_host(device *d, void *memory, size_t size) {
+  (void)size;
+  if (memory) IN_CONTEXT(d, (driver.cuMemFreeHost(memory), OK));
 }
 
 static status cuda_copy(device *d, void *to, const void *from, size_t size, void *stream) {
@@ -199,12 +205,13 @@ static status cuda_copy(device *d, void *to, const void *from, size_t size, void
 
 static status cuda_stream_wait(device *d, void *stream) { return IN_CONTEXT(d, CUDA(cuStreamSynchronize, stream)); }
 
+static status copy_and_wait(device *d, void *to, const void *from, size_t size) {
+  TRY(cuda_copy(d, to, from, size, ((cuda_device *)d)->aside));
+  return cuda_stream_wait(d, ((cuda_device *)d)->aside);
+}
+
 static status cuda_copy_aside(device *d, void *to, const void *from, size_t size) {
-  CUstreamCaptureMode mode = swap_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
-  status result = cuda_copy(d, to, from, size, ((cuda_device *)d)->aside);
-  if (result == OK) result = cuda_stream_wait(d, ((cuda_device *)d)->aside);
-  swap_capture_mode(mode);
-  return result;
+  return BESIDE_CAPTURE(d, copy_and_wait(d, to, from, size));
 }
 
 static status cuda_launch(device *d, const launch *l, uint32_t blocks, void *stream) {
@@ -235,64 +242,6 @@ static status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t
   return cuda_leave(result);
 }
 
-static status cuda_stream_create(device *d, void **stream) {
-  return IN_CONTEXT(d, CUDA(cuStreamCreate, (CUstream *)stream, CU_STREAM_NON_BLOCKING));
-}
-
-static void cuda_stream_destroy(device *d, void *stream) {
-  (void)d;
-  if (stream) driver.cuStreamDestroy(stream);
-}
-
-static bool cuda_is_capturing(device *d, void *stream) {
-  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  return IN_CONTEXT(d, CUDA(cuStreamIsCapturing, stream, &capture)) == OK && capture != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
-static status cuda_capture_begin(device *d, void *stream) {
-  return IN_CONTEXT(d, CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-}
-
-static status cuda_capture_end(device *d, void *stream, void **graph) {
-  CUgraph captured = NULL;
-  TRY(cuda_enter(d));
-  status result = CUDA(cuStreamEndCapture, stream, &captured);
-  if (result == OK) result = CUDA(cuGraphInstantiateWithFlags, (CUgraphExec *)graph, captured, 0);
-  if (result == OK) result = CUDA(cuGraphUpload, *graph, stream);
-  if (captured) driver.cuGraphDestroy(captured);
-  return cuda_leave(result);
-}
-
-static void cuda_graph_destroy(device *d, void *graph) {
-  (void)d;
-  if (graph) driver.cuGraphExecDestroy(graph);
-}
-
-static status cuda_graph_launch(device *d, void *graph, void *stream) {
-  return IN_CONTEXT(d, CUDA(cuGraphLaunch, graph, stream));
-}
-
-static status replay_between(void *graph, void *stream, uint32_t times, CUevent *events, double *seconds) {
-  float milliseconds;
-  for (int i = 0; i < 2; i++) TRY(CUDA(cuEventCreate, &events[i], CU_EVENT_DEFAULT));
-  TRY(CUDA(cuEventRecord, events[0], stream));
-  for (uint32_t i = 0; i < times; i++) TRY(CUDA(cuGraphLaunch, graph, stream));
-  TRY(CUDA(cuEventRecord, events[1], stream));
-  TRY(CUDA(cuStreamSynchronize, stream));
-  TRY(CUDA(cuEventElapsedTime, &milliseconds, events[0], events[1]));
-  *seconds = milliseconds / 1e3;
-  return OK;
-}
-
-static status cuda_graph_replay(device *d, void *graph, void *stream, uint32_t times, double *seconds) {
-  CUevent events[2] = {NULL, NULL};
-  TRY(cuda_enter(d));
-  status result = replay_between(graph, stream, times, events, seconds);
-  for (int i = 0; i < 2; i++)
-    if (events[i]) driver.cuEventDestroy(events[i]);
-  return cuda_leave(result);
-}
-
 static const backend cuda_backend = {
     .name = "cuda",
     .id = WEFT_BACKEND_CUDA,
@@ -312,8 +261,12 @@ static const backend cuda_backend = {
     .stop_sharing = cuda_stop_sharing,
     .pin = cuda_pin,
     .unpin = cuda_unpin,
-    .allocate_report = cuda_allocate_report,
-    .release_report = cuda_release_report,
+    .describe = cuda_describe,
+    .identify = cuda_identify,
+    .export_dmabuf = cuda_export_dmabuf,
+    .allocate_host = cuda_allocate_host,
+    .release_host = cuda_release_host,
+    .hold = cuda_hold,
     .copy = cuda_copy,
     .copy_aside = cuda_copy_aside,
     .launch = cuda_launch,

@@ -11,12 +11,32 @@ status cuda_leave(status result);
 
 #define IN_CONTEXT(d, call) (cuda_enter(d) == OK ? cuda_leave(call) : ERROR_SYSTEM)
 
+/* The same, for calls that are forbidden while any stream captures, unless the thread says that it knows. It does not
+ * nest. */
+status cuda_relax(device *d);
+status cuda_unrelax(status result);
+
+#define BESIDE_CAPTURE(d, call) (cuda_relax(d) == OK ? cuda_unrelax(call) : ERROR_SYSTEM)
+
 status cuda_allocate_shared(device *d, size_t size, void **memory, shared_memory *description);
 status cuda_map_shared(device *d, const shared_memory *description, size_t size, void **memory);
 void cuda_unmap_shared(device *d, void *memory, size_t size);
 void cuda_stop_sharing(shared_memory *description);
 
+status cuda_describe(device *d, const void *address, allocation *result);
+uint64_t cuda_identify(device *d, const void *address);
+int cuda_export_dmabuf(device *d, void *memory, size_t size);
 status cuda_pin(device *d, void *memory, size_t size);
 void cuda_unpin(device *d, void *memory);
+
+status cuda_stream_create(device *d, void **stream);
+void cuda_stream_destroy(device *d, void *stream);
+bool cuda_is_capturing(device *d, void *stream);
+status cuda_hold(device *d, void *stream, lease *held);
+status cuda_capture_begin(device *d, void *stream);
+status cuda_capture_end(device *d, void *stream, void **graph);
+void cuda_graph_destroy(device *d, void *graph);
+status cuda_graph_launch(device *d, void *graph, void *stream);
+status cuda_graph_replay(device *d, void *graph, void *stream, uint32_t times, double *seconds);
 
 #endif

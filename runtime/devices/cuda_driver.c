@@ -1,8 +1,9 @@
 #include "runtime/devices/cuda_driver.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
+
+#include "support/library.h"
 
 cuda_driver driver;
 
@@ -20,15 +21,9 @@ status driver_check(CUresult result, const char *function) {
 #define TABLE_ENTRY(function) {NAME_OF(function), (void **)&driver.function},
 
 static status open_driver(void) {
-  static const struct {
-    const char *name;
-    void **pointer;
-  } functions[] = {DRIVER_FUNCTIONS(TABLE_ENTRY)};
-  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library) return FAIL(ERROR_UNAVAILABLE, "no NVIDIA driver (%s)", dlerror());
-  for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
-    if (!(*functions[i].pointer = dlsym(library, functions[i].name)))
-      return FAIL(ERROR_UNAVAILABLE, "the NVIDIA driver is too old: it lacks %s", functions[i].name);
+  static const library_function functions[] = {DRIVER_FUNCTIONS(TABLE_ENTRY)};
+  if (library_open("libcuda.so.1", functions, COUNT_OF(functions)) != OK)
+    return FAIL(ERROR_UNAVAILABLE, "no NVIDIA driver, or too old a one (%s)", error_message());
   return CUDA(cuInit, 0);
 }
 

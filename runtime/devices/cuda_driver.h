@@ -18,6 +18,8 @@
   X(cuFuncGetAttribute) X(cuGraphUpload) X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) \
   X(cuDeviceGetUuid) X(cuCtxGetDevice) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) \
   X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemHostGetDevicePointer) \
+  X(cuDeviceGetPCIBusId) X(cuMemGetAddressRange) X(cuPointerGetAttribute) X(cuMemGetHandleForAddressRange) \
+  X(cuStreamGetCaptureInfo) X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject) \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)
 // clang-format on
 

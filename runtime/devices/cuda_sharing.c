@@ -1,4 +1,4 @@
-/* Arenas between processes, by CUDA IPC. A process cannot open its own handles, so its ranks share by a counted list.
+/* Memory between processes, by CUDA IPC. A process cannot open its own handles, so its ranks share by a counted list.
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -35,7 +35,7 @@ status cuda_allocate_shared(device *d, size_t size, void **memory, shared_memory
   if (result != OK) return free(own), result;
   CUipcMemHandle handle;
   result = d->backend->allocate(d, size, &own->memory);
-  if (result == OK) result = IN_CONTEXT(d, CUDA(cuIpcGetMemHandle, &handle, (CUdeviceptr)own->memory));
+  if (result == OK) result = BESIDE_CAPTURE(d, CUDA(cuIpcGetMemHandle, &handle, (CUdeviceptr)own->memory));
   if (result != OK) return free_own(own), result;
   pthread_mutex_lock(&lock);
   *own = (own_memory){own_list, own->device, own->memory, ++last_serial, 1};
@@ -53,7 +53,7 @@ status cuda_map_shared(device *d, const shared_memory *description, size_t size,
     CUipcMemHandle handle;
     CUdeviceptr address = 0;
     memcpy(&handle, description->handle, sizeof handle);
-    TRY(IN_CONTEXT(d, CUDA(cuIpcOpenMemHandle, &address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)));
+    TRY(BESIDE_CAPTURE(d, CUDA(cuIpcOpenMemHandle, &address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)));
     memcpy(memory, &address, sizeof *memory);
     return OK;
   }
@@ -77,12 +77,38 @@ void cuda_unmap_shared(device *d, void *memory, size_t size) {
   if (last) *link = own->next;
   pthread_mutex_unlock(&lock);
   if (last) free_own(own);
-  if (own || cuda_enter(d) != OK) return;
-  driver.cuIpcCloseMemHandle((CUdeviceptr)memory);
-  cuda_leave(OK);
+  if (!own) BESIDE_CAPTURE(d, (driver.cuIpcCloseMemHandle((CUdeviceptr)memory), OK));
 }
 
 void cuda_stop_sharing(shared_memory *description) { (void)description; }
+
+static status export_allocation(const void *address, allocation *result) {
+  CUdeviceptr base;
+  CUipcMemHandle handle;
+  *result = (allocation){.description.process = getpid()};
+  TRY(CUDA(cuMemGetAddressRange, &base, &result->size, (CUdeviceptr)address));
+  TRY(CUDA(cuIpcGetMemHandle, &handle, base));
+  memcpy(&result->base, &base, sizeof result->base);
+  memcpy(result->description.handle, &handle, sizeof handle);
+  return OK;
+}
+
+status cuda_describe(device *d, const void *address, allocation *result) {
+  return BESIDE_CAPTURE(d, export_allocation(address, result));
+}
+
+uint64_t cuda_identify(device *d, const void *address) {
+  (void)d;
+  unsigned long long id;
+  return driver.cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, (CUdeviceptr)address) ? 0 : id + 1;
+}
+
+int cuda_export_dmabuf(device *d, void *memory, size_t size) {
+  int file;
+  status result = IN_CONTEXT(
+      d, CUDA(cuMemGetHandleForAddressRange, &file, (CUdeviceptr)memory, size, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
+  return result == OK ? file : -1;
+}
 
 static status register_host_memory(void *memory, size_t size) {
   CUdeviceptr address;

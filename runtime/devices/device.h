@@ -4,6 +4,7 @@
 
 #include "interpreter/launch.h"
 #include "runtime/api.h"
+#include "runtime/lease.h"
 
 typedef struct backend backend;
 
@@ -19,10 +20,19 @@ typedef struct {
   char handle[64];
 } shared_memory;
 
+/* The allocation that holds some address. */
+typedef struct {
+  char *base;
+  size_t size;
+  shared_memory description;
+} allocation;
+
 typedef struct {
   const backend *backend;
   int index;
   char name[128];
+  char pci_address[16]; /* empty for the CPU */
+  bool needs_flush;     /* see weft_transport_memory */
   device_capacity capacity;
   uint32_t concurrent_ranks; /* whose launches can run side by side */
   uint64_t preferred_slice;  /* bytes of a chunk that goes through scratch */
@@ -60,12 +70,18 @@ struct backend {
   status (*map_shared)(device *d, const shared_memory *description, size_t size, void **memory);
   void (*unmap_shared)(device *d, void *memory, size_t size);
   void (*stop_sharing)(shared_memory *description);
+  /* Fails where other processes cannot map the memory. */
+  status (*describe)(device *d, const void *address, allocation *result);
+  /* Differs between allocations that have had one address. 0 where there is none that `describe` knows. */
+  uint64_t (*identify)(device *d, const void *address);
+  /* A descriptor by which a NIC can reach device memory, or -1. NULL for the CPU. */
+  int (*export_dmabuf)(device *d, void *memory, size_t size);
   /* Lets the device use mapped host memory at its own address, and undoes that. NULL where it always can. */
   status (*pin)(device *d, void *memory, size_t size);
   void (*unpin)(device *d, void *memory);
-  /* Host memory that the device reads and writes at the same address. */
-  status (*allocate_report)(device *d, host_report **report);
-  void (*release_report)(device *d, host_report *report);
+  /* Zeroed host memory that the device reads and writes at the same address. */
+  status (*allocate_host)(device *d, size_t size, void **memory);
+  void (*release_host)(device *d, void *memory, size_t size);
   /* Copies between host and device, in the stream's order. The source may be reused on return. */
   status (*copy)(device *d, void *to, const void *from, size_t size, void *stream);
   /* A copy that is complete on return, and that waits for no stream. */
@@ -80,6 +96,7 @@ struct backend {
   bool (*is_capturing)(device *d, void *stream);
 
   /* Only where launches are asynchronous. */
+  status (*hold)(device *d, void *stream, lease *held); /* for as long as the graph that the stream captures lives */
   status (*capture_begin)(device *d, void *stream);
   status (*capture_end)(device *d, void *stream, void **graph);
   void (*graph_destroy)(device *d, void *graph);

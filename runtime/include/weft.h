@@ -65,7 +65,10 @@ typedef enum {
   WEFT_REDUCE = 6,
   WEFT_GATHER = 7,
   WEFT_SCATTER = 8,
-  WEFT_SENDRECV = 9
+  WEFT_SENDRECV = 9, /* of a plan: each rank gets the input of one rank */
+  WEFT_SEND = 10,
+  WEFT_RECEIVE = 11,
+  WEFT_ALLTOALLV = 12
 } weft_collective;
 
 typedef enum { WEFT_BACKEND_AUTO = 0, WEFT_BACKEND_CPU = 1, WEFT_BACKEND_CUDA = 2 } weft_backend;
@@ -170,7 +173,23 @@ weft_status weft_comm_check(weft_comm *comm);
 /* Ends every wait of every rank, now and later, with WEFT_ERROR_ABORTED. */
 void weft_comm_abort(weft_comm *comm);
 
-/* ---- Calls. All ranks make the same calls in the same order, with the same plan, count, type, op and placement. */
+/* ---- Buffers. Any memory of the rank's device works. Where all ranks of a call are on one host and pass registered
+ * buffers, they read and write each other's in place; the result has the same bits either way. No other rank need take
+ * part in these functions, and any thread may call them. */
+
+/* Gives zeroed, registered memory, which lasts until it is freed or the communicator is destroyed. */
+weft_status weft_mem_alloc(weft_comm *comm, size_t size, void **memory);
+/* Memory that other processes cannot map stays as if it were not registered. They can map that of cudaMalloc, and that
+ * of weft_mem_alloc on any communicator. */
+weft_status weft_register(weft_comm *comm, void *memory, size_t size);
+
+/* The calls that use the memory must be complete. A graph that uses it in place keeps it until the graph is destroyed.
+ * Both accept NULL for the memory. */
+weft_status weft_mem_free(weft_comm *comm, void *memory);
+weft_status weft_deregister(weft_comm *comm, void *memory);
+
+/* ---- Calls. All ranks make the same collective calls in the same order, with the same plan, count, type, op and
+ * placement. A send or receive concerns only its two ranks. */
 
 /* A call is in place when its pointers overlay as in NCCL; otherwise the buffers must not overlap. A buffer that the
  * plan never touches on this rank may be NULL. Pointers need only be aligned to the element. */
@@ -185,13 +204,19 @@ typedef struct {
   const void *scalar; /* for WEFT_PREMUL_SUM: one element of `type`, in host memory, read during the call */
   weft_collective collective;
   int root;
+  int peer; /* of WEFT_SEND, which reads `input`, and of WEFT_RECEIVE, which writes `output` */
+  /* For WEFT_ALLTOALLV, in elements and by rank: what goes to it from `input`, and comes from it to `output`. Without
+   * offsets, the parts follow each other. The arrays are read during the call. */
+  const size_t *input_counts, *input_offsets, *output_counts, *output_offsets;
 } weft_call;
 
 /* On the GPU this is one launch on `stream`, a cudaStream_t or CUstream, and may be captured in a graph. The caller
  * keeps a rank's calls in order, as one stream does. On the CPU it returns when done, and `stream` is ignored. */
 weft_status weft_run(weft_comm *comm, const weft_call *call, void *stream);
 
-/* Runs calls that do not depend on each other, up to eight in a launch. If one is refused, none runs. */
+/* Runs calls that do not depend on each other, in one launch. If one is refused, none runs. The collectives run first,
+ * in order. Then all sends and receives progress together; those between two ranks match in order, and a send may wait
+ * for its receive. A send to the rank itself needs its receive in the same group. */
 weft_status weft_run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream);
 
 /* Says which plan a call without one gets, and why each other was passed over. The text is cut off at `size` bytes. */

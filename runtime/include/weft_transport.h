@@ -13,6 +13,17 @@
 #define WEFT_TRANSPORT_ADDRESS_BYTES 64
 #define WEFT_TRANSPORT_REASON_BYTES 200
 
+/* An arena, and the GPU that uses it. */
+typedef struct {
+  size_t size;
+  void *arena;
+  size_t arena_size;
+  const char *gpu; /* its PCI address, as in /sys/bus/pci/devices; empty on the CPU */
+  int on_gpu;      /* the arena is GPU memory */
+  int dmabuf;      /* a descriptor for that memory, or -1. weft closes it */
+  int needs_flush; /* a running kernel may see a store before an earlier write, unless the write is read back first */
+} weft_transport_memory;
+
 typedef struct {
   size_t size;
   const char *name;
@@ -34,6 +45,10 @@ typedef struct {
   int (*store)(void *link, uint64_t to, uint64_t value);
   /* Moves things along in both directions, and counts the link's operations so far whose source may be reused. */
   int (*progress)(void *link, uint64_t *completed);
+
+  /* Unless NULL, it is called in place of `open`, and first with GPU memory. If any rank refuses that, all are closed,
+   * and opened again with host memory. */
+  int (*open_near)(const weft_transport_memory *memory, void **rank, char *reason);
 } weft_transport;
 
 #endif

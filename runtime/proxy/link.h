@@ -29,7 +29,7 @@ typedef struct proxy_link {
   char address[WEFT_TRANSPORT_ADDRESS_BYTES];
   uint32_t received;
   uint64_t posted, completed; /* operations */
-  peer_state told;            /* this rank's state, as the peer has been sent it */
+  rank_progress told;         /* this rank's state, as the peer has been sent it */
 } proxy_link;
 
 /* A link that fails, here or later, is LINK_CLOSED. */

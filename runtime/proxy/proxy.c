@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "runtime/proxy/link.h"
+#include "runtime/proxy/pci.h"
 #include "support/clock.h"
 
 enum {
@@ -22,14 +23,15 @@ enum {
 struct proxy {
   proxy_options options;
   link_owner owner;
-  control_block *control;
+  proxy_fifo *fifo;
+  lease *graphs;
   door door;
   int wake;
   pthread_t thread;
   bool running;
-  atomic_bool stopping, sleeping, captured, has_new_needs;
+  atomic_bool stopping, sleeping, has_new_needs;
   atomic_bool needed[MOST_RANKS];
-  atomic_uint_fast64_t passes, requests; /* expected so far */
+  atomic_uint_fast64_t launches; /* eager ones, so far */
 
   /* The rest is the thread's. */
   endpoint peers[MOST_RANKS];
@@ -73,11 +75,14 @@ static void blame(proxy *p, uint32_t peer) {
 /* The acquire pairs with the interpreter's release of the request. */
 static void take_requests(proxy *p) {
   for (;; p->taken++) {
-    const proxy_request *r = &p->control->fifo.slots[p->taken % FIFO_SLOTS];
+    const proxy_request *r = &p->fifo->slots[p->taken % FIFO_SLOTS];
     if (__atomic_load_n(&r->ticket, __ATOMIC_ACQUIRE) != (uint32_t)(p->taken + 1)) return;
     proxy_link *l = p->outgoing[r->peer % MOST_RANKS];
-    if (l && l->phase > LINK_OPEN) blame(p, l->peer);
-    if (!l || !(r->size ? link_write(l, r->from, r->to, r->size) : link_store(l, r->to, r->from))) return;
+    bool gone = l && l->phase > LINK_OPEN;
+    if (gone && !r->is_credit) blame(p, l->peer);
+    if (!l ||
+        !((gone && r->is_credit) || (r->size ? link_write(l, r->from, r->to, r->size) : link_store(l, r->to, r->from))))
+      return;
     p->operations[p->taken % FIFO_SLOTS] = l->posted;
   }
 }
@@ -85,24 +90,27 @@ static void take_requests(proxy *p) {
 /* The release lets the interpreter reuse both the slot and the request's source. */
 static void complete_requests(proxy *p) {
   for (; p->completed < p->taken; p->completed++) {
-    const proxy_link *l = p->outgoing[p->control->fifo.slots[p->completed % FIFO_SLOTS].peer % MOST_RANKS];
-    if (l->completed >= p->operations[p->completed % FIFO_SLOTS]) continue;
+    const proxy_request *r = &p->fifo->slots[p->completed % FIFO_SLOTS];
+    const proxy_link *l = p->outgoing[r->peer % MOST_RANKS];
+    if (r->is_credit || l->completed >= p->operations[p->completed % FIFO_SLOTS]) continue;
     if (l->phase == LINK_CLOSED) blame(p, l->peer);
     break;
   }
-  __atomic_store_n(&p->control->fifo.completed, p->completed, __ATOMIC_RELEASE);
+  __atomic_store_n(&p->fifo->completed, p->completed, __ATOMIC_RELEASE);
 }
 
 /* Returns whether the peer is still owed anything. */
 static bool tell_word(const proxy *p, proxy_link *l, const uint64_t *word, uint64_t *told) {
   uint64_t value = __atomic_load_n(word, __ATOMIC_ACQUIRE);
-  if (value != *told && link_store(l, (uint64_t)((const char *)word - p->options.arena), value)) *told = value;
+  uint64_t to = offsetof(control_block, peers) + p->options.rank * sizeof(peer_state) +
+                (uint64_t)((const char *)word - (const char *)&p->fifo->progress);
+  if (value != *told && link_store(l, to, value)) *told = value;
   return value != *told;
 }
 
 /* Returns whether any link has work under way. */
 static bool tell_state(const proxy *p) {
-  const peer_state *own = &p->control->peers[p->options.rank];
+  const rank_progress *own = &p->fifo->progress;
   bool busy = false;
   for (proxy_link *l = p->links; l; l = l->next) {
     if (l == p->outgoing[l->peer] && l->phase == LINK_OPEN) {
@@ -117,12 +125,16 @@ static bool tell_state(const proxy *p) {
 
 static bool has_alarm(const proxy *p) {
   return __atomic_load_n(p->options.watch->alarm, __ATOMIC_RELAXED) ||
-         __atomic_load_n(&p->control->alarm, __ATOMIC_RELAXED);
+         __atomic_load_n(&p->options.report->failure, __ATOMIC_RELAXED);
 }
 
+static uint64_t peek(const uint64_t *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
+
 static bool expects_work(const proxy *p) {
-  uint64_t opened = __atomic_load_n(&p->control->peers[p->options.rank].opened, __ATOMIC_RELAXED);
-  return !has_alarm(p) && (p->captured || p->completed < p->requests || opened + 1 < FIRST_PASS + p->passes);
+  const proxy_fifo *f = p->fifo;
+  return !has_alarm(p) &&
+         (lease_is_held(p->graphs) || peek(&f->begun) < p->launches || p->completed < peek(&f->requests_due) ||
+          max_u64(peek(&f->progress.opened) + 1, FIRST_PASS) < peek(&f->passes_due));
 }
 
 /* Waits for at most `pause`, which may be NULL, and serves what is ready. Returns whether anything was. */
@@ -181,7 +193,7 @@ status proxy_create(const proxy_options *options, proxy **result, endpoint *own)
   proxy *p = *result = calloc(1, sizeof *p);
   if (!p) return FAIL(ERROR_MEMORY, "out of memory for a proxy");
   p->options = *options;
-  p->control = control_of(options->arena);
+  p->fifo = options->fifo;
   p->owner = (link_owner){
       options->transport,
       NULL,
@@ -189,20 +201,16 @@ status proxy_create(const proxy_options *options, proxy **result, endpoint *own)
   p->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   TRY(door_open(&p->door, options->secret));
   *own = p->door.where;
-  char reason[WEFT_TRANSPORT_REASON_BYTES + 1] = "";
-  void *rank = NULL;
-  int error = p->wake < 0 ? EMFILE : options->transport->open(options->arena, options->arena_bytes, &rank, reason);
-  if (error)
-    return FAIL(ERROR_UNAVAILABLE, "the %s transport is missing: %s", options->transport->name,
-                *reason ? reason : strerror(error));
-  p->owner.rank = rank;
-  return OK;
+  if (p->wake < 0) return FAIL(ERROR_SYSTEM, "cannot make an event: too many open files");
+  TRY(lease_create(&p->graphs));
+  return transport_open(options->transport, &options->memory, &p->owner.rank);
 }
 
 status proxy_start(proxy *p, const endpoint *peers) {
   memcpy(p->peers, peers, p->options.ranks * sizeof *peers);
   int error = pthread_create(&p->thread, NULL, run_proxy, p);
   p->running = !error;
+  if (!error) pci_keep_near(p->thread, p->options.memory.gpu);
   return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
 }
 
@@ -221,6 +229,7 @@ void proxy_destroy(proxy *p) {
   if (p->owner.rank) p->options.transport->close(p->owner.rank);
   door_close(&p->door);
   socket_close(&p->wake);
+  lease_drop(p->graphs);
   free(p);
 }
 
@@ -232,9 +241,10 @@ void proxy_need(proxy *p, uint32_t peer) {
 
 bool proxy_is_needed(const proxy *p, uint32_t peer) { return p->needed[peer]; }
 
-void proxy_expect(proxy *p, uint64_t passes, uint64_t requests, bool captured) {
-  p->passes += passes;
-  p->requests += requests;
-  if (captured) p->captured = true;
+lease *proxy_lease(proxy *p) { return p->graphs; }
+
+uint64_t proxy_expect(proxy *p, bool captured) {
+  uint64_t serial = captured ? 0 : ++p->launches;
   if (p->sleeping) eventfd_write(p->wake, 1);
+  return serial;
 }

@@ -1,18 +1,20 @@
-/* A rank's proxy: a thread that carries out the requests in its arena's FIFO over a transport, and passes the rank's
+/* A rank's proxy: a thread that carries out the requests in its FIFO over a transport, and passes the rank's
  * state on to the peers that it is linked with. Links are made when a plan first needs them. The thread sleeps unless
  * work is expected; then it polls, backing off to 100 microseconds. */
 #ifndef WEFT_RUNTIME_PROXY_PROXY_H
 #define WEFT_RUNTIME_PROXY_PROXY_H
 
 #include "runtime/bootstrap/watch.h"
+#include "runtime/lease.h"
 #include "runtime/proxy/transports.h"
 
 typedef struct proxy proxy;
 
 typedef struct {
   const weft_transport *transport;
-  char *arena; /* host memory */
-  size_t arena_bytes;
+  weft_transport_memory memory;
+  proxy_fifo *fifo;
+  const host_report *report;
   uint32_t rank, ranks;
   secret secret;
   watch *watch; /* hears of a peer that cannot be reached */
@@ -26,7 +28,9 @@ void proxy_destroy(proxy *p);
 
 void proxy_need(proxy *p, uint32_t peer);
 bool proxy_is_needed(const proxy *p, uint32_t peer);
-/* Before a launch. After a captured one the proxy never sleeps again, since a replay runs no host code. */
-void proxy_expect(proxy *p, uint64_t passes, uint64_t requests, bool captured);
+/* The proxy stays awake while a graph holds this, since a replay runs no host code. */
+lease *proxy_lease(proxy *p);
+/* Before a launch, and after its graph has taken the lease. Returns the launch's serial number. */
+uint64_t proxy_expect(proxy *p, bool captured);
 
 #endif

@@ -110,5 +110,5 @@ static int tcp_progress(void *link, uint64_t *completed) {
   return receiving ? receiving : sending;
 }
 
-const weft_transport tcp_transport = {sizeof tcp_transport, "tcp", tcp_open,  free,      tcp_offer,
-                                      tcp_accept,           free,  tcp_write, tcp_store, tcp_progress};
+const weft_transport tcp_transport = {
+    sizeof tcp_transport, "tcp", tcp_open, free, tcp_offer, tcp_accept, free, tcp_write, tcp_store, tcp_progress, NULL};

@@ -14,4 +14,7 @@ bool verbs_is_usable(void);
 /* "auto" and "memory" give NULL. A name with a slash is the path of a plugin, which stays loaded. */
 status transport_find(const char *name, const weft_transport **result);
 
+bool transport_takes_gpu_memory(const weft_transport *t);
+status transport_open(const weft_transport *t, const weft_transport_memory *memory, void **rank);
+
 #endif

@@ -1,11 +1,12 @@
 #include "runtime/proxy/verbs_port.h"
 
-#include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "support/parse.h"
+#include "runtime/proxy/pci.h"
+#include "support/library.h"
 #include "support/settings.h"
 
 verbs_library verbs;
@@ -14,15 +15,11 @@ static bool loaded;
 
 #define TABLE_ENTRY(function) {#function, (void **)&verbs.function},
 
+/* On an old kernel, a child that the program forks would take registered pages from under the NIC. */
 static void load_library(void) {
-  static const struct {
-    const char *name;
-    void **pointer;
-  } functions[] = {VERBS_FUNCTIONS(TABLE_ENTRY)};
-  void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
-  loaded = library != NULL;
-  for (size_t i = 0; loaded && i < COUNT_OF(functions); i++)
-    loaded = (*functions[i].pointer = dlsym(library, functions[i].name)) != NULL;
+  static const library_function functions[] = {VERBS_FUNCTIONS(TABLE_ENTRY)};
+  loaded = library_open("libibverbs.so.1", functions, COUNT_OF(functions)) == OK;
+  if (loaded && verbs.ibv_is_fork_initialized() == IBV_FORK_DISABLED) verbs.ibv_fork_init();
 }
 
 /* On Ethernet the best entry is RoCE v2 with an IPv4 address, and the worst is link-local. The table has holes. */
@@ -73,28 +70,56 @@ static bool try_device(struct ibv_device *device, uint32_t wanted_gid, verbs_por
   return false;
 }
 
-status verbs_port_open(verbs_port *port) {
+static status read_settings(verbs_port *port, uint64_t *gid) {
+  uint64_t partition, level, traffic, timeout, retries;
+  if (*setting_value(SETTING_IB_GID)) TRY(setting_number(SETTING_IB_GID, 0, UINT8_MAX, gid));
+  TRY(setting_number(SETTING_IB_PKEY, 0, UINT16_MAX, &partition));
+  TRY(setting_number(SETTING_IB_SERVICE_LEVEL, 0, 15, &level));
+  TRY(setting_number(SETTING_IB_TRAFFIC_CLASS, 0, UINT8_MAX, &traffic));
+  TRY(setting_number(SETTING_IB_TIMEOUT, 1, 31, &timeout));
+  TRY(setting_number(SETTING_IB_RETRIES, 0, 7, &retries));
+  *port = (verbs_port){.partition = (uint16_t)partition,
+                       .service_level = (uint8_t)level,
+                       .traffic_class = (uint8_t)traffic,
+                       .timeout = (uint8_t)timeout,
+                       .retries = (uint8_t)retries};
+  return OK;
+}
+
+static void keep_if_nearer(struct ibv_device *device, const char *gpu, uint32_t wanted_gid, verbs_port *best) {
+  char path[sizeof device->ibdev_path + 8];
+  verbs_port port = *best;
+  snprintf(path, sizeof path, "%s/device", device->ibdev_path);
+  port.closeness = pci_closeness(gpu, path);
+  if ((best->context && port.closeness <= best->closeness) || !try_device(device, wanted_gid, &port)) return;
+  if (best->context) verbs.ibv_close_device(best->context);
+  *best = port;
+}
+
+status verbs_port_open(const char *gpu, verbs_port *port) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   uint64_t gid = NONE;
   *port = (verbs_port){0};
-  if (*setting_value(SETTING_IB_GID))
-    TRY(parse_number(settings[SETTING_IB_GID].name, setting_value(SETTING_IB_GID), 0, UINT8_MAX, &gid));
+  TRY(read_settings(port, &gid));
   pthread_once(&once, load_library);
   if (!loaded) return FAIL(ERROR_UNAVAILABLE, "libibverbs.so.1 is missing or too old");
   struct ibv_device **devices = verbs.ibv_get_device_list(NULL);
-  for (struct ibv_device **each = devices; each && *each && !try_device(*each, (uint32_t)gid, port);) each++;
+  for (struct ibv_device **each = devices; each && *each; each++) keep_if_nearer(*each, gpu, (uint32_t)gid, port);
   if (devices) verbs.ibv_free_device_list(devices);
-  return port->context ? OK
-                       : FAIL(ERROR_UNAVAILABLE, "there is no active RDMA port%s",
-                              *setting_value(SETTING_IB_HCA) ? " that WEFT_IB_HCA names" : "");
+  if (!port->context)
+    return FAIL(ERROR_UNAVAILABLE, "there is no active RDMA port%s",
+                *setting_value(SETTING_IB_HCA) ? " that WEFT_IB_HCA names" : "");
+  fcntl(port->context->async_fd, F_SETFL, O_NONBLOCK);
+  return OK;
 }
 
 bool verbs_route(const verbs_port *own, const port_address *peer, struct ibv_ah_attr *route) {
   bool ethernet = own->address.link_layer == IBV_LINK_LAYER_ETHERNET;
-  *route = (struct ibv_ah_attr){.dlid = ethernet ? 0 : peer->lid, .port_num = own->number};
+  *route = (struct ibv_ah_attr){.dlid = ethernet ? 0 : peer->lid, .sl = own->service_level, .port_num = own->number};
   route->is_global = ethernet || own->address.needs_global_route || peer->needs_global_route ||
                      own->address.gid.global.subnet_prefix != peer->gid.global.subnet_prefix;
   if (route->is_global)
-    route->grh = (struct ibv_global_route){.dgid = peer->gid, .sgid_index = own->gid_index, .hop_limit = UINT8_MAX};
+    route->grh = (struct ibv_global_route){
+        .dgid = peer->gid, .sgid_index = own->gid_index, .hop_limit = UINT8_MAX, .traffic_class = own->traffic_class};
   return ethernet == (peer->link_layer == IBV_LINK_LAYER_ETHERNET);
 }

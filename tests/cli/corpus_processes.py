@@ -8,7 +8,7 @@ from helpers import WEFT
 
 CALLS = [
     (["--count", "1009", "--dtype", "i8"], {}),
-    (["--count", "20011", "--blocks", "2"], {"WEFT_SLICE_BYTES": "1K"}),
+    (["--count", "20011", "--blocks", "2", "--buffers", "registered"], {"WEFT_SLICE_BYTES": "1K"}),
 ]
 
 for number, line in enumerate(Path(os.environ["WEFT_TEST_CORPUS"]).read_text().splitlines(), 1):

@@ -8,7 +8,8 @@ from helpers import RING, CommandTest
 from ranks import job, outcomes, sample_calls
 
 SETTINGS = [
-    {"WEFT_IB_HCA": f"rxe{rank % 2}", "WEFT_IB_TIMEOUT": "16", "WEFT_SCRATCH_BYTES": "256K"} for rank in range(4)
+    {"WEFT_IB_HCA": f"rxe{rank % 2}", "WEFT_IB_TIMEOUT": "16", "WEFT_SCRATCH_BYTES": "256K", "WEFT_LOG": "transport"}
+    for rank in range(4)
 ]
 
 
@@ -54,5 +55,8 @@ class Verbs(CommandTest):
         with self.start(RING, "--count", 10007, "--repeat", "1G") as ranks:
             self.await_traffic(ranks)
             subprocess.check_call("ip link set veth1 down", shell=True)
-            for said, _ in outcomes(ranks):
-                self.assertRegex(said, r"rank \d has died or lost its link")
+            reports = [said for said, _ in outcomes(ranks)]
+        for said in reports:
+            self.assertRegex(said, r"rank \d has died or lost its link")
+            self.assertRegex(said, r"rxe\d:1, GID 1, uses host memory")
+        self.assertIn("reports: port error", "".join(reports))

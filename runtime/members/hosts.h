@@ -1,6 +1,6 @@
 /* Which ranks can map each other's memory. */
-#ifndef WEFT_RUNTIME_HOSTS_H
-#define WEFT_RUNTIME_HOSTS_H
+#ifndef WEFT_RUNTIME_MEMBERS_HOSTS_H
+#define WEFT_RUNTIME_MEMBERS_HOSTS_H
 
 #include "support/common.h"
 

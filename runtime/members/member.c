@@ -1,12 +1,11 @@
-/* A rank that joined by a unique id, as a process or a thread. It maps the arenas of its host, and no more: plans are
- * compiled so that every rank touches only its own input and output. */
+/* How members meet, and what they agree on. */
+#include "runtime/members/member.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/bootstrap/watch.h"
-#include "runtime/comm.h"
-#include "runtime/hosts.h"
+#include "runtime/members/hosts.h"
 #include "support/clock.h"
 #include "support/parse.h"
 #include "support/settings.h"
@@ -21,21 +20,7 @@ typedef struct {
   char message[252];
 } profile;
 
-typedef struct {
-  weft_comm comm;
-  arena memory;
-  selector selector;
-  tree tree;
-  watch watch;
-  uint64_t early_alarm;          /* stands in for the report's, where the rank could not make one */
-  const weft_transport *network; /* NULL where all ranks map each other */
-  const backend *arena_kind;     /* the CPU's wherever a proxy must reach the arenas */
-  shared_memory own_arena;
-  char **arenas;
-} member;
-
-/* A closed connection or a vanished arena is explained by the news that follows it, if any does. */
-static bool await_news(const member *m) {
+bool member_await_news(const member *m) {
   enum { NEWS_DELAY_NS = 500000000 };
   return poll_until(&(struct pollfd){m->watch.raised, POLLIN, 0}, 1, clock_ns() + NEWS_DELAY_NS) == OK;
 }
@@ -46,7 +31,7 @@ static status member_allgather(weft_comm *comm, const void *own, void *all, size
   wait_limit limit = {clock_ns() + (uint64_t)(comm->options.timeout_seconds * 1e9), m->watch.raised};
   status result = tree_allgather(&m->tree, own, all, size, limit, &neighbour);
   if (result == OK || result == ERROR_SYSTEM) return result;
-  if (result == ERROR_PEER) await_news(m);
+  if (result == ERROR_PEER) member_await_news(m);
   uint32_t silent = watch_silent_rank(&m->watch);
   uint64_t alarm = __atomic_load_n(m->watch.alarm, __ATOMIC_RELAXED);
   if (silent != NONE && alarm >> 32 != FAILURE_DIED)
@@ -65,16 +50,11 @@ static uint32_t member_silent_rank(const weft_comm *comm) { return watch_silent_
 
 static void member_destroy(weft_comm *comm) {
   member *m = (member *)comm;
-  device *d = comm->device;
   proxy_destroy(comm->proxy);
+  comm->proxy = NULL;
   watch_stop(&m->watch);
   tree_close(&m->tree);
-  if (comm->launch.arena) m->arena_kind->stop_sharing(&m->own_arena);
-  for (uint32_t rank = 0; m->arenas && rank < comm->launch.ranks; rank++) {
-    if (!m->arenas[rank] || (rank != m->tree.rank && m->arenas[rank] == comm->launch.arena)) continue;
-    if (m->arena_kind != d->backend) d->backend->unpin(d, m->arenas[rank]);
-    m->arena_kind->unmap_shared(d, m->arenas[rank], comm_arena_bytes(comm));
-  }
+  member_disconnect(m);
   comm_release(comm);
   selector_close(&m->selector);
   arena_free(&m->memory);
@@ -185,79 +165,29 @@ static status choose_routes(member *m, const profile *all, compile_target *targe
   return OK;
 }
 
-static status pin_arena(const member *m, char *memory) {
-  device *d = m->comm.device;
-  return m->arena_kind == d->backend ? OK : d->backend->pin(d, memory, comm_arena_bytes(&m->comm));
-}
-
-static status map_arena(member *m, uint32_t rank, const shared_memory *description) {
-  status mapped =
-      m->arena_kind->map_shared(m->comm.device, description, comm_arena_bytes(&m->comm), (void **)&m->arenas[rank]);
-  if (mapped == OK) return pin_arena(m, m->arenas[rank]);
-  phrase reason = phrase_of("%s", error_message());
-  return await_news(m) ? comm_check(&m->comm) : FAIL(mapped, "cannot map the memory of rank %u: %s", rank, reason.text);
-}
-
-static status start_proxy(member *m, secret key) {
-  weft_comm *comm = &m->comm;
-  endpoint own, *all;
-  proxy_options options = {m->network, comm->launch.arena, comm_arena_bytes(comm), m->tree.rank, m->tree.ranks,
-                           key,        &m->watch};
-  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
-  TRY(proxy_create(&options, &comm->proxy, &own));
-  TRY(member_allgather(comm, &own, all, sizeof own));
-  return proxy_start(comm->proxy, all);
-}
-
-/* The last all-gather only says that every rank has mapped what it needs. */
-static status connect_arenas(member *m, compile_target target, secret key) {
-  weft_comm *comm = &m->comm;
-  shared_memory *all;
-  m->arena_kind = m->network ? &cpu_backend : comm->device->backend;
-  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
-  TRY(ARENA_NEW(&m->memory, m->arenas, m->tree.ranks));
-  TRY(m->arena_kind->allocate_shared(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena,
-                                     &m->own_arena));
-  m->arenas[m->tree.rank] = comm->launch.arena;
-  TRY(pin_arena(m, comm->launch.arena));
-  TRY(comm_prepare_memory(comm, target));
-  if (m->network) TRY(start_proxy(m, key));
-  TRY(member_allgather(comm, &m->own_arena, all, sizeof *all));
-  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) {
-    if (target.hosts && target.hosts[rank] != target.hosts[m->tree.rank]) m->arenas[rank] = comm->launch.arena;
-    if (!m->arenas[rank]) TRY(map_arena(m, rank, &all[rank]));
-  }
-  TRY(comm_set_arenas(comm, m->arenas));
-  TRY(member_allgather(comm, "", all, 1));
-  m->arena_kind->stop_sharing(&m->own_arena);
-  return OK;
-}
-
-/* A rank whose own preparations fail still joins, so that the others hear why at once. */
+/* A rank joins before it prepares, which can be slow, so that its death is noticed from as early as can be. One whose
+ * preparations fail still takes part, so that the others hear why at once. */
 static status set_up(member *m, const meeting_point *where, const weft_comm_options *options, const weft_comm *parent) {
   profile own = {0}, *all;
-  own.status = prepare(m, options, parent, &own);
   char failure[ERROR_MESSAGE_BYTES];
+  uint64_t timeout_ns = (uint64_t)(options->timeout_seconds * 1e9);
+  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
+  TRY(tree_join(where, m->tree.rank, m->tree.ranks, timeout_ns, &m->tree));
+  own.status = prepare(m, options, parent, &own);
   snprintf(failure, sizeof failure, "%s", own.status == OK ? "" : error_message());
   memcpy(own.message, failure, strnlen(failure, sizeof own.message - 1));
-  uint64_t timeout_ns = (uint64_t)(options->timeout_seconds * 1e9);
   m->comm.options.timeout_seconds = options->timeout_seconds;
-  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
-  status result = tree_join(where, m->tree.rank, m->tree.ranks, timeout_ns, &m->tree);
-  if (result == OK)
-    result = watch_start(&m->watch, &m->tree, own.status == OK ? &m->comm.launch.report->abort : &m->early_alarm,
-                         timeout_ns);
+  status result =
+      watch_start(&m->watch, &m->tree, own.status == OK ? &m->comm.launch.report->abort : &m->early_alarm, timeout_ns);
   if (result == OK) result = member_allgather(&m->comm, &own, all, sizeof own);
   if (own.status != OK) return FAIL((status)own.status, "%s", failure);
   TRY(result);
   TRY(check_agreement(all, m->tree.ranks));
-  uint32_t blocks = MOST_BLOCKS;
-  result = share_devices(m, all, &blocks);
-
-  compile_target target = {.blocks = blocks, .private_buffers = true};
+  compile_target target = {.blocks = MOST_BLOCKS, .private_buffers = true};
+  result = share_devices(m, all, &target.blocks);
   if (result == OK) result = choose_routes(m, all, &target);
-  selector_fit(&m->selector, m->tree.ranks, &target, m->comm.device->backend);
-  if (result == OK) result = connect_arenas(m, target, where->secret);
+  if (result == OK) result = comm_fit(&m->comm, target);
+  if (result == OK) result = member_connect(m);
   if (result != OK) weft_comm_abort(&m->comm);
   return result;
 }
@@ -277,6 +207,7 @@ status member_create(const weft_unique_id *id, int rank, int ranks, const weft_c
   member *m = calloc(1, sizeof *m);
   if (!m) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
   m->comm = (weft_comm){.membership = &by_id, .selector = &m->selector};
+  m->secret = where.secret;
   m->tree = (tree){.rank = (uint32_t)rank, .ranks = (uint32_t)ranks};
   status ready = set_up(m, &where, &options, parent);
   if (ready == OK)

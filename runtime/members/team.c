@@ -54,8 +54,7 @@ static status await_mates(team *t, teammate *self) {
   uint64_t deadline = clock_ns() + self->comm.launch.timeout_ns;
   status result = OK;
   while (self->gathering && (result = comm_check(&self->comm)) == OK && clock_ns() < deadline)
-    pthread_cond_clockwait(&t->changed, &t->lock, CLOCK_MONOTONIC,
-                           &(struct timespec){(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)});
+    wait_until(&t->changed, &t->lock, deadline);
   if (!self->gathering) return OK;
   uint32_t absent = 0;
   while (t->mates[absent].gathering) absent++;
@@ -120,9 +119,9 @@ static status set_up(team *t, const weft_comm_options *options) {
   for (uint32_t rank = 0; rank < t->ranks; rank++) TRY(connect_devices(t, &t->mates[rank].comm, &blocks));
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
     weft_comm *comm = &t->mates[rank].comm;
-    selector_fit(&t->selector, t->ranks, &(compile_target){.blocks = blocks}, comm->device->backend);
+    TRY(comm_fit(comm, (compile_target){.blocks = blocks}));
     TRY(comm->device->backend->allocate(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena));
-    TRY(comm_prepare_memory(comm, (compile_target){.blocks = blocks}));
+    TRY(comm_prepare_arena(comm));
     TRY(join_crowd(t, comm));
     arenas[rank] = comm->launch.arena;
   }

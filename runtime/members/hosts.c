@@ -1,4 +1,4 @@
-#include "runtime/hosts.h"
+#include "runtime/members/hosts.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

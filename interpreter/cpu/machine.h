@@ -1,0 +1,39 @@
+/* What the files of the CPU interpreter share. A function that returns false has given up. */
+#ifndef WEFT_INTERPRETER_CPU_MACHINE_H
+#define WEFT_INTERPRETER_CPU_MACHINE_H
+
+#include "interpreter/addressing.h"
+#include "interpreter/cpu/interpreter.h"
+#include "kernels/cpu/move.h"
+
+typedef struct {
+  const launch *launch;
+  control_block *control;
+  cpu_workspace *space;
+  uint32_t block, blocks;
+  const work_item *item;
+  uint64_t first_pass; /* of the item */
+  pass_position pass;
+  uint32_t step;
+  uint64_t requests_made; /* to the proxy, by all blocks, up to this one's last */
+  uint64_t waiting_since, waited;
+  waiter patience;
+} machine;
+
+static inline uint64_t load_acquire(const uint64_t *at) { return __atomic_load_n(at, __ATOMIC_ACQUIRE); }
+static inline void store_release(uint64_t *at, uint64_t value) { __atomic_store_n(at, value, __ATOMIC_RELEASE); }
+
+/* waiting.c. Peers are numbered as the item's code does. */
+bool give_up(const machine *m, failure_kind kind, uint32_t peer);
+bool is_calm(const machine *m);
+bool keep_waiting(void *context, uint32_t peer, uint64_t polls);
+bool await_credit(machine *m, uint32_t rank);
+
+/* instructions.c */
+bool run_lane(machine *m, uint32_t lane);
+bool enqueue(machine *m, proxy_request request);
+
+/* transfers.c */
+bool run_transfers(machine *m, const transfer *all);
+
+#endif

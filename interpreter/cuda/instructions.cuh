@@ -1,0 +1,60 @@
+/* Runs a decoded window. The threads of a block leave together if one of them gave up. */
+#pragma once
+
+#include "interpreter/cuda/requests.cuh"
+
+/* The block has met since its last move, so the fence covers all its threads. It pairs with await_flag. */
+DEVICE void post(uint32_t flag, uint8_t flags, const move_end &slot) {
+  if (flags & POST_RELEASE) flags &POST_REMOTE ? fence_system() : fence_device();
+  store_relaxed((uint64_t *)slot.at, pair_key(flag, 0));
+}
+
+DEVICE bool await_flag(uint32_t flag, const move_end &slot) {
+  const uint64_t *at = (const uint64_t *)slot.at;
+  for (patience wait; load_acquire(at) >> 32 != flag;)
+    if (!wait.keep_waiting(&slot.peer)) return false;
+  return true;
+}
+
+enum stop_reason { PASS_ENDED, NEEDS_DECODING, GAVE_UP };
+
+/* Starts at `where.word`. Credits have been seen to. */
+DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &where) {
+  const uint32_t flag = pass_flag(item.own.signature, pass), type = item.type, reduction = item.reduction;
+  /* In ordinary moves of one whole chunk, a thread has the same bytes each time, so the block need not meet. */
+  bool unmet = false;
+  while (where.word < WINDOW_WORDS) {
+    const decoded_instruction op = instructions[where.word];
+    const instruction_extras extra = extras[where.word];
+    const move_end *operands = ends + where.word + op.first;
+    const bool ordinary = extra.irregular != where.stamp;
+    const bool alone = op.opcode == OPCODE_MOVE && op.flags & MOVE_ONE_CHUNK && ordinary;
+    if (op.opcode == OPCODE_END) return PASS_ENDED;
+    if (unmet && !alone && op.opcode != OPCODE_WAIT) __syncthreads();
+    unmet = alone;
+    if (threadIdx.x == 0) position.step = extra.step;
+    if (op.opcode == OPCODE_MOVE) {
+      const move described = {operands,      op.sources, uint32_t(op.operands - op.sources), op.bytes, type, reduction,
+                              extra.divisor, flag};
+      const bool moved = cuda_move<KERNEL_THREADS, patience>(described, op.route, ordinary);
+      if (!alone && !all_succeed(moved)) return GAVE_UP;
+      if (++where.row < extra.rows) return NEEDS_DECODING;
+      where.row = 0;
+    } else if (op.opcode == OPCODE_POST) {
+      if (threadIdx.x < op.operands) post(flag, op.flags, operands[threadIdx.x]);
+    } else if (op.opcode == OPCODE_WAIT) {
+      /* From the last thread down, so that waiting begins while the first warp is still in a fence. */
+      const uint32_t index = blockDim.x - 1 - threadIdx.x;
+      if (!all_succeed(index >= op.operands || await_flag(flag, operands[index]))) return GAVE_UP;
+    } else if (op.opcode == OPCODE_SKIP) {
+      break;
+    } else if (op.opcode != OPCODE_CREDIT && !all_succeed(threadIdx.x || run_request(where.word, flag))) {
+      return GAVE_UP;
+    }
+    where.word += op.first + op.operands;
+  }
+  where.window += WINDOW_WORDS;
+  where.word = 0;
+  __syncthreads();
+  return NEEDS_DECODING;
+}

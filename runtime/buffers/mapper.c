@@ -1,0 +1,141 @@
+#include "runtime/buffers/mapper.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "support/arena.h"
+#include "support/clock.h"
+
+static const uint64_t MAPPING_NS = 20000000000, BRIEF_NS = 1000000000;
+
+/* The answer is an address, or 0. */
+typedef struct {
+  uint64_t serial;
+  uint64_t size; /* 0 to unmap */
+  shared_memory description;
+} mapping_request;
+
+typedef struct {
+  uint32_t owner;
+  uint64_t serial, size;
+  void *address;
+} mapping;
+
+struct mapper {
+  device *device;
+  greeting hello;
+  door door;
+  int interrupt, stop;
+  pthread_t thread;
+  bool running;
+  endpoint peers[MOST_RANKS];
+  arena memory;
+  VECTOR(mapping) mappings; /* the thread's */
+};
+
+static void unmap(mapper *m, mapping *entry) {
+  m->device->backend->unmap_shared(m->device, entry->address, entry->size);
+  *entry = m->mappings.at[--m->mappings.count];
+}
+
+static uint64_t carry_out(mapper *m, uint32_t owner, const mapping_request *r) {
+  for (uint32_t i = m->mappings.count; i--;)
+    if (m->mappings.at[i].owner == owner && m->mappings.at[i].serial == r->serial) unmap(m, &m->mappings.at[i]);
+  mapping added = {owner, r->serial, r->size, NULL};
+  if (!r->size || VECTOR_RESERVE(&m->memory, m->mappings, 1) != OK ||
+      m->device->backend->map_shared(m->device, &r->description, r->size, &added.address) != OK)
+    return 0;
+  m->mappings.at[m->mappings.count++] = added;
+  return (uintptr_t)added.address;
+}
+
+static void *serve(void *argument) {
+  mapper *m = argument;
+  struct pollfd watched[DOOR_WATCHED + 1];
+  for (;;) {
+    door_watch(&m->door, watched);
+    watched[DOOR_WATCHED] = (struct pollfd){m->stop, POLLIN, 0};
+    if (poll(watched, COUNT_OF(watched), -1) > 0 && watched[DOOR_WATCHED].revents) return NULL;
+    greeting said;
+    for (int connection; (connection = door_admit(&m->door, &said)) >= 0; socket_close(&connection)) {
+      mapping_request r;
+      if (socket_receive(connection, &r, sizeof r, (wait_limit){clock_ns() + MAPPING_NS, m->stop}) != OK) continue;
+      uint64_t address = carry_out(m, said.rank, &r);
+      socket_send(connection, &address, sizeof address, (wait_limit){clock_ns() + BRIEF_NS, m->stop});
+    }
+  }
+}
+
+status mapper_create(device *d, greeting hello, int interrupt, mapper **result, endpoint *own) {
+  mapper *m = *result = calloc(1, sizeof *m);
+  if (!m) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+  m->device = d;
+  m->hello = hello;
+  m->interrupt = interrupt;
+  m->stop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  TRY(door_open(&m->door, hello.secret));
+  *own = m->door.where;
+  return m->stop < 0 ? FAIL(ERROR_SYSTEM, "cannot make an event: too many open files") : OK;
+}
+
+status mapper_start(mapper *m, const endpoint *peers) {
+  memcpy(m->peers, peers, m->hello.ranks * sizeof *peers);
+  int error = pthread_create(&m->thread, NULL, serve, m);
+  m->running = !error;
+  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
+}
+
+void mapper_destroy(mapper *m) {
+  if (!m) return;
+  if (m->running) {
+    eventfd_write(m->stop, 1);
+    pthread_join(m->thread, NULL);
+  }
+  while (m->mappings.count) unmap(m, m->mappings.at);
+  door_close(&m->door);
+  socket_close(&m->stop);
+  arena_free(&m->memory);
+  free(m);
+}
+
+static status ask(const mapper *m, uint32_t rank, const mapping_request *r, wait_limit limit, int *connection) {
+  TRY(socket_connect(m->peers[rank], limit, connection));
+  TRY(socket_send(*connection, &m->hello, sizeof m->hello, limit));
+  return socket_send(*connection, r, sizeof *r, limit);
+}
+
+/* All peers are asked before any is heard, so that they work side by side. One that fails answers 0. */
+static void ask_all(const mapper *m, const mapping_request *r, uint64_t patience_ns, uint64_t *answers) {
+  int connections[MOST_RANKS];
+  const uint32_t ranks = m->hello.ranks;
+  wait_limit limit = {clock_ns() + patience_ns, m->interrupt};
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    connections[rank] = -1;
+    if (m->peers[rank].port && ask(m, rank, r, limit, &connections[rank]) != OK) socket_close(&connections[rank]);
+  }
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    if (connections[rank] < 0 || socket_receive(connections[rank], &answers[rank], sizeof *answers, limit) != OK)
+      answers[rank] = 0;
+    socket_close(&connections[rank]);
+  }
+}
+
+status mapper_share(mapper *m, uint64_t serial, const allocation *memory, uint64_t *shifts) {
+  ask_all(m, &(mapping_request){serial, memory->size, memory->description}, MAPPING_NS, shifts);
+  for (uint32_t rank = 0; rank < m->hello.ranks; rank++) {
+    if (!m->peers[rank].port) continue;
+    if (!shifts[rank]) return FAIL(ERROR_UNAVAILABLE, "rank %u has not mapped it", rank);
+    shifts[rank] -= (uintptr_t)memory->base;
+  }
+  return OK;
+}
+
+void mapper_withdraw(mapper *m, uint64_t serial) {
+  uint64_t answers[MOST_RANKS];
+  char earlier[ERROR_MESSAGE_BYTES];
+  snprintf(earlier, sizeof earlier, "%s", error_message());
+  ask_all(m, &(mapping_request){.serial = serial}, BRIEF_NS, answers);
+  error_set("%s", earlier);
+}

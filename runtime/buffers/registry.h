@@ -1,0 +1,46 @@
+/* The memory that a rank has registered. Any thread may use it. */
+#ifndef WEFT_RUNTIME_BUFFERS_REGISTRY_H
+#define WEFT_RUNTIME_BUFFERS_REGISTRY_H
+
+#include <pthread.h>
+
+#include "runtime/buffers/mapper.h"
+#include "runtime/device_heap.h"
+
+typedef struct region {
+  struct region *next;
+  char *begin;
+  size_t size;
+  uint64_t serial;
+  uint64_t identity; /* of its allocation, which the user may free at any time; 0 if that does not matter */
+  uint64_t *shifts;  /* on the device, as in a work_item */
+  lease *graphs;
+  bool reachable; /* by all ranks */
+  bool owned, retired;
+  shared_memory description; /* if owned */
+} region;
+
+typedef struct {
+  device *device;
+  uint32_t ranks;
+  bool has_use;   /* all ranks are on one host */
+  mapper *mapper; /* NULL where they are also in one process */
+  pthread_mutex_t lock;
+  region *regions;
+  uint64_t last_serial;
+  device_heap heap;
+  VECTOR(void *) spare_shifts;
+} registry;
+
+void registry_open(registry *r, device *d, uint32_t ranks);
+/* Accepts a zeroed one. */
+void registry_close(registry *r);
+
+status registry_allocate(registry *r, size_t size, void **memory);
+status registry_add(registry *r, void *memory, size_t size);
+status registry_remove(registry *r, void *memory, bool owned);
+
+/* A region that holds the range and that all ranks can reach, or NULL. */
+const region *registry_find(registry *r, const char *begin, size_t size);
+
+#endif

@@ -1,0 +1,179 @@
+/* Checks a collective call, and turns it into work items. */
+#include <string.h>
+
+#include "kernels/cpu/narrow_floats.h"
+#include "runtime/comm.h"
+
+static const uint64_t MOST_BUFFER_BYTES = UINT64_C(1) << 56;
+static const char *const buffer_names[] = {"input", "output"};
+
+static status check_plan(const weft_comm *comm, const weft_plan *chosen, const weft_call *call) {
+  const plan *p = &chosen->checked.plan;
+  if (p->ranks != comm->launch.ranks)
+    return FAIL(ERROR_ARGUMENT, "plan \"%s\" is for %u ranks, but the communicator has %u", p->name, p->ranks,
+                comm->launch.ranks);
+  if (!plan_outcome(chosen)->reduces) return OK;
+  if ((unsigned)call->op > WEFT_PREMUL_SUM) return FAIL(ERROR_ARGUMENT, "%d is not a weft_op", (int)call->op);
+  if (!plan_takes_op(chosen, call->op))
+    return FAIL(ERROR_ARGUMENT, "plan \"%s\" reduces by %s, and takes no other operator", p->name,
+                p->combiner == COMBINE_MIN ? "min" : "max");
+  if (call->op >= WEFT_AVG && p->collective == COLLECTIVE_CUSTOM)
+    return FAIL(ERROR_ARGUMENT,
+                "plan \"%s\" states no collective, so an average or premultiplied sum has no meaning in it", p->name);
+  return OK;
+}
+
+static status measure(uint32_t rank, call_shape *s) {
+  const plan *p = &s->plan->checked.plan;
+  bool overflows =
+      __builtin_mul_overflow(plan_segment_count(s->plan, s->key.count), type_bytes(s->key.type), &s->segment_bytes);
+  for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
+    overflows |= __builtin_mul_overflow(s->segment_bytes, plan_segments(s->plan, rank, buffer), &s->sizes[buffer]);
+    if (overflows || max_u64(s->sizes[buffer], s->segment_bytes) > MOST_BUFFER_BYTES)
+      return FAIL(ERROR_ARGUMENT, "a count of %zu is too large", (size_t)s->key.count);
+    s->offsets_in_place[buffer] = plan_resolve(p, IN_PLACE, (operand){.rank = rank, .buffer = buffer}).cell /
+                                  (p->segment_chunks * p->chunk_cells) * s->segment_bytes;
+  }
+  return OK;
+}
+
+/* A remembered shape holds a reference to its plan, so that no other plan can come to have that address. */
+static status find_shape(weft_comm *comm, const weft_call *call, call_shape **result) {
+  request wanted = {0};
+  if (!call->plan) TRY(request_from_call(call, comm->launch.rank, comm->launch.ranks, &wanted));
+  struct shape_key key = {call->plan,
+                          call->count,
+                          wanted.collective,
+                          wanted.root,
+                          call->type,
+                          call->op,
+                          wanted.fits[IN_PLACE] * 2U + wanted.fits[OUT_OF_PLACE]};
+  uint64_t hash = scramble((uintptr_t)key.plan + key.count * 64 + key.collective + ((uint64_t)key.root << 48) +
+                           ((key.type * 32 + key.op * 4 + key.fits) << 36));
+  call_shape *s = *result = &comm->batch.shapes[hash % REMEMBERED_SHAPES];
+  if (s->plan && memcmp(&s->key, &key, sizeof key) == 0) return OK;
+  call_shape fresh = {.key = key, .plan = call->plan};
+  if (!call->plan) TRY(selector_choose(comm->selector, &wanted, &fresh.plan));
+  TRY(check_plan(comm, fresh.plan, call));
+  TRY(measure(comm->launch.rank, &fresh));
+  plan_retain(fresh.plan);
+  weft_plan_free((weft_plan *)s->plan);
+  *s = fresh;
+  return OK;
+}
+
+static status find_placement(const call_shape *s, uint32_t rank, char *const *buffers, placement *where) {
+  const plan *p = &s->plan->checked.plan;
+  uintptr_t input = (uintptr_t)buffers[BUFFER_INPUT], output = (uintptr_t)buffers[BUFFER_OUTPUT];
+  if (!input || !output) {
+    *where = p->serves[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE;
+    return OK;
+  }
+  bool overlaid = input - s->offsets_in_place[BUFFER_INPUT] == output - s->offsets_in_place[BUFFER_OUTPUT];
+  /* Away from the root, a rooted collective may have a buffer that means nothing. */
+  uint32_t root = plan_outcome(s->plan)->root;
+  bool uses_both = !p->mixes_placements || root == NONE || root == rank;
+  if (!overlaid && uses_both && input < output + s->sizes[BUFFER_OUTPUT] && output < input + s->sizes[BUFFER_INPUT])
+    return FAIL(ERROR_ARGUMENT, "the input and output overlap, but not as those of an in-place %s do",
+                collectives[p->collective].name);
+  *where = overlaid ? IN_PLACE : OUT_OF_PLACE;
+  if (p->serves[*where]) return OK;
+  return FAIL(ERROR_ARGUMENT, "plan \"%s\" serves only %s calls, and this one is not", p->name,
+              overlaid ? "out-of-place" : "in-place");
+}
+
+static uint64_t working_scalar(weft_type type, const void *element) {
+  uint64_t bits = 0;
+  memcpy(&bits, element, type_bytes(type));
+  switch (type) {
+  case WEFT_F16: return bits_of_float(widen(FORMAT_F16, (uint32_t)bits));
+  case WEFT_BF16: return bits_of_float(widen_bf16((uint32_t)bits));
+  case WEFT_E4M3: return bits_of_float(widen(FORMAT_E4M3, (uint32_t)bits));
+  case WEFT_E5M2: return bits_of_float(widen(FORMAT_E5M2, (uint32_t)bits));
+  default: return bits;
+  }
+}
+
+static status read_scalar(const weft_call *call, uint32_t ranks, uint64_t *scalar) {
+  double share = 1.0 / ranks;
+  if (call->op == WEFT_PREMUL_SUM && !call->scalar) return FAIL(ERROR_ARGUMENT, "a premultiplied sum needs a scalar");
+  if (call->op == WEFT_PREMUL_SUM)
+    *scalar = working_scalar(call->type, call->scalar);
+  else
+    *scalar = call->type == WEFT_F64 ? working_scalar(WEFT_F64, &share) : bits_of_float((float)share);
+  return OK;
+}
+
+static status add_item(weft_comm *comm, const weft_call *call, const call_shape *s, const variant *v,
+                       work_item **added) {
+  batch *b = &comm->batch;
+  launch *l = &comm->launch;
+  TRY(VECTOR_PUSH(&b->memory, b->items, v->item));
+  work_item *item = *added = &b->items.at[b->items.count - 1];
+  item->own.input = (char *)call->input;
+  item->own.output = call->output;
+  for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++)
+    if (v->own->uses[buffer] && !(buffer == BUFFER_INPUT ? call->input : call->output))
+      return FAIL(ERROR_ARGUMENT, "the %s is NULL, but plan \"%s\" uses it on this rank", buffer_names[buffer],
+                  s->plan->checked.plan.name);
+  b->blocks = max_u32(b->blocks, item->lanes * item->replicas);
+  l->longest_lane = max_u32(l->longest_lane, item->lane_words);
+  l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(v->own->widest_move * item->share_bytes, INT32_MAX));
+  l->passes += v->passes;
+  l->requests += v->passes * item->replicas * v->own->requests;
+  return item->scales ? read_scalar(call, l->ranks, &item->own.scalar) : OK;
+}
+
+/* A buffer that nobody touches need not be registered. */
+static bool find_regions(weft_comm *comm, const call_shape *s, const variant *v, char *const *buffers,
+                         const region **regions) {
+  for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++)
+    if (v->own->uses[buffer] && !(regions[buffer] = registry_find(&comm->registry, buffers[buffer], s->sizes[buffer])))
+      return false;
+  return true;
+}
+
+static status add_direct(weft_comm *comm, const weft_call *call, call_shape *s, placement where,
+                         const region *const *regions, bool has_fallback) {
+  work_item *item;
+  TRY(variant_make(comm, s, where, true, &s->direct[where]));
+  TRY(add_item(comm, call, s, &s->direct[where], &item));
+  item->greeting = where == IN_PLACE ? GREETING_IN_PLACE : GREETING_OUT_OF_PLACE;
+  item->has_fallback = has_fallback;
+  for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
+    if (!regions[buffer]) continue;
+    item->shifts[buffer] = regions[buffer]->shifts;
+    TRY(VECTOR_PUSH(&comm->batch.memory, comm->batch.leases, regions[buffer]->graphs));
+  }
+  return OK;
+}
+
+/* Whether this rank offers its buffers is the one choice that the others need not share. See greeting_kind. */
+static status add_variants(weft_comm *comm, const weft_call *call, call_shape *s, placement where,
+                           char *const *buffers) {
+  const region *regions[2] = {NULL, NULL};
+  bool greets = variant_can_be_direct(comm, s);
+  bool stages = !greets || comm->target.private_buffers || s->plan->checked.plan.mixes_placements;
+  if (stages) TRY(variant_make(comm, s, where, false, &s->staged[where]));
+  bool offers = greets && (!comm->target.private_buffers || find_regions(comm, s, &s->staged[where], buffers, regions));
+  if (offers) TRY(add_direct(comm, call, s, where, regions, stages));
+  if (!stages) return OK;
+  work_item *item;
+  TRY(add_item(comm, call, s, &s->staged[where], &item));
+  item->greeting = greets && !offers ? GREETING_STAGED : GREETING_NONE;
+  return OK;
+}
+
+status batch_add_collective(weft_comm *comm, const weft_call *call) {
+  char *const buffers[] = {(char *)call->input, call->output};
+  call_shape *s;
+  placement where;
+  TRY(find_shape(comm, call, &s));
+  if (!call->count) return OK;
+  for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++)
+    if ((uintptr_t)buffers[buffer] & (type_bytes(call->type) - 1))
+      return FAIL(ERROR_ARGUMENT, "the %s is not aligned to its %u-byte elements", buffer_names[buffer],
+                  type_bytes(call->type));
+  TRY(find_placement(s, comm->launch.rank, buffers, &where));
+  return add_variants(comm, call, s, where, buffers);
+}

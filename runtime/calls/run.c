@@ -1,0 +1,131 @@
+/* From calls to launches. */
+#include <string.h>
+
+#include "runtime/comm.h"
+
+/* The driver passes a copy of this size on without waiting for the stream. */
+enum { COPY_PIECE_BYTES = 32 << 10 };
+
+static bool is_transfer(const weft_call *call) {
+  return !call->plan && call->collective >= WEFT_SEND && call->collective <= WEFT_ALLTOALLV;
+}
+
+static status gather_calls(weft_comm *comm, const weft_call *calls, size_t count, void *const *stream) {
+  batch *b = &comm->batch;
+  launch *l = &comm->launch;
+  b->stream = stream;
+  b->blocks = b->items.count = b->transfers.count = b->leases.count = 0;
+  l->passes = l->requests = l->widest_move = l->longest_lane = l->heads = l->strands = 0;
+  for (size_t i = 0; i < count; i++) {
+    weft_call known;
+    const weft_call *call = (const weft_call *)((const char *)calls + i * calls->size);
+    if (calls->size != sizeof known || call->size != sizeof known) {
+      TRY(struct_read("weft_call", call, &known, sizeof known));
+      call = &known;
+    }
+    if ((unsigned)call->type >= TYPE_COUNT) return FAIL(ERROR_ARGUMENT, "%d is not a weft_type", (int)call->type);
+    TRY(is_transfer(call) ? batch_add_transfers(comm, call) : batch_add_collective(comm, call));
+  }
+  l->item_count = b->items.count;
+  return OK;
+}
+
+/* Eager launches follow each other, so one place serves them all. A graph gets its own. */
+static status spill(weft_comm *comm, size_t size, void *stream) {
+  batch *b = &comm->batch;
+  device *d = comm->device;
+  if (d->backend->is_capturing(d, stream))
+    return device_heap_upload(&comm->code.heap, b->items.at, size, NULL, (const void **)&comm->launch.spilled);
+  if (size > b->spill_bytes) {
+    TRY(device_heap_take(&comm->code.heap, 2 * size, &b->spill));
+    b->spill_bytes = 2 * size;
+  }
+  comm->launch.spilled = b->spill;
+  for (size_t done = 0; done < size; done += COPY_PIECE_BYTES)
+    TRY(d->backend->copy(d, (char *)b->spill + done, (char *)b->items.at + done, min_u64(size - done, COPY_PIECE_BYTES),
+                         stream));
+  return OK;
+}
+
+static status place_lists(weft_comm *comm, void *stream) {
+  const batch *b = &comm->batch;
+  launch *l = &comm->launch;
+  size_t size = b->items.count * sizeof(work_item) + b->transfers.count * sizeof(transfer);
+  l->spilled = comm->device->backend->is_asynchronous ? NULL : b->items.at;
+  if (l->spilled) return OK;
+  if (size > sizeof l->items) return spill(comm, size, stream);
+  memcpy(l->items, b->items.at, size);
+  return OK;
+}
+
+static status keep_alive(weft_comm *comm, void *stream) {
+  device *d = comm->device;
+  if (!comm->proxy && !comm->batch.leases.count) return OK;
+  bool captured = d->backend->is_capturing(d, stream);
+  if (captured && comm->proxy) TRY(d->backend->hold(d, stream, proxy_lease(comm->proxy)));
+  for (uint32_t i = 0; captured && i < comm->batch.leases.count; i++)
+    TRY(d->backend->hold(d, stream, comm->batch.leases.at[i]));
+  if (comm->proxy) comm->launch.serial = proxy_expect(comm->proxy, captured);
+  return OK;
+}
+
+static status launch_batch(weft_comm *comm, void *stream) {
+  TRY(place_lists(comm, stream));
+  TRY(keep_alive(comm, stream));
+  if (comm->crowd) return crowd_launch(comm->crowd, comm->seat, &comm->launch, comm->batch.blocks, stream);
+  return comm->device->backend->launch(comm->device, &comm->launch, comm->batch.blocks, stream);
+}
+
+static status run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {
+  REQUIRE(comm);
+  TRY(comm_check(comm));
+  if (!count) return OK;
+  REQUIRE(calls);
+  if (!stream && comm->device_ranks > 1 && !comm->crowd)
+    return FAIL(ERROR_ARGUMENT,
+                "ranks that share a GPU would wait for each other on the default stream; give each its own");
+  TRY(gather_calls(comm, calls, count, &stream));
+  if (comm->batch.transfers.count) TRY(batch_finish_transfers(comm));
+  if (!comm->batch.blocks) return OK;
+  status result = launch_batch(comm, stream);
+  if (result != OK) return result == ERROR_UNAVAILABLE ? result : comm_break(comm, result);
+  return comm->device->backend->is_asynchronous ? OK : comm_check(comm);
+}
+
+weft_status weft_run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {
+  return to_public(run_group(comm, calls, count, stream));
+}
+
+weft_status weft_run(weft_comm *comm, const weft_call *call, void *stream) {
+  return weft_run_group(comm, call, 1, stream);
+}
+
+static status prepare(weft_comm *comm, const weft_call *call) {
+
+  REQUIRE(comm);
+  REQUIRE(call);
+  return gather_calls(comm, call, 1, NULL);
+}
+
+weft_status weft_prepare(weft_comm *comm, const weft_call *call) { return to_public(prepare(comm, call)); }
+
+static status explain(const weft_comm *comm, const weft_call *call, char *text, size_t size) {
+  weft_call known;
+  request wanted;
+  REQUIRE(comm);
+  REQUIRE(call);
+  if (!text || !size) return FAIL(ERROR_ARGUMENT, "there is no room for the text");
+  TRY(struct_read("weft_call", call, &known, sizeof known));
+  if (is_transfer(&known)) return snprintf(text, size, "sends and receives: built-in pairwise\n"), OK;
+  TRY(request_from_call(&known, comm->launch.rank, comm->launch.ranks, &wanted));
+  FILE *stream = fmemopen(text, size, "w");
+  if (!stream) return FAIL(ERROR_MEMORY, "out of memory for an explanation");
+  selector_explain(comm->selector, &wanted, stream);
+  fclose(stream);
+  text[size - 1] = 0;
+  return OK;
+}
+
+weft_status weft_explain(const weft_comm *comm, const weft_call *call, char *text, size_t size) {
+  return to_public(explain(comm, call, text, size));
+}

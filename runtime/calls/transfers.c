@@ -1,0 +1,152 @@
+/* Checks sends, receives and uneven all-to-alls, and turns them into transfers. See interpreter/transfers.h. */
+#include <inttypes.h>
+
+#include "interpreter/transfers.h"
+#include "runtime/comm.h"
+
+enum { STRAND_BYTES = 64 << 10 };
+static const uint64_t MOST_TRANSFER_BYTES = UINT64_C(1) << 56;
+
+static status find_code(weft_comm *comm, transfer_kind kind, uint32_t part, const transfer_code **result) {
+  static const uint32_t apart[] = {0, 1};
+  transfer_code *known = &comm->batch.transfer_codes[kind][part];
+  *result = known;
+  if (known->code) return OK;
+  const weft_plan *p;
+  uint32_t entry;
+  bool proxied = kind == TRANSFER_PROXIED;
+  compile_target target = {
+      .where = IN_PLACE, .blocks = 1, .private_buffers = true, .hosts = proxied ? apart : NULL, .topology = proxied};
+  TRY(selector_generate(comm->selector, transfer_recipe(kind == TRANSFER_PACKETS), &p));
+  TRY(code_store_get(&comm->code, p, target, part, comm->batch.stream, &entry));
+  const program *code = comm->code.entries.at[entry].program;
+  if (code->flag_slots + code->packet_chunks != 1 || code->scratch_chunks > 1)
+    return FAIL(ERROR_INTERNAL, "the plan of a send does not fit a channel");
+  *known = (transfer_code){comm->code.entries.at[entry].code, code->ranks[part].lane_words,
+                           code->ranks[part].requests + (proxied && part == RECEIVING_RANK)};
+  return OK;
+}
+
+static transfer_kind kind_of(const weft_comm *comm, uint32_t peer, uint64_t bytes) {
+  const uint32_t *hosts = comm->target.hosts;
+  if (hosts && hosts[peer] != hosts[comm->launch.rank]) return TRANSFER_PROXIED;
+  uint64_t most = min_u64(channel_packet_bytes(&comm->launch) / 2, comm->device->backend->packet_call_bytes / 4);
+  return bytes <= most ? TRANSFER_PACKETS : TRANSFER_BULK;
+}
+
+static void count_requests(weft_comm *comm, const transfer *t, const transfer_code *code) {
+  proxy_need(comm->proxy, t->peer);
+  for (uint32_t strand = 0; strand < t->strands; strand++) {
+    work_item item = strand_item(&comm->launch, t, strand);
+    comm->launch.requests += code->requests * divide_up(item.chunk_bytes, item.slice_bytes);
+  }
+}
+
+static status add_transfer(weft_comm *comm, const weft_call *call, bool sends, uint32_t peer, size_t offset,
+                           size_t count) {
+  launch *l = &comm->launch;
+  char *buffer = sends ? (char *)call->input : call->output;
+  const char *name = sends ? "input" : "output";
+  uint32_t element = type_bytes(call->type);
+  if (max_u64(count, offset) > MOST_TRANSFER_BYTES / element)
+    return FAIL(ERROR_ARGUMENT, "a count or offset of %zu is too large", count > offset ? count : offset);
+  if (count && !buffer) return FAIL(ERROR_ARGUMENT, "the %s is NULL", name);
+  if ((uintptr_t)buffer % element)
+    return FAIL(ERROR_ARGUMENT, "the %s is not aligned to its %u-byte elements", name, element);
+  uint64_t bytes = count * element;
+  transfer_kind kind = kind_of(comm, peer, bytes);
+  const transfer_code *code;
+  TRY(find_code(comm, kind, sends ? SENDING_RANK : RECEIVING_RANK, &code));
+  transfer t = {.buffer = count ? buffer + offset * element : l->arena,
+                .bytes = bytes,
+                .code = code->code,
+                .next = NONE,
+                .peer = (uint16_t)peer,
+                .signature = (uint16_t)scramble(hash_next(call->type, bytes)),
+                .words = (uint8_t)code->words,
+                .strands = (uint8_t)max_u64(1, min_u64(bytes / STRAND_BYTES, l->pair_strands)),
+                .sends = sends,
+                .proxied = kind == TRANSFER_PROXIED};
+  if (t.proxied) count_requests(comm, &t, code);
+  l->strands = max_u32(l->strands, t.strands);
+  l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(2 * round_up(bytes, VECTOR_BYTES), INT32_MAX));
+  return VECTOR_PUSH(&comm->batch.memory, comm->batch.transfers, t);
+}
+
+/* Each rank starts with its own part and goes on with its next neighbour, so that no rank gets all first messages. */
+static status add_parts(weft_comm *comm, const weft_call *call, bool sends, const size_t *counts,
+                        const size_t *offsets) {
+  uint32_t rank = comm->launch.rank, ranks = comm->launch.ranks;
+  size_t packed = 0;
+  if (!counts) return FAIL(ERROR_ARGUMENT, "the %s_counts are NULL", sends ? "input" : "output");
+  for (uint32_t peer = 0; peer < rank; peer++) packed += counts[peer];
+  for (uint32_t k = 0; k < ranks; k++) {
+    uint32_t peer = (rank + k) % ranks;
+    if (peer == 0) packed = 0;
+    TRY(add_transfer(comm, call, sends, peer, offsets ? offsets[peer] : packed, counts[peer]));
+    packed += counts[peer];
+  }
+  return OK;
+}
+
+status batch_add_transfers(weft_comm *comm, const weft_call *call) {
+  if (call->collective == WEFT_ALLTOALLV) {
+    TRY(add_parts(comm, call, true, call->input_counts, call->input_offsets));
+    return add_parts(comm, call, false, call->output_counts, call->output_offsets);
+  }
+  if ((uint32_t)call->peer >= comm->launch.ranks)
+    return FAIL(ERROR_ARGUMENT, "peer %d is not among the %u ranks", call->peer, comm->launch.ranks);
+  return add_transfer(comm, call, call->collective == WEFT_SEND, (uint32_t)call->peer, 0, call->count);
+}
+
+static uint32_t *last_of(const weft_comm *comm, const transfer *t) {
+  return &comm->batch.last_transfers[2 * t->peer + t->sends];
+}
+
+/* The lists of sends get the first heads, since a block serves the first of its queues that is ready. */
+static void sort_into_lists(weft_comm *comm, transfer *sorted) {
+  batch *b = &comm->batch;
+  uint32_t count = 0;
+  for (int sends = 1; sends >= 0; sends--) {
+    VECTOR_EACH (t, b->transfers) {
+      if (t->sends != sends || *last_of(comm, t) != NONE) continue;
+      *last_of(comm, t) = count;
+      sorted[count++] = *t;
+      t->code = NULL;
+    }
+  }
+  comm->launch.heads = count;
+  VECTOR_EACH (t, b->transfers) {
+    if (!t->code) continue;
+    uint32_t *last = last_of(comm, t);
+    *last = sorted[*last].next = count;
+    sorted[count++] = *t;
+  }
+  VECTOR_EACH (t, b->transfers) *last_of(comm, t) = NONE;
+}
+
+static status check_own_transfers(const launch *l, const transfer *sorted) {
+  uint32_t at[2] = {NONE, NONE};
+  for (uint32_t i = 0; i < l->heads; i++)
+    if (sorted[i].peer == l->rank) at[sorted[i].sends] = i;
+  for (; at[0] != NONE && at[1] != NONE; at[0] = sorted[at[0]].next, at[1] = sorted[at[1]].next)
+    if (sorted[at[0]].bytes != sorted[at[1]].bytes)
+      return FAIL(ERROR_ARGUMENT, "rank %u sends itself %" PRIu64 " bytes, but receives %" PRIu64, l->rank,
+                  sorted[at[1]].bytes, sorted[at[0]].bytes);
+  if (at[0] == at[1]) return OK;
+  return FAIL(ERROR_ARGUMENT, "a send from rank %u to itself and its receive must be in one group", l->rank);
+}
+
+status batch_finish_transfers(weft_comm *comm) {
+  batch *b = &comm->batch;
+  const launch *l = &comm->launch;
+  TRY(VECTOR_RESERVE(&b->memory, b->items, divide_up(b->transfers.count * sizeof(transfer), sizeof(work_item))));
+  transfer *sorted = (transfer *)(b->items.at + b->items.count);
+  sort_into_lists(comm, sorted);
+  uint32_t queues = l->heads * l->strands;
+  b->blocks = max_u32(b->blocks, min_u32(queues, comm->target.blocks));
+  if (queues > b->blocks * BLOCK_QUEUES)
+    return FAIL(ERROR_LIMIT, "a block serves at most %d peers and directions in a group; raise WEFT_BLOCKS",
+                BLOCK_QUEUES);
+  return check_own_transfers(l, sorted);
+}

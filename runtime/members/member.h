@@ -1,0 +1,30 @@
+/* A rank that joined by a unique id, as a process or a thread. It maps the arenas of its host, and other ranks' buffers
+ * only where they are registered. */
+#ifndef WEFT_RUNTIME_MEMBERS_MEMBER_H
+#define WEFT_RUNTIME_MEMBERS_MEMBER_H
+
+#include "runtime/bootstrap/watch.h"
+#include "runtime/comm.h"
+
+typedef struct {
+  weft_comm comm;
+  arena memory;
+  selector selector;
+  tree tree;
+  watch watch;
+  secret secret;
+  uint64_t early_alarm;          /* stands in for the report's, where the rank could not make one */
+  const weft_transport *network; /* NULL where all ranks map each other */
+  const backend *arena_kind;     /* the CPU's wherever a proxy cannot reach device memory */
+  shared_memory own_arena;
+  char **arenas;
+} member;
+
+/* A closed connection or a vanished arena is explained by the news that follows it. Returns whether any does. */
+bool member_await_news(const member *m);
+
+/* channels.c. All ranks connect together. */
+status member_connect(member *m);
+void member_disconnect(member *m);
+
+#endif

@@ -1,0 +1,14 @@
+/* Lines on standard error, for the topics that WEFT_LOG asks for. */
+#ifndef WEFT_SUPPORT_LOG_H
+#define WEFT_SUPPORT_LOG_H
+
+#include "support/common.h"
+#include "support/status.h"
+
+typedef enum { LOG_SELECTION = 1, LOG_TRANSPORT, LOG_COMPILER } log_topic;
+
+/* Also refuses a setting that names no topic. */
+status log_is_on(log_topic topic, bool *on);
+void log_line(log_topic topic, const char *format, ...) PRINTF_LIKE(2);
+
+#endif

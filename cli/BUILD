@@ -17,6 +17,7 @@ cc_binary(
     srcs = glob([
         "*.c",
         "*.h",
+        "rivals/*",
     ]),
     deps = [":harness"],
 )

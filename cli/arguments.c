@@ -16,20 +16,24 @@ static const struct {
     [FLAG_ALGORITHM] = {"algorithm", "A", "a built-in one, in place of the plan that would be chosen"},
     [FLAG_SIZE] = {"size", "BYTES", "of a rank's larger buffer (default 1M)"},
     [FLAG_COUNT] = {"count", "N", "elements, as NCCL counts them"},
-    [FLAG_SIZES] = {"sizes", "A,B,...", "bytes of a rank's larger buffer (default 1K,8K,64K,1M,16M)"},
+    [FLAG_SIZES] = {"sizes", "A,B,...", "bytes of a rank's larger buffer (default 1K,8K,64K,1M,16M; in tune, more)"},
     [FLAG_DTYPE] = {"dtype", "TYPE", "i8 u8 i32 u32 i64 u64 f16 bf16 f32 f64 e4m3 e5m2 (default f32)"},
     [FLAG_OP] = {"op", "OP", "sum prod min max avg premul (default sum)"},
     [FLAG_PLACEMENT] = {"placement", "P", "in-place or out-of-place, for a plan that serves both"},
     [FLAG_REPEAT] = {"repeat", "N", "calls, each on new data (default 1)"},
     [FLAG_SEED] = {"seed", "N", "of the random data (default 1)"},
     [FLAG_INPUT] = {"input", "X.npy", "your data: row r is the whole input of rank r"},
-    [FLAG_OUTPUT] = {"output", "Y.npy", "where its result goes: row r is the whole output of rank r"},
+    [FLAG_OUTPUT] = {"output", "FILE", "or -o: where the result goes; in a .npy file, row r is the whole output of rank r"},
     [FLAG_BACKEND] = {"backend", "B", "auto, cpu or cuda"},
     [FLAG_RANKS_AS] = {"ranks-as", "R", "threads (the default) or processes"},
     [FLAG_TRANSPORT] = {"transport", "T", "auto, memory, tcp, verbs or the path of a plugin"},
-    [FLAG_BUFFERS] = {"buffers", "B", "plain (the default) or registered"},
+    [FLAG_BUFFERS] = {"buffers", "B", "plain (the default) or registered; with --against, both by default"},
     [FLAG_BLOCKS] = {"blocks", "N", "most thread blocks, or CPU threads, for a rank"},
-    [FLAG_AS_WRITTEN] = {"as-written", NULL, "keep the plan's steps as they are"},
+    [FLAG_AS_WRITTEN] = {"as-written", NULL, "keep the plan's steps as they are, with no optimiser"},
+ [FLAG_PROTOCOL] = {"protocol", "P", "auto, packets or bulk"},
+ [FLAG_PRINT_IR] = {"print-ir", NULL, "print the plan after each pass of the compiler, on standard error"},
+ [FLAG_AGAINST] = {"against", "LIBRARY", "also time one with NCCL's interface, or under mpirun Open MPI's libmpi.so.40"},
+ [FLAG_RUNS] = {"runs", "N", "a figure is the best of so many (default 1)"},
     [FLAG_TIMEOUT] = {"timeout", "SECONDS", "that one wait may last"},
     [FLAG_HELP] = {"help", NULL, "print this"},
 };
@@ -43,12 +47,12 @@ status arguments_parse(int argc, char **argv, uint64_t taken, arguments *result)
       *next++ = (struct option){flags[flag].name, flags[flag].value != NULL, NULL, FIRST_CODE + flag};
   *result = (arguments){0};
   opterr = 0;
-  for (int code; (code = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+  for (int code; (code = getopt_long(argc, argv, taken & TAKES(FLAG_OUTPUT) ? ":ho:" : ":h", options, NULL)) != -1;) {
     if (code == ':') return FAIL(ERROR_ARGUMENT, "%s needs a value", argv[optind - 1]);
     if (code == '?')
       return FAIL(ERROR_ARGUMENT, "weft %s does not take %s; see weft %s --help", argv[0],
                   optopt && optopt < FIRST_CODE ? phrase_of("-%c", optopt).text : argv[optind - 1], argv[0]);
-    result->values[code == 'h' ? FLAG_HELP : code - FIRST_CODE] = optarg ? optarg : "";
+    result->values[code == 'h' ? FLAG_HELP : code == 'o' ? FLAG_OUTPUT : code - FIRST_CODE] = optarg ? optarg : "";
   }
   result->operands = argv + optind;
   result->operand_count = argc - optind;

@@ -1,145 +1,155 @@
-/* Times a plan, after checking its result. A batch is 100 calls (10 from 16M up), on the GPU in one graph. A timing is
- * 3 batches on the slowest rank, and the figure is the median of 7 timings. */
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
+/* Times a plan, and perhaps another library beside it. See harness/timing.h. */
 #include "cli/command.h"
+#include "cli/harness/timing.h"
 #include "cli/launch_setup.h"
 #include "cli/launcher.h"
 #include "cli/output.h"
-#include "support/clock.h"
-#include "support/parse.h"
-
-enum { SMALL_BATCH = 100, LARGE_BATCH = 10, LARGE_BYTES = 16 << 20, REPLAYS = 3, TIMINGS = 7, MOST_SIZES = 64 };
+#include "cli/rivals/rival.h"
+#include "support/library.h"
 
 typedef struct {
-  trial trial;
-  uint32_t batch;
-  double seconds[MOST_RANKS][TIMINGS];
-} measurement;
+  launch_setup setup;
+  placement where;
+  bool as_json, buffers[2];
+  uint32_t runs;
+  const rival *rival;
+  phrase rival_name;
+} benchmark;
 
-static status run_calls(job_rank *self, const measurement *m, uint32_t count) {
-  weft_call call = trial_call(&m->trial, self);
-  for (uint32_t i = 0; i < count; i++) TRY((status)weft_run(self->comm, &call, self->stream));
-  return OK;
+typedef struct {
+  const weft_plan *plan;
+  uint64_t size;
+  bool registered;
+  timing own, rival;
+  double floor_us;
+} row;
+
+static json_t *describe_timing(const benchmark *b, const row *r, const char *library, timing t) {
+  const launch_setup *setup = &b->setup;
+  const plan *p = &r->plan->checked.plan;
+  json_t *object = json_pack("{ss ss si sI sf ss ss ss ss ss ss}", "library", library, "collective", collectives[p->collective].name, "ranks",
+                (int)p->ranks, "bytes", (json_int_t)r->size, "us", t.us, "device", setup->job.at[0].device->name,
+                "backend", setup->job.at[0].device->backend->name, "dtype", type_names[setup->call.type], "op",
+                operator_names[setup->call.op], "placement", placement_names[b->where], "buffers", buffer_names[r->registered]);
+  if (t.enqueue_us > 0) json_object_set_new(object, "enqueue_us", json_real(t.enqueue_us));
+  return object;
 }
 
-static status capture_batch(job_rank *self, const measurement *m, void **graph) {
-  const backend *b = self->device->backend;
-  TRY(b->capture_begin(self->device, self->stream));
-  status ran = run_calls(self, m, m->batch), captured = b->capture_end(self->device, self->stream, graph);
-  return ran != OK ? ran : captured;
+static status print_objects(const benchmark *b, const row *r) {
+  json_t *own = describe_timing(b, r, "weft", r->own);
+  json_object_set_new(own, "plan", json_text(r->plan->checked.plan.name));
+  json_object_set_new(own, "blocks", json_integer(r->own.blocks));
+  if (!b->rival) return print_json(own);
+  json_object_set_new(own, "floor_us", json_real(r->floor_us));
+  json_object_set_new(own, "ratio", json_real(r->rival.us / r->own.us));
+  TRY(print_json(own));
+  return print_json(describe_timing(b, r, b->rival_name.text, r->rival));
 }
 
-static status time_batches(job_rank *self, const measurement *m, void *graph, double *seconds) {
-  TRY(job_meet(self));
-  uint64_t start = clock_ns();
-  TRY(graph ? self->device->backend->graph_replay(self->device, graph, self->stream, REPLAYS, seconds)
-            : run_calls(self, m, m->batch * REPLAYS));
-  TRY(job_finish_calls(self));
-  if (!graph) *seconds = (double)(clock_ns() - start) / 1e9;
-  return OK;
+static void print_heading(const benchmark *b) {
+  const plan *p = &b->setup.plan->checked.plan;
+  printf("%s on %u ranks, %s, %s, on %s\n%10s %12s %10s %7s", collectives[p->collective].name, p->ranks,
+         placement_names[b->where], type_names[b->setup.call.type], b->setup.job.at[0].device->name, "bytes", "us", "GB/s", "blocks");
+  if (b->rival) printf(" %10s %12s %7s %10s", "buffers", b->rival_name.text, "ratio", "floor");
+  puts("  plan");
 }
 
-/* Ranks that share a launch cannot be captured, and are timed by the host's clock like those on the CPU. */
-static status time_rank(job_rank *self, void *context) {
-  measurement *m = context;
-  void *graph = NULL;
-  double warm_up;
-  status result = self->device->backend->is_asynchronous && !self->comm->crowd ? capture_batch(self, m, &graph) : OK;
-  if (result == OK) result = time_batches(self, m, graph, &warm_up);
-  for (int i = 0; i < TIMINGS && result == OK; i++) result = time_batches(self, m, graph, &m->seconds[self->rank][i]);
-  if (graph) self->device->backend->graph_destroy(self->device, graph);
-  TRY(result);
-  return self->job->local_ranks < self->job->ranks
-             ? job_gather(self, m->seconds[self->rank], m->seconds, sizeof *m->seconds)
-             : OK;
-}
-
-static int compare_times(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static status measure(launch_setup *setup, const weft_plan *p, placement where, const sample *data,
-                      double *microseconds) {
-  measurement m = {.trial = {.plan = p, .sample = data, .where = where}};
-  m.batch = size_for_count(setup, setup->call.count) < LARGE_BYTES ? SMALL_BATCH : LARGE_BATCH;
-  TRY(trial_run(&m.trial, &setup->job));
-  TRY(job_each(&setup->job, time_rank, &m));
-  double slowest[TIMINGS] = {0};
-  for (uint32_t rank = 0; rank < setup->job.ranks; rank++)
-    for (int i = 0; i < TIMINGS; i++) slowest[i] = fmax(slowest[i], m.seconds[rank][i]);
-  qsort(slowest, TIMINGS, sizeof *slowest, compare_times);
-  *microseconds = slowest[TIMINGS / 2] * 1e6 / (m.batch * REPLAYS);
-  return OK;
-}
-
-static status print_row(launch_setup *setup, weft_plan *timed, placement where, double microseconds, bool as_json) {
-  const plan *p = &timed->checked.plan;
+static status print_row(const benchmark *b, const row *r) {
   if (!launcher_is_first()) return OK;
-  uint64_t size = size_for_count(setup, setup->call.count);
-  uint32_t blocks;
-  TRY(blocks_in_use(setup, timed, where, &blocks));
-  if (as_json)
-    return print_json(json_pack("{ss ss si sI sf so si ss ss ss ss ss}", "library", "weft", "collective",
-                                collectives[p->collective].name, "ranks", (int)p->ranks, "bytes", (json_int_t)size,
-                                "us", microseconds, "plan", json_text(p->name), "blocks", (int)blocks, "device",
-                                setup->job.at[0].device->name, "backend", setup->job.at[0].device->backend->name,
-                                "dtype", type_names[setup->call.type], "op", operator_names[setup->call.op],
-                                "placement", placement_names[where]));
-  printf("%10s %12.2f %10.2f %7u  ", size_text(size).text, microseconds, (double)size / microseconds / 1e3, blocks);
-  print_text(p->name);
+  if (b->as_json) return print_objects(b, r);
+  printf("%10s %12.2f %10.2f %7u", size_text(r->size).text, r->own.us, (double)r->size / r->own.us / 1e3, r->own.blocks);
+  if (b->rival) printf(" %10s %12.2f %6.2fx %10.2f", buffer_names[r->registered], r->rival.us, r->rival.us / r->own.us, r->floor_us);
+  fputs("  ", stdout);
+  print_text(r->plan->checked.plan.name);
   putchar('\n');
   return OK;
 }
 
-static status bench_sizes(launch_setup *setup, const uint64_t *sizes, size_t count, bool as_json) {
-  placement where = setup->placements[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
-  const plan *p = &setup->plan->checked.plan;
-  for (size_t i = 0; i < count; i++) TRY(count_for_size(setup, sizes[i], &setup->call.count));
-  if (!as_json && launcher_is_first()) {
-    printf("%s on %u ranks, %s, %s, on %s\n%10s %12s %10s %7s  plan\n", collectives[p->collective].name, p->ranks,
-           placement_names[where], type_names[setup->call.type], setup->job.at[0].device->name, "bytes", "us", "GB/s",
-           "blocks");
-  }
-  for (size_t i = 0; i < count; i++) {
-    sample data;
-    double microseconds = 0;
-    TRY(count_for_size(setup, sizes[i], &setup->call.count));
-    weft_plan *timed;
-    TRY(plan_for_call(setup, where, &timed));
-    status result = sample_random(timed, where, setup->call, &data);
-    if (result == OK) result = measure(setup, timed, where, &data, &microseconds);
-    if (result == OK) result = print_row(setup, timed, where, microseconds, as_json);
-    arena_free(&data.memory);
-    weft_plan_free(timed);
-    TRY(result);
+static status time_rival(benchmark *b, trial t, row *r) {
+  job *j = &b->setup.job;
+  bool borrows = r->registered && b->rival->borrow;
+  t.run = b->rival->run;
+  status result = borrows ? job_each(j, b->rival->borrow, NULL) : OK;
+  if (result == OK) result = time_trial(&t, j, r->size, b->runs, &r->rival);
+  if (result != OK) result = FAIL(result, "%s: %s", b->rival_name.text, error_message());
+  status returned = borrows ? job_each(j, b->rival->give_back, NULL) : OK;
+  return result == OK ? returned : result;
+}
+
+static status time_rows(benchmark *b, const trial *t) {
+  row r = {.plan = t->plan, .size = size_for_count(&b->setup, b->setup.call.count)};
+  if (b->rival) TRY(time_floor(t, &b->setup.job, r.size, &r.floor_us));
+  for (uint32_t registered = 0; registered < COUNT_OF(b->buffers); registered++) {
+    if (!b->buffers[registered]) continue;
+    r.registered = registered;
+    job_register(&b->setup.job, registered);
+    TRY(time_trial(t, &b->setup.job, r.size, b->runs, &r.own));
+    if (b->rival) TRY(time_rival(b, *t, &r));
+    TRY(print_row(b, &r));
     fflush(stdout);
   }
   return OK;
 }
 
-static status read_sizes(const char *list, uint64_t *sizes, size_t *count) {
-  for (*count = 0; *count < MOST_SIZES; list++) {
-    size_t length = strcspn(list, ",");
-    TRY(parse_number("a size in --sizes", phrase_of("%.*s", (int)length, list).text, 1, INT64_MAX, &sizes[(*count)++]));
-    list += length;
-    if (!*list) return OK;
+static status bench_sizes(benchmark *b, const uint64_t *sizes, size_t count) {
+  launch_setup *setup = &b->setup;
+  for (size_t i = 0; i < count; i++) TRY(count_for_size(setup, sizes[i], &setup->call.count));
+  if (!b->as_json && launcher_is_first()) print_heading(b);
+  for (size_t i = 0; i < count; i++) {
+    sample data;
+    weft_plan *timed;
+    TRY(count_for_size(setup, sizes[i], &setup->call.count));
+    TRY(plan_for_call(setup, b->where, &timed));
+    status result = sample_random(timed, b->where, setup->call, &data);
+    if (result == OK) result = time_rows(b, &(trial){.plan = timed, .sample = &data, .where = b->where, .selects = setup->selects});
+    arena_free(&data.memory);
+    weft_plan_free(timed);
+    TRY(result);
   }
-  return FAIL(ERROR_ARGUMENT, "--sizes takes at most %d sizes", MOST_SIZES);
+  return OK;
+}
+
+static status load_rival(benchmark *b, const char *path) {
+  static const rival *const rivals[] = {&nccl_rival, &mpi_rival};
+  const device *d = b->setup.job.at[0].device;
+  collective c = b->setup.plan->checked.plan.collective;
+  void *symbol;
+  if (library_open(path, NULL, 0) != OK) return FAIL(ERROR_FILE, "cannot load %s", error_message());
+  for (size_t i = 0; i < COUNT_OF(rivals) && !b->rival; i++)
+    if (library_open(path, &(library_function){rivals[i]->symbol, &symbol}, 1) == OK) b->rival = rivals[i];
+  if (!b->rival) return FAIL(ERROR_ARGUMENT, "%s has the interface of neither NCCL nor Open MPI", path);
+  if (b->rival->backend != d->backend->id)
+    return FAIL(ERROR_ARGUMENT, "%s is compared on the %s back end", path, backend_names[b->rival->backend]);
+  if (c == COLLECTIVE_CUSTOM || c == COLLECTIVE_SENDRECV || b->setup.call.op == WEFT_PREMUL_SUM)
+    return FAIL(ERROR_ARGUMENT, "--against takes one of the eight collectives, and no --op premul");
+  if (c == COLLECTIVE_ALLTOALL && b->rival == &nccl_rival) b->where = OUT_OF_PLACE;
+  if (!b->setup.placements[b->where]) return FAIL(ERROR_ARGUMENT, "NCCL has no all-to-all in place");
+  TRY(b->rival->load(path, &b->setup.job, &b->rival_name));
+  return job_each(&b->setup.job, b->rival->join, NULL);
+}
+
+static status bench_with(const arguments *given, benchmark *b) {
+  const char *against = given->values[FLAG_AGAINST];
+  uint64_t sizes[MOST_SIZES], runs = 1;
+  size_t count;
+  TRY(read_sizes(given, "1K,8K,64K,1M,16M", sizes, &count));
+  TRY(flag_number(given, FLAG_RUNS, 1, 1000, &runs));
+  TRY(launch_setup_start(given, &b->setup));
+  b->runs = (uint32_t)runs;
+  b->where = b->setup.placements[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
+  b->buffers[b->setup.job.at[0].registered] = true;
+  b->buffers[true] |= against && !given->values[FLAG_BUFFERS];
+  if (against) TRY(load_rival(b, against));
+  TRY(bench_sizes(b, sizes, count));
+  return against ? job_each(&b->setup.job, b->rival->leave, NULL) : OK;
 }
 
 static status bench(const arguments *given) {
-  uint64_t sizes[MOST_SIZES];
-  size_t count;
-  TRY(read_sizes(given->values[FLAG_SIZES] ? given->values[FLAG_SIZES] : "1K,8K,64K,1M,16M", sizes, &count));
-  launch_setup setup;
-  status result = launch_setup_start(given, &setup);
-  if (result == OK) result = bench_sizes(&setup, sizes, count, given->values[FLAG_JSON] != NULL);
-  launch_setup_end(&setup);
+  benchmark b = {.as_json = given->values[FLAG_JSON] != NULL};
+  status result = bench_with(given, &b);
+  launch_setup_end(&b.setup);
   return result;
 }
 
 const command bench_command = {"bench", "[PLAN]", "Time a plan at several sizes, after checking its result.",
-                               LAUNCH_FLAGS | TAKES(FLAG_SIZES) | TAKES(FLAG_JSON), bench};
+                               LAUNCH_FLAGS | TAKES(FLAG_SIZES) | TAKES(FLAG_AGAINST) | TAKES(FLAG_RUNS) | TAKES(FLAG_JSON), bench};

@@ -11,6 +11,6 @@ typedef struct {
   status (*run)(const arguments *given);
 } command;
 
-extern const command check_command, run_command, bench_command, explain_command, info_command;
+extern const command check_command, run_command, bench_command, tune_command, explain_command, info_command;
 
 #endif

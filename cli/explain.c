@@ -25,7 +25,7 @@ static status explain_with(const arguments *given, selector *s) {
   for (int i = 0; i < given->operand_count; i++) TRY(plan_list_add_path(&s->user, given->operands[i]));
   status result = comm_start(&rank, &options, 0, 1, 0);
   if (result == OK) result = comm_fit_blocks(&rank, &rank.device->capacity, 1, &blocks);
-  if (result == OK) selector_fit(s, wanted.ranks, &(compile_target){.blocks = blocks}, rank.device->backend);
+  if (result == OK) selector_fit(s, wanted.ranks, &(compile_target){.blocks = blocks}, rank.device, 1);
   comm_release(&rank);
   TRY(result);
 

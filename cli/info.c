@@ -9,7 +9,7 @@ static json_t *describe_devices(const backend *b) {
   if (b->count_devices(&count) != OK) count = 0;
   for (int index = 0; index < count; index++) {
     device *d = NULL;
-    bool usable = b->open(index, 0, 1, &d) == OK;
+    bool usable = b->open(index, 0, &d) == OK;
     json_array_append_new(list, json_pack("{si sb so}", "index", index, "usable", usable, usable ? "name" : "error",
                                           json_text(usable ? d->name : error_message())));
     if (usable) b->close(d);

@@ -1,9 +1,11 @@
 #include "cli/launch_setup.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "cli/launcher.h"
 #include "support/parse.h"
+#include "support/settings.h"
 
 const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
 
@@ -19,7 +21,10 @@ static status read_comm_options(const arguments *given, weft_comm_options *optio
   *options = (weft_comm_options){.size = sizeof *options,
                                  .backend = backend_id,
                                  .blocks = (int)blocks,
-                                 .transport = given->values[FLAG_TRANSPORT]};
+                                 .transport = given->values[FLAG_TRANSPORT],
+ .protocol = given->values[FLAG_AS_WRITTEN] ? protocol_names[PROTOCOL_AS_WRITTEN] : given->values[FLAG_PROTOCOL]};
+  if (given->values[FLAG_AS_WRITTEN] && given->values[FLAG_PROTOCOL]) return FAIL(ERROR_ARGUMENT, "give --as-written or --protocol, not both");
+  if (given->values[FLAG_PRINT_IR]) setenv(settings[SETTING_LOG].name, "compiler", 1);
   return given->values[FLAG_TIMEOUT]
              ? parse_seconds("--timeout", given->values[FLAG_TIMEOUT], &options->timeout_seconds)
              : OK;
@@ -43,7 +48,7 @@ status read_collective(const arguments *given, uint32_t launched, recipe *wanted
   TRY(flag_number(given, FLAG_RANKS, 1, MOST_RANKS, &ranks));
   if (index == NONE || !ranks) return FAIL(ERROR_ARGUMENT, "give both --collective and --ranks");
   TRY(flag_number(given, FLAG_ROOT, 0, ranks - 1, &root));
-  *wanted = builtin_recipe(&(ensemble){(uint32_t)ranks, 1, 0, 0}, COLLECTIVE_ALLREDUCE + index, (uint32_t)root, 1);
+  *wanted = builtin_example((uint32_t)ranks, COLLECTIVE_ALLREDUCE + index, (uint32_t)root);
   return OK;
 }
 
@@ -135,34 +140,41 @@ uint64_t size_for_count(const launch_setup *setup, size_t count) {
   return plan_segment_count(setup->plan, count) * bytes_per_element(setup);
 }
 
-status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
-  const weft_plan *chosen = setup->plan;
-  selector *s = setup->job.at[0].comm->selector;
-  if (setup->selects || setup->recipe.ranks) {
-    request wanted;
-    weft_call call = {.count = setup->call.count,
-                      .type = setup->call.type,
-                      .op = setup->call.op,
-                      .collective = (weft_collective)chosen->checked.plan.collective,
-                      .root = (int)plan_outcome(chosen)->root};
-    TRY(request_from_call(&call, 0, setup->job.ranks, &wanted));
-    wanted.fits[!where] = false;
-    recipe usual = builtin_recipe(&s->ensemble, wanted.collective, wanted.root, wanted.size);
-    usual.algorithm = setup->recipe.algorithm;
-    usual.host_ranks = setup->recipe.host_ranks;
-    if (!setup->selects) return plan_generate(&usual, result);
-    TRY(selector_choose(s, &wanted, &chosen));
+status read_sizes(const arguments *given, const char *usual, uint64_t *sizes, size_t *count) {
+  const char *list = given->values[FLAG_SIZES] ? given->values[FLAG_SIZES] : usual;
+  for (*count = 0; *count < MOST_SIZES; list++) {
+    size_t length = strcspn(list, ",");
+    TRY(parse_number("a size in --sizes", phrase_of("%.*s", (int)length, list).text, 1, INT64_MAX, &sizes[(*count)++]));
+    list += length;
+    if (!*list) return OK;
   }
-  *result = plan_retain(chosen);
+  return FAIL(ERROR_ARGUMENT, "--sizes takes at most %d sizes", MOST_SIZES);
+}
+
+status request_for_call(const launch_setup *setup, placement where, request *wanted) {
+  weft_call call = {.count = setup->call.count,
+                    .type = setup->call.type,
+                    .op = setup->call.op,
+                    .collective = (weft_collective)setup->plan->checked.plan.collective,
+                    .root = (int)plan_outcome(setup->plan)->root};
+  TRY(request_from_call(&call, 0, setup->job.ranks, wanted));
+  wanted->fits[!where] = false;
   return OK;
 }
 
-status blocks_in_use(launch_setup *setup, weft_plan *p, placement where, uint32_t *blocks) {
-  const program *code;
-  compile_target target = setup->job.at[0].comm->target;
-  target.where = where;
-  TRY(plan_program(p, target, &code));
-  *blocks = 0;
-  for (uint32_t rank = 0; rank < setup->job.ranks; rank++) *blocks = max_u32(*blocks, code->ranks[rank].lanes);
+status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
+  const weft_plan *chosen = setup->plan;
+  selector *s = setup->job.at[0].comm->selector;
+  request wanted;
+  protocol how;
+  if (setup->selects || setup->recipe.ranks) TRY(request_for_call(setup, where, &wanted));
+  if (setup->selects) {
+    TRY(selector_choose(s, &wanted, &chosen, &how));
+  } else if (setup->recipe.ranks) {
+    recipe named = builtin_recipe(&s->ensemble, wanted.collective, setup->recipe.algorithm, wanted.root, wanted.size);
+    named.host_ranks = setup->recipe.host_ranks;
+    return plan_generate(&named, result);
+  }
+  *result = plan_retain(chosen);
   return OK;
 }

@@ -8,7 +8,7 @@
 #define LAUNCH_FLAGS                                                                                                   \
   (TAKES(FLAG_COLLECTIVE) | TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) | TAKES(FLAG_ALGORITHM) | TAKES(FLAG_DTYPE) |         \
    TAKES(FLAG_OP) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_SEED) | TAKES(FLAG_BACKEND) | TAKES(FLAG_RANKS_AS) |            \
-   TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BUFFERS) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_TIMEOUT))
+   TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BUFFERS) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL) | TAKES(FLAG_PRINT_IR) | TAKES(FLAG_TIMEOUT))
 
 extern const char *const placement_names[PLACEMENTS], *const buffer_names[2];
 
@@ -36,7 +36,10 @@ status read_collective(const arguments *given, uint32_t launched, recipe *wanted
 
 /* Gives a reference to the plan that runs a call of the present count. */
 status plan_for_call(launch_setup *setup, placement where, weft_plan **result);
-/* The most blocks that a rank's launch has. */
-status blocks_in_use(launch_setup *setup, weft_plan *p, placement where, uint32_t *blocks);
+
+enum { MOST_SIZES = 64 };
+status read_sizes(const arguments *given, const char *usual, uint64_t *sizes, size_t *count);
+/* What selection is asked for a call of the present count. */
+status request_for_call(const launch_setup *setup, placement where, request *wanted);
 
 #endif

@@ -7,7 +7,7 @@ package(default_visibility = [
 cc_library(
     name = "ir",
     srcs = glob(["ir/*.c"]),
-    hdrs = glob(["ir/*.h"]),
+    hdrs = glob(["ir/*.h"]) + ["target.h"],
     deps = ["//support"],
 )
 
@@ -45,8 +45,14 @@ cc_library(
 
 cc_library(
     name = "compiler-tools",
-    srcs = glob(["*.c"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob([
+        "*.c",
+        "optimise/*.c",
+    ]),
+    hdrs = glob([
+        "*.h",
+        "optimise/*.h",
+    ]),
     deps = [
         ":formats",
         ":generate",

@@ -96,8 +96,10 @@ status check_recipe(const recipe *wanted, checked_plan *result) {
   *result = (checked_plan){.file = "<built-in>"};
   for (size_t i = 0; i < COUNT_OF(parts); i++) result->fingerprint = hash_next(result->fingerprint, parts[i]);
   TRY(generate(wanted, &result->plan));
-  return conclude(result, verify_all(result, &(reading){0}));
+  return check_built(result);
 }
+
+status check_built(checked_plan *built) { return conclude(built, verify_all(built, &(reading){0})); }
 
 void check_drop_source(checked_plan *checked) {
   arena_free(&checked->memory);

@@ -25,6 +25,8 @@ typedef struct {
 status check_text(const char *file, bytes text, checked_plan *result);
 status check_file(const char *path, checked_plan *result);
 status check_recipe(const recipe *wanted, checked_plan *result);
+/* Verifies one whose plan and fingerprint have been filled in. */
+status check_built(checked_plan *built);
 void check_free(checked_plan *checked);
 
 void check_print(const checked_plan *checked, FILE *stream);

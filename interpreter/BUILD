@@ -17,6 +17,7 @@ cc_library(
     hdrs = [
         "addressing.h",
         "control.h",
+        "express.h",
         "launch.h",
         "transfers.h",
     ],

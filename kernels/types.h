@@ -65,4 +65,11 @@ typedef struct {
   uint32_t flag;    /* of this pass's packets */
 } move;
 
+/* The least work that a call can take: each byte of input read once, and each of output written once. */
+typedef struct {
+  const char *input;
+  char *output;
+  uint64_t input_bytes, output_bytes;
+} memory_sweep;
+
 #endif

@@ -35,6 +35,7 @@ cc_library(
             "devices/cuda_device.h",
             "devices/cuda_driver.c",
             "devices/cuda_driver.h",
+            "devices/cuda_kernels.c",
             "devices/cuda_sharing.c",
             "devices/cuda_streams.c",
         ],
@@ -48,6 +49,7 @@ cc_library(
         "members/*.h",
         "proxy/*.h",
     ]) + ["devices/device.h"],
+    linkopts = ["-ljansson"],
     deps = [
         ":header",
         "//compiler-tools",

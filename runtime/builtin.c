@@ -1,43 +1,50 @@
 #include "runtime/builtin.h"
 
-enum { LANE_BYTES = 32 << 10, MOST_MESSAGES = 1 << 14 };
-#define ANY UINT64_MAX
+enum { LANE_BYTES = 32 << 10, MOST_MESSAGES = 1 << 14, MOST_DIRECT_RANKS = 32 };
 
-/* The first row that fits wins. */
-static const struct {
-  collective collective;
-  algorithm algorithm;
-  uint64_t most_ranks, most_bytes;
-} rules[] = {
-    {COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, 2, ANY},
-    {COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, 8, 16 << 10},
-    {COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 16, ANY},
-    {COLLECTIVE_ALLREDUCE, ALGORITHM_TREE, ANY, 16 << 10},
-    {COLLECTIVE_ALLREDUCE, ALGORITHM_HALVING_DOUBLING, ANY, 4 << 20},
-    {COLLECTIVE_ALLREDUCE, ALGORITHM_RING, ANY, ANY},
-    {COLLECTIVE_ALLGATHER, ALGORITHM_ONE_SHOT, 16, ANY},
-    {COLLECTIVE_ALLGATHER, ALGORITHM_RING, ANY, ANY},
-    {COLLECTIVE_REDUCESCATTER, ALGORITHM_ONE_SHOT, 16, ANY},
-    {COLLECTIVE_REDUCESCATTER, ALGORITHM_RING, ANY, ANY},
-    {COLLECTIVE_ALLTOALL, ALGORITHM_PAIRWISE, ANY, ANY},
-    {COLLECTIVE_BROADCAST, ALGORITHM_ONE_SHOT, 8, 256 << 10},
-    {COLLECTIVE_BROADCAST, ALGORITHM_TREE, ANY, ANY},
-    {COLLECTIVE_REDUCE, ALGORITHM_ONE_SHOT, 8, 256 << 10},
-    {COLLECTIVE_REDUCE, ALGORITHM_TREE, ANY, ANY},
-    {COLLECTIVE_GATHER, ALGORITHM_ONE_SHOT, ANY, ANY},
-    {COLLECTIVE_SCATTER, ALGORITHM_ONE_SHOT, ANY, ANY},
-};
+/* A rank that talks to all others needs a link to each, and a step with as many operands. */
+bool builtin_is_candidate(const ensemble *e, collective c, algorithm a) {
+  bool has_others = algorithm_applies(c, ALGORITHM_RING), direct = a == ALGORITHM_ONE_SHOT || a == ALGORITHM_TWO_SHOT;
+  if (a == ALGORITHM_TWO_LEVEL && !e->host_ranks) return false;
+  return algorithm_applies(c, a) && !(direct && has_others && e->ranks > MOST_DIRECT_RANKS);
+}
 
-recipe builtin_recipe(const ensemble *ranks, collective c, uint32_t root, uint64_t size) {
-  size_t row = 0;
-  while (row + 1 < COUNT_OF(rules) &&
-         (rules[row].collective != c || ranks->ranks > rules[row].most_ranks || size > rules[row].most_bytes))
-    row++;
-  /* Lanes come in powers of two, so that few sizes need a plan of their own. */
-  uint64_t most_lanes =
-      min_u64(min_u64(ranks->blocks, size / LANE_BYTES), MOST_MESSAGES / ((uint64_t)ranks->ranks * ranks->ranks));
-  uint32_t lanes = 1;
-  while (lanes * UINT64_C(2) <= most_lanes) lanes *= 2;
-  algorithm chosen = c == COLLECTIVE_ALLREDUCE && ranks->host_ranks ? ALGORITHM_TWO_LEVEL : rules[row].algorithm;
-  return (recipe){c, chosen, ranks->ranks, root, lanes, ranks->host_ranks, size <= ranks->packet_bytes};
+static double time_of(const ensemble *e, const recipe *r, protocol how, uint64_t size) {
+  const collective_shape *shape = &collectives[r->collective];
+  bool is_whole = !shape->from_root && !shape->to_root && (shape->wide_input || shape->wide_output);
+  plan_load load;
+  load_of_recipe(r, how, &load);
+  return estimate_call(&e->model, &load, how, is_whole ? size / e->ranks : size, e->blocks).ns;
+}
+
+static recipe fastest(const ensemble *e, recipe r, uint64_t size) {
+  recipe best = r;
+  double least = 0;
+  for (algorithm a = 0; a < ALGORITHM_COUNT; a++) {
+    if (r.algorithm == ALGORITHM_COUNT ? !builtin_is_candidate(e, r.collective, a) : a != r.algorithm) continue;
+    for (protocol how = PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
+      if (!ensemble_allows(e, how) && (e->protocol != PROTOCOL_AS_WRITTEN || (e->networked && how == PROTOCOL_PACKETS))) continue;
+      recipe tried = {r.collective, a, r.ranks, r.root, 1, r.host_ranks, how == PROTOCOL_PACKETS};
+      double ns = time_of(e, &tried, how, size);
+      if (least == 0 || ns < WORTHWHILE * least) best = tried, least = ns;
+    }
+  }
+  return best;
+}
+
+/* The optimiser chooses lanes and protocol by itself. Without it, lanes come in powers of two, so that few sizes need a
+ * plan of their own. */
+recipe builtin_recipe(const ensemble *e, collective c, algorithm a, uint32_t root, uint64_t size) {
+  if (a == ALGORITHM_COUNT && c == COLLECTIVE_ALLREDUCE && e->host_ranks) a = ALGORITHM_TWO_LEVEL;
+  recipe r = fastest(e, (recipe){c, a, e->ranks, root, 1, e->host_ranks, false}, size);
+  if (e->protocol != PROTOCOL_AS_WRITTEN) return r.packets = false, r;
+  uint64_t most_lanes = min_u64(min_u64(e->blocks, size / LANE_BYTES), MOST_MESSAGES / ((uint64_t)e->ranks * e->ranks));
+  while (r.lanes * UINT64_C(2) <= most_lanes) r.lanes *= 2;
+  return r;
+}
+
+recipe builtin_example(uint32_t ranks, collective c, uint32_t root) {
+  algorithm a = algorithm_applies(c, ALGORITHM_TREE) ? ALGORITHM_TREE : algorithm_applies(c, ALGORITHM_RING) ? ALGORITHM_RING : 0;
+  while (!algorithm_applies(c, a)) a++;
+  return (recipe){c, a, ranks, root, 1, 0, false};
 }

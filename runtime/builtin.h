@@ -1,18 +1,29 @@
-/* Which built-in algorithm a call gets. The rules are not tuned; they keep the steps of a rank few for small calls, and
- * its traffic low for large ones. */
+/* Which built-in algorithm a call gets: the one that a model of the machine finds fastest. */
 #ifndef WEFT_RUNTIME_BUILTIN_H
 #define WEFT_RUNTIME_BUILTIN_H
 
-#include "compiler-tools/generate/generate.h"
+#include "compiler-tools/cost.h"
 
 /* What ranks have agreed on at set-up. */
 typedef struct {
   uint32_t ranks, blocks;
-  uint64_t packet_bytes; /* calls up to this size use packets */
-  uint32_t host_ranks;   /* where there are several hosts, each with so many consecutive ranks, more than one; or 0 */
+  uint32_t host_ranks; /* where there are several hosts, each with so many consecutive ranks, more than one; or 0 */
+  bool networked;
+  protocol protocol; /* that the user has asked for, or PROTOCOLS */
+  machine_model model;
 } ensemble;
 
-/* `size` is as plans state their ranges. */
-recipe builtin_recipe(const ensemble *ranks, collective c, uint32_t root, uint64_t size);
+static inline bool ensemble_allows(const ensemble *e, protocol how) {
+  if (e->networked && e->protocol != PROTOCOL_AS_WRITTEN) return how == PROTOCOL_BULK;
+  return e->protocol == PROTOCOLS ? how != PROTOCOL_AS_WRITTEN : how == e->protocol;
+}
+
+bool builtin_is_candidate(const ensemble *e, collective c, algorithm a);
+
+/* With ALGORITHM_COUNT it is chosen. `size` is as plans state their ranges. */
+recipe builtin_recipe(const ensemble *e, collective c, algorithm a, uint32_t root, uint64_t size);
+
+/* A plain one, for any number of ranks. */
+recipe builtin_example(uint32_t ranks, collective c, uint32_t root);
 
 #endif

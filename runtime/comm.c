@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/log.h"
 #include "support/parse.h"
 #include "support/settings.h"
 
@@ -26,6 +27,9 @@ status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_op
   TRY(number_or_setting(SETTING_SCRATCH_BYTES, LEAST_SCRATCH_BYTES, UINT64_C(1) << 36, &options->scratch_bytes));
   TRY(number_or_setting(SETTING_SLICE_BYTES, 0, INT64_MAX, &options->slice_bytes));
   if (!options->transport) options->transport = setting_value(SETTING_TRANSPORT);
+  uint32_t index;
+  TRY(parse_choice("the protocol", options->protocol ? options->protocol : setting_value(SETTING_PROTOCOL), protocol_names, PROTOCOLS + 1, &index));
+  options->protocol = protocol_names[index];
   double *timeout = &options->timeout_seconds;
   if (*timeout == 0) return parse_seconds(settings[SETTING_TIMEOUT].name, setting_value(SETTING_TIMEOUT), timeout);
   return parse_seconds("timeout_seconds", phrase_of("%.17g", *timeout).text, timeout);
@@ -52,7 +56,7 @@ status comm_start(weft_comm *comm, const weft_comm_options *options, uint32_t ra
                           .timeout_ns = (uint64_t)(options->timeout_seconds * 1e9),
                           .rank = rank,
                           .ranks = ranks};
-  TRY(b->open(index, (uint32_t)options->blocks, ranks, &comm->device));
+  TRY(b->open(index, (uint32_t)options->blocks, &comm->device));
   registry_open(&comm->registry, comm->device, ranks);
   return b->allocate_host(comm->device, sizeof(host_report), (void **)&comm->launch.report);
 }
@@ -77,13 +81,16 @@ static void fit_channels(launch *l, uint32_t halves) {
   l->channel_bytes = LINE_BYTES + halves * l->channel_half;
 }
 
-status comm_fit(weft_comm *comm, compile_target target) {
+status comm_fit(weft_comm *comm, compile_target target, uint32_t sharers) {
   device *d = comm->device;
   launch *l = &comm->launch;
   comm->target = target;
   l->most_blocks = target.blocks;
   fit_channels(l, target.hosts ? 4 : 2);
-  selector_fit(comm->selector, l->ranks, &target, d->backend);
+  selector_fit(comm->selector, l->ranks, &target, d, sharers);
+  bool lists;
+  TRY(log_is_on(LOG_COMPILER, &lists));
+  comm->target.listing = lists && (l->rank == 0 || !target.private_buffers) ? stderr : NULL;
   TRY(ARENA_NEW(&comm->batch.memory, comm->batch.shapes, REMEMBERED_SHAPES));
   TRY(ARENA_INDICES(&comm->batch.memory, comm->batch.last_transfers, (size_t)2 * l->ranks));
   TRY(d->backend->allocate(d, l->ranks * sizeof *l->arenas, (void **)&l->arenas));
@@ -110,6 +117,8 @@ status comm_prepare_arena(weft_comm *comm) {
 }
 
 status comm_set_arenas(weft_comm *comm, char *const *arenas) {
+  TRY(ARENA_NEW(&comm->batch.memory, comm->arenas, comm->launch.ranks));
+  memcpy(comm->arenas, arenas, comm->launch.ranks * sizeof *arenas);
   return comm->device->backend->copy_aside(comm->device, (void *)comm->launch.arenas, arenas,
                                            comm->launch.ranks * sizeof *arenas);
 }
@@ -122,8 +131,7 @@ void comm_release(weft_comm *comm) {
   d->backend->release_host(d, comm->launch.report, sizeof *comm->launch.report);
   d->backend->release_host(d, comm->launch.fifo, sizeof *comm->launch.fifo);
   registry_close(&comm->registry);
-  for (uint32_t i = 0; comm->batch.shapes && i < REMEMBERED_SHAPES; i++)
-    weft_plan_free((weft_plan *)comm->batch.shapes[i].plan);
+  batch_forget_shapes(&comm->batch);
   arena_free(&comm->batch.memory);
   code_store_close(&comm->code);
   d->backend->close(d);

@@ -21,14 +21,15 @@ typedef struct {
 
 struct weft_comm {
   const membership *membership;
-  weft_comm_options options; /* complete; of its pointers only `transport` is kept, as a copy */
+  weft_comm_options options; /* complete; of its pointers only the strings are kept */
   device *device;
   uint32_t device_ranks; /* of this process, that share it */
   crowd *crowd;          /* NULL where the rank has launches of its own */
   uint32_t seat;
   compile_target target; /* `private_buffers` unless they are registered; no placement */
   launch launch;         /* most of the header stays; calls fill in the rest */
-  batch batch;
+  char **arenas; /* the host's copy of the launch's */
+ batch batch;
   registry registry;
   code_store code;
   selector *selector;
@@ -43,8 +44,8 @@ status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_op
 status comm_start(weft_comm *comm, const weft_comm_options *options, uint32_t rank, uint32_t ranks, uint32_t fallback);
 /* Lowers `blocks` so that the blocks of all ranks on a device are resident together. */
 status comm_fit_blocks(const weft_comm *comm, const device_capacity *capacity, uint32_t device_ranks, uint32_t *blocks);
-/* Settles what ranks have agreed on, and with it the size of the arena. */
-status comm_fit(weft_comm *comm, compile_target target);
+/* Settles what ranks have agreed on, and with it the size of the arena. `sharers` is as for model_of. */
+status comm_fit(weft_comm *comm, compile_target target, uint32_t sharers);
 size_t comm_arena_bytes(const weft_comm *comm);
 /* Once the rank has a zeroed arena, and before any peer may write to it. */
 status comm_prepare_arena(weft_comm *comm);

@@ -3,11 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct variant {
-  struct variant *next;
+#include "support/log.h"
+
+typedef struct compiled {
+  struct compiled *next;
   compile_target target;
   program program;
-} variant;
+} compiled;
 
 static char *render(const checked_plan *checked) {
   char *text = NULL;
@@ -77,14 +79,14 @@ weft_plan *plan_retain(const weft_plan *p) {
   return shared;
 }
 
-static void free_variant(variant *v) {
+static void free_variant(compiled *v) {
   arena_free(&v->program.memory);
   free(v);
 }
 
 void weft_plan_free(weft_plan *p) {
   if (!p || atomic_fetch_sub(&p->references, 1) > 1) return;
-  for (variant *v = p->variants, *next; v; v = next) {
+  for (compiled *v = p->variants, *next; v; v = next) {
     next = v->next;
     free_variant(v);
   }
@@ -95,15 +97,15 @@ void weft_plan_free(weft_plan *p) {
 }
 
 static status find_or_compile(weft_plan *p, compile_target target, const program **result) {
-  variant *v = p->variants;
+  compiled *v = p->variants;
   while (v && (target_key(&v->target) != target_key(&target) || v->target.topology != target.topology)) v = v->next;
   if (!v) {
     if (!(v = malloc(sizeof *v))) return FAIL(ERROR_MEMORY, "out of memory for a program");
-    *v = (variant){.next = p->variants, .target = target};
-    status compiled = compile(&p->checked, target, &v->program);
-    if (compiled != OK) {
+    *v = (compiled){.next = p->variants, .target = target};
+    status made = compile(&p->checked, target, &v->program);
+    if (made != OK) {
       free_variant(v);
-      return compiled;
+      return made;
     }
     p->variants = v;
   }
@@ -114,6 +116,32 @@ static status find_or_compile(weft_plan *p, compile_target target, const program
 status plan_program(weft_plan *p, compile_target target, const program **result) {
   pthread_mutex_lock(&p->lock);
   status found = find_or_compile(p, target, result);
+  pthread_mutex_unlock(&p->lock);
+  return found;
+}
+
+typedef struct known_load {
+  bool optimises;
+  plan_load load;
+} known_load;
+
+static status find_or_measure(weft_plan *p, compile_target target, const plan_load **result) {
+  known_load **slot = &p->loads[target.where][target.protocol][target.private_buffers], *known = *slot;
+  if (!known) {
+    TRY(ARENA_NEW(&p->checked.memory, known, 1));
+    status measured = load_of_plan(&p->checked, target, &known->load);
+    if (measured != ERROR_LIMIT) TRY(measured);
+    if (measured != OK) log_line(LOG_COMPILER, "plan \"%s\" runs as written, since %s", p->checked.plan.name, error_message());
+    known->optimises = measured == OK;
+    *slot = known;
+  }
+  *result = known->optimises ? &known->load : NULL;
+  return OK;
+}
+
+status plan_load_for(weft_plan *p, compile_target target, const plan_load **result) {
+  pthread_mutex_lock(&p->lock);
+  status found = find_or_measure(p, target, result);
   pthread_mutex_unlock(&p->lock);
   return found;
 }

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "compiler-tools/compile.h"
+#include "compiler-tools/cost.h"
 #include "runtime/api.h"
 
 struct weft_plan {
@@ -13,8 +14,9 @@ struct weft_plan {
   char *diagnostics;
   bool reaches_buffers;
   atomic_uint references;
-  pthread_mutex_t lock; /* guards `variants` */
-  struct variant *variants;
+  pthread_mutex_t lock; /* guards the rest */
+  struct compiled *variants;
+ struct known_load *loads[PLACEMENTS][PROTOCOLS][2]; /* the last index is private_buffers */
 };
 
 /* Takes over a checked plan, whatever the status, and refuses one that cannot run. */
@@ -24,6 +26,9 @@ weft_plan *plan_retain(const weft_plan *p);
 
 /* Compiles on first use. The program lives as long as the plan. */
 status plan_program(weft_plan *p, compile_target target, const program **result);
+
+/* Measures on first use. The load is NULL for a plan that is better run as written. */
+status plan_load_for(weft_plan *p, compile_target target, const plan_load **result);
 
 const outcome *plan_outcome(const weft_plan *p);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler-tools/ir/render.h"
+#include "runtime/models.h"
 #include "support/log.h"
 #include "support/settings.h"
 
@@ -14,6 +15,8 @@ status selector_open(selector *s, const weft_comm_options *options, const select
   TRY(setting_number(SETTING_STRICT, 0, 1, &strict));
   s->strict |= strict;
   TRY(log_is_on(LOG_SELECTION, &s->logs));
+  while (s->ensemble.protocol < PROTOCOLS && options->protocol != protocol_names[s->ensemble.protocol]) s->ensemble.protocol++;
+  if (*setting_value(SETTING_TUNING)) TRY(tuning_read(setting_value(SETTING_TUNING), &s->tuning));
   for (int i = 0; i < options->plan_count; i++) {
     if (!options->plans || !options->plans[i]) return FAIL(ERROR_ARGUMENT, "plan %d of the options is NULL", i);
     TRY(plan_list_add(&s->user, options->plans[i], options->plans[i]->checked.plan.name));
@@ -34,14 +37,22 @@ static uint32_t ranks_per_host(const uint32_t *hosts, uint32_t ranks) {
   return size;
 }
 
-void selector_fit(selector *s, uint32_t ranks, const compile_target *target, const backend *b) {
-  s->ensemble =
-      (ensemble){ranks, target->blocks, target->hosts ? 0 : b->packet_call_bytes, ranks_per_host(target->hosts, ranks)};
+void selector_fit(selector *s, uint32_t ranks, const compile_target *target, const device *d, uint32_t sharers) {
+  bool on_gpu = d->backend->is_asynchronous, networked = target->hosts != NULL;
+  snprintf(s->device_kind, sizeof s->device_kind, "%s", d->kind);
+  s->sharers = on_gpu ? sharers : 1;
+ s->ensemble = (ensemble){ranks, target->blocks, ranks_per_host(target->hosts, ranks), networked, s->ensemble.protocol,
+                           model_of(on_gpu, ranks, s->sharers, networked)};
+}
+
+uint64_t selector_tuning_fingerprint(const selector *s, const device *d) {
+  return s->tuning.entries.count ? hash_next(s->tuning.fingerprint, hash_bytes(d->kind, strlen(d->kind))) : 0;
 }
 
 void selector_close(selector *s) {
   plan_list_free(&s->user);
   plan_list_free(&s->generated);
+ arena_free(&s->tuning.memory);
 }
 
 status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, request *result) {
@@ -105,16 +116,38 @@ static phrase reason_for(misfit why, const weft_plan *candidate) {
   }
 }
 
-static const listed_plan *first_fit(const selector *s, const request *wanted) {
+bool selector_fits(const selector *s, const weft_plan *candidate, const request *wanted) {
+  return compare(s, candidate, wanted) == FITS;
+}
+
+typedef struct {
+  const listed_plan *listed; /* NULL for a built-in plan */
+  const tuning_entry *tuned;
+} verdict;
+
+static const listed_plan *first_fit(const selector *s, const request *wanted, const tuning_entry *tuned) {
   VECTOR_EACH (entry, s->user.plans)
-    if (compare(s, entry->plan, wanted) == FITS) return entry;
+    if (selector_fits(s, entry->plan, wanted) && (!tuned || tuned->plan == entry->plan->checked.fingerprint)) return entry;
   return NULL;
+}
+
+/* An entry of the table counts only if its plan can serve the call. */
+static verdict decide(const selector *s, const request *wanted) {
+  const tuning_entry *tuned = tuning_find(&s->tuning, s->device_kind, wanted->collective, s->ensemble.ranks, wanted->size);
+  if (tuned && tuned->algorithm == ALGORITHM_COUNT && first_fit(s, wanted, tuned)) return (verdict){first_fit(s, wanted, tuned), tuned};
+  if (tuned && tuned->algorithm < ALGORITHM_COUNT && !s->strict && builtin_is_candidate(&s->ensemble, wanted->collective, tuned->algorithm))
+    return (verdict){NULL, tuned};
+  return (verdict){first_fit(s, wanted, NULL), NULL};
+}
+
+static recipe recipe_for(const selector *s, const request *wanted, verdict v) {
+  return builtin_recipe(&s->ensemble, wanted->collective, v.tuned ? v.tuned->algorithm : ALGORITHM_COUNT, wanted->root, wanted->size);
 }
 
 void selector_explain(const selector *s, const request *wanted, FILE *stream) {
   const collective_shape *shape = &collectives[wanted->collective];
-  const listed_plan *chosen = first_fit(s, wanted);
-  recipe fallback = builtin_recipe(&s->ensemble, wanted->collective, wanted->root, wanted->size);
+  verdict v = decide(s, wanted);
+ const listed_plan *chosen = v.listed;
   fprintf(stream, "%s of %" PRIu64 " bytes on %u ranks", shape->name, wanted->size, s->ensemble.ranks);
   if (wanted->fits[IN_PLACE] != wanted->fits[OUT_OF_PLACE])
     fputs(wanted->fits[IN_PLACE] ? ", in place" : ", out of place", stream);
@@ -125,14 +158,16 @@ void selector_explain(const selector *s, const request *wanted, FILE *stream) {
   else if (s->strict)
     fputs("no plan fits, and strict selection forbids a built-in one", stream);
   else
-    fprintf(stream, "built-in %s, %u lane%s, %s", algorithm_names[fallback.algorithm], fallback.lanes,
-            fallback.lanes == 1 ? "" : "s", fallback.packets ? "packets" : "bulk moves");
+    fprintf(stream, "built-in %s", algorithm_names[recipe_for(s, wanted, v).algorithm]);
+  if (v.tuned) fprintf(stream, ", %s, by the tuning table", protocol_names[v.tuned->protocol]);
+  if (s->tuning.entries.count && !v.tuned) fprintf(stream, "; the tuning table has nothing for it on %s", s->device_kind);
   fputc('\n', stream);
   VECTOR_EACH (entry, s->user.plans) {
     if (entry == chosen) continue;
     fputs("  not ", stream);
     render_text(stream, entry->origin, strlen(entry->origin));
-    fprintf(stream, ": %s\n", reason_for(compare(s, entry->plan, wanted), entry->plan).text);
+    misfit why = compare(s, entry->plan, wanted);
+    fprintf(stream, ": %s\n", why == FITS && v.tuned ? "it fits, but was not the fastest" : reason_for(why, entry->plan).text);
   }
 }
 
@@ -175,15 +210,14 @@ static status log_choice(selector *s, const request *wanted) {
   return OK;
 }
 
-status selector_choose(selector *s, const request *wanted, const weft_plan **chosen) {
-  const listed_plan *fit = first_fit(s, wanted);
-  if (!fit && s->strict) return refuse(s, wanted);
-  *chosen = fit ? fit->plan : NULL;
-  if (fit && !s->logs) return OK;
+status selector_choose(selector *s, const request *wanted, const weft_plan **chosen, protocol *how) {
+  verdict v = decide(s, wanted);
+  if (!v.listed && s->strict) return refuse(s, wanted);
+  *chosen = v.listed ? v.listed->plan : NULL;
+  *how = v.tuned && s->ensemble.protocol == PROTOCOLS ? v.tuned->protocol : s->ensemble.protocol;
   pthread_mutex_lock(&s->lock);
   status result = s->logs ? log_choice(s, wanted) : OK;
-  if (result == OK && !fit)
-    result = find_or_generate(s, builtin_recipe(&s->ensemble, wanted->collective, wanted->root, wanted->size), chosen);
+  if (result == OK && !v.listed) result = find_or_generate(s, recipe_for(s, wanted, v), chosen);
   pthread_mutex_unlock(&s->lock);
   return result;
 }

@@ -1,4 +1,4 @@
-/* Chooses the plan for a call that names none: the first of the user's that fits, or else a built-in one. The ranks of
+/* Chooses the plan for a call that names none: the tuning table's, the first of the user's that fits, or else a built-in one. The ranks of
  * a process may share a selector. */
 #ifndef WEFT_RUNTIME_SELECTION_H
 #define WEFT_RUNTIME_SELECTION_H
@@ -6,6 +6,7 @@
 #include "runtime/builtin.h"
 #include "runtime/devices/device.h"
 #include "runtime/plan_list.h"
+#include "runtime/tuning.h"
 #include "support/map.h"
 
 typedef struct {
@@ -18,7 +19,10 @@ typedef struct {
 
 typedef struct {
   plan_list user;
+ tuning_table tuning;
+ char device_kind[sizeof((device *)0)->kind];
   ensemble ensemble;
+ uint32_t sharers; /* as for model_of */
   bool strict, logs;
   pthread_mutex_t lock; /* guards the rest */
   plan_list generated;
@@ -27,13 +31,16 @@ typedef struct {
 
 /* Takes the plans of the options and then, unless `inherited` is given, those of the settings. Close it in any case. */
 status selector_open(selector *s, const weft_comm_options *options, const selector *inherited);
-void selector_fit(selector *s, uint32_t ranks, const compile_target *target, const backend *b);
+void selector_fit(selector *s, uint32_t ranks, const compile_target *target, const device *d, uint32_t sharers);
+/* Equal on ranks that the table leads to the same choices. */
+uint64_t selector_tuning_fingerprint(const selector *s, const device *d);
 void selector_close(selector *s);
 
 status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, request *result);
 
-/* The plan lives as long as the selector. */
-status selector_choose(selector *s, const request *wanted, const weft_plan **chosen);
+/* The plan lives as long as the selector. The protocol is PROTOCOLS unless the table or the user names one. */
+status selector_choose(selector *s, const request *wanted, const weft_plan **chosen, protocol *how);
+bool selector_fits(const selector *s, const weft_plan *candidate, const request *wanted);
 status selector_generate(selector *s, recipe wanted, const weft_plan **result);
 /* Writes a line for the choice, and one for each plan that was passed over. */
 void selector_explain(const selector *s, const request *wanted, FILE *stream);

@@ -47,7 +47,7 @@ static void a_call_needs_no_plan_for_any_root(void **state) {
     job *j = start_job(ranks, (weft_comm_options){0});
     for (collective c = COLLECTIVE_ALLREDUCE; c <= COLLECTIVE_SCATTER; c++) {
       for (uint32_t root = 0; root < (c >= COLLECTIVE_BROADCAST ? ranks : 2); root += 1 + ranks / 10) {
-        weft_plan *shape = generated(builtin_recipe(&(ensemble){ranks, 1, 0, 0}, c, root % ranks, 1));
+        weft_plan *shape = generated(builtin_example(ranks, c, root % ranks));
         run_trial(j, (trial){.plan = shape, .where = root % 2, .selects = true},
                   (sample_options){.type = WEFT_F32, .count = root == 1 ? 80021 / ranks : 5});
         weft_plan_free(shape);
@@ -93,7 +93,7 @@ static void each_rank_may_choose_its_placement_and_omit_what_only_the_root_needs
   job *j = start_job(4, (weft_comm_options){0});
   EXPECT_OK(job_reserve(j, 1 << 20));
   for (collective c = COLLECTIVE_ALLREDUCE; c <= COLLECTIVE_SCATTER; c++) {
-    weft_plan *shape = generated(builtin_recipe(&(ensemble){4, 1, 0, 0}, c, 1, 1));
+    weft_plan *shape = generated(builtin_example(4, c, 1));
     sample s;
     EXPECT_OK(sample_random(shape, IN_PLACE, (sample_options){.type = WEFT_I32, .count = 9001}, &s));
     EXPECT_OK(job_each(j, run_in_own_placement, &(trial){.plan = shape, .sample = &s, .selects = true}));

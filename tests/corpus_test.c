@@ -53,7 +53,10 @@ static void run_sliced(const weft_plan *handle, uint64_t seed) {
          slice = max_u64(SLICE_BYTES, (size_t)VECTOR_BYTES * p->chunk_cells);
   sample_options options = varied(p, seed, 0);
   options.count = chunks * (9 * slice / 2) / types[options.type].size + 3;
-  run_in_each_placement(j, (trial){.plan = handle, .input_shift = 3, .output_shift = 1}, options);
+  for (protocol how = 0; how < PROTOCOLS; how++) {
+ job_use_protocol(j, how);
+ run_in_each_placement(j, (trial){.plan = handle, .input_shift = 3, .output_shift = 1}, options);
+ }
 }
 
 static void run_counts(const weft_plan *handle, uint64_t seed) {
@@ -66,7 +69,8 @@ static void run_counts(const weft_plan *handle, uint64_t seed) {
                           (sample_options){.type = WEFT_F32, .count = counts[i], .seed = seed + i});
   for (uint64_t i = 0; i < (test_setting("LONG", 0) ? 12 : 1); i++)
     run_in_each_placement(j, (trial){.plan = handle, .input_shift = 1}, varied(p, scramble(seed + i), PRIME_COUNT + i));
-  if (p->collective == COLLECTIVE_ALLREDUCE && p->ranks <= LARGE_RANKS && test_setting("LARGE", 1))
+  expect_same_bits(j, handle, WEFT_BF16, PRIME_COUNT);
+ if (p->collective == COLLECTIVE_ALLREDUCE && p->ranks <= LARGE_RANKS && test_setting("LARGE", 1))
     run_large(j, handle);
   for (uint64_t i = 0; i < (test_setting("LONG", 0) ? 4 : 1); i++) run_sliced(handle, scramble(seed - i));
 }
@@ -97,7 +101,11 @@ static void runs_right_between_processes(void **state) {
   EXPECT_OK(weft_plan_load(e->path, &handle));
   uint64_t seed = scramble(hash_next(handle->checked.fingerprint, e->registered));
   size_t segments = max_u32(plan_segments(handle, 0, BUFFER_INPUT), plan_segments(handle, 0, BUFFER_OUTPUT));
-  run_in_each_placement(j, (trial){.plan = handle, .input_shift = 1}, varied(&handle->checked.plan, seed, PRIME_COUNT));
+  for (protocol how = PROTOCOL_AS_WRITTEN; how <= PROTOCOL_PACKETS; how++) {
+ job_use_protocol(j, how);
+ run_in_each_placement(j, (trial){.plan = handle, .input_shift = 1}, varied(&handle->checked.plan, seed, PRIME_COUNT));
+ }
+ job_use_protocol(j, PROTOCOL_BULK);
   run_in_each_placement(j, (trial){.plan = handle},
                         (sample_options){.type = WEFT_F32, .count = SLICED_COUNT / max_u64(segments, 1), .seed = seed});
   weft_plan_free(handle);

@@ -58,7 +58,8 @@ static void run_sequence(bool graphs) {
   EXPECT_OK(job_reserve(j, (size_t)ROUND * SLOT_BYTES));
   for (uint64_t number = 0; number < test_setting("CALLS", 10000) / ROUND; number++) {
     deal_round(&r, number);
-    EXPECT_OK(job_each(j, run_round, &r));
+    job_use_protocol(j, (protocol)((number + PROTOCOLS) % (PROTOCOLS + 1)));
+ EXPECT_OK(job_each(j, run_round, &r));
   }
   for (uint32_t i = 0; i < ROUND; i++) {
     arena_free(&r.samples[i].memory);
@@ -80,7 +81,7 @@ static void a_random_sequence_of_graph_replays_is_right(void **state) {
 static status run_with_a_late_rank(job_rank *self, void *context) {
   weft_call call = trial_call(context, self);
   TRY(trial_load(context, self));
-  if (self->rank == SLOW_RANK) sleep_ns(20000000);
+  if (self->rank == SLOW_RANK % self->job->ranks) sleep_ns(20000000);
   TRY((status)weft_run(self->comm, &call, self->stream));
   return trial_check(context, self);
 }
@@ -91,7 +92,7 @@ static status run_with_a_late_rank(job_rank *self, void *context) {
 static void stale_packets_are_not_taken_when_the_flags_wrap(void **state) {
   (void)state;
   for (uint32_t lead = 0; lead < 2; lead++) {
-    job *j = start_job(SHIPPED_RANKS, (weft_comm_options){.blocks = 1, .slice_bytes = 1024});
+    job *j = start_job(SHIPPED_RANKS, (weft_comm_options){.blocks = 1, .slice_bytes = 1024, .protocol = "as-written"});
     trial packets = {.plan = shipped_plan(PACKETS), .where = OUT_OF_PLACE},
           filler = {.plan = shipped_plan(BROADCAST), .where = IN_PLACE};
     sample_options call = {.type = WEFT_U8, .count = 1024, .seed = 1};
@@ -109,9 +110,34 @@ static void stale_packets_are_not_taken_when_the_flags_wrap(void **state) {
   }
 }
 
+static status repeat_call(job_rank *self, void *context) {
+  weft_call call = trial_call(context, self);
+  for (uint32_t i = 1; i < FLAG_PERIOD; i++) TRY((status)weft_run(self->comm, &call, self->stream));
+  return job_finish_calls(self);
+}
+
+/* The same for the small calls that have kernels of their own: short ones leave the packets of a long one alone. */
+static void stale_packets_are_not_taken_by_optimised_calls_either(void **state) {
+  (void)state;
+  job *j = start_job(2, (weft_comm_options){.protocol = "packets"});
+  weft_plan *p;
+  sample data[3];
+  trial trials[3];
+  EXPECT_OK(plan_generate(&(recipe){COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, 2, 0, 1, 0, false}, &p));
+  for (uint64_t i = 0; i < COUNT_OF(data); i++) {
+    EXPECT_OK(sample_random(p, OUT_OF_PLACE, (sample_options){.type = WEFT_I32, .count = i == 1 ? 1 : 64, .seed = i}, &data[i]));
+    trials[i] = (trial){.plan = p, .sample = &data[i]};
+  }
+  EXPECT_OK(trial_run(&trials[0], j));
+  EXPECT_OK(job_each(j, repeat_call, &trials[1]));
+  EXPECT_OK(job_each(j, run_with_a_late_rank, &trials[2]));
+  for (size_t i = 0; i < COUNT_OF(data); i++) arena_free(&data[i].memory);
+  weft_plan_free(p);
+}
+
 int endurance_suite(void) {
   const struct CMUnitTest tests[] = {TEST(a_random_sequence_of_eager_calls_is_right),
                                      TEST(stale_packets_are_not_taken_when_the_flags_wrap),
-                                     TEST(a_random_sequence_of_graph_replays_is_right)};
+                                     TEST(stale_packets_are_not_taken_by_optimised_calls_either), TEST(a_random_sequence_of_graph_replays_is_right)};
   return _cmocka_run_group_tests("endurance", tests, COUNT_OF(tests) - !on_gpu(), NULL, NULL);
 }

@@ -10,7 +10,8 @@ typedef struct {
   trial trial;
   enum { STAYS_AWAY, ABORTS, OTHER_COUNT, OTHER_TYPE, OTHER_COLLECTIVE } odd_rank;
   uint64_t aborted_ns;
-  status results[MANY_RANKS];
+  const char *protocol;
+ status results[MANY_RANKS];
   char messages[MANY_RANKS][ERROR_MESSAGE_BYTES];
 } incident;
 
@@ -44,7 +45,7 @@ static status take_part(job_rank *self, void *context) {
 
 static job *provoke(incident *c, const weft_plan *p, double timeout) {
   sample data;
-  job *j = start_job(p->checked.plan.ranks, (weft_comm_options){.timeout_seconds = timeout, .blocks = 2});
+  job *j = start_job(p->checked.plan.ranks, (weft_comm_options){.timeout_seconds = timeout, .blocks = 2, .protocol = c->protocol});
   EXPECT_OK(sample_random(p, some_placement(p), (sample_options){.type = WEFT_F32, .count = 4096}, &data));
   c->trial = (trial){.plan = p, .sample = &data, .where = some_placement(p)};
   EXPECT_OK(job_reserve(j, trial_end(&c->trial)));
@@ -66,17 +67,20 @@ static void expect_of_the_others(const incident *c, job *j, status code, const c
 static void a_rank_that_never_calls_is_named_by_every_other(void **state) {
   (void)state;
   for (uint32_t index = 0; index < REDUCING_PLANS; index++) {
-    incident c = {.odd_rank = STAYS_AWAY};
+    incident c = {.odd_rank = STAYS_AWAY, .protocol = protocol_names[index % PROTOCOLS]};
     expect_of_the_others(&c, provoke(&c, shipped_plan(index), 0.5), ERROR_TIMEOUT, "rank 1 has not made the call");
   }
 }
 
 static void a_timeout_names_the_step_and_whom_it_waited_for(void **state) {
   (void)state;
-  incident c = {.odd_rank = STAYS_AWAY};
+  for (protocol how = PROTOCOL_AS_WRITTEN; how <= PROTOCOL_PACKETS; how++) {
+ incident c = {.odd_rank = STAYS_AWAY, .protocol = protocol_names[how]};
   provoke(&c, shipped_plan(RING), 0.5);
-  assert_non_null(
-      strstr(c.messages[2], "rank 2 tb 0 step 1 (line 28) was waiting for rank 1 in plan \"allreduce_ring\""));
+  error_set("%s", c.messages[2]);
+  EXPECT_ERROR(c.results[2], ERROR_TIMEOUT, "was waiting for rank 1 in plan \"allreduce_ring\"");
+  EXPECT_ERROR(c.results[2], ERROR_TIMEOUT, how == PROTOCOL_AS_WRITTEN ? "rank 2 tb 0 step 1 (line 28)" : "rank 2 tb 0 step ");
+  }
 }
 
 /* On one GPU, so many ranks share a launch. */
@@ -106,7 +110,7 @@ static void an_absent_rank_is_named_among_many(void **state) {
 static void an_abort_from_another_thread_ends_every_wait(void **state) {
   (void)state;
   for (uint32_t index = 0; index < REDUCING_PLANS; index++) {
-    incident c = {.odd_rank = ABORTS};
+    incident c = {.odd_rank = ABORTS, .protocol = protocol_names[index % PROTOCOLS]};
     expect_of_the_others(&c, provoke(&c, shipped_plan(index), 60), ERROR_ABORTED, "aborted");
     end_job(NULL);
     print_message("# from the abort until all ranks were destroyed: %.3f s\n",
@@ -117,7 +121,7 @@ static void an_abort_from_another_thread_ends_every_wait(void **state) {
 static void ranks_that_disagree_on_a_call_are_told_so(void **state) {
   (void)state;
   for (uint32_t i = 0; i < 3 * REDUCING_PLANS; i++) {
-    incident c = {.odd_rank = OTHER_COUNT + i % 3};
+    incident c = {.odd_rank = OTHER_COUNT + i % 3, .protocol = protocol_names[i % (PROTOCOLS + 1)]};
     expect_of_the_others(&c, provoke(&c, shipped_plan(i / 3), 60), ERROR_MISMATCH, "disagree");
   }
 }

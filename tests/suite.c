@@ -1,5 +1,6 @@
 #include "tests/suite.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,6 +51,38 @@ void run_trial(job *j, trial t, sample_options options) {
              j->at[0].comm->target.blocks, error_message());
 }
 
+static void compare_protocols(job *j, const trial *t, arena *memory) {
+  char **first = arena_allocate(memory, j->local_ranks, sizeof *first);
+  for (protocol how = 0; how < PROTOCOLS; how++) {
+    job_use_protocol(j, how);
+    EXPECT_OK(trial_run(t, j));
+    for (uint32_t i = 0; i < j->local_ranks; i++) {
+      uint32_t rank = j->at[i].rank;
+      size_t bytes = t->sample->by_rank[rank].output_bytes, segment = t->sample->segment_bytes;
+      const char *output = trial_output(t, &j->at[i]);
+      if (!first[i]) first[i] = memcpy(arena_allocate(memory, bytes, 1), output, bytes);
+      for (uint32_t k = 0; k * segment < bytes; k++)
+        if (segment_is_defined(t->plan, t->where, rank, k) && memcmp(first[i] + k * segment, output + k * segment, segment) != 0)
+          fail_msg("plan %016" PRIx64 ", %s: segment %u of rank %u differs", t->plan->checked.fingerprint, protocol_names[how], k, rank);
+    }
+  }
+  job_use_protocol(j, PROTOCOLS);
+}
+
+void expect_same_bits(job *j, const weft_plan *p, weft_type type, size_t count) {
+  for (placement where = 0; where < PLACEMENTS; where++) {
+    sample s;
+    if (!p->checked.plan.serves[where]) continue;
+    weft_op op = plan_takes_op(p, WEFT_SUM) ? WEFT_SUM : (weft_op)plan_required_op(p);
+    EXPECT_OK(sample_start(p, where, (sample_options){.type = type, .op = op, .count = count}, &s));
+    for (uint32_t rank = 0; rank < s.ranks; rank++)
+      for (size_t i = 0; i < s.by_rank[rank].input_bytes / types[type].size; i++)
+        store_real(type, s.by_rank[rank].input, i, 1.0 / (double)(1 + scramble(hash_next(rank, i)) % 997));
+    compare_protocols(j, &(trial){.plan = p, .sample = &s, .where = where, .input_shift = count % 2}, &s.memory);
+    arena_free(&s.memory);
+  }
+}
+
 status copy_and_wait(job_rank *self, void *to, const void *from, size_t size) {
   TRY(self->device->backend->copy(self->device, to, from, size, self->stream));
   return job_finish_calls(self);
@@ -80,7 +113,7 @@ int main(int argc, char **argv) {
                 {"failure", failure_suite},   {"lowering", lowering_suite},
                 {"operator", operator_suite}, {"builtin", builtin_suite},
                 {"member", member_suite},     {"transport", transport_suite},
-                {"transfer", transfer_suite}, {"buffer", buffer_suite}};
+                {"transfer", transfer_suite}, {"buffer", buffer_suite}, {"optimiser", optimiser_suite}};
   if (test_setting("PROCESSES", 0)) processes_start((uint32_t)test_setting("PROCESSES", 0));
   if (!process_count()) job_prepare_process();
   if (argc > 2) cmocka_set_test_filter(argv[2]);
@@ -89,7 +122,7 @@ int main(int argc, char **argv) {
     /* Holding the device open spares each job the making of a CUDA context. */
     const backend *b;
     device *held;
-    if (backend_choose(WEFT_BACKEND_AUTO, &b) != OK || b->open(0, 0, 1, &held) != OK) return puts(error_message()), 1;
+    if (backend_choose(WEFT_BACKEND_AUTO, &b) != OK || b->open(0, 0, &held) != OK) return puts(error_message()), 1;
     int failed = suites[i].run();
     b->close(held);
     for (size_t k = 0; k < SHIPPED_PLANS; k++) weft_plan_free(shipped[k]);

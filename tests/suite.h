@@ -36,6 +36,9 @@ int end_job(void **state);
 /* Runs one call on random data. `t` needs no sample. */
 void run_trial(job *j, trial t, sample_options options);
 
+/* Sums inexact numbers as written and under each protocol, and expects the same bits. */
+void expect_same_bits(job *j, const weft_plan *p, weft_type type, size_t count);
+
 /* Within a task. */
 #define REQUIRE_THAT(condition) TRY((condition) ? OK : FAIL(ERROR_INTERNAL, "line %d: %s", __LINE__, #condition))
 status copy_and_wait(job_rank *self, void *to, const void *from, size_t size);
@@ -55,6 +58,7 @@ int failure_suite(void);
 int lowering_suite(void);
 int member_suite(void);
 int operator_suite(void);
+int optimiser_suite(void);
 int transfer_suite(void);
 int transport_suite(void);
 

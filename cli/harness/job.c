@@ -49,6 +49,13 @@ void job_register(job *j, uint32_t every) {
   }
 }
 
+void job_use_protocol(job *j, protocol how) {
+  for (job_rank *r = j->at; r < j->at + j->local_ranks; r++) {
+    r->comm->selector->ensemble.protocol = how;
+    batch_forget_shapes(&r->comm->batch);
+  }
+}
+
 void job_end(job *j) {
   for (uint32_t rank = 0; rank < j->local_ranks; rank++) {
     job_rank *r = &j->at[rank];
@@ -93,7 +100,9 @@ typedef struct {
 
 static void *play(void *argument) {
   rank_thread *t = argument;
-  status result = t->task(t->rank, t->context);
+  device *d = t->rank->device;
+ status result = d->backend->make_current ? d->backend->make_current(d) : OK;
+ if (result == OK) result = t->task(t->rank, t->context);
   if (result != OK) note_failure(t->rank->job, t->rank->comm, result);
   return NULL;
 }

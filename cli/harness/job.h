@@ -15,6 +15,7 @@ typedef struct {
   char *mirror; /* on the host; the same memory where the device is the CPU */
   size_t size;
   bool registered;
+ void *guest; /* the rank's state in another library */
 } job_rank;
 
 typedef struct job {
@@ -36,6 +37,8 @@ void job_end(job *j);
 
 /* From now on the memory of every so many ranks is registered: 0 for none, and 1 for all. */
 void job_register(job *j, uint32_t every);
+/* From now on calls use this protocol, or with PROTOCOLS choose again. */
+void job_use_protocol(job *j, protocol how);
 /* Gives every rank at least `size` bytes of memory, whose content is then undefined. No call may be running. */
 status job_reserve(job *j, size_t size);
 

@@ -108,19 +108,32 @@ static double real_input(const sample *s, value_budget b, uint32_t rank, size_t 
   return (double)((random >> 32) * (2 * b.largest + 1) >> 32) - b.largest;
 }
 
+/* A long segment repeats itself after a prime number of elements, which makes it quick to fill and to sum. */
+static size_t period_of(const sample *s) {
+  enum { LONGEST_PERIOD = 100003 };
+  return min_u64(s->segment_bytes / types[s->options.type].size, LONGEST_PERIOD);
+}
+
+static void repeat_period(const sample *s, char *segment) {
+  size_t period = period_of(s) * types[s->options.type].size;
+  for (size_t done = period; done < s->segment_bytes; done += period)
+    memcpy(segment + done, segment, min_u64(period, s->segment_bytes - done));
+}
+
 static void fill_input(sample *s, value_budget b, uint32_t rank) {
   weft_type type = s->options.type;
   const rank_sample *own = &s->by_rank[rank];
   bool real = types[type].precision && s->reduces;
   uint64_t stream = scramble(hash_next(s->options.seed, rank));
-  size_t segment = s->segment_bytes / types[type].size;
-  for (size_t i = 0, position = 0; i < own->input_bytes / types[type].size; i++) {
-    uint64_t random = scramble(stream + i);
-    if (real)
-      store_real(type, own->input, i, real_input(s, b, rank, position, random));
-    else /* odd factors keep a product from wrapping to zero */
-      store_integer(type, own->input, i, random | (s->reduces && s->options.op == WEFT_PROD));
-    if (++position == segment) position = 0;
+  for (char *segment = own->input; segment < own->input + own->input_bytes; segment += s->segment_bytes) {
+    for (size_t i = 0, period = period_of(s); i < period; i++) {
+      uint64_t random = scramble(stream++);
+      if (real)
+        store_real(type, segment, i, real_input(s, b, rank, i, random));
+      else /* odd factors keep a product from wrapping to zero */
+        store_integer(type, segment, i, random | (s->reduces && s->options.op == WEFT_PROD));
+    }
+    repeat_period(s, segment);
   }
   set_scalar(s, rank, real ? 1 + rank % b.scalars : 3 + 2 * rank);
 }
@@ -170,13 +183,14 @@ static status expect_segment(sample *s, term_list terms, const char **expected) 
   if (*expected || !terms.count) return OK;
   char *out;
   TRY(ARENA_NEW(&s->memory, out, s->segment_bytes));
-  for (size_t i = 0; i < s->segment_bytes / types[type].size; i++) {
+  for (size_t i = 0, period = period_of(s); i < period; i++) {
     if (types[type].precision)
       store_real(type, out, i, reduce_reals(s, terms, i));
     else
       store_integer(type, out, i, reduce_integers(s, terms, i, out));
   }
-  *expected = out;
+  repeat_period(s, out);
+ *expected = out;
   return OK;
 }
 

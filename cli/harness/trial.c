@@ -44,6 +44,10 @@ weft_call trial_call(const trial *t, const job_rank *self) {
                      .scalar = &t->sample->by_rank[self->rank].scalar};
 }
 
+status trial_start(const trial *t, job_rank *self, const weft_call *call) {
+  return t->run ? t->run(self, call) : (status)weft_run(self->comm, call, self->stream);
+}
+
 static status copy_range(const trial *t, job_rank *self, char *to, const char *from) {
   size_t size = layout_of(t, self->rank).end - t->base;
   return to == from ? OK : self->device->backend->copy(self->device, to + t->base, from + t->base, size, self->stream);
@@ -92,7 +96,7 @@ static status run_rank(job_rank *self, void *context) {
   weft_call call = trial_call(t, self);
   TRY(trial_load(t, self));
   TRY(job_meet(self));
-  TRY((status)weft_run(self->comm, &call, self->stream));
+  TRY(trial_start(t, self, &call));
   /* Under compute-sanitizer, reading back while a peer has yet to launch can hold that launch up. */
   TRY(job_meet(self));
   TRY(trial_check(t, self));

@@ -25,8 +25,8 @@ static status copy_input(lowering *l, operand to) {
  * reduces in place may have no step at all, but must still read its input once to scale it. */
 static status stage_inputs(lowering *l, rank_layout *layouts) {
   plan *p = l->plan;
-  if (l->where == IN_PLACE)
-    return p->ranks == 1 && collectives[p->collective].reduces ? copy_input(l, (operand){.buffer = BUFFER_INPUT}) : OK;
+  if (l->target.where == IN_PLACE)
+    return p->ranks == 1 && collectives[p->collective].reduces && l->target.protocol == PROTOCOL_AS_WRITTEN ? copy_input(l, (operand){.buffer = BUFFER_INPUT}) : OK;
   VECTOR_EACH (s, l->source->steps) {
     for (uint32_t i = s->sources; i < step_operand_count(s); i++) {
       const operand *o = step_operand(l->source, s, i);
@@ -44,7 +44,17 @@ static operand relocate(const lowering *l, const rank_layout *layout, operand o)
     return (operand){.rank = o.rank, .cell = layout->messages + o.cell, .link = 1, .buffer = message_buffer(l->plan)};
   if (o.buffer == BUFFER_INPUT && layout->input_copy != NONE)
     return (operand){.rank = o.rank, .cell = layout->input_copy + o.cell, .buffer = BUFFER_SCRATCH};
-  return plan_resolve(l->plan, l->where, o);
+  return plan_resolve(l->plan, l->target.where, o);
+}
+
+/* In place, a copy to the output may be one onto itself. In a reduction even that may have to scale. */
+static void drop_own_destination(plan *p, step *s) {
+  const operand *source = step_operand(p, s, 0);
+  for (uint32_t i = s->sources; s->sources == 1 && !collectives[p->collective].reduces && i < step_operand_count(s); i++) {
+    operand *o = step_operand(p, s, i);
+    if (is_user_buffer(o->buffer) && o->buffer == source->buffer && o->rank == source->rank && o->cell == source->cell)
+      *o = *step_operand(p, s, s->destinations--);
+  }
 }
 
 /* A queued request is carried out where it is issued, which is one of the orders that its queue allows. */
@@ -59,6 +69,7 @@ static status copy_step(lowering *l, const rank_layout *layouts, const step *fro
     operand *o = &l->plan->operands.at[i];
     *o = relocate(l, &layouts[o->rank], *o);
   }
+  if (from->sources) drop_own_destination(l->plan, &l->plan->steps.at[l->plan->steps.count - 1]);
   return OK;
 }
 

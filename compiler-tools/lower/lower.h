@@ -8,17 +8,14 @@
 #ifndef WEFT_LOWER_LOWER_H
 #define WEFT_LOWER_LOWER_H
 
-#include "compiler-tools/ir/plan.h"
+#include "compiler-tools/target.h"
 
 typedef struct {
   const plan *source;
   const uint32_t *order; /* of the source's steps */
-  placement where;
-  uint32_t blocks; /* most lanes of a rank */
-  bool private_buffers;
-  const uint32_t *hosts; /* by rank; NULL where all share one */
+  compile_target target;
 
-  arena memory;
+arena memory;
   plan *plan;
   uint32_t *first_lane; /* by rank, and one more */
   uint32_t *lane_of;    /* by lane of the source */

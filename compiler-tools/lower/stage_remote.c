@@ -13,7 +13,7 @@ typedef struct {
   map message_sends; /* by the old number of a step, and the receiver */
 } stager;
 
-static bool apart(const lowering *l, uint32_t a, uint32_t b) { return l->hosts && l->hosts[a] != l->hosts[b]; }
+static bool apart(const lowering *l, uint32_t a, uint32_t b) { return l->target.hosts && l->target.hosts[a] != l->target.hosts[b]; }
 
 static bool is_out_of_reach(const lowering *l, const step *s, const operand *o) {
   uint32_t rank = step_rank(l->plan, s);
@@ -88,7 +88,7 @@ static status stage_step(stager *t, const step *s, uint32_t old_index, uint32_t 
 /* Other edges between hosts are dropped: no memory is shared there any more, so they order nothing. */
 status stage_remote(lowering *l) {
   plan *p = l->plan;
-  if (!l->private_buffers) return OK;
+  if (!l->target.private_buffers) return OK;
   stager t = {.lowering = l, .plan = p};
   uint32_t count = p->steps.count, *new_index;
   step *steps;

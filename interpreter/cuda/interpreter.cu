@@ -1,7 +1,9 @@
 /* The CUDA interpreter. A block runs its lane of each work item, pass by pass and window by window, and then its share
  * of the transfers. */
+#include "interpreter/cuda/express.cuh"
 #include "interpreter/cuda/instructions.cuh"
 #include "interpreter/cuda/passes.cuh"
+#include "interpreter/cuda/sweep.cuh"
 #include "interpreter/cuda/transfers.cuh"
 
 struct cursor {

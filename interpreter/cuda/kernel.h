@@ -6,7 +6,7 @@
 
 #define KERNEL_NAME "weft_interpret"
 
-enum { KERNEL_THREADS = WINDOW_WORDS, FEWEST_THREADS = 128 };
+enum { KERNEL_THREADS = WINDOW_WORDS, FEWEST_THREADS = 128, SWEEP_DEPTH = 2 };
 
 /* Idle warps slow the busy ones down, so a block has only the threads that its code, its widest move and its queues
  * can use. */

@@ -31,6 +31,12 @@ DEVICE void await_earlier_kernel() {
 #endif
 }
 
+DEVICE void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 
 DEVICE uint64_t time_ns() {
@@ -70,6 +76,12 @@ DEVICE ulonglong2 load_vector(const char *at) {
 
 DEVICE void store_vector(char *at, ulonglong2 v) {
   asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(v.x), "l"(v.y));
+}
+
+DEVICE uint64_t load_plain_word(const char *at) {
+  uint64_t word;
+  asm volatile("ld.global.u64 %0, [%1];" : "=l"(word) : "l"(at));
+  return word;
 }
 
 DEVICE void store_word(char *at, uint64_t word) { asm volatile("st.global.u64 [%0], %1;" ::"l"(at), "l"(word)); }

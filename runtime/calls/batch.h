@@ -2,6 +2,7 @@
 #ifndef WEFT_RUNTIME_CALLS_BATCH_H
 #define WEFT_RUNTIME_CALLS_BATCH_H
 
+#include "interpreter/express.h"
 #include "runtime/buffers/registry.h"
 #include "runtime/plan.h"
 
@@ -10,7 +11,16 @@ typedef struct {
   work_item item;
   const rank_program *own;
   uint64_t passes;
+ bool may_be_express;
 } variant;
+
+/* The ways to run a call in one placement. */
+typedef struct {
+ bool is_chosen;
+ protocol protocol;
+ bool greets; /* it is faster on the buffers of peers */
+ variant direct, staged;
+} variant_pair;
 
 /* All that follows from the arguments that ranks have in common. */
 typedef struct {
@@ -23,7 +33,8 @@ typedef struct {
   const weft_plan *plan;
   uint64_t segment_bytes;
   uint64_t sizes[2], offsets_in_place[2]; /* of the input and output */
-  variant direct[PLACEMENTS], staged[PLACEMENTS];
+  protocol protocol; /* that the user or the tuning table names, or PROTOCOLS */
+ variant_pair variants[PLACEMENTS];
 } call_shape;
 
 enum { REMEMBERED_SHAPES = 64 };
@@ -43,12 +54,19 @@ typedef struct {
   VECTOR(transfer) transfers; /* in the order of their calls */
   VECTOR(void *) leases;      /* that a graph must hold */
 
-  call_shape *shapes;
+  const rank_program *express_code; /* of the last item, if it may be express */
+
+ call_shape *shapes;
+ express_launch express;
+ work_item express_item; /* that `express` was last decoded from */
   transfer_code transfer_codes[TRANSFER_KINDS][2];
   uint32_t *last_transfers; /* by direction and peer; all NONE between launches */
   void *spill;              /* device memory for the lists of eager launches */
   size_t spill_bytes;
 } batch;
+
+/* For when the selector has changed, and at the end. */
+void batch_forget_shapes(batch *b);
 
 /* These check a call, and add it to the communicator's batch. */
 status batch_add_collective(weft_comm *comm, const weft_call *call);
@@ -56,9 +74,11 @@ status batch_add_transfers(weft_comm *comm, const weft_call *call);
 /* Sorts the transfers into lists, behind the items. */
 status batch_finish_transfers(weft_comm *comm);
 
-/* Makes one of a shape's variants, unless it is there. */
-status variant_make(weft_comm *comm, const call_shape *shape, placement where, bool direct, variant *result);
-/* Whether a call of this shape is best run on the buffers of peers. */
-bool variant_can_be_direct(const weft_comm *comm, const call_shape *shape);
+/* Chooses the protocol, and makes one of the two variants. Each does nothing the second time. */
+status variant_choose(weft_comm *comm, call_shape *shape, placement where);
+status variant_make(weft_comm *comm, call_shape *shape, placement where, bool direct);
+
+/* Decodes the batch for the express kernel, or returns NULL where that cannot run it. */
+const express_launch *batch_express(weft_comm *comm);
 
 #endif

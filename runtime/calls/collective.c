@@ -52,14 +52,21 @@ static status find_shape(weft_comm *comm, const weft_call *call, call_shape **re
                            ((key.type * 32 + key.op * 4 + key.fits) << 36));
   call_shape *s = *result = &comm->batch.shapes[hash % REMEMBERED_SHAPES];
   if (s->plan && memcmp(&s->key, &key, sizeof key) == 0) return OK;
-  call_shape fresh = {.key = key, .plan = call->plan};
-  if (!call->plan) TRY(selector_choose(comm->selector, &wanted, &fresh.plan));
+  call_shape fresh = {.key = key, .plan = call->plan, .protocol = comm->selector->ensemble.protocol};
+  if (!call->plan) TRY(selector_choose(comm->selector, &wanted, &fresh.plan, &fresh.protocol));
   TRY(check_plan(comm, fresh.plan, call));
   TRY(measure(comm->launch.rank, &fresh));
   plan_retain(fresh.plan);
   weft_plan_free((weft_plan *)s->plan);
   *s = fresh;
   return OK;
+}
+
+void batch_forget_shapes(batch *b) {
+  for (uint32_t i = 0; b->shapes && i < REMEMBERED_SHAPES; i++) {
+    weft_plan_free((weft_plan *)b->shapes[i].plan);
+    b->shapes[i].plan = NULL;
+  }
 }
 
 static status find_placement(const call_shape *s, uint32_t rank, char *const *buffers, placement *where) {
@@ -119,7 +126,8 @@ static status add_item(weft_comm *comm, const weft_call *call, const call_shape 
   b->blocks = max_u32(b->blocks, item->lanes * item->replicas);
   l->longest_lane = max_u32(l->longest_lane, item->lane_words);
   l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(v->own->widest_move * item->share_bytes, INT32_MAX));
-  l->passes += v->passes;
+  b->express_code = v->may_be_express ? v->own : NULL;
+ l->passes += v->passes;
   l->requests += v->passes * item->replicas * v->own->requests;
   return item->scales ? read_scalar(call, l->ranks, &item->own.scalar) : OK;
 }
@@ -136,8 +144,8 @@ static bool find_regions(weft_comm *comm, const call_shape *s, const variant *v,
 static status add_direct(weft_comm *comm, const weft_call *call, call_shape *s, placement where,
                          const region *const *regions, bool has_fallback) {
   work_item *item;
-  TRY(variant_make(comm, s, where, true, &s->direct[where]));
-  TRY(add_item(comm, call, s, &s->direct[where], &item));
+  TRY(variant_make(comm, s, where, true));
+  TRY(add_item(comm, call, s, &s->variants[where].direct, &item));
   item->greeting = where == IN_PLACE ? GREETING_IN_PLACE : GREETING_OUT_OF_PLACE;
   item->has_fallback = has_fallback;
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
@@ -152,14 +160,16 @@ static status add_direct(weft_comm *comm, const weft_call *call, call_shape *s, 
 static status add_variants(weft_comm *comm, const weft_call *call, call_shape *s, placement where,
                            char *const *buffers) {
   const region *regions[2] = {NULL, NULL};
-  bool greets = variant_can_be_direct(comm, s);
+  const variant_pair *v = &s->variants[where];
+ TRY(variant_choose(comm, s, where));
+ bool greets = v->greets;
   bool stages = !greets || comm->target.private_buffers || s->plan->checked.plan.mixes_placements;
-  if (stages) TRY(variant_make(comm, s, where, false, &s->staged[where]));
-  bool offers = greets && (!comm->target.private_buffers || find_regions(comm, s, &s->staged[where], buffers, regions));
+  if (stages) TRY(variant_make(comm, s, where, false));
+  bool offers = greets && (!comm->target.private_buffers || find_regions(comm, s, &v->staged, buffers, regions));
   if (offers) TRY(add_direct(comm, call, s, where, regions, stages));
   if (!stages) return OK;
   work_item *item;
-  TRY(add_item(comm, call, s, &s->staged[where], &item));
+  TRY(add_item(comm, call, s, &v->staged, &item));
   item->greeting = greets && !offers ? GREETING_STAGED : GREETING_NONE;
   return OK;
 }

@@ -70,7 +70,9 @@ static status keep_alive(weft_comm *comm, void *stream) {
 }
 
 static status launch_batch(weft_comm *comm, void *stream) {
-  TRY(place_lists(comm, stream));
+  const express_launch *express = batch_express(comm);
+ if (express) return comm->device->backend->launch_express(comm->device, express, stream);
+ TRY(place_lists(comm, stream));
   TRY(keep_alive(comm, stream));
   if (comm->crowd) return crowd_launch(comm->crowd, comm->seat, &comm->launch, comm->batch.blocks, stream);
   return comm->device->backend->launch(comm->device, &comm->launch, comm->batch.blocks, stream);

@@ -30,7 +30,7 @@ static status find_code(weft_comm *comm, transfer_kind kind, uint32_t part, cons
 static transfer_kind kind_of(const weft_comm *comm, uint32_t peer, uint64_t bytes) {
   const uint32_t *hosts = comm->target.hosts;
   if (hosts && hosts[peer] != hosts[comm->launch.rank]) return TRANSFER_PROXIED;
-  uint64_t most = min_u64(channel_packet_bytes(&comm->launch) / 2, comm->device->backend->packet_call_bytes / 4);
+  uint64_t most = min_u64(channel_packet_bytes(&comm->launch) / 2, comm->device->backend->packet_bytes);
   return bytes <= most ? TRANSFER_PACKETS : TRANSFER_BULK;
 }
 

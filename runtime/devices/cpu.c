@@ -79,12 +79,12 @@ static void cpu_close(device *base) {
   free(d);
 }
 
-static uint32_t usable_cores(void) {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint32_t)CPU_COUNT(&cores) : 1;
+static void cpu_share_cores(device *base, uint32_t ranks) {
+  cpu_device *d = (cpu_device *)base;
+  for (uint32_t i = 0; i < d->started; i++) d->players[i].space.crowded = ranks * d->started > (uint32_t)CPU_COUNT(&base->capacity.cores);
 }
 
-static status cpu_open(int index, uint32_t blocks, uint32_t neighbours, device **result) {
+static status cpu_open(int index, uint32_t blocks,  device **result) {
   (void)index;
   const arithmetic *math;
   TRY(arithmetic_choose(setting_value(SETTING_CPU_PATH), &math));
@@ -93,18 +93,20 @@ static status cpu_open(int index, uint32_t blocks, uint32_t neighbours, device *
   if (!d) return FAIL(ERROR_MEMORY, "out of memory for %u CPU threads", blocks);
   d->base = (device){.backend = &cpu_backend,
                      .index = -1,
-                     .capacity = {0, NONE, 1},
+                     .capacity = {0, NONE, .preferred_blocks = 1},
                      .concurrent_ranks = NONE,
                      .preferred_slice = 64 << 10};
-  uint32_t cores = usable_cores();
+  sched_getaffinity(0, sizeof(cpu_set_t), &d->base.capacity.cores);
+ uint32_t cores = (uint32_t)CPU_COUNT(&d->base.capacity.cores);
   snprintf(d->base.name, sizeof d->base.name, "CPU (%u cores, %s)", cores, math->name);
-  pthread_mutex_init(&d->lock, NULL);
+  snprintf(d->base.kind, sizeof d->base.kind, "CPU");
+ pthread_mutex_init(&d->lock, NULL);
   pthread_cond_init(&d->changed, NULL);
   for (; d->started < blocks; d->started++) {
     player *p = &d->players[d->started];
     p->owner = d;
     p->space.math = math;
-    p->space.crowded = neighbours * blocks > cores;
+    
     int error = d->started ? pthread_create(&p->thread, NULL, help, p) : 0;
     if (!error) continue;
     cpu_close(&d->base);
@@ -151,6 +153,17 @@ static status cpu_copy(device *d, void *to, const void *from, size_t size, void 
   return cpu_copy_aside(d, to, from, size);
 }
 
+static status cpu_sweep(device *d, const memory_sweep *sweep, void *stream) {
+  (void)stream;
+  const arithmetic *math = ((cpu_device *)d)->players[0].space.math;
+  for (uint64_t done = 0, part; done < max_u64(sweep->input_bytes, sweep->output_bytes); done += part) {
+    part = min_u64(sweep->input_bytes, sweep->output_bytes);
+    const char *from = sweep->input + done % sweep->input_bytes;
+    math->combine[TYPE_U32](REDUCE_SUM, sweep->output + done % sweep->output_bytes, from, from, part / sizeof(uint32_t));
+  }
+  return OK;
+}
+
 /* Everything is done when its call returns, so a stream is nothing. */
 static status cpu_stream_create(device *d, void **stream) {
   (void)d;
@@ -173,9 +186,10 @@ static bool cpu_is_capturing(device *d, void *stream) {
 const backend cpu_backend = {
     .name = "cpu",
     .id = WEFT_BACKEND_CPU,
-    .packet_call_bytes = 256,
+    .packet_bytes = 64,
     .count_devices = cpu_count_devices,
     .open = cpu_open,
+.share_cores = cpu_share_cores,
     .close = cpu_close,
     .connect = cpu_connect,
     .allocate = cpu_allocate,
@@ -193,6 +207,7 @@ const backend cpu_backend = {
     .copy = cpu_copy,
     .copy_aside = cpu_copy_aside,
     .launch = cpu_launch,
+.sweep = cpu_sweep,
     .stream_create = cpu_stream_create,
     .stream_destroy = cpu_stream_destroy,
     .stream_wait = cpu_stream_wait,

@@ -6,23 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "interpreter/cuda/kernel.h"
 #include "runtime/devices/cuda_device.h"
 
 enum { BLOCKS_WHEN_ALONE = 32, DEFAULT_CONNECTIONS = 8, MOST_CONNECTIONS = 32 };
-
-/* All ranks of a process on one GPU share this. */
-typedef struct cuda_device {
-  device base;
-  CUdevice handle;
-  CUcontext context;
-  CUmodule module;
-  CUfunction kernel;
-  CUstream aside;
-  bool starts_early; /* the kernel waits for the one before it by itself, so their end and start may overlap */
-  uint32_t users;
-  struct cuda_device *next;
-} cuda_device;
 
 static const backend cuda_backend;
 static pthread_mutex_t open_devices_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -50,29 +36,6 @@ status cuda_unrelax(status result) {
   return cuda_leave(result);
 }
 
-static status start_kernel(cuda_device *d, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
-  void *arguments[] = {(void *)l};
-  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                             .value.programmaticStreamSerializationAllowed = 1};
-  uint32_t shared = kernel_shared_bytes(l->ranks, l->heads || l->crowd);
-  CUlaunchConfig config = {blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, &early, d->starts_early};
-  return CUDA(cuLaunchKernelEx, &config, d->kernel, arguments, NULL);
-}
-
-static status load_kernel(cuda_device *d) {
-  TRY(CUDA(cuModuleLoadData, &d->module, interpreter_fatbin));
-  TRY(CUDA(cuModuleGetFunction, &d->kernel, d->module, KERNEL_NAME));
-  TRY(CUDA(cuFuncSetAttribute, d->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-           (int)kernel_shared_bytes(MOST_RANKS, true)));
-  int architecture;
-  TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, d->kernel));
-  d->starts_early = architecture >= 90;
-  TRY(CUDA(cuStreamCreate, &d->aside, CU_STREAM_NON_BLOCKING));
-  /* An empty launch makes the driver finish whatever it does lazily. */
-  TRY(start_kernel(d, &(launch){0}, 1, 1, d->aside));
-  return CUDA(cuStreamSynchronize, d->aside);
-}
-
 /* Streams share this many hardware queues, and two waiting kernels in one queue would never meet. */
 static uint32_t hardware_queues(void) {
   const char *text = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
@@ -84,7 +47,8 @@ static status set_up(cuda_device *d) {
   int processors, ordering;
   TRY(CUDA(cuDeviceGet, &d->handle, d->base.index));
   TRY(CUDA(cuDeviceGetName, d->base.name, sizeof d->base.name, d->handle));
-  TRY(CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, d->handle));
+  memcpy(d->base.kind, d->base.name, sizeof d->base.kind);
+ TRY(CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, d->handle));
   TRY(CUDA(cuDeviceGetPCIBusId, d->base.pci_address, sizeof d->base.pci_address, d->handle));
   for (char *c = d->base.pci_address; *c; c++) *c = (char)tolower(*c);
   TRY(CUDA(cuDeviceGetAttribute, &ordering, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, d->handle));
@@ -93,11 +57,11 @@ static status set_up(cuda_device *d) {
   TRY(CUDA(cuDeviceGetUuid, &uuid, d->handle));
   /* A block takes all the registers of a multiprocessor. */
   d->base.capacity =
-      (device_capacity){hash_bytes(uuid.bytes, sizeof uuid.bytes) | 1, (uint32_t)processors, BLOCKS_WHEN_ALONE};
+      (device_capacity){hash_bytes(uuid.bytes, sizeof uuid.bytes) | 1, (uint32_t)processors, .preferred_blocks = BLOCKS_WHEN_ALONE};
   d->base.concurrent_ranks = max_u32(1, hardware_queues() / 2); /* the rest is for the program's other streams */
   d->base.preferred_slice = UINT64_MAX;
   TRY(CUDA(cuDevicePrimaryCtxRetain, &d->context, d->handle));
-  return IN_CONTEXT(&d->base, load_kernel(d));
+  return IN_CONTEXT(&d->base, cuda_load_kernels(d));
 }
 
 static void tear_down(cuda_device *d) {
@@ -128,8 +92,8 @@ static status find_or_open(int index, device **result) {
   return OK;
 }
 
-static status cuda_open(int index, uint32_t blocks, uint32_t neighbours, device **result) {
-  (void)blocks, (void)neighbours;
+static status cuda_open(int index, uint32_t blocks, device **result) {
+ (void)blocks;
   pthread_mutex_lock(&open_devices_lock);
   status opened = find_or_open(index, result);
   pthread_mutex_unlock(&open_devices_lock);
@@ -146,6 +110,8 @@ static void cuda_close(device *base) {
   }
   pthread_mutex_unlock(&open_devices_lock);
 }
+
+static status cuda_make_current(device *d) { return CUDA(cuCtxSetCurrent, ((cuda_device *)d)->context); }
 
 static status cuda_count_devices(int *count) { return CUDA(cuDeviceGetCount, count); }
 
@@ -214,39 +180,11 @@ static status cuda_copy_aside(device *d, void *to, const void *from, size_t size
   return BESIDE_CAPTURE(d, copy_and_wait(d, to, from, size));
 }
 
-static status cuda_launch(device *d, const launch *l, uint32_t blocks, void *stream) {
-  return IN_CONTEXT(d, start_kernel((cuda_device *)d, l, blocks, 1, stream));
-}
-
-/* A wait refers to the event's latest record, so one event serves all the streams. */
-static status join_and_launch(cuda_device *d, const joint_launch *joint, uint32_t blocks, CUevent event) {
-  CUstream leader = joint->streams[0];
-  launch all = {.crowd = joint->device_copy, .ranks = joint->launches[0].ranks};
-  for (uint32_t i = 1; i < joint->count; i++) {
-    TRY(CUDA(cuEventRecord, event, joint->streams[i]));
-    TRY(CUDA(cuStreamWaitEvent, leader, event, 0));
-  }
-  TRY(cuda_copy(&d->base, joint->device_copy, joint->launches, joint->count * sizeof(launch), leader));
-  TRY(start_kernel(d, &all, blocks, joint->count, leader));
-  TRY(CUDA(cuEventRecord, event, leader));
-  for (uint32_t i = 1; i < joint->count; i++) TRY(CUDA(cuStreamWaitEvent, joint->streams[i], event, 0));
-  return OK;
-}
-
-static status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t blocks) {
-  CUevent event = NULL;
-  TRY(cuda_enter(d));
-  status result = CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-  if (result == OK) result = join_and_launch((cuda_device *)d, joint, blocks, event);
-  if (event) driver.cuEventDestroy(event);
-  return cuda_leave(result);
-}
-
 static const backend cuda_backend = {
     .name = "cuda",
     .id = WEFT_BACKEND_CUDA,
     .is_asynchronous = true,
-    .packet_call_bytes = 64 << 10,
+    .packet_bytes = 16 << 10,
     .count_devices = cuda_count_devices,
     .open = cuda_open,
     .close = cuda_close,
@@ -267,9 +205,12 @@ static const backend cuda_backend = {
     .allocate_host = cuda_allocate_host,
     .release_host = cuda_release_host,
     .hold = cuda_hold,
+.sweep = cuda_sweep,
+.make_current = cuda_make_current,
     .copy = cuda_copy,
     .copy_aside = cuda_copy_aside,
     .launch = cuda_launch,
+.launch_express = cuda_launch_express,
     .launch_jointly = cuda_launch_jointly,
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,

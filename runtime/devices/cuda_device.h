@@ -5,6 +5,19 @@
 #include "runtime/devices/cuda_driver.h"
 #include "runtime/devices/device.h"
 
+/* All ranks of a process on one GPU share this. */
+typedef struct cuda_device {
+  device base;
+  CUdevice handle;
+  CUcontext context;
+  CUmodule module;
+  CUfunction kernel, sweep, express[EXPRESS_KINDS][2];
+  CUstream aside;
+  bool starts_early; /* the kernel waits for the one before it by itself, so their end and start may overlap */
+  uint32_t users;
+  struct cuda_device *next;
+} cuda_device;
+
 /* Makes the device's context current, and undoes that. */
 status cuda_enter(device *d);
 status cuda_leave(status result);
@@ -28,6 +41,12 @@ uint64_t cuda_identify(device *d, const void *address);
 int cuda_export_dmabuf(device *d, void *memory, size_t size);
 status cuda_pin(device *d, void *memory, size_t size);
 void cuda_unpin(device *d, void *memory);
+
+status cuda_load_kernels(cuda_device *d);
+status cuda_launch(device *d, const launch *l, uint32_t blocks, void *stream);
+status cuda_launch_express(device *d, const express_launch *e, void *stream);
+status cuda_sweep(device *d, const memory_sweep *sweep, void *stream);
+status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t blocks);
 
 status cuda_stream_create(device *d, void **stream);
 void cuda_stream_destroy(device *d, void *stream);

@@ -2,6 +2,9 @@
 #ifndef WEFT_RUNTIME_DEVICES_DEVICE_H
 #define WEFT_RUNTIME_DEVICES_DEVICE_H
 
+#include <sched.h>
+
+#include "interpreter/express.h"
 #include "interpreter/launch.h"
 #include "runtime/api.h"
 #include "runtime/lease.h"
@@ -11,7 +14,8 @@ typedef struct backend backend;
 typedef struct {
   uint64_t identity;         /* equal for one GPU in all processes; 0 for the CPU */
   uint32_t resident_blocks;  /* that can run at once, over all ranks */
-  uint32_t preferred_blocks; /* for a rank that has the device to itself */
+  cpu_set_t cores; /* that the rank may run on; none for a GPU */
+ uint32_t preferred_blocks; /* for a rank that has the device to itself */
 } device_capacity;
 
 /* Lets other processes of this host and user map some memory. */
@@ -31,6 +35,7 @@ typedef struct {
   const backend *backend;
   int index;
   char name[128];
+ char kind[128]; /* the name, without what may differ between the ranks of a machine */
   char pci_address[16]; /* empty for the CPU */
   bool needs_flush;     /* see weft_transport_memory */
   device_capacity capacity;
@@ -50,11 +55,13 @@ struct backend {
   const char *name;
   weft_backend id;
   bool is_asynchronous;
-  uint64_t packet_call_bytes; /* built-in plans use packets for calls up to this size */
+  uint64_t packet_bytes; /* sends up to this size go as packets */
   status (*count_devices)(int *count);
   int (*current_device)(void); /* of the calling thread, or -1 */
-  /* `blocks` is the most that a launch will have, or 0 for the default; `neighbours` ranks share the machine. */
-  status (*open)(int index, uint32_t blocks, uint32_t neighbours, device **result);
+  /* `blocks` is the most that a launch will have, or 0 for the default. */
+  status (*open)(int index, uint32_t blocks, device **result);
+  /* Says how many ranks, this one included, may run on its `cores`. NULL for a GPU. */
+  void (*share_cores)(device *d, uint32_t ranks);
   void (*close)(device *d);
   /* Lets `d` reach the memory of `peer`. */
   status (*connect)(device *d, device *peer);
@@ -88,15 +95,19 @@ struct backend {
   status (*copy_aside)(device *d, void *to, const void *from, size_t size);
 
   status (*launch)(device *d, const launch *l, uint32_t blocks, void *stream);
-  status (*launch_jointly)(device *d, const joint_launch *joint, uint32_t blocks);
+  status (*launch_express)(device *d, const express_launch *e, void *stream); /* NULL for the CPU */
+ status (*launch_jointly)(device *d, const joint_launch *joint, uint32_t blocks);
 
-  status (*stream_create)(device *d, void **stream);
+  status (*sweep)(device *d, const memory_sweep *sweep, void *stream); /* the buffers are whole vectors, and do not overlap in part */
+
+ status (*stream_create)(device *d, void **stream);
   void (*stream_destroy)(device *d, void *stream);
   status (*stream_wait)(device *d, void *stream);
   bool (*is_capturing)(device *d, void *stream);
 
   /* Only where launches are asynchronous. */
-  status (*hold)(device *d, void *stream, lease *held); /* for as long as the graph that the stream captures lives */
+  status (*make_current)(device *d); /* in the calling thread, for good */
+ status (*hold)(device *d, void *stream, lease *held); /* for as long as the graph that the stream captures lives */
   status (*capture_begin)(device *d, void *stream);
   status (*capture_end)(device *d, void *stream, void **graph);
   void (*graph_destroy)(device *d, void *graph);

@@ -12,7 +12,7 @@
 
 /* What each rank tells all others first. */
 typedef struct {
-  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, strict, transport;
+  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, strict, transport, protocol, tuning;
   uint64_t host, process;
   uint64_t has_rdma;
   device_capacity capacity;
@@ -79,6 +79,7 @@ static status prepare(member *m, const weft_comm_options *options, const weft_co
                    (uint64_t)options->blocks,
                    m->selector.strict,
                    hash_bytes(transport, strlen(transport)),
+ m->selector.ensemble.protocol, selector_tuning_fingerprint(&m->selector, m->comm.device),
                    host_identity(),
                    (uint64_t)getpid(),
                    same_name(transport, "auto") && may_leave_host && verbs_is_usable(),
@@ -95,7 +96,9 @@ static const char *difference(const profile *a, const profile *b) {
   if (a->slice_bytes != b->slice_bytes) return settings[SETTING_SLICE_BYTES].name;
   if (a->blocks != b->blocks) return settings[SETTING_BLOCKS].name;
   if (a->transport != b->transport) return settings[SETTING_TRANSPORT].name;
-  return a->strict != b->strict ? settings[SETTING_STRICT].name : NULL;
+  if (a->protocol != b->protocol) return settings[SETTING_PROTOCOL].name;
+ if (a->tuning != b->tuning) return "WEFT_TUNING, or the kind of device that it is read for";
+ return a->strict != b->strict ? settings[SETTING_STRICT].name : NULL;
 }
 
 /* The odd one out is found by a majority vote, so that it can be rank 0. */
@@ -122,16 +125,29 @@ static status count_rank(member *m, map *counts, uint64_t device_identity, uint6
   return OK;
 }
 
-static status share_devices(member *m, const profile *all, uint32_t *blocks) {
-  map counts = {0};
+static void share_cores(const member *m, const profile *all) {
+  const profile *own = &all[m->tree.rank];
+  uint32_t neighbours = 0;
+  for (const profile *p = all; p < all + m->tree.ranks; p++) {
+    cpu_set_t common;
+    CPU_AND(&common, &own->capacity.cores, &p->capacity.cores);
+    neighbours += p->host == own->host && CPU_COUNT(&common);
+  }
+  if (m->comm.device->backend->share_cores) m->comm.device->backend->share_cores(m->comm.device, neighbours);
+}
+
+static status share_devices(member *m, const profile *all, uint32_t *blocks, uint32_t *sharers) {
+ map counts = {0};
   uint32_t ranks = m->tree.ranks, count;
   for (const profile *p = all; p < all + ranks; p++) {
     TRY(count_rank(m, &counts, p->capacity.identity, 0, &count));
     TRY(count_rank(m, &counts, p->capacity.identity, p->process, &count));
   }
-  for (const profile *p = all; p < all + ranks; p++)
-    TRY(comm_fit_blocks(&m->comm, &p->capacity, p->capacity.identity ? map_get(&counts, p->capacity.identity, 0) : 1,
-                        blocks));
+  for (const profile *p = all; p < all + ranks; p++) {
+    count = p->capacity.identity ? map_get(&counts, p->capacity.identity, 0) : 1;
+    *sharers = max_u32(*sharers, count);
+    TRY(comm_fit_blocks(&m->comm, &p->capacity, count, blocks));
+  }
   const profile *own = &all[m->tree.rank];
   m->comm.device_ranks = own->capacity.identity ? map_get(&counts, own->capacity.identity, own->process) : 1;
   if (m->comm.device_ranks <= m->comm.device->concurrent_ranks) return OK;
@@ -184,9 +200,11 @@ static status set_up(member *m, const meeting_point *where, const weft_comm_opti
   TRY(result);
   TRY(check_agreement(all, m->tree.ranks));
   compile_target target = {.blocks = MOST_BLOCKS, .private_buffers = true};
-  result = share_devices(m, all, &target.blocks);
+  uint32_t sharers = 1;
+ share_cores(m, all);
+ result = share_devices(m, all, &target.blocks, &sharers);
   if (result == OK) result = choose_routes(m, all, &target);
-  if (result == OK) result = comm_fit(&m->comm, target);
+  if (result == OK) result = comm_fit(&m->comm, target, sharers);
   if (result == OK) result = member_connect(m);
   if (result != OK) weft_comm_abort(&m->comm);
   return result;

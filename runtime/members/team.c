@@ -105,21 +105,25 @@ static status connect_devices(team *t, weft_comm *comm, uint32_t *blocks) {
     comm->device_ranks += peer->comm.device == comm->device;
     TRY(comm->device->backend->connect(comm->device, peer->comm.device));
   }
-  return comm_fit_blocks(comm, &comm->device->capacity, comm->device_ranks, blocks);
+  if (comm->device->backend->share_cores) comm->device->backend->share_cores(comm->device, t->ranks);
+ return comm_fit_blocks(comm, &comm->device->capacity, comm->device_ranks, blocks);
 }
 
 static status set_up(team *t, const weft_comm_options *options) {
-  uint32_t blocks = MOST_BLOCKS;
+  uint32_t blocks = MOST_BLOCKS, sharers = 1;
   char *arenas[MOST_RANKS];
   TRY(selector_open(&t->selector, options, NULL));
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
     t->mates[rank] = (teammate){.comm = {.membership = &in_team, .selector = &t->selector}, .team = t};
     TRY(comm_start(&t->mates[rank].comm, options, rank, t->ranks, rank));
   }
-  for (uint32_t rank = 0; rank < t->ranks; rank++) TRY(connect_devices(t, &t->mates[rank].comm, &blocks));
+  for (uint32_t rank = 0; rank < t->ranks; rank++) {
+ TRY(connect_devices(t, &t->mates[rank].comm, &blocks));
+ sharers = max_u32(sharers, t->mates[rank].comm.device_ranks);
+}
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
     weft_comm *comm = &t->mates[rank].comm;
-    TRY(comm_fit(comm, (compile_target){.blocks = blocks}));
+    TRY(comm_fit(comm, (compile_target){.blocks = blocks}, sharers));
     TRY(comm->device->backend->allocate(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena));
     TRY(comm_prepare_arena(comm));
     TRY(join_crowd(t, comm));

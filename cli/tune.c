@@ -1,0 +1,123 @@
+/* Times every plan and protocol that could serve a collective, size by size, and writes the fastest to a table. */
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/harness/timing.h"
+#include "cli/launch_setup.h"
+#include "cli/launcher.h"
+#include "cli/output.h"
+
+enum { MOST_PACKET_BYTES = 4 << 20 };
+
+typedef struct {
+  launch_setup setup;
+  tuning_table table;
+  selector *selector;
+  ensemble usual;
+  placement where;
+  uint32_t runs;
+  size_t size_index, size_count;
+  request wanted;
+  sample data;
+  tuning_entry best;
+} tuner;
+
+static status try_plan(tuner *t, const weft_plan *p, algorithm a) {
+  uint64_t size = size_for_count(&t->setup, t->setup.call.count);
+  for (protocol how = a == ALGORITHM_COUNT ? PROTOCOL_AS_WRITTEN : PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
+    if (how != PROTOCOL_AS_WRITTEN && !ensemble_allows(&t->usual, how)) continue;
+    if (how == PROTOCOL_PACKETS && size > MOST_PACKET_BYTES) continue;
+    timing taken;
+    job_use_protocol(&t->setup.job, how);
+    TRY(time_trial(&(trial){.plan = p, .sample = &t->data, .where = t->where}, &t->setup.job, size, t->runs, &taken));
+    if (t->best.microseconds == 0 || taken.us < t->best.microseconds)
+      t->best = (tuning_entry){.algorithm = a, .plan = p->checked.fingerprint, .protocol = how, .microseconds = taken.us};
+    if (!launcher_is_first()) continue;
+    printf("[%zu/%zu] %8s %10.2f us  %-10s ", t->size_index + 1, t->size_count, size_text(size).text, taken.us, protocol_names[how]);
+    print_text(p->checked.plan.name);
+    putchar('\n');
+    fflush(stdout);
+  }
+  return OK;
+}
+
+static status try_candidates(tuner *t) {
+  VECTOR_EACH (entry, t->selector->user.plans)
+    if (selector_fits(t->selector, entry->plan, &t->wanted)) TRY(try_plan(t, entry->plan, ALGORITHM_COUNT));
+  for (algorithm a = 0; a < ALGORITHM_COUNT && !t->selector->strict; a++) {
+    const weft_plan *p;
+    if (!builtin_is_candidate(&t->usual, t->wanted.collective, a)) continue;
+    TRY(selector_generate(t->selector, builtin_recipe(&t->usual, t->wanted.collective, a, t->wanted.root, t->wanted.size), &p));
+    TRY(try_plan(t, p, a));
+  }
+  return OK;
+}
+
+/* An entry reaches halfway to its neighbours, by ratio. The first starts at 0, and the last ends at twice its size. */
+static status tune_size(tuner *t, const uint64_t *sizes) {
+  size_t i = t->size_index;
+  TRY(count_for_size(&t->setup, sizes[i], &t->setup.call.count));
+  TRY(request_for_call(&t->setup, t->where, &t->wanted));
+  t->best = (tuning_entry){0};
+  status result = sample_random(t->setup.plan, t->where, t->setup.call, &t->data);
+  if (result == OK) result = try_candidates(t);
+  arena_free(&t->data.memory);
+  if (result != OK || t->best.microseconds == 0) return result;
+  double scale = (double)t->wanted.size / (double)size_for_count(&t->setup, t->setup.call.count);
+  double below = i ? sqrt((double)sizes[i - 1] * (double)sizes[i]) : 0;
+  double above = i + 1 < t->size_count ? sqrt((double)sizes[i] * (double)sizes[i + 1]) : 2.0 * (double)sizes[i];
+  t->best.device = t->selector->device_kind;
+  t->best.collective = t->wanted.collective;
+  t->best.ranks = t->usual.ranks;
+  t->best.min_bytes = (uint64_t)(below * scale) + (i > 0);
+  t->best.max_bytes = max_u64((uint64_t)(above * scale), t->best.min_bytes);
+  return VECTOR_PUSH(&t->table.memory, t->table.entries, t->best);
+}
+
+/* What the file holds for other devices, collectives and rank counts stays. */
+static void drop_outdated(tuner *t) {
+  uint32_t kept = 0;
+  VECTOR_EACH (e, t->table.entries)
+    if (e->collective != t->setup.plan->checked.plan.collective || e->ranks != t->usual.ranks || strcmp(e->device, t->selector->device_kind) != 0)
+      t->table.entries.at[kept++] = *e;
+  t->table.entries.count = kept;
+}
+
+static status tune_with(const arguments *given, tuner *t) {
+  const char *path = given->values[FLAG_OUTPUT];
+  uint64_t sizes[MOST_SIZES], runs = 1;
+  if (!path || !given->values[FLAG_COLLECTIVE] || given->operand_count)
+    return FAIL(ERROR_ARGUMENT, "give --collective, --ranks and -o TABLE; your own plans come from WEFT_PLANS");
+  TRY(read_sizes(given, "1K,4K,16K,64K,256K,1M,4M,16M,64M", sizes, &t->size_count));
+  for (size_t i = 1; i < t->size_count; i++)
+    if (sizes[i] <= sizes[i - 1]) return FAIL(ERROR_ARGUMENT, "the --sizes must rise");
+  TRY(flag_number(given, FLAG_RUNS, 1, 1000, &runs));
+  if (access(path, F_OK) == 0) TRY(tuning_read(path, &t->table));
+  TRY(launch_setup_start(given, &t->setup));
+  t->runs = (uint32_t)runs;
+  t->selector = t->setup.job.at[0].comm->selector;
+  t->usual = t->selector->ensemble;
+  t->usual.protocol = PROTOCOLS;
+  t->where = t->setup.placements[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
+  drop_outdated(t);
+  for (; t->size_index < t->size_count; t->size_index++) TRY(tune_size(t, sizes));
+  if (!launcher_is_first()) return OK;
+  TRY(tuning_write(path, &t->table));
+  fputs("to use the table, set WEFT_TUNING=", stdout);
+  print_text(path);
+  putchar('\n');
+  return OK;
+}
+
+static status tune(const arguments *given) {
+  tuner t = {0};
+  status result = tune_with(given, &t);
+  launch_setup_end(&t.setup);
+  arena_free(&t.table.memory);
+  return result;
+}
+
+const command tune_command = {"tune", "", "Time the plans that could serve a collective, and write the fastest to a table.",
+    (LAUNCH_FLAGS & ~(TAKES(FLAG_ALGORITHM) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL))) | TAKES(FLAG_SIZES) | TAKES(FLAG_RUNS) | TAKES(FLAG_OUTPUT), tune};

@@ -1,0 +1,55 @@
+/* What a call costs, by a model of latencies and bandwidths. It need only rank the ways to run one call. */
+#ifndef WEFT_COMPILER_COST_H
+#define WEFT_COMPILER_COST_H
+
+#include "compiler-tools/check.h"
+#include "compiler-tools/target.h"
+
+/* Times are in nanoseconds, and rates in bytes a nanosecond, loads and stores together. */
+typedef struct {
+  double hop[PROTOCOLS]; /* from a value being ready until a peer can read it */
+  double pass; /* from one to the next */
+ double move;            /* of one move, however short */
+  double block_rate[PROTOCOLS];
+  double rank_rate[PROTOCOLS]; /* of a rank's memory, or its share of it */
+  double link_rate;            /* of a rank, to or from its peers */
+  double cache_bytes;          /* of a rank; messages that fit cost its memory little */
+ double least_share;           /* bytes, for which another replica is worth its start */
+} machine_model;
+
+/* So many levels in a row, each as on its busiest rank. Sizes are in chunks, and packets count twice. */
+typedef struct {
+  uint32_t repeats;
+  uint32_t moves;
+  double widest, traffic;  /* operands of one move, and of all */
+ double messages, remote; /* of those, the ones in scratch, and those on other ranks */
+  uint32_t hops;
+} level_load;
+
+enum { MOST_LOADS = 32, MOST_LANES = 16 };
+
+typedef struct {
+  uint32_t count;
+  double segment_chunks, scratch_chunks;
+ double busy; /* the share of the levels in which one rank works; in the others it can run other passes */
+  level_load levels[MOST_LOADS];
+} plan_load;
+
+/* Of the plan as optimised for a target. Gives ERROR_LIMIT where it cannot be. */
+status load_of_plan(const checked_plan *source, compile_target target, plan_load *load);
+/* Of a built-in algorithm through messages, without generating it. */
+void load_of_recipe(const recipe *r, protocol how, plan_load *load);
+
+typedef struct {
+  double ns;
+  uint32_t lanes;
+ uint64_t passes;
+} estimate;
+
+/* A simpler way to run a call stands, unless another takes at most this share of its time. */
+static const double WORTHWHILE = 0.97;
+
+/* With the best numbers of lanes and passes. The blocks that the lanes leave over run replicas. */
+estimate estimate_call(const machine_model *m, const plan_load *load, protocol how, uint64_t segment_bytes, uint32_t blocks);
+
+#endif

@@ -1,0 +1,12 @@
+/* The IR as text. */
+#ifndef WEFT_IR_LISTING_H
+#define WEFT_IR_LISTING_H
+
+#include <stdio.h>
+
+#include "compiler-tools/ir/plan.h"
+
+/* Does nothing without a stream. */
+void plan_list_after(const char *pass, const plan *p, FILE *stream);
+
+#endif

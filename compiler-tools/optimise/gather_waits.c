@@ -1,0 +1,35 @@
+#include "compiler-tools/optimise/optimise.h"
+
+/* Gives each step the outermost step of its lane and level: the first one, or the last. */
+static status find_outermost(arena *work, const optimised_plan *o, bool last, uint32_t **result) {
+  const plan *p = &o->plan;
+  uint32_t *by_lane;
+  TRY(ARENA_INDICES(work, by_lane, p->lanes.count));
+  TRY(ARENA_NEW(work, *result, p->steps.count));
+  for (uint32_t k = 0; k < p->steps.count; k++) {
+    uint32_t index = last ? p->steps.count - 1 - k : k, *known = &by_lane[p->steps.at[index].lane];
+    if (*known == NONE || o->levels.at[*known] != o->levels.at[index]) *known = index;
+    (*result)[index] = *known;
+  }
+  return OK;
+}
+
+/* A proxy's flag follows its own data, so an edge between hosts stays as it is. */
+static status gather(arena *work, optimised_plan *o, const uint32_t *hosts) {
+  plan *p = &o->plan;
+  uint32_t *first, *last;
+  TRY(find_outermost(work, o, false, &first));
+  TRY(find_outermost(work, o, true, &last));
+  VECTOR_EACH (e, p->edges) {
+    bool apart = hosts && hosts[step_rank(p, &p->steps.at[e->from])] != hosts[step_rank(p, &p->steps.at[e->to])];
+    if (!apart) e->from = last[e->from], e->to = first[e->to];
+  }
+  return OK;
+}
+
+status gather_waits(optimised_plan *o, const uint32_t *hosts) {
+  arena work = {0};
+  status result = o->plan.messages_as_packets ? OK : gather(&work, o, hosts);
+  arena_free(&work);
+  return result;
+}

@@ -1,0 +1,30 @@
+/* The optimiser. It takes a plan apart into its flow of values, and builds it again with no more copies and waits than
+ * one protocol needs. The result is an ordinary plan, which is lowered and verified like any other. */
+#ifndef WEFT_OPTIMISE_OPTIMISE_H
+#define WEFT_OPTIMISE_OPTIMISE_H
+
+#include "compiler-tools/optimise/flow.h"
+#include "compiler-tools/target.h"
+
+/* Steps stand level by level, and a step needs only those of lower levels. They all work on one chunk. */
+typedef struct {
+  plan plan;
+  index_vector levels; /* by step */
+  uint32_t merged_chunks; /* of the source, in one of the plan's */
+} optimised_plan;
+
+/* Gives ERROR_LIMIT for a plan that is better run as written. Free the plan whatever the status. */
+status optimise(const checked_plan *source, const compile_target *target, optimised_plan *result);
+
+/* The passes after those of flow.h. */
+
+/* Gives each value a step and a way to its readers: a message, or with `direct` their own loads and stores wherever no
+ * input is overwritten too early. Each rank has one lane. */
+status route(flow *f, placement where, bool direct, optimised_plan *result);
+/* Deals out a rank's steps to at most `lanes`. Those that share memory stay together, so no lane waits for another of
+ * its rank. */
+status deal_lanes(optimised_plan *o, placement where, uint32_t lanes);
+/* Makes a lane wait once at the start of a level, for all peers together, and signal once at its end. */
+status gather_waits(optimised_plan *o, const uint32_t *hosts);
+
+#endif

@@ -5,6 +5,8 @@
 #include "compiler-tools/generate/builder.h"
 #include "compiler-tools/optimise/optimise.h"
 
+static const double SAVED_IN_CACHE = 0.5;
+
 static double larger(double a, double b) { return a > b ? a : b; }
 
 static void keep_busier(level_load *most, const level_load *other) {
@@ -64,7 +66,7 @@ static status measure(optimised_plan *o, plan_load *load) {
 
 status load_of_plan(const checked_plan *source, compile_target target, plan_load *load) {
   optimised_plan o;
-  *load = (plan_load){0};
+  *load = (plan_load){.is_direct = target.protocol == PROTOCOL_BULK && !target.private_buffers};
   target.blocks = 1;
   target.listing = NULL;
   status result = optimise(source, &target, &o);
@@ -97,6 +99,17 @@ static void load_of_tree(const recipe *r, protocol how, plan_load *load) {
   load->busy = sums && spreads ? 1 : 1.0 / count_levels(load);
 }
 
+/* The algorithms in which all ranks send straight to all others become one level, which the root alone may have. */
+bool direct_load_of_recipe(const recipe *r, plan_load *load) {
+  const collective_shape *shape = &collectives[r->collective];
+  bool allreduce = r->collective == COLLECTIVE_ALLREDUCE;
+  uint32_t ranks = r->ranks, moves = shape->wide_input && !shape->reduces ? ranks : 1;
+  double width = allreduce ? 2 : moves > 1 || r->collective == COLLECTIVE_GATHER ? 2 : ranks + 1;
+  *load = (plan_load){.count = 1, .is_direct = true, .segment_chunks = 1, .busy = 1};
+  load->levels[0] = (level_load){1, moves, width, moves * width, 0, moves * (allreduce ? width : width - 1) * (ranks - 1) / ranks, 1};
+  return r->algorithm == (allreduce ? ALGORITHM_TWO_SHOT : ALGORITHM_ONE_SHOT) || r->algorithm == ALGORITHM_PAIRWISE;
+}
+
 void load_of_recipe(const recipe *r, protocol how, plan_load *load) {
   const collective_shape *shape = &collectives[r->collective];
   uint32_t others = r->ranks - 1, core = largest_power_of_two(r->ranks), log = 31 - (uint32_t)__builtin_clz(core);
@@ -125,10 +138,10 @@ void load_of_recipe(const recipe *r, protocol how, plan_load *load) {
 
 static double time_of_pass(const machine_model *m, const plan_load *load, protocol how, double slice_bytes, uint32_t lanes,
                         uint32_t blocks) {
-  const double saved_in_cache = 0.6;
+  
   uint32_t most_replicas = blocks / lanes;
   double replicas = larger(1, slice_bytes / m->least_share), ns = 0;
-  double saved = how == PROTOCOL_BULK && load->scratch_chunks * slice_bytes <= m->cache_bytes ? saved_in_cache : 0;
+  double saved = how == PROTOCOL_BULK && load->scratch_chunks * slice_bytes <= m->cache_bytes ? SAVED_IN_CACHE : 0;
   if (replicas > most_replicas) replicas = most_replicas;
   for (const level_load *l = load->levels; l < load->levels + load->count; l++) {
     /* The threads of all lanes are mixed in the blocks that move packets. */
@@ -142,12 +155,19 @@ static double time_of_pass(const machine_model *m, const plan_load *load, protoc
 
 estimate estimate_call(const machine_model *m, const plan_load *load, protocol how, uint64_t segment_bytes, uint32_t blocks) {
   const double chunk_bytes = (double)segment_bytes / load->segment_chunks;
+  const double entry = load->is_direct ? m->hop[PROTOCOL_PACKETS] : 0, start = how == PROTOCOL_BULK ? m->start : 0;
+  const level_load *only = load->levels;
+  if (load->is_direct && load->count == 1 && only->moves <= MOST_FLAT_MOVES && m->start > 0) {
+    double in_memory = only->traffic * (only->traffic * chunk_bytes <= 2 * m->cache_bytes ? 1 - SAVED_IN_CACHE : 1);
+ double per_byte = larger(larger(only->traffic / blocks / m->block_rate[how], in_memory / m->rank_rate[how]), only->remote / m->link_rate);
+    return (estimate){entry + 2 * m->move + m->hop[how] + chunk_bytes * per_byte, 1, 1, (uint64_t)m->least_share / only->moves, true};
+  }
   estimate best = {0};
   for (uint64_t passes = 1; passes == 1 || (how == PROTOCOL_BULK && chunk_bytes / (double)passes >= m->least_share); passes *= 2) {
     for (uint32_t lanes = 1; lanes <= min_u32(blocks, MOST_LANES); lanes *= 2) {
       double first = time_of_pass(m, load, how, chunk_bytes / (double)passes, lanes, blocks);
-      double ns = first + (double)(passes - 1) * (first * load->busy + m->pass);
-      if (!best.lanes || ns < WORTHWHILE * best.ns) best = (estimate){ns, lanes, passes};
+      double ns = entry + start + first + (double)(passes - 1) * (first * load->busy + m->pass);
+      if (!best.lanes || ns < WORTHWHILE * best.ns) best = (estimate){ns, lanes, passes, (uint64_t)m->least_share, false};
     }
   }
   return best;

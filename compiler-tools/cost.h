@@ -8,7 +8,8 @@
 /* Times are in nanoseconds, and rates in bytes a nanosecond, loads and stores together. */
 typedef struct {
   double hop[PROTOCOLS]; /* from a value being ready until a peer can read it */
-  double pass; /* from one to the next */
+  double start; /* of the bytecode, beyond that of a call that the host has decoded */
+ double pass;  /* from one to the next */
  double move;            /* of one move, however short */
   double block_rate[PROTOCOLS];
   double rank_rate[PROTOCOLS]; /* of a rank's memory, or its share of it */
@@ -26,10 +27,11 @@ typedef struct {
   uint32_t hops;
 } level_load;
 
-enum { MOST_LOADS = 32, MOST_LANES = 16 };
+enum { MOST_LOADS = 32, MOST_LANES = 16, MOST_FLAT_MOVES = 16 };
 
 typedef struct {
   uint32_t count;
+ bool is_direct;
   double segment_chunks, scratch_chunks;
  double busy; /* the share of the levels in which one rank works; in the others it can run other passes */
   level_load levels[MOST_LOADS];
@@ -39,11 +41,15 @@ typedef struct {
 status load_of_plan(const checked_plan *source, compile_target target, plan_load *load);
 /* Of a built-in algorithm through messages, without generating it. */
 void load_of_recipe(const recipe *r, protocol how, plan_load *load);
+/* The same on the buffers of peers. Returns false for an algorithm that gains little by that. */
+bool direct_load_of_recipe(const recipe *r, plan_load *load);
 
 typedef struct {
   double ns;
   uint32_t lanes;
  uint64_t passes;
+ uint64_t least_share; /* of a chunk, for one replica */
+ bool is_flat; /* one direct level, whose moves all blocks share */
 } estimate;
 
 /* A simpler way to run a call stands, unless another takes at most this share of its time. */

@@ -18,6 +18,8 @@ cc_library(
         "addressing.h",
         "control.h",
         "express.h",
+        "flat.h",
+        "cuda/kernel.h",
         "launch.h",
         "transfers.h",
     ],
@@ -39,10 +41,7 @@ cc_library(
 
 cc_library(
     name = "cuda_headers",
-    hdrs = glob([
-        "cuda/*.h",
-        "cuda/*.cuh",
-    ]),
+    hdrs = glob(["cuda/*.cuh"]),
     deps = [
         ":launch",
         "//kernels:cuda",

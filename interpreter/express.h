@@ -35,7 +35,6 @@ typedef struct {
   uint64_t scalar;
   uint8_t type, reduction, divisor;
  bool scales;
-  uint32_t trigger; // KNOB
   uint16_t lane_starts[EXPRESS_LANES];
   host_report *report;
   uint64_t packet_bytes, timeout_ns;

@@ -4,6 +4,7 @@
 
 #include "interpreter/bytecode.h"
 #include "interpreter/control.h"
+#include "interpreter/flat.h"
 
 /* A call whose code touches the buffers of peers begins with an entry from every rank to every rank. A rank that can
  * offer its buffers says how they lie, and waits for all others. If they differ, it runs the next item instead, which
@@ -62,7 +63,14 @@ typedef struct launch {
   uint32_t longest_lane;
   uint32_t heads, strands;  /* the first so many transfers each start a list; and the most strands that any has */
   const work_item *spilled; /* the items and then the transfers; NULL if they fit in `items` */
-  work_item items[LAUNCH_ITEMS];
+  bool is_flat;
+  union {
+    work_item items[LAUNCH_ITEMS];
+    struct {
+      work_item item, fallback;
+      flat_call call;
+    } flat;
+  };
 } launch;
 
 /* A rank as a lane knows it. The buffers are known from its entry on. */

@@ -12,9 +12,14 @@ bool builtin_is_candidate(const ensemble *e, collective c, algorithm a) {
 static double time_of(const ensemble *e, const recipe *r, protocol how, uint64_t size) {
   const collective_shape *shape = &collectives[r->collective];
   bool is_whole = !shape->from_root && !shape->to_root && (shape->wide_input || shape->wide_output);
+  uint64_t segment_bytes = is_whole ? size / e->ranks : size;
   plan_load load;
   load_of_recipe(r, how, &load);
-  return estimate_call(&e->model, &load, how, is_whole ? size / e->ranks : size, e->blocks).ns;
+  double ns = estimate_call(&e->model, &load, how, segment_bytes, e->blocks).ns;
+  if (how != PROTOCOL_BULK || e->networked || e->protocol == PROTOCOL_AS_WRITTEN || !direct_load_of_recipe(r, &load)) return ns;
+  double direct_ns = estimate_call(&e->model, &load, how, segment_bytes, e->blocks).ns;
+  /* Between processes, buffers may be registered or not. */
+  return e->shares_buffers ? direct_ns : 0.9 * ns + 0.1 * direct_ns;
 }
 
 static recipe fastest(const ensemble *e, recipe r, uint64_t size) {

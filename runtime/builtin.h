@@ -8,7 +8,7 @@
 typedef struct {
   uint32_t ranks, blocks;
   uint32_t host_ranks; /* where there are several hosts, each with so many consecutive ranks, more than one; or 0 */
-  bool networked;
+  bool networked, shares_buffers;
   protocol protocol; /* that the user has asked for, or PROTOCOLS */
   machine_model model;
 } ensemble;

@@ -41,7 +41,7 @@ void selector_fit(selector *s, uint32_t ranks, const compile_target *target, con
   bool on_gpu = d->backend->is_asynchronous, networked = target->hosts != NULL;
   snprintf(s->device_kind, sizeof s->device_kind, "%s", d->kind);
   s->sharers = on_gpu ? sharers : 1;
- s->ensemble = (ensemble){ranks, target->blocks, ranks_per_host(target->hosts, ranks), networked, s->ensemble.protocol,
+ s->ensemble = (ensemble){ranks, target->blocks, ranks_per_host(target->hosts, ranks), networked, !target->private_buffers, s->ensemble.protocol,
                            model_of(on_gpu, ranks, s->sharers, networked)};
 }
 

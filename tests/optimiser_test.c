@@ -91,7 +91,7 @@ static void a_chain_of_local_sums_becomes_one_move(void **state) {
 }
 
 static algorithm chosen(uint32_t ranks, uint32_t sharers, collective c, uint64_t size) {
-  ensemble e = {ranks, sharers > 1 ? 132 / sharers : 32, 0, false, PROTOCOLS, model_of(true, ranks, sharers, false)};
+  ensemble e = {ranks, sharers > 1 ? 132 / sharers : 32, 0, false, false, PROTOCOLS, model_of(true, ranks, sharers, false)};
   return builtin_recipe(&e, c, ALGORITHM_COUNT, 0, size).algorithm;
 }
 

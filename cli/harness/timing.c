@@ -35,9 +35,21 @@ static status capture_batch(job_rank *self, const measurement *m, const memory_s
   return ran != OK ? ran : captured;
 }
 
-/* One call goes ahead of a timing by the host's clock, so that the ranks start it together. */
+/* Ranks wake from a meeting at different times, so they then spin until a moment that the last to come has named. The
+ * wait is bounded, since other hosts have other clocks. */
+static status start_together(job_rank *self) {
+  enum { WAKING_NS = 500000 };
+  uint64_t own = clock_ns() + WAKING_NS, all[MOST_RANKS], start = 0;
+  TRY(job_gather(self, &own, all, sizeof own));
+  for (uint32_t rank = 0; rank < self->job->ranks; rank++) start = max_u64(start, all[rank]);
+  start = min_u64(start, clock_ns() + WAKING_NS);
+  while (clock_ns() < start) sched_yield();
+  return OK;
+}
+
+/* Without a graph, one call goes ahead to warm the caches. */
 static status time_batches(job_rank *self, const measurement *m, const memory_sweep *sweep, void *graph, double *us) {
-  if (!m->is_floor) TRY(job_meet(self));
+  if (!m->is_floor) TRY(start_together(self));
   if (!graph) TRY(run_calls(self, m, sweep, 1));
   uint64_t start = clock_ns();
   double seconds = 0;

@@ -51,7 +51,7 @@ DEVICE bool begin_express(const express_header &h, uint32_t rank, char *peer_are
   if (blockIdx.x == 0) {
     rank_progress *own = &control_of(peer_arena)->peers[h.rank].progress;
     if (must_clear_on_opening(pass)) clear_packets(h.arena + CONTROL_BYTES + (pass + 1) % 2 * h.half_bytes, h.packet_bytes);
-    if (threadIdx.x == rank) store_relaxed(&own->opened, pass), store_relaxed(&own->calls[pass % CALL_HISTORY], call_stamp(h.signature, pass));
+    if (threadIdx.x == rank) announce(own, h.signature, pass);
   }
   if (__builtin_expect(alarm != 0, 0)) return review_express(&h, pass, NONE, NONE, 0);
   uint64_t since = 0;
@@ -126,9 +126,7 @@ template <class Math, int WORDS> DEVICE void run_express(const express_parameter
   const uint32_t rank = min_u32(threadIdx.x, h.ranks - 1);
   if (!h.arena) return;
   char *peer_arena = first_warp && blockIdx.x == 0 ? (char *)load_plain_word((const char *)(h.arenas + rank)) : nullptr;
-  if (h.trigger == 1) allow_next_kernel(); // KNOB
   await_earlier_kernel();
-  if (h.trigger == 2) allow_next_kernel(); // KNOB
   uint64_t value = load_input(m, start);
   if (!__syncthreads_and(!first_warp || begin_express(h, rank, peer_arena, &shared_pass))) return;
   const uint64_t pass = shared_pass, half = pass % 2 * h.half_bytes;
@@ -152,7 +150,6 @@ template <class Math, int WORDS> DEVICE void run_express(const express_parameter
       for (int k = 0; k < 4; k++)
         if (i + k < m.destinations) store_packet((char *)e.words[list + m.sources + i + k] + half + 2 * offset, sent);
     }
-    if (h.trigger == 3) allow_next_kernel(); // KNOB
     store_output(m, offset, value);
     if ((offset += stride) >= h.bytes) {
       if (m.flags & EXPRESS_LAST) break;

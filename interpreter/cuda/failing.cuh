@@ -66,6 +66,11 @@ DEVICE bool has_credit(const control_block *control, uint32_t rank, uint64_t pas
   return load_acquire(&control->peers[rank].progress.opened) + 1 >= pass;
 }
 
+DEVICE void announce(rank_progress *at_peer, uint64_t signature, uint64_t pass) {
+  store_relaxed(&at_peer->opened, pass);
+  store_relaxed(&at_peer->calls[pass % CALL_HISTORY], call_stamp(signature, pass));
+}
+
 /* For one warp. */
 static __device__ __noinline__ void clear_packets(char *packets, uint64_t bytes) {
   for (uint64_t i = threadIdx.x % 32; i < bytes / sizeof(uint4); i += 32) ((uint4 *)packets)[i] = uint4{};

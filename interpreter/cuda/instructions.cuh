@@ -5,7 +5,8 @@
 
 /* The block has met since its last move, so the fence covers all its threads. It pairs with await_flag. */
 DEVICE void post(uint32_t flag, uint8_t flags, const move_end &slot) {
-  if (flags & POST_RELEASE) flags &POST_REMOTE ? fence_system() : fence_device();
+  if (flags & POST_RELEASE && flags & POST_REMOTE) return store_release((uint64_t *)slot.at, pair_key(flag, 0));
+  if (flags & POST_RELEASE) fence_device();
   store_relaxed((uint64_t *)slot.at, pair_key(flag, 0));
 }
 

@@ -1,6 +1,7 @@
 /* The CUDA interpreter. A block runs its lane of each work item, pass by pass and window by window, and then its share
  * of the transfers. */
 #include "interpreter/cuda/express.cuh"
+#include "interpreter/cuda/flat.cuh"
 #include "interpreter/cuda/instructions.cuh"
 #include "interpreter/cuda/passes.cuh"
 #include "interpreter/cuda/sweep.cuh"
@@ -40,7 +41,7 @@ DEVICE bool do_chores(const launch &own, const work_item *items, cursor &c) {
       char *arena = arena_of(own, rank);
       const entry_record entry = greets ? entry_for(items, rank) : entry_record{};
       const bool credit = has_credit(control, rank, pass);
-      if (greets && credit) post_entry(arena, entry, own.rank, pass);
+      if (greets && credit) post_entry(&control_of(arena)->peers[own.rank], entry, pass);
       peers[rank].halves = arena + CONTROL_BYTES;
       clear &= credit;
     }
@@ -112,7 +113,8 @@ DEVICE bool greet(const work_item &item, const cursor &c) {
 }
 
 extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(const __grid_constant__ launch given) {
-  cursor c = {};
+  if (__builtin_expect(given.is_flat, 1) && __builtin_expect(run_flat(given), 1)) return;
+ cursor c = {};
   bool clear;
   if (given.item_count && !given.spilled) {
     find_lane(given.items[0], c);

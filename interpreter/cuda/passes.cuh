@@ -30,8 +30,8 @@ DEVICE void announce_item(const launch &own, const work_item &item, uint64_t pas
 }
 
 /* The caller has the credit of that arena. */
-DEVICE void post_entry(char *arena, const entry_record &entry, uint32_t own_rank, uint64_t pass) {
-  char *at = control_of(arena)->peers[own_rank].entries[pass % 2];
+DEVICE void post_entry(peer_state *at_peer, const entry_record &entry, uint64_t pass) {
+ char *at = at_peer->entries[pass % 2];
   const uint64_t words[ENTRY_PACKETS] = {(uint64_t)entry.input, (uint64_t)entry.output, entry.scalar, entry.signature};
 #pragma unroll
   for (int i = 0; i < ENTRY_PACKETS; i++) store_packet(at + i * PACKET_BYTES, packet::of(words[i], (uint32_t)pass));
@@ -40,29 +40,31 @@ DEVICE void post_entry(char *arena, const entry_record &entry, uint32_t own_rank
 static __device__ __noinline__ bool post_entries(uint64_t pass) {
   for (uint32_t rank = threadIdx.x % 32; rank < state.own.ranks; rank += 32) {
     if (!await_credit(rank, pass)) return false;
-    post_entry(arena_of(state.own, rank), entry_for(&present_item(), rank), state.own.rank, pass);
+    post_entry(&control_of(arena_of(state.own, rank))->peers[state.own.rank], entry_for(&present_item(), rank), pass);
   }
   return true;
+}
+
+/* Returns whether it has come. */
+DEVICE bool load_entry(const peer_state *peer, uint64_t pass, entry_record &entry) {
+  packet words[ENTRY_PACKETS];
+  bool arrived = true;
+#pragma unroll
+  for (int i = 0; i < ENTRY_PACKETS; i++) words[i] = load_packet(peer->entries[pass % 2] + i * PACKET_BYTES);
+#pragma unroll
+  for (int i = 0; i < ENTRY_PACKETS; i++) arrived &= words[i].has((uint32_t)pass);
+  entry = {(char *)words[0].data(), (char *)words[1].data(), words[2].data(), words[3].data()};
+  return arrived;
 }
 
 DEVICE bool await_entries(const work_item &item, uint64_t pass) {
 #pragma unroll 1
   for (uint32_t rank = threadIdx.x % 32; rank < state.own.ranks; rank += 32) {
-    const char *at = own_control()->peers[rank].entries[pass % 2];
-    packet words[ENTRY_PACKETS];
-    for (patience wait;;) {
-      bool arrived = true;
-#pragma unroll
-      for (int i = 0; i < ENTRY_PACKETS; i++) words[i] = load_packet(at + i * PACKET_BYTES);
-#pragma unroll
-      for (int i = 0; i < ENTRY_PACKETS; i++) arrived &= words[i].has((uint32_t)pass);
-      if (arrived) break;
+    entry_record entry;
+    for (patience wait; !load_entry(&own_control()->peers[rank], pass, entry);)
       if (!wait.keep_waiting(&rank)) return false;
-    }
-    peers[rank].input = (char *)words[0].data();
-    peers[rank].output = (char *)words[1].data();
-    peers[rank].scalar = words[2].data();
-    entry_verdict verdict = judge_entry(&item, words[3].data());
+    peers[rank] = {peers[rank].halves, entry.input, entry.output, entry.scalar};
+    entry_verdict verdict = judge_entry(&item, entry.signature);
     if (verdict == ENTRY_DISAGREES) return give_up(FAILURE_MISMATCH, rank);
     if (verdict == ENTRY_DECLINES) state.declined = true;
   }

@@ -11,7 +11,7 @@ typedef struct {
   work_item item;
   const rank_program *own;
   uint64_t passes;
- bool may_be_express;
+ bool may_be_express, may_be_flat;
 } variant;
 
 /* The ways to run a call in one placement. */
@@ -54,7 +54,7 @@ typedef struct {
   VECTOR(transfer) transfers; /* in the order of their calls */
   VECTOR(void *) leases;      /* that a graph must hold */
 
-  const rank_program *express_code; /* of the last item, if it may be express */
+  const rank_program *express_code, *flat_code; /* of an item that may take that form */
 
  call_shape *shapes;
  express_launch express;
@@ -80,5 +80,7 @@ status variant_make(weft_comm *comm, call_shape *shape, placement where, bool di
 
 /* Decodes the batch for the express kernel, or returns NULL where that cannot run it. */
 const express_launch *batch_express(weft_comm *comm);
+/* Decodes the batch into the launch's flat call, and returns whether it could. */
+bool batch_flatten(weft_comm *comm);
 
 #endif

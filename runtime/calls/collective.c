@@ -125,8 +125,10 @@ static status add_item(weft_comm *comm, const weft_call *call, const call_shape 
                   s->plan->checked.plan.name);
   b->blocks = max_u32(b->blocks, item->lanes * item->replicas);
   l->longest_lane = max_u32(l->longest_lane, item->lane_words);
-  l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(v->own->widest_move * item->share_bytes, INT32_MAX));
-  b->express_code = v->may_be_express ? v->own : NULL;
+  uint64_t widest = v->may_be_flat ? item->chunk_bytes : v->own->widest_move * item->share_bytes;
+ l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(widest, INT32_MAX));
+  if (v->may_be_express) b->express_code = v->own;
+ if (v->may_be_flat) b->flat_code = v->own;
  l->passes += v->passes;
   l->requests += v->passes * item->replicas * v->own->requests;
   return item->scales ? read_scalar(call, l->ranks, &item->own.scalar) : OK;

@@ -76,7 +76,6 @@ static bool decode_lane(decoder *d, const code_word *at) {
 /* A word to a thread as far as the blocks allow, in small blocks, since their warps share a multiprocessor's loads. */
 static void choose_grid(express_header *h) {
   uint32_t least_warps = 4;
-  if (getenv("K_WARPS")) least_warps = (uint32_t)atoi(getenv("K_WARPS")); // KNOB
   uint32_t warps = (uint32_t)divide_up(h->bytes, (uint64_t)WARP_THREADS * PACKET_DATA_BYTES);
   uint32_t in_row = max_u32((uint32_t)divide_up(warps, h->most_blocks), least_warps / h->lanes);
   in_row = max_u32(1, min_u32(min_u32(in_row, warps), EXPRESS_THREADS / WARP_THREADS / h->lanes));
@@ -93,7 +92,6 @@ static bool decode(const weft_comm *comm, const work_item *item, const rank_prog
    .most_blocks = l->most_blocks, .scalar = item->own.scalar, .type = item->type, .reduction = item->reduction,
    .divisor = (uint8_t)item->divisor, .scales = item->scales, .report = l->report, .packet_bytes = l->packet_bytes,
    .timeout_ns = l->timeout_ns, .program = item->program, .lanes = (uint16_t)item->lanes};
-  if (getenv("K_TRIGGER")) result->header.trigger = (uint32_t)atoi(getenv("K_TRIGGER")); // KNOB
   for (uint32_t index = 0; index < item->lanes; index++) {
     result->header.lane_starts[index] = (uint16_t)d.count;
     if (!decode_lane(&d, code->code + (size_t)index * code->lane_words)) return false;

@@ -20,7 +20,7 @@ static status estimate_for(const weft_comm *comm, const call_shape *s, compile_t
   const plan_load *load;
   TRY(plan_load_for((weft_plan *)s->plan, target, &load));
   *result = load ? estimate_call(model, load, target.protocol, s->segment_bytes, target.blocks) : (estimate){0};
-  if (!target.private_buffers) result->ns += model->hop[PROTOCOL_PACKETS];
+  
   return OK;
 }
 
@@ -98,8 +98,8 @@ static status cut_as_written(const weft_comm *comm, const plan *p, const program
   return OK;
 }
 
-static status cut_optimised(const weft_comm *comm, const plan *p, const program *code, uint64_t passes, work_item *item) {
-  uint64_t least_share = (uint64_t)comm->selector->ensemble.model.least_share;
+static status cut_optimised(const weft_comm *comm, const plan *p, const program *code, estimate best, work_item *item) {
+  uint64_t least_share = max_u64(best.least_share, VECTOR_BYTES), passes = best.passes;
   if (getenv("K_PASSES")) passes = (uint64_t)atoi(getenv("K_PASSES")); // KNOB
   item->replicas = comm->target.blocks / code->most_lanes;
   while (item->replicas > 1 && flag_bytes(code, item->replicas) > comm->launch.packet_bytes / 2) item->replicas /= 2;
@@ -142,7 +142,7 @@ status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct
   /* Merged chunks keep their bounds, and so each element its order of reduction. */
   item.chunk_bytes = round_up(divide_up(s->segment_bytes, p->segment_chunks), VECTOR_BYTES) * code->merged_chunks;
   if (code->merged_chunks == p->segment_chunks) item.chunk_bytes = round_up(s->segment_bytes, VECTOR_BYTES);
-  TRY(best.lanes ? cut_optimised(comm, p, code, best.passes, &item) : cut_as_written(comm, p, code, &pair->staged, &item));
+  TRY(best.lanes ? cut_optimised(comm, p, code, best, &item) : cut_as_written(comm, p, code, &pair->staged, &item));
   item.chunk_cells = code->chunk_cells;
   item.flag_slots = code->flag_slots;
   item.flag_bytes = (uint32_t)flag_bytes(code, item.replicas);
@@ -152,6 +152,6 @@ status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct
   set_operator(s, where, &item);
   if (comm->proxy) link_peers(comm, own);
   uint64_t passes = divide_up(item.chunk_bytes, item.slice_bytes);
-  *result = (variant){item, own, passes, pair->protocol == PROTOCOL_PACKETS && passes == 1};
+  *result = (variant){item, own, passes, pair->protocol == PROTOCOL_PACKETS && passes == 1, best.is_flat && passes == 1};
   return OK;
 }

@@ -1,0 +1,147 @@
+"""Takes the measures of docs/performance.md, and prints each as a table with its geometric mean."""
+
+import argparse
+import csv
+import json
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import corpus
+
+Row = dict[str, Any]
+SIZES = {"1K": 1 << 10, "8K": 8 << 10, "64K": 64 << 10, "1M": 1 << 20, "16M": 16 << 20, "128M": 128 << 20}
+RANKS = ["2", "4", "8"]
+WEFT = str(corpus.ROOT / "out" / "bin" / "weft")
+
+
+def bench(options: argparse.Namespace, sizes: Iterable[object], *flags: object, launcher: Iterable[str] = ()) -> list[Row]:
+    command = [*launcher, WEFT, "bench", "--json", "--runs", options.runs, "--sizes", ",".join(map(str, sizes)), *flags]
+    output = subprocess.check_output(list(map(str, command)), text=True)
+    rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    options.rows += [row | {"measure": options.measure} for row in rows]
+    return rows
+
+
+def baselines() -> dict[tuple[str, str], dict[str, float]]:
+    with (corpus.CORPUS / "bench" / "baselines.tsv").open(newline="") as table:
+        return {
+            (row["what"], row["ranks"]): {size: float(row[size]) for size in SIZES if row[size]}
+            for row in csv.DictReader(table, delimiter="\t")
+        }
+
+
+def best_peer(ranks: str) -> dict[str, float]:
+    peers = [times for (what, n), times in baselines().items() if n == ranks and what.startswith(("mscclpp", "nccl"))]
+    return {size: min(times[size] for times in peers if size in times) for size in SIZES}
+
+
+def show(labels: list[str], cells: list[tuple[float, float] | None]) -> list[float]:
+    """A cell is weft's time and the other's. Returns the ratios."""
+    texts = [f"{cell[0]:.{1 if cell[0] >= 100 else 2}f} ({cell[1] / cell[0]:.2f}x)" if cell else "" for cell in cells]
+    print(f"| {' | '.join(labels + texts)} |", flush=True)
+    return [cell[1] / cell[0] for cell in cells if cell]
+
+
+def against_recorded(options: argparse.Namespace, labels: list[str], theirs: dict[str, float], *flags: object) -> list[float]:
+    own = dict(zip(theirs, bench(options, theirs, "--backend", "cuda", *flags), strict=True))
+    return show(labels, [(own[size]["us"], theirs[size]) if size in own else None for size in SIZES])
+
+
+def built_in(options: argparse.Namespace) -> Iterable[float]:
+    for ranks in RANKS:
+        flags = ["--collective", "allreduce", "--ranks", ranks, "--buffers", "registered"]
+        yield from against_recorded(options, [ranks], best_peer(ranks), *flags)
+    over = [row["us"] / baselines()["floor", str(row["ranks"])]["128M"] for row in options.rows[-18:][5::6]]
+    print(f"at 128M, time over the floor: {statistics.geometric_mean(over):.3f}")
+
+
+def bench_plans(options: argparse.Namespace, *flags: str) -> Iterable[float]:
+    for (what, ranks), theirs in baselines().items():
+        if what.startswith("mscclpp allreduce"):
+            name = what.split()[1]
+            plan = corpus.CORPUS / "bench" / f"{name}.{ranks}.json"
+            yield from against_recorded(options, [f"`{name}`", ranks], theirs, plan, *flags)
+
+
+def eight_blocks(options: argparse.Namespace) -> Iterable[float]:
+    for ranks in RANKS:
+        theirs = {"128M": baselines()["mscclpp allreduce", ranks]["128M"]}
+        yield from against_recorded(options, [ranks], theirs, "--collective", "allreduce", "--ranks", ranks, "--blocks", 8)
+
+
+def shipped_plans(options: argparse.Namespace) -> Iterable[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        for plan in corpus.entries(Path(folder)):
+            if plan.ranks != 8 or not re.match(r"(azure|rccl)-.*\.xml$", plan.path.name):
+                continue
+            bounds = dict(re.findall(r'(minBytes|maxBytes)="(\d+)"', plan.path.read_text()))
+            ends = [int(bounds.get("minBytes", 0)), int(bounds.get("maxBytes", 0)) or SIZES["128M"]]
+            sizes = [min(max(end, SIZES["1K"]), SIZES["128M"]) for end in ends]
+            rows = [bench(options, sizes, plan.path, "--backend", "cuda", *flags) for flags in [[], ["--as-written"]]]
+            labels = [f"`{plan.path.stem}`", " to ".join(map(str, sizes))]
+            yield from show(labels, [(own["us"], written["us"]) for own, written in zip(*rows, strict=True)])
+
+
+def pairs(rows: list[Row], field: str = "us") -> list[tuple[float, float] | None]:
+    return [(own[field], other[field]) for own, other in zip(rows[::2], rows[1::2], strict=True) if field in own]
+
+
+def against_nccl(options: argparse.Namespace) -> Iterable[float]:
+    enqueues: list[tuple[float, float] | None] = []
+    calls = [("allreduce", "bf16"), *((name, "f32") for name in "allreduce allgather reducescatter alltoall broadcast".split())]
+    for collective, dtype in calls:
+        ratios = []
+        for ranks in RANKS:
+            flags = ["--collective", collective, "--dtype", dtype, "--ranks", ranks, "--ranks-as", "processes"]
+            rows = bench(options, SIZES, *flags, "--buffers", "plain", "--against", options.nccl)
+            ratios += show([f"{collective} {dtype}", ranks], pairs(rows))
+            enqueues += pairs(rows[:2], "enqueue_us")
+        print(f"{collective} {dtype}: {statistics.geometric_mean(ratios):.2f}x")
+        yield from ratios
+    own, other = (statistics.geometric_mean(pair[side] for pair in enqueues if pair) for side in range(2))
+    print(f"host time of an eager 1K call: {own:.2f} us, against {other:.2f}")
+
+
+def against_mpi(options: argparse.Namespace) -> Iterable[float]:
+    launcher = ["mpirun", "-n", "2", *(["--allow-run-as-root"] if os.geteuid() == 0 else [])]
+    flags = ["--collective", "allreduce", "--backend", "cpu", "--placement", "out-of-place", "--against", "libmpi.so.40"]
+    rows = bench(options, [8, "1K", "64K", "1M", "16M"], *flags, launcher=launcher)
+    show(["registered"], pairs([row for row in rows if row["buffers"] == "registered"]))
+    yield from show(["plain"], pairs([row for row in rows if row["buffers"] == "plain"]))
+
+
+MEASURES: dict[str, Callable[[argparse.Namespace], Iterable[float]]] = {
+    "built-in": built_in,
+    "plans": bench_plans,
+    "as-written": lambda options: bench_plans(options, "--as-written"),
+    "eight-blocks": eight_blocks,
+    "shipped": shipped_plans,
+    "nccl": against_nccl,
+    "mpi": against_mpi,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="+", choices=MEASURES)
+    parser.add_argument("--runs", type=int, default=4, help="each cell is the best of so many")
+    parser.add_argument("--nccl", default="libnccl.so.2", help="the library to compare with; needs MPS on one GPU")
+    parser.add_argument("--rows", dest="path", type=Path, help="a file for every timing, as a JSON object a line")
+    options = parser.parse_args()
+    options.rows = []
+    for options.measure in options.measures:
+        ratios = list(MEASURES[options.measure](options))
+        mean = statistics.geometric_mean(ratios)
+        print(f"{options.measure}: {mean:.2f}x over {len(ratios)} cells, the least {min(ratios):.2f}x\n", flush=True)
+        if options.path:
+            options.path.write_text("".join(json.dumps(row) + "\n" for row in options.rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -27,10 +27,11 @@ typedef struct {
 static json_t *describe_timing(const benchmark *b, const row *r, const char *library, timing t) {
   const launch_setup *setup = &b->setup;
   const plan *p = &r->plan->checked.plan;
-  json_t *object = json_pack("{ss ss si sI sf ss ss ss ss ss ss}", "library", library, "collective", collectives[p->collective].name, "ranks",
-                (int)p->ranks, "bytes", (json_int_t)r->size, "us", t.us, "device", setup->job.at[0].device->name,
-                "backend", setup->job.at[0].device->backend->name, "dtype", type_names[setup->call.type], "op",
-                operator_names[setup->call.op], "placement", placement_names[b->where], "buffers", buffer_names[r->registered]);
+  json_t *object = json_pack(
+      "{ss ss si sI sf ss ss ss ss ss ss}", "library", library, "collective", collectives[p->collective].name, "ranks",
+      (int)p->ranks, "bytes", (json_int_t)r->size, "us", t.us, "device", setup->job.at[0].device->name, "backend",
+      setup->job.at[0].device->backend->name, "dtype", type_names[setup->call.type], "op",
+      operator_names[setup->call.op], "placement", placement_names[b->where], "buffers", buffer_names[r->registered]);
   if (t.enqueue_us > 0) json_object_set_new(object, "enqueue_us", json_real(t.enqueue_us));
   return object;
 }
@@ -49,7 +50,8 @@ static status print_objects(const benchmark *b, const row *r) {
 static void print_heading(const benchmark *b) {
   const plan *p = &b->setup.plan->checked.plan;
   printf("%s on %u ranks, %s, %s, on %s\n%10s %12s %10s %7s", collectives[p->collective].name, p->ranks,
-         placement_names[b->where], type_names[b->setup.call.type], b->setup.job.at[0].device->name, "bytes", "us", "GB/s", "blocks");
+         placement_names[b->where], type_names[b->setup.call.type], b->setup.job.at[0].device->name, "bytes", "us",
+         "GB/s", "blocks");
   if (b->rival) printf(" %10s %12s %7s %10s", "buffers", b->rival_name.text, "ratio", "floor");
   puts("  plan");
 }
@@ -57,8 +59,11 @@ static void print_heading(const benchmark *b) {
 static status print_row(const benchmark *b, const row *r) {
   if (!launcher_is_first()) return OK;
   if (b->as_json) return print_objects(b, r);
-  printf("%10s %12.2f %10.2f %7u", size_text(r->size).text, r->own.us, (double)r->size / r->own.us / 1e3, r->own.blocks);
-  if (b->rival) printf(" %10s %12.2f %6.2fx %10.2f", buffer_names[r->registered], r->rival.us, r->rival.us / r->own.us, r->floor_us);
+  printf("%10s %12.2f %10.2f %7u", size_text(r->size).text, r->own.us, (double)r->size / r->own.us / 1e3,
+         r->own.blocks);
+  if (b->rival)
+    printf(" %10s %12.2f %6.2fx %10.2f", buffer_names[r->registered], r->rival.us, r->rival.us / r->own.us,
+           r->floor_us);
   fputs("  ", stdout);
   print_text(r->plan->checked.plan.name);
   putchar('\n');
@@ -101,7 +106,8 @@ static status bench_sizes(benchmark *b, const uint64_t *sizes, size_t count) {
     TRY(count_for_size(setup, sizes[i], &setup->call.count));
     TRY(plan_for_call(setup, b->where, &timed));
     status result = sample_random(timed, b->where, setup->call, &data);
-    if (result == OK) result = time_rows(b, &(trial){.plan = timed, .sample = &data, .where = b->where, .selects = setup->selects});
+    if (result == OK)
+      result = time_rows(b, &(trial){.plan = timed, .sample = &data, .where = b->where, .selects = setup->selects});
     arena_free(&data.memory);
     weft_plan_free(timed);
     TRY(result);
@@ -151,5 +157,6 @@ static status bench(const arguments *given) {
   return result;
 }
 
-const command bench_command = {"bench", "[PLAN]", "Time a plan at several sizes, after checking its result.",
-                               LAUNCH_FLAGS | TAKES(FLAG_SIZES) | TAKES(FLAG_AGAINST) | TAKES(FLAG_RUNS) | TAKES(FLAG_JSON), bench};
+const command bench_command = {
+    "bench", "[PLAN]", "Time a plan at several sizes, after checking its result.",
+    LAUNCH_FLAGS | TAKES(FLAG_SIZES) | TAKES(FLAG_AGAINST) | TAKES(FLAG_RUNS) | TAKES(FLAG_JSON), bench};

@@ -22,8 +22,10 @@ static status read_comm_options(const arguments *given, weft_comm_options *optio
                                  .backend = backend_id,
                                  .blocks = (int)blocks,
                                  .transport = given->values[FLAG_TRANSPORT],
- .protocol = given->values[FLAG_AS_WRITTEN] ? protocol_names[PROTOCOL_AS_WRITTEN] : given->values[FLAG_PROTOCOL]};
-  if (given->values[FLAG_AS_WRITTEN] && given->values[FLAG_PROTOCOL]) return FAIL(ERROR_ARGUMENT, "give --as-written or --protocol, not both");
+                                 .protocol = given->values[FLAG_AS_WRITTEN] ? protocol_names[PROTOCOL_AS_WRITTEN]
+                                                                            : given->values[FLAG_PROTOCOL]};
+  if (given->values[FLAG_AS_WRITTEN] && given->values[FLAG_PROTOCOL])
+    return FAIL(ERROR_ARGUMENT, "give --as-written or --protocol, not both");
   if (given->values[FLAG_PRINT_IR]) setenv(settings[SETTING_LOG].name, "compiler", 1);
   return given->values[FLAG_TIMEOUT]
              ? parse_seconds("--timeout", given->values[FLAG_TIMEOUT], &options->timeout_seconds)

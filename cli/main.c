@@ -4,8 +4,8 @@
 #include "cli/launcher.h"
 #include "cli/output.h"
 
-static const command *const commands[] = {&check_command, &run_command, &bench_command, &tune_command, &explain_command,
-                                          &info_command};
+static const command *const commands[] = {&check_command, &run_command,     &bench_command,
+                                          &tune_command,  &explain_command, &info_command};
 
 static void print_usage(FILE *stream) {
   fputs("usage: weft COMMAND [ARGUMENTS]\n\n", stream);

@@ -86,7 +86,7 @@ static status run_on_file(const arguments *given, launch_setup *setup, arena *me
   TRY(plan_for_call(setup, t.where, &p));
   weft_plan_free(setup->plan);
   t.plan = setup->plan = p;
- t.selects = setup->selects;
+  t.selects = setup->selects;
   TRY(sample_start(setup->plan, t.where, setup->call, data));
   for (uint32_t rank = 0; rank < data->ranks; rank++)
     memcpy(data->by_rank[rank].input, input.data + rank * input.columns * input.size, data->by_rank[rank].input_bytes);

@@ -33,9 +33,11 @@ static status try_plan(tuner *t, const weft_plan *p, algorithm a) {
     job_use_protocol(&t->setup.job, how);
     TRY(time_trial(&(trial){.plan = p, .sample = &t->data, .where = t->where}, &t->setup.job, size, t->runs, &taken));
     if (t->best.microseconds == 0 || taken.us < t->best.microseconds)
-      t->best = (tuning_entry){.algorithm = a, .plan = p->checked.fingerprint, .protocol = how, .microseconds = taken.us};
+      t->best =
+          (tuning_entry){.algorithm = a, .plan = p->checked.fingerprint, .protocol = how, .microseconds = taken.us};
     if (!launcher_is_first()) continue;
-    printf("[%zu/%zu] %8s %10.2f us  %-10s ", t->size_index + 1, t->size_count, size_text(size).text, taken.us, protocol_names[how]);
+    printf("[%zu/%zu] %8s %10.2f us  %-10s ", t->size_index + 1, t->size_count, size_text(size).text, taken.us,
+           protocol_names[how]);
     print_text(p->checked.plan.name);
     putchar('\n');
     fflush(stdout);
@@ -49,7 +51,8 @@ static status try_candidates(tuner *t) {
   for (algorithm a = 0; a < ALGORITHM_COUNT && !t->selector->strict; a++) {
     const weft_plan *p;
     if (!builtin_is_candidate(&t->usual, t->wanted.collective, a)) continue;
-    TRY(selector_generate(t->selector, builtin_recipe(&t->usual, t->wanted.collective, a, t->wanted.root, t->wanted.size), &p));
+    TRY(selector_generate(t->selector,
+                          builtin_recipe(&t->usual, t->wanted.collective, a, t->wanted.root, t->wanted.size), &p));
     TRY(try_plan(t, p, a));
   }
   return OK;
@@ -80,7 +83,8 @@ static status tune_size(tuner *t, const uint64_t *sizes) {
 static void drop_outdated(tuner *t) {
   uint32_t kept = 0;
   VECTOR_EACH (e, t->table.entries)
-    if (e->collective != t->setup.plan->checked.plan.collective || e->ranks != t->usual.ranks || strcmp(e->device, t->selector->device_kind) != 0)
+    if (e->collective != t->setup.plan->checked.plan.collective || e->ranks != t->usual.ranks ||
+        strcmp(e->device, t->selector->device_kind) != 0)
       t->table.entries.at[kept++] = *e;
   t->table.entries.count = kept;
 }
@@ -119,5 +123,8 @@ static status tune(const arguments *given) {
   return result;
 }
 
-const command tune_command = {"tune", "", "Time the plans that could serve a collective, and write the fastest to a table.",
-    (LAUNCH_FLAGS & ~(TAKES(FLAG_ALGORITHM) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL))) | TAKES(FLAG_SIZES) | TAKES(FLAG_RUNS) | TAKES(FLAG_OUTPUT), tune};
+const command tune_command = {
+    "tune", "", "Time the plans that could serve a collective, and write the fastest to a table.",
+    (LAUNCH_FLAGS & ~(TAKES(FLAG_ALGORITHM) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL))) | TAKES(FLAG_SIZES) |
+        TAKES(FLAG_RUNS) | TAKES(FLAG_OUTPUT),
+    tune};

@@ -14,7 +14,8 @@ static void keep_busier(level_load *most, const level_load *other) {
                        max_u32(most->moves, other->moves),
                        larger(most->widest, other->widest),
                        larger(most->traffic, other->traffic),
-                       larger(most->messages, other->messages), larger(most->remote, other->remote),
+                       larger(most->messages, other->messages),
+                       larger(most->remote, other->remote),
                        max_u32(most->hops, other->hops)};
 }
 
@@ -25,7 +26,7 @@ static void add_step(const plan *p, const step *s, level_load *own) {
     const operand *o = step_operand(p, s, i);
     double weight = o->buffer == BUFFER_MESSAGES && p->messages_as_packets ? 2 : 1;
     width += weight;
- own->messages += o->buffer == BUFFER_MESSAGES ? weight : 0;
+    own->messages += o->buffer == BUFFER_MESSAGES ? weight : 0;
     if (o->rank != step_rank(p, s)) own->remote += weight, own->hops = 1;
   }
   own->moves++;
@@ -43,13 +44,13 @@ static uint32_t count_levels(const plan_load *load) {
 static status measure(optimised_plan *o, plan_load *load) {
   const plan *p = &o->plan;
   level_load *by_rank;
- uint32_t *levels_worked, most_worked = 0;
- TRY(ARENA_NEW(&o->plan.memory, levels_worked, p->ranks));
+  uint32_t *levels_worked, most_worked = 0;
+  TRY(ARENA_NEW(&o->plan.memory, levels_worked, p->ranks));
   TRY(ARENA_NEW(&o->plan.memory, by_rank, p->ranks));
   load->segment_chunks = p->segment_chunks;
   for (uint32_t index = 0; index < p->steps.count; index++) {
     uint32_t rank = step_rank(p, &p->steps.at[index]);
- level_load *own = &by_rank[rank];
+    level_load *own = &by_rank[rank];
     if (index == 0 || o->levels.at[index] != o->levels.at[index - 1]) {
       memset(by_rank, 0, p->ranks * sizeof *by_rank);
       load->count = min_u32(load->count + 1, MOST_LOADS);
@@ -76,14 +77,22 @@ status load_of_plan(const checked_plan *source, compile_target target, plan_load
 }
 
 /* Adds levels of alike moves, each with so many operands in user buffers, messages to read and messages to write. */
-static void add_levels(plan_load *load, protocol how, uint32_t repeats, uint32_t moves, double chunks, const uint32_t *operands) {
-  double weight = how == PROTOCOL_PACKETS ? 2 : 1, width = chunks * (operands[0] + weight * (operands[1] + operands[2]));
-  load->levels[load->count++] =
-      (level_load){repeats, moves, width, moves * width, moves * (width - chunks * operands[0]), moves * chunks * weight * operands[2], operands[2] > 0};
- load->scratch_chunks += repeats * moves * chunks * operands[1];
+static void add_levels(plan_load *load, protocol how, uint32_t repeats, uint32_t moves, double chunks,
+                       const uint32_t *operands) {
+  double weight = how == PROTOCOL_PACKETS ? 2 : 1,
+         width = chunks * (operands[0] + weight * (operands[1] + operands[2]));
+  load->levels[load->count++] = (level_load){repeats,
+                                             moves,
+                                             width,
+                                             moves * width,
+                                             moves * (width - chunks * operands[0]),
+                                             moves * chunks * weight * operands[2],
+                                             operands[2] > 0};
+  load->scratch_chunks += repeats * moves * chunks * operands[1];
 }
 
-#define LEVELS(repeats, moves, chunks, ...) add_levels(load, how, repeats, moves, chunks, (const uint32_t[]){__VA_ARGS__})
+#define LEVELS(repeats, moves, chunks, ...)                                                                            \
+  add_levels(load, how, repeats, moves, chunks, (const uint32_t[]){__VA_ARGS__})
 
 static void load_of_tree(const recipe *r, protocol how, plan_load *load) {
   uint32_t others = r->ranks - 1, log = 31 - (uint32_t)__builtin_clz(r->ranks);
@@ -106,7 +115,8 @@ bool direct_load_of_recipe(const recipe *r, plan_load *load) {
   uint32_t ranks = r->ranks, moves = shape->wide_input && !shape->reduces ? ranks : 1;
   double width = allreduce ? 2 : moves > 1 || r->collective == COLLECTIVE_GATHER ? 2 : ranks + 1;
   *load = (plan_load){.count = 1, .is_direct = true, .segment_chunks = 1, .busy = 1};
-  load->levels[0] = (level_load){1, moves, width, moves * width, 0, moves * (allreduce ? width : width - 1) * (ranks - 1) / ranks, 1};
+  load->levels[0] =
+      (level_load){1, moves, width, moves * width, 0, moves * (allreduce ? width : width - 1) * (ranks - 1) / ranks, 1};
   return r->algorithm == (allreduce ? ALGORITHM_TWO_SHOT : ALGORITHM_ONE_SHOT) || r->algorithm == ALGORITHM_PAIRWISE;
 }
 
@@ -136,9 +146,9 @@ void load_of_recipe(const recipe *r, protocol how, plan_load *load) {
   }
 }
 
-static double time_of_pass(const machine_model *m, const plan_load *load, protocol how, double slice_bytes, uint32_t lanes,
-                        uint32_t blocks) {
-  
+static double time_of_pass(const machine_model *m, const plan_load *load, protocol how, double slice_bytes,
+                           uint32_t lanes, uint32_t blocks) {
+
   uint32_t most_replicas = blocks / lanes;
   double replicas = larger(1, slice_bytes / m->least_share), ns = 0;
   double saved = how == PROTOCOL_BULK && load->scratch_chunks * slice_bytes <= m->cache_bytes ? SAVED_IN_CACHE : 0;
@@ -153,21 +163,26 @@ static double time_of_pass(const machine_model *m, const plan_load *load, protoc
   return ns;
 }
 
-estimate estimate_call(const machine_model *m, const plan_load *load, protocol how, uint64_t segment_bytes, uint32_t blocks) {
+estimate estimate_call(const machine_model *m, const plan_load *load, protocol how, uint64_t segment_bytes,
+                       uint32_t blocks) {
   const double chunk_bytes = (double)segment_bytes / load->segment_chunks;
   const double entry = load->is_direct ? m->hop[PROTOCOL_PACKETS] : 0, start = how == PROTOCOL_BULK ? m->start : 0;
   const level_load *only = load->levels;
   if (load->is_direct && load->count == 1 && only->moves <= MOST_FLAT_MOVES && m->start > 0) {
     double in_memory = only->traffic * (only->traffic * chunk_bytes <= 2 * m->cache_bytes ? 1 - SAVED_IN_CACHE : 1);
- double per_byte = larger(larger(only->traffic / blocks / m->block_rate[how], in_memory / m->rank_rate[how]), only->remote / m->link_rate);
-    return (estimate){entry + 2 * m->move + m->hop[how] + chunk_bytes * per_byte, 1, 1, (uint64_t)m->least_share / only->moves, true};
+    double per_byte = larger(larger(only->traffic / blocks / m->block_rate[how], in_memory / m->rank_rate[how]),
+                             only->remote / m->link_rate);
+    return (estimate){entry + 2 * m->move + m->hop[how] + chunk_bytes * per_byte, 1, 1,
+                      (uint64_t)m->least_share / only->moves, true};
   }
   estimate best = {0};
-  for (uint64_t passes = 1; passes == 1 || (how == PROTOCOL_BULK && chunk_bytes / (double)passes >= m->least_share); passes *= 2) {
+  for (uint64_t passes = 1; passes == 1 || (how == PROTOCOL_BULK && chunk_bytes / (double)passes >= m->least_share);
+       passes *= 2) {
     for (uint32_t lanes = 1; lanes <= min_u32(blocks, MOST_LANES); lanes *= 2) {
       double first = time_of_pass(m, load, how, chunk_bytes / (double)passes, lanes, blocks);
       double ns = entry + start + first + (double)(passes - 1) * (first * load->busy + m->pass);
-      if (!best.lanes || ns < WORTHWHILE * best.ns) best = (estimate){ns, lanes, passes, (uint64_t)m->least_share, false};
+      if (!best.lanes || ns < WORTHWHILE * best.ns)
+        best = (estimate){ns, lanes, passes, (uint64_t)m->least_share, false};
     }
   }
   return best;

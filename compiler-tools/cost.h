@@ -8,14 +8,14 @@
 /* Times are in nanoseconds, and rates in bytes a nanosecond, loads and stores together. */
 typedef struct {
   double hop[PROTOCOLS]; /* from a value being ready until a peer can read it */
-  double start; /* of the bytecode, beyond that of a call that the host has decoded */
- double pass;  /* from one to the next */
- double move;            /* of one move, however short */
+  double start;          /* of the bytecode, beyond that of a call that the host has decoded */
+  double pass;           /* from one to the next */
+  double move;           /* of one move, however short */
   double block_rate[PROTOCOLS];
   double rank_rate[PROTOCOLS]; /* of a rank's memory, or its share of it */
   double link_rate;            /* of a rank, to or from its peers */
   double cache_bytes;          /* of a rank; messages that fit cost its memory little */
- double least_share;           /* bytes, for which another replica is worth its start */
+  double least_share;          /* bytes, for which another replica is worth its start */
 } machine_model;
 
 /* So many levels in a row, each as on its busiest rank. Sizes are in chunks, and packets count twice. */
@@ -23,7 +23,7 @@ typedef struct {
   uint32_t repeats;
   uint32_t moves;
   double widest, traffic;  /* operands of one move, and of all */
- double messages, remote; /* of those, the ones in scratch, and those on other ranks */
+  double messages, remote; /* of those, the ones in scratch, and those on other ranks */
   uint32_t hops;
 } level_load;
 
@@ -31,9 +31,9 @@ enum { MOST_LOADS = 32, MOST_LANES = 16, MOST_FLAT_MOVES = 16 };
 
 typedef struct {
   uint32_t count;
- bool is_direct;
+  bool is_direct;
   double segment_chunks, scratch_chunks;
- double busy; /* the share of the levels in which one rank works; in the others it can run other passes */
+  double busy; /* the share of the levels in which one rank works; in the others it can run other passes */
   level_load levels[MOST_LOADS];
 } plan_load;
 
@@ -47,15 +47,16 @@ bool direct_load_of_recipe(const recipe *r, plan_load *load);
 typedef struct {
   double ns;
   uint32_t lanes;
- uint64_t passes;
- uint64_t least_share; /* of a chunk, for one replica */
- bool is_flat; /* one direct level, whose moves all blocks share */
+  uint64_t passes;
+  uint64_t least_share; /* of a chunk, for one replica */
+  bool is_flat;         /* one direct level, whose moves all blocks share */
 } estimate;
 
 /* A simpler way to run a call stands, unless another takes at most this share of its time. */
 static const double WORTHWHILE = 0.97;
 
 /* With the best numbers of lanes and passes. The blocks that the lanes leave over run replicas. */
-estimate estimate_call(const machine_model *m, const plan_load *load, protocol how, uint64_t segment_bytes, uint32_t blocks);
+estimate estimate_call(const machine_model *m, const plan_load *load, protocol how, uint64_t segment_bytes,
+                       uint32_t blocks);
 
 #endif

@@ -6,7 +6,8 @@
 
 #include "compiler-tools/ir/plan.h"
 
-/* Any but the first has the plan optimised. Packets carry their own flags; a bulk move is followed by a fence and one. */
+/* Any but the first has the plan optimised. Packets carry their own flags; a bulk move is followed by a fence and one.
+ */
 typedef enum { PROTOCOL_AS_WRITTEN, PROTOCOL_PACKETS, PROTOCOL_BULK, PROTOCOLS } protocol;
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* A small call, decoded by the host and passed whole in the kernel's parameter, so that it waits for no load of code.
  *
- * It is one pass of a program whose only instructions are moves of packets. Data never changes its place within a chunk,
- * so a thread runs a whole lane on its own 8 bytes of every chunk, and meets no other thread on the way.
+ * It is one pass of a program whose only instructions are moves of packets. Data never changes its place within a
+ * chunk, so a thread runs a whole lane on its own 8 bytes of every chunk, and meets no other thread on the way.
  *
  *     words:  move, sources, destinations, move, ...
  *
@@ -11,7 +11,14 @@
 
 #include "interpreter/control.h"
 
-enum { WARP_THREADS = 32, EXPRESS_RANKS = 32, EXPRESS_LANES = 16, EXPRESS_THREADS = 512, FEW_WORDS = 96, MANY_WORDS = 480 };
+enum {
+  WARP_THREADS = 32,
+  EXPRESS_RANKS = 32,
+  EXPRESS_LANES = 16,
+  EXPRESS_THREADS = 512,
+  FEW_WORDS = 96,
+  MANY_WORDS = 480
+};
 enum { EXPRESS_LAST = 1, EXPRESS_SCALES = 2, EXPRESS_DIVIDES = 4, NO_PLACE = 255 };
 
 /* At most one source and one destination are in user buffers. That source has a place in the list, where another stands
@@ -34,13 +41,13 @@ typedef struct {
   uint32_t rank, ranks, most_blocks;
   uint64_t scalar;
   uint8_t type, reduction, divisor;
- bool scales;
+  bool scales;
   uint16_t lane_starts[EXPRESS_LANES];
   host_report *report;
   uint64_t packet_bytes, timeout_ns;
   uint32_t program;
   uint16_t lanes, word_count;
- uint32_t blocks, row_threads;
+  uint32_t blocks, row_threads;
 } express_header;
 
 /* A kernel takes as many of the words as it is made for. */
@@ -53,7 +60,10 @@ typedef enum { EXPRESS_F32, EXPRESS_F16, EXPRESS_BF16, EXPRESS_ANY, EXPRESS_KIND
 
 SHARED_INLINE express_arithmetic arithmetic_of(const express_header *h) {
   if (h->reduction != REDUCE_SUM || h->scales) return EXPRESS_ANY;
-  return h->type == TYPE_F32 ? EXPRESS_F32 : h->type == TYPE_F16 ? EXPRESS_F16 : h->type == TYPE_BF16 ? EXPRESS_BF16 : EXPRESS_ANY;
+  return h->type == TYPE_F32    ? EXPRESS_F32
+         : h->type == TYPE_F16  ? EXPRESS_F16
+         : h->type == TYPE_BF16 ? EXPRESS_BF16
+                                : EXPRESS_ANY;
 }
 
 #endif

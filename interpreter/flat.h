@@ -1,9 +1,10 @@
-/* A direct call of one level, decoded by the host: entries, moves between user buffers that do not depend on each other,
- * and an exit flag. The GPU runs it from the launch's parameter, on a path short enough that little time goes into
- * fetching the interpreter's own instructions, which every launch starts without.
+/* A direct call of one level, decoded by the host: entries, moves between user buffers that do not depend on each
+ * other, and an exit flag. The GPU runs it from the launch's parameter, on a path short enough that little time goes
+ * into fetching the interpreter's own instructions, which every launch starts without.
  *
- * It keeps to the entries and flags of the bytecode, so each rank may take it or not. The blocks take tiles of the moves
- * in turn, which keeps them close together in memory. Where peers decline or are misaligned, the bytecode runs. */
+ * It keeps to the entries and flags of the bytecode, so each rank may take it or not. The blocks take tiles of the
+ * moves in turn, which keeps them close together in memory. Where peers decline or are misaligned, the bytecode runs.
+ */
 #ifndef WEFT_INTERPRETER_FLAT_H
 #define WEFT_INTERPRETER_FLAT_H
 
@@ -16,16 +17,19 @@ typedef struct {
 } flat_operand;
 
 typedef struct {
-  uint64_t bytes; /* whole vectors */
+  uint64_t bytes;
   uint32_t first;
   uint16_t sources, operands;
 } flat_move;
 
 typedef struct {
   uint8_t move_count, operand_count;
-  uint8_t fan_in; /* a power of two up to FLAT_LOADS, and no less than any move's sources */
-  uint8_t rows;   /* of a tile, each a vector for every thread; at most FLAT_LOADS / fan_in */
+  uint8_t fan_in;              /* a power of two up to FLAT_LOADS, and no less than any move's sources */
+  uint8_t rows;                /* of a tile, each a vector for every thread; at most FLAT_LOADS / fan_in */
+  uint16_t tiles_on, moves_on; /* from a block's tile to its next: the blocks divided by the moves, and the rest */
+  uint32_t move_reciprocal;    /* 2^31 over the moves, rounded up */
   uint32_t exit_step;
+  bool has_tails;                                         /* some move is not whole vectors long */
   uint8_t post_slots[FLAT_RANKS], wait_slots[FLAT_RANKS]; /* by peer */
   flat_move moves[FLAT_MOVES];
   flat_operand operands[FLAT_OPERANDS];

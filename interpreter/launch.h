@@ -56,6 +56,7 @@ typedef struct launch {
   uint64_t timeout_ns;
   uint64_t serial, passes, requests; /* for the proxy; a captured launch has no serial number */
   uint32_t rank, ranks;
+  bool is_flat;
   uint32_t most_blocks; /* of any launch of this rank */
   uint32_t channel_half, channel_bytes, pair_strands;
   uint32_t item_count;
@@ -63,7 +64,7 @@ typedef struct launch {
   uint32_t longest_lane;
   uint32_t heads, strands;  /* the first so many transfers each start a list; and the most strands that any has */
   const work_item *spilled; /* the items and then the transfers; NULL if they fit in `items` */
-  bool is_flat;
+
   union {
     work_item items[LAUNCH_ITEMS];
     struct {

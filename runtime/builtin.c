@@ -16,7 +16,8 @@ static double time_of(const ensemble *e, const recipe *r, protocol how, uint64_t
   plan_load load;
   load_of_recipe(r, how, &load);
   double ns = estimate_call(&e->model, &load, how, segment_bytes, e->blocks).ns;
-  if (how != PROTOCOL_BULK || e->networked || e->protocol == PROTOCOL_AS_WRITTEN || !direct_load_of_recipe(r, &load)) return ns;
+  if (how != PROTOCOL_BULK || e->networked || e->protocol == PROTOCOL_AS_WRITTEN || !direct_load_of_recipe(r, &load))
+    return ns;
   double direct_ns = estimate_call(&e->model, &load, how, segment_bytes, e->blocks).ns;
   /* Between processes, buffers may be registered or not. */
   return e->shares_buffers ? direct_ns : 0.9 * ns + 0.1 * direct_ns;
@@ -28,7 +29,8 @@ static recipe fastest(const ensemble *e, recipe r, uint64_t size) {
   for (algorithm a = 0; a < ALGORITHM_COUNT; a++) {
     if (r.algorithm == ALGORITHM_COUNT ? !builtin_is_candidate(e, r.collective, a) : a != r.algorithm) continue;
     for (protocol how = PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
-      if (!ensemble_allows(e, how) && (e->protocol != PROTOCOL_AS_WRITTEN || (e->networked && how == PROTOCOL_PACKETS))) continue;
+      if (!ensemble_allows(e, how) && (e->protocol != PROTOCOL_AS_WRITTEN || (e->networked && how == PROTOCOL_PACKETS)))
+        continue;
       recipe tried = {r.collective, a, r.ranks, r.root, 1, r.host_ranks, how == PROTOCOL_PACKETS};
       double ns = time_of(e, &tried, how, size);
       if (least == 0 || ns < WORTHWHILE * least) best = tried, least = ns;
@@ -49,7 +51,9 @@ recipe builtin_recipe(const ensemble *e, collective c, algorithm a, uint32_t roo
 }
 
 recipe builtin_example(uint32_t ranks, collective c, uint32_t root) {
-  algorithm a = algorithm_applies(c, ALGORITHM_TREE) ? ALGORITHM_TREE : algorithm_applies(c, ALGORITHM_RING) ? ALGORITHM_RING : 0;
+  algorithm a = algorithm_applies(c, ALGORITHM_TREE)   ? ALGORITHM_TREE
+                : algorithm_applies(c, ALGORITHM_RING) ? ALGORITHM_RING
+                                                       : 0;
   while (!algorithm_applies(c, a)) a++;
   return (recipe){c, a, ranks, root, 1, 0, false};
 }

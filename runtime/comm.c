@@ -28,7 +28,8 @@ status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_op
   TRY(number_or_setting(SETTING_SLICE_BYTES, 0, INT64_MAX, &options->slice_bytes));
   if (!options->transport) options->transport = setting_value(SETTING_TRANSPORT);
   uint32_t index;
-  TRY(parse_choice("the protocol", options->protocol ? options->protocol : setting_value(SETTING_PROTOCOL), protocol_names, PROTOCOLS + 1, &index));
+  TRY(parse_choice("the protocol", options->protocol ? options->protocol : setting_value(SETTING_PROTOCOL),
+                   protocol_names, PROTOCOLS + 1, &index));
   options->protocol = protocol_names[index];
   double *timeout = &options->timeout_seconds;
   if (*timeout == 0) return parse_seconds(settings[SETTING_TIMEOUT].name, setting_value(SETTING_TIMEOUT), timeout);

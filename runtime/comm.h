@@ -28,8 +28,8 @@ struct weft_comm {
   uint32_t seat;
   compile_target target; /* `private_buffers` unless they are registered; no placement */
   launch launch;         /* most of the header stays; calls fill in the rest */
-  char **arenas; /* the host's copy of the launch's */
- batch batch;
+  char **arenas;         /* the host's copy of the launch's */
+  batch batch;
   registry registry;
   code_store code;
   selector *selector;

@@ -1,23 +1,32 @@
 #include "runtime/models.h"
 
-#include <stdlib.h> // KNOB
-static double knob(const char *name, double usual) { return getenv(name) ? atof(getenv(name)) : usual; } // KNOB
-
 /* Fitted to ranks that share one H100. */
-static const machine_model one_gpu = {.hop = {0, 300, 500}, .start = 3500, .pass = 2000, .move = 400, .block_rate = {0, 25, 90},
- .rank_rate = {0, 3000, 2900}, .link_rate = 1e9, .cache_bytes = 16 << 20, .least_share = 4096};
+static const machine_model one_gpu = {.hop = {0, 300, 500},
+                                      .start = 3500,
+                                      .pass = 2000,
+                                      .move = 400,
+                                      .block_rate = {0, 20, 90},
+                                      .rank_rate = {0, 3000, 2900},
+                                      .link_rate = 1e9,
+                                      .cache_bytes = 16 << 20,
+                                      .least_share = 4096};
 
-static const machine_model cpu = {.hop = {0, 80, 170}, .pass = 60, .move = 15, .block_rate = {0, 3, 100},
- .rank_rate = {0, 1e9, 16}, .link_rate = 1e9, .cache_bytes = 256 << 10, .least_share = 16 << 10};
+static const machine_model cpu = {.hop = {0, 80, 170},
+                                  .pass = 60,
+                                  .move = 15,
+                                  .block_rate = {0, 3, 100},
+                                  .rank_rate = {0, 1e9, 16},
+                                  .link_rate = 1e9,
+                                  .cache_bytes = 256 << 10,
+                                  .least_share = 16 << 10};
 
 /* The links are not measured: NVLink of 450 GB/s each way, and a network of 200 Gb/s, both at four fifths of that. */
 machine_model model_of(bool on_gpu, uint32_t ranks, uint32_t sharers, bool networked) {
   machine_model m = on_gpu ? one_gpu : cpu;
-  m.cache_bytes = knob("K_CACHE", m.cache_bytes), m.least_share = knob("K_SHARE", m.least_share); // KNOB
   for (protocol how = 0; how < PROTOCOLS; how++) m.rank_rate[how] /= sharers;
   m.cache_bytes /= sharers;
- /* The fences and polls of ranks that share a GPU take turns. */
- if (on_gpu) m.hop[PROTOCOL_PACKETS] += 100 * sharers, m.hop[PROTOCOL_BULK] += 440 * sharers;
+  /* The fences and polls of ranks that share a GPU take turns. */
+  if (on_gpu) m.hop[PROTOCOL_PACKETS] += 100 * sharers, m.hop[PROTOCOL_BULK] += 320 * sharers;
   if (on_gpu && sharers < ranks) m.link_rate = 360, m.hop[PROTOCOL_PACKETS] += 800, m.hop[PROTOCOL_BULK] += 2000;
   if (networked) m.link_rate = 20, m.hop[PROTOCOL_BULK] += 10000, m.move += 1000;
   return m;

@@ -131,7 +131,8 @@ static status find_or_measure(weft_plan *p, compile_target target, const plan_lo
     TRY(ARENA_NEW(&p->checked.memory, known, 1));
     status measured = load_of_plan(&p->checked, target, &known->load);
     if (measured != ERROR_LIMIT) TRY(measured);
-    if (measured != OK) log_line(LOG_COMPILER, "plan \"%s\" runs as written, since %s", p->checked.plan.name, error_message());
+    if (measured != OK)
+      log_line(LOG_COMPILER, "plan \"%s\" runs as written, since %s", p->checked.plan.name, error_message());
     known->optimises = measured == OK;
     *slot = known;
   }

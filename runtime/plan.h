@@ -16,7 +16,7 @@ struct weft_plan {
   atomic_uint references;
   pthread_mutex_t lock; /* guards the rest */
   struct compiled *variants;
- struct known_load *loads[PLACEMENTS][PROTOCOLS][2]; /* the last index is private_buffers */
+  struct known_load *loads[PLACEMENTS][PROTOCOLS][2]; /* the last index is private_buffers */
 };
 
 /* Takes over a checked plan, whatever the status, and refuses one that cannot run. */

@@ -15,7 +15,8 @@ status selector_open(selector *s, const weft_comm_options *options, const select
   TRY(setting_number(SETTING_STRICT, 0, 1, &strict));
   s->strict |= strict;
   TRY(log_is_on(LOG_SELECTION, &s->logs));
-  while (s->ensemble.protocol < PROTOCOLS && options->protocol != protocol_names[s->ensemble.protocol]) s->ensemble.protocol++;
+  while (s->ensemble.protocol < PROTOCOLS && options->protocol != protocol_names[s->ensemble.protocol])
+    s->ensemble.protocol++;
   if (*setting_value(SETTING_TUNING)) TRY(tuning_read(setting_value(SETTING_TUNING), &s->tuning));
   for (int i = 0; i < options->plan_count; i++) {
     if (!options->plans || !options->plans[i]) return FAIL(ERROR_ARGUMENT, "plan %d of the options is NULL", i);
@@ -41,7 +42,12 @@ void selector_fit(selector *s, uint32_t ranks, const compile_target *target, con
   bool on_gpu = d->backend->is_asynchronous, networked = target->hosts != NULL;
   snprintf(s->device_kind, sizeof s->device_kind, "%s", d->kind);
   s->sharers = on_gpu ? sharers : 1;
- s->ensemble = (ensemble){ranks, target->blocks, ranks_per_host(target->hosts, ranks), networked, !target->private_buffers, s->ensemble.protocol,
+  s->ensemble = (ensemble){ranks,
+                           target->blocks,
+                           ranks_per_host(target->hosts, ranks),
+                           networked,
+                           !target->private_buffers,
+                           s->ensemble.protocol,
                            model_of(on_gpu, ranks, s->sharers, networked)};
 }
 
@@ -52,7 +58,7 @@ uint64_t selector_tuning_fingerprint(const selector *s, const device *d) {
 void selector_close(selector *s) {
   plan_list_free(&s->user);
   plan_list_free(&s->generated);
- arena_free(&s->tuning.memory);
+  arena_free(&s->tuning.memory);
 }
 
 status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, request *result) {
@@ -127,27 +133,32 @@ typedef struct {
 
 static const listed_plan *first_fit(const selector *s, const request *wanted, const tuning_entry *tuned) {
   VECTOR_EACH (entry, s->user.plans)
-    if (selector_fits(s, entry->plan, wanted) && (!tuned || tuned->plan == entry->plan->checked.fingerprint)) return entry;
+    if (selector_fits(s, entry->plan, wanted) && (!tuned || tuned->plan == entry->plan->checked.fingerprint))
+      return entry;
   return NULL;
 }
 
 /* An entry of the table counts only if its plan can serve the call. */
 static verdict decide(const selector *s, const request *wanted) {
-  const tuning_entry *tuned = tuning_find(&s->tuning, s->device_kind, wanted->collective, s->ensemble.ranks, wanted->size);
-  if (tuned && tuned->algorithm == ALGORITHM_COUNT && first_fit(s, wanted, tuned)) return (verdict){first_fit(s, wanted, tuned), tuned};
-  if (tuned && tuned->algorithm < ALGORITHM_COUNT && !s->strict && builtin_is_candidate(&s->ensemble, wanted->collective, tuned->algorithm))
+  const tuning_entry *tuned =
+      tuning_find(&s->tuning, s->device_kind, wanted->collective, s->ensemble.ranks, wanted->size);
+  if (tuned && tuned->algorithm == ALGORITHM_COUNT && first_fit(s, wanted, tuned))
+    return (verdict){first_fit(s, wanted, tuned), tuned};
+  if (tuned && tuned->algorithm < ALGORITHM_COUNT && !s->strict &&
+      builtin_is_candidate(&s->ensemble, wanted->collective, tuned->algorithm))
     return (verdict){NULL, tuned};
   return (verdict){first_fit(s, wanted, NULL), NULL};
 }
 
 static recipe recipe_for(const selector *s, const request *wanted, verdict v) {
-  return builtin_recipe(&s->ensemble, wanted->collective, v.tuned ? v.tuned->algorithm : ALGORITHM_COUNT, wanted->root, wanted->size);
+  return builtin_recipe(&s->ensemble, wanted->collective, v.tuned ? v.tuned->algorithm : ALGORITHM_COUNT, wanted->root,
+                        wanted->size);
 }
 
 void selector_explain(const selector *s, const request *wanted, FILE *stream) {
   const collective_shape *shape = &collectives[wanted->collective];
   verdict v = decide(s, wanted);
- const listed_plan *chosen = v.listed;
+  const listed_plan *chosen = v.listed;
   fprintf(stream, "%s of %" PRIu64 " bytes on %u ranks", shape->name, wanted->size, s->ensemble.ranks);
   if (wanted->fits[IN_PLACE] != wanted->fits[OUT_OF_PLACE])
     fputs(wanted->fits[IN_PLACE] ? ", in place" : ", out of place", stream);
@@ -160,14 +171,16 @@ void selector_explain(const selector *s, const request *wanted, FILE *stream) {
   else
     fprintf(stream, "built-in %s", algorithm_names[recipe_for(s, wanted, v).algorithm]);
   if (v.tuned) fprintf(stream, ", %s, by the tuning table", protocol_names[v.tuned->protocol]);
-  if (s->tuning.entries.count && !v.tuned) fprintf(stream, "; the tuning table has nothing for it on %s", s->device_kind);
+  if (s->tuning.entries.count && !v.tuned)
+    fprintf(stream, "; the tuning table has nothing for it on %s", s->device_kind);
   fputc('\n', stream);
   VECTOR_EACH (entry, s->user.plans) {
     if (entry == chosen) continue;
     fputs("  not ", stream);
     render_text(stream, entry->origin, strlen(entry->origin));
     misfit why = compare(s, entry->plan, wanted);
-    fprintf(stream, ": %s\n", why == FITS && v.tuned ? "it fits, but was not the fastest" : reason_for(why, entry->plan).text);
+    fprintf(stream, ": %s\n",
+            why == FITS && v.tuned ? "it fits, but was not the fastest" : reason_for(why, entry->plan).text);
   }
 }
 

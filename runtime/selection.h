@@ -1,5 +1,5 @@
-/* Chooses the plan for a call that names none: the tuning table's, the first of the user's that fits, or else a built-in one. The ranks of
- * a process may share a selector. */
+/* Chooses the plan for a call that names none: the tuning table's, the first of the user's that fits, or else a
+ * built-in one. The ranks of a process may share a selector. */
 #ifndef WEFT_RUNTIME_SELECTION_H
 #define WEFT_RUNTIME_SELECTION_H
 
@@ -19,10 +19,10 @@ typedef struct {
 
 typedef struct {
   plan_list user;
- tuning_table tuning;
- char device_kind[sizeof((device *)0)->kind];
+  tuning_table tuning;
+  char device_kind[sizeof((device *)0)->kind];
   ensemble ensemble;
- uint32_t sharers; /* as for model_of */
+  uint32_t sharers; /* as for model_of */
   bool strict, logs;
   pthread_mutex_t lock; /* guards the rest */
   plan_list generated;

@@ -22,7 +22,8 @@ static status read_plan(const char *algorithm_name, const char *fingerprint, tun
     return FAIL(ERROR_ARGUMENT, "there is no %s %s", algorithm_names[index], collectives[e->collective].name);
   e->algorithm = index;
   e->plan = fingerprint ? strtoull(fingerprint, &end, 16) : 0;
-  return fingerprint && (*end || end == fingerprint) ? FAIL(ERROR_ARGUMENT, "\"plan\" is not a hexadecimal number") : OK;
+  return fingerprint && (*end || end == fingerprint) ? FAIL(ERROR_ARGUMENT, "\"plan\" is not a hexadecimal number")
+                                                     : OK;
 }
 
 static status read_entry(json_t *object, tuning_table *table) {
@@ -31,18 +32,21 @@ static status read_entry(json_t *object, tuning_table *table) {
   json_error_t error;
   uint32_t how;
   tuning_entry e = {0};
-  if (json_unpack_ex(object, &error, 0, "{ss ss sI sI sI ss s?s s?s s?F !}", "device", &device, "collective", &collective_name,
-                     "ranks", &ranks, "min_bytes", &least, "max_bytes", &most, "protocol", &protocol_name, "algorithm",
-                     &algorithm_name, "plan", &fingerprint, "us", &e.microseconds) != 0)
+  if (json_unpack_ex(object, &error, 0, "{ss ss sI sI sI ss s?s s?s s?F !}", "device", &device, "collective",
+                     &collective_name, "ranks", &ranks, "min_bytes", &least, "max_bytes", &most, "protocol",
+                     &protocol_name, "algorithm", &algorithm_name, "plan", &fingerprint, "us", &e.microseconds) != 0)
     return FAIL(ERROR_ARGUMENT, "%s", error.text);
   e.collective = collective_named(collective_name);
-  if (e.collective == COLLECTIVE_CUSTOM || e.collective > COLLECTIVE_SCATTER) return FAIL(ERROR_ARGUMENT, "its collective is not a known one");
-  if (ranks < 1 || ranks > LIMIT_RANKS || least < 0 || most < least) return FAIL(ERROR_ARGUMENT, "its ranks or sizes cannot be");
+  if (e.collective == COLLECTIVE_CUSTOM || e.collective > COLLECTIVE_SCATTER)
+    return FAIL(ERROR_ARGUMENT, "its collective is not a known one");
+  if (ranks < 1 || ranks > LIMIT_RANKS || least < 0 || most < least)
+    return FAIL(ERROR_ARGUMENT, "its ranks or sizes cannot be");
   TRY(parse_choice("the protocol", protocol_name, protocol_names, PROTOCOLS + 1, &how));
   TRY(read_plan(algorithm_name, fingerprint, &e));
   if (!(e.device = arena_print(&table->memory, "%s", device))) return ERROR_MEMORY;
   e.ranks = (uint32_t)ranks, e.min_bytes = (uint64_t)least, e.max_bytes = (uint64_t)most, e.protocol = how;
-  const uint64_t parts[] = {hash_bytes(device, strlen(device)), e.collective, e.ranks, e.min_bytes, e.max_bytes, e.algorithm, e.plan, how};
+  const uint64_t parts[] = {
+      hash_bytes(device, strlen(device)), e.collective, e.ranks, e.min_bytes, e.max_bytes, e.algorithm, e.plan, how};
   for (size_t i = 0; i < COUNT_OF(parts); i++) table->fingerprint = hash_next(table->fingerprint, parts[i]);
   return VECTOR_PUSH(&table->memory, table->entries, e);
 }
@@ -53,7 +57,8 @@ static status read_document(json_t *root, tuning_table *table) {
   json_t *entries = json_object_get(root, "entries");
   if (json_unpack(root, "{ss sI}", "format", &format, "version", &version) != 0 || strcmp(format, FORMAT) != 0)
     return FAIL(ERROR_ARGUMENT, "it is not a %s", FORMAT);
-  if (version != VERSION) return FAIL(ERROR_ARGUMENT, "it is of version %lld, and this release reads version %d", version, VERSION);
+  if (version != VERSION)
+    return FAIL(ERROR_ARGUMENT, "it is of version %lld, and this release reads version %d", version, VERSION);
   if (!json_is_array(entries)) return FAIL(ERROR_ARGUMENT, "it has no list of \"entries\"");
   for (size_t i = 0; i < json_array_size(entries); i++) {
     status result = read_entry(json_array_get(entries, i), table);
@@ -81,10 +86,11 @@ status tuning_read(const char *path, tuning_table *table) {
 
 static json_t *entry_object(const tuning_entry *e) {
   bool built_in = e->algorithm < ALGORITHM_COUNT;
-  return json_pack("{ss ss sI sI sI ss ss sf}", "device", e->device, "collective", collectives[e->collective].name, "ranks",
-                   (json_int_t)e->ranks, "min_bytes", (json_int_t)e->min_bytes, "max_bytes", (json_int_t)e->max_bytes,
-                   built_in ? "algorithm" : "plan", built_in ? algorithm_names[e->algorithm] : phrase_of("%016" PRIx64, e->plan).text,
-                   "protocol", protocol_names[e->protocol], "us", e->microseconds);
+  return json_pack("{ss ss sI sI sI ss ss sf}", "device", e->device, "collective", collectives[e->collective].name,
+                   "ranks", (json_int_t)e->ranks, "min_bytes", (json_int_t)e->min_bytes, "max_bytes",
+                   (json_int_t)e->max_bytes, built_in ? "algorithm" : "plan",
+                   built_in ? algorithm_names[e->algorithm] : phrase_of("%016" PRIx64, e->plan).text, "protocol",
+                   protocol_names[e->protocol], "us", e->microseconds);
 }
 
 status tuning_write(const char *path, const tuning_table *table) {
@@ -100,9 +106,11 @@ status tuning_write(const char *path, const tuning_table *table) {
   return result;
 }
 
-const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks, uint64_t size) {
+const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks,
+                                uint64_t size) {
   VECTOR_EACH (e, table->entries)
-    if (e->collective == c && e->ranks == ranks && e->min_bytes <= size && size <= e->max_bytes && strcmp(e->device, device) == 0)
+    if (e->collective == c && e->ranks == ranks && e->min_bytes <= size && size <= e->max_bytes &&
+        strcmp(e->device, device) == 0)
       return e;
   return NULL;
 }

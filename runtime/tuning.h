@@ -29,6 +29,7 @@ status tuning_read(const char *path, tuning_table *table);
 /* Writes the file whole or not at all. */
 status tuning_write(const char *path, const tuning_table *table);
 
-const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks, uint64_t size);
+const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks,
+                                uint64_t size);
 
 #endif

@@ -14,6 +14,7 @@ static void run_recipe(job *j, recipe wanted, uint64_t seed) {
   weft_plan *p = generated(wanted);
   const collective_shape *shape = &collectives[wanted.collective];
   assert_int_equal(plan_outcome(p)->root, shape->from_root || shape->to_root ? wanted.root : NONE);
+  job_use_protocol(j, (protocol)(seed / 5 % (PROTOCOLS + 1)));
   for (placement where = 0; where < PLACEMENTS; where++)
     run_trial(j, (trial){.plan = p, .where = where, .input_shift = where},
               (sample_options){seed % ELEMENT_TYPES, seed / ELEMENT_TYPES % OPERATORS, where ? 1009 : 1 + seed % 7,
@@ -76,6 +77,27 @@ static void every_rank_gets_the_same_bits_from_an_inexact_sum(void **state) {
   }
 }
 
+/* Sizes on both sides of the changes from packets to bulk moves, whole vectors long and not, and with peers misaligned.
+ */
+static void large_calls_are_right_at_any_length_and_alignment(void **state) {
+  (void)state;
+  static const weft_type usual[] = {WEFT_F32, WEFT_BF16, WEFT_F16, WEFT_I64};
+  for (uint32_t ranks = 2; ranks <= min_u64(8, test_setting("RANKS", 8)); ranks += 3) {
+    job *j = start_job(process_count() ? process_count() : ranks, (weft_comm_options){0});
+    job_register(j, 1);
+    EXPECT_OK(job_reserve(j, 16 << 20));
+    for (uint32_t i = 0; i < 4 * COLLECTIVE_SCATTER; i++) {
+      uint64_t seed = scramble(hash_next(ranks, i));
+      weft_plan *shape = generated(builtin_example(j->ranks, COLLECTIVE_ALLREDUCE + i / 4, i % j->ranks));
+      size_t count = (40000 + seed % 700000) / j->ranks / 8 * 8 + (i % 2 ? 1 + seed % 7 : 0);
+      run_trial(j, (trial){.plan = shape, .where = i / 2 % 2, .selects = true, .output_shift = seed % 5 == 0},
+                (sample_options){
+                    .type = usual[seed >> 20 & 3], .op = seed % 7 ? WEFT_SUM : WEFT_AVG, .count = count, .seed = seed});
+      weft_plan_free(shape);
+    }
+  }
+}
+
 static status run_in_own_placement(job_rank *self, void *context) {
   trial t = *(trial *)context;
   t.where = self->rank % 2;
@@ -90,12 +112,14 @@ static status run_in_own_placement(job_rank *self, void *context) {
 
 static void each_rank_may_choose_its_placement_and_omit_what_only_the_root_needs(void **state) {
   (void)state;
-  job *j = start_job(4, (weft_comm_options){0});
+  job *j = start_job(4, (weft_comm_options){.blocks = 4});
+  job_register(j, 1);
   EXPECT_OK(job_reserve(j, 1 << 20));
-  for (collective c = COLLECTIVE_ALLREDUCE; c <= COLLECTIVE_SCATTER; c++) {
-    weft_plan *shape = generated(builtin_example(4, c, 1));
+  for (uint32_t i = 0; i < (PROTOCOLS + 1) * COLLECTIVE_SCATTER; i++) {
+    weft_plan *shape = generated(builtin_example(4, COLLECTIVE_ALLREDUCE + i % COLLECTIVE_SCATTER, 1));
     sample s;
-    EXPECT_OK(sample_random(shape, IN_PLACE, (sample_options){.type = WEFT_I32, .count = 9001}, &s));
+    job_use_protocol(j, i / COLLECTIVE_SCATTER);
+    EXPECT_OK(sample_random(shape, IN_PLACE, (sample_options){.type = WEFT_F32, .count = 9004}, &s));
     EXPECT_OK(job_each(j, run_in_own_placement, &(trial){.plan = shape, .sample = &s, .selects = true}));
     arena_free(&s.memory);
     weft_plan_free(shape);
@@ -126,6 +150,7 @@ static void the_users_plans_come_first_and_strict_selection_refuses_the_rest(voi
 int builtin_suite(void) {
   const struct CMUnitTest tests[] = {TEST(every_algorithm_is_right_for_any_number_of_ranks),
                                      TEST(a_call_needs_no_plan_for_any_root),
+                                     TEST(large_calls_are_right_at_any_length_and_alignment),
                                      TEST(every_rank_gets_the_same_bits_from_an_inexact_sum),
                                      TEST(each_rank_may_choose_its_placement_and_omit_what_only_the_root_needs),
                                      TEST(the_users_plans_come_first_and_strict_selection_refuses_the_rest)};

@@ -54,9 +54,9 @@ static void run_sliced(const weft_plan *handle, uint64_t seed) {
   sample_options options = varied(p, seed, 0);
   options.count = chunks * (9 * slice / 2) / types[options.type].size + 3;
   for (protocol how = 0; how < PROTOCOLS; how++) {
- job_use_protocol(j, how);
- run_in_each_placement(j, (trial){.plan = handle, .input_shift = 3, .output_shift = 1}, options);
- }
+    job_use_protocol(j, how);
+    run_in_each_placement(j, (trial){.plan = handle, .input_shift = 3, .output_shift = 1}, options);
+  }
 }
 
 static void run_counts(const weft_plan *handle, uint64_t seed) {
@@ -70,7 +70,7 @@ static void run_counts(const weft_plan *handle, uint64_t seed) {
   for (uint64_t i = 0; i < (test_setting("LONG", 0) ? 12 : 1); i++)
     run_in_each_placement(j, (trial){.plan = handle, .input_shift = 1}, varied(p, scramble(seed + i), PRIME_COUNT + i));
   expect_same_bits(j, handle, WEFT_BF16, PRIME_COUNT);
- if (p->collective == COLLECTIVE_ALLREDUCE && p->ranks <= LARGE_RANKS && test_setting("LARGE", 1))
+  if (p->collective == COLLECTIVE_ALLREDUCE && p->ranks <= LARGE_RANKS && test_setting("LARGE", 1))
     run_large(j, handle);
   for (uint64_t i = 0; i < (test_setting("LONG", 0) ? 4 : 1); i++) run_sliced(handle, scramble(seed - i));
 }
@@ -102,10 +102,11 @@ static void runs_right_between_processes(void **state) {
   uint64_t seed = scramble(hash_next(handle->checked.fingerprint, e->registered));
   size_t segments = max_u32(plan_segments(handle, 0, BUFFER_INPUT), plan_segments(handle, 0, BUFFER_OUTPUT));
   for (protocol how = PROTOCOL_AS_WRITTEN; how <= PROTOCOL_PACKETS; how++) {
- job_use_protocol(j, how);
- run_in_each_placement(j, (trial){.plan = handle, .input_shift = 1}, varied(&handle->checked.plan, seed, PRIME_COUNT));
- }
- job_use_protocol(j, PROTOCOL_BULK);
+    job_use_protocol(j, how);
+    run_in_each_placement(j, (trial){.plan = handle, .input_shift = 1},
+                          varied(&handle->checked.plan, seed, PRIME_COUNT));
+  }
+  job_use_protocol(j, PROTOCOL_BULK);
   run_in_each_placement(j, (trial){.plan = handle},
                         (sample_options){.type = WEFT_F32, .count = SLICED_COUNT / max_u64(segments, 1), .seed = seed});
   weft_plan_free(handle);

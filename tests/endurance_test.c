@@ -59,7 +59,7 @@ static void run_sequence(bool graphs) {
   for (uint64_t number = 0; number < test_setting("CALLS", 10000) / ROUND; number++) {
     deal_round(&r, number);
     job_use_protocol(j, (protocol)((number + PROTOCOLS) % (PROTOCOLS + 1)));
- EXPECT_OK(job_each(j, run_round, &r));
+    EXPECT_OK(job_each(j, run_round, &r));
   }
   for (uint32_t i = 0; i < ROUND; i++) {
     arena_free(&r.samples[i].memory);
@@ -125,7 +125,8 @@ static void stale_packets_are_not_taken_by_optimised_calls_either(void **state) 
   trial trials[3];
   EXPECT_OK(plan_generate(&(recipe){COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, 2, 0, 1, 0, false}, &p));
   for (uint64_t i = 0; i < COUNT_OF(data); i++) {
-    EXPECT_OK(sample_random(p, OUT_OF_PLACE, (sample_options){.type = WEFT_I32, .count = i == 1 ? 1 : 64, .seed = i}, &data[i]));
+    EXPECT_OK(sample_random(p, OUT_OF_PLACE, (sample_options){.type = WEFT_I32, .count = i == 1 ? 1 : 64, .seed = i},
+                            &data[i]));
     trials[i] = (trial){.plan = p, .sample = &data[i]};
   }
   EXPECT_OK(trial_run(&trials[0], j));
@@ -136,8 +137,8 @@ static void stale_packets_are_not_taken_by_optimised_calls_either(void **state) 
 }
 
 int endurance_suite(void) {
-  const struct CMUnitTest tests[] = {TEST(a_random_sequence_of_eager_calls_is_right),
-                                     TEST(stale_packets_are_not_taken_when_the_flags_wrap),
-                                     TEST(stale_packets_are_not_taken_by_optimised_calls_either), TEST(a_random_sequence_of_graph_replays_is_right)};
+  const struct CMUnitTest tests[] = {
+      TEST(a_random_sequence_of_eager_calls_is_right), TEST(stale_packets_are_not_taken_when_the_flags_wrap),
+      TEST(stale_packets_are_not_taken_by_optimised_calls_either), TEST(a_random_sequence_of_graph_replays_is_right)};
   return _cmocka_run_group_tests("endurance", tests, COUNT_OF(tests) - !on_gpu(), NULL, NULL);
 }

@@ -11,7 +11,7 @@ typedef struct {
   enum { STAYS_AWAY, ABORTS, OTHER_COUNT, OTHER_TYPE, OTHER_COLLECTIVE } odd_rank;
   uint64_t aborted_ns;
   const char *protocol;
- status results[MANY_RANKS];
+  status results[MANY_RANKS];
   char messages[MANY_RANKS][ERROR_MESSAGE_BYTES];
 } incident;
 
@@ -45,7 +45,8 @@ static status take_part(job_rank *self, void *context) {
 
 static job *provoke(incident *c, const weft_plan *p, double timeout) {
   sample data;
-  job *j = start_job(p->checked.plan.ranks, (weft_comm_options){.timeout_seconds = timeout, .blocks = 2, .protocol = c->protocol});
+  job *j = start_job(p->checked.plan.ranks,
+                     (weft_comm_options){.timeout_seconds = timeout, .blocks = 2, .protocol = c->protocol});
   EXPECT_OK(sample_random(p, some_placement(p), (sample_options){.type = WEFT_F32, .count = 4096}, &data));
   c->trial = (trial){.plan = p, .sample = &data, .where = some_placement(p)};
   EXPECT_OK(job_reserve(j, trial_end(&c->trial)));
@@ -75,11 +76,12 @@ static void a_rank_that_never_calls_is_named_by_every_other(void **state) {
 static void a_timeout_names_the_step_and_whom_it_waited_for(void **state) {
   (void)state;
   for (protocol how = PROTOCOL_AS_WRITTEN; how <= PROTOCOL_PACKETS; how++) {
- incident c = {.odd_rank = STAYS_AWAY, .protocol = protocol_names[how]};
-  provoke(&c, shipped_plan(RING), 0.5);
-  error_set("%s", c.messages[2]);
-  EXPECT_ERROR(c.results[2], ERROR_TIMEOUT, "was waiting for rank 1 in plan \"allreduce_ring\"");
-  EXPECT_ERROR(c.results[2], ERROR_TIMEOUT, how == PROTOCOL_AS_WRITTEN ? "rank 2 tb 0 step 1 (line 28)" : "rank 2 tb 0 step ");
+    incident c = {.odd_rank = STAYS_AWAY, .protocol = protocol_names[how]};
+    provoke(&c, shipped_plan(RING), 0.5);
+    error_set("%s", c.messages[2]);
+    EXPECT_ERROR(c.results[2], ERROR_TIMEOUT, "was waiting for rank 1 in plan \"allreduce_ring\"");
+    EXPECT_ERROR(c.results[2], ERROR_TIMEOUT,
+                 how == PROTOCOL_AS_WRITTEN ? "rank 2 tb 0 step 1 (line 28)" : "rank 2 tb 0 step ");
   }
 }
 

@@ -11,13 +11,15 @@ static void random_plans_give_the_same_bits_with_and_without_it(void **state) {
   uint64_t plans = test_setting("PLANS", test_setting("LONG", 0) ? 1000 : 100);
   for (uint32_t round = 0; round < 6; round++) {
     uint32_t ranks = process_count() ? process_count() : 1 + round;
-    job *j = start_job(ranks, (weft_comm_options){.blocks = 1 + (int)round % 3 * 2, .slice_bytes = round % 2 ? 0 : 1024});
+    job *j =
+        start_job(ranks, (weft_comm_options){.blocks = 1 + (int)round % 3 * 2, .slice_bytes = round % 2 ? 0 : 1024});
     job_register(j, round % 3);
     for (uint64_t seed = round * plans; seed < (round + 1) * plans; seed++) {
       weft_plan *p;
       EXPECT_OK(random_plan(ranks, seed, &p));
       expect_same_bits(j, p, seed % 2 ? WEFT_F32 : WEFT_BF16, 1 + scramble(seed) % (seed % 8 ? 900 : 60000));
-      run_trial(j, (trial){.plan = p, .where = some_placement(p)}, (sample_options){.type = WEFT_I32, .count = 77, .seed = seed});
+      run_trial(j, (trial){.plan = p, .where = some_placement(p)},
+                (sample_options){.type = WEFT_I32, .count = 77, .seed = seed});
       weft_plan_free(p);
     }
   }
@@ -67,8 +69,9 @@ static const rank_program *code_of(recipe wanted, protocol how, bool private_buf
 static void expect_code(recipe wanted, protocol how, bool private_buffers, const char *expected) {
   weft_plan *p;
   phrase text = {""};
-  for (const code_word *at = next_instruction(code_of(wanted, how, private_buffers, &p)->code); at->op.opcode != OPCODE_END; at = next_instruction(at))
-    text = phrase_of("%s%c%u ", text.text, "..MPW"[at->op.opcode], at->op.operands);
+  for (const code_word *at = next_instruction(code_of(wanted, how, private_buffers, &p)->code);
+       at->op.opcode != OPCODE_END; at = next_instruction(at))
+    text = phrase_of("%s%c%u ", text.text, "..MPW"[at->op.opcode], at -> op.operands);
   weft_plan_free(p);
   assert_string_equal(text.text, expected);
 }
@@ -91,7 +94,8 @@ static void a_chain_of_local_sums_becomes_one_move(void **state) {
 }
 
 static algorithm chosen(uint32_t ranks, uint32_t sharers, collective c, uint64_t size) {
-  ensemble e = {ranks, sharers > 1 ? 132 / sharers : 32, 0, false, false, PROTOCOLS, model_of(true, ranks, sharers, false)};
+  ensemble e = {ranks,     sharers > 1 ? 132 / sharers : 32,     0, false, false,
+                PROTOCOLS, model_of(true, ranks, sharers, false)};
   return builtin_recipe(&e, c, ALGORITHM_COUNT, 0, size).algorithm;
 }
 
@@ -109,7 +113,8 @@ static void variants_are_compiled_for_classes_of_sizes_and_not_for_each(void **s
   job *j = start_job(SHIPPED_RANKS, (weft_comm_options){0});
   EXPECT_OK(job_reserve(j, 4096));
   for (size_t count = 1; count < (1U << 28); count += 1 + count / 50)
-    EXPECT_OK(weft_prepare(j->at->comm, &(weft_call){sizeof(weft_call), shipped_plan(RING), j->at->memory, j->at->memory, .count = count}));
+    EXPECT_OK(weft_prepare(j->at->comm, &(weft_call){sizeof(weft_call), shipped_plan(RING), j->at->memory,
+                                                     j->at->memory, .count = count}));
   assert_in_range(j->at->comm->code.entries.count, 2, 12);
 }
 

@@ -49,7 +49,8 @@ static status add_move(maker *m) {
   s.cells = m->plan->segment_chunks;
   for (uint32_t i = 0; i < step_operand_count(&s); i++) {
     do operands[i] = any_operand(m, s.lane / LANES);
-    while (i < s.sources ? !*is_written(m, operands[i]) : m->where == OUT_OF_PLACE && operands[i].buffer == BUFFER_INPUT);
+    while (i < s.sources ? !*is_written(m, operands[i])
+                         : m->where == OUT_OF_PLACE && operands[i].buffer == BUFFER_INPUT);
     for (uint32_t k = s.sources; k < i; k++)
       if (is_written(m, operands[k]) == is_written(m, operands[i])) return OK;
   }
@@ -58,7 +59,8 @@ static status add_move(maker *m) {
 }
 
 static status add_meeting(maker *m) {
-  for (uint32_t rank = 0; rank < m->plan->ranks; rank++) TRY(add_ordered(m, step_new(STEP_EMPTY, rank * LANES, NOWHERE), NULL));
+  for (uint32_t rank = 0; rank < m->plan->ranks; rank++)
+    TRY(add_ordered(m, step_new(STEP_EMPTY, rank * LANES, NOWHERE), NULL));
   return OK;
 }
 
@@ -73,7 +75,8 @@ static status make(maker *m, uint32_t ranks) {
   TRY(ARENA_NEW(&p->memory, p->buffers, ranks));
   for (uint32_t i = 0; i < ranks * LANES; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){i / LANES}));
   for (uint32_t rank = 0; rank < ranks; rank++) {
-    for (buffer_kind buffer = 0; buffer < BUFFER_PACKETS; buffer++) p->buffers[rank].chunks[buffer] = SEGMENTS * p->segment_chunks;
+    for (buffer_kind buffer = 0; buffer < BUFFER_PACKETS; buffer++)
+      p->buffers[rank].chunks[buffer] = SEGMENTS * p->segment_chunks;
     for (uint32_t segment = 0; segment < SEGMENTS; segment++) m->written[rank][BUFFER_INPUT][segment] = true;
   }
   TRY(add_meeting(m));

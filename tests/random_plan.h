@@ -1,5 +1,5 @@
-/* Seeded random plans that are valid and state no collective: any lane moves any cells that have been written, also those
- * of other ranks, and every conflict has an edge. */
+/* Seeded random plans that are valid and state no collective: any lane moves any cells that have been written, also
+ * those of other ranks, and every conflict has an edge. */
 #ifndef WEFT_TESTS_RANDOM_PLAN_H
 #define WEFT_TESTS_RANDOM_PLAN_H
 

@@ -62,8 +62,10 @@ static void compare_protocols(job *j, const trial *t, arena *memory) {
       const char *output = trial_output(t, &j->at[i]);
       if (!first[i]) first[i] = memcpy(arena_allocate(memory, bytes, 1), output, bytes);
       for (uint32_t k = 0; k * segment < bytes; k++)
-        if (segment_is_defined(t->plan, t->where, rank, k) && memcmp(first[i] + k * segment, output + k * segment, segment) != 0)
-          fail_msg("plan %016" PRIx64 ", %s: segment %u of rank %u differs", t->plan->checked.fingerprint, protocol_names[how], k, rank);
+        if (segment_is_defined(t->plan, t->where, rank, k) &&
+            memcmp(first[i] + k * segment, output + k * segment, segment) != 0)
+          fail_msg("plan %016" PRIx64 ", %s: segment %u of rank %u differs", t->plan->checked.fingerprint,
+                   protocol_names[how], k, rank);
     }
   }
   job_use_protocol(j, PROTOCOLS);
@@ -108,12 +110,19 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     int (*run)(void);
-  } suites[] = {{"api", api_suite},           {"arithmetic", arithmetic_suite},
-                {"corpus", corpus_suite},     {"endurance", endurance_suite},
-                {"failure", failure_suite},   {"lowering", lowering_suite},
-                {"operator", operator_suite}, {"builtin", builtin_suite},
-                {"member", member_suite},     {"transport", transport_suite},
-                {"transfer", transfer_suite}, {"buffer", buffer_suite}, {"optimiser", optimiser_suite}};
+  } suites[] = {{"api", api_suite},
+                {"arithmetic", arithmetic_suite},
+                {"corpus", corpus_suite},
+                {"endurance", endurance_suite},
+                {"failure", failure_suite},
+                {"lowering", lowering_suite},
+                {"operator", operator_suite},
+                {"builtin", builtin_suite},
+                {"member", member_suite},
+                {"transport", transport_suite},
+                {"transfer", transfer_suite},
+                {"buffer", buffer_suite},
+                {"optimiser", optimiser_suite}};
   if (test_setting("PROCESSES", 0)) processes_start((uint32_t)test_setting("PROCESSES", 0));
   if (!process_count()) job_prepare_process();
   if (argc > 2) cmocka_set_test_filter(argv[2]);

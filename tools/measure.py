@@ -20,7 +20,9 @@ RANKS = ["2", "4", "8"]
 WEFT = str(corpus.ROOT / "out" / "bin" / "weft")
 
 
-def bench(options: argparse.Namespace, sizes: Iterable[object], *flags: object, launcher: Iterable[str] = ()) -> list[Row]:
+def bench(
+    options: argparse.Namespace, sizes: Iterable[object], *flags: object, launcher: Iterable[str] = ()
+) -> list[Row]:
     command = [*launcher, WEFT, "bench", "--json", "--runs", options.runs, "--sizes", ",".join(map(str, sizes)), *flags]
     output = subprocess.check_output(list(map(str, command)), text=True)
     rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
@@ -48,7 +50,9 @@ def show(labels: list[str], cells: list[tuple[float, float] | None]) -> list[flo
     return [cell[1] / cell[0] for cell in cells if cell]
 
 
-def against_recorded(options: argparse.Namespace, labels: list[str], theirs: dict[str, float], *flags: object) -> list[float]:
+def against_recorded(
+    options: argparse.Namespace, labels: list[str], theirs: dict[str, float], *flags: object
+) -> list[float]:
     own = dict(zip(theirs, bench(options, theirs, "--backend", "cuda", *flags), strict=True))
     return show(labels, [(own[size]["us"], theirs[size]) if size in own else None for size in SIZES])
 
@@ -72,7 +76,9 @@ def bench_plans(options: argparse.Namespace, *flags: str) -> Iterable[float]:
 def eight_blocks(options: argparse.Namespace) -> Iterable[float]:
     for ranks in RANKS:
         theirs = {"128M": baselines()["mscclpp allreduce", ranks]["128M"]}
-        yield from against_recorded(options, [ranks], theirs, "--collective", "allreduce", "--ranks", ranks, "--blocks", 8)
+        yield from against_recorded(
+            options, [ranks], theirs, "--collective", "allreduce", "--ranks", ranks, "--blocks", 8
+        )
 
 
 def shipped_plans(options: argparse.Namespace) -> Iterable[float]:
@@ -94,7 +100,10 @@ def pairs(rows: list[Row], field: str = "us") -> list[tuple[float, float] | None
 
 def against_nccl(options: argparse.Namespace) -> Iterable[float]:
     enqueues: list[tuple[float, float] | None] = []
-    calls = [("allreduce", "bf16"), *((name, "f32") for name in "allreduce allgather reducescatter alltoall broadcast".split())]
+    calls = [
+        ("allreduce", "bf16"),
+        *((name, "f32") for name in "allreduce allgather reducescatter alltoall broadcast".split()),
+    ]
     for collective, dtype in calls:
         ratios = []
         for ranks in RANKS:
@@ -110,7 +119,16 @@ def against_nccl(options: argparse.Namespace) -> Iterable[float]:
 
 def against_mpi(options: argparse.Namespace) -> Iterable[float]:
     launcher = ["mpirun", "-n", "2", *(["--allow-run-as-root"] if os.geteuid() == 0 else [])]
-    flags = ["--collective", "allreduce", "--backend", "cpu", "--placement", "out-of-place", "--against", "libmpi.so.40"]
+    flags = [
+        "--collective",
+        "allreduce",
+        "--backend",
+        "cpu",
+        "--placement",
+        "out-of-place",
+        "--against",
+        "libmpi.so.40",
+    ]
     rows = bench(options, [8, "1K", "64K", "1M", "16M"], *flags, launcher=launcher)
     show(["registered"], pairs([row for row in rows if row["buffers"] == "registered"]))
     yield from show(["plain"], pairs([row for row in rows if row["buffers"] == "plain"]))

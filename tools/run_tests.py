@@ -20,7 +20,7 @@ import corpus
 OUT = corpus.ROOT / "out"
 TESTS = str(OUT / "tests" / "weft_tests")
 DEVICE_SUITES = ["api", "operator", "failure", "endurance", "builtin", "member", "transfer", "optimiser"]
-COMMAND_MODULES = ["xml", "json", "command", "run", "selection"]
+COMMAND_MODULES = ["xml", "json", "command", "run", "selection", "speed"]
 RUN_SECONDS = int(os.environ.get("WEFT_TEST_RUN_SECONDS", "3600"))
 GUEST_UNAVAILABLE = 125
 MPS_CONTROL = "nvidia-cuda-mps-control"
@@ -81,11 +81,29 @@ def transport_runs() -> Iterator[Run]:
 
 def process_runs(kind: str, program: str, plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
     """Suites in which every rank is a process, and the plans of each rank count in one job."""
-    for suite in [["buffer"], ["transfer"], ["failure", "ranks_that*"], ["endurance", "a_random*"], ["optimiser", "random*"]]:
+    for suite in [
+        ["buffer"],
+        ["transfer"],
+        ["failure", "ranks_that*"],
+        ["endurance", "a_random*"],
+        ["optimiser", "random*"],
+        ["builtin", "large*"],
+        ["builtin", "each*"],
+    ]:
         settings = {"WEFT_TEST_PROCESSES": "4", "WEFT_TEST_CALLS": "1000", "WEFT_TEST_PLANS": "10"}
         yield Run(f"{kind} {suite[0]} in processes", [program, *suite], settings)
-    for suite in [["failure", "ranks_that*"], ["endurance", "a_random*"], ["transfer", "a_*"], ["optimiser", "random*"]]:
-        settings = {"WEFT_TEST_PROCESSES": "4", "WEFT_TEST_CALLS": "200", "WEFT_TEST_PLANS": "5", "WEFT_TRANSPORT": "tcp"}
+    for suite in [
+        ["failure", "ranks_that*"],
+        ["endurance", "a_random*"],
+        ["transfer", "a_*"],
+        ["optimiser", "random*"],
+    ]:
+        settings = {
+            "WEFT_TEST_PROCESSES": "4",
+            "WEFT_TEST_CALLS": "200",
+            "WEFT_TEST_PLANS": "5",
+            "WEFT_TRANSPORT": "tcp",
+        }
         yield Run(f"{kind} {suite[0]} in processes over tcp", [program, *suite], settings)
     runnable = [plan for plan in plans if plan.ranks <= 8 and plan.verdict.startswith(("valid", "debatable"))]
     for ranks in sorted({plan.ranks for plan in runnable}):
@@ -108,20 +126,37 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
     yield from transport_runs()
     yield from process_runs("cpu", TESTS, plans, folder)
     yield from process_runs("asan", str(OUT / "tests" / "asan" / "weft_tests"), [], folder)
-    for suite in ["arithmetic", "lowering", "api", "failure", "endurance", "builtin", "member", "transfer", "optimiser"]:
+    for suite in [
+        "arithmetic",
+        "lowering",
+        "api",
+        "failure",
+        "endurance",
+        "builtin",
+        "member",
+        "transfer",
+        "optimiser",
+    ]:
         yield Run(f"cpu {suite}", [TESTS, suite])
     for sanitizer, stride in [("asan", 1 if long else 5), ("tsan", 3 if long else 9)]:
         program = str(OUT / "tests" / sanitizer / "weft_tests")
         sample = [plan for plan in plans if plan.ranks <= 16][::stride]
         yield corpus_run(f"{sanitizer} corpus", [program], sample, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0")
         for suite in ["lowering", "api", "operator", "failure", "builtin", "member", "transfer", "optimiser"]:
-            yield Run(f"{sanitizer} {suite}", [program, suite], {"WEFT_TEST_RANKS": "9", "WEFT_TEST_CYCLES": "50", "WEFT_TEST_PLANS": "20"})
+            yield Run(
+                f"{sanitizer} {suite}",
+                [program, suite],
+                {"WEFT_TEST_RANKS": "9", "WEFT_TEST_CYCLES": "50", "WEFT_TEST_PLANS": "20"},
+            )
         yield Run(f"{sanitizer} endurance", [program, "endurance", "a_random*"], {"WEFT_TEST_CALLS": "1000"})
     yield command_line_run("asan command line", OUT / "tests" / "asan" / "weft", *COMMAND_MODULES)
 
 
 def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
-    runs = [Run(f"gpu {suite}", [TESTS, suite], {"WEFT_TEST_CYCLES": "20", "WEFT_TEST_PLANS": "50"}) for suite in DEVICE_SUITES]
+    runs = [
+        Run(f"gpu {suite}", [TESTS, suite], {"WEFT_TEST_CYCLES": "20", "WEFT_TEST_PLANS": "50"})
+        for suite in DEVICE_SUITES
+    ]
     runs.append(command_line_run("gpu command line", OUT / "bin" / "weft", "run"))
     for name, transport in [("tcp", "tcp"), ("gpu-direct", str(OUT / "tests" / "gpu_direct.so"))]:
         for suite in [["operator", "a*"], ["endurance", "a_random*"], ["transfer", "sends*"]]:

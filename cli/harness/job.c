@@ -101,8 +101,8 @@ typedef struct {
 static void *play(void *argument) {
   rank_thread *t = argument;
   device *d = t->rank->device;
- status result = d->backend->make_current ? d->backend->make_current(d) : OK;
- if (result == OK) result = t->task(t->rank, t->context);
+  status result = d->backend->make_current ? d->backend->make_current(d) : OK;
+  if (result == OK) result = t->task(t->rank, t->context);
   if (result != OK) note_failure(t->rank->job, t->rank->comm, result);
   return NULL;
 }

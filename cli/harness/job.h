@@ -15,7 +15,7 @@ typedef struct {
   char *mirror; /* on the host; the same memory where the device is the CPU */
   size_t size;
   bool registered;
- void *guest; /* the rank's state in another library */
+  void *guest; /* the rank's state in another library */
 } job_rank;
 
 typedef struct job {

@@ -190,7 +190,7 @@ static status expect_segment(sample *s, term_list terms, const char **expected) 
       store_integer(type, out, i, reduce_integers(s, terms, i, out));
   }
   repeat_period(s, out);
- *expected = out;
+  *expected = out;
   return OK;
 }
 

@@ -24,7 +24,8 @@ static uint32_t sharers(const job_rank *self) { return self->comm->selector->sha
 static status run_calls(job_rank *self, const measurement *m, const memory_sweep *sweep, uint32_t count) {
   weft_call call = trial_call(m->trial, self);
   for (uint32_t i = 0; i < count; i++)
-    TRY(m->is_floor ? self->device->backend->sweep(self->device, sweep, self->stream) : trial_start(m->trial, self, &call));
+    TRY(m->is_floor ? self->device->backend->sweep(self->device, sweep, self->stream)
+                    : trial_start(m->trial, self, &call));
   return OK;
 }
 
@@ -35,21 +36,9 @@ static status capture_batch(job_rank *self, const measurement *m, const memory_s
   return ran != OK ? ran : captured;
 }
 
-/* Ranks wake from a meeting at different times, so they then spin until a moment that the last to come has named. The
- * wait is bounded, since other hosts have other clocks. */
-static status start_together(job_rank *self) {
-  enum { WAKING_NS = 500000 };
-  uint64_t own = clock_ns() + WAKING_NS, all[MOST_RANKS], start = 0;
-  TRY(job_gather(self, &own, all, sizeof own));
-  for (uint32_t rank = 0; rank < self->job->ranks; rank++) start = max_u64(start, all[rank]);
-  start = min_u64(start, clock_ns() + WAKING_NS);
-  while (clock_ns() < start) sched_yield();
-  return OK;
-}
-
-/* Without a graph, one call goes ahead to warm the caches. */
+/* A batch, or without a graph a call, goes ahead of each timing, so that the ranks start it together. */
 static status time_batches(job_rank *self, const measurement *m, const memory_sweep *sweep, void *graph, double *us) {
-  if (!m->is_floor) TRY(start_together(self));
+  if (!m->is_floor) TRY(job_meet(self));
   if (!graph) TRY(run_calls(self, m, sweep, 1));
   uint64_t start = clock_ns();
   double seconds = 0;
@@ -103,7 +92,8 @@ static status take_floor(job_rank *self, measurement *m) {
 static status time_rank(job_rank *self, void *context) {
   measurement *m = context;
   TRY(m->is_floor ? take_floor(self, m) : take_timings(self, m, NULL));
-  return self->job->local_ranks < self->job->ranks ? job_gather(self, &m->ranks[self->rank], m->ranks, sizeof *m->ranks) : OK;
+  return self->job->local_ranks < self->job->ranks ? job_gather(self, &m->ranks[self->rank], m->ranks, sizeof *m->ranks)
+                                                   : OK;
 }
 
 static int compare_times(const void *a, const void *b) {

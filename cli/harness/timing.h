@@ -1,5 +1,5 @@
-/* Times calls. A batch is 100 calls (10 from 16M up), on the GPU in one graph. A timing is 3 batches on the slowest rank,
- * and a figure is the median of 7 timings. */
+/* Times calls. A batch is 100 calls (10 from 16M up), on the GPU in one graph. A timing is 3 batches on the slowest
+ * rank, and a figure is the median of 7 timings. */
 #ifndef WEFT_CLI_HARNESS_TIMING_H
 #define WEFT_CLI_HARNESS_TIMING_H
 

@@ -12,7 +12,7 @@ typedef struct {
   uint32_t input_shift, output_shift; /* elements past an aligned address */
   size_t base;                        /* where in each rank's memory the trial starts; a multiple of 4096 */
   bool selects;                       /* the call names only the collective and root of `plan` */
-status (*run)(job_rank *self, const weft_call *call); /* unless NULL, in place of weft_run */
+  status (*run)(job_rank *self, const weft_call *call); /* unless NULL, in place of weft_run */
 } trial;
 
 /* Where the trial ends, on the rank where it is largest. A multiple of 4096. */

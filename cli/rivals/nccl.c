@@ -33,7 +33,8 @@ typedef struct {
   char *own_memory;
 } guest;
 
-#define ENTRY(name) {"nccl" #name, (void **)&nccl.name}
+#define ENTRY(name)                                                                                                    \
+  { "nccl" #name, (void **)&nccl.name }
 #define NCCL(name, ...) check(nccl.name(__VA_ARGS__), #name)
 
 static status check(int error, const char *name) {
@@ -42,9 +43,12 @@ static status check(int error, const char *name) {
 
 /* NCCL must be told where ranks share a GPU. The user's own settings stand. */
 static status load(const char *path, const job *j, phrase *name) {
-  static const library_function needed[] = {ENTRY(GetVersion), ENTRY(GetErrorString), ENTRY(GetUniqueId), ENTRY(CommInitRank), ENTRY(CommAbort),
-   ENTRY(GroupStart), ENTRY(GroupEnd), ENTRY(AllReduce), ENTRY(ReduceScatter), ENTRY(Broadcast), ENTRY(AllGather), ENTRY(Send), ENTRY(Recv), ENTRY(Reduce)};
-  static const library_function newer[] = {ENTRY(AlltoAll), ENTRY(MemAlloc), ENTRY(MemFree), ENTRY(CommWindowRegister), ENTRY(CommWindowDeregister)};
+  static const library_function needed[] = {
+      ENTRY(GetVersion), ENTRY(GetErrorString), ENTRY(GetUniqueId), ENTRY(CommInitRank),  ENTRY(CommAbort),
+      ENTRY(GroupStart), ENTRY(GroupEnd),       ENTRY(AllReduce),   ENTRY(ReduceScatter), ENTRY(Broadcast),
+      ENTRY(AllGather),  ENTRY(Send),           ENTRY(Recv),        ENTRY(Reduce)};
+  static const library_function newer[] = {ENTRY(AlltoAll), ENTRY(MemAlloc), ENTRY(MemFree), ENTRY(CommWindowRegister),
+                                           ENTRY(CommWindowDeregister)};
   uint32_t sharers = j->at->comm->selector->sharers;
   int version;
   if (sharers > 1) {
@@ -84,9 +88,11 @@ static status run_as_messages(job_rank *self, const weft_call *c, void *comm) {
   TRY(check(nccl.GroupStart(), "GroupStart"));
   for (int peer = 0, rank = (int)self->rank; peer < (int)self->job->ranks; peer++) {
     if (shape->to_root ? peer == c->root : !shape->from_root || rank == c->root)
-      TRY(NCCL(Send, (char *)c->input + shape->wide_input * bytes * (size_t)peer, c->count, (int)c->type, peer, comm, self->stream));
+      TRY(NCCL(Send, (char *)c->input + shape->wide_input * bytes * (size_t)peer, c->count, (int)c->type, peer, comm,
+               self->stream));
     if (shape->from_root ? peer == c->root : !shape->to_root || rank == c->root)
-      TRY(NCCL(Recv, (char *)c->output + shape->wide_output * bytes * (size_t)peer, c->count, (int)c->type, peer, comm, self->stream));
+      TRY(NCCL(Recv, (char *)c->output + shape->wide_output * bytes * (size_t)peer, c->count, (int)c->type, peer, comm,
+               self->stream));
   }
   return check(nccl.GroupEnd(), "GroupEnd");
 }

@@ -23,7 +23,7 @@ static status order_conflicts(lowering *l, arena *work, diagnostics *faults) {
   TRY(ARENA_NEW(work, order, p->steps.count));
   for (uint32_t i = 0; i < p->steps.count; i++) order[i] = i;
   TRY(find_last_moves(l, work, &last_moves));
- TRY(graph_build(work, p, order, l->target.where, 1, &g));
+  TRY(graph_build(work, p, order, l->target.where, 1, &g));
   TRY(dataflow_run(work, &g, &flow, faults));
   VECTOR_EACH (c, flow.conflicts) {
     const graph_node *earlier = &g.nodes.at[c->earlier], *later = &g.nodes.at[c->later];
@@ -31,7 +31,8 @@ static status order_conflicts(lowering *l, arena *work, diagnostics *faults) {
     edge added = {.from = earlier->step,
                   .to = later->step == NONE ? exit_step(l, later->rank, earlier->step) : later->step};
     const step *from = &p->steps.at[added.from];
-    if (later->step == NONE && from->queue == NONE && last_moves[from->lane] != NONE) added.from = last_moves[from->lane];
+    if (later->step == NONE && from->queue == NONE && last_moves[from->lane] != NONE)
+      added.from = last_moves[from->lane];
     TRY(VECTOR_PUSH(&p->memory, p->edges, added));
   }
   return OK;

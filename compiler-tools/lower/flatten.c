@@ -26,7 +26,9 @@ static status copy_input(lowering *l, operand to) {
 static status stage_inputs(lowering *l, rank_layout *layouts) {
   plan *p = l->plan;
   if (l->target.where == IN_PLACE)
-    return p->ranks == 1 && collectives[p->collective].reduces && l->target.protocol == PROTOCOL_AS_WRITTEN ? copy_input(l, (operand){.buffer = BUFFER_INPUT}) : OK;
+    return p->ranks == 1 && collectives[p->collective].reduces && l->target.protocol == PROTOCOL_AS_WRITTEN
+               ? copy_input(l, (operand){.buffer = BUFFER_INPUT})
+               : OK;
   VECTOR_EACH (s, l->source->steps) {
     for (uint32_t i = s->sources; i < step_operand_count(s); i++) {
       const operand *o = step_operand(l->source, s, i);
@@ -50,7 +52,8 @@ static operand relocate(const lowering *l, const rank_layout *layout, operand o)
 /* In place, a copy to the output may be one onto itself. In a reduction even that may have to scale. */
 static void drop_own_destination(plan *p, step *s) {
   const operand *source = step_operand(p, s, 0);
-  for (uint32_t i = s->sources; s->sources == 1 && !collectives[p->collective].reduces && i < step_operand_count(s); i++) {
+  for (uint32_t i = s->sources; s->sources == 1 && !collectives[p->collective].reduces && i < step_operand_count(s);
+       i++) {
     operand *o = step_operand(p, s, i);
     if (is_user_buffer(o->buffer) && o->buffer == source->buffer && o->rank == source->rank && o->cell == source->cell)
       *o = *step_operand(p, s, s->destinations--);

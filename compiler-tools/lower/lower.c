@@ -17,8 +17,10 @@ status lower(lowering *l) {
   static const struct {
     const char *name;
     status (*run)(lowering *);
-  } passes[] = {{"merge_lanes", merge_lanes}, {"flatten", flatten}, {"stage_remote", stage_remote}, {"add_entries", add_entries},
-  {"complete_order", complete_order}, {"trim_edges", trim_edges}, {"add_credits", add_credits}};
+  } passes[] = {{"merge_lanes", merge_lanes},       {"flatten", flatten},
+                {"stage_remote", stage_remote},     {"add_entries", add_entries},
+                {"complete_order", complete_order}, {"trim_edges", trim_edges},
+                {"add_credits", add_credits}};
   status result = plan_copy_header(l->plan, l->source);
   l->plan->calls = CALLS_BY_CREDITS;
   l->plan->scratch_copies = 2;

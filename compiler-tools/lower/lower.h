@@ -15,7 +15,7 @@ typedef struct {
   const uint32_t *order; /* of the source's steps */
   compile_target target;
 
-arena memory;
+  arena memory;
   plan *plan;
   uint32_t *first_lane; /* by rank, and one more */
   uint32_t *lane_of;    /* by lane of the source */

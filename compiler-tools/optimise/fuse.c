@@ -8,7 +8,8 @@ static bool is_local_copy(const flow *f, const flow_node *user, uint32_t source)
 
 static bool can_absorb(const flow *f, const uint32_t *uses, const flow_node *user, uint32_t source) {
   const flow_node *part = &f->nodes.at[source];
-  return part->rank == user->rank && part->sources > 1 && uses[source] == 1 && part->sources + user->sources <= MOST_FUSED;
+  return part->rank == user->rank && part->sources > 1 && uses[source] == 1 &&
+         part->sources + user->sources <= MOST_FUSED;
 }
 
 /* Only the first source can be absorbed without changing the order. But a + b is b + a, so the second may go first. */

@@ -9,7 +9,7 @@
 /* Steps stand level by level, and a step needs only those of lower levels. They all work on one chunk. */
 typedef struct {
   plan plan;
-  index_vector levels; /* by step */
+  index_vector levels;    /* by step */
   uint32_t merged_chunks; /* of the source, in one of the plan's */
 } optimised_plan;
 

@@ -7,9 +7,9 @@
 
 typedef struct {
   uint32_t level;
-  uint32_t targets;     /* the head of a list */
-  uint32_t output;      /* of a copy: the output into which its source is written directly, or NONE */
-  uint32_t overwriter;  /* of an input: the node whose step writes over it, or NONE */
+  uint32_t targets;    /* the head of a list */
+  uint32_t output;     /* of a copy: the output into which its source is written directly, or NONE */
+  uint32_t overwriter; /* of an input: the node whose step writes over it, or NONE */
   uint32_t step;
 } node_route;
 
@@ -56,7 +56,8 @@ static status start_plan(router *r, optimised_plan *result) {
   p->chunk_cells = 1;
   for (uint32_t rank = 0; rank < p->ranks; rank++) {
     const uint32_t *chunks = p->buffers[rank].chunks;
-    p->buffers[rank] = (rank_buffers){{chunks[BUFFER_INPUT] / result->merged_chunks, chunks[BUFFER_OUTPUT] / result->merged_chunks}};
+    p->buffers[rank] =
+        (rank_buffers){{chunks[BUFFER_INPUT] / result->merged_chunks, chunks[BUFFER_OUTPUT] / result->merged_chunks}};
     TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){rank}));
   }
   VECTOR_EACH (n, r->flow->nodes) {
@@ -115,7 +116,8 @@ static bool reads_in_place(const router *r, uint32_t reader, uint32_t source) {
 /* Finds where a node reads a source, and has the source's step put it there. */
 static status route_source(router *r, uint32_t reader, uint32_t source, operand *from) {
   uint32_t rank = r->flow->nodes.at[reader].rank, *cell;
-  if (r->routes[reader].output != NONE) return *from = output_operand(&r->flow->outputs.at[r->routes[reader].output]), OK;
+  if (r->routes[reader].output != NONE)
+    return *from = output_operand(&r->flow->outputs.at[r->routes[reader].output]), OK;
   if (reads_in_place(r, reader, source)) return *from = input_operand(&r->flow->nodes.at[source]), OK;
   TRY(map_slot(&r->memory, &r->messages, source, rank, &cell));
   bool is_new = *cell == NONE;

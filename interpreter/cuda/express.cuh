@@ -10,53 +10,57 @@ template <int WORDS> struct express_parameter {
   uint64_t words[WORDS];
 };
 
-static __device__ __noinline__ uint64_t review_express(const express_header *h, uint64_t pass, uint32_t step, uint32_t peer,
-                                                       uint64_t since) {
-  return review({h->arena, h->arenas, h->report, h->timeout_ns, h->signature, pass, h->rank, h->ranks, h->program, step},
-                since, peer);
-}
-
-static __device__ __noinline__ uint64_t load_uneven(const char *at, uint32_t offset, uint32_t bytes) {
-  uint64_t value = 0;
-#pragma unroll
-  for (uint32_t i = 0; i < 8; i++)
-    if (offset + i < bytes) value |= (uint64_t)__ldcg((const unsigned char *)at + offset + i) << 8 * i;
-  return value;
-}
-
-static __device__ __noinline__ void store_uneven(char *at, uint32_t offset, uint32_t bytes, uint64_t value) {
-#pragma unroll
-  for (uint32_t i = 0; i < 8; i++)
-    if (offset + i < bytes) __stcg((unsigned char *)at + offset + i, (unsigned char)(value >> 8 * i));
+static __device__ __noinline__ uint64_t review_express(const express_header *h, uint64_t pass, uint32_t step,
+                                                       uint32_t peer, uint64_t since) {
+  return review(
+      {h->arena, h->arenas, h->report, h->timeout_ns, h->signature, pass, h->rank, h->ranks, h->program, step}, since,
+      peer);
 }
 
 DEVICE uint64_t load_input(const express_move &m, uint32_t offset) {
   if (offset + 8 <= m.input_bytes && (uintptr_t)m.input % 8 == 0) return load_plain_word(m.input + offset);
-  return offset < m.input_bytes ? load_uneven(m.input, offset, m.input_bytes) : 0;
+  return offset < m.input_bytes ? load_bytes(m.input + offset, 0, m.input_bytes - offset) : 0;
 }
 
 DEVICE void store_output(const express_move &m, uint32_t offset, uint64_t value) {
   if (offset + 8 <= m.output_bytes && (uintptr_t)m.output % 8 == 0) return store_word(m.output + offset, value);
-  if (offset < m.output_bytes) store_uneven(m.output, offset, m.output_bytes, value);
+  if (offset < m.output_bytes) store_bytes(m.output + offset, 0, m.output_bytes - offset, value);
 }
 
-/* For warp 0, of which thread r serves rank r. The stores to peers depend on the credits through the block's meeting,
- * so those need no acquire. */
-DEVICE bool begin_express(const express_header &h, uint32_t rank, char *peer_arena, uint64_t *shared_pass) {
+/* What warp 0 loads first. Its thread r deals with rank r. */
+struct express_start {
+  uint64_t pass, alarm, opened;
+  char *peer_arena;
+  uint32_t rank;
+};
+
+DEVICE express_start load_start(const express_header &h) {
   const control_block *control = control_of(h.arena);
-  
-  const uint64_t pass = load_relaxed(&control->next_pass[blockIdx.x]), *opened = &control->peers[rank].progress.opened;
-  uint64_t alarm = load_relaxed(&control->alarm), credit = load_relaxed(opened);
-  *shared_pass = pass;
+  const uint32_t rank = min_u32(threadIdx.x, h.ranks - 1);
+  return {load_relaxed(&control->next_pass[blockIdx.x]), load_relaxed(&control->alarm),
+          load_relaxed(&control->peers[rank].progress.opened), (char *)load_plain_word((const char *)(h.arenas + rank)),
+          rank};
+}
+
+static __device__ __noinline__ bool begin_slowly(const express_header *h, express_start s) {
+  if (s.alarm) return review_express(h, s.pass, NONE, NONE, 0);
   if (blockIdx.x == 0) {
-    rank_progress *own = &control_of(peer_arena)->peers[h.rank].progress;
-    if (must_clear_on_opening(pass)) clear_packets(h.arena + CONTROL_BYTES + (pass + 1) % 2 * h.half_bytes, h.packet_bytes);
-    if (threadIdx.x == rank) announce(own, h.signature, pass);
+    if (must_clear_on_opening(s.pass))
+      clear_packets(h->arena + CONTROL_BYTES + (s.pass + 1) % 2 * h->half_bytes, h->packet_bytes);
+    announce(&control_of(s.peer_arena)->peers[h->rank].progress, h->signature, s.pass);
   }
-  if (__builtin_expect(alarm != 0, 0)) return review_express(&h, pass, NONE, NONE, 0);
   uint64_t since = 0;
-  for (uint32_t polls = 1; __builtin_expect(credit + 1 < pass, 0); credit = load_relaxed(opened))
-    if (polls++ % POLLS_BETWEEN_REVIEWS == 0 && !(since = review_express(&h, pass, NONE, rank, since))) return false;
+  for (uint32_t polls = 1; !has_credit(control_of(h->arena), s.rank, s.pass); polls++)
+    if (polls % POLLS_BETWEEN_REVIEWS == 0 && !(since = review_express(h, s.pass, NONE, s.rank, since))) return false;
+  return true;
+}
+
+/* The stores to peers depend on the credits through the block's meeting, so those need no acquire. */
+DEVICE bool begin_express(const express_header &h, const express_start &s) {
+  if (__builtin_expect(__any_sync(~0U, s.alarm || s.opened + 1 < s.pass || must_clear_on_opening(s.pass)), 0))
+    return begin_slowly(&h, s);
+  if (blockIdx.x == 0 && threadIdx.x == s.rank)
+    announce(&control_of(s.peer_arena)->peers[h.rank].progress, h.signature, s.pass);
   return true;
 }
 
@@ -69,7 +73,8 @@ DEVICE bool gather(const express_parameter<WORDS> &e, const express_move &m, uin
   const char *from[BATCH];
   packet loaded[BATCH];
 #pragma unroll
-  for (int b = 0; b < BATCH; b++) from[b] = packets + (uint32_t)e.words[list + (BATCH > 2 ? min_u32(first + b, m.sources - 1) : b)];
+  for (int b = 0; b < BATCH; b++)
+    from[b] = packets + (uint32_t)e.words[list + (BATCH > 2 ? min_u32(first + b, m.sources - 1) : b)];
 #pragma unroll 1
   for (uint32_t polls = POLLS_BETWEEN_REVIEWS;;) {
     bool arrived = true;
@@ -103,7 +108,8 @@ DEVICE bool sum_sources(const express_parameter<WORDS> &e, const express_move &m
   return true;
 }
 
-static __device__ __noinline__ uint32_t late_rank(const uint64_t *sources, uint32_t count, const char *packets, uint32_t flag) {
+static __device__ __noinline__ uint32_t late_rank(const uint64_t *sources, uint32_t count, const char *packets,
+                                                  uint32_t flag) {
   while (--count && load_packet(packets + (uint32_t)*sources).has(flag)) sources++;
   return (uint32_t)(*sources >> 32);
 }
@@ -120,24 +126,26 @@ template <class Math, int WORDS> DEVICE void run_express(const express_parameter
   __shared__ uint64_t shared_pass;
   const express_header &h = e.header;
   const uint32_t start = (blockIdx.x * blockDim.x + threadIdx.x) * 8, stride = gridDim.x * blockDim.x * 8;
+  const bool first_warp = threadIdx.y == 0 && threadIdx.x < 32;
+  if (!h.arena) return;
+  await_earlier_kernel();
+  const express_start s = first_warp ? load_start(h) : express_start{};
   uint32_t at = h.lane_starts[threadIdx.y];
   express_move m = move_at(e, at);
-  const bool first_warp = threadIdx.y == 0 && threadIdx.x < 32;
-  const uint32_t rank = min_u32(threadIdx.x, h.ranks - 1);
-  if (!h.arena) return;
-  char *peer_arena = first_warp && blockIdx.x == 0 ? (char *)load_plain_word((const char *)(h.arenas + rank)) : nullptr;
-  await_earlier_kernel();
   uint64_t value = load_input(m, start);
-  if (!__syncthreads_and(!first_warp || begin_express(h, rank, peer_arena, &shared_pass))) return;
+  if (first_warp) shared_pass = s.pass;
+  if (!__syncthreads_and(!first_warp || begin_express(h, s))) return;
   const uint64_t pass = shared_pass, half = pass % 2 * h.half_bytes;
   const uint32_t flag = pass_flag(h.signature, pass);
   uint64_t since = 0;
- for (uint32_t offset = start; offset < h.bytes; value = load_input(m, offset)) {
+  for (uint32_t offset = start; offset < h.bytes; value = load_input(m, offset)) {
     const uint32_t list = at + MOVE_WORDS;
     const char *packets = h.arena + CONTROL_BYTES + half + 2 * offset;
     if (ANY && m.flags & EXPRESS_SCALES) value = scale_any(h.type, value, h.scalar);
     if (__builtin_expect(!sum_sources<Math>(e, m, list, packets, flag, value), 0)) {
-      if (!(since = review_express(&h, shared_pass, m.step, late_rank(e.words + list, m.sources, packets, flag), since))) return;
+      if (!(since =
+                review_express(&h, shared_pass, m.step, late_rank(e.words + list, m.sources, packets, flag), since)))
+        return;
       m = move_at(e, at);
       continue;
     }
@@ -155,15 +163,19 @@ template <class Math, int WORDS> DEVICE void run_express(const express_parameter
       if (m.flags & EXPRESS_LAST) break;
       m = move_at(e, at = list + m.sources + m.destinations);
       offset = start;
- }
+    }
   }
-  for (uint32_t copy = blockIdx.x + threadIdx.x * gridDim.x; threadIdx.y == 0 && copy < h.most_blocks; copy += blockDim.x * gridDim.x)
+  for (uint32_t copy = blockIdx.x + threadIdx.x * gridDim.x; threadIdx.y == 0 && copy < h.most_blocks;
+       copy += blockDim.x * gridDim.x)
     control_of(h.arena)->next_pass[copy] = shared_pass + 1;
 }
 
 /* Named as cuda_kernels.c looks them up. */
-#define EXPRESS_KERNEL(kind, size, Math, WORDS) \
-  extern "C" __global__ void __launch_bounds__(EXPRESS_THREADS, 1) weft_express_##kind##_##size(const __grid_constant__ express_parameter<WORDS> e) { run_express<Math>(e); }
+#define EXPRESS_KERNEL(kind, size, Math, WORDS)                                                                        \
+  extern "C" __global__ void __launch_bounds__(EXPRESS_THREADS, 1)                                                     \
+      weft_express_##kind##_##size(const __grid_constant__ express_parameter<WORDS> e) {                               \
+    run_express<Math>(e);                                                                                              \
+  }
 #define EXPRESS_KERNELS(kind, Math) EXPRESS_KERNEL(kind, 0, Math, FEW_WORDS) EXPRESS_KERNEL(kind, 1, Math, MANY_WORDS)
 
 EXPRESS_KERNELS(0, plain_sum<float>)

@@ -114,7 +114,7 @@ DEVICE bool greet(const work_item &item, const cursor &c) {
 
 extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(const __grid_constant__ launch given) {
   if (__builtin_expect(given.is_flat, 1) && __builtin_expect(run_flat(given), 1)) return;
- cursor c = {};
+  cursor c = {};
   bool clear;
   if (given.item_count && !given.spilled) {
     find_lane(given.items[0], c);

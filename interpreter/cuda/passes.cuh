@@ -31,7 +31,7 @@ DEVICE void announce_item(const launch &own, const work_item &item, uint64_t pas
 
 /* The caller has the credit of that arena. */
 DEVICE void post_entry(peer_state *at_peer, const entry_record &entry, uint64_t pass) {
- char *at = at_peer->entries[pass % 2];
+  char *at = at_peer->entries[pass % 2];
   const uint64_t words[ENTRY_PACKETS] = {(uint64_t)entry.input, (uint64_t)entry.output, entry.scalar, entry.signature};
 #pragma unroll
   for (int i = 0; i < ENTRY_PACKETS; i++) store_packet(at + i * PACKET_BYTES, packet::of(words[i], (uint32_t)pass));

@@ -5,13 +5,14 @@
 #include "kernels/cuda/memory.cuh"
 
 extern "C" __global__ void __launch_bounds__(KERNEL_THREADS) weft_sweep(const memory_sweep sweep) {
-  const uint64_t row = KERNEL_THREADS * VECTOR_BYTES, first = blockIdx.x * SWEEP_DEPTH * row + threadIdx.x * VECTOR_BYTES;
+  const uint64_t row = KERNEL_THREADS * VECTOR_BYTES,
+                 first = blockIdx.x * SWEEP_DEPTH * row + threadIdx.x * VECTOR_BYTES;
   ulonglong2 loaded[SWEEP_DEPTH] = {};
   await_earlier_kernel();
 #pragma unroll
   for (int d = 0; d < SWEEP_DEPTH; d++)
     if (first + d * row < sweep.input_bytes) loaded[d] = load_vector(sweep.input + first + d * row);
-  /* The odd case keeps the loads that have no store from being dropped. */
+      /* The odd case keeps the loads that have no store from being dropped. */
 #pragma unroll
   for (int d = 0; d < SWEEP_DEPTH; d++) {
     if (first + d * row < sweep.output_bytes)

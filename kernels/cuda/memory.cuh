@@ -84,36 +84,37 @@ DEVICE uint64_t load_plain_word(const char *at) {
 
 DEVICE void store_word(char *at, uint64_t word) { asm volatile("st.global.u64 [%0], %1;" ::"l"(at), "l"(word)); }
 
-/* Eight bytes of a move's end that may be misaligned, or run past what exists. */
-static __device__ __noinline__ uint64_t load_bytes(const move_end *end, uint64_t offset) {
+/* Of eight bytes at any address, those from `begin` to before `end`. The others read as zero. */
+static __device__ __noinline__ uint64_t load_bytes(const char *at, uint32_t begin, uint32_t end) {
   uint64_t value = 0;
-  for (uint32_t i = 0; i < 8; i++) {
-    const char *from = offset + i < end->valid ? end->at : end->shadow;
-    if (from) value |= (uint64_t)__ldcg((const unsigned char *)from + offset + i) << 8 * i;
-  }
+#pragma unroll
+  for (uint32_t i = 0; i < 8; i++)
+    if (begin <= i && i < end) value |= (uint64_t)__ldcg((const unsigned char *)at + i) << 8 * i;
   return value;
 }
 
-static __device__ __noinline__ void store_bytes(const move_end *end, uint64_t offset, uint64_t value) {
-  for (uint32_t i = 0; i < 8; i++) {
-    char *to = offset + i < end->valid ? end->at : end->shadow;
-    if (to) __stcg((unsigned char *)to + offset + i, (unsigned char)(value >> 8 * i));
-  }
+static __device__ __noinline__ void store_bytes(char *at, uint32_t begin, uint32_t end, uint64_t value) {
+#pragma unroll
+  for (uint32_t i = 0; i < 8; i++)
+    if (begin <= i && i < end) __stcg((unsigned char *)at + i, (unsigned char)(value >> 8 * i));
 }
 
-DEVICE bool has_two_words(const move_end &end, uint64_t offset) {
-  return offset + 8 <= end.valid && (uintptr_t)end.at % 4 == 0;
+DEVICE uint32_t bytes_present(const move_end &end, uint64_t offset) {
+  return (uint32_t)min_u64(minus_or_zero(end.valid, offset), 8);
 }
 
+/* Eight bytes of a move's end that may be misaligned, or run past what exists. */
 DEVICE uint64_t load_ragged(const move_end &end, uint64_t offset) {
-  if (!has_two_words(end, offset)) return load_bytes(&end, offset);
-  const uint32_t *words = (const uint32_t *)(end.at + offset);
-  return pair_key(__ldcg(words + 1), __ldcg(words));
+  const uint32_t present = bytes_present(end, offset), *words = (const uint32_t *)(end.at + offset);
+  if (present == 8 && (uintptr_t)words % 4 == 0) return pair_key(__ldcg(words + 1), __ldcg(words));
+  return (present ? load_bytes(end.at + offset, 0, present) : 0) |
+         (present < 8 && end.shadow ? load_bytes(end.shadow + offset, present, 8) : 0);
 }
 
 DEVICE void store_ragged(const move_end &end, uint64_t offset, uint64_t value) {
-  if (!has_two_words(end, offset)) return store_bytes(&end, offset, value);
-  uint32_t *words = (uint32_t *)(end.at + offset);
-  __stcg(words, (uint32_t)value);
-  __stcg(words + 1, (uint32_t)(value >> 32));
+  uint32_t present = bytes_present(end, offset), *words = (uint32_t *)(end.at + offset);
+  if (present == 8 && (uintptr_t)words % 4 == 0)
+    return __stcg(words, (uint32_t)value), __stcg(words + 1, (uint32_t)(value >> 32));
+  if (present) store_bytes(end.at + offset, 0, present, value);
+  if (present < 8 && end.shadow) store_bytes(end.shadow + offset, present, 8, value);
 }

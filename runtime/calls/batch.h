@@ -11,15 +11,15 @@ typedef struct {
   work_item item;
   const rank_program *own;
   uint64_t passes;
- bool may_be_express, may_be_flat;
+  bool may_be_express, may_be_flat;
 } variant;
 
 /* The ways to run a call in one placement. */
 typedef struct {
- bool is_chosen;
- protocol protocol;
- bool greets; /* it is faster on the buffers of peers */
- variant direct, staged;
+  bool is_chosen;
+  protocol protocol;
+  bool greets; /* it is faster on the buffers of peers */
+  variant direct, staged;
 } variant_pair;
 
 /* All that follows from the arguments that ranks have in common. */
@@ -33,8 +33,8 @@ typedef struct {
   const weft_plan *plan;
   uint64_t segment_bytes;
   uint64_t sizes[2], offsets_in_place[2]; /* of the input and output */
-  protocol protocol; /* that the user or the tuning table names, or PROTOCOLS */
- variant_pair variants[PLACEMENTS];
+  protocol protocol;                      /* that the user or the tuning table names, or PROTOCOLS */
+  variant_pair variants[PLACEMENTS];
 } call_shape;
 
 enum { REMEMBERED_SHAPES = 64 };
@@ -56,9 +56,9 @@ typedef struct {
 
   const rank_program *express_code, *flat_code; /* of an item that may take that form */
 
- call_shape *shapes;
- express_launch express;
- work_item express_item; /* that `express` was last decoded from */
+  call_shape *shapes;
+  express_launch express;
+  work_item express_item; /* that `express` was last decoded from */
   transfer_code transfer_codes[TRANSFER_KINDS][2];
   uint32_t *last_transfers; /* by direction and peer; all NONE between launches */
   void *spill;              /* device memory for the lists of eager launches */

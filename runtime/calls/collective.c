@@ -126,10 +126,10 @@ static status add_item(weft_comm *comm, const weft_call *call, const call_shape 
   b->blocks = max_u32(b->blocks, item->lanes * item->replicas);
   l->longest_lane = max_u32(l->longest_lane, item->lane_words);
   uint64_t widest = v->may_be_flat ? item->chunk_bytes : v->own->widest_move * item->share_bytes;
- l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(widest, INT32_MAX));
+  l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(widest, INT32_MAX));
   if (v->may_be_express) b->express_code = v->own;
- if (v->may_be_flat) b->flat_code = v->own;
- l->passes += v->passes;
+  if (v->may_be_flat) b->flat_code = v->own;
+  l->passes += v->passes;
   l->requests += v->passes * item->replicas * v->own->requests;
   return item->scales ? read_scalar(call, l->ranks, &item->own.scalar) : OK;
 }
@@ -163,8 +163,8 @@ static status add_variants(weft_comm *comm, const weft_call *call, call_shape *s
                            char *const *buffers) {
   const region *regions[2] = {NULL, NULL};
   const variant_pair *v = &s->variants[where];
- TRY(variant_choose(comm, s, where));
- bool greets = v->greets;
+  TRY(variant_choose(comm, s, where));
+  bool greets = v->greets;
   bool stages = !greets || comm->target.private_buffers || s->plan->checked.plan.mixes_placements;
   if (stages) TRY(variant_make(comm, s, where, false));
   bool offers = greets && (!comm->target.private_buffers || find_regions(comm, s, &v->staged, buffers, regions));

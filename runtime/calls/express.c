@@ -64,7 +64,9 @@ static bool decode_lane(decoder *d, const code_word *at) {
     uint64_t *start = d->result->words + d->count;
     if (at->op.opcode != OPCODE_END && (at->op.opcode != OPCODE_MOVE || at->op.operands >= NO_PLACE)) return false;
     if (d->count + MOVE_WORDS + at->op.operands > MANY_WORDS) return false;
-    if (!decode_sources(d, at, &m, start + MOVE_WORDS) || !decode_destinations(d, at, &m, start + MOVE_WORDS + m.sources)) return false;
+    if (!decode_sources(d, at, &m, start + MOVE_WORDS) ||
+        !decode_destinations(d, at, &m, start + MOVE_WORDS + m.sources))
+      return false;
     last = at->op.opcode == OPCODE_END || next_instruction(at)->op.opcode == OPCODE_END;
     m.flags |= (last ? EXPRESS_LAST : 0) | (at->op.flags & MOVE_FULL_SUM && d->item->divisor ? EXPRESS_DIVIDES : 0);
     memcpy(start, &m, sizeof m);
@@ -86,18 +88,33 @@ static void choose_grid(express_header *h) {
 static bool decode(const weft_comm *comm, const work_item *item, const rank_program *code, express_launch *result) {
   const launch *l = &comm->launch;
   decoder d = {comm, item, result, 0};
-  if (l->ranks > EXPRESS_RANKS || item->lanes > EXPRESS_LANES || l->packet_bytes > INT32_MAX || item->chunk_bytes > INT32_MAX / 4) return false;
-  result->header = (express_header){.arena = l->arena, .arenas = l->arenas, .half_bytes = l->half_bytes,
-   .signature = item->own.signature, .bytes = (uint32_t)item->chunk_bytes, .rank = l->rank, .ranks = l->ranks,
-   .most_blocks = l->most_blocks, .scalar = item->own.scalar, .type = item->type, .reduction = item->reduction,
-   .divisor = (uint8_t)item->divisor, .scales = item->scales, .report = l->report, .packet_bytes = l->packet_bytes,
-   .timeout_ns = l->timeout_ns, .program = item->program, .lanes = (uint16_t)item->lanes};
+  if (l->ranks > EXPRESS_RANKS || item->lanes > EXPRESS_LANES || l->packet_bytes > INT32_MAX ||
+      item->chunk_bytes > INT32_MAX / 4)
+    return false;
+  result->header = (express_header){.arena = l->arena,
+                                    .arenas = l->arenas,
+                                    .half_bytes = l->half_bytes,
+                                    .signature = item->own.signature,
+                                    .bytes = (uint32_t)item->chunk_bytes,
+                                    .rank = l->rank,
+                                    .ranks = l->ranks,
+                                    .most_blocks = l->most_blocks,
+                                    .scalar = item->own.scalar,
+                                    .type = item->type,
+                                    .reduction = item->reduction,
+                                    .divisor = (uint8_t)item->divisor,
+                                    .scales = item->scales,
+                                    .report = l->report,
+                                    .packet_bytes = l->packet_bytes,
+                                    .timeout_ns = l->timeout_ns,
+                                    .program = item->program,
+                                    .lanes = (uint16_t)item->lanes};
   for (uint32_t index = 0; index < item->lanes; index++) {
     result->header.lane_starts[index] = (uint16_t)d.count;
     if (!decode_lane(&d, code->code + (size_t)index * code->lane_words)) return false;
   }
   result->header.word_count = (uint16_t)d.count;
- choose_grid(&result->header);
+  choose_grid(&result->header);
   return true;
 }
 
@@ -107,12 +124,13 @@ static bool same_call(const work_item *a, const work_item *b) {
 
 const express_launch *batch_express(weft_comm *comm) {
   batch *b = &comm->batch;
-  if (!comm->device->backend->launch_express || comm->crowd || b->items.count != 1 || b->transfers.count || !b->express_code)
+  if (!comm->device->backend->launch_express || comm->crowd || b->items.count != 1 || b->transfers.count ||
+      !b->express_code)
     return NULL;
   if (!same_call(b->items.at, &b->express_item) && !decode(comm, b->items.at, b->express_code, &b->express))
     b->express.header.word_count = 0;
   b->express_item = b->items.at[0];
   if (!b->express.header.word_count) return NULL;
- b->blocks = b->express.header.blocks;
- return &b->express;
+  b->blocks = b->express.header.blocks;
+  return &b->express;
 }

@@ -5,7 +5,9 @@
 #include "runtime/comm.h"
 
 static bool decode_move(const work_item *item, const code_word *at, flat_call *call) {
-  if (call->move_count == FLAT_MOVES || call->operand_count + at->op.operands > FLAT_OPERANDS || at->op.sources > FLAT_LOADS) return false;
+  if (call->move_count == FLAT_MOVES || call->operand_count + at->op.operands > FLAT_OPERANDS ||
+      at->op.sources > FLAT_LOADS)
+    return false;
   flat_move *m = &call->moves[call->move_count++];
   *m = (flat_move){0, call->operand_count, at->op.sources, (uint16_t)at->op.operands};
   for (uint32_t i = 0; i < at->op.operands; i++) {
@@ -13,8 +15,10 @@ static bool decode_move(const work_item *item, const code_word *at, flat_call *c
     flat_operand *kept = &call->operands[call->operand_count++];
     uint64_t bytes = min_u64(item->chunk_bytes, minus_or_zero(item->segment_bytes, o.chunk * item->chunk_bytes));
     *kept = (flat_operand){o.rank, o.space == SPACE_OUTPUT, o.segment, o.chunk};
-    if (o.space > SPACE_OUTPUT || o.shadow != NONE || kept->segment != o.segment || kept->chunk != o.chunk) return false;
-    if (bytes % VECTOR_BYTES || (i && bytes != m->bytes)) return false;
+    if (o.space > SPACE_OUTPUT || o.shadow != NONE || kept->segment != o.segment || kept->chunk != o.chunk)
+      return false;
+    if (i && bytes != m->bytes) return false;
+    call->has_tails |= bytes % VECTOR_BYTES != 0;
     m->bytes = bytes;
   }
   while (call->fan_in < at->op.sources) call->fan_in *= 2;
@@ -56,7 +60,11 @@ bool batch_flatten(weft_comm *comm) {
   memset(call->wait_slots, NO_SLOT, sizeof call->wait_slots);
   if (!decode_lane(item, b->flat_code->code, call) || (call->fan_in > 1 && !has_usual_arithmetic(item))) return false;
   if (!call->move_count) call->moves[call->move_count++] = (flat_move){.sources = 1, .operands = 1};
-  uint64_t rows = call->move_count * divide_up(item->chunk_bytes, (uint64_t)kernel_threads(l, b->blocks) * VECTOR_BYTES);
+  call->tiles_on = (uint16_t)(item->replicas / call->move_count);
+  call->moves_on = (uint16_t)(item->replicas % call->move_count);
+  call->move_reciprocal = (uint32_t)divide_up(UINT32_C(1) << 31, call->move_count);
+  uint64_t rows =
+      call->move_count * divide_up(item->chunk_bytes, (uint64_t)kernel_threads(l, b->blocks) * VECTOR_BYTES);
   call->rows = (uint8_t)min_u64(divide_up(rows, item->replicas), FLAT_LOADS / call->fan_in);
   return true;
 }

@@ -14,7 +14,7 @@ static status gather_calls(weft_comm *comm, const weft_call *calls, size_t count
   batch *b = &comm->batch;
   launch *l = &comm->launch;
   b->stream = stream;
- b->express_code = b->flat_code = NULL;
+  b->express_code = b->flat_code = NULL;
   b->blocks = b->items.count = b->transfers.count = b->leases.count = 0;
   l->passes = l->requests = l->widest_move = l->longest_lane = l->heads = l->strands = 0;
   for (size_t i = 0; i < count; i++) {
@@ -54,7 +54,7 @@ static status place_lists(weft_comm *comm, void *stream) {
   size_t size = b->items.count * sizeof(work_item) + b->transfers.count * sizeof(transfer);
   l->spilled = comm->device->backend->is_asynchronous ? NULL : b->items.at;
   if (l->spilled) return OK;
- l->is_flat = batch_flatten(comm);
+  l->is_flat = batch_flatten(comm);
   if (size > sizeof l->items) return spill(comm, size, stream);
   memcpy(l->items, b->items.at, size);
   return OK;
@@ -73,8 +73,8 @@ static status keep_alive(weft_comm *comm, void *stream) {
 
 static status launch_batch(weft_comm *comm, void *stream) {
   const express_launch *express = batch_express(comm);
- if (express) return comm->device->backend->launch_express(comm->device, express, stream);
- TRY(place_lists(comm, stream));
+  if (express) return comm->device->backend->launch_express(comm->device, express, stream);
+  TRY(place_lists(comm, stream));
   TRY(keep_alive(comm, stream));
   if (comm->crowd) return crowd_launch(comm->crowd, comm->seat, &comm->launch, comm->batch.blocks, stream);
   return comm->device->backend->launch(comm->device, &comm->launch, comm->batch.blocks, stream);

@@ -14,13 +14,19 @@ static compile_target target_for(const weft_comm *comm, placement where, protoco
   return target;
 }
 
-/* A plan that cannot be optimised gets no lanes. */
+/* Each message needs a vector and perhaps a flag. Packets are worth their while only in one pass, unless asked for. */
+static bool fits_arena(const launch *l, const call_shape *s, const plan_load *load, protocol how) {
+  double bytes = how == PROTOCOL_PACKETS && s->protocol != how ? (double)s->segment_bytes / load->segment_chunks : 0;
+  return 2 * load->scratch_chunks * (bytes + VECTOR_BYTES) <= (double)l->packet_bytes;
+}
+
+/* A plan that cannot be optimised so gets no lanes. */
 static status estimate_for(const weft_comm *comm, const call_shape *s, compile_target target, estimate *result) {
   const machine_model *model = &comm->selector->ensemble.model;
   const plan_load *load;
   TRY(plan_load_for((weft_plan *)s->plan, target, &load));
-  *result = load ? estimate_call(model, load, target.protocol, s->segment_bytes, target.blocks) : (estimate){0};
-  
+  *result = load && fits_arena(&comm->launch, s, load, target.protocol) ? estimate_call(model, load, target.protocol, s->segment_bytes, target.blocks) : (estimate){0};
+
   return OK;
 }
 
@@ -35,9 +41,9 @@ static status choose_optimised(const weft_comm *comm, const call_shape *s, place
   if (!comm->target.hosts && s->protocol != PROTOCOL_BULK)
     TRY(estimate_for(comm, s, target_for(comm, where, PROTOCOL_PACKETS, false), &packets));
   v->greets = direct.lanes && direct.ns < staged.ns;
-  if (getenv("K_DIRECT")) v->greets = atoi(getenv("K_DIRECT")); // KNOB
   double bulk_ns = v->greets && !comm->target.private_buffers ? direct.ns : staged.ns;
-  v->protocol = packets.lanes && (s->protocol == PROTOCOL_PACKETS || packets.ns < bulk_ns) ? PROTOCOL_PACKETS : PROTOCOL_BULK;
+  v->protocol =
+      packets.lanes && (s->protocol == PROTOCOL_PACKETS || packets.ns < bulk_ns) ? PROTOCOL_PACKETS : PROTOCOL_BULK;
   v->greets &= v->protocol == PROTOCOL_BULK;
   return OK;
 }
@@ -71,7 +77,8 @@ static uint64_t flag_bytes(const program *code, uint32_t replicas) {
 }
 
 /* Takes the fewest passes that the arena and `wanted` allow, and makes them equally long. */
-static status choose_slice(const weft_comm *comm, const plan *p, const program *code, uint64_t wanted, work_item *item) {
+static status choose_slice(const weft_comm *comm, const plan *p, const program *code, uint64_t wanted,
+                           work_item *item) {
   const launch *l = &comm->launch;
   uint64_t least = (uint64_t)code->chunk_cells * VECTOR_BYTES, flags = flag_bytes(code, item->replicas);
   uint64_t most = min_u64(room_per_chunk(l->half_bytes - l->packet_bytes, code->scratch_chunks),
@@ -88,19 +95,20 @@ static status choose_slice(const weft_comm *comm, const plan *p, const program *
   return OK;
 }
 
-static status cut_as_written(const weft_comm *comm, const plan *p, const program *code, const variant *staged, work_item *item) {
+static status cut_as_written(const weft_comm *comm, const plan *p, const program *code, const variant *staged,
+                             work_item *item) {
   bool has_scratch = code->scratch_chunks || code->packet_chunks;
   item->replicas = 1;
   TRY(choose_slice(comm, p, code, has_scratch ? comm->device->preferred_slice : UINT64_MAX, item));
-  /* Cells are cut from each slice, and may differ in their order of reduction. So both variants take the same slices. */
+  /* Cells are cut from each slice, and may differ in their order of reduction. So both variants take the same slices.
+   */
   if (code->chunk_cells > 1 && staged->item.lanes) item->slice_bytes = staged->item.slice_bytes;
   item->share_bytes = item->slice_bytes;
   return OK;
 }
 
 static status cut_optimised(const weft_comm *comm, const plan *p, const program *code, estimate best, work_item *item) {
-  uint64_t least_share = max_u64(best.least_share, VECTOR_BYTES), passes = best.passes;
-  if (getenv("K_PASSES")) passes = (uint64_t)atoi(getenv("K_PASSES")); // KNOB
+  uint64_t least_share = max_u64(best.least_share, VECTOR_BYTES), passes = max_u64(best.passes, 1);
   item->replicas = comm->target.blocks / code->most_lanes;
   while (item->replicas > 1 && flag_bytes(code, item->replicas) > comm->launch.packet_bytes / 2) item->replicas /= 2;
   TRY(choose_slice(comm, p, code, round_up(divide_up(item->chunk_bytes, passes), LINE_BYTES), item));
@@ -128,8 +136,7 @@ status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct
   compile_target target = target_for(comm, where, pair->protocol, direct);
   estimate best = {0};
   if (pair->protocol != PROTOCOL_AS_WRITTEN) TRY(estimate_for(comm, s, target, &best));
-  if (best.lanes && getenv("K_LANES")) best.lanes = (uint32_t)atoi(getenv("K_LANES")); // KNOB
-  if (best.lanes) target.blocks = best.lanes;
+ if (pair->protocol != PROTOCOL_AS_WRITTEN) target.blocks = best.lanes = max_u32(best.lanes, 1);
   work_item item = {.segment_bytes = s->segment_bytes,
                     .half_bytes = l->half_bytes,
                     .packet_bytes = l->packet_bytes,
@@ -152,6 +159,7 @@ status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct
   set_operator(s, where, &item);
   if (comm->proxy) link_peers(comm, own);
   uint64_t passes = divide_up(item.chunk_bytes, item.slice_bytes);
-  *result = (variant){item, own, passes, pair->protocol == PROTOCOL_PACKETS && passes == 1, best.is_flat && passes == 1};
+  *result =
+      (variant){item, own, passes, pair->protocol == PROTOCOL_PACKETS && passes == 1, best.is_flat && passes == 1};
   return OK;
 }

@@ -81,10 +81,11 @@ static void cpu_close(device *base) {
 
 static void cpu_share_cores(device *base, uint32_t ranks) {
   cpu_device *d = (cpu_device *)base;
-  for (uint32_t i = 0; i < d->started; i++) d->players[i].space.crowded = ranks * d->started > (uint32_t)CPU_COUNT(&base->capacity.cores);
+  for (uint32_t i = 0; i < d->started; i++)
+    d->players[i].space.crowded = ranks * d->started > (uint32_t)CPU_COUNT(&base->capacity.cores);
 }
 
-static status cpu_open(int index, uint32_t blocks,  device **result) {
+static status cpu_open(int index, uint32_t blocks, device **result) {
   (void)index;
   const arithmetic *math;
   TRY(arithmetic_choose(setting_value(SETTING_CPU_PATH), &math));
@@ -97,16 +98,16 @@ static status cpu_open(int index, uint32_t blocks,  device **result) {
                      .concurrent_ranks = NONE,
                      .preferred_slice = 64 << 10};
   sched_getaffinity(0, sizeof(cpu_set_t), &d->base.capacity.cores);
- uint32_t cores = (uint32_t)CPU_COUNT(&d->base.capacity.cores);
+  uint32_t cores = (uint32_t)CPU_COUNT(&d->base.capacity.cores);
   snprintf(d->base.name, sizeof d->base.name, "CPU (%u cores, %s)", cores, math->name);
   snprintf(d->base.kind, sizeof d->base.kind, "CPU");
- pthread_mutex_init(&d->lock, NULL);
+  pthread_mutex_init(&d->lock, NULL);
   pthread_cond_init(&d->changed, NULL);
   for (; d->started < blocks; d->started++) {
     player *p = &d->players[d->started];
     p->owner = d;
     p->space.math = math;
-    
+
     int error = d->started ? pthread_create(&p->thread, NULL, help, p) : 0;
     if (!error) continue;
     cpu_close(&d->base);
@@ -159,7 +160,8 @@ static status cpu_sweep(device *d, const memory_sweep *sweep, void *stream) {
   for (uint64_t done = 0, part; done < max_u64(sweep->input_bytes, sweep->output_bytes); done += part) {
     part = min_u64(sweep->input_bytes, sweep->output_bytes);
     const char *from = sweep->input + done % sweep->input_bytes;
-    math->combine[TYPE_U32](REDUCE_SUM, sweep->output + done % sweep->output_bytes, from, from, part / sizeof(uint32_t));
+    math->combine[TYPE_U32](REDUCE_SUM, sweep->output + done % sweep->output_bytes, from, from,
+                            part / sizeof(uint32_t));
   }
   return OK;
 }
@@ -189,7 +191,7 @@ const backend cpu_backend = {
     .packet_bytes = 64,
     .count_devices = cpu_count_devices,
     .open = cpu_open,
-.share_cores = cpu_share_cores,
+    .share_cores = cpu_share_cores,
     .close = cpu_close,
     .connect = cpu_connect,
     .allocate = cpu_allocate,
@@ -207,7 +209,7 @@ const backend cpu_backend = {
     .copy = cpu_copy,
     .copy_aside = cpu_copy_aside,
     .launch = cpu_launch,
-.sweep = cpu_sweep,
+    .sweep = cpu_sweep,
     .stream_create = cpu_stream_create,
     .stream_destroy = cpu_stream_destroy,
     .stream_wait = cpu_stream_wait,

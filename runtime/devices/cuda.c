@@ -48,7 +48,7 @@ static status set_up(cuda_device *d) {
   TRY(CUDA(cuDeviceGet, &d->handle, d->base.index));
   TRY(CUDA(cuDeviceGetName, d->base.name, sizeof d->base.name, d->handle));
   memcpy(d->base.kind, d->base.name, sizeof d->base.kind);
- TRY(CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, d->handle));
+  TRY(CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, d->handle));
   TRY(CUDA(cuDeviceGetPCIBusId, d->base.pci_address, sizeof d->base.pci_address, d->handle));
   for (char *c = d->base.pci_address; *c; c++) *c = (char)tolower(*c);
   TRY(CUDA(cuDeviceGetAttribute, &ordering, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, d->handle));
@@ -56,8 +56,8 @@ static status set_up(cuda_device *d) {
   CUuuid uuid;
   TRY(CUDA(cuDeviceGetUuid, &uuid, d->handle));
   /* A block takes all the registers of a multiprocessor. */
-  d->base.capacity =
-      (device_capacity){hash_bytes(uuid.bytes, sizeof uuid.bytes) | 1, (uint32_t)processors, .preferred_blocks = BLOCKS_WHEN_ALONE};
+  d->base.capacity = (device_capacity){hash_bytes(uuid.bytes, sizeof uuid.bytes) | 1, (uint32_t)processors,
+                                       .preferred_blocks = BLOCKS_WHEN_ALONE};
   d->base.concurrent_ranks = max_u32(1, hardware_queues() / 2); /* the rest is for the program's other streams */
   d->base.preferred_slice = UINT64_MAX;
   TRY(CUDA(cuDevicePrimaryCtxRetain, &d->context, d->handle));
@@ -93,7 +93,7 @@ static status find_or_open(int index, device **result) {
 }
 
 static status cuda_open(int index, uint32_t blocks, device **result) {
- (void)blocks;
+  (void)blocks;
   pthread_mutex_lock(&open_devices_lock);
   status opened = find_or_open(index, result);
   pthread_mutex_unlock(&open_devices_lock);
@@ -205,12 +205,12 @@ static const backend cuda_backend = {
     .allocate_host = cuda_allocate_host,
     .release_host = cuda_release_host,
     .hold = cuda_hold,
-.sweep = cuda_sweep,
-.make_current = cuda_make_current,
+    .sweep = cuda_sweep,
+    .make_current = cuda_make_current,
     .copy = cuda_copy,
     .copy_aside = cuda_copy_aside,
     .launch = cuda_launch,
-.launch_express = cuda_launch_express,
+    .launch_express = cuda_launch_express,
     .launch_jointly = cuda_launch_jointly,
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,

@@ -3,8 +3,6 @@
 #include "interpreter/cuda/kernel.h"
 #include "runtime/devices/cuda_device.h"
 
-
-
 /* Most callers have the context current already, and then a launch is one call into the driver less. */
 static status start(cuda_device *d, CUfunction kernel, CUlaunchConfig config, const void *parameter) {
   void *arguments[] = {(void *)parameter};
@@ -20,7 +18,8 @@ static status start(cuda_device *d, CUfunction kernel, CUlaunchConfig config, co
 
 static status start_kernel(cuda_device *d, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
   uint32_t shared = kernel_shared_bytes(l->ranks, l->heads || l->crowd);
-  return start(d, d->kernel, (CUlaunchConfig){blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, NULL, 0}, l);
+  return start(d, d->kernel,
+               (CUlaunchConfig){blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, NULL, 0}, l);
 }
 
 status cuda_launch(device *d, const launch *l, uint32_t blocks, void *stream) {
@@ -36,7 +35,8 @@ status cuda_launch_express(device *d, const express_launch *e, void *stream) {
 status cuda_sweep(device *d, const memory_sweep *sweep, void *stream) {
   uint64_t vectors = max_u64(sweep->input_bytes, sweep->output_bytes) / VECTOR_BYTES;
   uint32_t blocks = (uint32_t)min_u64(divide_up(vectors + 1, (uint64_t)KERNEL_THREADS * SWEEP_DEPTH), INT32_MAX);
-  return start((cuda_device *)d, ((cuda_device *)d)->sweep, (CUlaunchConfig){blocks, 1, 1, KERNEL_THREADS, 1, 1, 0, stream, NULL, 0}, sweep);
+  return start((cuda_device *)d, ((cuda_device *)d)->sweep,
+               (CUlaunchConfig){blocks, 1, 1, KERNEL_THREADS, 1, 1, 0, stream, NULL, 0}, sweep);
 }
 
 /* An empty launch makes the driver finish whatever it does lazily. */
@@ -46,7 +46,7 @@ status cuda_load_kernels(cuda_device *d) {
   TRY(CUDA(cuModuleLoadData, &d->module, interpreter_fatbin));
   TRY(CUDA(cuModuleGetFunction, &d->kernel, d->module, KERNEL_NAME));
   TRY(CUDA(cuModuleGetFunction, &d->sweep, d->module, "weft_sweep"));
- TRY(CUDA(cuFuncSetAttribute, d->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+  TRY(CUDA(cuFuncSetAttribute, d->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
            (int)kernel_shared_bytes(MOST_RANKS, true)));
   TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, d->kernel));
   d->starts_early = architecture >= 90;
@@ -83,4 +83,3 @@ status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t blocks
   if (event) driver.cuEventDestroy(event);
   return cuda_leave(result);
 }
-

@@ -30,8 +30,7 @@ static void free_own(own_memory *own) {
 
 status cuda_allocate_shared(device *d, size_t size, void **memory, shared_memory *description) {
   own_memory *own = calloc(1, sizeof *own);
-  status result =
-      own ? d->backend->open(d->index, 0, &own->device) : FAIL(ERROR_MEMORY, "out of memory for an arena");
+  status result = own ? d->backend->open(d->index, 0, &own->device) : FAIL(ERROR_MEMORY, "out of memory for an arena");
   if (result != OK) return free(own), result;
   CUipcMemHandle handle;
   result = d->backend->allocate(d, size, &own->memory);

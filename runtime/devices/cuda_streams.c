@@ -41,6 +41,7 @@ status cuda_graph_launch(device *d, void *graph, void *stream) {
 static status replay_between(void *graph, void *stream, uint32_t times, CUevent *events, double *seconds) {
   float milliseconds;
   for (int i = 0; i < 2; i++) TRY(CUDA(cuEventCreate, &events[i], CU_EVENT_DEFAULT));
+  TRY(CUDA(cuGraphLaunch, graph, stream));
   TRY(CUDA(cuEventRecord, events[0], stream));
   for (uint32_t i = 0; i < times; i++) TRY(CUDA(cuGraphLaunch, graph, stream));
   TRY(CUDA(cuEventRecord, events[1], stream));

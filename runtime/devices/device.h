@@ -14,8 +14,8 @@ typedef struct backend backend;
 typedef struct {
   uint64_t identity;         /* equal for one GPU in all processes; 0 for the CPU */
   uint32_t resident_blocks;  /* that can run at once, over all ranks */
-  cpu_set_t cores; /* that the rank may run on; none for a GPU */
- uint32_t preferred_blocks; /* for a rank that has the device to itself */
+  cpu_set_t cores;           /* that the rank may run on; none for a GPU */
+  uint32_t preferred_blocks; /* for a rank that has the device to itself */
 } device_capacity;
 
 /* Lets other processes of this host and user map some memory. */
@@ -35,7 +35,7 @@ typedef struct {
   const backend *backend;
   int index;
   char name[128];
- char kind[128]; /* the name, without what may differ between the ranks of a machine */
+  char kind[128];       /* the name, without what may differ between the ranks of a machine */
   char pci_address[16]; /* empty for the CPU */
   bool needs_flush;     /* see weft_transport_memory */
   device_capacity capacity;
@@ -96,23 +96,24 @@ struct backend {
 
   status (*launch)(device *d, const launch *l, uint32_t blocks, void *stream);
   status (*launch_express)(device *d, const express_launch *e, void *stream); /* NULL for the CPU */
- status (*launch_jointly)(device *d, const joint_launch *joint, uint32_t blocks);
+  status (*launch_jointly)(device *d, const joint_launch *joint, uint32_t blocks);
 
-  status (*sweep)(device *d, const memory_sweep *sweep, void *stream); /* the buffers are whole vectors, and do not overlap in part */
+  status (*sweep)(device *d, const memory_sweep *sweep,
+                  void *stream); /* the buffers are whole vectors, and do not overlap in part */
 
- status (*stream_create)(device *d, void **stream);
+  status (*stream_create)(device *d, void **stream);
   void (*stream_destroy)(device *d, void *stream);
   status (*stream_wait)(device *d, void *stream);
   bool (*is_capturing)(device *d, void *stream);
 
   /* Only where launches are asynchronous. */
-  status (*make_current)(device *d); /* in the calling thread, for good */
- status (*hold)(device *d, void *stream, lease *held); /* for as long as the graph that the stream captures lives */
+  status (*make_current)(device *d);                    /* in the calling thread, for good */
+  status (*hold)(device *d, void *stream, lease *held); /* for as long as the graph that the stream captures lives */
   status (*capture_begin)(device *d, void *stream);
   status (*capture_end)(device *d, void *stream, void **graph);
   void (*graph_destroy)(device *d, void *graph);
   status (*graph_launch)(device *d, void *graph, void *stream);
-  /* Launches a graph some times, waits, and gives the time that the device took. */
+  /* Launches a graph once and then some times, waits, and gives the time that the device took for the latter. */
   status (*graph_replay)(device *d, void *graph, void *stream, uint32_t times, double *seconds);
 };
 

@@ -125,7 +125,7 @@ typedef struct {
   int plan_count;
   int strict;            /* nonzero: a call that none of them fits is an error, and gets no built-in plan */
   const char *transport; /* "auto", "memory", "tcp", "verbs" or the path of a plugin (weft_transport.h) */
-const char *protocol; /* "auto", "packets", "bulk", or "as-written" for no optimiser */
+  const char *protocol;  /* "auto", "packets", "bulk", or "as-written" for no optimiser */
 } weft_comm_options;
 
 /* Makes `ranks` communicators in this process, each to be used by a thread of its own. `options` may be NULL. */

@@ -79,7 +79,8 @@ static status prepare(member *m, const weft_comm_options *options, const weft_co
                    (uint64_t)options->blocks,
                    m->selector.strict,
                    hash_bytes(transport, strlen(transport)),
- m->selector.ensemble.protocol, selector_tuning_fingerprint(&m->selector, m->comm.device),
+                   m->selector.ensemble.protocol,
+                   selector_tuning_fingerprint(&m->selector, m->comm.device),
                    host_identity(),
                    (uint64_t)getpid(),
                    same_name(transport, "auto") && may_leave_host && verbs_is_usable(),
@@ -97,8 +98,8 @@ static const char *difference(const profile *a, const profile *b) {
   if (a->blocks != b->blocks) return settings[SETTING_BLOCKS].name;
   if (a->transport != b->transport) return settings[SETTING_TRANSPORT].name;
   if (a->protocol != b->protocol) return settings[SETTING_PROTOCOL].name;
- if (a->tuning != b->tuning) return "WEFT_TUNING, or the kind of device that it is read for";
- return a->strict != b->strict ? settings[SETTING_STRICT].name : NULL;
+  if (a->tuning != b->tuning) return "WEFT_TUNING, or the kind of device that it is read for";
+  return a->strict != b->strict ? settings[SETTING_STRICT].name : NULL;
 }
 
 /* The odd one out is found by a majority vote, so that it can be rank 0. */
@@ -137,7 +138,7 @@ static void share_cores(const member *m, const profile *all) {
 }
 
 static status share_devices(member *m, const profile *all, uint32_t *blocks, uint32_t *sharers) {
- map counts = {0};
+  map counts = {0};
   uint32_t ranks = m->tree.ranks, count;
   for (const profile *p = all; p < all + ranks; p++) {
     TRY(count_rank(m, &counts, p->capacity.identity, 0, &count));
@@ -201,8 +202,8 @@ static status set_up(member *m, const meeting_point *where, const weft_comm_opti
   TRY(check_agreement(all, m->tree.ranks));
   compile_target target = {.blocks = MOST_BLOCKS, .private_buffers = true};
   uint32_t sharers = 1;
- share_cores(m, all);
- result = share_devices(m, all, &target.blocks, &sharers);
+  share_cores(m, all);
+  result = share_devices(m, all, &target.blocks, &sharers);
   if (result == OK) result = choose_routes(m, all, &target);
   if (result == OK) result = comm_fit(&m->comm, target, sharers);
   if (result == OK) result = member_connect(m);

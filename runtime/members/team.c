@@ -106,7 +106,7 @@ static status connect_devices(team *t, weft_comm *comm, uint32_t *blocks) {
     TRY(comm->device->backend->connect(comm->device, peer->comm.device));
   }
   if (comm->device->backend->share_cores) comm->device->backend->share_cores(comm->device, t->ranks);
- return comm_fit_blocks(comm, &comm->device->capacity, comm->device_ranks, blocks);
+  return comm_fit_blocks(comm, &comm->device->capacity, comm->device_ranks, blocks);
 }
 
 static status set_up(team *t, const weft_comm_options *options) {
@@ -118,9 +118,9 @@ static status set_up(team *t, const weft_comm_options *options) {
     TRY(comm_start(&t->mates[rank].comm, options, rank, t->ranks, rank));
   }
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
- TRY(connect_devices(t, &t->mates[rank].comm, &blocks));
- sharers = max_u32(sharers, t->mates[rank].comm.device_ranks);
-}
+    TRY(connect_devices(t, &t->mates[rank].comm, &blocks));
+    sharers = max_u32(sharers, t->mates[rank].comm.device_ranks);
+  }
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
     weft_comm *comm = &t->mates[rank].comm;
     TRY(comm_fit(comm, (compile_target){.blocks = blocks}, sharers));

@@ -97,7 +97,8 @@ class Shapes(CommandTest):
 
     def test_a_plan_too_large_for_the_scratch_says_so(self):
         plan = self.file(pair(step("s", cnt=9000), step("rrc", cnt=9000), chunks=9000))
-        self.weft("run", plan, status=1, says="raise WEFT_SCRATCH_BYTES", WEFT_SCRATCH_BYTES="64K")
+        self.weft("run", plan, "--as-written", status=1, says="raise WEFT_SCRATCH_BYTES", WEFT_SCRATCH_BYTES="64K")
+        self.weft("run", plan, says=": ok", WEFT_SCRATCH_BYTES="64K")
 
     def test_random_custom_plans_match_a_simulation(self):
         for seed in range(12):

@@ -7,7 +7,7 @@ static plan lowered(uint32_t index, uint32_t blocks) {
   plan result;
   lowering l = {.source = &source->plan,
                 .order = source->order,
-                .target = {some_placement(shipped_plan(index)), blocks},
+                .target = {.where = some_placement(shipped_plan(index)), .blocks = blocks},
                 .plan = &result};
   EXPECT_OK(lower(&l));
   return result;

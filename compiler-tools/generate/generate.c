@@ -46,7 +46,7 @@ static status validate(const recipe *r) {
   return OK;
 }
 
-static status write_plan(builder *b) {
+static status write_plan(builder *b, void (*write_rank)(builder *)) {
   const recipe *r = b->recipe;
   const collective_shape *shape = &collectives[r->collective];
   plan *p = b->plan;
@@ -63,7 +63,7 @@ static status write_plan(builder *b) {
     p->buffers[b->rank].chunks[BUFFER_OUTPUT] = p->segment_chunks * (shape->wide_output ? p->ranks : 1);
     for (uint32_t i = 0; i < r->lanes; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){b->rank}));
     b->position = 0;
-    writers[r->collective][r->algorithm](b);
+    write_rank(b);
   }
   return b->failure;
 }
@@ -72,7 +72,7 @@ status generate(const recipe *wanted, plan *result) {
   TRY(plan_start(result, &words));
   TRY(validate(wanted));
   builder b = {.recipe = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
-  status written = write_plan(&b);
+  status written = write_plan(&b, writers[wanted->collective][wanted->algorithm]);
   arena_free(&b.memory);
   return written;
 }

@@ -53,7 +53,9 @@ DEVICE code_word fetch_own_word(const work_item &item, const decoding &where) {
 
 /* The first operand of an instruction describes it too, so that a warp takes few different branches.
  * Peers' buffers stay unbound until bind_buffers. */
-DEVICE decoded_word decode(const work_item &item, pass_position pass, const decoding &where, code_word word) {
+template <class Halves>
+DEVICE decoded_word decode(const work_item &item, pass_position pass, const decoding &where, code_word word,
+                           Halves halves_of) {
   decoded_word result = {word.operand, 0};
   bytecode_operand o = word.operand;
   if (o.space < SPACE_INPUT) {
@@ -64,16 +66,18 @@ DEVICE decoded_word decode(const work_item &item, pass_position pass, const deco
   uint32_t owner = threadIdx.x - o.back;
   const code_word head[2] = {fetch(own_word(item, where) - o.back), fetch(own_word(item, where) - o.back + 1)};
   instruction op = head[0].op;
-  char *halves = peers[op.opcode == OPCODE_WAIT ? item.rank : o.rank].halves;
+  char *halves = halves_of(op.opcode == OPCODE_WAIT ? item.rank : o.rank);
   uint8_t first = (uint8_t)(first_operand(head) - head);
   move_shape shape = {};
-  move_end end = {slot_of(&item, halves, pass, o.chunk), o.rank};
+  move_end end = {nullptr, o.rank};
   if (moves_data(op)) {
     shape = shape_of(&item, pass, head);
     end = resolve_operand(&item, pass, halves, o, shape, owner == where.word ? where.row : 0, &result.offset);
     const peer_view self = own_view(&item);
     if (o.rank == item.rank) bind_buffer(&end, &self, o, result.offset);
     if (!is_ordinary(end, shape.bytes)) extras[owner].irregular = where.stamp;
+  } else if (o.space == SPACE_FLAG) {
+    end.at = slot_of(&item, halves, pass, o.chunk);
   }
   ends[threadIdx.x] = end;
   if (o.back != first) return result;

@@ -31,7 +31,7 @@ DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &wh
     const bool ordinary = extra.irregular != where.stamp;
     const bool alone = op.opcode == OPCODE_MOVE && op.flags & MOVE_ONE_CHUNK && ordinary;
     if (op.opcode == OPCODE_END) return PASS_ENDED;
-    if (unmet && !alone && op.opcode != OPCODE_WAIT) __syncthreads();
+    if (__builtin_expect(unmet, 0) && !alone && op.opcode != OPCODE_WAIT) __syncthreads();
     unmet = alone;
     if (threadIdx.x == 0) position.step = extra.step;
     if (op.opcode == OPCODE_MOVE) {

@@ -15,22 +15,31 @@ struct cursor {
   bool cleared;   /* the launch's start found all credits for this pass, and posted its entries */
 };
 
-template <class Type> DEVICE void copy_by_warp(Type *to, const Type *from, uint32_t bytes = sizeof(Type)) {
-#pragma unroll 1
-  for (uint32_t word = threadIdx.x % 32; word < bytes / sizeof(uint64_t); word += 32)
-    ((uint64_t *)to)[word] = ((const uint64_t *)from)[word];
+static_assert(sizeof(work_item) <= 32 * sizeof(uint64_t) && offsetof(launch, spilled) <= 32 * sizeof(uint64_t),
+              "a warp copies each at once");
+
+template <size_t BYTES> DEVICE uint32_t own_index() { return min_u32(threadIdx.x % 32, BYTES / sizeof(uint64_t) - 1); }
+
+template <size_t BYTES> DEVICE void copy_by_warp(void *to, const void *from) {
+  ((uint64_t *)to)[own_index<BYTES>()] = ((const uint64_t *)from)[own_index<BYTES>()];
 }
 
+DEVICE uint64_t first_pass(const launch &own) { return load_relaxed(&control_of(own.arena)->next_pass[blockIdx.x]); }
+
+static __device__ __noinline__ uint32_t replica_among(uint32_t lanes) { return blockIdx.x / lanes; }
+
 DEVICE void find_lane(const work_item &item, cursor &c) {
-  c.pass.replica = item.lanes == 1 ? blockIdx.x : blockIdx.x / item.lanes;
+  c.pass.replica = item.replicas == 1 ? blockIdx.x >= item.lanes
+                   : item.lanes == 1  ? blockIdx.x
+                                      : replica_among(item.lanes);
   c.where.lane = c.pass.replica < item.replicas ? blockIdx.x - c.pass.replica * item.lanes : NONE;
 }
 
 /* The last three warps do the launch's chores, in one trip to memory. Returns false where a wait or an alarm may stand
  * in the way. */
-DEVICE bool do_chores(const launch &own, const work_item *items, cursor &c) {
+DEVICE bool do_chores(const launch &own, const work_item *items, uint64_t pass) {
   const control_block *control = control_of(own.arena);
-  const uint64_t pass = c.pass.number = load_relaxed(&control->next_pass[blockIdx.x]);
+
   uint32_t from_last = blockDim.x / 32 - 1 - threadIdx.x / 32;
   bool clear = true;
   if (from_last == 0) {
@@ -39,24 +48,23 @@ DEVICE bool do_chores(const launch &own, const work_item *items, cursor &c) {
 #pragma unroll 1
     for (uint32_t rank = threadIdx.x % 32; rank < own.ranks; rank += 32) {
       char *arena = arena_of(own, rank);
-      const entry_record entry = greets ? entry_for(items, rank) : entry_record{};
       const bool credit = has_credit(control, rank, pass);
-      if (greets && credit) post_entry(&control_of(arena)->peers[own.rank], entry, pass);
+      if (__builtin_expect(greets, 0) && credit)
+        post_entry(&control_of(arena)->peers[own.rank], entry_for(items, rank), pass);
       peers[rank].halves = arena + CONTROL_BYTES;
       clear &= credit;
     }
     clear &= !alarm;
   } else if (from_last == 1) {
-    copy_by_warp(&state.own, &own, offsetof(launch, spilled));
-    if (own.item_count) copy_by_warp(&present_item(), items);
-    if (!own.item_count) present_item().program = present_item().partner = NONE;
-    state.own.spilled = items;
+    copy_by_warp<offsetof(launch, spilled)>(&state.own, &own);
+    copy_by_warp<sizeof(work_item)>(&present_item(), items);
+
     state.declined = false;
     position.step = NONE;
     position.item_pass = pass;
   } else if (from_last == 2 && blockIdx.x == 0) {
-    if (own.item_count) open_pass(own, pass), announce_item(own, *items, pass);
-    if (own.fifo && threadIdx.x % 32 == 0) brief_proxy(own, pass);
+    if (own.item_count) open_first_item(own, *items, pass);
+    if (__builtin_expect(own.fifo != nullptr, 0) && threadIdx.x % 32 == 0) brief_proxy(own, pass);
   }
   return clear;
 }
@@ -64,7 +72,7 @@ DEVICE bool do_chores(const launch &own, const work_item *items, cursor &c) {
 static __device__ __noinline__ void load_item(uint32_t index, uint64_t pass) {
   __syncthreads();
   if (threadIdx.x < 32) {
-    copy_by_warp(&present_item(), state.own.spilled + index);
+    copy_by_warp<sizeof(work_item)>(&present_item(), state.own.spilled + index);
     state.declined = false;
     position.item_pass = pass;
     if (blockIdx.x == 0) announce_item(state.own, state.own.spilled[index], pass);
@@ -89,7 +97,7 @@ DEVICE bool advance(cursor &c) {
   if (c.index >= state.own.item_count) return end_turn() && begin_turn(c);
   if ((c.pass.start += item.slice_bytes) >= item.chunk_bytes) c.pass.start = 0, c.index += 1 + item.has_fallback;
   if (c.index >= state.own.item_count) {
-    count_passes(c.pass.number + 1);
+    if (in_last_warp()) count_passes(c.pass.number + 1);
     return state.own.heads && (open_queues(), begin_turn(c));
   }
   finish_pass(c.pass.number++);
@@ -112,42 +120,69 @@ DEVICE bool greet(const work_item &item, const cursor &c) {
   return item.greeting == GREETING_STAGED || await_entries(item, c.pass.number);
 }
 
-extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(const __grid_constant__ launch given) {
-  if (__builtin_expect(given.is_flat, 1) && __builtin_expect(run_flat(given), 1)) return;
+/* For a launch whose lists are elsewhere, or that has only transfers. */
+static __device__ __noinline__ bool start_slowly(const launch *given, uint64_t *pass) {
+  const launch &own = given->crowd ? given->crowd[blockIdx.y] : *given;
+  const work_item *items = own.spilled ? own.spilled : own.items;
+  const uint64_t first = *pass = first_pass(own);
+  const bool clear = do_chores(own, items, first);
+  __syncthreads();
+  state.own.spilled = items;
+  if (!own.item_count) present_item().program = present_item().partner = NONE;
+  return clear;
+}
+
+/* The usual start has one trip to memory and one meeting: the first window is decoded straight from the parameter. */
+DEVICE void interpret(const launch &given) {
   cursor c = {};
-  bool clear;
-  if (given.item_count && !given.spilled) {
-    find_lane(given.items[0], c);
-    if (c.where.lane != NONE && threadIdx.x < given.items[0].lane_words) prefetch(own_word(given.items[0], c.where));
+  decoded_word word;
+  bool decoded = given.item_count && !given.spilled, clear;
+  await_earlier_kernel();
+  if (__builtin_expect(decoded, 1)) {
+    c.pass.number = first_pass(given);
     prefetch(given.arenas);
-    await_earlier_kernel();
-    clear = do_chores(given, given.items, c);
+    find_lane(given.items[0], c);
+    const code_word first = fetch_own_word(given.items[0], c.where);
+    clear = do_chores(given, given.items, c.pass.number);
+    c.where.stamp = (uint32_t)c.pass.number << 8;
+    word = decode(given.items[0], c.pass, c.where, first,
+                  [&](uint32_t rank) { return arena_of(given, rank) + CONTROL_BYTES; });
+    if (in_last_warp()) state.own.spilled = given.items;
   } else {
-    await_earlier_kernel();
+    __shared__ uint64_t found_pass;
     if (!given.crowd && !given.arena) return;
-    const launch &own = given.crowd ? given.crowd[blockIdx.y] : given;
-    const work_item *items = own.spilled ? own.spilled : own.items;
-    if (own.item_count) find_lane(*items, c);
-    clear = do_chores(own, items, c);
+    clear = start_slowly(&given, &found_pass);
+    c.pass.number = found_pass;
+    c.where.stamp = (uint32_t)found_pass << 8;
+    if (state.own.item_count) find_lane(present_item(), c);
   }
   c.cleared = all_succeed(clear);
-  if (!c.cleared && !all_succeed(threadIdx.x || is_calm())) return;
   c.enters = state.own.item_count;
-  c.where.stamp = (uint32_t)c.pass.number << 8;
-  if (!c.enters && (open_queues(), !begin_turn(c))) return;
+  if (__builtin_expect(!c.cleared, 0) && !all_succeed(threadIdx.x || is_calm())) return;
+  if (__builtin_expect(!c.enters, 0) && (open_queues(), !begin_turn(c))) return;
+  if (decoded && instructions[0].opcode == OPCODE_CREDIT) c.where.word = 1 + instructions[0].operands;
 
-  for (const work_item &item = present_item();;) {
-    c.where.stamp++;
-    if (threadIdx.x == 0) position.step = NONE;
-    const decoded_word word = decode(item, c.pass, c.where, fetch_own_word(item, c.where));
+  /* Where the passes are known, they are counted now, and the end of the last is the end of the launch. */
+  const uint64_t last_pass = state.own.ends_with_passes ? c.pass.number + state.own.passes - 1 : 0;
+  if (last_pass && in_last_warp()) count_passes(last_pass + 1);
+
+  for (const work_item &item = present_item();; decoded = false) {
     const bool binds = item.greeting > GREETING_STAGED;
-    if (binds && !c.enters) bind_buffers(item, word, c.where.stamp);
-    if (!all_succeed(greet(item, c) && await_credits(c, word))) return;
-    if (binds && c.enters) {
+    if (__builtin_expect(!decoded, 0)) {
+      c.where.stamp++;
+      if (threadIdx.x == 0) position.step = NONE;
+      word = decode(item, c.pass, c.where, fetch_own_word(item, c.where),
+                    [](uint32_t rank) { return peers[rank].halves; });
+      if (binds && !c.enters) bind_buffers(item, word, c.where.stamp);
+    }
+    if (__builtin_expect(!decoded || !c.cleared || binds, 0) && !all_succeed(greet(item, c) && await_credits(c, word)))
+      return;
+    if (__builtin_expect(binds && c.enters, 0)) {
       c.enters = false;
-      if (state.declined) {
+      if (__builtin_expect(state.declined, 0)) {
         load_item(++c.index, c.pass.number);
         find_lane(item, c);
+        c.where.word = 0;
         continue;
       }
       bind_buffers(item, word, c.where.stamp);
@@ -155,6 +190,16 @@ extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(c
     }
     c.enters = false;
     stop_reason reason = run_window(item, c.pass.number, c.where);
-    if (reason == GAVE_UP || (reason == PASS_ENDED && !advance(c))) return;
+    if (reason == GAVE_UP || (reason == PASS_ENDED && ((last_pass && c.pass.number == last_pass) || !advance(c))))
+      return;
   }
+}
+
+extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(const __grid_constant__ launch given) {
+  interpret(given);
+}
+
+/* It has a copy of the interpreter, so that neither path costs the other registers or a jump. */
+extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_flat(const __grid_constant__ launch given) {
+  if (given.is_flat && __builtin_expect(!run_flat(given), 0)) interpret(given);
 }

@@ -4,15 +4,14 @@
 
 #include "interpreter/transfers.h"
 
-#define KERNEL_NAME "weft_interpret"
-
 enum { KERNEL_THREADS = WINDOW_WORDS, FEWEST_THREADS = 128, SWEEP_DEPTH = 2 };
 
 /* Idle warps slow the busy ones down, so a block has only the threads that its code, its widest move and its queues
  * can use. */
 SHARED_INLINE uint32_t kernel_threads(const launch *l, uint32_t blocks) {
   uint64_t work = max_u64(l->longest_lane, l->widest_move / VECTOR_BYTES);
-  uint64_t threads = l->crowd ? KERNEL_THREADS : max_u64(max_u64(work, 1), divide_up(l->heads * l->strands, blocks));
+  uint64_t threads =
+      l->crowd ? KERNEL_THREADS : max_u64(max_u64(work, 1), divide_up((uint64_t)l->heads * l->strands, blocks));
   return (uint32_t)min_u64(round_up(threads, FEWEST_THREADS), KERNEL_THREADS);
 }
 

@@ -1,5 +1,5 @@
 /* Tells the other ranks which pass and call this one has reached, and where its buffers are. See control.h.
- * All but the last two are for one warp. */
+ * All but finish_pass are for one warp. */
 #pragma once
 
 #include "interpreter/cuda/decoding.cuh"
@@ -21,6 +21,14 @@ DEVICE void open_pass(const launch &own, uint64_t pass) {
 #pragma unroll 1
   for (uint32_t rank = threadIdx.x % 32; rank < audience(own); rank += 32)
     store_relaxed(&progress_at(own, rank)->opened, pass);
+}
+
+/* The same as open_pass and announce_item, in one trip to memory. */
+DEVICE void open_first_item(const launch &own, const work_item &item, uint64_t pass) {
+  if (__builtin_expect(must_clear_on_opening(pass), 0)) open_pass(own, pass);
+#pragma unroll 1
+  for (uint32_t rank = threadIdx.x % 32; rank < audience(own); rank += 32)
+    announce(progress_at(own, rank), item.own.signature, pass);
 }
 
 DEVICE void announce_item(const launch &own, const work_item &item, uint64_t pass) {
@@ -74,8 +82,7 @@ DEVICE bool await_entries(const work_item &item, uint64_t pass) {
 /* Each block keeps its own count of passes, and those of the blocks that this launch lacks. */
 DEVICE void count_passes(uint64_t next) {
 #pragma unroll 1
-  for (uint32_t copy = blockIdx.x + threadIdx.x * gridDim.x; copy < state.own.most_blocks;
-       copy += blockDim.x * gridDim.x)
+  for (uint32_t copy = blockIdx.x + threadIdx.x % 32 * gridDim.x; copy < state.own.most_blocks; copy += 32 * gridDim.x)
     own_control()->next_pass[copy] = next;
 }
 

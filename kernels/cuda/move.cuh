@@ -63,8 +63,8 @@ template <int THREADS, class Math, int BATCH, int DEPTH> DEVICE bool stream_vect
 }
 
 /* One instruction loads either a packet or the vector that holds a plain word, so that no load waits for another. */
-DEVICE packet load_word(const move_end &end, uint64_t offset) {
-  return load_packet(end.at + (offset << end.packets & ~uint64_t(VECTOR_BYTES - 1)));
+DEVICE const char *word_address(const move_end &end, uint64_t offset) {
+  return end.at + (offset << end.packets & ~uint64_t(VECTOR_BYTES - 1));
 }
 
 /* Packets among aligned operands, 8 bytes at a time. The loads of a batch are repeated together until all are in. */
@@ -79,16 +79,20 @@ DEVICE bool stream_words(const move &m, uint64_t end) {
     do {
       /* What lies past the last source or row loads an earlier one again, which costs less than a branch. */
       const move_end *sources[BATCH];
+      const char *from[BATCH];
       packet loaded[BATCH][DEPTH];
 #pragma unroll
-      for (int b = 0; b < BATCH; b++) sources[b] = &m.ends[b ? min_u32(first + b, m.sources - 1) : first];
+      for (int b = 0; b < BATCH; b++) {
+        sources[b] = &m.ends[b ? min_u32(first + b, m.sources - 1) : first];
+        from[b] = word_address(*sources[b], offset);
+      }
       for (Patience patience;;) {
         uint32_t late = NONE;
 #pragma unroll
         for (int b = 0; b < BATCH; b++)
 #pragma unroll
           for (int d = 0; d < DEPTH; d++)
-            loaded[b][d] = load_word(*sources[b], offset + (d * row < left ? d * row : 0));
+            loaded[b][d] = load_packet(from[b] + ((d * row < left ? d * row : 0) << sources[b]->packets));
 #pragma unroll
         for (int b = 0; b < BATCH; b++)
 #pragma unroll
@@ -137,7 +141,7 @@ template <class Patience> DEVICE bool stream_ragged(const move &m, uint64_t begi
 #pragma unroll 1
     for (const move_end *end = m.ends; end < m.ends + m.sources; end++) {
       packet p = {};
-      for (Patience patience; end->packets && !(p = load_word(*end, offset)).has(m.flag);)
+      for (Patience patience; end->packets && !(p = load_packet(word_address(*end, offset))).has(m.flag);)
         if (!patience.keep_waiting(&end->peer)) return false;
       uint64_t x = any_arithmetic::read(m, *end, end->packets ? p.data() : load_ragged(*end, offset));
       sum = end == m.ends ? x : any_arithmetic::combine(m, sum, x);

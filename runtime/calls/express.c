@@ -88,7 +88,7 @@ static void choose_grid(express_header *h) {
 static bool decode(const weft_comm *comm, const work_item *item, const rank_program *code, express_launch *result) {
   const launch *l = &comm->launch;
   decoder d = {comm, item, result, 0};
-  if (l->ranks > EXPRESS_RANKS || item->lanes > EXPRESS_LANES || l->packet_bytes > INT32_MAX ||
+  if (l->ranks > EXPRESS_RANKS || !item->lanes || item->lanes > EXPRESS_LANES || l->packet_bytes > INT32_MAX ||
       item->chunk_bytes > INT32_MAX / 4)
     return false;
   result->header = (express_header){.arena = l->arena,

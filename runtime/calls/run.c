@@ -55,6 +55,8 @@ static status place_lists(weft_comm *comm, void *stream) {
   l->spilled = comm->device->backend->is_asynchronous ? NULL : b->items.at;
   if (l->spilled) return OK;
   l->is_flat = batch_flatten(comm);
+  l->ends_with_passes = !b->transfers.count;
+  VECTOR_EACH (item, b->items) l->ends_with_passes &= !item->has_fallback;
   if (size > sizeof l->items) return spill(comm, size, stream);
   memcpy(l->items, b->items.at, size);
   return OK;

@@ -25,7 +25,9 @@ static status estimate_for(const weft_comm *comm, const call_shape *s, compile_t
   const machine_model *model = &comm->selector->ensemble.model;
   const plan_load *load;
   TRY(plan_load_for((weft_plan *)s->plan, target, &load));
-  *result = load && fits_arena(&comm->launch, s, load, target.protocol) ? estimate_call(model, load, target.protocol, s->segment_bytes, target.blocks) : (estimate){0};
+  *result = load && fits_arena(&comm->launch, s, load, target.protocol)
+                ? estimate_call(model, load, target.protocol, s->segment_bytes, target.blocks)
+                : (estimate){0};
 
   return OK;
 }
@@ -136,7 +138,7 @@ status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct
   compile_target target = target_for(comm, where, pair->protocol, direct);
   estimate best = {0};
   if (pair->protocol != PROTOCOL_AS_WRITTEN) TRY(estimate_for(comm, s, target, &best));
- if (pair->protocol != PROTOCOL_AS_WRITTEN) target.blocks = best.lanes = max_u32(best.lanes, 1);
+  if (pair->protocol != PROTOCOL_AS_WRITTEN) target.blocks = best.lanes = max_u32(best.lanes, 1);
   work_item item = {.segment_bytes = s->segment_bytes,
                     .half_bytes = l->half_bytes,
                     .packet_bytes = l->packet_bytes,

@@ -18,7 +18,7 @@ static status start(cuda_device *d, CUfunction kernel, CUlaunchConfig config, co
 
 static status start_kernel(cuda_device *d, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
   uint32_t shared = kernel_shared_bytes(l->ranks, l->heads || l->crowd);
-  return start(d, d->kernel,
+  return start(d, l->is_flat ? d->flat : d->kernel,
                (CUlaunchConfig){blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, NULL, 0}, l);
 }
 
@@ -39,19 +39,24 @@ status cuda_sweep(device *d, const memory_sweep *sweep, void *stream) {
                (CUlaunchConfig){blocks, 1, 1, KERNEL_THREADS, 1, 1, 0, stream, NULL, 0}, sweep);
 }
 
-/* An empty launch makes the driver finish whatever it does lazily. */
+static status load_interpreter(cuda_device *d, const char *name, CUfunction *kernel) {
+  TRY(CUDA(cuModuleGetFunction, kernel, d->module, name));
+  TRY(CUDA(cuFuncSetAttribute, *kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+           (int)kernel_shared_bytes(MOST_RANKS, true)));
+  return start(d, *kernel, (CUlaunchConfig){1, 1, 1, FEWEST_THREADS, 1, 1, 0, d->aside, NULL, 0}, &(launch){0});
+}
+
+/* An empty launch of each kernel makes the driver finish whatever it does lazily. */
 status cuda_load_kernels(cuda_device *d) {
   static const express_launch nothing;
   int architecture;
   TRY(CUDA(cuModuleLoadData, &d->module, interpreter_fatbin));
-  TRY(CUDA(cuModuleGetFunction, &d->kernel, d->module, KERNEL_NAME));
+  TRY(CUDA(cuStreamCreate, &d->aside, CU_STREAM_NON_BLOCKING));
   TRY(CUDA(cuModuleGetFunction, &d->sweep, d->module, "weft_sweep"));
-  TRY(CUDA(cuFuncSetAttribute, d->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-           (int)kernel_shared_bytes(MOST_RANKS, true)));
+  TRY(load_interpreter(d, "weft_interpret", &d->kernel));
+  TRY(load_interpreter(d, "weft_flat", &d->flat));
   TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, d->kernel));
   d->starts_early = architecture >= 90;
-  TRY(CUDA(cuStreamCreate, &d->aside, CU_STREAM_NON_BLOCKING));
-  TRY(start_kernel(d, &(launch){0}, 1, 1, d->aside));
   for (int i = 0; i < 2 * EXPRESS_KINDS; i++) {
     CUfunction *kernel = &d->express[i / 2][i % 2];
     TRY(CUDA(cuModuleGetFunction, kernel, d->module, phrase_of("weft_express_%d_%d", i / 2, i % 2).text));

@@ -5,7 +5,7 @@
 #include "compiler-tools/generate/builder.h"
 #include "compiler-tools/optimise/optimise.h"
 
-static const double SAVED_IN_CACHE = 0.5;
+static const double SAVED_IN_CACHE = 0.5, PACKETS_PAST_CACHE = 1.4;
 
 static double larger(double a, double b) { return a > b ? a : b; }
 
@@ -158,6 +158,7 @@ static double time_of_pass(const machine_model *m, const plan_load *load, protoc
     double of_block = how == PROTOCOL_PACKETS ? l->traffic / blocks : larger(l->widest, l->traffic / lanes) / replicas;
     double of_rank = larger((l->traffic - saved * l->messages) / m->rank_rate[how], l->remote / m->link_rate);
     double per_byte = larger(of_block / m->block_rate[how], of_rank);
+    if (how == PROTOCOL_PACKETS && load->scratch_chunks * slice_bytes > m->cache_bytes) per_byte *= PACKETS_PAST_CACHE;
     ns += l->repeats * (l->hops * m->hop[how] + (double)divide_up(l->moves, lanes) * m->move + slice_bytes * per_byte);
   }
   return ns;
@@ -168,11 +169,11 @@ estimate estimate_call(const machine_model *m, const plan_load *load, protocol h
   const double chunk_bytes = (double)segment_bytes / load->segment_chunks;
   const double entry = load->is_direct ? m->hop[PROTOCOL_PACKETS] : 0, start = how == PROTOCOL_BULK ? m->start : 0;
   const level_load *only = load->levels;
-  if (load->is_direct && load->count == 1 && only->moves <= MOST_FLAT_MOVES && m->start > 0) {
+  if (load->is_direct && load->count == 1 && only->moves <= MOST_FLAT_MOVES && m->flat_start > 0) {
     double in_memory = only->traffic * (only->traffic * chunk_bytes <= 2 * m->cache_bytes ? 1 - SAVED_IN_CACHE : 1);
     double per_byte = larger(larger(only->traffic / blocks / m->block_rate[how], in_memory / m->rank_rate[how]),
                              only->remote / m->link_rate);
-    return (estimate){entry + 2 * m->move + m->hop[how] + chunk_bytes * per_byte, 1, 1,
+    return (estimate){entry + m->flat_start + m->move + m->hop[how] + chunk_bytes * per_byte, 1, 1,
                       (uint64_t)m->least_share / only->moves, true};
   }
   estimate best = {0};

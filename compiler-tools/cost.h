@@ -8,9 +8,10 @@
 /* Times are in nanoseconds, and rates in bytes a nanosecond, loads and stores together. */
 typedef struct {
   double hop[PROTOCOLS]; /* from a value being ready until a peer can read it */
-  double start;          /* of the bytecode, beyond that of a call that the host has decoded */
-  double pass;           /* from one to the next */
-  double move;           /* of one move, however short */
+  double start,
+      flat_start; /* of bulk moves, beyond that of packets: as bytecode, and where it is not 0, as a flat call */
+  double pass;    /* from one to the next */
+  double move;    /* of one move, however short */
   double block_rate[PROTOCOLS];
   double rank_rate[PROTOCOLS]; /* of a rank's memory, or its share of it */
   double link_rate;            /* of a rank, to or from its peers */

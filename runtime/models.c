@@ -3,9 +3,10 @@
 /* Fitted to ranks that share one H100. */
 static const machine_model one_gpu = {.hop = {0, 300, 500},
                                       .start = 3500,
+                                      .flat_start = 2400,
                                       .pass = 2000,
                                       .move = 400,
-                                      .block_rate = {0, 20, 90},
+                                      .block_rate = {0, 25, 90},
                                       .rank_rate = {0, 3000, 2900},
                                       .link_rate = 1e9,
                                       .cache_bytes = 16 << 20,

@@ -108,6 +108,33 @@ static void separate_gpus_get_algorithms_that_spare_their_links(void **state) {
   assert_int_not_equal(chosen(256, 1, COLLECTIVE_ALLREDUCE, 1024), ALGORITHM_RING);
 }
 
+/* In each of these, the protocol that is named was the faster on an H100 that all ranks shared. */
+static void the_model_ranks_the_protocols_as_they_were_measured(void **state) {
+  (void)state;
+  static const struct {
+    algorithm algorithm;
+    uint32_t ranks, bytes;
+    protocol faster;
+  } cases[] = {{ALGORITHM_TWO_SHOT, 2, 256 << 10, PROTOCOL_PACKETS}, {ALGORITHM_TWO_SHOT, 2, 1 << 20, PROTOCOL_BULK},
+               {ALGORITHM_TWO_SHOT, 4, 64 << 10, PROTOCOL_PACKETS},  {ALGORITHM_TWO_SHOT, 4, 1 << 20, PROTOCOL_BULK},
+               {ALGORITHM_TWO_SHOT, 8, 128 << 10, PROTOCOL_PACKETS}, {ALGORITHM_TWO_SHOT, 8, 256 << 10, PROTOCOL_BULK},
+               {ALGORITHM_RING, 8, 1 << 20, PROTOCOL_PACKETS},       {ALGORITHM_RING, 8, 2030 << 10, PROTOCOL_BULK}};
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    machine_model model = model_of(true, cases[i].ranks, cases[i].ranks, false);
+    double ns[PROTOCOLS];
+    weft_plan *p;
+    EXPECT_OK(plan_generate(&(recipe){COLLECTIVE_ALLREDUCE, cases[i].algorithm, cases[i].ranks, 0, 1, 0, false}, &p));
+    for (protocol how = PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
+      plan_load load;
+      EXPECT_OK(load_of_plan(&p->checked, (compile_target){.where = IN_PLACE, .protocol = how}, &load));
+      ns[how] = estimate_call(&model, &load, how, cases[i].bytes, 132 / cases[i].ranks).ns;
+    }
+    weft_plan_free(p);
+    if ((ns[PROTOCOL_PACKETS] < ns[PROTOCOL_BULK]) != (cases[i].faster == PROTOCOL_PACKETS))
+      fail_msg("case %zu: %.0f ns with packets, and %.0f in bulk", i, ns[PROTOCOL_PACKETS], ns[PROTOCOL_BULK]);
+  }
+}
+
 static void variants_are_compiled_for_classes_of_sizes_and_not_for_each(void **state) {
   (void)state;
   job *j = start_job(SHIPPED_RANKS, (weft_comm_options){0});
@@ -124,6 +151,7 @@ int optimiser_suite(void) {
                                      TEST(messages_become_one_direct_move_or_packets_and_waits_are_shared),
                                      TEST(a_chain_of_local_sums_becomes_one_move),
                                      TEST(separate_gpus_get_algorithms_that_spare_their_links),
+                                     TEST(the_model_ranks_the_protocols_as_they_were_measured),
                                      TEST(variants_are_compiled_for_classes_of_sizes_and_not_for_each)};
   return cmocka_run_group_tests_name("optimiser", tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import math
 import os
 import re
 import statistics
@@ -94,6 +95,31 @@ def shipped_plans(options: argparse.Namespace) -> Iterable[float]:
             yield from show(labels, [(own["us"], written["us"]) for own, written in zip(*rows, strict=True)])
 
 
+def plot(rows: list[Row]) -> str:
+    """The built-in allreduce beside the best peer and the floor, as an SVG with a panel for each rank count."""
+    parts = ['<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 300" font-family="sans-serif" font-size="12">']
+    parts.append('<rect width="900" height="300" fill="white"/>')
+    for panel, ranks in enumerate(RANKS):
+        left = 55 + panel * 290
+        x = {size: left + 230 * math.log(count / 1024, 1 << 17) for size, count in SIZES.items()}
+        own = [row["us"] for row in rows if row["measure"] == "built-in" and row["ranks"] == int(ranks)]
+        lines = {
+            ("weft", "#0b62d6"): dict(zip(SIZES, own, strict=True)),
+            ("best peer", "#d9730d"): best_peer(ranks),
+            ("floor", "#777"): baselines()["floor", ranks],
+        }
+        parts.append(f'<text x="{left + 115}" y="20" text-anchor="middle" font-weight="bold">{ranks} ranks</text>')
+        for power in range(4):
+            parts.append(f'<path d="M{left} {260 - 75 * power}h230" stroke="#ddd"/>')
+            parts.append(f'<text x="{left - 6}" y="{264 - 75 * power}" text-anchor="end">{10**power} µs</text>')
+        parts += [f'<text x="{at:.0f}" y="282" text-anchor="middle">{size}</text>' for size, at in x.items()]
+        for number, ((label, colour), times) in enumerate(lines.items()):
+            points = " ".join(f"{x[size]:.0f},{260 - 75 * math.log10(us):.0f}" for size, us in times.items())
+            parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
+            parts.append(f'<text x="{left + 6}" y="{54 + 16 * number}" fill="{colour}">{label}</text>')
+    return "\n".join([*parts, "</svg>\n"])
+
+
 def pairs(rows: list[Row], field: str = "us") -> list[tuple[float, float] | None]:
     return [(own[field], other[field]) for own, other in zip(rows[::2], rows[1::2], strict=True) if field in own]
 
@@ -151,14 +177,18 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=4, help="each cell is the best of so many")
     parser.add_argument("--nccl", default="libnccl.so.2", help="the library to compare with; needs MPS on one GPU")
     parser.add_argument("--rows", dest="path", type=Path, help="a file for every timing, as a JSON object a line")
+    parser.add_argument("--plot", type=Path, help="a file for a picture of the built-in measure")
     options = parser.parse_args()
     options.rows = []
-    for options.measure in options.measures:
+    for name in options.measures:
+        options.measure = name
         ratios = list(MEASURES[options.measure](options))
         mean = statistics.geometric_mean(ratios)
         print(f"{options.measure}: {mean:.2f}x over {len(ratios)} cells, the least {min(ratios):.2f}x\n", flush=True)
         if options.path:
             options.path.write_text("".join(json.dumps(row) + "\n" for row in options.rows))
+        if options.plot and name == "built-in":
+            options.plot.write_text(plot(options.rows))
 
 
 if __name__ == "__main__":

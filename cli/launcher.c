@@ -71,23 +71,34 @@ static status publish_id(const char *path, weft_unique_id *id, int *file) {
   return OK;
 }
 
-/* A file that stays unlocked is of a rank 0 that was killed. Returns whether the file was live. */
-static bool read_live_id(const char *path, weft_unique_id *id, bool removes_stale) {
+typedef enum { ID_ABSENT, ID_STALE, ID_LIVE } id_state;
+
+/* A file that stays unlocked is of a rank 0 that was killed. */
+static id_state read_id(const char *path, weft_unique_id *id) {
   struct stat facts;
   struct flock lock = {.l_type = F_RDLCK};
   int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) return false;
+  if (file < 0) return ID_ABSENT;
   bool own = fstat(file, &facts) == 0 && facts.st_uid == getuid() && fcntl(file, F_GETLK, &lock) == 0;
   bool live = own && lock.l_type != F_UNLCK && read(file, id, sizeof *id) == sizeof *id;
-  if (removes_stale && own && lock.l_type == F_UNLCK) unlink(path);
   close(file);
-  return live;
+  return live ? ID_LIVE : own && lock.l_type == F_UNLCK ? ID_STALE : ID_ABSENT;
+}
+
+/* Rank 0 may be killed at any moment, so the others remove the file too. A dying process may hang up before it lets go
+ * of its lock. */
+static void remove_spent_id(const char *path, const weft_unique_id *used, bool all_joined) {
+  weft_unique_id found;
+  id_state state = read_id(path, &found);
+  for (int tries = 0; !all_joined && state == ID_LIVE && tries < 100; tries++, sleep_ns(2000000))
+    state = read_id(path, &found);
+  if (state == ID_STALE || (state == ID_LIVE && all_joined && memcmp(&found, used, sizeof found) == 0)) unlink(path);
 }
 
 static status await_id(const char *path, const weft_comm_options *given, weft_unique_id *id) {
   weft_comm_options options;
   TRY(comm_read_options(given, 1, &options));
-  for (uint64_t start = clock_ns(); !read_live_id(path, id, false); sleep_ns(2000000))
+  for (uint64_t start = clock_ns(); read_id(path, id) != ID_LIVE; sleep_ns(2000000))
     if ((double)(clock_ns() - start) > options.timeout_seconds * 1e9)
       return FAIL(ERROR_TIMEOUT,
                   "set-up timed out: rank 0 has not written %s; on several hosts, TMPDIR must be a shared folder",
@@ -107,7 +118,7 @@ status launcher_join(job *j, const weft_comm_options *options) {
   /* Ranks that start late can hear why set-up failed only while this one is there to say it. */
   if (file >= 0 && (result == ERROR_PEER || result == ERROR_MISMATCH)) sleep_ns(1000000000);
   if (file >= 0) unlink(path), close(file);
-  if (file < 0 && result != OK) read_live_id(path, &id, true);
+  if (file < 0) remove_spent_id(path, &id, result == OK);
   return result;
 }
 

@@ -18,6 +18,10 @@ cc_binary(
         "*.c",
         "*.h",
         "rivals/*",
+        "simulate/*",
     ]),
-    deps = [":harness"],
+    deps = [
+        ":harness",
+        "//compiler-tools:workbench",
+    ],
 )

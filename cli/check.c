@@ -2,77 +2,79 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/progress.h"
+#include "compiler-tools/advise/advise.h"
 #include "compiler-tools/ir/render.h"
-
-static void set_place(json_t *object, place where) {
-  const struct {
-    const char *key;
-    uint32_t value;
-  } parts[] = {{"line", where.line},
-               {"rank", where.rank},
-               {"lane", where.lane},
-               {"step", where.step},
-               {"inner_step", where.inner}};
-  for (size_t i = 0; i < COUNT_OF(parts); i++)
-    if (parts[i].value != NONE) json_object_set_new(object, parts[i].key, json_integer(parts[i].value));
-}
 
 static json_t *diagnostic_json(const diagnostic *entry, const dialect *words) {
   json_t *object = json_pack("{ss ss}", "severity", entry->severity == SEVERITY_ERROR ? "error" : "warning", "kind",
                              fault_names[entry->kind]);
   phrase storage;
   const char *pointer = diagnostic_pointer(entry, words, &storage);
-  set_place(object, entry->place);
+  json_set_place(object, entry->place);
   if (pointer) json_object_set_new(object, "pointer", json_text(pointer));
   json_object_set_new(object, "message", json_text(entry->message));
   if (entry->help) json_object_set_new(object, "help", json_text(entry->help));
+  if (entry->repeats) json_object_set_new(object, "more_chunks", json_integer((json_int_t)entry->repeats));
+  if (entry->twins.count) json_object_set_new(object, "also", json_array());
+  VECTOR_EACH (twin, entry->twins) {
+    json_t *also = json_object();
+    json_set_place(also, *twin);
+    json_array_append_new(json_object_get(object, "also"), also);
+  }
   if (entry->remarks.count) json_object_set_new(object, "related", json_array());
   VECTOR_EACH (r, entry->remarks) {
     json_t *related = json_object();
-    set_place(related, r->place);
-    if (words->pointer) json_object_set_new(related, "pointer", json_text(words->pointer(r->place).text));
+    json_set_place(related, r->place);
+    if (words->pointer && r->place.rank != NONE)
+      json_object_set_new(related, "pointer", json_text(words->pointer(r->place).text));
     json_object_set_new(related, "message", json_text(r->text));
     json_array_append_new(json_object_get(object, "related"), related);
   }
   return object;
 }
 
-static status print_as_json(const checked_plan *checked) {
+static status print_as_json(const checked_plan *checked, uint32_t peer, bool fits) {
   json_t *list = json_array();
   VECTOR_EACH (entry, checked->diagnostics.list)
     json_array_append_new(list, diagnostic_json(entry, checked->plan.dialect));
-  return print_json(json_pack("{so sb ss so}", "file", json_text(checked->file), "valid", checked->valid, "verdict",
-                              check_verdict(checked).text, "diagnostics", list));
+  json_t *object = json_pack("{so sb ss so}", "file", json_text(checked->file), "valid", checked->valid && fits,
+                             "verdict", check_verdict(checked).text, "diagnostics", list);
+  if (peer != NONE) json_object_update_new(object, json_pack("{ss sb}", "target", peer_names[peer], "fits", fits));
+  return print_json(object);
 }
 
-static void print_for_people(const checked_plan *checked) {
+static void print_for_people(const checked_plan *checked, uint32_t peer, bool fits) {
   const plan *p = &checked->plan;
   fflush(stdout);
   check_print(checked, stderr);
   if (!checked->valid) return;
   print_text(checked->file);
-  printf(": %s%s: %s on %u rank%s, %s\n", p->fragment ? "fragment" : "valid",
-         checked->diagnostics.list.count ? ", with warnings" : "", collectives[p->collective].name, p->ranks,
-         p->ranks == 1 ? "" : "s",
-         !p->serves[OUT_OF_PLACE] ? "in place"
-         : p->serves[IN_PLACE]    ? "in place or out of place"
-                                  : "out of place");
+  printf(": %s%s: %s", p->fragment ? "fragment" : "valid",
+         first_fault(&checked->diagnostics, SEVERITY_WARNING) != FAULT_NONE ? ", with warnings" : "",
+         plan_summary(p).text);
+  if (peer != NONE) printf("; %s %s", fits ? "fits" : "does not fit", peer_names[peer]);
+  putchar('\n');
 }
 
-static status check_one(const char *path, bool as_json) {
+static status check_one(const char *path, bool as_json, uint32_t peer) {
   checked_plan checked;
+  bool fits = true;
   status result = check_file(path, &checked);
+  if (result == OK) result = advise(&checked);
+  if (result == OK && peer != NONE) result = check_for_peer(&checked, peer, &fits);
+  progress_clear();
   if (result != OK) {
     print_error();
     if (as_json)
       print_json(json_pack("{so sb so s[]}", "file", json_text(path), "valid", false, "error",
                            json_text(error_message()), "diagnostics"));
   } else if (as_json) {
-    result = print_as_json(&checked);
+    result = print_as_json(&checked, peer, fits);
   } else {
-    print_for_people(&checked);
+    print_for_people(&checked, peer, fits);
   }
-  if (result == OK && !checked.valid) result = ERROR_PLAN;
+  if (result == OK && !(checked.valid && fits)) result = ERROR_PLAN;
   check_free(&checked);
   return result;
 }
@@ -80,11 +82,15 @@ static status check_one(const char *path, bool as_json) {
 static status check_all(const arguments *given) {
   if (!given->operand_count) return FAIL(ERROR_ARGUMENT, "name at least one plan, or - for standard input");
   status worst = OK;
+  uint32_t peer = NONE;
+  TRY(flag_choice(given, FLAG_TARGET, peer_names, PEERS, &peer));
+  progress_show();
   for (int i = 0; i < given->operand_count; i++) {
-    status result = check_one(given->operands[i], given->values[FLAG_JSON] != NULL);
+    status result = check_one(given->operands[i], given->values[FLAG_JSON] != NULL, peer);
     if (result != OK && worst != ERROR_FILE) worst = result;
   }
   return FAIL(worst, "%s", "");
 }
 
-const command check_command = {"check", "PLAN...", "Verify plans across all their ranks.", TAKES(FLAG_JSON), check_all};
+const command check_command = {"check", "PLAN...", "Verify plans across all their ranks.",
+                               TAKES(FLAG_JSON) | TAKES(FLAG_TARGET), check_all};

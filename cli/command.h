@@ -11,6 +11,7 @@ typedef struct {
   status (*run)(const arguments *given);
 } command;
 
-extern const command check_command, run_command, bench_command, tune_command, explain_command, info_command;
+extern const command check_command, run_command, bench_command, generate_command, convert_command, show_command,
+    simulate_command, tune_command, explain_command, info_command;
 
 #endif

@@ -7,8 +7,6 @@
 #include "support/parse.h"
 #include "support/settings.h"
 
-const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
-
 const char *const buffer_names[2] = {"plain", "registered"};
 
 static status read_comm_options(const arguments *given, weft_comm_options *options, uint32_t *arrangement) {
@@ -41,29 +39,42 @@ static status load_plan(const char *path, weft_plan **p) {
   return result == OK ? FAIL(ERROR_PLAN, "%s cannot run", path) : result;
 }
 
-status read_collective(const arguments *given, uint32_t launched, recipe *wanted) {
+static status read_call(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted) {
   const char *names[COLLECTIVE_SCATTER];
   uint32_t index = NONE;
   uint64_t ranks = launched, root = 0;
   for (size_t i = 0; i < COUNT_OF(names); i++) names[i] = collectives[COLLECTIVE_ALLREDUCE + i].name;
   TRY(flag_choice(given, FLAG_COLLECTIVE, names, COUNT_OF(names), &index));
-  TRY(flag_number(given, FLAG_RANKS, 1, MOST_RANKS, &ranks));
+  TRY(flag_number(given, FLAG_RANKS, 1, most_ranks, &ranks));
   if (index == NONE || !ranks) return FAIL(ERROR_ARGUMENT, "give both --collective and --ranks");
   TRY(flag_number(given, FLAG_ROOT, 0, ranks - 1, &root));
   *wanted = builtin_example((uint32_t)ranks, COLLECTIVE_ALLREDUCE + index, (uint32_t)root);
   return OK;
 }
 
-/* The command has no hosts to go by, so two levels are as square as the ranks allow. */
+status read_collective(const arguments *given, uint32_t launched, recipe *wanted) {
+  return read_call(given, launched, MOST_RANKS, wanted);
+}
+
+/* The command has no hosts to go by, so by default two levels are as square as the ranks allow. */
+status read_recipe(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted) {
+  uint64_t host_ranks = 0;
+  TRY(read_call(given, launched, most_ranks, wanted));
+  uint32_t chosen = wanted->algorithm;
+  TRY(flag_choice(given, FLAG_ALGORITHM, algorithm_names, ALGORITHM_COUNT, &chosen));
+  for (uint32_t hosts = 1; hosts * hosts <= wanted->ranks; hosts++)
+    if (wanted->ranks % hosts == 0) host_ranks = wanted->ranks / hosts;
+  TRY(flag_number(given, FLAG_HOST_RANKS, 1, wanted->ranks, &host_ranks));
+  wanted->algorithm = chosen;
+  wanted->host_ranks = (uint32_t)host_ranks;
+  return OK;
+}
+
 static status generate_plan(const arguments *given, uint32_t launched, launch_setup *setup) {
   recipe wanted;
-  uint32_t chosen = NONE;
-  TRY(read_collective(given, launched, &wanted));
-  TRY(flag_choice(given, FLAG_ALGORITHM, algorithm_names, ALGORITHM_COUNT, &chosen));
-  setup->selects = chosen == NONE;
-  for (uint32_t hosts = 1; hosts * hosts <= wanted.ranks; hosts++)
-    if (wanted.ranks % hosts == 0) wanted.host_ranks = wanted.ranks / hosts;
-  if (!setup->selects) wanted.algorithm = chosen, setup->recipe = wanted;
+  TRY(read_recipe(given, launched, MOST_RANKS, &wanted));
+  setup->selects = !given->values[FLAG_ALGORITHM];
+  if (!setup->selects) setup->recipe = wanted;
   return plan_generate(&wanted, &setup->plan);
 }
 

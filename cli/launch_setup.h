@@ -11,7 +11,7 @@
    TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BUFFERS) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL) |  \
    TAKES(FLAG_PRINT_IR) | TAKES(FLAG_TIMEOUT))
 
-extern const char *const placement_names[PLACEMENTS], *const buffer_names[2];
+extern const char *const buffer_names[2];
 
 typedef struct {
   weft_plan *plan; /* with --collective, it only gives the shape of a call */
@@ -34,6 +34,9 @@ uint64_t size_for_count(const launch_setup *setup, size_t count);
 
 /* Reads --collective, --ranks and --root. `launched` is the default for the ranks, or 0. */
 status read_collective(const arguments *given, uint32_t launched, recipe *wanted);
+
+/* The same, with --algorithm and --host-ranks. */
+status read_recipe(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted);
 
 /* Gives a reference to the plan that runs a call of the present count. */
 status plan_for_call(launch_setup *setup, placement where, weft_plan **result);

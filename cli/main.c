@@ -3,9 +3,11 @@
 #include "cli/command.h"
 #include "cli/launcher.h"
 #include "cli/output.h"
+#include "support/parse.h"
 
-static const command *const commands[] = {&check_command, &run_command,     &bench_command,
-                                          &tune_command,  &explain_command, &info_command};
+static const command *const commands[] = {&check_command,   &run_command,  &bench_command,    &generate_command,
+                                          &convert_command, &show_command, &simulate_command, &tune_command,
+                                          &explain_command, &info_command};
 
 static void print_usage(FILE *stream) {
   fputs("usage: weft COMMAND [ARGUMENTS]\n\n", stream);
@@ -25,6 +27,12 @@ static status run_subcommand(const command *c, int argc, char **argv) {
   return OK;
 }
 
+static status refuse_command(const char *text) {
+  const char *names[COUNT_OF(commands)];
+  for (size_t i = 0; i < COUNT_OF(commands); i++) names[i] = commands[i]->name;
+  return FAIL(ERROR_ARGUMENT, "there is no command \"%s\"%s", text, advise_names(text, names, COUNT_OF(names)).text);
+}
+
 static status dispatch(int argc, char **argv) {
   if (argc < 2) {
     print_usage(stderr);
@@ -37,7 +45,7 @@ static status dispatch(int argc, char **argv) {
   else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
     print_usage(stdout);
   else
-    return FAIL(ERROR_ARGUMENT, "there is no command \"%s\"; see weft --help", argv[1]);
+    return refuse_command(argv[1]);
   return OK;
 }
 

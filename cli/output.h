@@ -4,7 +4,8 @@
 
 #include <jansson.h>
 
-#include "compiler-tools/ir/place.h"
+#include "cli/arguments.h"
+#include "compiler-tools/export/export.h"
 
 /* Prints the thread's error, unless it is empty. */
 void print_error(void);
@@ -13,8 +14,20 @@ void print_text(const char *text);
 
 /* A JSON string of any bytes: what is not UTF-8 becomes '?'. */
 json_t *json_text(const char *text);
+/* Adds the parts of a place that it has. */
+void json_set_place(json_t *object, place where);
 /* Prints an object as one line, and releases it. */
 status print_json(json_t *object);
+
+/* To the file of -o, or else to standard output. */
+status print_or_write(const arguments *given, bytes text);
+
+#define EXPORT_FLAGS                                                                                                   \
+  (TAKES(FLAG_TO) | TAKES(FLAG_TARGET) | TAKES(FLAG_MOVES) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_LANES) |               \
+   TAKES(FLAG_OUTPUT))
+status read_export_options(const arguments *given, export_options *options);
+/* Prints its diagnostics, and then prints or writes the plan. */
+status print_plan(const arguments *given, const checked_plan *checked, export_options options);
 
 /* "64K", where that is exact. */
 phrase size_text(uint64_t size);

@@ -1,3 +1,5 @@
+load("//tools:embed.bzl", "embedded_text")
+
 package(default_visibility = [
     "//cli:__pkg__",
     "//runtime:__pkg__",
@@ -47,11 +49,15 @@ cc_library(
     name = "compiler-tools",
     srcs = glob([
         "*.c",
+        "export/*.c",
         "optimise/*.c",
+        "peers/*.c",
     ]),
     hdrs = glob([
         "*.h",
+        "export/*.h",
         "optimise/*.h",
+        "peers/*.h",
     ]),
     deps = [
         ":formats",
@@ -59,4 +65,37 @@ cc_library(
         ":lower",
         "//interpreter:bytecode",
     ],
+)
+
+embedded_text(
+    name = "page_markup",
+    srcs = ["draw/page/markup.html"],
+)
+
+embedded_text(
+    name = "page_script",
+    srcs = [
+        "draw/page/model.js",
+        "draw/page/timeline.js",
+        "draw/page/panels.js",
+    ],
+)
+
+# What only the command needs.
+cc_library(
+    name = "workbench",
+    srcs = glob([
+        "advise/*.c",
+        "draw/*.c",
+        "simulate/*.c",
+    ]) + [
+        ":page_markup",
+        ":page_script",
+    ],
+    hdrs = glob([
+        "advise/*.h",
+        "draw/*.h",
+        "simulate/*.h",
+    ]),
+    deps = [":compiler-tools"],
 )

@@ -3,32 +3,23 @@
 #include "compiler-tools/formats/format.h"
 #include "compiler-tools/ir/render.h"
 
-static status verify_once(arena *keep, const plan *p, const uint32_t *order, verify_options options, outcome *result,
-                          diagnostics *out) {
-  arena work = {0};
-  proof found = {0};
-  status verified = verify_data(&work, keep, p, order, options, &found, out);
-  *result = found.outcome;
-  arena_free(&work);
-  return verified;
-}
-
 /* Verifies a plan under a condition that weft never runs it in, so that a fault becomes one warning. */
 static status warn_under(const char *condition, plan *p, const uint32_t *order, verify_options options,
                          diagnostics *out) {
   diagnostics found = {0};
   outcome unused;
-  status result = order ? OK : verify_order(p, &order, &found);
-  if (result == OK && order) result = verify_once(&found.memory, p, order, options, &unused, &found);
+  status result = order ? OK : verify_order(p, &order, &options.stuck, &found);
+  if (result == OK && !has_errors(&found)) result = verify_once(&found.memory, p, order, options, &unused, &found);
   if (result == OK && (!options.races_only || first_fault(&found, SEVERITY_ERROR) == FAULT_RACE))
-    diagnostics_adopt(out, &found, condition);
+    add_help(out, diagnostics_adopt(out, SEVERITY_WARNING, FAULT_NONE, &found, condition),
+             "weft runs the plan safely; other runtimes may not");
   diagnostics_free(&found);
   return result == ERROR_LIMIT ? OK : result;
 }
 
 static status check_strict_rules(checked_plan *c, reading *read) {
   diagnostics *out = &c->diagnostics;
-  verify_options options = {.where = c->plan.serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE, .calls = 1};
+  verify_options options = {.where = plan_tightest_placement(&c->plan), .calls = 1};
   for (uint32_t i = 0; i < read->variant_count; i++) {
     options.races_only = read->variants[i].races_only;
     TRY(warn_under(read->variants[i].condition, &read->variants[i].plan, NULL, options, out));
@@ -41,20 +32,23 @@ static status check_strict_rules(checked_plan *c, reading *read) {
 
 static status verify_all(checked_plan *c, reading *read) {
   diagnostics *out = &c->diagnostics;
-  TRY(verify_order(&c->plan, &c->order, out));
-  for (placement where = 0; c->order && where < PLACEMENTS; where++)
-    if (c->plan.serves[where])
-      TRY(verify_once(&c->plan.memory, &c->plan, c->order, (verify_options){.where = where, .calls = 1},
-                      &c->outcomes[where], out));
+  TRY(verify_order(&c->plan, &c->order, &c->stuck, out));
+  verify_options options = {.calls = 1, .stuck = c->stuck, .explains = true};
+  for (options.where = 0; options.where < PLACEMENTS; options.where++)
+    if (c->plan.serves[options.where])
+      TRY(verify_once(&c->plan.memory, &c->plan, c->order, options, &c->outcomes[options.where], out));
   return has_errors(out) ? OK : check_strict_rules(c, read);
 }
 
 static status read_and_verify(checked_plan *c) {
   reading read = {0};
+  bytes saved = c->source;
   status result = format_read(&c->memory, &c->source, &read, &c->diagnostics);
+  c->was_recoded = c->source.at != saved.at;
+  c->was_wide = c->was_recoded && *saved.at != '\xef';
   c->plan = read.plan;
   c->fingerprint = hash_bytes(c->source.at, c->source.size);
-  if (result == OK && first_fault(&c->diagnostics, SEVERITY_ERROR) > FAULT_LIMIT) result = verify_all(c, &read);
+  if (result == OK && first_fault(&c->diagnostics, SEVERITY_ERROR) > FAULT_UNMATCHED) result = verify_all(c, &read);
   reading_drop_variants(&read);
   return result;
 }

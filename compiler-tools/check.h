@@ -10,7 +10,8 @@
 
 typedef struct {
   plan plan;
-  const uint32_t *order;
+  const uint32_t *order; /* NULL after a fault of the text */
+  uint32_t stuck;        /* so many steps at its end cannot run */
   outcome outcomes[PLACEMENTS];
   diagnostics diagnostics;
   bool valid;           /* it has no errors */
@@ -19,6 +20,7 @@ typedef struct {
   arena memory;
   const char *file;
   bytes source;
+  bool was_recoded, was_wide; /* it had a byte-order mark or was UTF-16, and it was UTF-16 */
 } checked_plan;
 
 /* A faulty plan still gives OK. `text` must outlive any use of check_print. Free the result whatever the status. */

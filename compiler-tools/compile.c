@@ -15,9 +15,9 @@ static status verify_and_encode(arena *work, const lowering *l, const outcome *w
                                 program *result) {
   const uint32_t *order;
   proof found = {0};
-  TRY(verify_order(l->plan, &order, faults));
   verify_options options = {.where = l->target.where, .calls = CALLS_VERIFIED, .strict = true};
-  if (order) TRY(verify_data(work, work, l->plan, order, options, &found, faults));
+  TRY(verify_order(l->plan, &order, &options.stuck, faults));
+  if (!has_errors(faults)) TRY(verify_data(work, work, l->plan, order, options, &found, faults));
   if (faults->out_of_memory) return FAIL(ERROR_MEMORY, "out of memory for diagnostics");
   if (has_errors(faults)) return lowering_fault(l->plan, faults->list.at[0].message);
   if (!same_outcome(wanted, &found.outcome)) return lowering_fault(l->plan, "its result has changed");

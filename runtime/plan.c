@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler-tools/export/export.h"
 #include "support/log.h"
+#include "support/parse.h"
 
 typedef struct compiled {
   struct compiled *next;
@@ -73,6 +75,25 @@ weft_status weft_plan_load_memory(const void *text, size_t size, const char *nam
   return to_public(load_text(text, size, name, result));
 }
 
+static status save(const weft_plan *p, const char *format, const char *path) {
+  uint32_t index;
+  char *text;
+  size_t size;
+  REQUIRE(p);
+  REQUIRE(format);
+  REQUIRE(path);
+  TRY(parse_choice("the format", format, export_names, EXPORT_FORMATS, &index));
+  status result =
+      export_plan(&p->checked, (export_options){.format = index, .where = NONE, .peer = NONE}, &text, &size);
+  if (result == OK) result = file_write(path, &(bytes){text, size}, 1);
+  free(text);
+  return result;
+}
+
+weft_status weft_plan_save(const weft_plan *p, const char *format, const char *path) {
+  return to_public(save(p, format, path));
+}
+
 weft_plan *plan_retain(const weft_plan *p) {
   weft_plan *shared = (weft_plan *)p;
   atomic_fetch_add(&shared->references, 1);
@@ -91,6 +112,7 @@ void weft_plan_free(weft_plan *p) {
     free_variant(v);
   }
   pthread_mutex_destroy(&p->lock);
+  arena_free(&p->memory);
   check_free(&p->checked);
   free(p->diagnostics);
   free(p);
@@ -128,7 +150,7 @@ typedef struct known_load {
 static status find_or_measure(weft_plan *p, compile_target target, const plan_load **result) {
   known_load **slot = &p->loads[target.where][target.protocol][target.private_buffers], *known = *slot;
   if (!known) {
-    TRY(ARENA_NEW(&p->checked.memory, known, 1));
+    TRY(ARENA_NEW(&p->memory, known, 1));
     status measured = load_of_plan(&p->checked, target, &known->load);
     if (measured != ERROR_LIMIT) TRY(measured);
     if (measured != OK)

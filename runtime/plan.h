@@ -15,6 +15,7 @@ struct weft_plan {
   bool reaches_buffers;
   atomic_uint references;
   pthread_mutex_t lock; /* guards the rest */
+  arena memory;
   struct compiled *variants;
   struct known_load *loads[PLACEMENTS][PROTOCOLS][2]; /* the last index is private_buffers */
 };

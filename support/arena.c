@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Each allocation is a heap block of its own, so that a vector grows in place and sanitizers see its bounds. */
 typedef struct arena_block {
@@ -16,7 +17,12 @@ static bool block_bytes(size_t count, size_t size, size_t *bytes) {
   return !__builtin_mul_overflow(count, size, bytes) && !__builtin_add_overflow(*bytes, sizeof(arena_block), bytes);
 }
 
-static void *link_block(arena *memory, arena_block *block) {
+/* The tables of a large plan are walked at random, which small pages make slow. The advice covers the block's whole
+ * mapping, since one that is split cannot grow in place. */
+static void *link_block(arena *memory, arena_block *block, size_t bytes) {
+  enum { PAGE = 4096, LARGE = 32 << 20 };
+  size_t lead = (uintptr_t)block % PAGE;
+  if (bytes > LARGE) madvise((char *)block - lead, lead + bytes + sizeof(size_t), MADV_HUGEPAGE);
   if (block->older) block->older->newer = block;
   *(block->newer ? &block->newer->older : &memory->newest) = block;
   return block + 1;
@@ -27,7 +33,7 @@ void *arena_allocate(arena *memory, size_t count, size_t size) {
   arena_block *block = block_bytes(count, size, &bytes) ? calloc(1, bytes) : NULL;
   if (!block) return FAIL(NULL, "out of memory for %zu items of %zu bytes", count, size);
   block->older = memory->newest;
-  return link_block(memory, block);
+  return link_block(memory, block, bytes);
 }
 
 uint32_t *arena_indices(arena *memory, size_t count) {
@@ -53,7 +59,7 @@ static void *resize(arena *memory, void *items, size_t count, size_t size) {
   size_t bytes;
   arena_block *block = block_bytes(count, size, &bytes) ? realloc((arena_block *)items - 1, bytes) : NULL;
   if (!block) return FAIL(NULL, "out of memory for %zu items of %zu bytes", count, size);
-  return link_block(memory, block);
+  return link_block(memory, block, bytes);
 }
 
 status arena_grow(arena *memory, void *array, uint32_t *capacity, uint64_t wanted, size_t size) {

@@ -1,5 +1,6 @@
 #include "support/parse.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -30,9 +31,51 @@ name_list list_names(const char *const *names, size_t count) {
   return list;
 }
 
+/* The letters that must be added, dropped, changed or swapped to make one name of the other, ignoring case. */
+static uint32_t spelling_distance(const char *text, const char *name) {
+  enum { LONGEST = 32 };
+  size_t rows = strnlen(text, LONGEST), columns = strnlen(name, LONGEST);
+  uint32_t cost[LONGEST + 1][LONGEST + 1];
+  if (rows == LONGEST || columns == LONGEST) return LONGEST;
+  for (size_t i = 0; i <= rows; i++) {
+    for (size_t k = 0; k <= columns; k++) {
+      cost[i][k] = (uint32_t)(i + k);
+      if (!i || !k) continue;
+      bool differs = tolower((unsigned char)text[i - 1]) != tolower((unsigned char)name[k - 1]);
+      cost[i][k] = min_u32(cost[i - 1][k - 1] + differs, 1 + min_u32(cost[i - 1][k], cost[i][k - 1]));
+      if (i > 1 && k > 1 && text[i - 1] == name[k - 2] && text[i - 2] == name[k - 1])
+        cost[i][k] = min_u32(cost[i][k], cost[i - 2][k - 2] + 1);
+    }
+  }
+  return cost[rows][columns];
+}
+
+bool is_slip_for(const char *text, const char *name) {
+  return tolower((unsigned char)*text) == tolower((unsigned char)*name) && strcmp(text, name) != 0 &&
+         spelling_distance(text, name) <= 1;
+}
+
+uint32_t nearest_name(const char *text, const char *const *names, size_t count) {
+  uint32_t nearest = NONE, least = (uint32_t)(strnlen(text, 9) + 1) / 3 + 1;
+  for (uint32_t i = 0; i < count; i++) {
+    uint32_t distance = spelling_distance(text, names[i]);
+    if (distance < least) nearest = i, least = distance;
+  }
+  return nearest;
+}
+
+name_list advise_names(const char *text, const char *const *names, size_t count) {
+  name_list advice;
+  uint32_t nearest = nearest_name(text, names, count);
+  snprintf(advice.text, sizeof advice.text, "; use %.300s%s%s%s", list_names(names, count).text,
+           nearest == NONE ? "" : " (did you mean ", nearest == NONE ? "" : names[nearest],
+           nearest == NONE ? "" : "?)");
+  return advice;
+}
+
 status parse_choice(const char *what, const char *text, const char *const *names, size_t count, uint32_t *index) {
   *index = find_name(text, names, count);
-  if (*index == NONE) return FAIL(ERROR_ARGUMENT, "%s is \"%s\"; use %s", what, text, list_names(names, count).text);
+  if (*index == NONE) return FAIL(ERROR_ARGUMENT, "%s is \"%s\"%s", what, text, advise_names(text, names, count).text);
   return OK;
 }
 

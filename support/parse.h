@@ -17,9 +17,16 @@ uint32_t find_name(const char *text, const char *const *names, size_t count);
 bool same_name(const char *text, const char *name);
 
 typedef struct {
-  char text[256];
+  char text[400];
 } name_list;
 /* "a, b or c" */
 name_list list_names(const char *const *names, size_t count);
+
+/* Whether `text` is `name` but for its case, or for one letter after the first. */
+bool is_slip_for(const char *text, const char *name);
+/* The index of the one name that `text` is most likely a misspelling of, or NONE. */
+uint32_t nearest_name(const char *text, const char *const *names, size_t count);
+/* Follows the word that a name is unknown: "; use a, b or c", and then perhaps " (did you mean b?)". */
+name_list advise_names(const char *text, const char *const *names, size_t count);
 
 #endif

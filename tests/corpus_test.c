@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler-tools/export/export.h"
+#include "support/parse.h"
 #include "tests/suite.h"
 
 enum {
@@ -75,6 +77,28 @@ static void run_counts(const weft_plan *handle, uint64_t seed) {
   for (uint64_t i = 0; i < (test_setting("LONG", 0) ? 4 : 1); i++) run_sliced(handle, scramble(seed - i));
 }
 
+static weft_plan *convert_and_run(const weft_plan *from, const char *format, uint64_t seed) {
+  export_options options = {.format = find_name(format, export_names, EXPORT_FORMATS), .where = NONE, .peer = NONE};
+  weft_plan *converted;
+  char *text;
+  size_t size;
+  EXPECT_OK(export_plan(&from->checked, options, &text, &size));
+  EXPECT_OK(weft_plan_load_memory(text, size, format, &converted));
+  free(text);
+  const plan *p = &converted->checked.plan;
+  assert_memory_equal(p->serves, from->checked.plan.serves, sizeof p->serves);
+  job *j = start_job(p->ranks, (weft_comm_options){0});
+  job_use_protocol(j, seed % PROTOCOLS);
+  run_in_each_placement(j, (trial){.plan = converted}, varied(p, seed, PRIME_COUNT));
+  return converted;
+}
+
+static void convert_there_and_back(const weft_plan *original, uint64_t seed) {
+  weft_plan *own = convert_and_run(original, "weft", scramble(seed));
+  weft_plan_free(convert_and_run(own, original->checked.plan.dialect->name, scramble(seed + 1)));
+  weft_plan_free(own);
+}
+
 static void has_its_verdict_and_runs_right(void **state) {
   const entry *e = *state;
   checked_plan checked;
@@ -87,6 +111,7 @@ static void has_its_verdict_and_runs_right(void **state) {
   uint64_t seed = 0;
   for (const char *c = strrchr(e->path, '/'); *c; c++) seed = hash_next(seed, (uint64_t)*c);
   if (runnable) run_counts(p, seed);
+  if (runnable && !p->checked.plan.fragment && !on_gpu()) convert_there_and_back(p, seed);
   weft_plan_free(p);
 }
 

@@ -20,8 +20,8 @@ static fault_kind verdict_over_three_calls(plan *p) {
   const uint32_t *order;
   proof found;
   verify_options options = {.where = p->serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE, .calls = 3, .strict = true};
-  EXPECT_OK(verify_order(p, &order, &out));
-  if (order) EXPECT_OK(verify_data(&work, &work, p, order, options, &found, &out));
+  EXPECT_OK(verify_order(p, &order, &options.stuck, &out));
+  if (!options.stuck) EXPECT_OK(verify_data(&work, &work, p, order, options, &found, &out));
   fault_kind kind = first_fault(&out, SEVERITY_ERROR);
   diagnostics_free(&out);
   arena_free(&work);

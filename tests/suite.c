@@ -117,6 +117,7 @@ int main(int argc, char **argv) {
                 {"failure", failure_suite},
                 {"lowering", lowering_suite},
                 {"operator", operator_suite},
+                {"builder", builder_suite},
                 {"builtin", builtin_suite},
                 {"member", member_suite},
                 {"transport", transport_suite},

@@ -51,6 +51,7 @@ uint64_t test_setting(const char *name, uint64_t fallback);
 int api_suite(void);
 int arithmetic_suite(void);
 int buffer_suite(void);
+int builder_suite(void);
 int builtin_suite(void);
 int corpus_suite(void);
 int endurance_suite(void);

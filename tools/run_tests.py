@@ -21,6 +21,7 @@ OUT = corpus.ROOT / "out"
 TESTS = str(OUT / "tests" / "weft_tests")
 DEVICE_SUITES = ["api", "operator", "failure", "endurance", "builtin", "member", "transfer", "optimiser"]
 COMMAND_MODULES = ["xml", "json", "command", "run", "selection", "speed"]
+WORKBENCH_MODULES = ["format", "diagnostics", "targets", "simulate", "show", "docs", "mutations"]
 RUN_SECONDS = int(os.environ.get("WEFT_TEST_RUN_SECONDS", "3600"))
 GUEST_UNAVAILABLE = 125
 MPS_CONTROL = "nvidia-cuda-mps-control"
@@ -122,6 +123,7 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
             f"cpu corpus in processes over {transport}", command, runnable, folder, WEFT_TRANSPORT=transport
         )
     yield command_line_run("cpu command line", OUT / "bin" / "weft", *COMMAND_MODULES, "library", "processes")
+    yield command_line_run("cpu workbench", OUT / "bin" / "weft", *WORKBENCH_MODULES)
     yield command_line_run("cpu faults", OUT / "bin" / "weft", "faults", "hosts")
     yield from transport_runs()
     yield from process_runs("cpu", TESTS, plans, folder)
@@ -130,6 +132,7 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
         "arithmetic",
         "lowering",
         "api",
+        "builder",
         "failure",
         "endurance",
         "builtin",
@@ -142,7 +145,17 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
         program = str(OUT / "tests" / sanitizer / "weft_tests")
         sample = [plan for plan in plans if plan.ranks <= 16][::stride]
         yield corpus_run(f"{sanitizer} corpus", [program], sample, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0")
-        for suite in ["lowering", "api", "operator", "failure", "builtin", "member", "transfer", "optimiser"]:
+        for suite in [
+            "lowering",
+            "api",
+            "builder",
+            "operator",
+            "failure",
+            "builtin",
+            "member",
+            "transfer",
+            "optimiser",
+        ]:
             yield Run(
                 f"{sanitizer} {suite}",
                 [program, suite],
@@ -150,6 +163,8 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
             )
         yield Run(f"{sanitizer} endurance", [program, "endurance", "a_random*"], {"WEFT_TEST_CALLS": "1000"})
     yield command_line_run("asan command line", OUT / "tests" / "asan" / "weft", *COMMAND_MODULES)
+    run = command_line_run("asan workbench", OUT / "tests" / "asan" / "weft", *WORKBENCH_MODULES)
+    yield replace(run, environment=run.environment | {"WEFT_TEST_SAMPLE": "1", "WEFT_TEST_LONG": "0"})
 
 
 def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:

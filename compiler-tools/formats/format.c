@@ -2,14 +2,16 @@
 
 #include <string.h>
 
+#include "compiler-tools/formats/json_text.h"
 #include "compiler-tools/formats/text.h"
 
 static const struct {
   char first_character;
+  const char *key; /* unless NULL, of its outermost object */
   status (*read)(plan_text source, reading *result, diagnostics *out);
 } formats[] = {
-    {'<', msccl_xml_read},
-    {'{', mscclpp_json_read},
+    {'<', NULL, msccl_xml_read},    {'{', "weft", weft_json_read},  {'{', "gpus", mscclpp_json_read},
+    {'{', "moves", weft_json_read}, {'{', "lanes", weft_json_read}, {'{', NULL, mscclpp_json_read},
 };
 
 static bool is_compressed(bytes text) {
@@ -22,13 +24,17 @@ status format_read(arena *memory, bytes *text, reading *result, diagnostics *out
   if (has_errors(out)) return OK;
   source.text = *text;
   char first = text_first_character(*text);
-  for (size_t i = 0; i < COUNT_OF(formats); i++)
-    if (formats[i].first_character == first) return formats[i].read(source, result, out);
+  for (size_t i = 0; i < COUNT_OF(formats); i++) {
+    json_cursor c = {text->at, text->at + text->size, 1};
+    if (formats[i].first_character == first && (!formats[i].key || cursor_find_member(&c, formats[i].key)))
+      return formats[i].read(source, result, out);
+  }
   report_error(out, FAULT_SYNTAX, NOWHERE, "%s",
-               !first                 ? "the file is empty"
-               : is_compressed(*text) ? "the file is compressed; unpack it first"
-                                      : "the file is neither MSCCL XML, which begins with <, nor MSCCL++ JSON, "
-                                        "which begins with {");
+               !first ? "the file is empty"
+               : is_compressed(*text)
+                   ? "the file is compressed; unpack it first"
+                   : "the file is neither MSCCL XML, which begins with <, nor MSCCL++ JSON or weft's, "
+                     "which begin with {");
   return OK;
 }
 

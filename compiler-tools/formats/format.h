@@ -15,6 +15,7 @@ typedef struct {
 } plan_variant;
 
 enum { MOST_VARIANTS = 2 };
+#define MSCCLPP_WRAP_CONDITION "when the scratch ring of reuse_resources wraps"
 
 typedef struct {
   plan plan;
@@ -29,6 +30,11 @@ typedef struct {
 
 status msccl_xml_read(plan_text source, reading *result, diagnostics *out);
 status mscclpp_json_read(plan_text source, reading *result, diagnostics *out);
+
+extern const dialect msccl_xml_words, mscclpp_words;
+
+enum { WEFT_FORMAT_VERSION = 1 };
+status weft_json_read(plan_text source, reading *result, diagnostics *out);
 
 /* Decodes `text` in place, with memory from `memory`, and reads it in the format that its content shows. */
 status format_read(arena *memory, bytes *text, reading *result, diagnostics *out);

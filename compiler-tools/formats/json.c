@@ -3,19 +3,82 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include "support/parse.h"
+#include "support/progress.h"
 
-status node_parse(bytes text, diagnostics *out, node *root) {
+static void report_malformed(diagnostics *out, uint32_t line, const char *cause) {
+  report_error(out, FAULT_SYNTAX, (place){line, NONE, NONE, NONE, NONE}, "malformed JSON: %s", cause);
+}
+
+/* Parses one value, and moves the cursor past it. */
+static status parse_at(json_cursor *c, size_t flags, diagnostics *out, document *parsed) {
   json_error_t error;
   /* Sizes reach 2^64 - 1, which jansson's integers cannot hold. */
-  json_t *value = json_loadb(text.at, text.size, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &error);
-  *root = (node){.value = value, .place = NOWHERE, .out = out};
-  if (value) return OK;
-  if (json_error_code(&error) == json_error_out_of_memory) return FAIL(ERROR_MEMORY, "out of memory reading JSON");
-  place where = NOWHERE;
-  where.line = error.line > 0 ? (uint32_t)error.line : 1;
-  report_error(out, FAULT_SYNTAX, where, "malformed JSON: %s", error.text);
+  parsed->value =
+      json_loadb(c->at, (size_t)(c->end - c->at), flags | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &error);
+  size_t length = flags & JSON_DISABLE_EOF_CHECK ? (size_t)error.position : 0;
+  if (json_is_object(parsed->value) && length && !memchr(c->at, '\n', length) && !memchr(c->at, '\r', length))
+    return c->at += length, OK;
+  if (parsed->value) return cursor_note_lines(c, parsed->value, &parsed->memory, &parsed->lines);
+  if (json_error_code(&error) == json_error_out_of_memory || !*error.text)
+    return FAIL(ERROR_MEMORY, "out of memory reading JSON");
+  report_malformed(out, c->line + (error.line > 0 ? (uint32_t)error.line - 1 : 0), error.text);
+  return OK;
+}
+
+status node_parse(bytes text, diagnostics *out, document *parsed, node *root) {
+  json_cursor c = {text.at, text.at + text.size, 1};
+  cursor_skip_blanks(&c);
+  *root = (node){.place = {c.line, NONE, NONE, NONE, NONE}, .out = out, .document = parsed};
+  TRY(parse_at(&c, 0, out, parsed));
+  root->value = parsed->value;
+  return OK;
+}
+
+void document_free(document *parsed) {
+  json_decref(parsed->value);
+  arena_free(&parsed->memory);
+  *parsed = (document){0};
+}
+
+status node_parse_around(bytes text, const char *key, diagnostics *out, document *parsed, node *root,
+                         node_stream *stream) {
+  json_cursor opening = {text.at, text.at + text.size, 1}, closing;
+  *stream = (node_stream){0};
+  if (cursor_find_member(&opening, key) && *opening.at == '[' && (closing = opening, cursor_find_closing(&closing))) {
+    size_t before = (size_t)(++opening.at - text.at), breaks = closing.line - opening.line,
+           after = (size_t)(closing.end - closing.at);
+    char *rest;
+    TRY(ARENA_NEW(&parsed->memory, rest, before + breaks + after));
+    memcpy(rest, text.at, before);
+    memset(rest + before, '\n', breaks);
+    memcpy(rest + before + breaks, closing.at, after);
+    text = (bytes){rest, before + breaks + after};
+    stream->unread = (json_cursor){opening.at, closing.at, opening.line};
+    stream->size = (size_t)(closing.at - opening.at);
+  }
+  TRY(node_parse(text, out, parsed, root));
+  stream->array = node_optional(root, key);
+  return OK;
+}
+
+status node_stream_next(node_stream *s, node *element) {
+  json_cursor *c = &s->unread;
+  *element = node_element(&s->array, s->index++);
+  if (!c->at) return OK;
+  document_free(&s->element);
+  cursor_skip_blanks(c);
+  if (c->at == c->end) return OK;
+  if (element->index && *c->at++ != ',') return report_malformed(element->out, c->line, "',' or ']' expected"), OK;
+  cursor_skip_blanks(c);
+  if (c->at == c->end) return report_malformed(element->out, c->line, "a comma follows the last element"), OK;
+  if (element->index % 64 == 63) progress_tell("reading", s->size - (size_t)(c->end - c->at), s->size);
+  element->place.line = c->line;
+  element->document = &s->element;
+  TRY(parse_at(c, JSON_DISABLE_EOF_CHECK | JSON_DECODE_ANY, element->out, &s->element));
+  element->value = s->element.value;
   return OK;
 }
 
@@ -45,21 +108,57 @@ static bool expect(const node *at, bool fits, const char *wanted) {
   return fits;
 }
 
+static node child_of(const node *parent, json_t *value, const char *key, size_t index) {
+  node child = {value, parent, key, index, parent->place, parent->out, parent->document};
+  uint32_t line = value ? map_get(&parent->document->lines, (uintptr_t)value, 0) : NONE;
+  if (line != NONE) child.place.line = line;
+  return child;
+}
+
+/* A key of the object that is one slip away from the one that it lacks, or NULL. */
+static const char *misspelling_of(const node *object, const char *key) {
+  for (void *member = json_object_iter(object->value); member; member = json_object_iter_next(object->value, member))
+    if (is_slip_for(json_object_iter_key(member), key)) return json_object_iter_key(member);
+  return NULL;
+}
+
 node node_optional(const node *object, const char *key) {
   json_t *value = json_object_get(object->value, key);
-  return (node){json_is_null(value) ? NULL : value, object, key, 0, object->place, object->out};
+  return child_of(object, json_is_null(value) ? NULL : value, key, 0);
+}
+
+node node_optional_among_any(const node *object, const char *key) {
+  const char *slip = json_object_get(object->value, key) ? NULL : misspelling_of(object, key);
+  node misspelt = node_optional(object, slip ? slip : key);
+  if (!slip) return misspelt;
+  node_report(&misspelt, SEVERITY_WARNING, ADVICE_SPELLING, "the key \"%s\" is ignored (did you mean \"%s\"?)", slip,
+              key);
+  return node_optional(object, key);
 }
 
 node node_member(const node *object, const char *key) {
   node member = node_optional(object, key);
-  if (object->value && !member.value)
-    node_error(object, FAULT_SYNTAX, "the key \"%s\" is %s", key,
-               json_object_get(object->value, key) ? "null" : "missing");
+  if (!object->value || member.value) return member;
+  const char *slip = misspelling_of(object, key);
+  node_error(object, FAULT_SYNTAX, "the key \"%s\" is %s%s", key,
+             json_object_get(object->value, key) ? "null" : "missing",
+             slip ? phrase_of("; \"%s\" stands there (did you mean \"%s\"?)", slip, key).text : "");
   return member;
 }
 
 node node_element(const node *array, size_t index) {
-  return (node){json_array_get(array->value, index), array, NULL, index, array->place, array->out};
+  return child_of(array, json_array_get(array->value, index), NULL, index);
+}
+
+void node_refuse_other_keys(const node *object, const char *const *keys, size_t count) {
+  for (void *member = json_object_iter(object->value); member; member = json_object_iter_next(object->value, member)) {
+    const char *key = json_object_iter_key(member);
+    size_t known = 0;
+    while (known < count && strcmp(key, keys[known]) != 0) known++;
+    if (known < count) continue;
+    node stray = node_optional(object, key);
+    node_error(&stray, FAULT_SYNTAX, "there is no key \"%s\"%s", key, advise_names(key, keys, count).text);
+  }
 }
 
 node node_object(node at) {
@@ -80,7 +179,7 @@ uint32_t node_choice(const node *at, const char *const *choices, size_t count) {
   const char *text = json_string_value(at->value);
   uint32_t index = find_name(text, choices, count);
   if (index == NONE)
-    node_error(at, FAULT_SYNTAX, "%s is \"%s\"; use %s", name_of(at).text, text, list_names(choices, count).text);
+    node_error(at, FAULT_SYNTAX, "%s is \"%s\"%s", name_of(at).text, text, advise_names(text, choices, count).text);
   return index;
 }
 
@@ -92,6 +191,20 @@ int64_t node_integer(const node *at, int64_t absent) {
   double number = json_number_value(at->value);
   if (!expect(at, json_is_number(at->value) && number == floor(number), "an integer")) return absent;
   return number >= 0x1p63 ? INT64_MAX : number <= -0x1p63 ? -INT64_MAX : (int64_t)number;
+}
+
+uint32_t node_count(const node *at, uint32_t absent, uint32_t least, uint32_t most) {
+  int64_t value = node_integer(at, absent);
+  if (!at->value || (value >= least && value <= most)) return (uint32_t)value;
+  if (value < least)
+    node_error(at, FAULT_BOUNDS, "%s is %" PRId64 ", but must be at least %u", name_of(at).text, value, least);
+  else
+    node_error(at, FAULT_LIMIT, "%s is %" PRId64 ", which passes the limit of %u", name_of(at).text, value, most);
+  return absent;
+}
+
+double node_real(const node *at, double absent) {
+  return expect(at, json_is_number(at->value), "a number") ? json_number_value(at->value) : absent;
 }
 
 uint32_t node_index(const node *at, size_t count, const char *table) {

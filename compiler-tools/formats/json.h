@@ -3,12 +3,19 @@
 #ifndef WEFT_FORMATS_JSON_H
 #define WEFT_FORMATS_JSON_H
 
-#include <jansson.h>
+#include "compiler-tools/formats/json_text.h"
 
 #include "compiler-tools/ir/diagnostics.h"
 #include "support/file.h"
 
-/* Refers to its parent, which must outlive it. Children inherit `place`. */
+/* A zeroed one is empty. */
+typedef struct {
+  json_t *value;
+  arena memory;
+  map lines;
+} document;
+
+/* Refers to its parent and its document, which must outlive it. Children inherit `place`, but for its line. */
 typedef struct node {
   json_t *value; /* NULL where absent */
   const struct node *parent;
@@ -16,17 +23,37 @@ typedef struct node {
   size_t index;
   place place;
   diagnostics *out;
+  const document *document;
 } node;
 
-/* Malformed text gives a root without a value. The caller releases the value. */
-status node_parse(bytes text, diagnostics *out, node *root);
+/* Malformed text gives a root without a value. Free the document whatever the status. */
+status node_parse(bytes text, diagnostics *out, document *parsed, node *root);
+void document_free(document *parsed);
+
+/* An array in the outermost object that may be too long to hold parsed, and is read an element at a time. */
+typedef struct {
+  node array;
+  json_cursor unread; /* or empty, where the array was parsed with the rest */
+  size_t size, index;
+  document element;
+} node_stream;
+
+/* Parses all but the elements of that array. Free both documents whatever the status. */
+status node_parse_around(bytes text, const char *key, diagnostics *out, document *parsed, node *root,
+                         node_stream *stream);
+/* The element holds until the next call. After the last it has no value. */
+status node_stream_next(node_stream *stream, node *element);
 
 void node_report(const node *at, severity level, fault_kind kind, const char *format, ...) PRINTF_LIKE(4);
 #define node_error(at, ...) node_report(at, SEVERITY_ERROR, __VA_ARGS__)
 
 node node_optional(const node *object, const char *key);
+/* The same in an object whose unknown keys are ignored: warns of one that looks misspelt. */
+node node_optional_among_any(const node *object, const char *key);
 node node_member(const node *object, const char *key);
 node node_element(const node *array, size_t index);
+/* A misspelt key would otherwise be a silent default. */
+void node_refuse_other_keys(const node *object, const char *const *keys, size_t count);
 /* Checks that the value is an object, and makes it absent if it is not. */
 node node_object(node at);
 
@@ -36,6 +63,9 @@ uint32_t node_choice(const node *at, const char *const *choices, size_t count); 
 bool node_bool(const node *at);
 /* Exact up to 2^53, rounded above that and clamped to 63 bits. */
 int64_t node_integer(const node *at, int64_t absent);
+/* Reports a `bounds` error below the range and a `limit` above it, and then gives `absent`. */
+uint32_t node_count(const node *at, uint32_t absent, uint32_t least, uint32_t most);
+double node_real(const node *at, double absent);
 /* Reports a `bounds` error, and gives NONE, unless the value is from 0 to count - 1. */
 uint32_t node_index(const node *at, size_t count, const char *table);
 

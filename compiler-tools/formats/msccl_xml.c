@@ -6,11 +6,17 @@
 #include "support/map.h"
 #include "support/parse.h"
 
-static const dialect words = {
+static phrase mend_race(place earlier, place later, bool waits) {
+  return phrase_of(waits ? "put a nop before line %u with depid=\"%u\" deps=\"%u\", and give line %u hasdep=\"1\""
+                         : "give line %u depid=\"%u\" deps=\"%u\", and line %u hasdep=\"1\"",
+                   later.line, earlier.lane, earlier.step, earlier.line);
+}
+
+const dialect msccl_xml_words = {
     .name = "msccl-xml",
     .lane = "tb",
     .step = "step",
-    .race_help = "give the later step depid and deps that name the earlier one, and give the earlier one hasdep=\"1\"",
+    .mend_race = mend_race,
     .endless_wait_help = "give the step that deps names hasdep=\"1\"; a nop never publishes",
 };
 
@@ -72,15 +78,15 @@ static void read_collective(plan *p, const xml_element *e) {
 
 static void read_selection(plan *p, const xml_element *e) {
   p->serves[IN_PLACE] = xml_integer(e, "inplace") != 0;
-  p->serves[OUT_OF_PLACE] = xml_has(e, "outofplace") ? xml_integer(e, "outofplace") != 0 : !p->serves[IN_PLACE];
+  p->serves[OUT_OF_PLACE] = xml_offers(e, "outofplace") ? xml_integer(e, "outofplace") != 0 : !p->serves[IN_PLACE];
   if (!p->serves[IN_PLACE] && !p->serves[OUT_OF_PLACE]) SYNTAX(e, "inplace and outofplace are both 0: no call fits");
-  int64_t least = xml_has(e, "minBytes") ? xml_integer(e, "minBytes") : 0;
-  int64_t most = xml_has(e, "maxBytes") ? xml_integer(e, "maxBytes") : 0;
+  int64_t least = xml_offers(e, "minBytes") ? xml_integer(e, "minBytes") : 0;
+  int64_t most = xml_offers(e, "maxBytes") ? xml_integer(e, "maxBytes") : 0;
   if (least < 0 || most < 0 || (most && least > most))
     SYNTAX(e, "minBytes=\"%" PRId64 "\" and maxBytes=\"%" PRId64 "\" are not a range of sizes", least, most);
   p->min_bytes = (uint64_t)least;
   p->max_bytes = most ? (uint64_t)most : UINT64_MAX;
-  int64_t threads = xml_has(e, "nthreads") ? xml_integer(e, "nthreads") : 0;
+  int64_t threads = xml_offers(e, "nthreads") ? xml_integer(e, "nthreads") : 0;
   if (threads < 0 || threads % 32) SYNTAX(e, "nthreads=\"%" PRId64 "\" is not a multiple of 32", threads);
 }
 
@@ -170,12 +176,7 @@ static status claim_link(reader *r, const xml_element *e, bool sending, uint32_t
   }
   link_ends ends = {sending ? r->rank : (uint32_t)peer, sending ? (uint32_t)peer : r->rank, channel};
   uint32_t *slot;
-  TRY(map_slot(&r->memory, &r->links, pair_key(ends.sender, ends.receiver), channel, &slot));
-  if (*slot == NONE) {
-    *slot = r->plan->links.count;
-    TRY(VECTOR_PUSH(&r->plan->memory, r->plan->links, ends));
-  }
-  *link_index = *slot;
+  TRY(plan_link(r->plan, &r->memory, &r->links, ends, link_index));
   TRY(map_slot(&r->memory, &r->link_owners, *link_index, sending, &slot));
   if (*slot != NONE)
     report_error(r->out, FAULT_UNMATCHED, e->place, "tb %u of rank %u already has %s=\"%" PRId64 "\" on chan %u", *slot,
@@ -273,7 +274,11 @@ static status visit(void *context, xml_element *e) {
   if (e->depth > r->open_depth) return OK;
   r->open_depth = e->depth;
   if (strcmp(e->name, levels[e->depth].name) == 0) return levels[e->depth].read(r, e);
-  if (e->depth == 0) SYNTAX(e, "the root element is <%s>, not <algo>", e->name);
+  if (e->depth == 0)
+    SYNTAX(e, "the root element is <%s>, not <algo>", e->name);
+  else if (nearest_name(e->name, &levels[e->depth].name, 1) != NONE)
+    report_warning(r->out, ADVICE_SPELLING, e->place, "<%s> is ignored (did you mean <%s>?)", e->name,
+                   levels[e->depth].name);
   return OK;
 }
 
@@ -307,7 +312,7 @@ static status resolve_dependency(reader *r, const dependency *wait) {
 
 static status read_document(reader *r, plan_text source) {
   bool well_formed;
-  TRY(plan_start(r->plan, &words));
+  TRY(plan_start(r->plan, &msccl_xml_words));
   TRY(xml_read(source, visit, r, r->out, &well_formed));
   if (!well_formed) return OK;
   check_numbering(r);

@@ -30,6 +30,7 @@ typedef struct {
   VECTOR(channel) channels[CHANNEL_TYPES];
   VECTOR(remote_buffer) remote_buffers;
   uint32_t first_semaphore, semaphores; /* counters */
+  place place;
 } rank_tables;
 
 /* Indices into the rank's tables. */

@@ -3,6 +3,7 @@
 
 #include "compiler-tools/formats/format.h"
 #include "compiler-tools/formats/mscclpp.h"
+#include "support/parse.h"
 
 static phrase pointer_to(place where) {
   phrase path = {""};
@@ -13,24 +14,42 @@ static phrase pointer_to(place where) {
   return path;
 }
 
-static const dialect words = {
+static phrase mend_race(place earlier, place later, bool waits) {
+  (void)waits;
+  phrase first = place_name(&mscclpp_words, earlier), second = place_name(&mscclpp_words, later);
+  if (earlier.rank != later.rank)
+    return phrase_of("put a nop and a signal to rank %u after %s, and the wait for it and a nop before %s", later.rank,
+                     first.text, second.text);
+  return phrase_of(earlier.lane == later.lane
+                       ? "put a nop between %s and %s; if the first is a port request, flush it first"
+                       : "put a nop and a sem_release after %s, and a sem_acquire and a nop before %s",
+                   first.text, second.text);
+}
+
+const dialect mscclpp_words = {
     .name = "mscclpp-json",
     .lane = "tb",
     .step = "op",
-    .race_help = "order them: by a nop within a thread block; between blocks, by a nop and a signal (or sem_release) "
-                 "after the first, and a wait (or sem_acquire) and a nop before the second",
+    .mend_race = mend_race,
     .pointer = pointer_to,
 };
 
 static collective read_collective(const node *root) {
   node name = node_member(root, "collective");
-  collective named = collective_named(node_string(&name));
+  const char *text = node_string(&name);
+  collective named = collective_named(text);
+  for (collective c = COLLECTIVE_ALLREDUCE; named == COLLECTIVE_CUSTOM && c < COLLECTIVE_COUNT; c++)
+    if (nearest_name(text, &collectives[c].name, 1) != NONE && !collectives[c].from_root && !collectives[c].to_root)
+      node_report(&name, SEVERITY_WARNING, ADVICE_SPELLING, "\"%s\" is no collective (did you mean %s?)", text,
+                  collectives[c].name);
   return collectives[named].from_root || collectives[named].to_root ? COLLECTIVE_CUSTOM : named;
 }
 
 static void read_limits(mscclpp_file *f, const node *root) {
-  node threads = node_optional(root, "num_threads_per_block"), alignment = node_optional(root, "buffer_alignment");
-  node least = node_optional(root, "min_message_size"), most = node_optional(root, "max_message_size");
+  node threads = node_optional_among_any(root, "num_threads_per_block"),
+       alignment = node_optional_among_any(root, "buffer_alignment");
+  node least = node_optional_among_any(root, "min_message_size"),
+       most = node_optional_among_any(root, "max_message_size");
   int64_t thread_count = node_integer(&threads, 1024), unit = node_integer(&alignment, 16);
   int64_t min_bytes = node_integer(&least, 0), max_bytes = node_integer(&most, INT64_MAX);
   if (thread_count < 1 || thread_count > 1024)
@@ -47,9 +66,10 @@ static status read_header(mscclpp_file *f, const node *root) {
   static const char *const protocols[] = {"Simple", "LL"};
   plan *p = &f->header;
   node name = node_member(root, "name"), protocol = node_member(root, "protocol");
-  node in_place = node_member(root, "inplace"), reuse = node_optional(root, "reuse_resources");
-  node alternate = node_optional(root, "use_double_scratch_buffer");
+  node in_place = node_member(root, "inplace"), reuse = node_optional_among_any(root, "reuse_resources");
+  node alternate = node_optional_among_any(root, "use_double_scratch_buffer");
   p->name = arena_print(&p->memory, "%s", node_string(&name));
+  p->place.line = node_optional(root, "collective").place.line;
   p->collective = read_collective(root);
   p->fragment = p->collective == COLLECTIVE_CUSTOM;
   p->may_change_input = true;
@@ -184,8 +204,9 @@ static status check_scratch_overlap(mscclpp_file *f) {
           report_error(f->out, FAULT_RACE, o->place,
                        "on rank %u, packet s[%u] covers plain s[%u] and s[%u]: %s and %s "
                        "use that memory in both ways",
-                       used->start.rank, wide, 2 * wide, 2 * wide + 1, place_name(&words, f->ops.at[other].place).text,
-                       place_name(&words, o->place).text);
+                       used->start.rank, wide, 2 * wide, 2 * wide + 1,
+                       place_name(&mscclpp_words, f->ops.at[other].place).text,
+                       place_name(&mscclpp_words, o->place).text);
         TRY(map_slot(&f->memory, &users, pair_key(used->start.rank, wide), packets, &slot));
         *slot = index;
       }
@@ -237,12 +258,12 @@ static status add_variants(const mscclpp_file *f, chunk_size even, reading *resu
     TRY(add_variant(f, (chunk_size){.chunk_bytes = 3 * even.chunk_bytes + 2 * f->alignment},
                     "when the slices of a group have remainders", result));
   chunk_size wrapping = window && f->scratch_is_ring ? wrapping_size(f, window) : (chunk_size){0};
-  return wrapping.ring_bytes ? add_variant(f, wrapping, "when the scratch ring of reuse_resources wraps", result) : OK;
+  return wrapping.ring_bytes ? add_variant(f, wrapping, MSCCLPP_WRAP_CONDITION, result) : OK;
 }
 
 static status read_document(mscclpp_file *f, const node *root, reading *result) {
-  TRY(plan_start(&f->header, &words));
-  result->plan.dialect = &words;
+  TRY(plan_start(&f->header, &mscclpp_words));
+  result->plan.dialect = &mscclpp_words;
   if (!root->value || is_older_dialect(root)) return OK;
   TRY(read_header(f, root));
   node gpus = node_member(root, "gpus");
@@ -257,11 +278,12 @@ static status read_document(mscclpp_file *f, const node *root, reading *result) 
 
 status mscclpp_json_read(plan_text source, reading *result, diagnostics *out) {
   node root;
-  TRY(node_parse(source.text, out, &root));
+  document parsed = {0};
   mscclpp_file f = {.out = out};
-  status outcome = read_document(&f, &root, result);
+  status outcome = node_parse(source.text, out, &parsed, &root);
+  if (outcome == OK) outcome = read_document(&f, &root, result);
   plan_free(&f.header);
   arena_free(&f.memory);
-  json_decref(root.value);
+  document_free(&parsed);
   return outcome;
 }

@@ -58,6 +58,15 @@ typedef struct {
   op op;
 } op_reader;
 
+static void report_unknown_name(const node *name, const char *text) {
+  const char *names[COUNT_OF(forms)];
+  for (size_t i = 0; i < COUNT_OF(forms); i++) names[i] = forms[i].name;
+  uint32_t nearest =
+      same_name(text, "sync") ? find_name("nop", names, COUNT_OF(names)) : nearest_name(text, names, COUNT_OF(names));
+  node_error(name, FAULT_SYNTAX, "there is no op named \"%s\"%s", text,
+             nearest == NONE ? "" : phrase_of(" (did you mean %s?)", names[nearest]).text);
+}
+
 static bool find_form(op_reader *r) {
   node name = node_member(r->at, "name");
   const char *text = node_string(&name);
@@ -79,7 +88,7 @@ static bool find_form(op_reader *r) {
   if (named)
     node_error(r->at, FAULT_SYNTAX, "%s does not work on a %s channel", named->name, mscclpp_channel_names[type]);
   else if (json_is_string(name.value))
-    node_error(&name, FAULT_SYNTAX, "there is no op named \"%s\"", text);
+    report_unknown_name(&name, text);
   return false;
 }
 
@@ -167,7 +176,7 @@ static void check_pairs(const op_reader *r) {
 static void read_combiner(op_reader *r) {
   static const char *const names[] = {[COMBINE_AS_CALLED] = "sum", [COMBINE_MIN] = "min", [COMBINE_MAX] = "max"};
   mscclpp_file *f = r->file;
-  node name = node_optional(r->at, "reduce_op");
+  node name = node_optional_among_any(r->at, "reduce_op");
   uint32_t stated = name.value ? node_choice(&name, names, COUNT_OF(names)) : COMBINE_AS_CALLED;
   if (stated == NONE || !(r->form->traits & TRAIT_REDUCES) || r->op.sources < 2) return;
   if (f->combiner_stated && f->header.combiner != stated)
@@ -179,7 +188,7 @@ static void read_combiner(op_reader *r) {
 }
 
 static void read_group(op_reader *r) {
-  node group = node_object(node_optional(r->at, "tbg_info"));
+  node group = node_object(node_optional_among_any(r->at, "tbg_info"));
   if (!group.value) return;
   node id = node_member(&group, "tb_id"), size = node_member(&group, "tbg_size");
   int64_t slices = node_integer(&size, INT32_MAX);

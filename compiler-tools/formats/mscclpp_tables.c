@@ -102,7 +102,7 @@ static status read_remote_buffer(mscclpp_file *f, const node *entry) {
 }
 
 static status read_semaphores(mscclpp_file *f, const node *gpu) {
-  node semaphores = node_optional(gpu, "semaphores");
+  node semaphores = node_optional_among_any(gpu, "semaphores");
   rank_tables *tables = &f->ranks[gpu->place.rank];
   tables->first_semaphore = f->header.counters.count;
   tables->semaphores = (uint32_t)node_length(&semaphores);
@@ -118,6 +118,7 @@ static status read_semaphores(mscclpp_file *f, const node *gpu) {
 
 status mscclpp_read_rank_tables(mscclpp_file *f, const node *gpu) {
   node channels = node_member(gpu, "channels"), buffers = node_member(gpu, "remote_buffers");
+  f->ranks[gpu->place.rank].place = channels.place;
   for (size_t i = 0, count = node_length(&channels); i < count; i++) {
     node entry = node_object(node_element(&channels, i)), name = node_member(&entry, "channel_type");
     uint32_t type = node_choice(&name, mscclpp_channel_names, CHANNEL_TYPES);
@@ -132,8 +133,7 @@ status mscclpp_read_rank_tables(mscclpp_file *f, const node *gpu) {
 }
 
 static void match_switch(const mscclpp_file *f, uint32_t rank, const channel *group) {
-  place where = NOWHERE;
-  where.rank = rank;
+  place where = f->ranks[rank].place;
   bool is_member = false;
   uint64_t key = group_key(group);
   VECTOR_EACH (member, group->members) {
@@ -169,7 +169,7 @@ static void check_access(const rank_tables *rank, const index_vector *used, chan
 
 status mscclpp_read_block_tables(mscclpp_file *f, const node *block, block_tables *tables) {
   const rank_tables *rank = &f->ranks[tables->rank];
-  node channels = node_member(block, "channels"), references = node_optional(block, "remote_buffer_refs");
+  node channels = node_member(block, "channels"), references = node_optional_among_any(block, "remote_buffer_refs");
   for (size_t i = 0, count = node_length(&channels); i < count; i++) {
     node entry = node_object(node_element(&channels, i));
     node name = node_member(&entry, "channel_type"), ids = node_member(&entry, "channel_ids");

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "support/parse.h"
+#include "support/progress.h"
 
 /* libxml2 describes an attribute with five pointers. */
 enum { ATTRIBUTE_NAME = 0, ATTRIBUTE_PREFIX = 1, ATTRIBUTE_VALUE = 3, ATTRIBUTE_END = 4, ATTRIBUTE_FIELDS = 5 };
@@ -12,6 +13,7 @@ enum { ATTRIBUTE_NAME = 0, ATTRIBUTE_PREFIX = 1, ATTRIBUTE_VALUE = 3, ATTRIBUTE_
 typedef struct {
   xmlParserCtxtPtr parser;
   bytes unread;
+  size_t size;
   xml_visitor visit;
   void *reader;
   diagnostics *out;
@@ -43,7 +45,8 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, 
                          attribute_count,
                          attributes,
                          s->out};
-  if (s->result == OK && !s->malformed) s->result = s->visit(s->reader, &element);
+  bool is_closed = *s->parser->input->cur == '>' || *s->parser->input->cur == '/';
+  if (s->result == OK && !s->malformed && is_closed) s->result = s->visit(s->reader, &element);
   if (s->result != OK) xmlStopParser(s->parser);
 }
 
@@ -75,6 +78,7 @@ static int supply(void *context, char *buffer, int room) {
   size_t size = min_u64((size_t)room, s->unread.size);
   memcpy(buffer, s->unread.at, size);
   s->unread = (bytes){s->unread.at + size, s->unread.size - size};
+  progress_tell("reading", s->size - s->unread.size, s->size);
   return (int)size;
 }
 
@@ -86,7 +90,7 @@ status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *
                            .endElementNs = on_end,
                            .internalSubset = on_doctype,
                            .serror = (xmlStructuredErrorFunc)on_error};
-  stream s = {.unread = source.text, .visit = visit, .reader = reader, .out = out};
+  stream s = {.unread = source.text, .size = source.text.size, .visit = visit, .reader = reader, .out = out};
   s.parser = xmlCreateIOParserCtxt(&handler, &s, supply, NULL, &s, XML_CHAR_ENCODING_NONE);
   if (!s.parser) return FAIL(ERROR_MEMORY, "out of memory while reading XML");
   /* With no DOCTYPE, NOENT only decodes the five predefined entities. */
@@ -110,10 +114,20 @@ static bytes find_value(const xml_element *element, const char *name) {
   return (bytes){0};
 }
 
+static const char *misspelling_of(const xml_element *element, const char *name) {
+  for (size_t i = 0; i < (size_t)element->attribute_count; i++) {
+    const char *other = (const char *)element->attributes[i * ATTRIBUTE_FIELDS + ATTRIBUTE_NAME];
+    if (is_slip_for(other, name)) return other;
+  }
+  return NULL;
+}
+
 static bytes required_value(const xml_element *element, const char *name) {
   bytes value = find_value(element, name);
+  const char *slip = value.at ? NULL : misspelling_of(element, name);
   if (!value.at)
-    report_error(element->out, FAULT_SYNTAX, element->place, "<%s> lacks the attribute %s", element->name, name);
+    report_error(element->out, FAULT_SYNTAX, element->place, "<%s> lacks the attribute %s%s", element->name, name,
+                 slip ? phrase_of("; it has %s (did you mean %s?)", slip, name).text : "");
   if (!value.at) return (bytes){0};
   while (value.size && value.at[0] == ' ') value = (bytes){value.at + 1, value.size - 1};
   while (value.size && value.at[value.size - 1] == ' ') value.size--;
@@ -130,6 +144,13 @@ static phrase to_phrase(bytes value) {
 }
 
 bool xml_has(const xml_element *element, const char *name) { return find_value(element, name).at != NULL; }
+
+bool xml_offers(const xml_element *element, const char *name) {
+  const char *slip = xml_has(element, name) ? NULL : misspelling_of(element, name);
+  if (slip)
+    report_warning(element->out, ADVICE_SPELLING, element->place, "%s is ignored (did you mean %s?)", slip, name);
+  return xml_has(element, name);
+}
 
 phrase xml_text(const xml_element *element, const char *name) { return to_phrase(required_value(element, name)); }
 
@@ -157,7 +178,7 @@ uint32_t xml_choice(const xml_element *element, const char *name, const char *co
   phrase text = to_phrase(value);
   uint32_t index = find_name(text.text, choices, count);
   if (index == NONE)
-    report_error(element->out, FAULT_SYNTAX, element->place, "%s=\"%s\" is unknown; use %s", name, text.text,
-                 list_names(choices, count).text);
+    report_error(element->out, FAULT_SYNTAX, element->place, "%s=\"%s\" is unknown%s", name, text.text,
+                 advise_names(text.text, choices, count).text);
   return index;
 }

@@ -20,6 +20,8 @@ typedef status (*xml_visitor)(void *reader, xml_element *element);
 status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *out, bool *well_formed);
 
 bool xml_has(const xml_element *element, const char *name);
+/* The same for an optional attribute: warns of one that looks misspelt. */
+bool xml_offers(const xml_element *element, const char *name);
 
 /* These report a missing or malformed attribute as a `syntax` error, and then give "", 0 or NONE. Integers beyond
  * 63 bits are clamped. */

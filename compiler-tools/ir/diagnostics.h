@@ -3,9 +3,9 @@
 #define WEFT_IR_DIAGNOSTICS_H
 
 #include "compiler-tools/ir/place.h"
-#include "support/arena.h"
+#include "support/map.h"
 
-/* In order of precedence: a plan's verdict is the first kind that it has. */
+/* In order of precedence: a plan's verdict is the first kind that it has. Those after FAULT_NONE leave it as it is. */
 typedef enum {
   FAULT_SYNTAX,
   FAULT_BOUNDS,
@@ -15,10 +15,16 @@ typedef enum {
   FAULT_RACE,
   FAULT_UNINITIALIZED,
   FAULT_POSTCONDITION,
-  FAULT_NONE
+  FAULT_NONE,
+  ADVICE_TARGET, /* another runtime cannot run it */
+  ADVICE_SPELLING,
+  ADVICE_UNUSED,
+  ADVICE_WAIT,
+  ADVICE_ROUNDING,
+  DIAGNOSTIC_KINDS
 } fault_kind;
 
-extern const char *const fault_names[FAULT_NONE];
+extern const char *const fault_names[DIAGNOSTIC_KINDS];
 
 typedef enum { SEVERITY_ERROR, SEVERITY_WARNING } severity;
 
@@ -34,23 +40,33 @@ typedef struct {
   const char *pointer; /* set where it says more than the place does */
   const char *message, *help;
   VECTOR(remark) remarks;
+  uint64_t shape;      /* of the message, without its numbers */
+  VECTOR(place) twins; /* the same fault on other ranks */
+  uint64_t repeats;    /* further chunks that it spoils */
 } diagnostic;
 
-/* The list keeps this many of each severity and kind, and counts the rest. */
-enum { DIAGNOSTICS_KEPT = 10 };
+/* The list keeps so many of each kind, and counts the rest. After REPORTS_HEARD there is no use in looking for more. */
+enum { ERRORS_KEPT = 100, WARNINGS_KEPT = 10, REPORTS_HEARD = 1 << 14 };
 
 typedef struct {
   arena memory;
   VECTOR(diagnostic) list;
-  uint64_t reported[2][FAULT_NONE];
+  uint64_t reported[2][DIAGNOSTIC_KINDS]; /* with those that were folded or not kept */
+  uint64_t left_out[2][DIAGNOSTIC_KINDS];
+  map heard;
+  bool only_counts; /* nothing is listed */
   bool out_of_memory;
 } diagnostics;
 
-/* Each returns the new entry, which holds until the next report, or NULL if it was not kept. */
+/* Each returns the new entry, which holds until the next report, or NULL if it was folded into another or not kept. */
 diagnostic *report(diagnostics *out, severity level, fault_kind kind, place where, const char *format, ...)
     PRINTF_LIKE(5);
 #define report_error(out, ...) report(out, SEVERITY_ERROR, __VA_ARGS__)
 #define report_warning(out, ...) report(out, SEVERITY_WARNING, __VA_ARGS__)
+
+static inline bool has_heard_enough(const diagnostics *out, severity level, fault_kind kind) {
+  return out->reported[level][kind] >= REPORTS_HEARD;
+}
 
 /* These accept NULL for `entry`. */
 void add_remark(diagnostics *out, diagnostic *entry, place where, const char *text);
@@ -60,12 +76,14 @@ void add_pointer(diagnostics *out, diagnostic *entry, const char *text);
 fault_kind first_fault(const diagnostics *out, severity level);
 static inline bool has_errors(const diagnostics *out) { return first_fault(out, SEVERITY_ERROR) != FAULT_NONE; }
 
-/* Keeps only the errors of the first kind, since later kinds often follow from them, and puts errors first. */
+/* Sorts the list by severity and kind, and drops what may only follow from a fault of the text. */
 void diagnostics_settle(diagnostics *out);
 /* Turns every error into a warning. */
 void diagnostics_soften(diagnostics *out);
-/* Copies the first error of `from` as a warning whose message begins with `condition`. */
-void diagnostics_adopt(diagnostics *out, const diagnostics *from, const char *condition);
+/* Copies the first of the gravest errors of `from`, with a message that begins with `condition`. FAULT_NONE keeps its
+ * kind. */
+diagnostic *diagnostics_adopt(diagnostics *out, severity level, fault_kind kind, const diagnostics *from,
+                              const char *condition);
 void diagnostics_free(diagnostics *out);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct {
 
 /* A few words, returned by value. */
 typedef struct {
-  char text[200];
+  char text[256];
 } phrase;
 
 phrase phrase_of(const char *format, ...) PRINTF_LIKE(1);
@@ -22,8 +22,11 @@ phrase phrase_of(const char *format, ...) PRINTF_LIKE(1);
 typedef struct {
   const char *name;
   const char *lane, *step;
-  const char *race_help, *endless_wait_help;
+  const char *endless_wait_help;
+  /* What would make one step follow another. `waits` says that the later already depends on one. May be NULL. */
+  phrase (*mend_race)(place earlier, place later, bool waits);
   phrase (*pointer)(place where); /* NULL in a format that has only lines */
+  bool is_sequential;             /* its author gave only moves, and no lanes or waits */
 } dialect;
 
 /* "rank 1 tb 0 step 3" */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
+
 status plan_start(plan *p, const dialect *words) {
   *p = (plan){.dialect = words,
               .name = "",
@@ -29,6 +31,13 @@ status plan_copy_header(plan *p, const plan *from) {
 void plan_free(plan *p) {
   arena_free(&p->memory);
   *p = (plan){0};
+}
+
+status plan_link(plan *p, arena *memory, map *known, link_ends ends, uint32_t *index) {
+  uint32_t *slot;
+  TRY(map_slot(memory, known, pair_key(ends.sender, ends.receiver), ends.channel, &slot));
+  *index = *slot = *slot == NONE ? p->links.count : *slot;
+  return *index == p->links.count ? VECTOR_PUSH(&p->memory, p->links, ends) : OK;
 }
 
 status plan_add_step(plan *p, step added, const operand *operands) {
@@ -63,6 +72,22 @@ status plan_incoming_edges(arena *memory, const plan *p, incoming_edges *incomin
   for (uint32_t s = 0; s < p->steps.count; s++) incoming->first[s + 2] += incoming->first[s + 1];
   VECTOR_EACH (e, p->edges) incoming->at[incoming->first[e->to + 1]++] = *e;
   return OK;
+}
+
+status plan_lane_steps(arena *memory, const plan *p, lane_steps *steps) {
+  TRY(ARENA_NEW(memory, steps->first, (size_t)p->lanes.count + 2));
+  TRY(ARENA_NEW(memory, steps->at, p->steps.count));
+  VECTOR_EACH (s, p->steps) steps->first[s->lane + 2]++;
+  for (uint32_t l = 0; l < p->lanes.count; l++) steps->first[l + 2] += steps->first[l + 1];
+  VECTOR_EACH (s, p->steps) steps->at[steps->first[s->lane + 1]++] = (uint32_t)(s - p->steps.at);
+  return OK;
+}
+
+phrase plan_summary(const plan *p) {
+  return phrase_of("%s on %u rank%s, %s", collectives[p->collective].name, p->ranks, p->ranks == 1 ? "" : "s",
+                   !p->serves[OUT_OF_PLACE] ? "in place"
+                   : p->serves[IN_PLACE]    ? "in place or out of place"
+                                            : "out of place");
 }
 
 phrase chunk_name(const plan *p, buffer_kind buffer, uint32_t cell) {

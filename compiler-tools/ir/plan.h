@@ -10,7 +10,7 @@
 
 #include "compiler-tools/ir/collective.h"
 #include "compiler-tools/ir/place.h"
-#include "support/arena.h"
+#include "support/map.h"
 
 typedef enum {
   BUFFER_INPUT,
@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
   uint32_t rank;
   uint32_t cell; /* the first one */
-  uint32_t link; /* of a message; once it has its place, nonzero */
+  uint32_t link; /* of a message; once it has its place, one more, and so nonzero */
   buffer_kind buffer;
 } operand;
 
@@ -96,7 +96,15 @@ typedef struct {
   uint32_t rank, peer;
 } rank_pair;
 
+/* A term of a custom plan's stated result: the output chunk holds the sum of all that name it. */
+typedef struct {
+  uint32_t rank, chunk;
+  uint32_t from_rank, from_chunk;
+  place place;
+} promised_term;
+
 typedef enum { OUT_OF_PLACE, IN_PLACE, PLACEMENTS } placement;
+extern const char *const placement_names[PLACEMENTS];
 typedef enum { COMBINE_AS_CALLED, COMBINE_MIN, COMBINE_MAX } combiner;
 
 /* What keeps one call apart from the next. */
@@ -135,7 +143,9 @@ typedef struct plan {
   VECTOR(lane) lanes;
   VECTOR(step) steps; /* a lane's steps stand in order, but not always together */
   VECTOR(operand) operands;
-  VECTOR(edge) edges;
+  VECTOR(edge) edges; /* those that the source states, then those of messages, then those of counters */
+  uint32_t stated_edges, first_counter_edge;
+  VECTOR(promised_term) promises; /* by rank and chunk */
   VECTOR(link_ends) links;
   VECTOR(counter) counters;
   VECTOR(rank_pair) credits;
@@ -162,6 +172,9 @@ static inline step step_new(step_kind kind, uint32_t lane_index, place where) {
   return (step){.kind = kind, .lane = lane_index, .counter = NONE, .queue = NONE, .place = where};
 }
 
+/* Finds or adds a link. `known` remembers the links, and lives in `memory`. */
+status plan_link(plan *p, arena *memory, map *known, link_ends ends, uint32_t *index);
+
 /* Appends a step and a copy of its `sources + destinations` operands. */
 status plan_add_step(plan *p, step added, const operand *operands);
 
@@ -170,7 +183,12 @@ static inline uint32_t step_operand_count(const step *s) { return (uint32_t)s->s
 static inline operand *step_operand(const plan *p, const step *s, uint32_t index) {
   return &p->operands.at[s->first_operand + index];
 }
+static inline uint32_t buffer_cells(const plan *p, uint32_t rank, buffer_kind buffer) {
+  return p->buffers[rank].chunks[buffer] * p->chunk_cells;
+}
 static inline bool is_user_buffer(buffer_kind buffer) { return buffer <= BUFFER_OUTPUT; }
+
+static inline placement plan_tightest_placement(const plan *p) { return p->serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE; }
 
 /* Whether any rank touches the input or output of another. */
 bool plan_reaches_buffers(const plan *p);
@@ -185,6 +203,14 @@ typedef struct {
 } incoming_edges;
 status plan_incoming_edges(arena *memory, const plan *p, incoming_edges *incoming);
 
+/* The steps of lane l, in order, are at[first[l]] up to at[first[l + 1]]. */
+typedef struct {
+  uint32_t *first, *at;
+} lane_steps;
+status plan_lane_steps(arena *memory, const plan *p, lane_steps *steps);
+
+/* "allreduce on 4 ranks, in place" */
+phrase plan_summary(const plan *p);
 /* "i[3]" */
 phrase chunk_name(const plan *p, buffer_kind buffer, uint32_t cell);
 

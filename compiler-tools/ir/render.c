@@ -33,7 +33,8 @@ static bytes source_line(bytes source, uint32_t line) {
 
 static void quote(FILE *stream, bytes source, uint32_t line) {
   bytes text = source_line(source, line);
-  if (!text.size) return;
+  if (!text.size || (text.size > QUOTED_BYTES && text.size > source.size / 2) || (text.size == 1 && *text.at == '{'))
+    return;
   size_t shown = min_u64(text.size, QUOTED_BYTES);
   while (shown && shown < text.size && (text.at[shown] & 0xc0) == 0x80) shown--;
   fprintf(stream, "%6u | ", line);
@@ -43,9 +44,22 @@ static void quote(FILE *stream, bytes source, uint32_t line) {
 
 const char *diagnostic_pointer(const diagnostic *entry, const dialect *words, phrase *storage) {
   if (entry->pointer) return entry->pointer;
-  if (!words || !words->pointer || entry->place.line != NONE) return NULL;
+  if (!words || !words->pointer || (entry->place.line != NONE && entry->place.rank == NONE)) return NULL;
   *storage = words->pointer(entry->place);
   return storage->text;
+}
+
+static void render_folded(FILE *stream, const diagnostic *entry) {
+  enum { MOST_NAMED = 8 };
+  if (entry->twins.count)
+    fprintf(stream, "  note: the same on %u more rank%s:", entry->twins.count, entry->twins.count > 1 ? "s" : "");
+  for (uint32_t i = 0; i < min_u32(entry->twins.count, MOST_NAMED); i++) {
+    fprintf(stream, "%s %u", i ? "," : "", entry->twins.at[i].rank);
+    if (entry->twins.at[i].line != NONE) fprintf(stream, " (line %u)", entry->twins.at[i].line);
+  }
+  if (entry->twins.count) fputs(entry->twins.count > MOST_NAMED ? ", ...\n" : "\n", stream);
+  if (entry->repeats)
+    fprintf(stream, "  note: this spoils %" PRIu64 " more chunk%s\n", entry->repeats, entry->repeats > 1 ? "s" : "");
 }
 
 static void render_one(FILE *stream, const diagnostic *entry, const dialect *words, const char *file, bytes source) {
@@ -63,15 +77,25 @@ static void render_one(FILE *stream, const diagnostic *entry, const dialect *wor
       render_line(stream, "    at | ", words->pointer(r->place).text);
     render_line(stream, "       | ", r->text);
   }
+  render_folded(stream, entry);
   if (entry->help) render_line(stream, "  help: ", entry->help);
 }
 
 void render_diagnostics(FILE *stream, const diagnostics *list, const dialect *words, const char *file, bytes source) {
-  uint64_t reported = 0;
-  for (fault_kind kind = 0; kind < FAULT_NONE; kind++)
-    reported += list->reported[SEVERITY_ERROR][kind] + list->reported[SEVERITY_WARNING][kind];
   VECTOR_EACH (entry, list->list) render_one(stream, entry, words, file, source);
-  if (reported <= list->list.count) return;
-  render_text(stream, file, strlen(file));
-  fprintf(stream, ": note: %" PRIu64 " more of the same kind\n", reported - list->list.count);
+  for (fault_kind kind = 0; kind < DIAGNOSTIC_KINDS; kind++) {
+    uint64_t more = list->left_out[SEVERITY_ERROR][kind] + list->left_out[SEVERITY_WARNING][kind];
+    if (!more) continue;
+    render_text(stream, file, strlen(file));
+    fprintf(stream, ": note: at least %" PRIu64 " more of kind %s\n", more, fault_names[kind]);
+  }
+}
+
+status fail_with_diagnostics(const diagnostics *list, const dialect *words, const char *file, bytes source) {
+  char text[ERROR_MESSAGE_BYTES] = "";
+  FILE *stream = list->out_of_memory ? NULL : fmemopen(text, sizeof text - 1, "w");
+  if (!stream) return FAIL(ERROR_MEMORY, "out of memory for diagnostics");
+  render_diagnostics(stream, list, words, file, source);
+  fclose(stream);
+  return FAIL(ERROR_PLAN, "%.*s", (int)strlen(text) - 1, text);
 }

@@ -10,6 +10,9 @@
 /* `words` is NULL for a file of no known format. `source` may be empty; otherwise its lines are quoted. */
 void render_diagnostics(FILE *stream, const diagnostics *list, const dialect *words, const char *file, bytes source);
 
+/* Makes them the thread's error, and gives ERROR_PLAN. */
+status fail_with_diagnostics(const diagnostics *list, const dialect *words, const char *file, bytes source);
+
 /* The JSON pointer of a diagnostic, or NULL in a format that has none. `storage` may be used to hold it. */
 const char *diagnostic_pointer(const diagnostic *entry, const dialect *words, phrase *storage);
 

@@ -12,7 +12,7 @@ static status add_edge(plan *p, uint32_t signal, uint32_t wait, uint32_t calls_b
 
 /* No lane signals a round before all have signalled the last, so the signals stand round by round. */
 static status add_barrier(plan *p, const counter *c, const counter_steps *steps) {
-  for (uint32_t k = 0; k < steps->signals.count; k++) {
+  for (uint32_t k = 0; k < steps->signals.count / c->parties * c->parties; k++) {
     uint32_t own = steps->signals.at[k];
     for (uint32_t other = k - k % c->parties, end = other + c->parties; other < end; other++)
       if (other != k) TRY(add_edge(p, steps->signals.at[other], own + 1, 0, 0));
@@ -48,7 +48,7 @@ static status add_certain_edges(plan *p, const counter *c, const counter_steps *
 static status add_pairs(plan *p, const counter *c, const counter_steps *steps, uint32_t *per_lane) {
   uint64_t count = steps->signals.count;
   bool shared = !in_one_lane(p, &steps->signals) || !in_one_lane(p, &steps->waits);
-  for (uint64_t k = 0; k < count; k++) {
+  for (uint64_t k = 0; count && k < steps->waits.count; k++) {
     uint64_t calls_back = divide_up(minus_or_zero(c->initial, k), count);
     uint32_t signal = steps->signals.at[k + calls_back * count - c->initial];
     TRY(add_edge(p, signal, steps->waits.at[k], (uint32_t)calls_back, shared ? WEAK_SHARED : 0));
@@ -56,12 +56,12 @@ static status add_pairs(plan *p, const counter *c, const counter_steps *steps, u
   return shared && count * count <= LIMIT_VISITS ? add_certain_edges(p, c, steps, per_lane) : OK;
 }
 
-status counters_to_edges(arena *work, plan *p, const uint32_t *order) {
+status counters_to_edges(arena *work, plan *p, const uint32_t *order, uint32_t count) {
   counter_steps *steps;
   uint32_t *per_lane;
   TRY(ARENA_NEW(work, steps, p->counters.count));
   TRY(ARENA_NEW(work, per_lane, p->lanes.count));
-  for (uint32_t i = 0; i < p->steps.count; i++) {
+  for (uint32_t i = 0; i < count; i++) {
     const step *s = &p->steps.at[order[i]];
     if (s->kind == STEP_SIGNAL) TRY(VECTOR_PUSH(work, steps[s->counter].signals, order[i]));
     if (s->kind == STEP_WAIT) TRY(VECTOR_PUSH(work, steps[s->counter].waits, order[i]));

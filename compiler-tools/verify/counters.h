@@ -1,9 +1,10 @@
-/* Makes the order that counters give explicit: adds an edge to each wait from the signals that end it in `order`. */
+/* Makes the order that counters give explicit: adds an edge to each wait from the signals that end it in the
+ * first `count` steps of `order`. */
 #ifndef WEFT_VERIFY_COUNTERS_H
 #define WEFT_VERIFY_COUNTERS_H
 
 #include "compiler-tools/ir/plan.h"
 
-status counters_to_edges(arena *work, plan *p, const uint32_t *order);
+status counters_to_edges(arena *work, plan *p, const uint32_t *order, uint32_t count);
 
 #endif

@@ -1,6 +1,7 @@
 #include "compiler-tools/verify/dataflow.h"
 
 #include "compiler-tools/verify/schedule.h"
+#include "support/progress.h"
 
 /* An access since a cell's last write, which the next write must follow. */
 typedef struct {
@@ -92,9 +93,7 @@ static status read_cell(walker *w, const step *s, uint32_t node, operand where, 
   TRY(add_reader(w, cell, node, false));
   *result = cell->value;
   if (*result != NONE) return OK;
-  report_error(w->out, FAULT_UNINITIALIZED, s->place, "%s reads %s of rank %u, which nothing has written in this call",
-               place_name(w->plan->dialect, s->place).text, chunk_name(w->plan, where.buffer, where.cell).text,
-               where.rank);
+  w->flow->unwritten_reads++;
   return add_input(w, where.rank, NONE, result);
 }
 
@@ -132,23 +131,23 @@ static status move_cell(walker *w, uint32_t index, uint32_t offset) {
   return OK;
 }
 
-static void check_own_overlap(const walker *w, const step *s) {
-  const plan *p = w->plan;
+const operand *overlaps_itself(const graph *g, const step *s) {
   for (uint32_t d = s->sources; s->cells > 1 && d < step_operand_count(s); d++) {
-    const operand *written = step_operand(p, s, d);
+    const operand *written = step_operand(g->plan, s, d);
     for (uint32_t i = 0; i < d; i++) {
-      uint32_t a = cell_of(&w->graph->cells, written), b = cell_of(&w->graph->cells, step_operand(p, s, i));
-      if (a != b && a < b + s->cells && b < a + s->cells)
-        report_error(w->out, FAULT_RACE, s->place,
-                     "%s writes from %s on, which overlaps another of its operands without "
-                     "being the same range",
-                     place_name(p->dialect, s->place).text, chunk_name(p, written->buffer, written->cell).text);
+      uint32_t a = cell_of(&g->cells, written), b = cell_of(&g->cells, step_operand(g->plan, s, i));
+      if (a != b && a < b + s->cells && b < a + s->cells) return written;
     }
   }
+  return NULL;
 }
 
-static uint32_t cells_in(const plan *p, uint32_t rank, buffer_kind buffer) {
-  return p->buffers[rank].chunks[buffer] * p->chunk_cells;
+static void check_own_overlap(const walker *w, const step *s) {
+  const operand *written = overlaps_itself(w->graph, s);
+  if (written)
+    report_error(w->out, FAULT_RACE, s->place,
+                 "%s writes from %s on, which overlaps another of its operands without being the same range",
+                 place_name(w->plan->dialect, s->place).text, chunk_name(w->plan, written->buffer, written->cell).text);
 }
 
 /* Every call has user buffers of its own, which the rank's start writes. Scratch keeps its history, but no value. */
@@ -156,7 +155,7 @@ static status start_call(walker *w, uint32_t rank) {
   uint32_t start = w->graph->starts[(size_t)w->call * w->plan->ranks + rank];
   for (buffer_kind buffer = BUFFER_KINDS; buffer--;) {
     cell_state *cells = state_of(w, &(operand){.rank = rank, .buffer = buffer});
-    for (uint32_t k = 0; k < cells_in(w->plan, rank, buffer); k++) {
+    for (uint32_t k = 0; k < buffer_cells(w->plan, rank, buffer); k++) {
       if (is_user_buffer(buffer) || w->call < w->plan->scratch_copies)
         cells[k] = (cell_state){.writer = is_user_buffer(buffer) ? start : NONE, .readers = NONE};
       cells[k].value = NONE;
@@ -172,7 +171,7 @@ static status end_call(walker *w, uint32_t rank) {
   uint32_t end = w->graph->ends[(size_t)w->call * w->plan->ranks + rank];
   for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++) {
     if (!is_user_buffer(buffer) && w->plan->calls != CALLS_BY_CREDITS) break;
-    for (uint32_t k = 0; k < cells_in(w->plan, rank, buffer); k++) {
+    for (uint32_t k = 0; k < buffer_cells(w->plan, rank, buffer); k++) {
       operand where = {.rank = rank, .cell = k, .buffer = buffer};
       cell_state *cell = state_of(w, &where), last = *cell;
       TRY(note_write(w, cell, end, where));
@@ -202,6 +201,7 @@ static status walk_call(walker *w) {
   for (uint32_t rank = 0; rank < p->ranks; rank++) TRY(start_call(w, rank));
   for (uint32_t i = 0; i < p->steps.count; i++) {
     uint32_t index = w->graph->order[i];
+    progress_count("proving", i, p->steps.count);
     check_own_overlap(w, &p->steps.at[index]);
     for (uint32_t k = 0; k < p->steps.at[index].cells; k++) TRY(move_cell(w, index, k));
   }

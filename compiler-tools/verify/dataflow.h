@@ -48,11 +48,15 @@ typedef struct {
   cell_state *cells; /* at the end of the last call */
   conflict_list conflicts;
   step_marks marks;
+  uint64_t unwritten_reads;
   /* Some user chunk holds, for a while, data of an earlier chunk of the segment, which may be longer. */
   bool borrows_short_chunks;
 } dataflow;
 
-/* Reports `uninitialized` reads, and the `race` of a step with itself. */
+/* A destination that overlaps another operand without being the same range, or NULL. */
+const operand *overlaps_itself(const graph *g, const step *s);
+
+/* Reports only the `race` of a step with itself. */
 status dataflow_run(arena *work, const graph *g, dataflow *flow, diagnostics *out);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "compiler-tools/verify/schedule.h"
 #include "support/map.h"
+#include "support/progress.h"
 
 typedef struct {
   uint32_t meeting; /* the latest node that the whole lane has passed */
@@ -51,7 +52,8 @@ static step_nodes *nodes_of(const builder *b, uint32_t call, uint32_t index) {
 static status after_incoming(builder *b, uint32_t index) {
   for (uint32_t i = b->incoming.first[index]; i < b->incoming.first[index + 1]; i++) {
     const edge *e = &b->incoming.at[i];
-    if (e->calls_back <= b->call) TRY(after(b, nodes_of(b, b->call - e->calls_back, e->from)->done, e->weakness));
+    if (e->from != NONE && e->calls_back <= b->call)
+      TRY(after(b, nodes_of(b, b->call - e->calls_back, e->from)->done, e->weakness));
   }
   return OK;
 }
@@ -207,8 +209,10 @@ static status build(builder *b) {
   TRY(VECTOR_PUSH(b->work, g->nodes, (graph_node){0}));
   for (b->call = 0; b->call < g->calls; b->call++) {
     TRY(add_starts(b));
-    for (uint32_t i = 0; i < p->steps.count; i++)
+    for (uint32_t i = 0; i < p->steps.count; i++) {
+      progress_count("ordering", i, p->steps.count);
       TRY(add[p->steps.at[g->order[i]].agent](b, g->order[i], nodes_of(b, b->call, g->order[i])));
+    }
     TRY(add_ends(b));
   }
   return OK;

@@ -1,10 +1,12 @@
-/* Finds `unmatched` faults. If there are none, each message gets a place at its receiver and an edge from its send. */
+/* Pairs the k-th send on a link with its k-th receive, and counts signals against waits. */
 #ifndef WEFT_VERIFY_MATCH_H
 #define WEFT_VERIFY_MATCH_H
 
 #include "compiler-tools/ir/diagnostics.h"
 #include "compiler-tools/ir/plan.h"
 
-status match(arena *work, plan *p, diagnostics *out);
+/* Gives each message its place and an edge. Marks, in `halted`, the lanes that an `unmatched` fault concerns; the moves
+ * of a faulty link are left with no cells. */
+status match(arena *work, plan *p, bool *halted, diagnostics *out);
 
 #endif

@@ -1,5 +1,7 @@
 #include "compiler-tools/verify/races.h"
 
+#include "compiler-tools/verify/mend.h"
+
 static const struct {
   uint8_t weakness;
   const char *relation;
@@ -38,14 +40,30 @@ static diagnostic *report_conflict(const graph *g, const conflict *c, severity l
   return entry;
 }
 
-static void report_unordered(const graph *g, const conflict_list *list, diagnostics *out) {
+static uint32_t step_of(const graph *g, uint32_t node) { return g->nodes.at[node].step; }
+
+/* While some steps cannot run, nothing is known of a rank's end. */
+static bool is_excused(const graph *g, const conflict *c, const bool *suspect, bool some_are_stuck) {
+  uint32_t earlier = step_of(g, c->earlier), later = step_of(g, c->later);
+  return (earlier != NONE && suspect[earlier]) || (later == NONE ? some_are_stuck : suspect[later]);
+}
+
+static status report_unordered(arena *work, const graph *g, const conflict_list *list, verify_options options,
+                               diagnostics *out) {
+  map pairs = {0};
+  mender m = {.plan = g->plan, .where = options.where, .tries = options.explains && !options.stuck};
   VECTOR_EACH (c, *list) {
-    bool outside = g->nodes.at[c->earlier].step == NONE || g->nodes.at[c->later].step == NONE;
-    add_help(out, report_conflict(g, c, SEVERITY_ERROR, "nothing orders", out),
-             outside ? "touch a peer's input and output only between an entry handshake and an exit handshake"
-                     : g->plan->dialect->race_help);
-    if (out->reported[SEVERITY_ERROR][FAULT_RACE] > DIAGNOSTICS_KEPT) return;
+    uint32_t earlier = step_of(g, c->earlier), later = step_of(g, c->later), *known;
+    if (has_heard_enough(out, SEVERITY_ERROR, FAULT_RACE)) break;
+    TRY(map_slot(work, &pairs, earlier, later, &known));
+    if (*known != NONE) continue;
+    *known = 0;
+    diagnostic *entry = report_conflict(g, c, SEVERITY_ERROR, "nothing orders", out);
+    phrase help = {"touch a peer's input and output only between an entry handshake and an exit handshake"};
+    if (entry && earlier != NONE && later != NONE) TRY(mend_race(work, &m, earlier, later, &help));
+    add_help(out, entry, *help.text ? help.text : NULL);
   }
+  return OK;
 }
 
 static status still_unordered(arena *work, const graph *g, const conflict_list *all, uint8_t refused,
@@ -55,11 +73,20 @@ static status still_unordered(arena *work, const graph *g, const conflict_list *
   return reach_remove_ordered(g, rest, refused);
 }
 
-status report_races(arena *work, const graph *g, const conflict_list *unordered, bool strict, diagnostics *out) {
+status report_races(arena *work, const graph *g, const conflict_list *unordered, verify_options options, bool *suspect,
+                    diagnostics *out) {
   conflict_list rest = {0};
-  TRY(still_unordered(work, g, unordered, strict ? WEAK_ANY : 0, &rest));
-  report_unordered(g, &rest, out);
-  for (size_t i = 0; i < COUNT_OF(weaknesses) && unordered->count && !rest.count; i++) {
+  uint32_t kept = 0;
+  TRY(still_unordered(work, g, unordered, options.strict ? WEAK_ANY : 0, &rest));
+  VECTOR_EACH (c, rest)
+    if (!is_excused(g, c, suspect, options.stuck)) rest.at[kept++] = *c;
+  rest.count = kept;
+  TRY(report_unordered(work, g, &rest, options, out));
+  VECTOR_EACH (c, rest) {
+    if (step_of(g, c->earlier) != NONE) suspect[step_of(g, c->earlier)] = true;
+    if (step_of(g, c->later) != NONE) suspect[step_of(g, c->later)] = true;
+  }
+  for (size_t i = 0; i < COUNT_OF(weaknesses) && unordered->count && !rest.count && !options.stuck; i++) {
     TRY(still_unordered(work, g, unordered, weaknesses[i].weakness, &rest));
     if (rest.count)
       add_help(out, report_conflict(g, &rest.at[0], SEVERITY_WARNING, weaknesses[i].relation, out),

@@ -1,10 +1,13 @@
-/* Reports the conflicts that only weak edges order as warnings, and those that nothing orders as errors. */
+/* Reports the conflicts that the graph does not order. */
 #ifndef WEFT_VERIFY_RACES_H
 #define WEFT_VERIFY_RACES_H
 
-#include "compiler-tools/verify/dataflow.h"
+#include "compiler-tools/verify/verify.h"
 
-/* With `strict`, all are errors. */
-status report_races(arena *work, const graph *g, const conflict_list *unordered, bool strict, diagnostics *out);
+/* `unordered` are those that are not ordered without a weak edge. Unless the options are strict, one that a weak edge
+ * orders is a warning. `suspect` marks, by step, those that cannot run and are ignored; the steps that race are added.
+ */
+status report_races(arena *work, const graph *g, const conflict_list *unordered, verify_options options, bool *suspect,
+                    diagnostics *out);
 
 #endif

@@ -16,6 +16,12 @@ typedef struct {
   index_vector stack;
   VECTOR(term) terms; /* of the value last expanded, with cells in place of segments */
   uint64_t expanded;
+  placement where;
+  const bool *excused;
+  uint32_t source; /* the root, or for sendrecv the sender of the rank at hand */
+  history history;
+  blamer blamer;
+  VECTOR(term) wanted;
 } checker;
 
 static const cell_state *final_state(const checker *c, uint32_t rank, buffer_kind buffer, uint32_t cell) {
@@ -55,18 +61,15 @@ static status holds(checker *c, uint32_t index, term wanted, bool *fits) {
 }
 
 static phrase term_name(const plan *p, term t) {
-  phrase chunk = chunk_name(p, BUFFER_INPUT, t.segment);
-  if (t.rank == ALL_RANKS) return phrase_of("the sum of %s over all %u ranks", chunk.text, p->ranks);
-  return phrase_of("%s of rank %u", chunk.text, t.rank);
+  if (t.rank != ALL_RANKS) return input_name(p, t);
+  return phrase_of("the sum of %s over all %u ranks", chunk_name(p, BUFFER_INPUT, t.segment).text, p->ranks);
 }
 
-static status describe(checker *c, uint32_t index, phrase *text) {
-  *text = phrase_of("%s", index == NONE ? "nothing" : "");
-  TRY(expand(c, index, MOST_TERMS_SHOWN));
-  VECTOR_EACH (t, c->terms)
-    *text = phrase_of("%s%s%s", text->text, t == c->terms.at ? "" : " + ", term_name(c->plan, *t).text);
-  if (c->stack.count) *text = phrase_of("%s + ... (%u terms)", text->text, c->flow->values.at[index].terms);
-  return OK;
+static phrase sum_name(const plan *p, const term *terms, uint32_t known, uint32_t count) {
+  phrase text = phrase_of("%s", count ? "" : "nothing");
+  for (uint32_t i = 0; i < min_u32(known, MOST_TERMS_SHOWN); i++)
+    text = phrase_of("%s%s%s", text.text, i ? " + " : "", term_name(p, terms[i]).text);
+  return count > MOST_TERMS_SHOWN ? phrase_of("%s + ... (%u terms)", text.text, count) : text;
 }
 
 static place last_write(const checker *c, const cell_state *cell) {
@@ -74,17 +77,47 @@ static place last_write(const checker *c, const cell_state *cell) {
   return index == NONE ? c->plan->place : c->plan->steps.at[index].place;
 }
 
-static status report_wrong(checker *c, uint32_t rank, buffer_kind buffer, uint32_t cell, term wanted, severity level) {
-  const cell_state *state = final_state(c, rank, buffer, cell);
-  phrase held;
-  TRY(describe(c, state->value, &held));
-  place where = last_write(c, state);
-  if (where.rank == NONE) where.rank = rank;
-  diagnostic *entry =
-      report(c->out, level, FAULT_POSTCONDITION, where, "%s of rank %u ends up holding %s, but should hold %s",
-             chunk_name(c->plan, buffer, cell).text, rank, held.text, term_name(c->plan, wanted).text);
-  if (buffer == BUFFER_INPUT) add_help(c->out, entry, "an out-of-place plan must leave its input as it found it");
+static bool is_excused(const checker *c, uint32_t rank, buffer_kind buffer, uint32_t cell) {
+  return c->excused && c->excused[final_state(c, rank, buffer, cell) - c->flow->cells];
+}
+
+/* The terms that the cell should hold are in c->wanted. */
+static status report_wrong(checker *c, operand cell, phrase should, severity level) {
+  const plan *p = c->plan;
+  uint32_t held = final_state(c, cell.rank, cell.buffer, cell.cell)->value;
+  blame cause;
+  if (c->out->only_counts) return report(c->out, level, FAULT_POSTCONDITION, NOWHERE, "%s", ""), OK;
+  if (!c->history.plan) TRY(history_build(&c->memory, p, c->graph->order, c->where, &c->history));
+  uint32_t last = last_event(&c->history, cell.rank, cell.buffer, cell.cell);
+  TRY(find_blame(&c->blamer, last, c->wanted.at, c->wanted.count, &cause));
+  if (cell.buffer == BUFFER_INPUT)
+    cause = (blame){c->history.events.at[last].step, .reason = {"writes over the input"}};
+  TRY(expand(c, held, MOST_TERMS_SHOWN));
+  place where =
+      cause.step == NONE ? (place){p->place.line, cell.rank, NONE, NONE, NONE} : p->steps.at[cause.step].place;
+  diagnostic *entry = report(
+      c->out, level, FAULT_POSTCONDITION, where, "%s of rank %u ends up holding %s, but should hold %s",
+      chunk_name(p, cell.buffer, cell.cell).text, cell.rank,
+      sum_name(p, c->terms.at, c->terms.count, held == NONE ? 0 : c->flow->values.at[held].terms).text, should.text);
+  if (cause.step != NONE)
+    add_remark(c->out, entry, where, phrase_of("%s %s", place_name(p->dialect, where).text, cause.reason.text).text);
+  for (const uint32_t *index = cause.carriers; index < cause.carriers + cause.carrier_count; index++)
+    add_remark(c->out, entry, p->steps.at[*index].place,
+               phrase_of("having got it from %s", place_name(p->dialect, p->steps.at[*index].place).text).text);
+  add_help(c->out, entry,
+           cell.buffer == BUFFER_INPUT ? "an out-of-place plan must leave its input as it found it"
+           : cause.step != NONE        ? NULL
+           : c->where == IN_PLACE      ? "no step writes this chunk"
+                                       : "no step writes this chunk, and out of place the input is another buffer");
   return OK;
+}
+
+static status report_unlike(checker *c, operand cell, term wanted, severity level) {
+  if (has_heard_enough(c->out, level, FAULT_POSTCONDITION)) return OK;
+  c->wanted.count = 0;
+  for (uint32_t rank = 0; rank < (wanted.rank == ALL_RANKS ? c->plan->ranks : 1); rank++)
+    TRY(VECTOR_PUSH(&c->memory, c->wanted, (term){wanted.rank == ALL_RANKS ? rank : wanted.rank, wanted.segment}));
+  return report_wrong(c, cell, term_name(c->plan, wanted), level);
 }
 
 /* `source` is the root, or for sendrecv the rank's sender. */
@@ -95,18 +128,22 @@ static term wanted_at(const plan *p, uint32_t rank, uint32_t cell, uint32_t sour
   return (term){from, (shape->wide_input ? rank * segment : 0) + cell % segment};
 }
 
-static uint32_t output_cells(const plan *p, uint32_t rank) {
-  return p->buffers[rank].chunks[BUFFER_OUTPUT] * p->chunk_cells;
+static bool belongs(const void *context, uint32_t rank, uint32_t cell, term held) {
+  const checker *c = context;
+  if (c->plan->collective == COLLECTIVE_CUSTOM || c->plan->collective == COLLECTIVE_SENDRECV) return true;
+  term wanted = wanted_at(c->plan, rank, cell, c->source);
+  return wanted.segment == held.segment && (wanted.rank == ALL_RANKS || wanted.rank == held.rank);
 }
 
 static status check_rank(checker *c, uint32_t rank, uint32_t source, bool quietly, uint32_t *wrong) {
   *wrong = 0;
-  for (uint32_t cell = 0; cell < output_cells(c->plan, rank); cell++) {
+  c->source = source;
+  for (uint32_t cell = 0; cell < buffer_cells(c->plan, rank, BUFFER_OUTPUT); cell++) {
     term wanted = wanted_at(c->plan, rank, cell, source);
-    bool fits;
-    TRY(holds(c, final_state(c, rank, BUFFER_OUTPUT, cell)->value, wanted, &fits));
-    if (!fits && !quietly && *wrong < DIAGNOSTICS_KEPT)
-      TRY(report_wrong(c, rank, BUFFER_OUTPUT, cell, wanted, SEVERITY_ERROR));
+    bool fits = is_excused(c, rank, BUFFER_OUTPUT, cell);
+    if (!fits) TRY(holds(c, final_state(c, rank, BUFFER_OUTPUT, cell)->value, wanted, &fits));
+    if (!fits && !quietly)
+      TRY(report_unlike(c, (operand){.rank = rank, .cell = cell, .buffer = BUFFER_OUTPUT}, wanted, SEVERITY_ERROR));
     *wrong += !fits;
   }
   return OK;
@@ -154,31 +191,26 @@ static status check_permutation(checker *c) {
   return OK;
 }
 
-static int compare_terms(const void *left, const void *right) {
-  const term *a = left, *b = right;
-  return compare_u64(pair_key(a->rank, a->segment), pair_key(b->rank, b->segment));
-}
-
-/* Leaves the terms of one output cell in c->terms, as sorted segments. */
-static status segment_terms(checker *c, uint32_t rank, uint32_t cell) {
+/* Leaves the terms of one output cell in c->terms, sorted, in units of so many cells. */
+static status sorted_terms(checker *c, uint32_t rank, uint32_t cell, uint32_t unit) {
   uint32_t index = final_state(c, rank, BUFFER_OUTPUT, cell)->value;
   if (index != NONE && (c->expanded += c->flow->values.at[index].terms) > LIMIT_VISITS)
     return FAIL(ERROR_LIMIT, "the plan's result passes the limit of %d terms", LIMIT_VISITS);
   TRY(expand(c, index, NONE));
-  VECTOR_EACH (t, c->terms) t->segment /= c->plan->segment_chunks * c->plan->chunk_cells;
+  VECTOR_EACH (t, c->terms) t->segment /= unit;
   VECTOR_SORT(c->terms, compare_terms);
   return OK;
 }
 
 /* Where the parts of a segment differ, what it holds depends on where the runtime cuts it: it is undefined. */
 static status derive_segment(checker *c, arena *keep, uint32_t rank, uint32_t first_cell, outcome *result) {
-  uint32_t first = result->terms.count;
-  TRY(segment_terms(c, rank, first_cell));
+  uint32_t first = result->terms.count, cells = c->plan->segment_chunks * c->plan->chunk_cells;
+  TRY(sorted_terms(c, rank, first_cell, cells));
   VECTOR_EACH (t, c->terms) TRY(VECTOR_PUSH(keep, result->terms, *t));
   uint32_t count = c->terms.count;
   result->reduces |= count > 1;
-  for (uint32_t k = 1; count && k < c->plan->segment_chunks * c->plan->chunk_cells; k++) {
-    TRY(segment_terms(c, rank, first_cell + k));
+  for (uint32_t k = 1; count && k < cells; k++) {
+    TRY(sorted_terms(c, rank, first_cell + k, cells));
     if (c->terms.count != count || memcmp(c->terms.at, result->terms.at + first, count * sizeof(term)) != 0) count = 0;
   }
   result->terms.count = first + count;
@@ -191,8 +223,32 @@ static status derive(checker *c, arena *keep, outcome *result) {
   TRY(VECTOR_PUSH(keep, result->segment_first, 0));
   for (uint32_t rank = 0; rank < p->ranks; rank++) {
     result->rank_first[rank] = result->segment_first.count - 1;
-    for (uint32_t cell = 0; cell < output_cells(p, rank); cell += p->segment_chunks * p->chunk_cells)
+    for (uint32_t cell = 0; cell < buffer_cells(p, rank, BUFFER_OUTPUT); cell += p->segment_chunks * p->chunk_cells)
       TRY(derive_segment(c, keep, rank, cell, result));
+  }
+  return OK;
+}
+
+static status check_promise(checker *c, const promised_term *first, uint32_t count, uint32_t offset) {
+  const plan *p = c->plan;
+  operand cell = {.rank = first->rank, .cell = first->chunk * p->chunk_cells + offset, .buffer = BUFFER_OUTPUT};
+  if (is_excused(c, cell.rank, cell.buffer, cell.cell)) return OK;
+  c->wanted.count = 0;
+  for (const promised_term *t = first; t < first + count; t++)
+    TRY(VECTOR_PUSH(&c->memory, c->wanted, (term){t->from_rank, t->from_chunk * p->chunk_cells + offset}));
+  VECTOR_SORT(c->wanted, compare_terms);
+  TRY(sorted_terms(c, cell.rank, cell.cell, 1));
+  if (c->terms.count == count && c->wanted.at && memcmp(c->terms.at, c->wanted.at, count * sizeof(term)) == 0)
+    return OK;
+  return report_wrong(c, cell, sum_name(p, c->wanted.at, count, count), SEVERITY_ERROR);
+}
+
+static status check_promises(checker *c) {
+  const promised_term *all = c->plan->promises.at;
+  for (uint32_t first = 0, end = 0; first < c->plan->promises.count; first = end) {
+    while (end < c->plan->promises.count && all[end].rank == all[first].rank && all[end].chunk == all[first].chunk)
+      end++;
+    for (uint32_t k = 0; k < c->plan->chunk_cells; k++) TRY(check_promise(c, &all[first], end - first, k));
   }
   return OK;
 }
@@ -201,32 +257,37 @@ static status check_input_intact(checker *c) {
   const plan *p = c->plan;
   for (uint32_t rank = 0; rank < p->ranks; rank++) {
     for (uint32_t cell = 0; cell < p->buffers[rank].chunks[BUFFER_INPUT] * p->chunk_cells; cell++) {
-      bool fits;
-      TRY(holds(c, final_state(c, rank, BUFFER_INPUT, cell)->value, (term){rank, cell}, &fits));
+      bool fits = is_excused(c, rank, BUFFER_INPUT, cell);
+      if (!fits) TRY(holds(c, final_state(c, rank, BUFFER_INPUT, cell)->value, (term){rank, cell}, &fits));
       if (fits) continue;
-      TRY(report_wrong(c, rank, BUFFER_INPUT, cell, (term){rank, cell},
-                       p->may_change_input ? SEVERITY_WARNING : SEVERITY_ERROR));
+      TRY(report_unlike(c, (operand){.rank = rank, .cell = cell, .buffer = BUFFER_INPUT}, (term){rank, cell},
+                        p->may_change_input ? SEVERITY_WARNING : SEVERITY_ERROR));
       break;
     }
   }
   return OK;
 }
 
-static status check(checker *c, arena *keep, placement where, outcome *result) {
+static status check(checker *c, arena *keep, outcome *result) {
   collective stated = c->plan->collective;
+  const collective_shape *shape = &collectives[stated];
   TRY(ARENA_INDICES(&c->memory, c->summed_cell, c->flow->values.count));
   TRY(ARENA_NEW(&c->memory, c->seen, c->plan->ranks));
-  if (stated == COLLECTIVE_CUSTOM) return derive(c, keep, result);
+  TRY(check_promises(c));
+  if (stated == COLLECTIVE_CUSTOM) return c->excused ? OK : derive(c, keep, result);
+  /* A root or a permutation is found from the outputs, and so cannot be while another fault spoils them. */
+  if (c->excused && (stated == COLLECTIVE_SENDRECV || shape->from_root || shape->to_root)) return OK;
   TRY(stated == COLLECTIVE_SENDRECV ? check_permutation(c) : check_collective(c, result));
-  if (where == OUT_OF_PLACE) TRY(check_input_intact(c));
+  if (c->where == OUT_OF_PLACE) TRY(check_input_intact(c));
   return stated == COLLECTIVE_SENDRECV && !has_errors(c->out) ? derive(c, keep, result) : OK;
 }
 
-status check_result(arena *keep, const graph *g, const dataflow *flow, placement where, outcome *result,
-                    diagnostics *out) {
-  checker c = {.graph = g, .plan = g->plan, .flow = flow, .out = out};
+status check_result(arena *keep, const graph *g, const dataflow *flow, placement where, const bool *excused,
+                    outcome *result, diagnostics *out) {
+  checker c = {.graph = g, .plan = g->plan, .flow = flow, .out = out, .where = where, .excused = excused};
+  c.blamer = (blamer){.work = &c.memory, .history = &c.history, .belongs = belongs, .context = &c};
   *result = (outcome){.root = NONE};
-  status checked = check(&c, keep, where, result);
+  status checked = check(&c, keep, result);
   arena_free(&c.memory);
   return checked;
 }

@@ -1,12 +1,9 @@
-/* Checks what the outputs hold against the plan's collective, and derives what the collective leaves open. */
+/* Checks what the outputs hold against the plan's collective or stated result, and derives what those leave open. */
 #ifndef WEFT_VERIFY_RESULT_H
 #define WEFT_VERIFY_RESULT_H
 
+#include "compiler-tools/verify/blame.h"
 #include "compiler-tools/verify/dataflow.h"
-
-typedef struct {
-  uint32_t rank, segment;
-} term;
 
 typedef struct {
   uint32_t root; /* or NONE */
@@ -18,9 +15,10 @@ typedef struct {
   VECTOR(term) terms;
 } outcome;
 
-/* Reports `postcondition` faults. The outcome's memory comes from `keep`. */
-status check_result(arena *keep, const graph *g, const dataflow *flow, placement where, outcome *result,
-                    diagnostics *out);
+/* Reports `postcondition` faults, except in the cells that are `excused`, which may be NULL. The outcome's memory comes
+ * from `keep`. */
+status check_result(arena *keep, const graph *g, const dataflow *flow, placement where, const bool *excused,
+                    outcome *result, diagnostics *out);
 
 bool same_outcome(const outcome *a, const outcome *b);
 

@@ -1,36 +1,5 @@
-#include "compiler-tools/verify/schedule.h"
-
-#include "compiler-tools/verify/cells.h"
-
-typedef struct {
-  uint32_t step;    /* the next to run, or NONE */
-  uint32_t met;     /* so many of its conditions are known to hold */
-  uint32_t awaited; /* the event that it sleeps on */
-  uint32_t next_sleeper;
-  uint32_t last_signal; /* the number of its latest signal among those of that counter */
-} lane_state;
-
-/* Events are numbered: a step is done, then a counter grows, then a packet is written. */
-typedef struct {
-  arena memory;
-  const plan *plan;
-  incoming_edges incoming;
-  cell_map cells;
-  uint32_t first_counter_event, first_packet_event;
-  bool *happened;
-  uint32_t *sleepers; /* by event, the head of a list of lanes */
-  uint32_t *following;
-  uint32_t *signals, *waits;
-  lane_state *lanes;
-  uint32_t *ready; /* a ring of lanes */
-  uint64_t ready_first, ready_end;
-} scheduler;
-
-static const uint32_t NEVER = NONE - 1;
-
-static uint32_t packet_event(const scheduler *r, const operand *o, uint32_t offset) {
-  return r->first_packet_event + cell_of(&r->cells, o) + offset;
-}
+#include "compiler-tools/verify/scheduler.h"
+#include "support/progress.h"
 
 static bool counter_allows(const scheduler *r, const step *s) {
   const counter *c = &r->plan->counters.at[s->counter];
@@ -102,68 +71,11 @@ static status prepare(scheduler *r) {
     r->lanes[p->steps.at[s].lane].step = s;
   }
   for (uint32_t l = 0; l < p->lanes.count; l++)
-    if (r->lanes[l].step != NONE) make_ready(r, l);
+    if (r->lanes[l].step != NONE && !(r->halted && r->halted[l])) make_ready(r, l);
   return OK;
 }
 
-static bool causes(const scheduler *r, const step *s, uint32_t event) {
-  if (event < r->first_packet_event) return s->kind == STEP_SIGNAL && s->counter == event - r->first_counter_event;
-  for (uint32_t i = s->sources; i < step_operand_count(s); i++)
-    if (event - packet_event(r, step_operand(r->plan, s, i), 0) < s->cells) return true;
-  return false;
-}
-
-/* A step that has yet to run and would end a stuck lane's wait, or NONE. */
-static uint32_t awaited_step(const scheduler *r, const lane_state *l) {
-  if (l->awaited == NEVER) return NONE;
-  if (l->awaited < r->first_counter_event) return l->awaited;
-  for (uint32_t s = 0; s < r->plan->steps.count; s++)
-    if (!r->happened[s] && causes(r, &r->plan->steps.at[s], l->awaited)) return s;
-  return NONE;
-}
-
-static phrase describe_wait(const scheduler *r, const lane_state *l, uint32_t awaited) {
-  const plan *p = r->plan;
-  const step *s = &p->steps.at[l->step];
-  phrase waiter = place_name(p->dialect, s->place);
-  if (awaited != NONE)
-    return phrase_of("%s waits for %s", waiter.text, place_name(p->dialect, p->steps.at[awaited].place).text);
-  if (l->awaited == NEVER) return phrase_of("%s waits for progress that is never published", waiter.text);
-  if (l->awaited < r->first_packet_event)
-    return phrase_of("%s waits on %s", waiter.text, p->counters.at[s->counter].name);
-  uint32_t cell = l->awaited - r->first_packet_event - r->cells.ranks[step_rank(p, s)].first[BUFFER_PACKETS];
-  return phrase_of("%s polls %s, which nothing writes", waiter.text, chunk_name(p, BUFFER_PACKETS, cell).text);
-}
-
-/* Follows the waits from a stuck lane until they end or close a cycle, and reports that end or that cycle. */
-static status report_deadlock(scheduler *r, diagnostics *out) {
-  enum { MOST_FOLLOWED = 256, MOST_SHOWN = 16 };
-  const plan *p = r->plan;
-  uint32_t *awaited, at = 0;
-  TRY(ARENA_INDICES(&r->memory, awaited, p->lanes.count));
-  while (r->lanes[at].step == NONE) at++;
-  for (uint32_t hops = 0; awaited[at] == NONE && hops < MOST_FOLLOWED; hops++) {
-    awaited[at] = awaited_step(r, &r->lanes[at]);
-    if (awaited[at] == NONE) break;
-    at = p->steps.at[awaited[at]].lane;
-  }
-  const lane_state *l = &r->lanes[at];
-  place where = p->steps.at[l->step].place;
-  if (awaited[at] == NONE) {
-    diagnostic *entry = report_error(out, FAULT_DEADLOCK, where, "%s", describe_wait(r, l, awaited_step(r, l)).text);
-    if (l->awaited == NEVER) add_help(out, entry, p->dialect->endless_wait_help);
-    return OK;
-  }
-  diagnostic *entry =
-      report_error(out, FAULT_DEADLOCK, where, "%s is in a cycle of waits", place_name(p->dialect, where).text);
-  for (uint32_t shown = 0, first = at; shown < MOST_SHOWN && (!shown || at != first); shown++) {
-    add_remark(out, entry, p->steps.at[r->lanes[at].step].place, describe_wait(r, &r->lanes[at], awaited[at]).text);
-    at = p->steps.at[awaited[at]].lane;
-  }
-  return OK;
-}
-
-static status run_all(scheduler *r, uint32_t *order, diagnostics *out) {
+static status run_all(scheduler *r, uint32_t *order, uint32_t *runnable, diagnostics *out) {
   TRY(prepare(r));
   uint32_t done = 0;
   while (r->ready_first < r->ready_end) {
@@ -171,6 +83,7 @@ static status run_all(scheduler *r, uint32_t *order, diagnostics *out) {
     lane_state *l = &r->lanes[index];
     l->awaited = obstacle(r, l);
     if (l->awaited == NONE) {
+      progress_count("scheduling", done, r->plan->steps.count);
       order[done++] = l->step;
       run_step(r, l);
     } else if (l->awaited != NEVER) {
@@ -178,12 +91,16 @@ static status run_all(scheduler *r, uint32_t *order, diagnostics *out) {
       r->sleepers[l->awaited] = index;
     }
   }
-  return done == r->plan->steps.count ? OK : report_deadlock(r, out);
+  *runnable = done;
+  if (done == r->plan->steps.count) return OK;
+  for (uint32_t s = 0; s < r->plan->steps.count; s++)
+    if (!r->happened[s]) order[done++] = s;
+  return report_deadlocks(r, out);
 }
 
-status schedule(const plan *p, uint32_t *order, diagnostics *out) {
-  scheduler r = {.plan = p};
-  status result = run_all(&r, order, out);
+status schedule(const plan *p, const bool *halted, uint32_t *order, uint32_t *runnable, diagnostics *out) {
+  scheduler r = {.plan = p, .halted = halted};
+  status result = run_all(&r, order, runnable, out);
   arena_free(&r.memory);
   return result;
 }

@@ -5,8 +5,9 @@
 #include "compiler-tools/ir/diagnostics.h"
 #include "compiler-tools/ir/plan.h"
 
-/* Fills `order` with each step once, unless there is a deadlock. */
-status schedule(const plan *p, uint32_t *order, diagnostics *out);
+/* Fills `order` with each step once: first the `runnable` ones, and then the rest. Lanes that are `halted` never start,
+ * and to wait for them is no further fault; it may be NULL. */
+status schedule(const plan *p, const bool *halted, uint32_t *order, uint32_t *runnable, diagnostics *out);
 
 /* A step waits for the first write to each packet that it reads, unless it is a queued copy. */
 static inline bool polls(const step *s, const operand *source) {

@@ -4,35 +4,50 @@
 #include "compiler-tools/verify/match.h"
 #include "compiler-tools/verify/races.h"
 #include "compiler-tools/verify/schedule.h"
+#include "compiler-tools/verify/taint.h"
 
-static bool has_fault_up_to(const diagnostics *out, fault_kind kind) {
-  return first_fault(out, SEVERITY_ERROR) <= kind;
-}
-
-static status find_order(arena *work, plan *p, const uint32_t **result, diagnostics *out) {
-  uint32_t *order;
-  if (!has_fault_up_to(out, FAULT_UNMATCHED)) TRY(match(work, p, out));
-  if (has_fault_up_to(out, FAULT_UNMATCHED)) return OK;
+static status find_order(arena *work, plan *p, const uint32_t **result, uint32_t *stuck, diagnostics *out) {
+  uint32_t *order, runnable;
+  bool *halted;
+  TRY(ARENA_NEW(work, halted, p->lanes.count));
+  TRY(match(work, p, halted, out));
   TRY(ARENA_NEW(&p->memory, order, p->steps.count));
-  TRY(schedule(p, order, out));
-  if (has_fault_up_to(out, FAULT_DEADLOCK)) return OK;
+  TRY(schedule(p, halted, order, &runnable, out));
   *result = order;
-  return counters_to_edges(work, p, order);
+  *stuck = p->steps.count - runnable;
+  return counters_to_edges(work, p, order, runnable);
 }
 
-status verify_order(plan *p, const uint32_t **order, diagnostics *out) {
+status verify_order(plan *p, const uint32_t **order, uint32_t *stuck, diagnostics *out) {
   arena work = {0};
-  *order = NULL;
-  status result = find_order(&work, p, order, out);
+  status result = find_order(&work, p, order, stuck, out);
   arena_free(&work);
   return result;
 }
 
 status verify_data(arena *work, arena *keep, const plan *p, const uint32_t *order, verify_options options,
                    proof *result, diagnostics *out) {
+  bool *suspect, *excused = NULL;
+  TRY(ARENA_NEW(work, suspect, p->steps.count));
+  for (uint32_t i = p->steps.count - options.stuck; i < p->steps.count; i++) suspect[order[i]] = true;
   TRY(graph_build(work, p, order, options.where, options.calls, &result->graph));
   TRY(dataflow_run(work, &result->graph, &result->flow, out));
-  TRY(report_races(work, &result->graph, &result->flow.conflicts, options.strict, out));
-  if (options.races_only || has_fault_up_to(out, FAULT_UNINITIALIZED)) return OK;
-  return check_result(keep, &result->graph, &result->flow, options.where, &result->outcome, out);
+  TRY(report_races(work, &result->graph, &result->flow.conflicts, options, suspect, out));
+  if (options.races_only) return OK;
+  if (result->flow.unwritten_reads || first_fault(out, SEVERITY_ERROR) < FAULT_POSTCONDITION) {
+    for (uint32_t i = 0; i < p->steps.count; i++)
+      suspect[i] |= overlaps_itself(&result->graph, &p->steps.at[i]) != NULL;
+    TRY(spread_taint(work, p, order, options.stuck, options.where, suspect, &excused, out));
+  }
+  return check_result(keep, &result->graph, &result->flow, options.where, excused, &result->outcome, out);
+}
+
+status verify_once(arena *keep, const plan *p, const uint32_t *order, verify_options options, outcome *result,
+                   diagnostics *out) {
+  arena work = {0};
+  proof found = {0};
+  status verified = verify_data(&work, keep, p, order, options, &found, out);
+  *result = found.outcome;
+  arena_free(&work);
+  return verified;
 }

@@ -6,14 +6,16 @@
 #include "compiler-tools/verify/result.h"
 
 /* Once for each plan: matches sends and signals, finds an order of the steps, and adds the edges that follow from both.
- * The order, in the plan's arena, is NULL after an `unmatched` or `deadlock` fault. */
-status verify_order(plan *p, const uint32_t **order, diagnostics *out);
+ * The order is in the plan's arena. After an `unmatched` or `deadlock` fault, its last `stuck` steps cannot run. */
+status verify_order(plan *p, const uint32_t **order, uint32_t *stuck, diagnostics *out);
 
 typedef struct {
   placement where;
   uint32_t calls;
+  uint32_t stuck;  /* faults are then looked for among the other steps */
   bool strict;     /* an order that is only weak is an error */
   bool races_only; /* the values are of no interest */
+  bool explains;   /* a person will read the faults, so it is worth time to find what would mend them */
 } verify_options;
 
 typedef struct {
@@ -25,5 +27,8 @@ typedef struct {
 /* Finds the other faults. The proof lives in `work`, except for its outcome, which lives in `keep`. */
 status verify_data(arena *work, arena *keep, const plan *p, const uint32_t *order, verify_options options,
                    proof *result, diagnostics *out);
+/* The same, for a caller that needs no more of the proof. */
+status verify_once(arena *keep, const plan *p, const uint32_t *order, verify_options options, outcome *result,
+                   diagnostics *out);
 
 #endif

@@ -82,8 +82,9 @@ const char *weft_last_error(void);
 
 typedef struct weft_plan weft_plan;
 
-/* Reads MSCCL XML or MSCCL++ JSON, whichever the content is, and verifies it. A plan that cannot run gives
- * WEFT_ERROR_PLAN, with its diagnostics as the error. `name` stands for the file in diagnostics, and may be NULL. */
+/* Reads weft's format, MSCCL XML or MSCCL++ JSON, whichever the content is, and verifies it. A plan that cannot run
+ * gives WEFT_ERROR_PLAN, with its diagnostics as the error. `name` stands for the file in diagnostics, and may be NULL.
+ */
 weft_status weft_plan_load(const char *path, weft_plan **plan);
 weft_status weft_plan_load_memory(const void *text, size_t size, const char *name, weft_plan **plan);
 
@@ -107,6 +108,58 @@ weft_status weft_plan_describe(const weft_plan *plan, weft_plan_info *info);
 
 /* The elements of a rank's input and output in a call with this count. */
 weft_status weft_plan_buffer_counts(const weft_plan *plan, int rank, size_t count, size_t *input, size_t *output);
+
+/* Writes the plan as "weft", "msccl-xml", "mscclpp-json" or "listing", whole or not at all. A plan that the format
+ * cannot express gives WEFT_ERROR_UNAVAILABLE. */
+weft_status weft_plan_save(const weft_plan *plan, const char *format, const char *path);
+
+/* ---- Building plans. A builder collects a plan in weft's format (docs/format.md), either as moves or as lanes. Faults
+ * in it are reported by weft_builder_finish. */
+
+typedef struct weft_builder weft_builder;
+
+typedef struct {
+  size_t size;
+  const char *name;
+  weft_collective collective;
+  int ranks;
+  int chunks;                 /* of a rank's share; by default 1 */
+  int in_place, out_of_place; /* by default only the latter */
+  const char *header;         /* a JSON object with any further keys, such as "max_bytes", "outputs" or "counters" */
+} weft_builder_options;
+
+typedef enum { WEFT_INPUT = 0, WEFT_OUTPUT = 1, WEFT_SCRATCH = 2, WEFT_PACKETS = 3, WEFT_MESSAGE = 4 } weft_buffer;
+
+/* Of a message, `rank` is the peer and `index` the channel. */
+typedef struct {
+  int rank;
+  weft_buffer buffer;
+  int index;
+  int cell; /* 0, unless the plan has "cells" */
+} weft_chunk;
+
+/* Writes the sum of `from` to each of `to`. */
+typedef struct {
+  size_t size;
+  const weft_chunk *from, *to;
+  int from_count, to_count;
+  int count;        /* consecutive chunks; by default 1 */
+  const char *more; /* a JSON object with any further keys, such as "on" or "after" */
+} weft_move;
+
+weft_status weft_builder_create(const weft_builder_options *options, weft_builder **builder);
+weft_status weft_builder_move(weft_builder *builder, const weft_move *move);
+/* States what some outputs of a custom plan must end up holding. */
+weft_status weft_builder_result(weft_builder *builder, const weft_move *result);
+
+/* Lanes are numbered from 0 as they are added. A step that is no move has only `more`, such as {"signal": 0}. */
+weft_status weft_builder_lane(weft_builder *builder, int rank);
+weft_status weft_builder_step(weft_builder *builder, int lane, const weft_move *step);
+
+/* Verifies the plan as weft_plan_load does. The builder stays as it is, and may go on. */
+weft_status weft_builder_finish(const weft_builder *builder, weft_plan **plan);
+/* Accepts NULL. */
+void weft_builder_free(weft_builder *builder);
 
 /* ---- Communicators. A communicator is one rank. One thread at a time may use it, but any may abort it. */
 

@@ -1,7 +1,9 @@
 """Builds small plans and arrays, and runs the weft command on them."""
 
 import ast
+import csv
 import json
+import lzma
 import os
 import struct
 import subprocess
@@ -11,6 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 WEFT = os.environ.get("WEFT_TEST_COMMAND", str(ROOT / "out/bin/weft"))
+# Under a sanitizer, the largest cases are left out.
+SAMPLE = os.environ.get("WEFT_TEST_SAMPLE") == "1"
 RING = str(ROOT / "plans/allreduce_ring.4.xml")
 
 
@@ -100,6 +104,25 @@ def json_plan(blocks, collective="allreduce", sizes=(1, 1, 2), semaphores=(), **
 
 PULL_SUM = [*handshake("rlx"), move("rre", "i0 I0", "o0"), *handshake()]
 
+
+def weft_plan(**keys):
+    """By default an allreduce on two ranks. Each move or lane has a line of its own, from the second on."""
+    body = "moves" if "moves" in keys else "lanes"
+    entries = ",\n".join(map(json.dumps, keys.pop(body)))
+    return json.dumps({"weft": 1, "collective": "allreduce", "ranks": 2} | keys)[:-1] + f', "{body}": [\n{entries}\n]}}'
+
+
+def corpus_plans(table="MANIFEST.tsv"):
+    """Each plan's path and its row of a table; none where there is no corpus."""
+    for path in sorted(Path(os.environ.get("WEFT_CORPUS", ROOT / "absent")).glob(f"*/{table}")):
+        with path.open(newline="") as rows:
+            yield from [(path.parent / row["file"], row) for row in csv.DictReader(rows, delimiter="\t")]
+
+
+def unpacked(path):
+    return (lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()).decode()
+
+
 CODES = {"i1": "b", "u1": "B", "u2": "H", "i4": "i", "i8": "q", "f2": "e", "f4": "f", "f8": "d"}
 
 
@@ -139,7 +162,7 @@ class CommandTest(unittest.TestCase):
         )
         self.assertNotIn("Sanitizer", done.stderr)
         self.assertNotIn("runtime error", done.stderr)
-        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        self.assertIn(done.returncode, [0, 1] if status is None else [status], done.stdout + done.stderr)
         self.assertIn(says, done.stdout + done.stderr)
         return done.stdout
 

@@ -61,6 +61,6 @@ class Usage(CommandTest):
             self.assertTrue(f"`{name}`" in (ROOT / "docs/library.md").read_text(), name)
 
     def test_every_shipped_plan_is_valid_and_listed(self):
-        for plan in ROOT.glob("plans/*.*.*"):
+        for plan in [*ROOT.glob("plans/*.*.*"), *ROOT.glob("plans/moves/*"), *ROOT.glob("plans/lanes/*")]:
             self.verdict(plan.read_text(), "valid")
             self.assertIn(plan.name, (ROOT / "plans/README.md").read_text())

@@ -34,16 +34,19 @@ class Library(CommandTest):
             "-lweft",
             "-pthread",
         ]
-        output(
-            "gcc",
-            "-std=c11",
-            "-Wall",
-            "-Wextra",
-            "-Werror",
-            ROOT / "examples/allreduce.c",
-            *flags,
-            "-o",
-            self.folder / "sum",
-        )
+        for source, name in [("allreduce.c", "sum"), ("build_plan.c", "build")]:
+            output(
+                "gcc",
+                "-std=c11",
+                "-Wall",
+                "-Wextra",
+                "-Werror",
+                ROOT / "examples" / source,
+                *flags,
+                "-o",
+                self.folder / name,
+            )
+        output(self.folder / "build", 5, "msccl-xml", self.folder / "built.xml")
+        self.weft("run", self.folder / "built.xml", says="allgather on 5 ranks")
         self.assertEqual(output(self.folder / "sum", RING), "allreduce_ring: the sum of 1 to 4 is 10\n")
         self.assertIn(": ok", output(self.folder / "bin/weft", "run", RING))

@@ -1,0 +1,42 @@
+#include "cli/command.h"
+#include "cli/launch_setup.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+
+static status list_algorithms(void) {
+  for (collective c = COLLECTIVE_ALLREDUCE; c <= COLLECTIVE_SCATTER; c++)
+    for (algorithm a = 0; a < ALGORITHM_COUNT; a++)
+      if (algorithm_applies(c, a)) printf("%s %s\n", collectives[c].name, algorithm_names[a]);
+  return OK;
+}
+
+static status generate_plan(const arguments *given) {
+  if (given->values[FLAG_LIST]) return list_algorithms();
+  if (given->operand_count != 1 || !given->values[FLAG_ALGORITHM] || !given->values[FLAG_RANKS])
+    return FAIL(ERROR_ARGUMENT, "name a collective, and give --algorithm and --ranks; --list shows the choices");
+  arguments named = *given;
+  recipe wanted;
+  checked_plan checked;
+  export_options options;
+  static const char *const protocols[] = {"bulk", "packets"};
+  uint32_t packets = 0;
+  named.values[FLAG_COLLECTIVE] = given->operands[0];
+  TRY(read_recipe(&named, 0, LIMIT_RANKS, &wanted));
+  TRY(read_export_options(given, &options));
+  TRY(flag_choice(given, FLAG_PROTOCOL, protocols, COUNT_OF(protocols), &packets));
+  if (packets && (options.format == EXPORT_MSCCLPP_JSON || options.as_moves))
+    return FAIL(ERROR_ARGUMENT, "--protocol packets is for msccl-xml, and for weft's format with lanes");
+  wanted.lanes = options.copies;
+  wanted.packets = packets;
+  options.as_moves |= wanted.lanes == 1 && !packets;
+  progress_show();
+  status result = check_recipe(&wanted, &checked);
+  if (result == OK) result = print_plan(given, &checked, options);
+  check_free(&checked);
+  return result;
+}
+
+const command generate_command = {"generate", "COLLECTIVE", "Write a built-in algorithm as a plan.",
+                                  TAKES(FLAG_ALGORITHM) | TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) |
+                                      TAKES(FLAG_HOST_RANKS) | TAKES(FLAG_PROTOCOL) | TAKES(FLAG_LIST) | EXPORT_FLAGS,
+                                  generate_plan};

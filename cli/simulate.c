@@ -1,0 +1,79 @@
+#include "cli/command.h"
+#include "cli/launch_setup.h"
+#include "cli/progress.h"
+#include "cli/simulate/study.h"
+
+static status load_files(const arguments *given, study *s) {
+  TRY(topology_load(given->values[FLAG_TOPOLOGY], &s->topology));
+  for (int i = 0; i < given->operand_count; i++) {
+    subject *added = &s->subjects[s->count++];
+    added->label = given->operands[i];
+    TRY(check_file(added->label, &added->checked));
+    progress_clear();
+    check_print(&added->checked, stderr);
+    check_drop_source(&added->checked);
+    if (!added->checked.runnable) return FAIL(ERROR_PLAN, "%s cannot run", added->label);
+  }
+  return OK;
+}
+
+/* Without --algorithm, all that apply and stay within the limits. Two levels follow the topology's hosts. */
+static status add_built_in(const arguments *given, study *s) {
+  recipe wanted;
+  TRY(read_recipe(given, 0, LIMIT_RANKS, &wanted));
+  uint32_t named = given->values[FLAG_ALGORITHM] ? wanted.algorithm : NONE, host_ranks = s->topology.host_ranks;
+  if (!given->values[FLAG_HOST_RANKS] && wanted.ranks > host_ranks && wanted.ranks % host_ranks == 0)
+    wanted.host_ranks = host_ranks;
+  wanted.lanes = 1;
+  for (wanted.algorithm = 0; wanted.algorithm < ALGORITHM_COUNT; wanted.algorithm++) {
+    if (named == NONE ? !algorithm_applies(wanted.collective, wanted.algorithm) : wanted.algorithm != named) continue;
+    subject *added = &s->subjects[s->count++];
+    status result = check_recipe(&wanted, &added->checked);
+    if (result == OK && !added->checked.runnable)
+      result = FAIL(ERROR_LIMIT, "%s", added->checked.diagnostics.list.at[0].message);
+    added->label = added->checked.plan.name;
+    if (result != ERROR_LIMIT || named != NONE) TRY(result);
+    if (result == OK) continue;
+    progress_clear();
+    fprintf(stderr, "weft: %s is left out: %s\n", algorithm_names[wanted.algorithm], error_message());
+    check_free(&s->subjects[--s->count].checked);
+  }
+  return s->count ? OK : FAIL(ERROR_LIMIT, "no algorithm stays within the limits");
+}
+
+static status simulate_with(const arguments *given, study *s) {
+  const char *const *values = given->values;
+  bool generates = values[FLAG_COLLECTIVE] || values[FLAG_RANKS] || values[FLAG_ALGORITHM];
+  uint32_t ranks = 1;
+  if (!given->operand_count && !generates)
+    return FAIL(ERROR_ARGUMENT, "name some plans, or give --collective and --ranks");
+  if (values[FLAG_OUTPUT] && !values[FLAG_CALIBRATE])
+    return FAIL(ERROR_ARGUMENT, "-o is for the topology of --calibrate");
+  TRY(ARENA_NEW(&s->memory, s->subjects, (size_t)given->operand_count + ALGORITHM_COUNT));
+  progress_show();
+  TRY(load_files(given, s));
+  if (generates) TRY(add_built_in(given, s));
+  for (uint32_t i = 0; i < s->count; i++) ranks = max_u32(ranks, s->subjects[i].checked.plan.ranks);
+  TRY(topology_build(&s->topology, ranks));
+  for (uint32_t i = 0; i < s->count; i++)
+    TRY(simulation_start(&s->subjects[i].checked, &s->topology, &s->subjects[i].simulation));
+  return values[FLAG_CALIBRATE] ? study_calibrate(given, s) : study_predict(given, s);
+}
+
+static status simulate(const arguments *given) {
+  study s = {0};
+  status result = simulate_with(given, &s);
+  for (uint32_t i = 0; i < s.count; i++) {
+    arena_free(&s.subjects[i].simulation.memory);
+    check_free(&s.subjects[i].checked);
+  }
+  topology_free(&s.topology);
+  arena_free(&s.memory);
+  return result;
+}
+
+const command simulate_command = {"simulate", "[PLAN...]", "Predict and compare the times of plans on a topology.",
+                                  TAKES(FLAG_TOPOLOGY) | TAKES(FLAG_SIZES) | TAKES(FLAG_JSON) | TAKES(FLAG_COLLECTIVE) |
+                                      TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) | TAKES(FLAG_ALGORITHM) |
+                                      TAKES(FLAG_HOST_RANKS) | TAKES(FLAG_CALIBRATE) | TAKES(FLAG_OUTPUT),
+                                  simulate};

@@ -1,0 +1,71 @@
+/* Reads the lines of `weft bench --json`, and fits the topology to those that are of the given plans. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/output.h"
+#include "cli/simulate/study.h"
+#include "compiler-tools/formats/text.h"
+
+enum { MOST_FILE_BYTES = 1 << 24, LEAST_MEASUREMENTS = 4 };
+
+typedef VECTOR(measurement) measurement_list;
+
+static status add_measurement(study *s, json_t *row, measurement_list *list) {
+  const char *name = json_string_value(json_object_get(row, "plan"));
+  measurement added = {NULL, json_number_value(json_object_get(row, "bytes")),
+                       json_number_value(json_object_get(row, "us"))};
+  for (subject *each = s->subjects; name && each < s->subjects + s->count; each++) {
+    if (strcmp(each->checked.plan.name, name) != 0 ||
+        each->checked.plan.ranks != json_number_value(json_object_get(row, "ranks")))
+      continue;
+    if (added.simulation) return FAIL(ERROR_ARGUMENT, "two plans for those ranks are named \"%s\"", name);
+    added.simulation = &each->simulation;
+  }
+  if (added.simulation && !(added.size > 0 && added.us > 0))
+    return FAIL(ERROR_ARGUMENT, "\"bytes\" and \"us\" must be above 0");
+  return added.simulation ? VECTOR_PUSH(&s->memory, *list, added) : OK;
+}
+
+static status read_measurements(study *s, const char *path, measurement_list *list) {
+  diagnostics faults = {.only_counts = true};
+  bytes text;
+  bool recoded;
+  TRY(file_read(&s->memory, path, MOST_FILE_BYTES, &text));
+  TRY(text_decode(&s->memory, &text, &recoded, &faults));
+  if (has_errors(&faults)) return FAIL(ERROR_ARGUMENT, "%s begins as UTF-16 text, but is not valid", path);
+  for (json_cursor c = {text.at, text.at + text.size, 1}; cursor_skip_blanks(&c), c.at < c.end;) {
+    json_error_t error;
+    json_t *row = json_loadb(c.at, (size_t)(c.end - c.at), JSON_DISABLE_EOF_CHECK, &error);
+    status result = row ? add_measurement(s, row, list) : FAIL(ERROR_ARGUMENT, "malformed JSON: %s", error.text);
+    json_decref(row);
+    if (result != OK) return FAIL(result, "%s:%u: %s", path, c.line, error_message());
+    cursor_find_closing(&c);
+    c.at++;
+  }
+  if (list->count >= LEAST_MEASUREMENTS) return OK;
+  return FAIL(ERROR_ARGUMENT, "%s has %u times of the given plans, by \"plan\" and \"ranks\"; at least %d are needed",
+              path, list->count, LEAST_MEASUREMENTS);
+}
+
+status study_calibrate(const arguments *given, study *s) {
+  measurement_list list = {0};
+  double total = 0, worst = 0;
+  char *text;
+  TRY(read_measurements(s, given->values[FLAG_CALIBRATE], &list));
+  TRY(calibrate(&s->topology, list.at, list.count));
+  VECTOR_EACH (m, list) {
+    TRY(simulation_run(m->simulation, m->size));
+    total += fabs(m->simulation->us / m->us - 1);
+    worst = fmax(worst, fabs(m->simulation->us / m->us - 1));
+  }
+  TRY(topology_text(&s->topology, &text));
+  size_t length = strlen(text);
+  text[length] = '\n';
+  status result = print_or_write(given, (bytes){text, length + 1});
+  free(text);
+  if (result == OK)
+    fprintf(stderr, "fitted to %u times: off by %.1f%% on average, and %.1f%% at most\n", list.count,
+            100 * total / list.count, 100 * worst);
+  return result;
+}

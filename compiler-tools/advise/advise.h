@@ -1,0 +1,15 @@
+/* Warnings about a plan that is right, but could be better. They cost time, so loading a plan does not ask for them. */
+#ifndef WEFT_ADVISE_ADVISE_H
+#define WEFT_ADVISE_ADVISE_H
+
+#include "compiler-tools/check.h"
+#include "compiler-tools/verify/history.h"
+
+/* Runs all of the below, on a plan that can run. */
+status advise(checked_plan *checked);
+
+status advise_on_unused_work(arena *work, const history *h, uint32_t root, diagnostics *out);
+status advise_on_rounding(arena *work, const history *h, diagnostics *out);
+status advise_on_waits(arena *work, const plan *p, const uint32_t *order, diagnostics *out);
+
+#endif

@@ -1,0 +1,77 @@
+/* Each lane becomes one that receives from each peer, one that sends to each, and one for sums and copies. Every
+ * message is received at once into scratch of its own, so the plan runs with any buffering of its links. */
+#include <string.h>
+
+#include "compiler-tools/export/writers.h"
+#include "compiler-tools/ir/sequence.h"
+
+typedef struct {
+  sequence order;
+  plan *plan;
+  uint32_t copies;
+  map lanes, links;
+} splitter;
+
+/* A message that is a source is received, and one that is a destination is sent. */
+static status add_step(splitter *x, uint32_t rank, uint32_t channel, uint32_t sources, const operand *operands) {
+  plan *p = x->plan;
+  uint32_t *lane_index, index = p->steps.count, link = operands[0].link | operands[sources].link;
+  TRY(map_slot(&x->order.memory, &x->lanes, pair_key(rank, channel), link, &lane_index));
+  if (*lane_index == NONE) {
+    *lane_index = p->lanes.count;
+    TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){rank}));
+  }
+  step added = step_new(STEP_MOVE, *lane_index, NOWHERE);
+  added.sources = (uint16_t)sources;
+  added.destinations = added.cells = 1;
+  TRY(plan_add_step(p, added, operands));
+  x->order.before.count = 0;
+  for (uint32_t i = 0; i <= sources; i++)
+    if (!operands[i].link) TRY(sequence_touch(&x->order, index, operands[i], 1, i == sources));
+  VECTOR_EACH (earlier, x->order.before)
+    if (p->steps.at[*earlier].lane != added.lane)
+      TRY(VECTOR_PUSH(&p->memory, p->edges, (edge){.from = *earlier, .to = index}));
+  p->stated_edges = p->edges.count;
+  return OK;
+}
+
+static status add_copy(splitter *x, uint32_t channel, operand from, operand to) {
+  operand message = {.buffer = BUFFER_MESSAGES};
+  if (from.rank == to.rank)
+    return memcmp(&from, &to, sizeof to) == 0 ? OK : add_step(x, to.rank, channel, 1, (operand[]){from, to});
+  TRY(plan_link(x->plan, &x->order.memory, &x->links, (link_ends){from.rank, to.rank, channel}, &message.link));
+  message.link++;
+  TRY(add_step(x, from.rank, channel, 1, (operand[]){from, message}));
+  return add_step(x, to.rank, channel, 1, (operand[]){message, to});
+}
+
+static operand in_scratch(const operand *o) {
+  return (operand){.rank = o->rank, .cell = o->cell, .buffer = min_u32(o->buffer, BUFFER_SCRATCH)};
+}
+
+/* A sum gathers in fresh scratch, since a destination may lie under one of its later sources. */
+static status add_move(splitter *x, const plan *source, const step *s) {
+  uint32_t rank = step_rank(source, s), channel = s->lane % x->copies;
+  operand value = in_scratch(step_operand(source, s, 0));
+  if (s->sources > 1) {
+    operand sum = {.rank = rank, .cell = x->plan->buffers[rank].chunks[BUFFER_SCRATCH]++, .buffer = BUFFER_SCRATCH};
+    TRY(add_copy(x, channel, value, sum));
+    for (uint32_t i = 1; i < s->sources; i++)
+      TRY(add_step(x, rank, channel, 2, (operand[]){sum, in_scratch(step_operand(source, s, i)), sum}));
+    value = sum;
+  }
+  for (uint32_t i = s->sources; i < step_operand_count(s); i++)
+    TRY(add_copy(x, channel, value, in_scratch(step_operand(source, s, i))));
+  return OK;
+}
+
+status split_by_peer(const plan *messages, plan *result) {
+  splitter x = {.order.plan = result, .plan = result, .copies = messages->lanes.count / messages->ranks};
+  status outcome = plan_copy_header(result, messages);
+  for (uint32_t rank = 0; outcome == OK && rank < result->ranks; rank++)
+    result->buffers[rank].chunks[BUFFER_SCRATCH] = result->buffers[rank].chunks[BUFFER_MESSAGES];
+  for (uint32_t i = 0; outcome == OK && i < messages->steps.count; i++)
+    outcome = add_move(&x, messages, &messages->steps.at[i]);
+  arena_free(&x.order.memory);
+  return outcome;
+}

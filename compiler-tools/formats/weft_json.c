@@ -1,0 +1,188 @@
+/* Reads weft's own format: the header and a stated result here, and the rest as moves or as lanes. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler-tools/formats/weft_format.h"
+
+const char *const weft_combiner_names[3] = {[COMBINE_AS_CALLED] = "any", [COMBINE_MIN] = "min", [COMBINE_MAX] = "max"};
+const char *const weft_call_names[3] = {"private", "in-turn", "alternating"};
+
+static uint32_t choice_or(const node *root, const char *key, const char *const *names, size_t count, uint32_t absent) {
+  node at = node_optional(root, key);
+  uint32_t index = node_choice(&at, names, count);
+  return index == NONE ? absent : index;
+}
+
+static void refuse_unless(bool fits, const node *root, const char *key, const char *owner) {
+  node at = node_optional(root, key);
+  if (at.value && !fits) node_error(&at, FAULT_SYNTAX, "only %s has \"%s\"", owner, key);
+}
+
+static void read_selection(plan *p, const node *root) {
+  const char *const placements[] = {placement_names[OUT_OF_PLACE], placement_names[IN_PLACE], "both"};
+  uint32_t where = choice_or(root, "placement", placements, COUNT_OF(placements), OUT_OF_PLACE);
+  p->serves[OUT_OF_PLACE] = where != IN_PLACE;
+  p->serves[IN_PLACE] = where != OUT_OF_PLACE;
+  p->combiner = choice_or(root, "op", weft_combiner_names, COUNT_OF(weft_combiner_names), COMBINE_AS_CALLED);
+  node least = node_optional(root, "min_bytes"), most = node_optional(root, "max_bytes");
+  int64_t from = node_integer(&least, 0), to = node_integer(&most, INT64_MAX);
+  if (from < 0 || to < from)
+    node_error(most.value ? &most : &least, FAULT_SYNTAX, "\"min_bytes\" must be from 0 to \"max_bytes\"");
+  p->min_bytes = (uint64_t)from;
+  p->max_bytes = to == INT64_MAX ? UINT64_MAX : (uint64_t)to;
+}
+
+static void read_rules(plan *p, const node *root) {
+  static const char *const protocols[] = {"bulk", "packets"};
+  node changes = node_optional(root, "changes_input");
+  uint32_t calls = choice_or(root, "calls", weft_call_names, COUNT_OF(weft_call_names), 0);
+  p->calls = calls ? CALLS_IN_TURN : CALLS_PRIVATE;
+  p->scratch_copies = max_u32(calls, 1);
+  p->may_change_input = node_bool(&changes);
+  p->messages_as_packets = choice_or(root, "protocol", protocols, COUNT_OF(protocols), 0);
+  refuse_unless(!p->dialect->is_sequential, root, "calls", "a plan of lanes");
+  refuse_unless(!p->dialect->is_sequential, root, "protocol", "a plan of lanes");
+  refuse_unless(!p->dialect->is_sequential, root, "counters", "a plan of lanes");
+}
+
+static status read_cells(plan *p, const node *root) {
+  enum { MOST_CHUNK_CELLS = 1 << 12 };
+  node list = node_optional(root, "cells");
+  size_t count = node_length(&list);
+  if (count > MOST_CHUNK_CELLS)
+    return FAIL(ERROR_LIMIT, "\"cells\" passes the limit of %d parts of a chunk", MOST_CHUNK_CELLS);
+  if (count) TRY(ARENA_NEW(&p->memory, p->cell_starts, p->chunk_cells = (uint32_t)count));
+  for (size_t k = 0; k < count; k++) {
+    node start = node_element(&list, k);
+    double share = node_real(&start, 0);
+    bool fits = k ? share < 1 && share * 0x1p32 >= p->cell_starts[k - 1] : share == 0;
+    if (!fits) node_error(&start, FAULT_SYNTAX, "\"cells\" must begin with 0, rise, and stay below 1");
+    p->cell_starts[k] = fits ? (uint32_t)(share * 0x1p32) : 0;
+  }
+  return OK;
+}
+
+/* A custom plan gives the chunks of each buffer: one number, or one for each rank. */
+static status read_sizes(plan *p, const node *root, buffer_kind buffer, const char *key) {
+  const collective_shape *shape = &collectives[p->collective];
+  bool wide = buffer == BUFFER_INPUT ? shape->wide_input : shape->wide_output;
+  node list = node_optional(root, key);
+  refuse_unless(p->collective == COLLECTIVE_CUSTOM, root, key, "a custom plan");
+  if (json_is_array(list.value) && node_length(&list) != p->ranks)
+    node_error(&list, FAULT_BOUNDS, "\"%s\" needs a number for each of the %u ranks", key, p->ranks);
+  for (uint32_t rank = 0; rank < p->ranks; rank++) {
+    node stated = json_is_array(list.value) ? node_element(&list, rank) : list;
+    uint64_t chunks =
+        (uint64_t)node_count(&stated, wide ? p->ranks : p->count_segments, 0, LIMIT_CELLS) * p->segment_chunks;
+    if (chunks * p->chunk_cells > LIMIT_CELLS)
+      return FAIL(ERROR_LIMIT, "a buffer passes the limit of %d chunks", LIMIT_CELLS);
+    p->buffers[rank].chunks[buffer] = (uint32_t)chunks;
+  }
+  return OK;
+}
+
+static status read_header(plan *p, const node *root) {
+  static const char *const keys[] = {"weft",      "name",   "collective", "ranks",         "chunks",
+                                     "placement", "op",     "min_bytes",  "max_bytes",     "inputs",
+                                     "outputs",   "result", "moves",      "lanes",         "counters",
+                                     "protocol",  "cells",  "calls",      "changes_input", "$schema"};
+  const char *names[COLLECTIVE_COUNT];
+  for (collective c = 0; c < COLLECTIVE_COUNT; c++) names[c] = collectives[c].name;
+  node version = node_member(root, "weft"), name = node_optional(root, "name");
+  if (node_integer(&version, WEFT_FORMAT_VERSION) != WEFT_FORMAT_VERSION)
+    return node_error(&version, FAULT_SYNTAX, "this release reads version %d of weft's format", WEFT_FORMAT_VERSION),
+           OK;
+  node_refuse_other_keys(root, keys, COUNT_OF(keys));
+  node ranks = node_member(root, "ranks"), chunks = node_optional(root, "chunks");
+  p->place.line = node_member(root, "collective").place.line;
+  p->collective = choice_or(root, "collective", names, COLLECTIVE_COUNT, COLLECTIVE_CUSTOM);
+  p->ranks = node_count(&ranks, 1, 1, LIMIT_RANKS);
+  *(p->collective == COLLECTIVE_CUSTOM ? &p->count_segments : &p->segment_chunks) =
+      node_count(&chunks, 1, 1, LIMIT_CELLS);
+  if (!(p->name = arena_print(&p->memory, "%s", node_string(&name)))) return ERROR_MEMORY;
+  TRY(ARENA_NEW(&p->memory, p->buffers, p->ranks));
+  read_selection(p, root);
+  read_rules(p, root);
+  refuse_unless(p->collective == COLLECTIVE_CUSTOM, root, "result", "a custom plan");
+  TRY(read_cells(p, root));
+  TRY(read_sizes(p, root, BUFFER_INPUT, "inputs"));
+  return read_sizes(p, root, BUFFER_OUTPUT, "outputs");
+}
+
+static int compare_promises(const void *left, const void *right) {
+  const promised_term *a = left, *b = right;
+  int order = compare_u64(pair_key(a->rank, a->chunk), pair_key(b->rank, b->chunk));
+  return order ? order : compare_u64(pair_key(a->place.step, a->from_rank), pair_key(b->place.step, b->from_rank));
+}
+
+/* An entry is written like a move: each output in "to" ends up as the sum of the inputs in "from". */
+static status read_promise(weft_reader *r, node entry) {
+  static const char *const keys[] = {"from", "to", "count"};
+  plan *p = r->plan;
+  operand operands[LIMIT_OPERANDS];
+  step s = {0};
+  entry = node_object(entry);
+  entry.place.step = (uint32_t)entry.index;
+  node_refuse_other_keys(&entry, keys, COUNT_OF(keys));
+  TRY(weft_read_operands(r, &entry, NONE, &s, operands));
+  for (uint32_t i = 0; i < step_operand_count(&s) && !has_errors(r->out); i++)
+    if (operands[i].buffer != (i < s.sources ? BUFFER_INPUT : BUFFER_OUTPUT))
+      node_error(&entry, FAULT_SYNTAX, "a result goes from inputs to outputs");
+  if ((uint64_t)s.sources * s.destinations * s.cells + p->promises.count > LIMIT_CELLS)
+    return FAIL(ERROR_LIMIT, "the result passes the limit of %d terms", LIMIT_CELLS);
+  for (const operand *to = operands + s.sources; to < operands + step_operand_count(&s); to++)
+    for (const operand *from = operands; from < operands + s.sources; from++)
+      for (uint32_t k = 0; k < s.cells; k++)
+        TRY(VECTOR_PUSH(&p->memory, p->promises,
+                        (promised_term){to->rank, to->cell + k, from->rank, from->cell + k, entry.place}));
+  return OK;
+}
+
+static status read_result(weft_reader *r, const node *root) {
+  plan *p = r->plan;
+  node list = node_optional(root, "result");
+  uint32_t cells = p->chunk_cells;
+  status result = OK;
+  p->chunk_cells = 1; /* a result speaks of whole chunks */
+  for (size_t i = 0, count = node_length(&list); i < count && result == OK; i++)
+    result = read_promise(r, node_element(&list, i));
+  p->chunk_cells = cells;
+  VECTOR_SORT(p->promises, compare_promises);
+  for (uint32_t i = 1; i < p->promises.count && !has_errors(r->out); i++) {
+    const promised_term *t = &p->promises.at[i];
+    if (t->rank == t[-1].rank && t->chunk == t[-1].chunk && t->place.step != t[-1].place.step)
+      report_error(r->out, FAULT_SYNTAX, t->place, "the result of \"%u:o[%u]\" is already stated on line %u", t->rank,
+                   t->chunk, t[-1].place.line);
+  }
+  return result;
+}
+
+static status read_plan(weft_reader *r, const node *root, node_stream *body) {
+  TRY(read_header(r->plan, root));
+  if (has_errors(r->out)) return OK;
+  if (!node_optional(root, "moves").value == !node_optional(root, "lanes").value)
+    return node_error(root, FAULT_SYNTAX, "a plan has either \"moves\" or \"lanes\""), OK;
+  node_length(&body->array);
+  TRY(read_result(r, root));
+  return r->plan->dialect->is_sequential ? weft_read_moves(r, body) : weft_read_lanes(r, root, body);
+}
+
+status weft_json_read(plan_text source, reading *result, diagnostics *out) {
+  weft_reader r = {.plan = &result->plan, .out = out};
+  document parsed = {0};
+  node_stream body;
+  node root;
+  json_cursor whole = {source.text.at, source.text.at + source.text.size, 1};
+  bool has_lanes = memmem(source.text.at, source.text.size, "\"lanes\"", 7) && cursor_find_member(&whole, "lanes");
+  TRY(plan_start(r.plan, has_lanes ? &weft_lane_words : &weft_move_words));
+  status outcome = node_parse_around(source.text, has_lanes ? "lanes" : "moves", out, &parsed, &root, &body);
+  if (outcome == OK && root.value && !body.array.value && node_optional(&root, has_lanes ? "moves" : "lanes").value) {
+    r.plan->dialect = has_lanes ? &weft_move_words : &weft_lane_words; /* a key that is null, or spelt with escapes */
+    body = (node_stream){.array = node_optional(&root, has_lanes ? "moves" : "lanes")};
+  }
+  if (outcome == OK && root.value) outcome = read_plan(&r, &root, &body);
+  document_free(&body.element);
+  document_free(&parsed);
+  arena_free(&r.memory);
+  return outcome;
+}

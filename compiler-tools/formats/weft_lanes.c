@@ -1,0 +1,164 @@
+/* Lanes of steps, which spell out the IR. What the verifier takes for granted of any reader's steps is checked here. */
+#include "compiler-tools/formats/weft_format.h"
+
+static phrase mend_race(place earlier, place later, bool waits) {
+  return phrase_of(waits ? "add [%u, %u] to \"after\" on line %u" : "add \"after\": [[%u, %u]] to line %u",
+                   earlier.lane, earlier.step, later.line);
+}
+
+const dialect weft_lane_words = {.name = "weft", .lane = "lane", .step = "step", .mend_race = mend_race};
+const char *const weft_agent_names[3] = {[BY_LANE] = "lane", [BY_ONE_THREAD] = "thread", [BY_CELL] = "cell"};
+
+typedef struct {
+  uint32_t waiter;
+  uint32_t lane, step;
+} dependency;
+
+typedef struct {
+  weft_reader *file;
+  plan *plan;
+  index_vector lane_first, last_steps; /* by lane into the second; by step of the file, the last of the IR's */
+  index_vector queue_ranks;
+  VECTOR(dependency) dependencies;
+} reader;
+
+static status read_counters(plan *p, const node *root) {
+  static const char *const keys[] = {"name", "initial", "parties"};
+  node list = node_optional(root, "counters");
+  for (size_t i = 0, count = node_length(&list); i < count; i++) {
+    node entry = node_object(node_element(&list, i)), name = node_optional(&entry, "name");
+    node initial = node_optional(&entry, "initial"), parties = node_optional(&entry, "parties");
+    node_refuse_other_keys(&entry, keys, COUNT_OF(keys));
+    counter added = {name.value ? arena_print(&p->memory, "%.100s", node_string(&name))
+                                : arena_print(&p->memory, "counter %zu", i),
+                     node_count(&initial, 0, 0, INT32_MAX), node_count(&parties, 0, 1, LIMIT_STEPS)};
+    if (added.initial && added.parties) node_error(&entry, FAULT_SYNTAX, "a barrier has no \"initial\"");
+    TRY(added.name ? VECTOR_PUSH(&p->memory, p->counters, added) : ERROR_MEMORY);
+  }
+  return OK;
+}
+
+static status read_queue(reader *r, const node *at, step *s) {
+  if ((s->queue = node_count(at, NONE, 0, LIMIT_STEPS)) == NONE) return OK;
+  while (r->queue_ranks.count <= s->queue) TRY(VECTOR_PUSH(&r->file->memory, r->queue_ranks, NONE));
+  uint32_t *owner = &r->queue_ranks.at[s->queue];
+  if (*owner != NONE && *owner != s->place.rank)
+    node_error(at, FAULT_BOUNDS, "queue %u belongs to rank %u", s->queue, *owner);
+  *owner = s->place.rank;
+  return OK;
+}
+
+static status read_dependencies(reader *r, const node *at, const step *s) {
+  node list = node_optional(at, "after");
+  for (size_t i = 0, count = node_length(&list); i < count; i++) {
+    node pair = node_element(&list, i), lane_node = node_element(&pair, 0), step_node = node_element(&pair, 1);
+    if (json_array_size(pair.value) != 2) node_error(&pair, FAULT_SYNTAX, "\"after\" holds pairs, each [lane, step]");
+    if (s->agent == BY_CELL)
+      node_error(&list, FAULT_SYNTAX, "a step by cell has no \"after\"; give it to an empty step before it");
+    TRY(VECTOR_PUSH(&r->file->memory, r->dependencies,
+                    (dependency){r->plan->steps.count, node_count(&lane_node, 0, 0, INT32_MAX),
+                                 node_count(&step_node, 0, 0, INT32_MAX)}));
+  }
+  return OK;
+}
+
+static void check_agent(const node *at, const step *s, const operand *operands) {
+  bool messages = false;
+  for (uint32_t i = 0; i < step_operand_count(s); i++) messages |= operands[i].buffer == BUFFER_MESSAGES;
+  const char *fault = NULL;
+  if (messages && s->agent != BY_LANE) fault = "a step with a message is by lane";
+  if (s->agent == BY_CELL && s->kind != STEP_MOVE) fault = "only a move can be by cell";
+  if (s->queue != NONE && (s->agent != BY_ONE_THREAD || s->kind == STEP_WAIT || s->kind == STEP_EMPTY))
+    fault = "a queue takes moves, signals and flushes, each by thread";
+  if (s->agent == BY_ONE_THREAD && s->kind == STEP_MOVE &&
+      (s->queue == NONE || s->sources != 1 || s->destinations != 1 || operands[0].rank != s->place.rank))
+    fault = "a move by thread has a queue, one source on its own rank, and one destination";
+  if (s->relaxed && s->counter == NONE) fault = "only a signal or a wait can be relaxed";
+  if (fault) node_error(at, FAULT_SYNTAX, "%s", fault);
+}
+
+static void read_counter(const plan *p, const node *at, bool is_barrier, step *s) {
+  s->counter = node_index(at, p->counters.count, "counters");
+  if (s->counter != NONE && is_barrier != (p->counters.at[s->counter].parties > 0))
+    node_error(at, FAULT_SYNTAX, "a counter with \"parties\" is for barriers, and one without for signals and waits");
+  if (is_barrier && (s->agent != BY_LANE || s->relaxed))
+    node_error(at, FAULT_SYNTAX, "a barrier is by lane, and not relaxed");
+}
+
+static status read_step(reader *r, node at) {
+  static const char *const keys[] = {"from",  "signal", "wait", "flush",  "barrier", "to",
+                                     "count", "after",  "by",   "thread", "queue",   "relaxed"};
+  enum { BARRIER = 4 }; /* the keys before it stand in the order of step_kind */
+  operand operands[LIMIT_OPERANDS];
+  at.place.step = (uint32_t)at.index;
+  at = node_object(at);
+  node_refuse_other_keys(&at, keys, COUNT_OF(keys));
+  uint32_t form = node_optional(&at, "to").value || node_optional(&at, "count").value ? STEP_MOVE : NONE;
+  for (uint32_t each = 0; each <= BARRIER; each++) {
+    if (!node_optional(&at, keys[each]).value) continue;
+    if (form != NONE && form != each)
+      node_error(&at, FAULT_SYNTAX, "a step is one of a move, a signal, a wait, a flush and a barrier");
+    form = each;
+  }
+  step s = step_new(form == NONE      ? STEP_EMPTY
+                    : form == BARRIER ? STEP_SIGNAL
+                                      : form,
+                    r->plan->lanes.count - 1, at.place);
+  node by = node_optional(&at, "by"), thread = node_optional(&at, "thread"), relaxed = node_optional(&at, "relaxed");
+  node queue = node_optional(&at, form == STEP_FLUSH ? "flush" : "queue"),
+       subject = node_optional(&at, keys[form == NONE ? 0 : form]);
+  uint32_t agent = node_choice(&by, weft_agent_names, COUNT_OF(weft_agent_names));
+  s.agent = agent != NONE ? agent : queue.value ? BY_ONE_THREAD : BY_LANE;
+  s.thread = node_count(&thread, 0, 0, INT32_MAX);
+  s.relaxed = node_bool(&relaxed);
+  TRY(read_queue(r, &queue, &s));
+  if (s.kind == STEP_MOVE) TRY(weft_read_operands(r->file, &at, at.place.rank, &s, operands));
+  if (s.kind == STEP_SIGNAL || s.kind == STEP_WAIT) read_counter(r->plan, &subject, form == BARRIER, &s);
+  if (!has_errors(r->file->out)) check_agent(&at, &s, operands);
+  TRY(read_dependencies(r, &at, &s));
+  TRY(plan_add_step(r->plan, s, operands));
+  s.kind = STEP_WAIT;
+  if (form == BARRIER) TRY(plan_add_step(r->plan, s, operands));
+  return VECTOR_PUSH(&r->file->memory, r->last_steps, r->plan->steps.count - 1);
+}
+
+static status read_lane(reader *r, node at) {
+  static const char *const keys[] = {"rank", "steps"};
+  at = node_object(at);
+  node_refuse_other_keys(&at, keys, COUNT_OF(keys));
+  node rank = node_member(&at, "rank"), steps = node_member(&at, "steps");
+  steps.place.rank = node_index(&rank, r->plan->ranks, "ranks");
+  steps.place.lane = (uint32_t)at.index;
+  TRY(VECTOR_PUSH(&r->plan->memory, r->plan->lanes, (lane){steps.place.rank}));
+  for (size_t i = 0, count = node_length(&steps); i < count && steps.place.rank != NONE; i++)
+    TRY(read_step(r, node_element(&steps, i)));
+  return VECTOR_PUSH(&r->file->memory, r->lane_first, r->last_steps.count);
+}
+
+static status resolve(reader *r, const dependency *d) {
+  plan *p = r->plan;
+  place where = p->steps.at[d->waiter].place;
+  if (d->lane >= p->lanes.count || d->step >= r->lane_first.at[d->lane + 1] - r->lane_first.at[d->lane])
+    return report_error(r->file->out, FAULT_BOUNDS, where, "\"after\" names step %u of lane %u, and there is none",
+                        d->step, d->lane),
+           OK;
+  uint32_t from = r->last_steps.at[r->lane_first.at[d->lane] + d->step];
+  if (p->steps.at[from].agent == BY_CELL)
+    report_error(r->file->out, FAULT_SYNTAX, where, "\"after\" names a step by cell; name an empty step after it");
+  return VECTOR_PUSH(&p->memory, p->edges, (edge){.from = from, .to = d->waiter});
+}
+
+status weft_read_lanes(weft_reader *file, const node *root, node_stream *lanes) {
+  reader r = {.file = file, .plan = file->plan};
+  node each;
+  TRY(read_counters(r.plan, root));
+  TRY(VECTOR_PUSH(&file->memory, r.lane_first, 0));
+  for (;;) {
+    TRY(node_stream_next(lanes, &each));
+    if (!each.value) break;
+    TRY(read_lane(&r, each));
+  }
+  r.plan->queues = r.queue_ranks.count;
+  VECTOR_EACH (d, r.dependencies) TRY(resolve(&r, d));
+  return OK;
+}

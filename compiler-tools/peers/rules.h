@@ -1,0 +1,29 @@
+/* What the rules of the other runtimes share. */
+#ifndef WEFT_PEERS_RULES_H
+#define WEFT_PEERS_RULES_H
+
+#include "compiler-tools/peers/peer.h"
+
+typedef struct {
+  arena memory;
+  const checked_plan *checked;
+  peer_runtime peer;
+  diagnostics *out;
+  map said;
+} peer_check;
+
+/* The message follows the runtime's name. A rule is known by its format, and is reported once, where it is first
+ * broken. */
+diagnostic *break_rule(peer_check *c, severity level, place where, const char *format, ...) PRINTF_LIKE(4);
+#define refuse(c, ...) break_rule(c, SEVERITY_ERROR, __VA_ARGS__)
+#define caution(c, ...) break_rule(c, SEVERITY_WARNING, __VA_ARGS__)
+
+status check_msccl_elements(peer_check *c);
+void check_msccl_text(peer_check *c);
+/* `chunks` is nchunksperloop. */
+status check_msccl_buffering(peer_check *c, const char *protocol_name, uint64_t chunks, uint64_t most_bytes);
+
+status check_mscclpp_ops(peer_check *c);
+status check_mscclpp_order(peer_check *c);
+
+#endif

@@ -1,0 +1,23 @@
+/* What each step needs of others before it can start, apart from its lane's order. */
+#ifndef WEFT_SIMULATE_NEEDS_H
+#define WEFT_SIMULATE_NEEDS_H
+
+#include "compiler-tools/check.h"
+
+typedef struct {
+  uint32_t from, to;
+  uint32_t operand; /* by which `from` writes the message or packets; NONE where only a flag passes */
+  bool is_fenced;
+} need;
+
+typedef struct {
+  VECTOR(need) list;   /* by `from` */
+  uint32_t *first;     /* by step, and one more */
+  uint32_t *following; /* by step, the next of its lane */
+  uint32_t *counts;    /* by step, of its needs and its lane's; NONE if it can never run */
+} needs;
+
+/* The plan must have an order. */
+status needs_find(arena *memory, const checked_plan *checked, needs *n);
+
+#endif

@@ -1,0 +1,27 @@
+/* Hosts of 8 GPUs on NVSwitches, and clusters of them on a network that never blocks. Rates are the makers' nominal
+ * ones, in each direction; latencies are estimates. */
+#include "compiler-tools/simulate/topology.h"
+#include "support/parse.h"
+
+#define HOST(name, memory, nvlink, nics)                                                                               \
+  "{\"weft_topology\": 1, \"name\": \"" name                                                                           \
+  "\", \"ranks\": 8, \"network\": [\"fabric\"], \"start_us\": 1.5, \"step_us\": 0.2, "                                 \
+  "\"fence_us\": 0.5, \"memory_gb_per_s\": " #memory ", \"links\": [" LINK("\"*\"", "nvswitch", 0.5, nvlink) nics "]}"
+#define LINK(from, to, us, rate) "{\"from\": " from ", \"to\": \"" to "\", \"us\": " #us ", \"gb_per_s\": " #rate "}"
+#define NIC(ranks, name, pcie, rate) "," LINK(ranks, name, 1, pcie) "," LINK("\"" name "\"", "fabric", 1.5, rate)
+#define OWN_NICS(pcie, rate)                                                                                           \
+  NIC("0", "nic0", pcie, rate)                                                                                         \
+  NIC("1", "nic1", pcie, rate)                                                                                         \
+  NIC("2", "nic2", pcie, rate) NIC("3", "nic3", pcie, rate) NIC("4", "nic4", pcie, rate) NIC("5", "nic5", pcie, rate)  \
+      NIC("6", "nic6", pcie, rate) NIC("7", "nic7", pcie, rate)
+
+const char *topology_preset(const char *name) {
+  static const char *const names[] = {"h100", "a100", "h100-2nic"};
+  static const char *const texts[COUNT_OF(names)] = {
+      HOST("h100", 3350, 450, OWN_NICS(64, 50)),
+      HOST("a100", 2039, 300, OWN_NICS(32, 25)),
+      HOST("h100-2nic", 3350, 450, NIC("[0, 1, 2, 3]", "nic0", 64, 50) NIC("[4, 5, 6, 7]", "nic1", 64, 50)),
+  };
+  uint32_t index = find_name(name, names, COUNT_OF(names));
+  return index == NONE ? NULL : texts[index];
+}

@@ -1,0 +1,229 @@
+/* Reads and writes topology files. A file describes one host. */
+#include "compiler-tools/simulate/topology.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler-tools/formats/text.h"
+#include "compiler-tools/ir/plan.h"
+#include "compiler-tools/ir/render.h"
+
+enum { MOST_FILE_BYTES = 1 << 24, MOST_SWITCHES = 1 << 12, MOST_WIRES = 1 << 22 };
+static const double GB_PER_S = 1000;
+
+static const char *const top_keys[] = {
+    "start_us", "step_us", "fence_us", "lane_gb_per_s", "packet_lane_gb_per_s", "memory_gb_per_s", "weft_topology",
+    "name",     "ranks",   "links",    "network",       "shared_memory",        "$schema"};
+
+typedef struct {
+  arena memory;
+  topology *topology;
+  index_vector ends[2];
+
+  map named;
+} reader;
+
+static double read_amount(const node *at, bool is_rate) {
+  double amount = node_real(at, is_rate ? INFINITY : 0);
+  if (at->value && !(amount >= (is_rate ? 1e-9 : 0) && amount <= 1e12))
+    node_error(at, FAULT_BOUNDS, "\"%s\" must be %s, and at most 1e12", at->key, is_rate ? "above 0" : "at least 0");
+  return is_rate ? amount * GB_PER_S : amount;
+}
+
+static status find_switch(topology *t, const char *name, uint32_t *index) {
+  for (*index = 0; *index < t->switch_names.count; ++*index)
+    if (strcmp(t->switch_names.at[*index], name) == 0) return OK;
+  if (*index == MOST_SWITCHES)
+    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d named switches", MOST_SWITCHES);
+  return VECTOR_PUSH(&t->memory, t->switch_names, name);
+}
+
+static status read_end(reader *r, const node *list, index_vector *ends) {
+  topology *t = r->topology;
+  ends->count = 0;
+  for (size_t i = 0; i < (json_is_array(list->value) ? node_length(list) : list->value != NULL); i++) {
+    node each = json_is_array(list->value) ? node_element(list, i) : *list;
+    uint32_t first = 0, end = t->host_ranks;
+    if (!json_is_string(each.value)) {
+      end = (first = node_index(&each, t->host_ranks, "ranks of a host")) + 1;
+    } else if (strcmp(node_string(&each), "*") != 0) {
+      TRY(find_switch(t, node_string(&each), &first));
+      end = (first += t->host_ranks) + 1;
+    }
+    if (ends->count > MOST_WIRES) return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MOST_WIRES);
+    for (; first < end; first++) TRY(VECTOR_PUSH(&r->memory, *ends, first));
+  }
+  return OK;
+}
+
+/* A pair that one entry names in both orders is one link. */
+static status add_wire(reader *r, const node *entry, wire added) {
+  uint32_t *known;
+  TRY(map_slot(&r->memory, &r->named, added.from, added.to, &known));
+  if (added.from == added.to || *known == entry->index) return OK;
+  if (*known != NONE)
+    node_error(entry, FAULT_SYNTAX, "link %u already joins two of these; give one link with both their rates", *known);
+  *known = (uint32_t)entry->index;
+  return VECTOR_PUSH(&r->topology->memory, r->topology->host_wires, added);
+}
+
+static status read_link(reader *r, node entry) {
+  static const char *const keys[] = {"from", "to", "us", "gb_per_s", "one_way"};
+  entry = node_object(entry);
+  node_refuse_other_keys(&entry, keys, COUNT_OF(keys));
+  node from = node_member(&entry, "from"), to = node_member(&entry, "to"), one_way = node_optional(&entry, "one_way");
+  node latency = node_member(&entry, "us"), rate = node_member(&entry, "gb_per_s");
+  wire added = {.latency = read_amount(&latency, false), .rate = read_amount(&rate, true)};
+  TRY(read_end(r, &from, &r->ends[0]));
+  TRY(read_end(r, &to, &r->ends[1]));
+  if ((uint64_t)r->ends[0].count * r->ends[1].count + r->topology->host_wires.count > MOST_WIRES)
+    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MOST_WIRES);
+  VECTOR_EACH (a, r->ends[0]) {
+    VECTOR_EACH (b, r->ends[1]) {
+      TRY(add_wire(r, &entry, (wire){*a, *b, added.latency, added.rate}));
+      if (!node_bool(&one_way)) TRY(add_wire(r, &entry, (wire){*b, *a, added.latency, added.rate}));
+    }
+  }
+  return OK;
+}
+
+static status read_host(reader *r, node root) {
+  topology *t = r->topology;
+  root = node_object(root);
+  node version = node_member(&root, "weft_topology");
+  if (node_integer(&version, 0) != TOPOLOGY_VERSION) {
+    if (version.value)
+      node_error(&version, FAULT_SYNTAX, "this release reads version %d of the topology format", TOPOLOGY_VERSION);
+    return OK;
+  }
+  node_refuse_other_keys(&root, top_keys, COUNT_OF(top_keys));
+  node name = node_optional(&root, "name"), ranks = node_member(&root, "ranks"),
+       shares = node_optional(&root, "shared_memory");
+  node network = node_optional(&root, "network"), links = node_member(&root, "links");
+  if (name.value) t->name = node_string(&name);
+  t->host_ranks = node_count(&ranks, 1, 1, LIMIT_RANKS);
+  t->shares_memory = node_bool(&shares);
+  for (parameter each = 0; each < PARAMETERS; each++) {
+    node at = node_optional(&root, top_keys[min_u32(each, RATE_MEMORY)]);
+    t->parameters[each] = each < SCALE_LATENCY ? read_amount(&at, each >= RATE_LANE) : 1;
+  }
+  for (size_t i = 0, count = node_length(&network); i < count; i++) {
+    node each = node_element(&network, i);
+    uint32_t index;
+    TRY(find_switch(t, node_string(&each), &index));
+  }
+  t->network_switches = t->switch_names.count;
+  for (size_t i = 0, count = node_length(&links); i < count; i++) TRY(read_link(r, node_element(&links, i)));
+  return OK;
+}
+
+static uint32_t host_switches(const topology *t) { return t->switch_names.count - t->network_switches; }
+
+static uint32_t node_on_host(const topology *t, uint32_t local, uint32_t host) {
+  if (local < t->host_ranks) return host * t->host_ranks + local;
+  local -= t->host_ranks;
+  return t->ranks + local + (local < t->network_switches ? 0 : host * host_switches(t));
+}
+
+uint32_t node_host(const topology *t, uint32_t node_index) {
+  if (node_index < t->ranks) return node_index / t->host_ranks;
+  return node_index - t->ranks < t->network_switches ? NONE
+                                                     : (node_index - t->ranks - t->network_switches) / host_switches(t);
+}
+
+phrase node_name(const topology *t, uint32_t node_index) {
+  if (node_index < t->ranks) return phrase_of("rank %u", node_index);
+  uint32_t host = node_host(t, node_index);
+  const char *name = t->switch_names.at[node_index - t->ranks - (host == NONE ? 0 : host * host_switches(t))];
+  return host == NONE || t->ranks == t->host_ranks ? phrase_of("%.100s", name)
+                                                   : phrase_of("%.100s of host %u", name, host);
+}
+
+static int compare_wires(const void *left, const void *right) {
+  const wire *a = left, *b = right;
+  return compare_u64(pair_key(a->from, a->to), pair_key(b->from, b->to));
+}
+
+status topology_build(topology *t, uint32_t ranks) {
+  uint32_t hosts = (uint32_t)divide_up(ranks, t->host_ranks);
+  if (hosts > 1 && !t->network_switches)
+    return FAIL(ERROR_ARGUMENT, "topology %s has %u ranks and no \"network\", and the plan has %u", t->name,
+                t->host_ranks, ranks);
+  if ((uint64_t)hosts * max_u32(t->host_wires.count, host_switches(t)) > MOST_WIRES)
+    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MOST_WIRES);
+  t->ranks = hosts * t->host_ranks;
+  t->nodes = t->ranks + t->network_switches + hosts * host_switches(t);
+  for (uint32_t host = 0; host < hosts; host++) {
+    VECTOR_EACH (w, t->host_wires) {
+      wire added = {node_on_host(t, w->from, host), node_on_host(t, w->to, host), w->latency, w->rate};
+      if (!host || node_host(t, added.from) != NONE || node_host(t, added.to) != NONE)
+        TRY(VECTOR_PUSH(&t->memory, t->wires, added));
+    }
+  }
+  VECTOR_SORT(t->wires, compare_wires);
+  TRY(ARENA_NEW(&t->memory, t->first_wires, (size_t)t->nodes + 1));
+  VECTOR_EACH (w, t->wires) t->first_wires[w->from + 1]++;
+  for (uint32_t n = 0; n < t->nodes; n++) t->first_wires[n + 1] += t->first_wires[n];
+  return ARENA_NEW(&t->memory, t->routes, t->ranks);
+}
+
+static status load(reader *r, const char *name, diagnostics *faults) {
+  const char *preset = topology_preset(name);
+  bytes text = {preset, preset ? strlen(preset) : 0};
+  bool recoded;
+  node root = {0};
+  status result = preset ? OK : file_read(&r->memory, name, MOST_FILE_BYTES, &text);
+  if (result == ERROR_FILE) return FAIL(result, "%s; nor is it a preset: h100, a100 or h100-2nic", error_message());
+  TRY(result);
+  TRY(text_decode(&r->memory, &text, &recoded, faults));
+  if (!has_errors(faults)) TRY(node_parse(text, faults, &r->topology->source, &root));
+  if (root.value) TRY(read_host(r, root));
+  return has_errors(faults) ? fail_with_diagnostics(faults, NULL, name, text) : OK;
+}
+
+status topology_load(const char *name, topology *t) {
+  *t = (topology){.name = name ? name : "h100"};
+  reader r = {.topology = t};
+  diagnostics faults = {0};
+  status result = load(&r, t->name, &faults);
+  diagnostics_free(&faults);
+  arena_free(&r.memory);
+  return result;
+}
+
+void topology_free(topology *t) {
+  document_free(&t->source);
+  arena_free(&t->memory);
+}
+
+static bool scale(json_t *link, const char *key, double factor) {
+  return json_object_set_new(link, key, json_real(json_number_value(json_object_get(link, key)) * factor)) == 0;
+}
+
+/* The reader has made every number a real one. */
+static json_t *with_whole_numbers(json_t *value) {
+  double number = json_real_value(value);
+  if (json_is_real(value) && number == floor(number)) return json_integer((json_int_t)number);
+  for (size_t i = 0; i < json_array_size(value); i++)
+    json_array_set_new(value, i, with_whole_numbers(json_array_get(value, i)));
+  for (void *member = json_object_iter(value); member; member = json_object_iter_next(value, member))
+    json_object_iter_set_new(value, member, with_whole_numbers(json_object_iter_value(member)));
+  return json_incref(value);
+}
+
+status topology_text(const topology *t, char **text) {
+  json_t *root = json_deep_copy(t->source.value), *link;
+  bool made = root != NULL;
+  size_t i;
+  for (parameter each = 0; made && each < SCALE_LATENCY; each++)
+    if (isfinite(t->parameters[each]))
+      made = json_object_set_new(root, top_keys[each],
+                                 json_real(t->parameters[each] / (each >= RATE_LANE ? GB_PER_S : 1))) == 0;
+  json_array_foreach(json_object_get(root, "links"), i, link) made &=
+      scale(link, "us", t->parameters[SCALE_LATENCY]) && scale(link, "gb_per_s", t->parameters[SCALE_RATE]);
+  json_decref(with_whole_numbers(root));
+  *text = made ? json_dumps(root, JSON_INDENT(1) | JSON_REAL_PRECISION(6)) : NULL;
+  json_decref(root);
+  return *text ? OK : FAIL(ERROR_MEMORY, "out of memory for a topology's text");
+}

@@ -1,0 +1,36 @@
+/* Where each piece of data comes from, in one order of the steps. An event is a cell of input, or what a move makes of
+ * one cell of its operands. An event's sources come before it. */
+#ifndef WEFT_VERIFY_HISTORY_H
+#define WEFT_VERIFY_HISTORY_H
+
+#include "compiler-tools/verify/cells.h"
+
+typedef struct {
+  uint32_t step; /* NONE for an input */
+  uint32_t rank;
+  uint32_t cell; /* of the input, or counted from the start of the move's operands */
+  uint32_t first_source;
+} event;
+
+typedef struct {
+  const plan *plan;
+  placement where;
+  cell_map cells;
+  VECTOR(event) events;
+  index_vector sources; /* NONE for a cell that nothing has written */
+  uint32_t *last;       /* by cell */
+} history;
+
+status history_build(arena *work, const plan *p, const uint32_t *order, placement where, history *h);
+
+static inline uint32_t event_sources(const history *h, const event *e) {
+  return e->step == NONE ? 0 : h->plan->steps.at[e->step].sources;
+}
+static inline uint32_t event_source(const history *h, const event *e, uint32_t index) {
+  return h->sources.at[e->first_source + index];
+}
+static inline uint32_t last_event(const history *h, uint32_t rank, buffer_kind buffer, uint32_t cell) {
+  return h->last[cell_of(&h->cells, &(operand){.rank = rank, .cell = cell, .buffer = buffer})];
+}
+
+#endif

@@ -1,0 +1,42 @@
+/* The state of a schedule, from which deadlocks are explained once nothing can run. */
+#ifndef WEFT_VERIFY_SCHEDULER_H
+#define WEFT_VERIFY_SCHEDULER_H
+
+#include "compiler-tools/verify/cells.h"
+#include "compiler-tools/verify/schedule.h"
+
+typedef struct {
+  uint32_t step;    /* the next to run, or NONE */
+  uint32_t met;     /* so many of its conditions are known to hold */
+  uint32_t awaited; /* the event that it sleeps on */
+  uint32_t next_sleeper;
+  uint32_t last_signal; /* the number of its latest signal among those of that counter */
+} lane_state;
+
+/* Events are numbered: a step is done, then a counter grows, then a packet is written. */
+typedef struct {
+  arena memory;
+  const plan *plan;
+  const bool *halted;
+  incoming_edges incoming;
+  cell_map cells;
+  uint32_t first_counter_event, first_packet_event;
+  bool *happened;
+  uint32_t *sleepers; /* by event, the head of a list of lanes */
+  uint32_t *following;
+  uint32_t *signals, *waits;
+  lane_state *lanes;
+  uint32_t *ready; /* a ring of lanes */
+  uint64_t ready_first, ready_end;
+} scheduler;
+
+static const uint32_t NEVER = NONE - 1;
+
+static inline uint32_t packet_event(const scheduler *r, const operand *o, uint32_t offset) {
+  return r->first_packet_event + cell_of(&r->cells, o) + offset;
+}
+
+/* Reports each cycle of waits, and each wait that nothing ends. */
+status report_deadlocks(scheduler *r, diagnostics *out);
+
+#endif

@@ -82,7 +82,7 @@ static void write_control(writer *w, const char *name) {
   w->mark++;
 }
 
-static char letter_of(const operand *o) {
+static int letter_of(const operand *o) {
   return o->buffer == BUFFER_INPUT ? 'i' : o->buffer == BUFFER_OUTPUT ? 'o' : 's';
 }
 

@@ -9,11 +9,10 @@
   "\"fence_us\": 0.5, \"memory_gb_per_s\": " #memory ", \"links\": [" LINK("\"*\"", "nvswitch", 0.5, nvlink) nics "]}"
 #define LINK(from, to, us, rate) "{\"from\": " from ", \"to\": \"" to "\", \"us\": " #us ", \"gb_per_s\": " #rate "}"
 #define NIC(ranks, name, pcie, rate) "," LINK(ranks, name, 1, pcie) "," LINK("\"" name "\"", "fabric", 1.5, rate)
-#define OWN_NICS(pcie, rate)                                                                                           \
-  NIC("0", "nic0", pcie, rate)                                                                                         \
-  NIC("1", "nic1", pcie, rate)                                                                                         \
-  NIC("2", "nic2", pcie, rate) NIC("3", "nic3", pcie, rate) NIC("4", "nic4", pcie, rate) NIC("5", "nic5", pcie, rate)  \
-      NIC("6", "nic6", pcie, rate) NIC("7", "nic7", pcie, rate)
+#define OWN_NIC(rank, ...) NIC(#rank, "nic" #rank, __VA_ARGS__)
+#define FOUR_NICS(a, b, c, d, ...)                                                                                     \
+  OWN_NIC(a, __VA_ARGS__) OWN_NIC(b, __VA_ARGS__) OWN_NIC(c, __VA_ARGS__) OWN_NIC(d, __VA_ARGS__)
+#define OWN_NICS(pcie, rate) FOUR_NICS(0, 1, 2, 3, pcie, rate) FOUR_NICS(4, 5, 6, 7, pcie, rate)
 
 const char *topology_preset(const char *name) {
   static const char *const names[] = {"h100", "a100", "h100-2nic"};

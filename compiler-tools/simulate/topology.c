@@ -128,8 +128,9 @@ static uint32_t node_on_host(const topology *t, uint32_t local, uint32_t host) {
 
 uint32_t node_host(const topology *t, uint32_t node_index) {
   if (node_index < t->ranks) return node_index / t->host_ranks;
-  return node_index - t->ranks < t->network_switches ? NONE
-                                                     : (node_index - t->ranks - t->network_switches) / host_switches(t);
+  return node_index - t->ranks < t->network_switches
+             ? NONE
+             : (node_index - t->ranks - t->network_switches) / max_u32(host_switches(t), 1);
 }
 
 phrase node_name(const topology *t, uint32_t node_index) {

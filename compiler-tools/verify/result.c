@@ -67,7 +67,7 @@ static phrase term_name(const plan *p, term t) {
 
 static phrase sum_name(const plan *p, const term *terms, uint32_t known, uint32_t count) {
   phrase text = phrase_of("%s", count ? "" : "nothing");
-  for (uint32_t i = 0; i < min_u32(known, MOST_TERMS_SHOWN); i++)
+  for (uint32_t i = 0; terms && i < min_u32(known, MOST_TERMS_SHOWN); i++)
     text = phrase_of("%s%s%s", text.text, i ? " + " : "", term_name(p, terms[i]).text);
   return count > MOST_TERMS_SHOWN ? phrase_of("%s + ... (%u terms)", text.text, count) : text;
 }

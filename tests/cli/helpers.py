@@ -16,6 +16,7 @@ WEFT = os.environ.get("WEFT_TEST_COMMAND", str(ROOT / "out/bin/weft"))
 # Under a sanitizer, the largest cases are left out.
 SAMPLE = os.environ.get("WEFT_TEST_SAMPLE") == "1"
 RING = str(ROOT / "plans/allreduce_ring.4.xml")
+RING_TEXT = Path(RING).read_text()
 
 
 def step(kind, source="i0", target="o0", cnt=1, after=(-1, -1), publishes=0):

@@ -7,6 +7,7 @@ from helpers import (
     PAIR_SUM,
     PULL_SUM,
     RING,
+    RING_TEXT,
     ROOT,
     CommandTest,
     handshake,
@@ -63,7 +64,7 @@ class Diagnostics(CommandTest):
         self.assertIn("waits for the message of rank 2 tb 0 step 1, which stands behind rank 2 tb 0 step 0", waits[0])
 
     def test_a_wrong_result_names_the_step_where_it_went_wrong(self):
-        ring = open(RING).read()
+        ring = RING_TEXT
         line = next(number for number, text in enumerate(ring.split("\n"), 1) if 'type="rrs"' in text)
         [found] = self.all(edit(ring, line, r'srcoff="(\d)"', lambda m: f'srcoff="{(int(m[1]) + 1) % 4}"'))[:1]
         self.assertEqual((found["line"], found["more_chunks"]), (line, 3))
@@ -142,7 +143,7 @@ class Diagnostics(CommandTest):
                 self.assertIn("/gpus/0/threadblocks/0/ops/0", found["pointer"])
 
     def test_unused_work_needless_waits_and_differing_sums_are_warnings(self):
-        self.assertEqual(self.all(open(RING).read(), 0), [])
+        self.assertEqual(self.all(RING_TEXT, 0), [])
         self.assertEqual(self.all(json_plan([PULL_SUM]), 0), [])
         self.assertEqual(self.places(pair(step("cpy", "i0", "s0"), step("s"), step("rrc")), 0), [("unused", 4)])
         implied = pair(step("s", publishes=1), step("rrc", after=(0, 0)))

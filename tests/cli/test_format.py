@@ -8,7 +8,20 @@ import subprocess
 import unittest
 
 from executor import execute
-from helpers import PAIR_SUM, PULL_SUM, RING, ROOT, SAMPLE, WEFT, CommandTest, json_plan, move, npy, weft_plan
+from helpers import (
+    PAIR_SUM,
+    PULL_SUM,
+    RING,
+    RING_TEXT,
+    ROOT,
+    SAMPLE,
+    WEFT,
+    CommandTest,
+    json_plan,
+    move,
+    npy,
+    weft_plan,
+)
 
 SUM = {"from": ["0:i[0]", "1:i[0]"], "to": ["0:o[0]", "1:o[0]"]}
 FORMATS = ["weft", "msccl-xml", "mscclpp-json"]
@@ -150,8 +163,8 @@ class Converting(CommandTest):
             listings = [re.sub(r"  # line \d+", "", self.convert(text, "listing")) for text in [path.read_text(), own]]
             self.assertEqual(*listings)
             self.assertEqual(self.convert(own, "weft"), own)
-        back = self.convert(self.convert(open(RING).read(), "weft"), "msccl-xml")
-        self.assertEqual(re.findall(r'type="(\w+)"', back), re.findall(r'type="(\w+)"', open(RING).read()))
+        back = self.convert(self.convert(RING_TEXT, "weft"), "msccl-xml")
+        self.assertEqual(re.findall(r'type="(\w+)"', back), re.findall(r'type="(\w+)"', RING_TEXT))
         self.assertIn("1: move i[0] + message[0] -> o[0]; after 2  # line 5", self.convert(PAIR_SUM, "listing"))
 
     def test_what_a_format_cannot_express_is_refused_and_nothing_is_written(self):
@@ -164,13 +177,13 @@ class Converting(CommandTest):
             (PAIR_SUM.replace("rrc", "r"), "weft", "cannot run"),
         ]:
             self.weft("convert", self.file(text), "--to", form, "-o", target, status=1, says=says)
-        self.assertEqual(open(target).read(), "as it was")
+        self.assertEqual((self.folder / "target").read_text(), "as it was")
         self.weft("convert", RING, status=2, says="--to")
         self.weft("convert", RING, "--to", "weft", "--target", "rccl", status=2, says="reads only msccl-xml")
 
     def test_a_placement_can_be_chosen(self):
         for name, flag in [("in-place", "true"), ("out-of-place", "false")]:
-            self.assertIn(f'"inplace": {flag}', self.convert(open(RING).read(), "mscclpp-json", "--placement", name))
+            self.assertIn(f'"inplace": {flag}', self.convert(RING_TEXT, "mscclpp-json", "--placement", name))
 
     def test_all_that_is_written_fits_the_schema(self):
         texts = [self.convert(path.read_text(), "weft") for path in [*ROOT.glob("plans/*.*.*"), *OWN_PLANS]]

@@ -5,7 +5,7 @@ import json
 from xml.etree import ElementTree
 
 from browser import CHROMIUM, browser
-from helpers import RING, ROOT, CommandTest, corpus_plans, pair, step, unpacked
+from helpers import RING, RING_TEXT, ROOT, CommandTest, corpus_plans, pair, step, unpacked
 
 MARKUP = """</script><img src=x onerror="window.hit=1"><script>window.hit=1</script><!-- ' \\ &amp; é \u2028"""
 COUNT_PIXELS = """((id, rgb) => {
@@ -49,7 +49,7 @@ class Page(CommandTest):
         self.assertEqual(page.value("[window.hit, document.images.length, document.scripts.length]"), [None, 0, 2])
 
     def test_a_click_on_a_chunk_traces_its_data(self):
-        page = self.open(open(RING).read())
+        page = self.open(RING_TEXT)
         self.assertTrue(self.pixels(CRITICAL) and self.pixels(COPY) and not self.pixels(TRACED))
         page.click("#outputs", 0.6, 0.3)
         inputs = ", ".join(f"i[2] of rank {rank}" for rank in range(4))
@@ -61,7 +61,7 @@ class Page(CommandTest):
         self.assertRegex(page.text("#trace"), r"It comes from i\[2\] of rank \d\.")
 
     def test_a_click_on_the_timeline_shows_its_step_and_the_matrix_its_bytes(self):
-        page = self.open(open(RING).read())
+        page = self.open(RING_TEXT)
         page.click("#timeline", 0.19, 0.63)
         self.assertIn("rank 2 tb 0 step 0", page.text("#step"))
         for across, says in [(0.4, "From rank 0 to rank 1: 1.5 MiB"), (0.6, "From rank 0 to rank 2: 0 B")]:

@@ -8,6 +8,7 @@ from helpers import (
     NOP,
     PULL_SUM,
     RING,
+    RING_TEXT,
     ROOT,
     SAMPLE,
     CommandTest,
@@ -117,7 +118,7 @@ class Targets(CommandTest):
         own = (ROOT / "plans/moves/allreduce_two_shot.8.json").read_text()
         for target in [*XML_TARGETS, "mscclpp"]:
             self.assertIn("reads only", self.errors(own, target))
-            for plan in [own, open(RING).read(), (ROOT / "plans/reducescatter_direct.4.xml").read_text()]:
+            for plan in [own, RING_TEXT, (ROOT / "plans/reducescatter_direct.4.xml").read_text()]:
                 self.assertEqual(self.errors(self.weft("convert", self.file(plan), "--target", target), target), "")
         self.weft("check", RING, "--target", "rccl", status=1, says="does not fit rccl")
         self.weft(

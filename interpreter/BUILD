@@ -21,6 +21,8 @@ cc_library(
         "flat.h",
         "cuda/kernel.h",
         "launch.h",
+        "rows.h",
+        "trace.h",
         "transfers.h",
     ],
     deps = [
@@ -42,6 +44,7 @@ cc_library(
 cc_library(
     name = "cuda_headers",
     hdrs = glob(["cuda/*.cuh"]),
+    textual_hdrs = ["cuda/interpreter.cu"],
     deps = [
         ":launch",
         "//kernels:cuda",

@@ -57,6 +57,18 @@ enum { CONTROL_BYTES = (sizeof(control_block) + 4095) / 4096 * 4096 };
 
 typedef enum { FAILURE_NONE, FAILURE_TIMEOUT, FAILURE_ABORTED, FAILURE_MISMATCH, FAILURE_DIED } failure_kind;
 
+/* Where a lane stands in a long wait. It is left as it is when the wait ends well. */
+typedef struct {
+  uint64_t where; /* the program and the step */
+  uint64_t how;   /* the milliseconds waited, and then 16 bits each of peer and stand_kind */
+} lane_stand;
+
+typedef enum { STAND_UNKNOWN, STAND_WAITS, STAND_GAVE_UP } stand_kind;
+
+SHARED_INLINE uint64_t stand_word(stand_kind kind, uint32_t peer, uint64_t waited_ns) {
+  return pair_key((uint32_t)min_u64(waited_ns / 1000000, UINT32_MAX), peer << 16 | kind);
+}
+
 /* In host memory. The interpreter fills in the rest before it sets `failure`. */
 typedef struct {
   uint64_t abort; /* an alarm that the host raises */
@@ -65,6 +77,7 @@ typedef struct {
   uint32_t peer;          /* whom the step waited for, or who disagrees */
   uint32_t origin;        /* the rank that failed first */
   uint32_t absent;        /* a rank that has not made the call, or NONE */
+  lane_stand stands[MOST_BLOCKS];
 } host_report;
 
 /* Offsets are into arenas. A request is complete in itself, since a replayed graph runs no host code. */

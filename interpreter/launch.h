@@ -5,6 +5,7 @@
 #include "interpreter/bytecode.h"
 #include "interpreter/control.h"
 #include "interpreter/flat.h"
+#include "interpreter/trace.h"
 
 /* A call whose code touches the buffers of peers begins with an entry from every rank to every rank. A rank that can
  * offer its buffers says how they lie, and waits for all others. If they differ, it runs the next item instead, which
@@ -42,6 +43,7 @@ typedef struct {
   uint16_t peer, signature;
   uint8_t words, strands;
   bool sends, proxied;
+  uint32_t list; /* of its rows in the launch's table, or NONE */
 } transfer;
 
 enum { LAUNCH_ITEMS = 6 };
@@ -73,7 +75,13 @@ typedef struct launch {
       flat_call call;
     } flat;
   };
+
+  /* On the GPU, only the extended kernel reads these. */
+  trace_ring *trace; /* one for each block, or NULL */
+  row_move rows;     /* done first. Transfers with a list share its table, type and length of rows. */
 } launch;
+
+SHARED_INLINE bool is_extended(const launch *l) { return l->trace || l->rows.row_bytes; }
 
 /* A rank as a lane knows it. The buffers are known from its entry on. */
 typedef struct {

@@ -53,6 +53,7 @@ cc_library(
     srcs = [
         "cpu/move.c",
         "cpu/paths.c",
+        "cpu/rows.c",
     ],
     hdrs = glob(["cpu/*.h"]),
     deps = [

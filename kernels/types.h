@@ -56,6 +56,9 @@ typedef struct {
   uint64_t scalar; /* an integer, a double for f64, and a float for the narrower types */
 } move_end;
 
+/* On the GPU, a scalar of a narrow floating-point type may instead be this, with an element in its lowest bits. */
+#define SCALAR_IS_ELEMENT (UINT64_C(1) << 63)
+
 typedef struct {
   const move_end *ends; /* the sources, then the destinations */
   uint32_t sources, destinations;
@@ -64,6 +67,31 @@ typedef struct {
   uint32_t divisor; /* unless 0, divides the integer result */
   uint32_t flag;    /* of this pass's packets */
 } move;
+
+/* A list of rows. Its entry k starts a chain, which goes on at `next` of the whole table. */
+typedef struct {
+  uint32_t row, next; /* either may be NONE */
+} row_link;
+
+#define SECOND_ROWS UINT32_C(0x80000000) /* in a link's row: it is one of `second` */
+
+typedef struct {
+  char *rows, *second;
+  uint32_t list; /* where it starts in the table; with NONE, the moved bytes follow each other from `rows` on */
+} row_end;
+
+/* Moves a range of a sequence of rows. Row k of it is the sum, in order, of chain k of the source, or zero for an empty
+ * chain, and is written to every row in chain k of the destination. */
+typedef struct {
+  const row_link *table;
+  row_end from, to;
+  uint64_t start, bytes;
+  uint32_t row_bytes, type;
+} row_move;
+
+SHARED_INLINE char *row_address(const row_end *end, uint32_t row, uint32_t row_bytes) {
+  return (row & SECOND_ROWS ? end->second : end->rows) + (uint64_t)(row & ~SECOND_ROWS) * row_bytes;
+}
 
 /* The least work that a call can take: each byte of input read once, and each of output written once. */
 typedef struct {

@@ -56,7 +56,7 @@ cc_library(
         "//interpreter:cpu",
     ] + if_cuda([
         "//interpreter:cuda",
-        "@cuda//:driver_header",
+        "@cuda//:headers",
     ]),
     alwayslink = True,
 )

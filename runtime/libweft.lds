@@ -1,6 +1,37 @@
 WEFT_0.1 {
   global:
-    weft_*;
+    weft_builder_create;
+    weft_builder_finish;
+    weft_builder_free;
+    weft_builder_lane;
+    weft_builder_move;
+    weft_builder_result;
+    weft_builder_step;
+    weft_comm_abort;
+    weft_comm_check;
+    weft_comm_create;
+    weft_comm_create_local;
+    weft_comm_create_with;
+    weft_comm_describe;
+    weft_comm_destroy;
+    weft_comm_split;
+    weft_deregister;
+    weft_explain;
+    weft_get_unique_id;
+    weft_last_error;
+    weft_mem_alloc;
+    weft_mem_free;
+    weft_plan_buffer_counts;
+    weft_plan_describe;
+    weft_plan_free;
+    weft_plan_load;
+    weft_plan_load_memory;
+    weft_plan_save;
+    weft_prepare;
+    weft_register;
+    weft_run;
+    weft_run_group;
+    weft_version;
   local:
     *;
 };

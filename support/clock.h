@@ -1,4 +1,4 @@
-/* Monotonic time. */
+/* Time: monotonic, but for wall_clock_ns. */
 #ifndef WEFT_SUPPORT_CLOCK_H
 #define WEFT_SUPPORT_CLOCK_H
 
@@ -9,6 +9,12 @@
 static inline uint64_t clock_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t wall_clock_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
   return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
 }
 

@@ -1,3 +1,5 @@
+load("//tools:cuda.bzl", "if_cuda")
+
 # The C suites in one program, which tools/run_tests.py runs on each back end.
 cc_binary(
     name = "weft_tests",
@@ -18,4 +20,25 @@ cc_binary(
     linkopts = ["-ldl"],
     linkshared = True,
     deps = ["//runtime:header"],
+)
+
+# Stands in for the NVIDIA driver, and runs the device code on the CPU. Without the toolkit's headers it is empty.
+cc_binary(
+    name = "libcuda.so.1",
+    srcs = if_cuda(glob(["simulated_gpu/*"])),
+    copts = [
+        "-std=c++17",
+        "-O1",
+        "-U_FORTIFY_SOURCE",
+        "-fno-strict-aliasing",
+        "-Wno-unknown-pragmas",
+        "-Wno-extra",
+        "-Wno-class-memaccess",
+    ],
+    linkopts = ["-lstdc++"],
+    linkshared = True,
+    deps = if_cuda([
+        "//interpreter:cuda_headers",
+        "@cuda//:headers",
+    ]),
 )

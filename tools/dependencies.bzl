@@ -30,12 +30,12 @@ def _cuda(context):
     version = ""
     if nvcc:
         version = context.execute([nvcc, "--version"]).stdout.strip().split("\n")[-1]
-        context.symlink(str(nvcc.dirname.dirname) + "/include/cuda.h", "include/cuda.h")
+        context.symlink(str(nvcc.dirname.dirname) + "/include", "include")
     context.file("toolkit.bzl", "NVCC = %r\nNVCC_VERSION = %r\n" % (str(nvcc) if nvcc else "", version))
     context.file("BUILD", """
 cc_library(
-    name = "driver_header",
-    hdrs = glob(["include/cuda.h"]),
+    name = "headers",
+    hdrs = glob(["include/cuda*", "include/*_types.h", "include/*_functions.h*", "include/crt/*", "include/nv/**", "include/nvtx3/**"]),
     includes = ["include"],
     visibility = ["//visibility:public"],
 )

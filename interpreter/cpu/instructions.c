@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "interpreter/cpu/machine.h"
+#include "support/clock.h"
 
 static uint32_t present_flag(const machine *m) { return pass_flag(m->item->own.signature, m->pass.number); }
 
@@ -51,7 +52,12 @@ static bool run_move(machine *m, const code_word *at) {
     }
     if (at->op.opcode == OPCODE_SEND)
       return enqueue(m, send_request(m->launch, m->item, m->space->ends, shape.bytes, shape.rows));
-    if (!cpu_move(m->space->math, &described, &m->patience)) return false;
+    if (m->transfer && m->transfer->list != NONE) {
+      row_move rows = rows_of_transfer(&m->launch->rows, m->transfer, m->space->ends, shape.bytes);
+      cpu_move_rows(m->space->math, &rows);
+    } else if (!cpu_move(m->space->math, &described, &m->patience)) {
+      return false;
+    }
   }
   return true;
 }
@@ -76,9 +82,36 @@ static bool run_instruction(machine *m, const code_word *at) {
   return true;
 }
 
+static bool trace_lane(machine *m, const code_word *at) {
+  trace_ring *ring = &m->launch->trace[m->block];
+  trace_record held = {0};
+  for (; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
+    uint64_t start = wall_clock_ns();
+    if (!run_instruction(m, at)) break;
+    if (at->op.opcode == OPCODE_CREDIT || at->op.opcode == OPCODE_SKIP) continue;
+    move_shape shape = moves_data(at->op) ? shape_of(m->item, m->pass, at) : (move_shape){0};
+    trace_record next = {start, wall_clock_ns(), shape.bytes * shape.rows, m->item->program, at->op.step,
+                         (uint32_t)m->pass.number, (uint16_t)m->item->partner, at->op.opcode, m->item->rank == SENDING_RANK};
+    if (trace_extend(&held, &next)) continue;
+    if (held.start) trace_write(ring, &held);
+    held = next;
+  }
+  if (held.start) trace_write(ring, &held);
+  return at->op.opcode == OPCODE_END;
+}
+
 bool run_lane(machine *m, uint32_t lane) {
-  for (const code_word *at = m->item->code + (size_t)lane * m->item->lane_words; at->op.opcode != OPCODE_END;
-       at = next_instruction(at))
+  const code_word *at = m->item->code + (size_t)lane * m->item->lane_words;
+  if (m->launch->trace) return trace_lane(m, at);
+  for (; at->op.opcode != OPCODE_END; at = next_instruction(at))
     if (!run_instruction(m, at)) return false;
   return true;
+}
+
+/* The release and the acquire pair with those of the thread that empties the ring. */
+void trace_write(trace_ring *ring, const trace_record *record) {
+  uint64_t written = __atomic_load_n(&ring->written, __ATOMIC_RELAXED);
+  while (written - load_acquire(&ring->taken) >= TRACE_RECORDS) sleep_ns(50000);
+  ring->records[written % TRACE_RECORDS] = *record;
+  store_release(&ring->written, written + 1);
 }

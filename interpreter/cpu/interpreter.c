@@ -109,7 +109,11 @@ void cpu_interpret(const launch *l, uint32_t block, uint32_t blocks, cpu_workspa
                .blocks = blocks,
                .item = l->spilled};
   m.patience = (waiter){keep_waiting, &m};
-  if (l->fifo && block == 0) brief_proxy(&m);
+  for (uint64_t start = (uint64_t)block * ROW_PIECE_BYTES; start < l->rows.bytes; start += (uint64_t)blocks * ROW_PIECE_BYTES) {
+    row_move piece = piece_of_rows(l->rows, start);
+    cpu_move_rows(space->math, &piece);
+  }
+  if (l->fifo && block == 0 && (l->item_count || l->heads)) brief_proxy(&m);
   if (l->item_count && !run_items(&m)) return;
   if (l->heads) run_transfers(&m, (const transfer *)(l->spilled + l->item_count));
 }

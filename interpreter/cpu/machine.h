@@ -4,6 +4,7 @@
 
 #include "interpreter/addressing.h"
 #include "interpreter/cpu/interpreter.h"
+#include "interpreter/rows.h"
 #include "kernels/cpu/move.h"
 
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
   uint64_t requests_made; /* to the proxy, by all blocks, up to this one's last */
   uint64_t waiting_since, waited;
   waiter patience;
+  const transfer *transfer; /* that is being served, or NULL */
 } machine;
 
 static inline uint64_t load_acquire(const uint64_t *at) { return __atomic_load_n(at, __ATOMIC_ACQUIRE); }

@@ -14,6 +14,7 @@ static bool grant(machine *m, const transfer *t, const transfer_queue *q) {
 
 static bool run_pass(machine *m, const transfer *all, transfer_queue *q) {
   const transfer *t = &all[q->transfer];
+  m->transfer = t;
   m->pass = (pass_position){q->pass, q->start, 0};
   view_channel(m->launch, t, q, m->space->peers);
   if (!is_calm(m) || !run_lane(m, 0) || !(t->sends || grant(m, t, q))) return false;

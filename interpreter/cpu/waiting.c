@@ -23,9 +23,16 @@ static uint32_t disagreeing_rank(const machine *m) {
   return NONE;
 }
 
+static void note_stand(const machine *m, stand_kind kind, uint32_t peer) {
+  lane_stand *stand = &m->launch->report->stands[m->block];
+  store_release(&stand->where, pair_key(m->item->program, m->step));
+  store_release(&stand->how, stand_word(kind, real_rank(m->item, peer), m->waited));
+}
+
 /* The first block to fail writes the report, and alarms all ranks unless it was alarmed itself.
  * The release pairs with the host's acquire of `failure`. */
 bool give_up(const machine *m, failure_kind kind, uint32_t peer) {
+  note_stand(m, STAND_GAVE_UP, peer);
   if (__atomic_exchange_n(&m->control->failed, 1, __ATOMIC_RELAXED)) return false;
   host_report *report = m->launch->report;
   uint64_t heard = load_acquire(&m->control->alarm), alarm = heard;
@@ -49,6 +56,7 @@ static bool may_go_on(machine *m, uint32_t peer) {
   uint32_t other = disagreeing_rank(m);
   if (other != NONE) return give_up(m, FAILURE_MISMATCH, other);
   if (load_acquire(&m->launch->report->abort)) return give_up(m, FAILURE_ABORTED, peer);
+  note_stand(m, STAND_WAITS, peer);
   return m->waited < m->launch->timeout_ns || give_up(m, FAILURE_TIMEOUT, peer);
 }
 

@@ -18,10 +18,18 @@ struct wait_site {
 /* A transfer concerns only its own two ranks. */
 DEVICE uint32_t ranks_in_call(const wait_site &site) { return site.program == NONE ? 0 : site.ranks; }
 
+/* In an express kernel, the rows of a block are the lanes. */
+DEVICE void note_stand(const wait_site &site, stand_kind kind, uint32_t peer, uint64_t waited_ns) {
+  lane_stand *stand = &site.report->stands[blockDim.y > 1 ? threadIdx.y : blockIdx.x];
+  store_relaxed(&stand->where, pair_key(site.program, site.step));
+  store_relaxed(&stand->how, stand_word(kind, peer, waited_ns));
+}
+
 /* The first thread to fail writes the report, and alarms all ranks unless it was alarmed itself.
  * The fence pairs with the host's acquire of `failure`. */
 DEVICE bool report_failure(const wait_site &site, failure_kind kind, uint32_t peer) {
   control_block *control = control_of(site.arena);
+  note_stand(site, STAND_GAVE_UP, peer, 0);
   if (atomicExch((unsigned long long *)&control->failed, 1)) return false;
   host_report *report = site.report;
   uint64_t heard = load_relaxed(&control->alarm), alarm = heard;
@@ -56,6 +64,7 @@ DEVICE uint64_t review(const wait_site &site, uint64_t since, uint32_t peer) {
   if (!kind && load_relaxed(&site.report->abort)) kind = FAILURE_ABORTED;
   if (!kind && since && minus_or_zero(now, since) >= site.timeout_ns) kind = FAILURE_TIMEOUT;
   if (alarmed || kind) return report_failure(site, kind, peer);
+  note_stand(site, STAND_WAITS, peer, since ? minus_or_zero(now, since) : 0);
   return since ? since : now;
 }
 

@@ -1,7 +1,7 @@
 /* Runs a decoded window. The threads of a block leave together if one of them gave up. */
 #pragma once
 
-#include "interpreter/cuda/requests.cuh"
+#include "interpreter/cuda/extended.cuh"
 
 /* The block has met since its last move, so the fence covers all its threads. It pairs with await_flag. */
 DEVICE void post(uint32_t flag, uint8_t flags, const move_end &slot) {
@@ -20,7 +20,7 @@ DEVICE bool await_flag(uint32_t flag, const move_end &slot) {
 enum stop_reason { PASS_ENDED, NEEDS_DECODING, GAVE_UP };
 
 /* Starts at `where.word`. Credits have been seen to. */
-DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &where) {
+template <bool EXTENDED> DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &where) {
   const uint32_t flag = pass_flag(item.own.signature, pass), type = item.type, reduction = item.reduction;
   /* In ordinary moves of one whole chunk, a thread has the same bytes each time, so the block need not meet. */
   bool unmet = false;
@@ -34,11 +34,14 @@ DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &wh
     if (__builtin_expect(unmet, 0) && !alone && op.opcode != OPCODE_WAIT) __syncthreads();
     unmet = alone;
     if (threadIdx.x == 0) position.step = extra.step;
+    const bool traced = EXTENDED && state.own.trace && op.opcode != OPCODE_CREDIT;
+    const uint64_t start = traced ? time_ns() : 0;
     if (op.opcode == OPCODE_MOVE) {
       const move described = {operands,      op.sources, uint32_t(op.operands - op.sources), op.bytes, type, reduction,
                               extra.divisor, flag};
-      const bool moved = cuda_move<KERNEL_THREADS, patience>(described, op.route, ordinary);
+      const bool moved = (EXTENDED && move_listed_rows(described)) || cuda_move<KERNEL_THREADS, patience>(described, op.route, ordinary);
       if (!alone && !all_succeed(moved)) return GAVE_UP;
+      if (traced && where.row + 1 < extra.rows) trace_instruction(where.word, pass, start);
       if (++where.row < extra.rows) return NEEDS_DECODING;
       where.row = 0;
     } else if (op.opcode == OPCODE_POST) {
@@ -52,6 +55,7 @@ DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &wh
     } else if (op.opcode != OPCODE_CREDIT && !all_succeed(threadIdx.x || run_request(where.word, flag))) {
       return GAVE_UP;
     }
+    if (traced) trace_instruction(where.word, pass, start);
     where.word += op.first + op.operands;
   }
   where.window += WINDOW_WORDS;

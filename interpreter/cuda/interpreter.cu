@@ -133,7 +133,7 @@ static __device__ __noinline__ bool start_slowly(const launch *given, uint64_t *
 }
 
 /* The usual start has one trip to memory and one meeting: the first window is decoded straight from the parameter. */
-DEVICE void interpret(const launch &given) {
+template <bool EXTENDED> DEVICE void interpret(const launch &given) {
   cursor c = {};
   decoded_word word;
   bool decoded = given.item_count && !given.spilled, clear;
@@ -189,17 +189,26 @@ DEVICE void interpret(const launch &given) {
       __syncthreads();
     }
     c.enters = false;
-    stop_reason reason = run_window(item, c.pass.number, c.where);
+    stop_reason reason = run_window<EXTENDED>(item, c.pass.number, c.where);
     if (reason == GAVE_UP || (reason == PASS_ENDED && ((last_pass && c.pass.number == last_pass) || !advance(c))))
       return;
   }
 }
 
 extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(const __grid_constant__ launch given) {
-  interpret(given);
+  interpret<false>(given);
 }
 
 /* It has a copy of the interpreter, so that neither path costs the other registers or a jump. */
 extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_flat(const __grid_constant__ launch given) {
-  if (given.is_flat && __builtin_expect(!run_flat(given), 0)) interpret(given);
+  if (given.is_flat && __builtin_expect(!run_flat(given), 0)) interpret<false>(given);
+}
+
+/* So has this, so that tracing and rows cost the others nothing. */
+extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_extended(const __grid_constant__ launch given) {
+  await_earlier_kernel();
+  const launch &own = given.crowd ? given.crowd[blockIdx.y] : given;
+  begin_extended(own);
+  if (own.item_count || own.heads) interpret<true>(given);
+  end_extended();
 }

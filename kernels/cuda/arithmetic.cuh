@@ -63,6 +63,10 @@ static __device__ __noinline__ uint64_t scale_any(uint32_t type, uint64_t a, uin
     using Element = decltype(sample);
     typename working<Element>::type factor;
     memcpy(&factor, &scalar, sizeof factor);
+    if constexpr (!std::is_integral_v<Element> && sizeof(Element) < sizeof(float)) {
+      memcpy((void *)&sample, &scalar, sizeof sample);
+      if (scalar & SCALAR_IS_ELEMENT) factor = float(sample);
+    }
     return each_element<Element>(a, a, [=](Element x, Element) { return decltype(factor)(x) * factor; });
   });
 }

@@ -28,6 +28,7 @@ struct mapper {
   greeting hello;
   door door;
   int interrupt, stop;
+  uint64_t longest_wait_ns;
   pthread_t thread;
   bool running;
   endpoint peers[MOST_RANKS];
@@ -74,6 +75,8 @@ status mapper_create(device *d, greeting hello, int interrupt, mapper **result, 
   m->device = d;
   m->hello = hello;
   m->interrupt = interrupt;
+  /* A stalled peer is for the next call to name, and that must not come much after the deadline. */
+  m->longest_wait_ns = hello.timeout_ns / 8;
   m->stop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   TRY(door_open(&m->door, hello.secret));
   *own = m->door.where;
@@ -110,7 +113,7 @@ static status ask(const mapper *m, uint32_t rank, const mapping_request *r, wait
 static void ask_all(const mapper *m, const mapping_request *r, uint64_t patience_ns, uint64_t *answers) {
   int connections[MOST_RANKS];
   const uint32_t ranks = m->hello.ranks;
-  wait_limit limit = {clock_ns() + patience_ns, m->interrupt};
+  wait_limit limit = {clock_ns() + min_u64(patience_ns, m->longest_wait_ns), m->interrupt};
   for (uint32_t rank = 0; rank < ranks; rank++) {
     connections[rank] = -1;
     if (m->peers[rank].port && ask(m, rank, r, limit, &connections[rank]) != OK) socket_close(&connections[rank]);

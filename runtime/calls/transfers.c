@@ -66,7 +66,8 @@ static status add_transfer(weft_comm *comm, const weft_call *call, bool sends, u
                 .words = (uint8_t)code->words,
                 .strands = (uint8_t)max_u64(1, min_u64(bytes / STRAND_BYTES, l->pair_strands)),
                 .sends = sends,
-                .proxied = kind == TRANSFER_PROXIED};
+                .proxied = kind == TRANSFER_PROXIED,
+ .list = NONE};
   if (t.proxied) count_requests(comm, &t, code);
   l->strands = max_u32(l->strands, t.strands);
   l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(2 * round_up(bytes, VECTOR_BYTES), INT32_MAX));

@@ -11,7 +11,7 @@ typedef struct cuda_device {
   CUdevice handle;
   CUcontext context;
   CUmodule module;
-  CUfunction kernel, flat, sweep, express[EXPRESS_KINDS][2];
+  CUfunction kernel, flat, extended, sweep, express[EXPRESS_KINDS][2];
   CUstream aside;
   bool starts_early; /* the kernel waits for the one before it by itself, so their end and start may overlap */
   uint32_t users;
@@ -51,6 +51,12 @@ status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t blocks
 status cuda_stream_create(device *d, void **stream);
 void cuda_stream_destroy(device *d, void *stream);
 bool cuda_is_capturing(device *d, void *stream);
+uint64_t cuda_capture_of(device *d, void *stream);
+status cuda_event_create(device *d, void **event);
+void cuda_event_destroy(device *d, void *event);
+status cuda_event_record(device *d, void *event, void *stream);
+status cuda_event_precede(device *d, void *event, void *stream);
+status cuda_event_wait(device *d, void *event);
 status cuda_hold(device *d, void *stream, lease *held);
 status cuda_capture_begin(device *d, void *stream);
 status cuda_capture_end(device *d, void *stream, void **graph);

@@ -20,7 +20,8 @@
   X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemHostGetDevicePointer) \
   X(cuDeviceGetPCIBusId) X(cuMemGetAddressRange) X(cuPointerGetAttribute) X(cuMemGetHandleForAddressRange) \
   X(cuStreamGetCaptureInfo) X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject) \
-  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime) X(cuCtxGetCurrent) X(cuCtxSetCurrent)
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime) X(cuCtxGetCurrent) X(cuCtxSetCurrent) \
+  X(cuEventSynchronize)
 // clang-format on
 
 #define DECLARE_POINTER(function) __typeof__ (&(function))(function);

@@ -16,14 +16,14 @@ static status start(cuda_device *d, CUfunction kernel, CUlaunchConfig config, co
   return IN_CONTEXT(&d->base, CUDA(cuLaunchKernelEx, &config, kernel, arguments, NULL));
 }
 
-static status start_kernel(cuda_device *d, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
+static status start_kernel(cuda_device *d, CUfunction kernel, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
   uint32_t shared = kernel_shared_bytes(l->ranks, l->heads || l->crowd);
-  return start(d, l->is_flat ? d->flat : d->kernel,
-               (CUlaunchConfig){blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, NULL, 0}, l);
+  return start(d, kernel, (CUlaunchConfig){blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, NULL, 0}, l);
 }
 
-status cuda_launch(device *d, const launch *l, uint32_t blocks, void *stream) {
-  return start_kernel((cuda_device *)d, l, blocks, 1, stream);
+status cuda_launch(device *base, const launch *l, uint32_t blocks, void *stream) {
+  cuda_device *d = (cuda_device *)base;
+  return start_kernel(d, is_extended(l) ? d->extended : l->is_flat ? d->flat : d->kernel, l, blocks, 1, stream);
 }
 
 status cuda_launch_express(device *d, const express_launch *e, void *stream) {
@@ -55,6 +55,7 @@ status cuda_load_kernels(cuda_device *d) {
   TRY(CUDA(cuModuleGetFunction, &d->sweep, d->module, "weft_sweep"));
   TRY(load_interpreter(d, "weft_interpret", &d->kernel));
   TRY(load_interpreter(d, "weft_flat", &d->flat));
+  TRY(load_interpreter(d, "weft_extended", &d->extended));
   TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, d->kernel));
   d->starts_early = architecture >= 90;
   for (int i = 0; i < 2 * EXPRESS_KINDS; i++) {
@@ -74,7 +75,9 @@ static status join_and_launch(cuda_device *d, const joint_launch *joint, uint32_
     TRY(CUDA(cuStreamWaitEvent, leader, event, 0));
   }
   TRY(d->base.backend->copy(&d->base, joint->device_copy, joint->launches, joint->count * sizeof(launch), leader));
-  TRY(start_kernel(d, &all, blocks, joint->count, leader));
+  bool extended = false;
+  for (uint32_t i = 0; i < joint->count; i++) extended |= is_extended(&joint->launches[i]);
+  TRY(start_kernel(d, extended ? d->extended : d->kernel, &all, blocks, joint->count, leader));
   TRY(CUDA(cuEventRecord, event, leader));
   for (uint32_t i = 1; i < joint->count; i++) TRY(CUDA(cuStreamWaitEvent, joint->streams[i], event, 0));
   return OK;

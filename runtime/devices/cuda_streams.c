@@ -1,4 +1,4 @@
-/* Streams and graphs of the CUDA back end. */
+/* Streams, events and graphs of the CUDA back end. */
 #include "runtime/devices/cuda_device.h"
 
 status cuda_stream_create(device *d, void **stream) {
@@ -14,6 +14,29 @@ bool cuda_is_capturing(device *d, void *stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   return IN_CONTEXT(d, CUDA(cuStreamIsCapturing, stream, &capture)) == OK && capture != CU_STREAM_CAPTURE_STATUS_NONE;
 }
+
+uint64_t cuda_capture_of(device *d, void *stream) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t id = 0;
+  status asked = IN_CONTEXT(d, CUDA(cuStreamGetCaptureInfo, stream, &capture, &id, NULL, NULL, NULL, NULL));
+  return asked == OK && capture != CU_STREAM_CAPTURE_STATUS_NONE ? id + 1 : 0;
+}
+
+status cuda_event_create(device *d, void **event) {
+  return IN_CONTEXT(d, CUDA(cuEventCreate, (CUevent *)event, CU_EVENT_DISABLE_TIMING));
+}
+
+void cuda_event_destroy(device *d, void *event) {
+  if (event) IN_CONTEXT(d, (driver.cuEventDestroy(event), OK));
+}
+
+status cuda_event_record(device *d, void *event, void *stream) { return IN_CONTEXT(d, CUDA(cuEventRecord, event, stream)); }
+
+status cuda_event_precede(device *d, void *event, void *stream) {
+  return IN_CONTEXT(d, CUDA(cuStreamWaitEvent, stream, event, 0));
+}
+
+status cuda_event_wait(device *d, void *event) { return BESIDE_CAPTURE(d, CUDA(cuEventSynchronize, event)); }
 
 status cuda_capture_begin(device *d, void *stream) {
   return IN_CONTEXT(d, CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));

@@ -109,6 +109,12 @@ struct backend {
   /* Only where launches are asynchronous. */
   status (*make_current)(device *d);                    /* in the calling thread, for good */
   status (*hold)(device *d, void *stream, lease *held); /* for as long as the graph that the stream captures lives */
+  uint64_t (*capture_of)(device *d, void *stream); /* a number for its capture, or 0 */
+  status (*event_create)(device *d, void **event);
+  void (*event_destroy)(device *d, void *event);
+  status (*event_record)(device *d, void *event, void *stream);
+  status (*event_precede)(device *d, void *event, void *stream); /* the stream's later work waits for it */
+  status (*event_wait)(device *d, void *event);
   status (*capture_begin)(device *d, void *stream);
   status (*capture_end)(device *d, void *stream, void **graph);
   void (*graph_destroy)(device *d, void *graph);

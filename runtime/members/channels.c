@@ -88,7 +88,7 @@ static status open_network(member *m, endpoint *own) {
 }
 
 static status open_host(member *m, endpoint *own) {
-  greeting hello = {.secret = m->secret, .version = PROTOCOL_VERSION, .rank = m->tree.rank, .ranks = m->tree.ranks};
+  greeting hello = {.secret = m->secret, .timeout_ns = (uint64_t)(m->comm.options.timeout_seconds * 1e9), .version = PROTOCOL_VERSION, .rank = m->tree.rank, .ranks = m->tree.ranks};
   TRY(make_arena(m, m->comm.device->backend));
   m->comm.registry.has_use = true;
   return mapper_create(m->comm.device, hello, m->watch.raised, &m->comm.registry.mapper, own);

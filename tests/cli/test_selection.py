@@ -66,7 +66,7 @@ class Selection(CommandTest):
         self.weft(
             *call,
             status=1,
-            says="plan:5: error: postcondition",
+            says="plan:11: error: postcondition",
             MSCCL_XML_FILES=self.file(PAIR_SUM.replace("rrc", "r")),
         )
 

@@ -1,0 +1,36 @@
+/* What a block records of its steps while a rank is traced. Each has a ring in host memory, and waits while that is
+ * full, so no step is lost. A step's record is held back until the next begins, since it may take several instructions. */
+#ifndef WEFT_INTERPRETER_TRACE_H
+#define WEFT_INTERPRETER_TRACE_H
+
+#include "support/common.h"
+
+enum { TRACE_RECORDS = 1024 };
+
+typedef struct {
+  uint64_t start, end; /* nanoseconds since 1970; no record starts at 0 */
+  uint64_t bytes;
+  uint32_t program, step; /* as in a host_report */
+  uint32_t pass;
+  uint16_t partner; /* of a transfer */
+  uint8_t opcode;
+  bool sends;
+} trace_record;
+
+typedef struct {
+  uint64_t written, apart[15];
+  uint64_t taken, also_apart[15];
+  trace_record records[TRACE_RECORDS];
+} trace_ring;
+
+/* Returns whether `next` is more of the same, and has been added. */
+SHARED_INLINE bool trace_extend(trace_record *held, const trace_record *next) {
+  if (!held->start || held->program != next->program || held->step != next->step || held->pass != next->pass ||
+      held->opcode != next->opcode || next->program == NONE)
+    return false;
+  held->end = next->end;
+  held->bytes += next->bytes;
+  return true;
+}
+
+#endif

@@ -4,5 +4,6 @@ filegroup(
         "//cli:weft",
         "//runtime:include/weft.h",
         "//runtime:libweft.so.0",
+        "//runtime/nccl:libnccl.so.2",
     ],
 )

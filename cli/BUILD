@@ -17,11 +17,13 @@ cc_binary(
     srcs = glob([
         "*.c",
         "*.h",
+        
         "rivals/*",
         "simulate/*",
     ]),
     deps = [
         ":harness",
         "//compiler-tools:workbench",
+        "//runtime/diagnose",
     ],
 )

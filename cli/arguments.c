@@ -48,6 +48,9 @@ static const struct {
     [FLAG_HOST_RANKS] = {"host-ranks", "N",
                          "for two-level: so many consecutive ranks share a host (default: as square as can be)"},
     [FLAG_TIMEOUT] = {"timeout", "SECONDS", "that one wait may last"},
+    [FLAG_TRACE] = {"trace", "FILE", "record every step, for Perfetto or chrome://tracing"},
+    [FLAG_ASK] = {"ask", NULL, "first have the running ranks that dump there write their dumps"},
+    [FLAG_PLANS] = {"plans", "PATHS", "files and folders of plans to try first, separated by colons"},
     [FLAG_HELP] = {"help", NULL, "print this"},
 };
 
@@ -60,7 +63,8 @@ status arguments_parse(int argc, char **argv, uint64_t taken, arguments *result)
       *next++ = (struct option){flags[flag].name, flags[flag].value != NULL, NULL, FIRST_CODE + flag};
   *result = (arguments){0};
   opterr = 0;
-  for (int code; (code = getopt_long(argc, argv, taken & TAKES(FLAG_OUTPUT) ? ":ho:" : ":h", options, NULL)) != -1;) {
+  const char *letters = taken & FLAGS_COME_FIRST ? "+:h" : taken & TAKES(FLAG_OUTPUT) ? ":ho:" : ":h";
+  for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
     if (code == ':') return FAIL(ERROR_ARGUMENT, "%s needs a value", argv[optind - 1]);
     if (code == '?')
       return FAIL(ERROR_ARGUMENT, "weft %s does not take %s; see weft %s --help", argv[0],

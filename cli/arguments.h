@@ -42,11 +42,16 @@ typedef enum {
   FLAG_TOPOLOGY,
   FLAG_CALIBRATE,
   FLAG_TIMEOUT,
+  FLAG_TRACE,
+  FLAG_ASK,
+  FLAG_PLANS,
   FLAG_HELP,
   FLAGS
 } flag_id;
 
 #define TAKES(flag) (UINT64_C(1) << (flag))
+/* All that follows the first operand is operands. */
+#define FLAGS_COME_FIRST TAKES(FLAGS)
 
 typedef struct {
   const char *values[FLAGS]; /* NULL if absent; "" for a switch */

@@ -152,9 +152,7 @@ static status bench_with(const arguments *given, benchmark *b) {
 
 static status bench(const arguments *given) {
   benchmark b = {.as_json = given->values[FLAG_JSON] != NULL};
-  status result = bench_with(given, &b);
-  launch_setup_end(&b.setup);
-  return result;
+  return launch_setup_end(&b.setup, bench_with(given, &b));
 }
 
 const command bench_command = {

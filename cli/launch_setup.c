@@ -25,6 +25,7 @@ static status read_comm_options(const arguments *given, weft_comm_options *optio
   if (given->values[FLAG_AS_WRITTEN] && given->values[FLAG_PROTOCOL])
     return FAIL(ERROR_ARGUMENT, "give --as-written or --protocol, not both");
   if (given->values[FLAG_PRINT_IR]) setenv(settings[SETTING_LOG].name, "compiler", 1);
+  if (given->values[FLAG_TRACE]) setenv(settings[SETTING_TRACE].name, given->values[FLAG_TRACE], 1);
   return given->values[FLAG_TIMEOUT]
              ? parse_seconds("--timeout", given->values[FLAG_TIMEOUT], &options->timeout_seconds)
              : OK;
@@ -123,9 +124,12 @@ status launch_setup_start(const arguments *given, launch_setup *setup) {
   return OK;
 }
 
-void launch_setup_end(launch_setup *setup) {
+status launch_setup_end(launch_setup *setup, status result) {
+  for (uint32_t i = 0; result == OK && i < setup->job.local_ranks; i++)
+    result = tracer_flush(setup->job.at[i].comm->observer.tracer);
   job_end(&setup->job);
   weft_plan_free(setup->plan);
+  return result;
 }
 
 uint32_t most_segments(const weft_plan *p, buffer_kind buffer) {

@@ -9,7 +9,7 @@
   (TAKES(FLAG_COLLECTIVE) | TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) | TAKES(FLAG_ALGORITHM) | TAKES(FLAG_DTYPE) |         \
    TAKES(FLAG_OP) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_SEED) | TAKES(FLAG_BACKEND) | TAKES(FLAG_RANKS_AS) |            \
    TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BUFFERS) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL) |  \
-   TAKES(FLAG_PRINT_IR) | TAKES(FLAG_TIMEOUT))
+   TAKES(FLAG_PRINT_IR) | TAKES(FLAG_TIMEOUT) | TAKES(FLAG_TRACE))
 
 extern const char *const buffer_names[2];
 
@@ -24,7 +24,8 @@ typedef struct {
 
 /* Prints the plan's diagnostics. End the set-up whatever the status. */
 status launch_setup_start(const arguments *given, launch_setup *setup);
-void launch_setup_end(launch_setup *setup);
+/* Gives `result`, or else says whether the trace could be written. */
+status launch_setup_end(launch_setup *setup, status result);
 
 /* The most segments that a rank's buffer of one kind has. */
 uint32_t most_segments(const weft_plan *p, buffer_kind buffer);

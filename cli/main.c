@@ -7,7 +7,7 @@
 
 static const command *const commands[] = {&check_command,   &run_command,  &bench_command,    &generate_command,
                                           &convert_command, &show_command, &simulate_command, &tune_command,
-                                          &explain_command, &info_command};
+                                          &explain_command, &exec_command, &diagnose_command, &info_command};
 
 static void print_usage(FILE *stream) {
   fputs("usage: weft COMMAND [ARGUMENTS]\n\n", stream);

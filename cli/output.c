@@ -20,43 +20,6 @@ void print_error(void) {
 
 void print_text(const char *text) { render_text(stdout, text, strlen(text)); }
 
-static bool is_character(const char *at, size_t length) {
-  json_t *probe = json_stringn(at, length);
-  json_decref(probe);
-  return probe != NULL;
-}
-
-json_t *json_text(const char *text) {
-  json_t *string = json_string(text);
-  char *mended = string ? NULL : strdup(text);
-  for (char *at = mended; at && *at;) {
-    size_t length = strnlen(at, (unsigned char)*at < 0xc0   ? 1
-                                : (unsigned char)*at < 0xe0 ? 2
-                                : (unsigned char)*at < 0xf0 ? 3
-                                                            : 4);
-    if (is_character(at, length))
-      at += length;
-    else
-      *at++ = '?';
-  }
-  if (mended) string = json_string(mended);
-  free(mended);
-  return string;
-}
-
-void json_set_place(json_t *object, place where) {
-  const struct {
-    const char *key;
-    uint32_t value;
-  } parts[] = {{"line", where.line},
-               {"rank", where.rank},
-               {"lane", where.lane},
-               {"step", where.step},
-               {"inner_step", where.inner}};
-  for (size_t i = 0; i < COUNT_OF(parts); i++)
-    if (parts[i].value != NONE) json_object_set_new(object, parts[i].key, json_integer(parts[i].value));
-}
-
 status print_json(json_t *object) {
   if (!object) return FAIL(ERROR_MEMORY, "out of memory for JSON");
   json_dumpf(object, stdout, JSON_REAL_PRECISION(6));

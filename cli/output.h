@@ -2,20 +2,15 @@
 #ifndef WEFT_CLI_OUTPUT_H
 #define WEFT_CLI_OUTPUT_H
 
-#include <jansson.h>
-
 #include "cli/arguments.h"
 #include "compiler-tools/export/export.h"
+#include "compiler-tools/formats/json_values.h"
 
 /* Prints the thread's error, unless it is empty. */
 void print_error(void);
 /* Prints users' text to standard output, without its control characters. */
 void print_text(const char *text);
 
-/* A JSON string of any bytes: what is not UTF-8 becomes '?'. */
-json_t *json_text(const char *text);
-/* Adds the parts of a place that it has. */
-void json_set_place(json_t *object, place where);
 /* Prints an object as one line, and releases it. */
 status print_json(json_t *object);
 

@@ -110,8 +110,7 @@ static status run(const arguments *given) {
     result = values[FLAG_INPUT] ? run_on_file(given, &setup, &memory, &data) : run_on_random_data(given, &setup);
   arena_free(&data.memory);
   arena_free(&memory);
-  launch_setup_end(&setup);
-  return result;
+  return launch_setup_end(&setup, result);
 }
 
 const command run_command = {

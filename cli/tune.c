@@ -117,8 +117,7 @@ static status tune_with(const arguments *given, tuner *t) {
 
 static status tune(const arguments *given) {
   tuner t = {0};
-  status result = tune_with(given, &t);
-  launch_setup_end(&t.setup);
+  status result = launch_setup_end(&t.setup, tune_with(given, &t));
   arena_free(&t.table.memory);
   return result;
 }

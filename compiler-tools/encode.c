@@ -262,7 +262,7 @@ static void measure_buffers(encoder *e, placement where) {
 static status encode_all(encoder *e, placement where) {
   const plan *p = e->plan;
   TRY(ARENA_NEW(&e->result->memory, e->result->ranks, p->ranks));
-  TRY(ARENA_NEW(&e->result->memory, e->result->places, p->steps.count));
+  TRY(ARENA_NEW(&e->result->memory, e->result->places, e->result->steps = p->steps.count));
   TRY(ARENA_NEW(&e->memory, e->lanes, p->lanes.count));
   TRY(ARENA_NEW(&e->memory, e->rank_slots, p->ranks));
   TRY(ARENA_INDICES(&e->memory, e->step_flags, p->steps.count));

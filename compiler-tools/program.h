@@ -17,7 +17,7 @@ typedef struct {
   arena memory;
   rank_program *ranks;
   place *places; /* by the step that an instruction names */
-  uint32_t chunk_cells;
+  uint32_t steps, chunk_cells;
   uint32_t merged_chunks;                                         /* of the plan, in one of the code's */
   uint32_t scratch_chunks, packet_chunks, flag_slots, most_lanes; /* the most that any rank needs */
 } program;

@@ -1,6 +1,12 @@
-cc_binary(
-    name = "transport_plugin.so",
-    srcs = ["transport_plugin.c"],
-    linkshared = True,
-    deps = ["//runtime:header"],
-)
+[
+    cc_binary(
+        name = name + ".so",
+        srcs = [name + ".c"],
+        linkshared = True,
+        deps = ["//runtime:header"],
+    )
+    for name in [
+        "hooks_plugin",
+        "transport_plugin",
+    ]
+]

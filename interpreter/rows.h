@@ -8,7 +8,8 @@
 enum { ROW_PIECE_BYTES = 48 << 10 };
 
 /* `ends` are those of the move, and `bytes` its length. */
-SHARED_INLINE row_move rows_of_transfer(const row_move *common, const transfer *t, const move_end *ends, uint64_t bytes) {
+SHARED_INLINE row_move rows_of_transfer(const row_move *common, const transfer *t, const move_end *ends,
+                                        uint64_t bytes) {
   const move_end *user = &ends[!t->sends];
   row_end listed = {t->buffer, NULL, t->list}, channel = {ends[t->sends].at, NULL, NONE};
   row_move m = {common->table,

@@ -1,5 +1,6 @@
 /* What a block records of its steps while a rank is traced. Each has a ring in host memory, and waits while that is
- * full, so no step is lost. A step's record is held back until the next begins, since it may take several instructions. */
+ * full, so no step is lost. A step's record is held back until the next begins, since it may take several instructions.
+ */
 #ifndef WEFT_INTERPRETER_TRACE_H
 #define WEFT_INTERPRETER_TRACE_H
 

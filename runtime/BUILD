@@ -3,7 +3,8 @@ load("//tools:cuda.bzl", "if_cuda")
 package(default_visibility = [
     "//:__pkg__",
     "//cli:__pkg__",
-    "//tests:__pkg__",
+    "//runtime:__subpackages__",
+    "//tests:__subpackages__",
 ])
 
 exports_files(glob(["include/*.h"]))
@@ -22,7 +23,9 @@ cc_library(
         "bootstrap/*.c",
         "buffers/*.c",
         "calls/*.c",
+        "exchange/*.c",
         "members/*.c",
+        "observe/*.c",
         "proxy/*.c",
     ]) + [
         "devices/cpu.c",
@@ -36,6 +39,7 @@ cc_library(
             "devices/cuda_driver.c",
             "devices/cuda_driver.h",
             "devices/cuda_kernels.c",
+            "devices/cuda_ranges.c",
             "devices/cuda_sharing.c",
             "devices/cuda_streams.c",
         ],
@@ -46,7 +50,9 @@ cc_library(
         "bootstrap/*.h",
         "buffers/*.h",
         "calls/*.h",
+        "exchange/*.h",
         "members/*.h",
+        "observe/*.h",
         "proxy/*.h",
     ]) + ["devices/device.h"],
     linkopts = ["-ljansson"],

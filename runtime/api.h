@@ -14,6 +14,20 @@ status struct_read(const char *type, const void *theirs, void *ours, size_t our_
 /* Fills as much of a caller's size-tagged struct as both know. */
 status struct_write(const char *type, void *theirs, const void *ours, size_t our_size);
 
+/* Points at one of an array of calls, or at its copy in `known` if the caller's are of another size. */
+static inline status call_at(const weft_call *calls, size_t index, weft_call *known, const weft_call **call) {
+  *call = (const weft_call *)((const char *)calls + index * calls->size);
+  if (calls->size == sizeof *known && (*call)->size == sizeof *known) return OK;
+  TRY(struct_read("weft_call", *call, known, sizeof *known));
+  known->size = sizeof *known;
+  *call = known;
+  return OK;
+}
+
+static inline bool is_transfer(const weft_call *call) {
+  return !call->plan && call->collective >= WEFT_SEND && call->collective <= WEFT_ALLTOALLV;
+}
+
 #define REQUIRE(pointer)                                                                                               \
   do {                                                                                                                 \
     if (!(pointer)) return FAIL(ERROR_ARGUMENT, "the argument `%s` is NULL", #pointer);                                \

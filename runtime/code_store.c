@@ -4,7 +4,7 @@ enum { PAGE_BYTES = 4 << 20 };
 
 status code_store_open(code_store *store, device *d) {
   void *first;
-  *store = (code_store){.heap = {.device = d, .page_bytes = PAGE_BYTES}};
+  *store = (code_store){.heap = {.device = d, .page_bytes = PAGE_BYTES}, .lock = PTHREAD_MUTEX_INITIALIZER};
   return device_heap_take(&store->heap, 0, &first);
 }
 
@@ -23,8 +23,31 @@ status code_store_get(code_store *store, const weft_plan *p, compile_target targ
   const rank_program *own = &added.program->ranks[rank];
   TRY(device_heap_upload(&store->heap, own->code, (size_t)own->lanes * own->lane_words * sizeof(code_word), stream,
                          (const void **)&added.code));
-  TRY(VECTOR_PUSH(&store->heap.memory, store->entries, added));
+  pthread_mutex_lock(&store->lock);
+  status pushed = VECTOR_PUSH(&store->heap.memory, store->entries, added);
+  pthread_mutex_unlock(&store->lock);
+  TRY(pushed);
   plan_retain(p);
   *entry = *slot = store->entries.count - 1;
   return OK;
+}
+
+static stored_code find_entry(code_store *store, uint32_t entry) {
+  stored_code found = {0};
+  pthread_mutex_lock(&store->lock);
+  if (entry < store->entries.count)
+    found.plan = store->entries.at[entry].plan, found.program = store->entries.at[entry].program;
+  pthread_mutex_unlock(&store->lock);
+  return found;
+}
+
+const char *code_store_name(code_store *store, uint32_t entry) {
+  stored_code found = find_entry(store, entry);
+  return found.plan ? found.plan->checked.plan.name : "pairwise";
+}
+
+place code_store_place(code_store *store, uint32_t entry, uint32_t step, const dialect **words) {
+  stored_code found = find_entry(store, entry);
+  *words = found.plan ? found.plan->checked.plan.dialect : NULL;
+  return found.plan && step < found.program->steps ? found.program->places[step] : NOWHERE;
 }

@@ -10,10 +10,12 @@ typedef struct {
   weft_plan *plan; /* a reference */
   const program *program;
   const code_word *code; /* on the device */
+  uint64_t calls;        /* counted only for the log */
 } stored_code;
 
 typedef struct {
   device_heap heap;
+  pthread_mutex_t lock; /* held to add an entry, and to read one from another thread */
   VECTOR(stored_code) entries;
   map index;
 } code_store;
@@ -25,5 +27,10 @@ void code_store_close(code_store *store);
  * device_heap_upload. */
 status code_store_get(code_store *store, const weft_plan *p, compile_target target, uint32_t rank, void *const *stream,
                       uint32_t *entry);
+
+/* These are for any thread. An entry that does not exist stands for sends and receives. */
+const char *code_store_name(code_store *store, uint32_t entry);
+/* Where a step stands in its plan's source, and the words for that. */
+place code_store_place(code_store *store, uint32_t entry, uint32_t step, const dialect **words);
 
 #endif

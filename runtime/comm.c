@@ -49,12 +49,17 @@ status comm_start(weft_comm *comm, const weft_comm_options *options, uint32_t ra
   comm->options.devices = NULL;
   comm->options.plans = NULL;
   comm->options.plan_count = 0;
-  if (!(comm->options.transport = strdup(options->transport)))
+  comm->options.name = strdup(options->name ? options->name : "");
+  if (!(comm->options.transport = strdup(options->transport)) || !comm->options.name)
     return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+  static const char *const deadlines[] = {"fail", "report"};
+  uint32_t waits_on;
+  TRY(parse_choice(setting_name(SETTING_DEADLINE), setting_value(SETTING_DEADLINE), deadlines, COUNT_OF(deadlines),
+                   &waits_on));
   uint64_t half = options->scratch_bytes / 2 / HALF_ALIGNMENT * HALF_ALIGNMENT;
   comm->launch = (launch){.half_bytes = half,
                           .packet_bytes = half / PACKET_SHARE,
-                          .timeout_ns = (uint64_t)(options->timeout_seconds * 1e9),
+                          .timeout_ns = waits_on ? UINT64_MAX : comm_patience_ns(comm),
                           .rank = rank,
                           .ranks = ranks};
   TRY(b->open(index, (uint32_t)options->blocks, &comm->device));
@@ -66,7 +71,9 @@ status comm_fit_blocks(const weft_comm *comm, const device_capacity *capacity, u
                        uint32_t *blocks) {
   if (device_ranks > capacity->resident_blocks)
     return FAIL(ERROR_LIMIT, "a GPU holds at most %u ranks, not %u", capacity->resident_blocks, device_ranks);
-  *blocks = min_u32(*blocks, capacity->resident_blocks / max_u32(device_ranks, 1));
+  uint64_t overlap = 1;
+  if (!comm->options.blocks) TRY(setting_number(SETTING_OVERLAP, 1, MOST_BLOCKS, &overlap));
+  *blocks = min_u32(*blocks, max_u32(1, capacity->resident_blocks / max_u32(device_ranks, 1) / (uint32_t)overlap));
   if (comm->options.blocks) *blocks = min_u32(*blocks, (uint32_t)comm->options.blocks);
   if (!comm->options.blocks && device_ranks == 1) *blocks = min_u32(*blocks, capacity->preferred_blocks);
   return OK;
@@ -96,7 +103,8 @@ status comm_fit(weft_comm *comm, compile_target target, uint32_t sharers) {
   TRY(ARENA_INDICES(&comm->batch.memory, comm->batch.last_transfers, (size_t)2 * l->ranks));
   TRY(d->backend->allocate(d, l->ranks * sizeof *l->arenas, (void **)&l->arenas));
   if (target.hosts) TRY(d->backend->allocate_host(d, sizeof *l->fifo, (void **)&l->fifo));
-  return code_store_open(&comm->code, d);
+  TRY(code_store_open(&comm->code, d));
+  return observer_open(comm);
 }
 
 /* Whole pages of any size, as dmabuf wants. */
@@ -127,7 +135,9 @@ status comm_set_arenas(weft_comm *comm, char *const *arenas) {
 void comm_release(weft_comm *comm) {
   device *d = comm->device;
   free((void *)comm->options.transport);
+  free((void *)comm->options.name);
   if (!d) return;
+  observer_release(comm);
   d->backend->release(d, (void *)comm->launch.arenas, comm->launch.ranks * sizeof *comm->launch.arenas);
   d->backend->release_host(d, comm->launch.report, sizeof *comm->launch.report);
   d->backend->release_host(d, comm->launch.fifo, sizeof *comm->launch.fifo);

@@ -6,6 +6,7 @@
 #include "runtime/calls/batch.h"
 #include "runtime/code_store.h"
 #include "runtime/crowd.h"
+#include "runtime/observe/observer.h"
 #include "runtime/proxy/proxy.h"
 #include "runtime/selection.h"
 
@@ -16,6 +17,10 @@ typedef struct {
   void (*raise)(weft_comm *comm, failure_kind kind, uint32_t rank);
   /* A rank that is known to have stopped responding, or NONE. */
   uint32_t (*silent_rank)(const weft_comm *comm);
+  /* Raises the count of dumps wanted on every other rank. */
+  void (*ask_for_dumps)(weft_comm *comm);
+  /* Passes an id from a leader to so many followers, which each call it with the same key. It needs no other rank. */
+  status (*pass_id)(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id);
   void (*destroy)(weft_comm *comm);
 } membership;
 
@@ -34,7 +39,9 @@ struct weft_comm {
   code_store code;
   selector *selector;
   proxy *proxy; /* NULL where the rank maps all arenas */
-  status error; /* sticks */
+  observer observer;
+  pthread_mutex_t error_lock;
+  _Atomic status error; /* sticks */
   char error_text[ERROR_MESSAGE_BYTES];
 };
 
@@ -50,11 +57,17 @@ size_t comm_arena_bytes(const weft_comm *comm);
 /* Once the rank has a zeroed arena, and before any peer may write to it. */
 status comm_prepare_arena(weft_comm *comm);
 status comm_set_arenas(weft_comm *comm, char *const *arenas);
+/* Of waits on the host, which fail at the deadline whatever calls do. */
+static inline uint64_t comm_patience_ns(const weft_comm *comm) {
+  return (uint64_t)(comm->options.timeout_seconds * 1e9);
+}
 /* Frees all but the arena. Accepts a zeroed communicator. */
 void comm_release(weft_comm *comm);
 
 /* The error for an abort or a death. `circumstance` is appended. */
 status explain_alarm(uint64_t alarm, const char *circumstance);
+/* "rank 2 tb 0 step 1 (line 28) was waiting for ..." */
+phrase comm_describe_wait(weft_comm *comm, uint32_t entry, uint32_t step, uint32_t peer);
 /* The error that has stuck to the communicator, if any, with its message. */
 status comm_check(weft_comm *comm);
 /* Makes a failure stick, and ends the waits of the other ranks. */

@@ -3,21 +3,18 @@
 
 #include "runtime/comm.h"
 
-static phrase describe_wait(const weft_comm *comm, const host_report *report) {
-  if (report->program == NONE && report->peer == NONE)
-    return phrase_of("rank %u was starting a send or receive", comm->launch.rank);
-  if (report->program == NONE)
-    return phrase_of("rank %u was waiting for rank %u in a send or receive", comm->launch.rank, report->peer);
-  const stored_code *entry = &comm->code.entries.at[report->program];
-  const plan *p = &entry->plan->checked.plan;
-  place where = report->step == NONE ? NOWHERE : entry->program->places[report->step];
+phrase comm_describe_wait(weft_comm *comm, uint32_t entry, uint32_t step, uint32_t peer) {
+  const dialect *words;
+  place where = code_store_place(&comm->code, entry, step, &words);
   where.rank = comm->launch.rank;
-  phrase waiter = place_name(p->dialect, where);
+  if (!words && peer == NONE) return phrase_of("rank %u was starting a send or receive", where.rank);
+  if (!words) return phrase_of("rank %u was waiting for rank %u in a send or receive", where.rank, peer);
+  const char *name = code_store_name(&comm->code, entry);
+  phrase waiter = place_name(words, where);
   if (where.line != NONE) waiter = phrase_of("%s (line %u)", waiter.text, where.line);
-  if (report->peer == NONE) return phrase_of("%s was starting plan \"%s\"", waiter.text, p->name);
-  if (report->peer == where.rank)
-    return phrase_of("%s was waiting for its own rank in plan \"%s\"", waiter.text, p->name);
-  return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, report->peer, p->name);
+  if (peer == NONE) return phrase_of("%s was starting plan \"%s\"", waiter.text, name);
+  if (peer == where.rank) return phrase_of("%s was waiting for its own rank in plan \"%s\"", waiter.text, name);
+  return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, peer, name);
 }
 
 status explain_alarm(uint64_t alarm, const char *circumstance) {
@@ -29,8 +26,8 @@ status explain_alarm(uint64_t alarm, const char *circumstance) {
   return FAIL(ERROR_ABORTED, "the communicator was aborted by rank %u%s", (uint32_t)alarm, circumstance);
 }
 
-static status explain(const weft_comm *comm, failure_kind kind, const host_report *report) {
-  phrase wait = describe_wait(comm, report);
+static status explain(weft_comm *comm, failure_kind kind, const host_report *report) {
+  phrase wait = comm_describe_wait(comm, report->program, report->step, report->peer);
   bool own = report->origin == comm->launch.rank;
   double seconds = (double)comm->launch.timeout_ns / 1e9;
   uint32_t silent = comm->membership->silent_rank(comm);
@@ -50,10 +47,13 @@ static status explain(const weft_comm *comm, failure_kind kind, const host_repor
               seconds, absent.text, wait.text);
 }
 
+/* The first error stands. Its text is complete before `error` says so. */
 static status stick(weft_comm *comm, status failure) {
-  comm->error = failure;
-  snprintf(comm->error_text, sizeof comm->error_text, "%s", error_message());
-  return failure;
+  pthread_mutex_lock(&comm->error_lock);
+  if (comm->error == OK)
+    snprintf(comm->error_text, sizeof comm->error_text, "%s", error_message()), comm->error = failure;
+  pthread_mutex_unlock(&comm->error_lock);
+  return FAIL(comm->error, "%s", comm->error_text);
 }
 
 status comm_check(weft_comm *comm) {

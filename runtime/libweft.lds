@@ -14,8 +14,14 @@ WEFT_0.1 {
     weft_comm_create_with;
     weft_comm_describe;
     weft_comm_destroy;
+    weft_comm_dump;
+    weft_comm_set_hooks;
+    weft_comm_shrink;
     weft_comm_split;
     weft_deregister;
+    weft_exchange_create;
+    weft_exchange_destroy;
+    weft_exchange_run;
     weft_explain;
     weft_get_unique_id;
     weft_last_error;

@@ -241,3 +241,14 @@ status selector_generate(selector *s, recipe wanted, const weft_plan **result) {
   pthread_mutex_unlock(&s->lock);
   return found;
 }
+
+status selector_list(selector *s, const request *wanted, const weft_plan **plans, uint32_t *count) {
+  *count = 0;
+  VECTOR_EACH (entry, s->user.plans)
+    if (selector_fits(s, entry->plan, wanted)) plans[(*count)++] = entry->plan;
+  for (algorithm a = 0; a < ALGORITHM_COUNT && !s->strict; a++)
+    if (builtin_is_candidate(&s->ensemble, wanted->collective, a))
+      TRY(selector_generate(s, builtin_recipe(&s->ensemble, wanted->collective, a, wanted->root, wanted->size),
+                            &plans[(*count)++]));
+  return OK;
+}

@@ -40,6 +40,8 @@ status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, r
 
 /* The plan lives as long as the selector. The protocol is PROTOCOLS unless the table or the user names one. */
 status selector_choose(selector *s, const request *wanted, const weft_plan **chosen, protocol *how);
+/* All plans that may serve a call: the user's, and then one for each built-in algorithm. `plans` has room for those. */
+status selector_list(selector *s, const request *wanted, const weft_plan **plans, uint32_t *count);
 bool selector_fits(const selector *s, const weft_plan *candidate, const request *wanted);
 status selector_generate(selector *s, recipe wanted, const weft_plan **result);
 /* Writes a line for the choice, and one for each plan that was passed over. */

@@ -1,11 +1,11 @@
 #include "runtime/tuning.h"
 
 #include <inttypes.h>
-#include <jansson.h>
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "compiler-tools/formats/text.h"
+#include "compiler-tools/formats/json_values.h"
 #include "support/parse.h"
 
 enum { VERSION = 1, MOST_BYTES = 16 << 20 };
@@ -69,16 +69,10 @@ static status read_document(json_t *root, tuning_table *table) {
 
 status tuning_read(const char *path, tuning_table *table) {
   bytes text;
-  json_error_t error;
+  json_t *root;
   TRY(file_read(&table->memory, path, MOST_BYTES, &text));
-  bool recoded;
-  diagnostics faults = {0};
-  status decoded = text_decode(&table->memory, &text, &recoded, &faults);
-  if (has_errors(&faults)) decoded = FAIL(ERROR_FILE, "%s: %s", path, faults.list.at[0].message);
-  diagnostics_free(&faults);
-  TRY(decoded);
-  json_t *root = json_loadb(text.at, text.size, JSON_REJECT_DUPLICATES, &error);
-  if (!root) return FAIL(ERROR_FILE, "%s:%d: %s", path, error.line, error.text);
+  status parsed = json_parse_text(text, &root);
+  if (parsed != OK) return FAIL(parsed, "%s:%s", path, error_message());
   status result = read_document(root, table);
   json_decref(root);
   return result == OK ? OK : FAIL(ERROR_FILE, "%s: %s", path, error_message());

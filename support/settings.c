@@ -1,13 +1,18 @@
 #include "support/settings.h"
 
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "support/parse.h"
 
 const setting settings[SETTING_COUNT] = {
     [SETTING_BACKEND] = {"WEFT_BACKEND", "auto", "auto, cpu or cuda; auto takes cuda where there is a GPU"},
     [SETTING_BLOCKS] = {"WEFT_BLOCKS", "0", "most thread blocks (on the CPU, threads) for a rank; 0 lets weft choose"},
+    [SETTING_OVERLAP] = {"WEFT_OVERLAP", "1", "communicators that may run at once on a GPU, and so share its blocks"},
     [SETTING_TIMEOUT] = {"WEFT_TIMEOUT", "600", "seconds that one wait may last"},
+    [SETTING_DEADLINE] = {"WEFT_DEADLINE", "fail", "what a call does then: fail, or report and wait on"},
     [SETTING_SCRATCH_BYTES] = {"WEFT_SCRATCH_BYTES", "64M", "staging memory of each rank"},
     [SETTING_SLICE_BYTES] = {"WEFT_SLICE_BYTES", "0", "most bytes of a chunk in one pass; 0 lets weft choose"},
     [SETTING_CPU_PATH] = {"WEFT_CPU_PATH", "auto", "auto, portable, avx2 or avx512"},
@@ -17,10 +22,16 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_TUNING] = {"WEFT_TUNING", "", "a table from weft tune, which outranks that order"},
     [SETTING_PROTOCOL] = {"WEFT_PROTOCOL", "auto", "auto, packets, bulk, or as-written for no optimiser"},
     [SETTING_STRICT] = {"WEFT_STRICT", "0", "1 makes it an error when none of those plans fits a call"},
-    [SETTING_LOG] = {"WEFT_LOG", "0", "selection, transport or compiler: what to explain on standard error"},
+    [SETTING_LOG] = {"WEFT_LOG", "0", "what to say on standard error: errors, calls, selection, transport, compiler"},
+    [SETTING_TRACE] = {"WEFT_TRACE", "", "a file for a trace of every step, in Chrome's format"},
+    [SETTING_RECORDER] = {"WEFT_RECORDER", "4096", "calls that the flight recorder keeps; 0 turns it off"},
+    [SETTING_DUMP_FOLDER] = {"WEFT_DUMP_DIR", "", "where it dumps them on a failure, a stall or a request"},
+    [SETTING_HOOKS] = {"WEFT_HOOKS", "", "the path of a plugin that sees each call, and may choose its plan"},
     [SETTING_TRANSPORT] = {"WEFT_TRANSPORT", "auto", "auto, memory, tcp, verbs or the path of a plugin"},
-    [SETTING_INTERFACE] = {"WEFT_SOCKET_IFNAME", "lo", "the network interface to listen on; several hosts must set it"},
-    [SETTING_IB_HCA] = {"WEFT_IB_HCA", "", "the RDMA device, or DEVICE:PORT; otherwise the active one nearest the GPU"},
+    [SETTING_INTERFACE] = {"WEFT_SOCKET_IFNAME", "lo",
+                           "the interface to listen on, or patterns; several hosts must set it"},
+    [SETTING_IB_HCA] = {"WEFT_IB_HCA", "",
+                        "RDMA devices, as patterns of DEVICE or DEVICE:PORT; the nearest active one is used"},
     [SETTING_IB_GID] = {"WEFT_IB_GID_INDEX", "", "its address; otherwise RoCE v2 with IPv4 is preferred"},
     [SETTING_IB_TIMEOUT] = {"WEFT_IB_TIMEOUT", "20",
                             "a packet is sent again after 4 microseconds times 2 to this power"},
@@ -32,11 +43,38 @@ const setting settings[SETTING_COUNT] = {
                             "whether the NIC uses GPU memory: 0, 1, or auto for one behind the same PCIe switch"},
 };
 
+static struct { const char *origin, *value; } adopted[SETTING_COUNT];
+
+bool setting_is_given(setting_id id) {
+  const char *value = getenv(settings[id].name);
+  return value && *value;
+}
+
 const char *setting_value(setting_id id) {
   const char *value = getenv(settings[id].name);
-  return value && *value ? value : settings[id].fallback;
+  return value && *value ? value : adopted[id].value ? adopted[id].value : settings[id].fallback;
+}
+
+const char *setting_name(setting_id id) {
+  return adopted[id].origin && !setting_is_given(id) ? adopted[id].origin : settings[id].name;
+}
+
+void setting_adopt(setting_id id, const char *origin, const char *value) {
+  adopted[id].origin = origin;
+  adopted[id].value = value;
 }
 
 status setting_number(setting_id id, uint64_t least, uint64_t most, uint64_t *value) {
-  return parse_number(settings[id].name, setting_value(id), least, most, value);
+  return parse_number(setting_name(id), setting_value(id), least, most, value);
+}
+
+uint32_t setting_preference(setting_id id, const char *name, const char *other_name) {
+  uint32_t place = 0;
+  for (const char *next = setting_value(id); *(next += strspn(next, ", ")); next += strcspn(next, ", "), place++) {
+    char pattern[128];
+    bool excludes = *next == '^';
+    snprintf(pattern, sizeof pattern, "%.*s", (int)strcspn(next + excludes, ", "), next + excludes);
+    if (fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, other_name, 0) == 0) return excludes ? NONE : place;
+  }
+  return NONE;
 }

@@ -8,7 +8,9 @@
 typedef enum {
   SETTING_BACKEND,
   SETTING_BLOCKS,
+  SETTING_OVERLAP,
   SETTING_TIMEOUT,
+  SETTING_DEADLINE,
   SETTING_SCRATCH_BYTES,
   SETTING_SLICE_BYTES,
   SETTING_CPU_PATH,
@@ -19,6 +21,10 @@ typedef enum {
   SETTING_PROTOCOL,
   SETTING_STRICT,
   SETTING_LOG,
+  SETTING_TRACE,
+  SETTING_RECORDER,
+  SETTING_DUMP_FOLDER,
+  SETTING_HOOKS,
   SETTING_TRANSPORT,
   SETTING_INTERFACE,
   SETTING_IB_HCA,
@@ -41,5 +47,18 @@ extern const setting settings[SETTING_COUNT];
 /* The variable's value, or its default where it is unset or empty. */
 const char *setting_value(setting_id id);
 status setting_number(setting_id id, uint64_t least, uint64_t most, uint64_t *value);
+
+/* Whether the variable is set, and not empty. */
+bool setting_is_given(setting_id id);
+
+/* Replaces a default for good, before any communicator is made. `origin` is the other variable that the value comes
+ * from, or NULL. Both strings must last. */
+void setting_adopt(setting_id id, const char *origin, const char *value);
+/* Of the variable that the value comes from. */
+const char *setting_name(setting_id id);
+
+/* Patterns are separated by commas, and may hold * and ?. Gives the place of the first that matches either name, or
+ * NONE if there is none or it starts with ^. */
+uint32_t setting_preference(setting_id id, const char *name, const char *other_name);
 
 #endif

@@ -11,7 +11,10 @@ cc_binary(
         "-lcmocka",
         "-Wl,-rpath,$$ORIGIN",
     ],
-    deps = ["//cli:harness"],
+    deps = [
+        "//cli:harness",
+        "//runtime/nccl",
+    ],
 )
 
 cc_binary(
@@ -41,4 +44,11 @@ cc_binary(
         "//interpreter:cuda_headers",
         "@cuda//:headers",
     ]),
+)
+
+cc_binary(
+    name = "profiler.so",
+    srcs = if_cuda(["plugins/profiler.c"]),
+    linkshared = True,
+    deps = if_cuda(["@cuda//:headers"]),
 )

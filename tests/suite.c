@@ -123,6 +123,10 @@ int main(int argc, char **argv) {
                 {"transport", transport_suite},
                 {"transfer", transfer_suite},
                 {"buffer", buffer_suite},
+                {"exchange", exchange_suite},
+                {"nccl_calls", nccl_call_suite},
+                {"nccl_life", nccl_life_suite},
+                {"observer", observer_suite},
                 {"optimiser", optimiser_suite}};
   if (test_setting("PROCESSES", 0)) processes_start((uint32_t)test_setting("PROCESSES", 0));
   if (!process_count()) job_prepare_process();

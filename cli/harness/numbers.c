@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-const char *const type_names[ELEMENT_TYPES] = {"i8",  "u8",  "i32", "u32",  "i64",  "u64",
-                                               "f16", "f32", "f64", "bf16", "e4m3", "e5m2"};
-const char *const operator_names[OPERATORS] = {"sum", "prod", "max", "min", "avg", "premul"};
-
 const type_facts types[ELEMENT_TYPES] = {
     [WEFT_I8] = {1, true, 0, 0},    [WEFT_U8] = {1, false, 0, 0},   [WEFT_I32] = {4, true, 0, 0},
     [WEFT_U32] = {4, false, 0, 0},  [WEFT_I64] = {8, true, 0, 0},   [WEFT_U64] = {8, false, 0, 0},

@@ -2,13 +2,8 @@
 #ifndef WEFT_CLI_HARNESS_NUMBERS_H
 #define WEFT_CLI_HARNESS_NUMBERS_H
 
+#include "runtime/names.h"
 #include "support/common.h"
-#include "weft.h"
-
-enum { ELEMENT_TYPES = WEFT_E5M2 + 1, OPERATORS = WEFT_PREMUL_SUM + 1 };
-
-extern const char *const type_names[ELEMENT_TYPES];
-extern const char *const operator_names[OPERATORS];
 
 typedef struct {
   uint32_t size;

@@ -90,8 +90,15 @@ static bool trace_lane(machine *m, const code_word *at) {
     if (!run_instruction(m, at)) break;
     if (at->op.opcode == OPCODE_CREDIT || at->op.opcode == OPCODE_SKIP) continue;
     move_shape shape = moves_data(at->op) ? shape_of(m->item, m->pass, at) : (move_shape){0};
-    trace_record next = {start, wall_clock_ns(), shape.bytes * shape.rows, m->item->program, at->op.step,
-                         (uint32_t)m->pass.number, (uint16_t)m->item->partner, at->op.opcode, m->item->rank == SENDING_RANK};
+    trace_record next = {start,
+                         wall_clock_ns(),
+                         shape.bytes * shape.rows,
+                         m->item->program,
+                         at->op.step,
+                         (uint32_t)m->pass.number,
+                         (uint16_t)m->item->partner,
+                         at->op.opcode,
+                         m->item->rank == SENDING_RANK};
     if (trace_extend(&held, &next)) continue;
     if (held.start) trace_write(ring, &held);
     held = next;

@@ -109,7 +109,8 @@ void cpu_interpret(const launch *l, uint32_t block, uint32_t blocks, cpu_workspa
                .blocks = blocks,
                .item = l->spilled};
   m.patience = (waiter){keep_waiting, &m};
-  for (uint64_t start = (uint64_t)block * ROW_PIECE_BYTES; start < l->rows.bytes; start += (uint64_t)blocks * ROW_PIECE_BYTES) {
+  for (uint64_t start = (uint64_t)block * ROW_PIECE_BYTES; start < l->rows.bytes;
+       start += (uint64_t)blocks * ROW_PIECE_BYTES) {
     row_move piece = piece_of_rows(l->rows, start);
     cpu_move_rows(space->math, &piece);
   }

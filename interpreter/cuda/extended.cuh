@@ -28,8 +28,15 @@ DEVICE void write_held_record() {
 static __device__ __noinline__ void trace_instruction(uint32_t word, uint64_t pass, uint64_t start) {
   __syncthreads();
   const work_item &item = present_item();
-  const trace_record next = {start, time_ns(), instructions[word].bytes, item.program, extras[word].step, (uint32_t)pass,
-                             (uint16_t)item.partner, instructions[word].opcode, item.rank == SENDING_RANK};
+  const trace_record next = {start,
+                             time_ns(),
+                             instructions[word].bytes,
+                             item.program,
+                             extras[word].step,
+                             (uint32_t)pass,
+                             (uint16_t)item.partner,
+                             instructions[word].opcode,
+                             item.rank == SENDING_RANK};
   if (threadIdx.x == 0 && !trace_extend(&tracing.held, &next)) write_held_record(), tracing.held = next;
   __syncthreads();
 }
@@ -50,7 +57,8 @@ DEVICE void begin_extended(const launch &own) {
     if (own.trace) tracing.written = load_relaxed(&own.trace[blockIdx.x].written);
     if (own.trace) tracing.taken = load_acquire(&own.trace[blockIdx.x].taken);
   }
-  for (uint64_t start = (uint64_t)blockIdx.x * ROW_PIECE_BYTES; start < own.rows.bytes; start += (uint64_t)gridDim.x * ROW_PIECE_BYTES)
+  for (uint64_t start = (uint64_t)blockIdx.x * ROW_PIECE_BYTES; start < own.rows.bytes;
+       start += (uint64_t)gridDim.x * ROW_PIECE_BYTES)
     cuda_move_rows(piece_of_rows(own.rows, start));
   __syncthreads();
 }

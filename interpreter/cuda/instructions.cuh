@@ -39,7 +39,8 @@ template <bool EXTENDED> DEVICE stop_reason run_window(const work_item &item, ui
     if (op.opcode == OPCODE_MOVE) {
       const move described = {operands,      op.sources, uint32_t(op.operands - op.sources), op.bytes, type, reduction,
                               extra.divisor, flag};
-      const bool moved = (EXTENDED && move_listed_rows(described)) || cuda_move<KERNEL_THREADS, patience>(described, op.route, ordinary);
+      const bool moved = (EXTENDED && move_listed_rows(described)) ||
+                         cuda_move<KERNEL_THREADS, patience>(described, op.route, ordinary);
       if (!alone && !all_succeed(moved)) return GAVE_UP;
       if (traced && where.row + 1 < extra.rows) trace_instruction(where.word, pass, start);
       if (++where.row < extra.rows) return NEEDS_DECODING;

@@ -6,7 +6,8 @@ static row_link next_link(const row_move *m, row_link link) {
   return link.next == NONE ? (row_link){NONE, NONE} : m->table[link.next];
 }
 
-static void sum_chain(const arithmetic *math, const row_move *m, row_link link, uint64_t column, size_t size, char *sum) {
+static void sum_chain(const arithmetic *math, const row_move *m, row_link link, uint64_t column, size_t size,
+                      char *sum) {
   if (link.row == NONE)
     memset(sum, 0, size);
   else

@@ -5,7 +5,10 @@
 
 template <bool VECTORS> DEVICE ulonglong2 load_unit(const char *at, uint32_t unit) {
   if (VECTORS) return load_vector(at);
-  return {unit == 8 ? __ldcg((const uint64_t *)at) : unit == 4 ? __ldcg((const uint32_t *)at) : load_bytes(at, 0, unit), 0};
+  return {unit == 8   ? __ldcg((const uint64_t *)at)
+          : unit == 4 ? __ldcg((const uint32_t *)at)
+                      : load_bytes(at, 0, unit),
+          0};
 }
 
 template <bool VECTORS> DEVICE void store_unit(char *at, uint32_t unit, ulonglong2 value) {
@@ -46,7 +49,8 @@ template <bool VECTORS, int DEPTH> DEVICE void move_row_units(const row_move &m,
 #pragma unroll
     for (int d = 0; d < DEPTH; d++) {
       const bool dense = m.from.list == NONE;
-      const char *at = dense ? m.from.rows + (base + d * stride) : row_address(&m.from, from[d].row, m.row_bytes) + column[d];
+      const char *at =
+          dense ? m.from.rows + (base + d * stride) : row_address(&m.from, from[d].row, m.row_bytes) + column[d];
       if (dense ? base + d * stride < bytes : from[d].row != NONE) sum[d] = load_unit<VECTORS>(at, unit);
     }
 #pragma unroll
@@ -56,7 +60,8 @@ template <bool VECTORS, int DEPTH> DEVICE void move_row_units(const row_move &m,
         const ulonglong2 more = load_unit<VECTORS>(row_address(&m.from, link.row, m.row_bytes) + column[d], unit);
         sum[d] = {add_words(m.type, sum[d].x, more.x), VECTORS ? add_words(m.type, sum[d].y, more.y) : 0};
       }
-      if (m.to.list == NONE && base + d * stride < bytes) store_unit<VECTORS>(m.to.rows + (base + d * stride), unit, sum[d]);
+      if (m.to.list == NONE && base + d * stride < bytes)
+        store_unit<VECTORS>(m.to.rows + (base + d * stride), unit, sum[d]);
 #pragma unroll 1
       for (row_link link = to[d]; link.row != NONE; link = next_link(m, link))
         store_unit<VECTORS>(row_address(&m.to, link.row, m.row_bytes) + column[d], unit, sum[d]);

@@ -6,7 +6,9 @@
 status door_open(door *d, secret key) {
   *d = (door){.listener = -1, .secret = key};
   for (size_t i = 0; i < DOOR_SEATS; i++) d->visitors[i].connection = -1;
-  return socket_listen(&d->listener, &d->where);
+  status result = socket_listen(&d->listener, &d->where);
+  if (result != OK) socket_close(&d->listener);
+  return result;
 }
 
 void door_close(door *d) {

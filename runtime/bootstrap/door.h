@@ -5,7 +5,7 @@
 #include "runtime/bootstrap/socket.h"
 
 /* Covers these messages, the arena's layout and the meaning of the bytecode. */
-enum { PROTOCOL_VERSION = 1 };
+enum { PROTOCOL_VERSION = 2 };
 
 typedef struct {
   uint64_t words[2];

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -15,20 +16,28 @@ enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
 static status system_failure(const char *what) { return FAIL(ERROR_SYSTEM, "cannot %s: %s", what, strerror(errno)); }
 
+/* Of interfaces that are wanted alike, the loopback comes last. */
+static uint64_t interface_place(const struct ifaddrs *each) {
+  if (!each->ifa_addr || each->ifa_addr->sa_family != AF_INET || !(each->ifa_flags & IFF_UP)) return UINT64_MAX;
+  uint32_t place = setting_preference(SETTING_INTERFACE, each->ifa_name, each->ifa_name);
+  return place == NONE ? UINT64_MAX : pair_key(place, each->ifa_flags & IFF_LOOPBACK);
+}
+
 static status interface_address(struct sockaddr_in *address) {
-  const char *name = setting_value(SETTING_INTERFACE);
-  struct ifaddrs *all, *each;
+  struct ifaddrs *all;
+  uint64_t best = UINT64_MAX;
   *address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-  if (strcmp(name, "lo") == 0) return OK;
+  if (strcmp(setting_value(SETTING_INTERFACE), "lo") == 0) return OK;
   if (getifaddrs(&all) != 0) return system_failure("list the network interfaces");
-  for (each = all;
-       each && (!each->ifa_addr || each->ifa_addr->sa_family != AF_INET || strcmp(each->ifa_name, name) != 0);)
-    each = each->ifa_next;
-  if (each) address->sin_addr = ((const struct sockaddr_in *)each->ifa_addr)->sin_addr;
+  for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+    if (interface_place(each) >= best) continue;
+    best = interface_place(each);
+    address->sin_addr = ((const struct sockaddr_in *)each->ifa_addr)->sin_addr;
+  }
   freeifaddrs(all);
-  return each ? OK
-              : FAIL(ERROR_ARGUMENT, "%s is \"%s\", which is no interface with an IPv4 address",
-                     settings[SETTING_INTERFACE].name, name);
+  if (best != UINT64_MAX) return OK;
+  return FAIL(ERROR_ARGUMENT, "%s is \"%s\", which is no interface with an IPv4 address",
+              setting_name(SETTING_INTERFACE), setting_value(SETTING_INTERFACE));
 }
 
 static int without_delay(int connection) {

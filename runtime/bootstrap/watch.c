@@ -8,7 +8,8 @@
 #include "support/clock.h"
 
 /* Kinds of news, besides a failure_kind. */
-enum { NEWS_PULSE = 16, NEWS_GOODBYE, NEWS_SILENT, NEWS_HEARD_AGAIN };
+enum { NEWS_PULSE = 16, NEWS_GOODBYE, NEWS_SILENT, NEWS_HEARD_AGAIN, NEWS_DUMP };
+enum { DUMP_PAUSE_NS = 50000000 };
 enum { LONGEST_PULSE_NS = 1000000000, SHORTEST_PULSE_NS = 10000000, PULSES_IN_TIMEOUT = 10, MISSED_PULSES = 5 };
 
 /* A neighbour whose buffer is full has not been reading for hours, and loses the news. */
@@ -32,7 +33,17 @@ static void spread_alarm(watch *w, news item) {
   eventfd_write(w->raised, 1);
 }
 
+static void spread_request(watch *w, uint32_t except) {
+  if (clock_ns() - w->asked_ns < DUMP_PAUSE_NS) return;
+  w->asked_ns = clock_ns();
+  tell_all_but(w, except, (news){NEWS_DUMP, NONE});
+}
+
 static void take(watch *w, uint32_t link, news item) {
+  if (item.kind == NEWS_DUMP) {
+    atomic_fetch_add(w->dumps_wanted, 1);
+    spread_request(w, link);
+  }
   if (item.kind == NEWS_GOODBYE) w->neighbours[link].gone = true;
   if (item.rank >= w->tree->ranks) return;
   if (item.kind != FAILURE_NONE && item.kind <= FAILURE_DIED) spread_alarm(w, item);
@@ -74,6 +85,7 @@ static void *keep_watch(void *argument) {
     bool stopping = w->stopping;
     uint64_t alarm = __atomic_load_n(w->alarm, __ATOMIC_RELAXED);
     if (alarm) spread_alarm(w, (news){(uint32_t)(alarm >> 32), (uint32_t)alarm});
+    if (atomic_exchange(&w->asks_for_dumps, false)) spread_request(w, NONE);
     for (uint32_t i = 0; i < w->tree->link_count; i++) {
       listen_to(w, i);
       watched[i + 1] = (struct pollfd){w->neighbours[i].gone ? -1 : w->tree->links[i].connections[FOR_NEWS], POLLIN, 0};
@@ -89,7 +101,8 @@ static void *keep_watch(void *argument) {
   return NULL;
 }
 
-status watch_start(watch *w, const tree *t, uint64_t *alarm, uint64_t timeout_ns) {
+status watch_start(watch *w, const tree *t, uint64_t *alarm, atomic_uint *dumps_wanted, uint64_t timeout_ns) {
+  w->dumps_wanted = dumps_wanted;
   w->tree = t;
   w->alarm = alarm;
   w->pulse_ns = min_u64(max_u64(timeout_ns / PULSES_IN_TIMEOUT, SHORTEST_PULSE_NS), LONGEST_PULSE_NS);
@@ -115,6 +128,11 @@ void watch_stop(watch *w) {
 void watch_raise(watch *w, failure_kind kind, uint32_t rank) {
   if (!w->running) return;
   set_alarm(w, kind, rank);
+  eventfd_write(w->wake, 1);
+}
+
+void watch_ask_for_dumps(watch *w) {
+  w->asks_for_dumps = true;
   eventfd_write(w->wake, 1);
 }
 

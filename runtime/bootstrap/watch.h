@@ -23,10 +23,11 @@ typedef struct {
 typedef struct {
   const tree *tree;
   uint64_t *alarm; /* a host_report's `abort` */
-  uint64_t pulse_ns;
+  atomic_uint *dumps_wanted;
+  uint64_t pulse_ns, asked_ns;
   int wake;   /* tells the thread to look at `alarm` and `stopping` */
   int raised; /* readable once the alarm is set and passed on */
-  atomic_bool stopping;
+  atomic_bool stopping, asks_for_dumps;
   atomic_bool silent[MOST_RANKS];
   bool running, alarm_spread;
   pthread_t thread;
@@ -34,12 +35,14 @@ typedef struct {
 } watch;
 
 /* Stop it whatever the status. */
-status watch_start(watch *w, const tree *t, uint64_t *alarm, uint64_t timeout_ns);
+status watch_start(watch *w, const tree *t, uint64_t *alarm, atomic_uint *dumps_wanted, uint64_t timeout_ns);
 /* Tells the neighbours that this rank leaves in order. Accepts a zeroed watch. */
 void watch_stop(watch *w);
 
 /* From any thread. The first alarm stands. */
 void watch_raise(watch *w, failure_kind kind, uint32_t rank);
+/* Raises `dumps_wanted` on all other ranks. Requests that come close together count as one. */
+void watch_ask_for_dumps(watch *w);
 /* A rank that has stopped responding, or NONE. */
 uint32_t watch_silent_rank(const watch *w);
 

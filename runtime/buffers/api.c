@@ -16,7 +16,9 @@ static status add(weft_comm *comm, void *memory, size_t size) {
 
 static status give_back(weft_comm *comm, void *memory, bool owned) {
   REQUIRE(comm);
-  return memory ? registry_remove(&comm->registry, memory, owned) : OK;
+  if (memory) TRY(registry_retire(&comm->registry, memory, owned));
+  registry_sweep(&comm->registry);
+  return OK;
 }
 
 weft_status weft_mem_alloc(weft_comm *comm, size_t size, void **memory) {

@@ -45,7 +45,7 @@ static region *take_unused(registry *r) {
   return taken;
 }
 
-static void sweep(registry *r) {
+void registry_sweep(registry *r) {
   for (region *gone; (gone = take_unused(r)); free_region(r, gone))
     if (gone->shifts) mapper_withdraw(r->mapper, gone->serial);
 }
@@ -88,7 +88,7 @@ static void enter(registry *r, region *added) {
   added->next = r->regions;
   r->regions = added;
   pthread_mutex_unlock(&r->lock);
-  sweep(r);
+  registry_sweep(r);
 }
 
 static status new_region(void *memory, size_t size, region **result) {
@@ -102,7 +102,7 @@ static status new_region(void *memory, size_t size, region **result) {
 
 status registry_allocate(registry *r, size_t size, void **memory) {
   region *added;
-  sweep(r);
+  registry_sweep(r);
   TRY(new_region(NULL, size, &added));
   status result = r->device->backend->allocate_shared(r->device, size, memory, &added->description);
   if (result != OK) return free_region(r, added), result;
@@ -119,13 +119,12 @@ status registry_add(registry *r, void *memory, size_t size) {
   return OK;
 }
 
-status registry_remove(registry *r, void *memory, bool owned) {
+status registry_retire(registry *r, void *memory, bool owned) {
   pthread_mutex_lock(&r->lock);
   region *found = r->regions;
   while (found && (found->begin != memory || found->owned != owned || found->retired)) found = found->next;
   if (found) found->retired = true;
   pthread_mutex_unlock(&r->lock);
-  sweep(r);
   if (found) return OK;
   return FAIL(ERROR_ARGUMENT, "%p was not given %s on this communicator, or has been given back", memory,
               owned ? "by weft_mem_alloc" : "to weft_register");

@@ -38,7 +38,9 @@ void registry_close(registry *r);
 
 status registry_allocate(registry *r, size_t size, void **memory);
 status registry_add(registry *r, void *memory, size_t size);
-status registry_remove(registry *r, void *memory, bool owned);
+/* Retiring waits for nobody. Sweeping has the peers unmap what is retired, and frees it. */
+status registry_retire(registry *r, void *memory, bool owned);
+void registry_sweep(registry *r);
 
 /* A region that holds the range and that all ranks can reach, or NULL. */
 const region *registry_find(registry *r, const char *begin, size_t size);

@@ -4,6 +4,7 @@
 
 #include "interpreter/express.h"
 #include "runtime/buffers/registry.h"
+#include "runtime/observe/recorder.h"
 #include "runtime/plan.h"
 
 /* A program, cut to the size of a call. The item lacks only buffers and scalar; it has no lanes until it is made. */
@@ -46,6 +47,12 @@ typedef struct {
 
 typedef enum { TRANSFER_PACKETS, TRANSFER_BULK, TRANSFER_PROXIED, TRANSFER_KINDS } transfer_kind;
 
+/* One that is copied into its item on the device, before the launch. */
+typedef struct {
+  uint32_t item, bytes;
+  const void *from;
+} device_scalar;
+
 typedef struct {
   arena memory;
   void *const *stream; /* as for device_heap_upload */
@@ -53,6 +60,8 @@ typedef struct {
   VECTOR(work_item) items;    /* once complete, the transfers follow them */
   VECTOR(transfer) transfers; /* in the order of their calls */
   VECTOR(void *) leases;      /* that a graph must hold */
+  VECTOR(call_note) notes;    /* one for each collective and each transfer */
+  VECTOR(device_scalar) scalars;
 
   const rank_program *express_code, *flat_code; /* of an item that may take that form */
 
@@ -68,9 +77,17 @@ typedef struct {
 /* For when the selector has changed, and at the end. */
 void batch_forget_shapes(batch *b);
 
-/* These check a call, and add it to the communicator's batch. */
+/* Empties the communicator's batch. `stream` is as for device_heap_upload. */
+void batch_begin(weft_comm *comm, void *const *stream);
+status batch_check_stream(const weft_comm *comm, void *stream);
+/* Launches it, unless it is empty. `calls` are what it was made of, as the hooks are to see them. */
+status batch_launch(weft_comm *comm, const weft_call *calls, size_t count, void *stream);
+
+/* These check a call, and add it to the batch. */
 status batch_add_collective(weft_comm *comm, const weft_call *call);
 status batch_add_transfers(weft_comm *comm, const weft_call *call);
+/* A send or receive of the rows in a list of the launch's table; with NONE, of those at `buffer`. */
+status batch_add_rows(weft_comm *comm, bool sends, uint32_t peer, char *buffer, uint32_t list, uint64_t rows);
 /* Sorts the transfers into lists, behind the items. */
 status batch_finish_transfers(weft_comm *comm);
 

@@ -101,13 +101,21 @@ static uint64_t working_scalar(weft_type type, const void *element) {
   }
 }
 
-static status read_scalar(const weft_call *call, uint32_t ranks, uint64_t *scalar) {
-  double share = 1.0 / ranks;
-  if (call->op == WEFT_PREMUL_SUM && !call->scalar) return FAIL(ERROR_ARGUMENT, "a premultiplied sum needs a scalar");
-  if (call->op == WEFT_PREMUL_SUM)
-    *scalar = working_scalar(call->type, call->scalar);
-  else
+static status defer_scalar(batch *b, const weft_call *call, uint64_t *scalar) {
+  *scalar = !type_is_integer(call->type) && type_bytes(call->type) < sizeof(float) ? SCALAR_IS_ELEMENT : 0;
+  return VECTOR_PUSH(&b->memory, b->scalars, (device_scalar){b->items.count - 1, type_bytes(call->type), call->scalar});
+}
+
+static status read_scalar(weft_comm *comm, const weft_call *call, uint64_t *scalar) {
+  double share = 1.0 / comm->launch.ranks;
+  if (call->op != WEFT_PREMUL_SUM) {
     *scalar = call->type == WEFT_F64 ? working_scalar(WEFT_F64, &share) : bits_of_float((float)share);
+    return OK;
+  }
+  if (!call->scalar) return FAIL(ERROR_ARGUMENT, "a premultiplied sum needs a scalar");
+  if (call->scalar_is_on_device && comm->device->backend->is_asynchronous)
+    return defer_scalar(&comm->batch, call, scalar);
+  *scalar = working_scalar(call->type, call->scalar);
   return OK;
 }
 
@@ -131,7 +139,7 @@ static status add_item(weft_comm *comm, const weft_call *call, const call_shape 
   if (v->may_be_flat) b->flat_code = v->own;
   l->passes += v->passes;
   l->requests += v->passes * item->replicas * v->own->requests;
-  return item->scales ? read_scalar(call, l->ranks, &item->own.scalar) : OK;
+  return item->scales ? read_scalar(comm, call, &item->own.scalar) : OK;
 }
 
 /* A buffer that nobody touches need not be registered. */
@@ -176,16 +184,24 @@ static status add_variants(weft_comm *comm, const weft_call *call, call_shape *s
   return OK;
 }
 
+static status add_note(weft_comm *comm, const call_shape *s, uint32_t entry) {
+  const outcome *result = plan_outcome(s->plan);
+  return VECTOR_PUSH(&comm->batch.memory, comm->batch.notes,
+                     note_of((weft_collective)s->plan->checked.plan.collective, s->key.count, s->key.type,
+                             result->reduces ? s->key.op : NO_OPERATOR, result->root, entry));
+}
+
 status batch_add_collective(weft_comm *comm, const weft_call *call) {
   char *const buffers[] = {(char *)call->input, call->output};
   call_shape *s;
   placement where;
   TRY(find_shape(comm, call, &s));
-  if (!call->count) return OK;
+  if (!call->count) return add_note(comm, s, NONE);
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++)
     if ((uintptr_t)buffers[buffer] & (type_bytes(call->type) - 1))
       return FAIL(ERROR_ARGUMENT, "the %s is not aligned to its %u-byte elements", buffer_names[buffer],
                   type_bytes(call->type));
   TRY(find_placement(s, comm->launch.rank, buffers, &where));
-  return add_variants(comm, call, s, where, buffers);
+  TRY(add_variants(comm, call, s, where, buffers));
+  return add_note(comm, s, comm->batch.items.at[comm->batch.items.count - 1].program);
 }

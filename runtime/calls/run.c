@@ -6,28 +6,30 @@
 /* The driver passes a copy of this size on without waiting for the stream. */
 enum { COPY_PIECE_BYTES = 32 << 10 };
 
-static bool is_transfer(const weft_call *call) {
-  return !call->plan && call->collective >= WEFT_SEND && call->collective <= WEFT_ALLTOALLV;
-}
-
-static status gather_calls(weft_comm *comm, const weft_call *calls, size_t count, void *const *stream) {
+void batch_begin(weft_comm *comm, void *const *stream) {
   batch *b = &comm->batch;
   launch *l = &comm->launch;
   b->stream = stream;
   b->express_code = b->flat_code = NULL;
-  b->blocks = b->items.count = b->transfers.count = b->leases.count = 0;
+  b->blocks = b->items.count = b->transfers.count = b->leases.count = b->notes.count = b->scalars.count = 0;
   l->passes = l->requests = l->widest_move = l->longest_lane = l->heads = l->strands = 0;
+  l->rows.bytes = l->rows.row_bytes = 0;
+}
+
+static status gather_calls(weft_comm *comm, const weft_call *calls, size_t count, void *const *stream) {
+  batch_begin(comm, stream);
   for (size_t i = 0; i < count; i++) {
     weft_call known;
-    const weft_call *call = (const weft_call *)((const char *)calls + i * calls->size);
-    if (calls->size != sizeof known || call->size != sizeof known) {
-      TRY(struct_read("weft_call", call, &known, sizeof known));
-      call = &known;
-    }
+    const weft_call *call;
+    TRY(call_at(calls, i, &known, &call));
     if ((unsigned)call->type >= TYPE_COUNT) return FAIL(ERROR_ARGUMENT, "%d is not a weft_type", (int)call->type);
+    if (comm->observer.hooks.choose && !call->plan && !is_transfer(call)) {
+      known = *call;
+      call = &known;
+      TRY(hooks_choose(comm, &known, stream ? *stream : NULL));
+    }
     TRY(is_transfer(call) ? batch_add_transfers(comm, call) : batch_add_collective(comm, call));
   }
-  l->item_count = b->items.count;
   return OK;
 }
 
@@ -48,6 +50,13 @@ static status spill(weft_comm *comm, size_t size, void *stream) {
   return OK;
 }
 
+static status fetch_scalars(weft_comm *comm, void *stream) {
+  VECTOR_EACH (each, comm->batch.scalars)
+    TRY(comm->device->backend->copy(comm->device, (void *)&comm->launch.spilled[each->item].own.scalar, each->from,
+                                    each->bytes, stream));
+  return OK;
+}
+
 static status place_lists(weft_comm *comm, void *stream) {
   const batch *b = &comm->batch;
   launch *l = &comm->launch;
@@ -57,14 +66,17 @@ static status place_lists(weft_comm *comm, void *stream) {
   l->is_flat = batch_flatten(comm);
   l->ends_with_passes = !b->transfers.count;
   VECTOR_EACH (item, b->items) l->ends_with_passes &= !item->has_fallback;
-  if (size > sizeof l->items) return spill(comm, size, stream);
-  memcpy(l->items, b->items.at, size);
+  if (size > sizeof l->items || b->scalars.count) {
+    TRY(spill(comm, size, stream));
+    return fetch_scalars(comm, stream);
+  }
+  if (size) memcpy(l->items, b->items.at, size);
   return OK;
 }
 
 static status keep_alive(weft_comm *comm, void *stream) {
   device *d = comm->device;
-  if (!comm->proxy && !comm->batch.leases.count) return OK;
+  if ((!comm->proxy && !comm->batch.leases.count) || !(comm->launch.item_count || comm->launch.heads)) return OK;
   bool captured = d->backend->is_capturing(d, stream);
   if (captured && comm->proxy) TRY(d->backend->hold(d, stream, proxy_lease(comm->proxy)));
   for (uint32_t i = 0; captured && i < comm->batch.leases.count; i++)
@@ -73,7 +85,8 @@ static status keep_alive(weft_comm *comm, void *stream) {
   return OK;
 }
 
-static status launch_batch(weft_comm *comm, void *stream) {
+static status start_kernel(weft_comm *comm, void *stream) {
+  if (comm->launch.trace || comm->batch.scalars.count) comm->batch.express_code = comm->batch.flat_code = NULL;
   const express_launch *express = batch_express(comm);
   if (express) return comm->device->backend->launch_express(comm->device, express, stream);
   TRY(place_lists(comm, stream));
@@ -82,20 +95,37 @@ static status launch_batch(weft_comm *comm, void *stream) {
   return comm->device->backend->launch(comm->device, &comm->launch, comm->batch.blocks, stream);
 }
 
+static status start_or_break(weft_comm *comm, void *stream) {
+  if (!comm->batch.blocks) return OK;
+  status result = start_kernel(comm, stream);
+  if (result != OK) return result == ERROR_UNAVAILABLE ? result : comm_break(comm, result);
+  return comm->device->backend->is_asynchronous ? OK : comm_check(comm);
+}
+
+status batch_launch(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {
+  batch *b = &comm->batch;
+  comm->launch.item_count = b->items.count;
+  if (b->transfers.count) TRY(batch_finish_transfers(comm));
+  recorder_add(&comm->observer.recorder, b->notes.at, b->notes.count);
+  if (!comm->observer.sees_calls) return start_or_break(comm, stream);
+  observer_before(comm, calls, count, stream);
+  return observer_after(comm, calls, count, stream, start_or_break(comm, stream));
+}
+
+status batch_check_stream(const weft_comm *comm, void *stream) {
+  if (stream || comm->device_ranks <= 1 || comm->crowd) return OK;
+  return FAIL(ERROR_ARGUMENT,
+              "ranks that share a GPU would wait for each other on the default stream; give each its own");
+}
+
 static status run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {
   REQUIRE(comm);
   TRY(comm_check(comm));
   if (!count) return OK;
   REQUIRE(calls);
-  if (!stream && comm->device_ranks > 1 && !comm->crowd)
-    return FAIL(ERROR_ARGUMENT,
-                "ranks that share a GPU would wait for each other on the default stream; give each its own");
+  TRY(batch_check_stream(comm, stream));
   TRY(gather_calls(comm, calls, count, &stream));
-  if (comm->batch.transfers.count) TRY(batch_finish_transfers(comm));
-  if (!comm->batch.blocks) return OK;
-  status result = launch_batch(comm, stream);
-  if (result != OK) return result == ERROR_UNAVAILABLE ? result : comm_break(comm, result);
-  return comm->device->backend->is_asynchronous ? OK : comm_check(comm);
+  return batch_launch(comm, calls, count, stream);
 }
 
 weft_status weft_run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {

@@ -27,11 +27,11 @@ static status find_code(weft_comm *comm, transfer_kind kind, uint32_t part, cons
   return OK;
 }
 
-static transfer_kind kind_of(const weft_comm *comm, uint32_t peer, uint64_t bytes) {
+static transfer_kind kind_of(const weft_comm *comm, uint32_t peer, uint64_t bytes, bool of_rows) {
   const uint32_t *hosts = comm->target.hosts;
   if (hosts && hosts[peer] != hosts[comm->launch.rank]) return TRANSFER_PROXIED;
   uint64_t most = min_u64(channel_packet_bytes(&comm->launch) / 2, comm->device->backend->packet_bytes);
-  return bytes <= most ? TRANSFER_PACKETS : TRANSFER_BULK;
+  return bytes <= most && !of_rows ? TRANSFER_PACKETS : TRANSFER_BULK;
 }
 
 static void count_requests(weft_comm *comm, const transfer *t, const transfer_code *code) {
@@ -42,9 +42,29 @@ static void count_requests(weft_comm *comm, const transfer *t, const transfer_co
   }
 }
 
+/* `t` has its buffer, bytes, peer, direction and list. */
+static status queue_transfer(weft_comm *comm, transfer t, weft_type type, bool of_rows) {
+  launch *l = &comm->launch;
+  transfer_kind kind = kind_of(comm, t.peer, t.bytes, of_rows);
+  const transfer_code *code;
+  TRY(find_code(comm, kind, part_of(&t), &code));
+  t.code = code->code;
+  t.next = NONE;
+  t.signature = (uint16_t)scramble(hash_next(type + of_rows * TYPE_COUNT, t.bytes));
+  t.words = (uint8_t)code->words;
+  t.strands = (uint8_t)max_u64(1, min_u64(t.bytes / STRAND_BYTES, l->pair_strands));
+  t.proxied = kind == TRANSFER_PROXIED;
+  if (t.proxied) count_requests(comm, &t, code);
+  l->strands = max_u32(l->strands, t.strands);
+  l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(2 * round_up(t.bytes, VECTOR_BYTES), INT32_MAX));
+  TRY(VECTOR_PUSH(
+      &comm->batch.memory, comm->batch.notes,
+      note_of(t.sends ? WEFT_SEND : WEFT_RECEIVE, t.bytes / type_bytes(type), type, NO_OPERATOR, t.peer, NONE)));
+  return VECTOR_PUSH(&comm->batch.memory, comm->batch.transfers, t);
+}
+
 static status add_transfer(weft_comm *comm, const weft_call *call, bool sends, uint32_t peer, size_t offset,
                            size_t count) {
-  launch *l = &comm->launch;
   char *buffer = sends ? (char *)call->input : call->output;
   const char *name = sends ? "input" : "output";
   uint32_t element = type_bytes(call->type);
@@ -53,25 +73,15 @@ static status add_transfer(weft_comm *comm, const weft_call *call, bool sends, u
   if (count && !buffer) return FAIL(ERROR_ARGUMENT, "the %s is NULL", name);
   if ((uintptr_t)buffer % element)
     return FAIL(ERROR_ARGUMENT, "the %s is not aligned to its %u-byte elements", name, element);
-  uint64_t bytes = count * element;
-  transfer_kind kind = kind_of(comm, peer, bytes);
-  const transfer_code *code;
-  TRY(find_code(comm, kind, sends ? SENDING_RANK : RECEIVING_RANK, &code));
-  transfer t = {.buffer = count ? buffer + offset * element : l->arena,
-                .bytes = bytes,
-                .code = code->code,
-                .next = NONE,
-                .peer = (uint16_t)peer,
-                .signature = (uint16_t)scramble(hash_next(call->type, bytes)),
-                .words = (uint8_t)code->words,
-                .strands = (uint8_t)max_u64(1, min_u64(bytes / STRAND_BYTES, l->pair_strands)),
-                .sends = sends,
-                .proxied = kind == TRANSFER_PROXIED,
- .list = NONE};
-  if (t.proxied) count_requests(comm, &t, code);
-  l->strands = max_u32(l->strands, t.strands);
-  l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(2 * round_up(bytes, VECTOR_BYTES), INT32_MAX));
-  return VECTOR_PUSH(&comm->batch.memory, comm->batch.transfers, t);
+  transfer t = {count ? buffer + offset * element : comm->launch.arena, count * element, .peer = (uint16_t)peer,
+                .sends = sends, .list = NONE};
+  return queue_transfer(comm, t, call->type, false);
+}
+
+status batch_add_rows(weft_comm *comm, bool sends, uint32_t peer, char *buffer, uint32_t list, uint64_t rows) {
+  const row_move *common = &comm->launch.rows;
+  transfer t = {buffer, rows * common->row_bytes, .peer = (uint16_t)peer, .sends = sends, .list = list};
+  return queue_transfer(comm, t, common->type, true);
 }
 
 /* Each rank starts with its own part and goes on with its next neighbour, so that no rank gets all first messages. */

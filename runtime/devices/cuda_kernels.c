@@ -16,9 +16,11 @@ static status start(cuda_device *d, CUfunction kernel, CUlaunchConfig config, co
   return IN_CONTEXT(&d->base, CUDA(cuLaunchKernelEx, &config, kernel, arguments, NULL));
 }
 
-static status start_kernel(cuda_device *d, CUfunction kernel, const launch *l, uint32_t blocks, uint32_t rows, void *stream) {
+static status start_kernel(cuda_device *d, CUfunction kernel, const launch *l, uint32_t blocks, uint32_t rows,
+                           void *stream) {
   uint32_t shared = kernel_shared_bytes(l->ranks, l->heads || l->crowd);
-  return start(d, kernel, (CUlaunchConfig){blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, NULL, 0}, l);
+  return start(d, kernel, (CUlaunchConfig){blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, NULL, 0},
+               l);
 }
 
 status cuda_launch(device *base, const launch *l, uint32_t blocks, void *stream) {

@@ -30,7 +30,9 @@ void cuda_event_destroy(device *d, void *event) {
   if (event) IN_CONTEXT(d, (driver.cuEventDestroy(event), OK));
 }
 
-status cuda_event_record(device *d, void *event, void *stream) { return IN_CONTEXT(d, CUDA(cuEventRecord, event, stream)); }
+status cuda_event_record(device *d, void *event, void *stream) {
+  return IN_CONTEXT(d, CUDA(cuEventRecord, event, stream));
+}
 
 status cuda_event_precede(device *d, void *event, void *stream) {
   return IN_CONTEXT(d, CUDA(cuStreamWaitEvent, stream, event, 0));

@@ -109,7 +109,7 @@ struct backend {
   /* Only where launches are asynchronous. */
   status (*make_current)(device *d);                    /* in the calling thread, for good */
   status (*hold)(device *d, void *stream, lease *held); /* for as long as the graph that the stream captures lives */
-  uint64_t (*capture_of)(device *d, void *stream); /* a number for its capture, or 0 */
+  uint64_t (*capture_of)(device *d, void *stream);      /* a number for its capture, or 0 */
   status (*event_create)(device *d, void **event);
   void (*event_destroy)(device *d, void *event);
   status (*event_record)(device *d, void *event, void *stream);
@@ -126,6 +126,11 @@ struct backend {
 extern const backend cpu_backend;
 /* NULL, with the reason as the thread's error, where there is no CUDA in this build or no GPU on this machine. */
 const backend *cuda_backend_if_usable(void);
+
+/* NVTX ranges of the calling thread. They are worth marking only where a profiler has asked for them. */
+bool ranges_are_wanted(void);
+void range_begin(const char *name);
+void range_end(void);
 
 extern const char *const backend_names[3]; /* by weft_backend */
 

@@ -179,6 +179,7 @@ typedef struct {
   int strict;            /* nonzero: a call that none of them fits is an error, and gets no built-in plan */
   const char *transport; /* "auto", "memory", "tcp", "verbs" or the path of a plugin (weft_transport.h) */
   const char *protocol;  /* "auto", "packets", "bulk", or "as-written" for no optimiser */
+  const char *name;      /* for logs, dumps and traces */
 } weft_comm_options;
 
 /* Makes `ranks` communicators in this process, each to be used by a thread of its own. `options` may be NULL. */
@@ -206,6 +207,11 @@ weft_status weft_comm_create_with(weft_allgather allgather, void *context, int r
  * negative color gives NULL. It has the parent's plans and device, and with NULL options the parent's options. */
 weft_status weft_comm_split(weft_comm *parent, int color, int key, const weft_comm_options *options, weft_comm **comm);
 
+/* All ranks but the excluded call it, with the same list, and form a communicator in their old order. It works on a
+ * parent that has failed or been aborted, and needs nothing of the excluded. The rest is as for a split. */
+weft_status weft_comm_shrink(weft_comm *parent, const int *excluded, int excluded_count,
+                             const weft_comm_options *options, weft_comm **comm);
+
 /* The rank's calls must be complete or aborted, and its graphs never launched again. Accepts NULL. */
 void weft_comm_destroy(weft_comm *comm);
 
@@ -221,7 +227,7 @@ typedef struct {
 weft_status weft_comm_describe(const weft_comm *comm, weft_comm_info *info);
 
 /* Returns the error of any call that has failed so far, without waiting. Such an error sticks, and reaches all ranks.
- * On the GPU, ask after synchronising the stream. */
+ * On the GPU, ask after synchronising the stream. Any thread may ask. */
 weft_status weft_comm_check(weft_comm *comm);
 
 /* Ends every wait of every rank, now and later, with WEFT_ERROR_ABORTED. */
@@ -262,6 +268,7 @@ typedef struct {
   /* For WEFT_ALLTOALLV, in elements and by rank: what goes to it from `input`, and comes from it to `output`. Without
    * offsets, the parts follow each other. The arrays are read during the call. */
   const size_t *input_counts, *input_offsets, *output_counts, *output_offsets;
+  size_t scalar_is_on_device; /* nonzero: `scalar` is in the device's memory, and is read when the call runs */
 } weft_call;
 
 /* On the GPU this is one launch on `stream`, a cudaStream_t or CUstream, and may be captured in a graph. The caller
@@ -278,6 +285,75 @@ weft_status weft_explain(const weft_comm *comm, const weft_call *call, char *tex
 
 /* Compiles and uploads what the call needs, which its first run would otherwise do. */
 weft_status weft_prepare(weft_comm *comm, const weft_call *call);
+
+/* ---- Indexed exchange: y[i] = x[rank[i]][row[i]], where each rank has rows x and y. A row that a rank wants more than
+ * once is sent to it once. */
+
+typedef struct weft_exchange weft_exchange;
+
+typedef struct {
+  size_t size;
+  size_t own_rows;             /* of this rank's x */
+  size_t count;                /* of the rows of its y */
+  const int64_t *ranks, *rows; /* so many each, in host memory */
+} weft_exchange_options;
+
+/* All ranks call it. It uses the stream as a call does, and waits for it. A bad index on any rank is an error on all.
+ */
+weft_status weft_exchange_create(weft_comm *comm, const weft_exchange_options *options, void *stream,
+                                 weft_exchange **exchange);
+/* Before its communicator, once its calls are complete and its graphs done with. Accepts NULL. */
+void weft_exchange_destroy(weft_exchange *exchange);
+
+typedef struct {
+  size_t size;
+  const void *input; /* x, or transposed y; it must not overlap the output */
+  void *output;
+  size_t width; /* elements in a row */
+  weft_type type;
+  /* Nonzero: each row of x becomes the sum of the rows of y that name it, or zero. Each rank sums its own in the order
+   * of i; the row's owner takes its own sum, and adds those of the others in the order of their ranks. */
+  int transposed;
+} weft_exchange_call;
+
+/* All ranks call it, with the same width, type and direction. It is a call on the exchange's communicator. */
+weft_status weft_exchange_run(weft_exchange *exchange, const weft_exchange_call *call, void *stream);
+
+/* ---- Seeing inside. */
+
+/* Writes the rank's last calls, and where its lanes stand, into a folder for `weft diagnose`. With NULL that is
+ * WEFT_DUMP_DIR, and all ranks are asked to do the same. Any thread may call it. It takes up to a second. */
+weft_status weft_comm_dump(weft_comm *comm, const char *folder);
+
+typedef struct {
+  size_t size;
+  int rank, ranks;
+  const char *comm_name;
+  const weft_call *call;
+  void *stream;
+  const char *plan;   /* the name of the call's plan; NULL while that is being chosen */
+  weft_status status; /* afterwards: of the launch, or on the CPU of the call */
+} weft_event;
+
+/* Each may be NULL. They run in the calling thread, and must not use the communicator. */
+typedef struct {
+  size_t size;
+  void *context;
+  /* Around the launch, for each call in it. A call that is refused gets neither. */
+  void (*before)(void *context, const weft_event *event);
+  void (*after)(void *context, const weft_event *event);
+  /* For a collective that names no plan: returns the place of one among those that fit, or -1 to leave it to weft.
+   * All ranks must choose alike. */
+  int (*choose)(void *context, const weft_event *event, const char *const *plans, int count);
+  void (*close)(void *context); /* when they are replaced, or the communicator is destroyed */
+} weft_hooks;
+
+/* NULL takes them away. */
+weft_status weft_comm_set_hooks(weft_comm *comm, const weft_hooks *hooks);
+
+/* The plugin that WEFT_HOOKS names exports such a function as `weft_hooks_open`. It is called for each new
+ * communicator, fills in the hooks, whose size is set, and returns 0. */
+typedef int (*weft_hooks_opener)(const weft_comm_info *comm, weft_hooks *hooks);
 
 #ifdef __cplusplus
 }

@@ -53,8 +53,9 @@ static status open_proxy(member *m, const backend *kind, endpoint *own) {
   weft_transport_memory memory = {
       sizeof memory, comm->launch.arena, comm_arena_bytes(comm), d->pci_address, on_gpu, -1, on_gpu && d->needs_flush};
   if (on_gpu) memory.dmabuf = kind->export_dmabuf(d, memory.arena, memory.arena_size);
-  proxy_options options = {m->network,   memory,        comm->launch.fifo, comm->launch.report,
-                           m->tree.rank, m->tree.ranks, m->secret,         &m->watch};
+  proxy_options options = {m->network,          memory,       comm->launch.fifo,
+                           comm->launch.report, m->tree.rank, m->tree.ranks,
+                           m->secret,           &m->watch,    tracer_ring(comm->observer.tracer, TRACK_PROXY)};
   status result = proxy_create(&options, &comm->proxy, own);
   socket_close(&memory.dmabuf);
   return result;
@@ -88,7 +89,11 @@ static status open_network(member *m, endpoint *own) {
 }
 
 static status open_host(member *m, endpoint *own) {
-  greeting hello = {.secret = m->secret, .timeout_ns = (uint64_t)(m->comm.options.timeout_seconds * 1e9), .version = PROTOCOL_VERSION, .rank = m->tree.rank, .ranks = m->tree.ranks};
+  greeting hello = {.secret = m->secret,
+                    .timeout_ns = comm_patience_ns(&m->comm),
+                    .version = PROTOCOL_VERSION,
+                    .rank = m->tree.rank,
+                    .ranks = m->tree.ranks};
   TRY(make_arena(m, m->comm.device->backend));
   m->comm.registry.has_use = true;
   return mapper_create(m->comm.device, hello, m->watch.raised, &m->comm.registry.mapper, own);

@@ -1,4 +1,4 @@
-/* The ways to join by a unique id: with one in hand, through a caller's all-gather, and by splitting. */
+/* The ways to join by a unique id: with one in hand, through a caller's all-gather, by splitting and by shrinking. */
 #include <string.h>
 
 #include "runtime/bootstrap/rendezvous.h"
@@ -87,4 +87,38 @@ weft_status weft_comm_split(weft_comm *parent, int color, int key, const weft_co
   status result = split(&work, parent, (wish){color, key}, options, comm);
   arena_free(&work);
   return to_public(result);
+}
+
+static status shrink(weft_comm *parent, const int *excluded, int count, const weft_comm_options *options,
+                     weft_comm **comm) {
+  bool leaves[MOST_RANKS] = {0};
+  REQUIRE(comm);
+  *comm = NULL;
+  REQUIRE(parent);
+  if (count < 0 || (count && !excluded)) return FAIL(ERROR_ARGUMENT, "the list of %d excluded ranks cannot be", count);
+  uint32_t rank = parent->launch.rank, ranks = parent->launch.ranks, leader = NONE, new_rank = 0, new_ranks = 0;
+  for (int i = 0; i < count; i++) {
+    if ((uint32_t)excluded[i] >= ranks)
+      return FAIL(ERROR_ARGUMENT, "rank %d is not among the %u ranks", excluded[i], ranks);
+    leaves[excluded[i]] = true;
+  }
+  if (leaves[rank]) return FAIL(ERROR_ARGUMENT, "rank %u is excluded, and so takes no part in shrinking", rank);
+  for (uint32_t other = 0; other < ranks; other++) {
+    if (leaves[other]) continue;
+    leader = min_u32(leader, other);
+    new_rank += other < rank;
+    new_ranks++;
+  }
+  weft_unique_id id = {{0}};
+  if (!options) options = &parent->options;
+  status made = leader == rank ? make_id(options, &id) : OK;
+  TRY(parent->membership->pass_id(parent, leader, new_ranks - 1, (uint32_t)hash_bytes((char *)leaves, ranks), &id));
+  TRY(made);
+  TRY(check_made(&id, leader));
+  return member_create(&id, (int)new_rank, (int)new_ranks, options, parent, comm);
+}
+
+weft_status weft_comm_shrink(weft_comm *parent, const int *excluded, int excluded_count,
+                             const weft_comm_options *options, weft_comm **comm) {
+  return to_public(shrink(parent, excluded, excluded_count, options, comm));
 }

@@ -12,9 +12,11 @@
 
 /* What each rank tells all others first. */
 typedef struct {
-  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, strict, transport, protocol, tuning;
+  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, overlap, strict, transport, protocol, tuning;
   uint64_t host, process;
   uint64_t has_rdma;
+  uint64_t identity; /* rank 0's stands for the communicator */
+  endpoint reunion;
   device_capacity capacity;
   uint32_t status; /* of its own preparations */
   char message[252];
@@ -28,7 +30,7 @@ bool member_await_news(const member *m) {
 static status member_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
   member *m = (member *)comm;
   uint32_t neighbour = NONE;
-  wait_limit limit = {clock_ns() + (uint64_t)(comm->options.timeout_seconds * 1e9), m->watch.raised};
+  wait_limit limit = {clock_ns() + comm_patience_ns(comm), m->watch.raised};
   status result = tree_allgather(&m->tree, own, all, size, limit, &neighbour);
   if (result == OK || result == ERROR_SYSTEM) return result;
   if (result == ERROR_PEER) member_await_news(m);
@@ -48,11 +50,15 @@ static void member_raise(weft_comm *comm, failure_kind kind, uint32_t rank) {
 
 static uint32_t member_silent_rank(const weft_comm *comm) { return watch_silent_rank(&((const member *)comm)->watch); }
 
+static void member_ask_for_dumps(weft_comm *comm) { watch_ask_for_dumps(&((member *)comm)->watch); }
+
 static void member_destroy(weft_comm *comm) {
   member *m = (member *)comm;
+  observer_stop(comm);
   proxy_destroy(comm->proxy);
   comm->proxy = NULL;
   watch_stop(&m->watch);
+  if (m->reunion.where.port) door_close(&m->reunion);
   tree_close(&m->tree);
   member_disconnect(m);
   comm_release(comm);
@@ -61,7 +67,8 @@ static void member_destroy(weft_comm *comm) {
   free(m);
 }
 
-static const membership by_id = {member_allgather, member_raise, member_silent_rank, member_destroy};
+static const membership by_id = {member_allgather,     member_raise,   member_silent_rank,
+                                 member_ask_for_dumps, member_pass_id, member_destroy};
 
 static status prepare(member *m, const weft_comm_options *options, const weft_comm *parent, profile *own) {
   const backend *b;
@@ -70,6 +77,9 @@ static status prepare(member *m, const weft_comm_options *options, const weft_co
   TRY(backend_choose(options->backend, &b));
   int index = parent ? parent->device->index : b->current_device();
   TRY(comm_start(&m->comm, options, m->tree.rank, m->tree.ranks, index < 0 ? m->tree.rank : (uint32_t)index));
+  uint64_t overlap;
+  TRY(setting_number(SETTING_OVERLAP, 1, MOST_BLOCKS, &overlap));
+  TRY(door_open(&m->reunion, m->secret));
   const char *transport = m->network ? m->network->name : options->transport;
   bool may_leave_host = !same_name(setting_value(SETTING_INTERFACE), "lo");
   *own = (profile){plan_list_fingerprint(&m->selector.user),
@@ -77,6 +87,7 @@ static status prepare(member *m, const weft_comm_options *options, const weft_co
                    options->scratch_bytes,
                    options->slice_bytes,
                    (uint64_t)options->blocks,
+                   overlap,
                    m->selector.strict,
                    hash_bytes(transport, strlen(transport)),
                    m->selector.ensemble.protocol,
@@ -84,6 +95,8 @@ static status prepare(member *m, const weft_comm_options *options, const weft_co
                    host_identity(),
                    (uint64_t)getpid(),
                    same_name(transport, "auto") && may_leave_host && verbs_is_usable(),
+                   observer_new_identity(),
+                   m->reunion.where,
                    m->comm.device->capacity,
                    OK,
                    ""};
@@ -96,6 +109,7 @@ static const char *difference(const profile *a, const profile *b) {
   if (a->scratch_bytes != b->scratch_bytes) return settings[SETTING_SCRATCH_BYTES].name;
   if (a->slice_bytes != b->slice_bytes) return settings[SETTING_SLICE_BYTES].name;
   if (a->blocks != b->blocks) return settings[SETTING_BLOCKS].name;
+  if (a->overlap != b->overlap) return settings[SETTING_OVERLAP].name;
   if (a->transport != b->transport) return settings[SETTING_TRANSPORT].name;
   if (a->protocol != b->protocol) return settings[SETTING_PROTOCOL].name;
   if (a->tuning != b->tuning) return "WEFT_TUNING, or the kind of device that it is read for";
@@ -194,12 +208,15 @@ static status set_up(member *m, const meeting_point *where, const weft_comm_opti
   snprintf(failure, sizeof failure, "%s", own.status == OK ? "" : error_message());
   memcpy(own.message, failure, strnlen(failure, sizeof own.message - 1));
   m->comm.options.timeout_seconds = options->timeout_seconds;
-  status result =
-      watch_start(&m->watch, &m->tree, own.status == OK ? &m->comm.launch.report->abort : &m->early_alarm, timeout_ns);
+  status result = watch_start(&m->watch, &m->tree, own.status == OK ? &m->comm.launch.report->abort : &m->early_alarm,
+                              &m->comm.observer.dumps_wanted, timeout_ns);
   if (result == OK) result = member_allgather(&m->comm, &own, all, sizeof own);
   if (own.status != OK) return FAIL((status)own.status, "%s", failure);
   TRY(result);
   TRY(check_agreement(all, m->tree.ranks));
+  TRY(ARENA_NEW(&m->memory, m->reunions, m->tree.ranks));
+  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) m->reunions[rank] = all[rank].reunion;
+  m->comm.observer.identity = all->identity;
   compile_target target = {.blocks = MOST_BLOCKS, .private_buffers = true};
   uint32_t sharers = 1;
   share_cores(m, all);

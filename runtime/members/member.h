@@ -13,6 +13,8 @@ typedef struct {
   tree tree;
   watch watch;
   secret secret;
+  door reunion; /* where ranks that go on without others find their leader */
+  endpoint *reunions;
   uint64_t early_alarm;          /* stands in for the report's, where the rank could not make one */
   const weft_transport *network; /* NULL where all ranks map each other */
   const backend *arena_kind;     /* the CPU's wherever a proxy cannot reach device memory */
@@ -22,6 +24,9 @@ typedef struct {
 
 /* A closed connection or a vanished arena is explained by the news that follows it. Returns whether any does. */
 bool member_await_news(const member *m);
+
+/* reunion.c */
+status member_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id);
 
 /* channels.c. All ranks connect together. */
 status member_connect(member *m);

@@ -11,13 +11,15 @@ typedef struct {
   struct team *team;
   void *gathering; /* where it wants the result of the all-gather that it waits in */
   const void *offer;
+  uint32_t followers, key; /* that it has yet to give `id` to */
+  weft_unique_id id;
 } teammate;
 
 typedef struct team {
   atomic_uint users;
   uint32_t ranks;
   selector selector;
-  pthread_mutex_t lock; /* guards all-gathers */
+  pthread_mutex_t lock; /* guards all-gathers and ids */
   pthread_cond_t changed;
   uint32_t present;
   teammate mates[];
@@ -26,6 +28,7 @@ typedef struct team {
 static team *team_of(const weft_comm *comm) { return ((const teammate *)comm)->team; }
 
 static void free_team(team *t) {
+  for (uint32_t rank = 0; rank < t->ranks; rank++) observer_stop(&t->mates[rank].comm);
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
     weft_comm *comm = &t->mates[rank].comm;
     if (comm->device) comm->device->backend->release(comm->device, comm->launch.arena, comm_arena_bytes(comm));
@@ -37,6 +40,7 @@ static void free_team(team *t) {
 }
 
 static void team_destroy(weft_comm *comm) {
+  observer_stop(comm);
   if (atomic_fetch_sub(&team_of(comm)->users, 1) == 1) free_team(team_of(comm));
 }
 
@@ -50,17 +54,22 @@ static void team_raise(weft_comm *comm, failure_kind kind, uint32_t origin) {
   pthread_mutex_unlock(&t->lock);
 }
 
+static bool is_aborted(const weft_comm *comm) {
+  const host_report *report = comm->launch.report;
+  return comm->error != OK || __atomic_load_n(&report->abort, __ATOMIC_RELAXED) ||
+         __atomic_load_n(&report->failure, __ATOMIC_RELAXED);
+}
+
 static status await_mates(team *t, teammate *self) {
-  uint64_t deadline = clock_ns() + self->comm.launch.timeout_ns;
-  status result = OK;
-  while (self->gathering && (result = comm_check(&self->comm)) == OK && clock_ns() < deadline)
+  uint64_t deadline = clock_ns() + comm_patience_ns(&self->comm);
+  while (self->gathering && !is_aborted(&self->comm) && clock_ns() < deadline)
     wait_until(&t->changed, &t->lock, deadline);
   if (!self->gathering) return OK;
   uint32_t absent = 0;
   while (t->mates[absent].gathering) absent++;
   self->gathering = NULL;
   t->present--;
-  return result != OK ? result : FAIL(ERROR_TIMEOUT, "timed out: rank %u has not made the call", absent);
+  return FAIL(ERROR_TIMEOUT, "timed out: rank %u has not made the call", absent);
 }
 
 static status team_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
@@ -80,7 +89,29 @@ static status team_allgather(weft_comm *comm, const void *own, void *all, size_t
   }
   status result = await_mates(t, self);
   pthread_mutex_unlock(&t->lock);
-  return result;
+  return result != OK && is_aborted(comm) ? comm_check(comm) : result;
+}
+
+static status team_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id) {
+  team *t = team_of(comm);
+  teammate *first = &t->mates[leader];
+  uint64_t deadline = clock_ns() + comm_patience_ns(comm);
+  bool leads = leader == comm->launch.rank, passed;
+  pthread_mutex_lock(&t->lock);
+  if (leads) first->id = *id, first->followers = followers, first->key = key;
+  pthread_cond_broadcast(&t->changed);
+  while (!(passed = leads ? !first->followers : first->followers && first->key == key) && clock_ns() < deadline)
+    wait_until(&t->changed, &t->lock, deadline);
+  if (leads || passed) *id = first->id, first->followers = leads ? 0 : first->followers - 1;
+  pthread_cond_broadcast(&t->changed);
+  pthread_mutex_unlock(&t->lock);
+  return passed ? OK : FAIL(ERROR_TIMEOUT, "timed out: not all ranks that stay have come with the same list");
+}
+
+static void team_ask_for_dumps(weft_comm *comm) {
+  team *t = team_of(comm);
+  for (teammate *mate = t->mates; mate < t->mates + t->ranks; mate++)
+    mate->comm.observer.dumps_wanted += &mate->comm != comm;
 }
 
 static uint32_t team_silent_rank(const weft_comm *comm) {
@@ -88,7 +119,8 @@ static uint32_t team_silent_rank(const weft_comm *comm) {
   return NONE;
 }
 
-static const membership in_team = {team_allgather, team_raise, team_silent_rank, team_destroy};
+static const membership in_team = {team_allgather,     team_raise,   team_silent_rank,
+                                   team_ask_for_dumps, team_pass_id, team_destroy};
 
 static status join_crowd(team *t, weft_comm *comm) {
   if (comm->device_ranks <= comm->device->concurrent_ranks) return OK;
@@ -112,9 +144,11 @@ static status connect_devices(team *t, weft_comm *comm, uint32_t *blocks) {
 static status set_up(team *t, const weft_comm_options *options) {
   uint32_t blocks = MOST_BLOCKS, sharers = 1;
   char *arenas[MOST_RANKS];
+  uint64_t identity = observer_new_identity();
   TRY(selector_open(&t->selector, options, NULL));
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
-    t->mates[rank] = (teammate){.comm = {.membership = &in_team, .selector = &t->selector}, .team = t};
+    t->mates[rank] = (teammate){
+        .comm = {.membership = &in_team, .selector = &t->selector, .observer.identity = identity}, .team = t};
     TRY(comm_start(&t->mates[rank].comm, options, rank, t->ranks, rank));
   }
   for (uint32_t rank = 0; rank < t->ranks; rank++) {

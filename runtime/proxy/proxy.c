@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "interpreter/cpu/interpreter.h"
 #include "runtime/proxy/link.h"
 #include "runtime/proxy/pci.h"
 #include "support/clock.h"
@@ -39,6 +40,7 @@ struct proxy {
   uint32_t link_count;
   uint64_t taken, completed;       /* requests */
   uint64_t operations[FIFO_SLOTS]; /* by request, its link's count of operations with it */
+  uint64_t taken_ns[FIFO_SLOTS];   /* while tracing */
   uint64_t broken_since;
   struct pollfd watched[1 + DOOR_WATCHED + MOST_PROXY_LINKS];
 };
@@ -80,6 +82,7 @@ static void take_requests(proxy *p) {
     proxy_link *l = p->outgoing[r->peer % MOST_RANKS];
     bool gone = l && l->phase > LINK_OPEN;
     if (gone && !r->is_credit) blame(p, l->peer);
+    if (p->options.trace) p->taken_ns[p->taken % FIFO_SLOTS] = wall_clock_ns();
     if (!l ||
         !((gone && r->is_credit) || (r->size ? link_write(l, r->from, r->to, r->size) : link_store(l, r->to, r->from))))
       return;
@@ -92,9 +95,16 @@ static void complete_requests(proxy *p) {
   for (; p->completed < p->taken; p->completed++) {
     const proxy_request *r = &p->fifo->slots[p->completed % FIFO_SLOTS];
     const proxy_link *l = p->outgoing[r->peer % MOST_RANKS];
-    if (r->is_credit || l->completed >= p->operations[p->completed % FIFO_SLOTS]) continue;
-    if (l->phase == LINK_CLOSED) blame(p, l->peer);
-    break;
+    if (!r->is_credit && l->completed < p->operations[p->completed % FIFO_SLOTS]) {
+      if (l->phase == LINK_CLOSED) blame(p, l->peer);
+      break;
+    }
+    if (p->options.trace)
+      trace_write(p->options.trace,
+                  &(trace_record){p->taken_ns[p->completed % FIFO_SLOTS], wall_clock_ns(), r->size, .partner = r->peer,
+                                  .opcode = r->size        ? OPCODE_SEND
+                                            : r->is_credit ? OPCODE_CREDIT
+                                                           : OPCODE_NOTIFY});
   }
   __atomic_store_n(&p->fifo->completed, p->completed, __ATOMIC_RELEASE);
 }

@@ -17,7 +17,8 @@ typedef struct {
   const host_report *report;
   uint32_t rank, ranks;
   secret secret;
-  watch *watch; /* hears of a peer that cannot be reached */
+  watch *watch;      /* hears of a peer that cannot be reached */
+  trace_ring *trace; /* or NULL */
 } proxy_options;
 
 /* Destroy it whatever the status. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler-tools/ir/place.h"
 #include "runtime/proxy/pci.h"
 #include "support/library.h"
 #include "support/settings.h"
@@ -62,7 +63,7 @@ static bool try_device(struct ibv_device *device, uint32_t wanted_gid, verbs_por
     char name[sizeof device->name + 16];
     snprintf(name, sizeof name, "%s:%d", device->name, number);
     port->number = (uint8_t)number;
-    if ((!*wanted || strcmp(wanted, device->name) == 0 || strcmp(wanted, name) == 0) && try_port(port, wanted_gid))
+    if ((!*wanted || setting_preference(SETTING_IB_HCA, device->name, name) != NONE) && try_port(port, wanted_gid))
       return true;
   }
   verbs.ibv_close_device(port->context);
@@ -108,7 +109,7 @@ status verbs_port_open(const char *gpu, verbs_port *port) {
   if (devices) verbs.ibv_free_device_list(devices);
   if (!port->context)
     return FAIL(ERROR_UNAVAILABLE, "there is no active RDMA port%s",
-                *setting_value(SETTING_IB_HCA) ? " that WEFT_IB_HCA names" : "");
+                *setting_value(SETTING_IB_HCA) ? phrase_of(" that %s names", setting_name(SETTING_IB_HCA)).text : "");
   fcntl(port->context->async_fd, F_SETFL, O_NONBLOCK);
   return OK;
 }

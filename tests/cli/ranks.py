@@ -3,6 +3,9 @@
 import contextlib
 import os
 import subprocess
+import sys
+import tempfile
+import time
 
 from helpers import ROOT, WEFT
 
@@ -11,18 +14,13 @@ SHIPPED = sorted(ROOT.glob("plans/*.*.*"))
 
 
 @contextlib.contextmanager
-def job(folder, arguments, settings, prefixes=None):
-    """Yields a process for each rank's settings, and ends those that are left."""
-    shared = {**os.environ, "WORLD_SIZE": str(len(settings)), "MASTER_PORT": "1", "TMPDIR": str(folder)}
+def started(commands):
+    """Yields a process for each command and environment, and ends those that are left."""
     ranks = [
         subprocess.Popen(
-            [*(prefixes[rank] if prefixes else []), WEFT, "run", *map(str, arguments)],
-            env={**shared, **own, "RANK": str(rank)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
+            list(map(str, command)), env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
-        for rank, own in enumerate(settings)
+        for command, environment in commands
     ]
     try:
         yield ranks
@@ -32,6 +30,15 @@ def job(folder, arguments, settings, prefixes=None):
             process.communicate()
 
 
+def job(folder, arguments, settings, prefixes=None):
+    """A process of weft run for each rank's settings."""
+    shared = {**os.environ, "WORLD_SIZE": str(len(settings)), "MASTER_PORT": "1", "TMPDIR": str(folder)}
+    return started(
+        ([*(prefixes[rank] if prefixes else []), WEFT, "run", *arguments], {**shared, **own, "RANK": str(rank)})
+        for rank, own in enumerate(settings)
+    )
+
+
 def outcomes(ranks):
     return [(process.communicate(timeout=240)[0], process.returncode) for process in ranks]
 
@@ -39,3 +46,24 @@ def outcomes(ranks):
 def sample_calls():
     """The shipped plans, which cover both formats and every protocol and channel, and each built-in collective."""
     return [[plan] for plan in SHIPPED] + [["--collective", name, "--root", 2] for name in COLLECTIVES]
+
+
+@contextlib.contextmanager
+def clients(folder, steps, *flags, **settings):
+    """Yields a process of nccl_client.py under weft exec for each rank's steps, and ends those that are left."""
+    client = [sys.executable, "-B", ROOT / "tests/cli/nccl_client.py", tempfile.mkdtemp(dir=folder)]
+    environment = {**os.environ, "NCCL_SOCKET_IFNAME": "lo", "TMPDIR": str(folder), **settings}
+    commands = [
+        [ROOT / "out/bin/weft", "exec", *flags, "--", *client, rank, len(steps), *own.split()]
+        for rank, own in enumerate(steps)
+    ]
+    with started([(command, environment) for command in commands]) as ranks:
+        yield ranks
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found

@@ -34,7 +34,7 @@ CUresult map_block(memory_block block, CUdeviceptr *address) {
   if (mapped == MAP_FAILED) return close(block.file), CUDA_ERROR_OUT_OF_MEMORY;
   std::lock_guard held(lock);
   block.id = ++last_id;
-  blocks[*address = (CUdeviceptr)mapped] = block;
+  blocks[ *address = (CUdeviceptr)mapped] = block;
   return CUDA_SUCCESS;
 }
 
@@ -66,7 +66,9 @@ CUresult cuGetErrorString(CUresult error, const char **text) {
 CUresult cuDeviceGetCount(int *count) { return *count = atoi(getenv("WEFT_TEST_GPUS") ?: "1"), CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice *device, int index) { return *device = index, CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char *name, int size, CUdevice) { return snprintf(name, size, "simulated GPU"), CUDA_SUCCESS; }
-CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice gpu) { return snprintf(id, size, "FFFF:%02X:00.0", gpu), CUDA_SUCCESS; }
+CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice gpu) {
+  return snprintf(id, size, "FFFF:%02X:00.0", gpu), CUDA_SUCCESS;
+}
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice gpu) { return *uuid = {{(char)gpu}}, CUDA_SUCCESS; }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
@@ -74,11 +76,17 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice gpu) { return *context = (CUcontext)(intptr_t)(gpu + 1), CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice gpu) {
+  return *context = (CUcontext)(intptr_t)(gpu + 1), CUDA_SUCCESS;
+}
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 CUresult cuCtxPushCurrent(CUcontext context) { return contexts.push_back(context), CUDA_SUCCESS; }
-CUresult cuCtxGetCurrent(CUcontext *context) { return *context = (CUcontext)(intptr_t)(current_gpu() + 1), CUDA_SUCCESS; }
-CUresult cuCtxGetDevice(CUdevice *gpu) { return (*gpu = current_gpu()) < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  return *context = (CUcontext)(intptr_t)(current_gpu() + 1), CUDA_SUCCESS;
+}
+CUresult cuCtxGetDevice(CUdevice *gpu) {
+  return (*gpu = current_gpu()) < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
 
 CUresult cuCtxPopCurrent(CUcontext *context) {
   NEEDS_CONTEXT;
@@ -92,7 +100,9 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return cuCtxPushCurrent(context);
 }
 
-CUresult cuDeviceCanAccessPeer(int *can, CUdevice, CUdevice) { return *can = !getenv("WEFT_TEST_NO_PEERS"), CUDA_SUCCESS; }
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice, CUdevice) {
+  return *can = !getenv("WEFT_TEST_NO_PEERS"), CUDA_SUCCESS;
+}
 
 CUresult cuCtxEnablePeerAccess(CUcontext, unsigned) {
   NEEDS_CONTEXT;
@@ -149,7 +159,8 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
   memcpy(&block, &handle, sizeof block);
   if (block.gpu != current_gpu() && getenv("WEFT_TEST_NO_PEERS")) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
   std::string path = "/proc/" + std::to_string(block.process) + "/fd/" + std::to_string(block.file);
-  if (block.process == getpid() || (block.file = open(path.c_str(), O_RDWR | O_CLOEXEC)) < 0) return CUDA_ERROR_INVALID_HANDLE;
+  if (block.process == getpid() || (block.file = open(path.c_str(), O_RDWR | O_CLOEXEC)) < 0)
+    return CUDA_ERROR_INVALID_HANDLE;
   return map_block(block, address);
 }
 
@@ -161,7 +172,9 @@ CUresult cuMemHostAlloc(void **memory, size_t size, unsigned) {
 CUresult cuMemFreeHost(void *memory) { return await_all_streams(), free(memory), CUDA_SUCCESS; }
 CUresult cuMemHostRegister(void *, size_t, unsigned) { return CUDA_SUCCESS; }
 CUresult cuMemHostUnregister(void *) { return CUDA_SUCCESS; }
-CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *memory, unsigned) { return *address = (CUdeviceptr)memory, CUDA_SUCCESS; }
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *memory, unsigned) {
+  return *address = (CUdeviceptr)memory, CUDA_SUCCESS;
+}
 
 CUresult cuMemGetHandleForAddressRange(void *, CUdeviceptr, size_t, CUmemRangeHandleType, unsigned long long) {
   return CUDA_ERROR_NOT_SUPPORTED;

@@ -9,6 +9,7 @@ int current_gpu();
 bool is_device_memory(CUdeviceptr address);
 void await_all_streams();
 
-#define NEEDS_CONTEXT if (current_gpu() < 0) return CUDA_ERROR_INVALID_CONTEXT
+#define NEEDS_CONTEXT                                                                                                  \
+  if (current_gpu() < 0) return CUDA_ERROR_INVALID_CONTEXT
 
 #endif

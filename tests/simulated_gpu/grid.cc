@@ -71,7 +71,8 @@ void play_threads() {
   ucontext_t fresh;
   f.made = true;
   getcontext(&fresh);
-  fresh.uc_stack = {mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0, STACK_BYTES};
+  fresh.uc_stack = {mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0,
+                    STACK_BYTES};
   makecontext(&fresh, play_threads, 0);
   setcontext(&fresh);
 }
@@ -93,7 +94,8 @@ void play_block() {
       any_ran = true;
       resume(f);
     }
-    if (!any_ran) fprintf(stderr, "%s: the threads of a block wait at different meetings\n", self->kernel->name), abort();
+    if (!any_ran)
+      fprintf(stderr, "%s: the threads of a block wait at different meetings\n", self->kernel->name), abort();
   }
 }
 

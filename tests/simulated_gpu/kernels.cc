@@ -54,14 +54,17 @@ static void atomicMin(uint32_t *shared, uint32_t value) { *shared = min_u32(*sha
 
 static uint32_t atomicInc(uint32_t *at, uint32_t most) {
   uint32_t old = __atomic_load_n(at, __ATOMIC_SEQ_CST);
-  while (!__atomic_compare_exchange_n(at, &old, old >= most ? 0 : old + 1, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) continue;
+  while (!__atomic_compare_exchange_n(at, &old, old >= most ? 0 : old + 1, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    continue;
   return old;
 }
 
 static uint64_t load_now(const void *at) { return __atomic_load_n(aligned<uint64_t>(at), __ATOMIC_ACQUIRE); }
 static uint64_t load_acquire(const uint64_t *at) { return give_way(), load_now(at); }
 static uint64_t load_relaxed(const uint64_t *at) { return load_acquire(at); }
-static void store_release(uint64_t *at, uint64_t value) { __atomic_store_n(aligned<uint64_t>(at), value, __ATOMIC_RELEASE); }
+static void store_release(uint64_t *at, uint64_t value) {
+  __atomic_store_n(aligned<uint64_t>(at), value, __ATOMIC_RELEASE);
+}
 static void store_relaxed(uint64_t *at, uint64_t value) { store_release(at, value); }
 static void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 static void fence_device() { fence_system(); }
@@ -86,12 +89,21 @@ thread_local peer_view peers[MOST_RANKS + BLOCK_QUEUES * sizeof(transfer_queue) 
 
 template <class Parameter> Parameter parameter_of(void (*)(Parameter));
 
-#define KERNEL(name) {#name, sizeof(decltype(parameter_of(name))), [](const void *p) { name(*(const decltype(parameter_of(name)) *)p); }}
+#define KERNEL(name)                                                                                                   \
+  {                                                                                                                    \
+#name, sizeof(decltype(parameter_of(name))), [](const void *p) { name(*(const decltype(parameter_of(name)) *)p); } \
+  }
 #define EXPRESS(kind) KERNEL(weft_express_##kind##_0), KERNEL(weft_express_##kind##_1)
 
 const kernel_entry *find_kernel(const char *name) {
-  static const kernel_entry all[] = {KERNEL(weft_interpret), KERNEL(weft_flat), KERNEL(weft_extended), KERNEL(weft_sweep),
-                                     EXPRESS(0), EXPRESS(1), EXPRESS(2), EXPRESS(3)};
+  static const kernel_entry all[] = {KERNEL(weft_interpret),
+                                     KERNEL(weft_flat),
+                                     KERNEL(weft_extended),
+                                     KERNEL(weft_sweep),
+                                     EXPRESS(0),
+                                     EXPRESS(1),
+                                     EXPRESS(2),
+                                     EXPRESS(3)};
   for (const kernel_entry &each : all)
     if (strcmp(each.name, name) == 0) return &each;
   return nullptr;

@@ -149,7 +149,8 @@ CUresult cuStreamWaitEvent(CUstream s, CUevent event, unsigned) {
   s = real(s);
   std::lock_guard held(lock);
   for (CUstream other : streams)
-    if (!s->capture && event->capture && other->capture == event->capture) s->capture = other->capture, s->graph = other->graph;
+    if (!s->capture && event->capture && other->capture == event->capture)
+      s->capture = other->capture, s->graph = other->graph;
   if (s->capture != event->capture) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
   if (event->reached.valid()) push(s, [reached = event->reached] { reached.wait(); });
   return CUDA_SUCCESS;

@@ -1,0 +1,84 @@
+#include <limits.h>
+#include <string.h>
+#include <time.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "runtime/diagnose/causes.h"
+#include "support/clock.h"
+#include "support/settings.h"
+
+enum { MOST_LANE_LINES = 16, ANSWER_NS = 1500000000 };
+
+/* Ranks look at this file's time. */
+static status ask_for_dumps(const char *folder) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/" DUMP_REQUEST_FILE, folder);
+  TRY(dump_make_folder(folder));
+  TRY(file_write(path, NULL, 0));
+  sleep_ns(ANSWER_NS);
+  return OK;
+}
+
+/* Replicas of a lane say the same. */
+static json_t *list_lanes(const comm_dumps *comm) {
+  json_t *list = json_array();
+  for (uint32_t rank = 0; rank < comm->ranks; rank++) {
+    for (uint32_t i = 0; comm->of[rank] && i < comm->of[rank]->lanes.count; i++) {
+      const dumped_lane *lanes = comm->of[rank]->lanes.at, *first = lanes;
+      while (strcmp(first->text, lanes[i].text) != 0) first++;
+      if (first == &lanes[i]) json_array_append_new(list, json_text(first->text));
+    }
+  }
+  return list;
+}
+
+static void print_line(const char *indent, const char *text) {
+  fputs(indent, stdout);
+  print_text(text);
+  putchar('\n');
+}
+
+static status print_finding(const comm_dumps *comm, cause found, bool as_json) {
+  uint32_t dumps = 0;
+  for (uint32_t rank = 0; rank < comm->ranks; rank++) dumps += comm->of[rank] != NULL;
+  json_t *lanes = list_lanes(comm);
+  if (as_json)
+    return print_json(json_pack("{so so si si sI ss so so so}", "communicator", json_text(comm->identity), "name",
+                                json_text(comm->name), "ranks", (int)comm->ranks, "dumps", (int)dumps, "time",
+                                (json_int_t)comm->time, "cause", cause_names[found.kind], "rank",
+                                found.rank == NONE ? json_null() : json_integer(found.rank), "message",
+                                json_text(found.text.text), "lanes", lanes));
+  char when[64] = "";
+  struct tm parts;
+  if (gmtime_r(&(time_t){(time_t)comm->time}, &parts)) strftime(when, sizeof when, "%F %T UTC", &parts);
+  print_line("communicator ",
+             phrase_of("%s: %u of %u ranks dumped, %s", comm_title(comm).text, dumps, comm->ranks, when).text);
+  print_line("  ", found.text.text);
+  for (size_t i = 0; i < min_u64(json_array_size(lanes), MOST_LANE_LINES); i++)
+    print_line("    ", json_string_value(json_array_get(lanes, i)));
+  if (json_array_size(lanes) > MOST_LANE_LINES)
+    printf("    and %zu more, which --json lists\n", json_array_size(lanes) - MOST_LANE_LINES);
+  json_decref(lanes);
+  return OK;
+}
+
+static status diagnose(const arguments *given) {
+  if (given->operand_count > 1) return FAIL(ERROR_ARGUMENT, "name one folder of dumps");
+  const char *folder = given->operand_count                    ? given->operands[0]
+                       : setting_is_given(SETTING_DUMP_FOLDER) ? setting_value(SETTING_DUMP_FOLDER)
+                                                               : dump_usual_folder();
+  dump_set set = {0};
+  if (given->values[FLAG_ASK]) TRY(ask_for_dumps(folder));
+  status result = dumps_read(&set, folder);
+  if (result == OK && !set.comms.count)
+    result = FAIL(ERROR_FILE, "%s holds no dump; a job writes them where WEFT_DUMP_DIR says", folder);
+  VECTOR_EACH (comm, set.comms)
+    if (result == OK) result = print_finding(comm, find_cause(&set, comm), given->values[FLAG_JSON]);
+  arena_free(&set.memory);
+  return result;
+}
+
+const command diagnose_command = {"diagnose", "[FOLDER]",
+                                  "Name the cause of a hang or a failure, from the dumps of all ranks.",
+                                  TAKES(FLAG_ASK) | TAKES(FLAG_JSON), diagnose};

@@ -1,0 +1,61 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "runtime/plan_list.h"
+#include "support/settings.h"
+
+#define LIBRARY "libnccl.so.2"
+
+static status find_folder(char *folder) {
+  char own[PATH_MAX];
+  arena memory = {0};
+  if (!realpath("/proc/self/exe", own))
+    return FAIL(ERROR_SYSTEM, "cannot find this command's own file: %s", strerror(errno));
+  *strrchr(own, '/') = 0;
+  const char *path = arena_print(&memory, "%s/../lib/weft/" LIBRARY, own);
+  status result = !path                    ? ERROR_MEMORY
+                  : realpath(path, folder) ? OK
+                                           : FAIL(ERROR_FILE, "cannot open %s: %s", path, strerror(errno));
+  arena_free(&memory);
+  if (result == OK) *strrchr(folder, '/') = 0;
+  return result;
+}
+
+static status prepend(arena *memory, const char *name, const char *value) {
+  const char *old = getenv(name), *joined = value && old && *old ? arena_print(memory, "%s:%s", value, old) : value;
+  return joined && setenv(name, joined, 1) == 0 ? OK : FAIL(ERROR_MEMORY, "out of memory for %s", name);
+}
+
+/* The loader cuts its list of preloads at blanks too, but finds a bare name by its search path. That path also serves
+ * programs that open the library themselves. */
+static status prepare_environment(const arguments *given, arena *memory) {
+  char folder[PATH_MAX];
+  TRY(find_folder(folder));
+  if (strpbrk(folder, ":;"))
+    return FAIL(ERROR_UNAVAILABLE, "the loader cannot search %s, which has a colon or semicolon in it", folder);
+  TRY(prepend(memory, "LD_LIBRARY_PATH", folder));
+  TRY(prepend(memory, "LD_PRELOAD", strchr(folder, ' ') ? LIBRARY : arena_print(memory, "%s/" LIBRARY, folder)));
+  if (given->values[FLAG_PLANS]) TRY(prepend(memory, settings[SETTING_PLANS].name, given->values[FLAG_PLANS]));
+  if (given->values[FLAG_TRACE]) setenv(settings[SETTING_TRACE].name, given->values[FLAG_TRACE], 1);
+  if (!getenv("NCCL_DEBUG")) setenv(settings[SETTING_LOG].name, "errors,calls", 0);
+  return OK;
+}
+
+/* A wrong plan is better found before the program has loaded its data. */
+static status execute(const arguments *given) {
+  plan_list plans = {0};
+  if (!given->operand_count) return FAIL(ERROR_ARGUMENT, "name a command to run");
+  status result = prepare_environment(given, &plans.memory);
+  if (result == OK) result = plan_list_add_from_settings(&plans);
+  plan_list_free(&plans);
+  TRY(result);
+  execvp(given->operands[0], given->operands);
+  return FAIL(ERROR_FILE, "cannot run %s: %s", given->operands[0], strerror(errno));
+}
+
+const command exec_command = {"exec", "-- COMMAND [ARGUMENTS]", "Run a program with weft in NCCL's place.",
+                              TAKES(FLAG_PLANS) | TAKES(FLAG_TRACE) | FLAGS_COME_FIRST, execute};

@@ -1,0 +1,57 @@
+#include "compiler-tools/formats/json_values.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler-tools/formats/text.h"
+
+status json_parse_text(bytes text, json_t **root) {
+  arena memory = {0};
+  diagnostics faults = {0};
+  json_error_t error;
+  bool recoded;
+  status result = text_decode(&memory, &text, &recoded, &faults);
+  if (has_errors(&faults)) result = FAIL(ERROR_FILE, "1: %s", faults.list.at[0].message);
+  if (result == OK && !(*root = json_loadb(text.at, text.size, JSON_REJECT_DUPLICATES, &error)))
+    result = FAIL(ERROR_FILE, "%d: %s", error.line, error.text);
+  diagnostics_free(&faults);
+  arena_free(&memory);
+  return result;
+}
+
+static bool is_character(const char *at, size_t length) {
+  json_t *probe = json_stringn(at, length);
+  json_decref(probe);
+  return probe != NULL;
+}
+
+json_t *json_text(const char *text) {
+  json_t *string = json_string(text);
+  char *mended = string ? NULL : strdup(text);
+  for (char *at = mended; at && *at;) {
+    size_t length = strnlen(at, (unsigned char)*at < 0xc0   ? 1
+                                : (unsigned char)*at < 0xe0 ? 2
+                                : (unsigned char)*at < 0xf0 ? 3
+                                                            : 4);
+    if (is_character(at, length))
+      at += length;
+    else
+      *at++ = '?';
+  }
+  if (mended) string = json_string(mended);
+  free(mended);
+  return string;
+}
+
+void json_set_place(json_t *object, place where) {
+  const struct {
+    const char *key;
+    uint32_t value;
+  } parts[] = {{"line", where.line},
+               {"rank", where.rank},
+               {"lane", where.lane},
+               {"step", where.step},
+               {"inner_step", where.inner}};
+  for (size_t i = 0; i < COUNT_OF(parts); i++)
+    if (parts[i].value != NONE) json_object_set_new(object, parts[i].key, json_integer(parts[i].value));
+}

@@ -1,0 +1,18 @@
+/* The JSON that weft prints, and reads back: all but plans. */
+#ifndef WEFT_FORMATS_JSON_VALUES_H
+#define WEFT_FORMATS_JSON_VALUES_H
+
+#include <jansson.h>
+
+#include "compiler-tools/ir/place.h"
+#include "support/file.h"
+
+/* Takes text however it was saved. A fault gives ERROR_FILE, and a message that begins with its line. */
+status json_parse_text(bytes text, json_t **root);
+
+/* A JSON string of any bytes: what is not UTF-8 becomes '?'. */
+json_t *json_text(const char *text);
+/* Adds the parts of a place that it has. */
+void json_set_place(json_t *object, place where);
+
+#endif

@@ -1,0 +1,10 @@
+cc_library(
+    name = "diagnose",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//cli:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//runtime"],
+)

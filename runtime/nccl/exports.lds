@@ -1,0 +1,7 @@
+{
+  global:
+    nccl*;
+    pnccl*;
+  local:
+    *;
+};

@@ -1,0 +1,118 @@
+/* The binary interface of libnccl.so.2, as weft provides it. Types and built-in operators have the numbers of weft_type
+ * and weft_op, and a stream is a cudaStream_t. */
+#ifndef WEFT_RUNTIME_NCCL_INTERFACE_H
+#define WEFT_RUNTIME_NCCL_INTERFACE_H
+
+#include <limits.h>
+#include <stddef.h>
+
+typedef enum {
+  RESULT_SUCCESS,
+  RESULT_CUDA_ERROR,
+  RESULT_SYSTEM_ERROR,
+  RESULT_INTERNAL_ERROR,
+  RESULT_INVALID_ARGUMENT,
+  RESULT_INVALID_USAGE,
+  RESULT_REMOTE_ERROR,
+  RESULT_IN_PROGRESS,
+  RESULT_TIMEOUT
+} nccl_result;
+
+enum { INTERFACE_VERSION = 22809, BUILT_IN_OPERATORS = 5, UNSET = INT_MIN };
+enum { SCALAR_ON_DEVICE, SCALAR_ON_HOST };
+enum { SHRINK_ABORTS = 1 };
+
+#define CONFIG_MAGIC 0xcafebeefU
+
+typedef struct handle handle;
+
+typedef struct {
+  char bytes[128];
+} nccl_id;
+
+/* A caller's may be shorter or longer. The fields after these are hints that mean nothing here. */
+typedef struct {
+  size_t size;
+  unsigned magic, version;
+  int blocking, cluster_size, least_blocks, most_blocks;
+  const char *network;
+  int split_shares, traffic_class;
+  const char *name;
+} nccl_config;
+
+typedef struct {
+  int ranks, rank, stride;
+} nccl_team;
+
+nccl_result ncclGetVersion(int *version);
+const char *ncclGetErrorString(nccl_result result);
+const char *ncclGetLastError(handle *h);
+void ncclResetDebugInit(void);
+void ncclResetDebugInitInternal(void);
+void ncclParamDumpAll(void);
+
+nccl_result ncclGetUniqueId(nccl_id *id);
+nccl_result ncclCommInitRank(handle **made, int ranks, nccl_id id, int rank);
+nccl_result ncclCommInitRankConfig(handle **made, int ranks, nccl_id id, int rank, const nccl_config *config);
+nccl_result ncclCommInitRankScalable(handle **made, int ranks, int rank, int id_count, const nccl_id *ids,
+                                     const nccl_config *config);
+nccl_result ncclCommInitAll(handle **made, int ranks, const int *devices);
+nccl_result ncclCommSplit(handle *parent, int color, int key, handle **made, const nccl_config *config);
+nccl_result ncclCommShrink(handle *parent, const int *excluded, int count, handle **made, const nccl_config *config,
+                           int flags);
+
+nccl_result ncclCommCount(handle *h, int *ranks);
+nccl_result ncclCommUserRank(handle *h, int *rank);
+nccl_result ncclCommCuDevice(handle *h, int *index);
+nccl_result ncclCommGetAsyncError(handle *h, nccl_result *state);
+nccl_result ncclCommFinalize(handle *h);
+nccl_result ncclCommRevoke(handle *h, int flags);
+nccl_result ncclCommDestroy(handle *h);
+nccl_result ncclCommAbort(handle *h);
+
+nccl_result ncclMemAlloc(void **memory, size_t size);
+nccl_result ncclMemFree(void *memory);
+nccl_result ncclCommRegister(handle *h, void *memory, size_t size, void **token);
+nccl_result ncclCommDeregister(handle *h, void *token);
+nccl_result ncclCommWindowRegister(handle *h, void *memory, size_t size, void **token, int flags);
+nccl_result ncclCommWindowDeregister(handle *h, void *token);
+
+nccl_result ncclRedOpCreatePreMulSum(int *op, const void *scalar, int type, int residence, handle *h);
+nccl_result ncclRedOpDestroy(int op, handle *h);
+
+nccl_result ncclGroupStart(void);
+nccl_result ncclGroupEnd(void);
+nccl_result ncclGroupSimulateEnd(void *estimate);
+
+nccl_result ncclAllReduce(const void *input, void *output, size_t count, int type, int op, handle *h, void *stream);
+nccl_result ncclReduce(const void *input, void *output, size_t count, int type, int op, int root, handle *h,
+                       void *stream);
+nccl_result ncclReduceScatter(const void *input, void *output, size_t count, int type, int op, handle *h, void *stream);
+nccl_result ncclBroadcast(const void *input, void *output, size_t count, int type, int root, handle *h, void *stream);
+nccl_result ncclBcast(void *buffer, size_t count, int type, int root, handle *h, void *stream);
+nccl_result ncclAllGather(const void *input, void *output, size_t count, int type, handle *h, void *stream);
+nccl_result ncclAlltoAll(const void *input, void *output, size_t count, int type, handle *h, void *stream);
+nccl_result ncclGather(const void *input, void *output, size_t count, int type, int root, handle *h, void *stream);
+nccl_result ncclScatter(const void *input, void *output, size_t count, int type, int root, handle *h, void *stream);
+nccl_result ncclSend(const void *input, size_t count, int type, int peer, handle *h, void *stream);
+nccl_result ncclRecv(void *output, size_t count, int type, int peer, handle *h, void *stream);
+
+/* Those that only refuse, by what they return: a result, a team of one, or -1. None reads its arguments. */
+// clang-format off
+#define REFUSED_WITH_RESULT(X) \
+  X(ncclCommGrow) X(ncclCommGetUniqueId) X(ncclCommSuspend) X(ncclCommResume) X(ncclCommMemStats) \
+  X(ncclWinGetUserPtr) X(ncclPutSignal) X(ncclSignal) X(ncclWaitSignal) X(ncclSetEncryption) X(ncclParamBind) \
+  X(ncclParamGet) X(ncclParamGetStr) X(ncclParamGetParameter) X(ncclParamGetAllParameterKeys) X(ncclParamGetI8) \
+  X(ncclParamGetI16) X(ncclParamGetI32) X(ncclParamGetI64) X(ncclParamGetU8) X(ncclParamGetU16) X(ncclParamGetU32) \
+  X(ncclParamGetU64) X(ncclDevCommCreate) X(ncclDevCommDestroy) X(ncclCommQueryProperties) \
+  X(ncclGetLsaDevicePointer) X(ncclGetLsaMultimemDevicePointer) X(ncclGetMultimemDevicePointer) \
+  X(ncclGetPeerDevicePointer) X(ncclLLA2ACreateRequirement) X(ncclLsaBarrierCreateRequirement) \
+  X(ncclGinBarrierCreateRequirement) X(ncclGinInboxA2ACreateRequirement) X(ncclGinOutboxCreateRequirement) \
+  X(ncclGetCftDeviceLeInfo) X(ncclGetMultimemDeviceLeInfo) X(ncclGetPeerDeviceLeInfo) X(ncclAllReduceConfig) \
+  X(ncclBroadcastConfig) X(ncclReduceConfig) X(ncclAllGatherConfig) X(ncclReduceScatterConfig) X(ncclAlltoAllConfig) \
+  X(ncclGatherConfig) X(ncclScatterConfig)
+#define REFUSED_WITH_TEAM(X) X(ncclTeamWorld) X(ncclTeamLsa) X(ncclTeamRail) X(ncclTeamCft) X(ncclTeamCftMultimem)
+#define REFUSED_WITH_NUMBER(X) X(ncclTeamRankToWorld) X(ncclTeamRankToLsa) X(ncclLLA2ACalcSlots)
+// clang-format on
+
+#endif

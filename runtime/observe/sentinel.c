@@ -1,0 +1,109 @@
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "runtime/comm.h"
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/settings.h"
+
+enum { ROUND_NS = 50000000 };
+
+/* The lane that has waited longest. A word of `how` begins with the time, and ends with the kind. */
+static lane_stand longest_stand(const host_report *report) {
+  lane_stand longest = {0};
+  for (const lane_stand *each = report->stands; each < report->stands + MOST_BLOCKS; each++) {
+    uint64_t how = __atomic_load_n(&each->how, __ATOMIC_ACQUIRE);
+    if (how > longest.how) longest = (lane_stand){__atomic_load_n(&each->where, __ATOMIC_RELAXED), how};
+  }
+  return longest;
+}
+
+static uint64_t request_time(const observer *o) {
+  char path[PATH_MAX];
+  struct stat facts;
+  snprintf(path, sizeof path, "%s/" DUMP_REQUEST_FILE, o->dump_folder);
+  return *o->dump_folder && stat(path, &facts) == 0
+             ? pair_key((uint32_t)facts.st_mtim.tv_sec, (uint32_t)facts.st_mtim.tv_nsec)
+             : 0;
+}
+
+static void dump(weft_comm *comm, const char *reason, bool asks_others) {
+  const char *folder = comm->observer.dump_folder;
+  if (!*folder) return;
+  if (asks_others) comm->membership->ask_for_dumps(comm);
+  if (dump_write(comm, folder, reason) != OK) log_line(LOG_ERRORS, "rank %u: %s", comm->launch.rank, error_message());
+}
+
+/* A wait's stand stays when it has ended. So it is cleared, and a stall is new if it began after the last was seen. */
+static void look_for_stall(weft_comm *comm, lane_stand longest) {
+  observer *o = &comm->observer;
+  uint16_t peer = (uint16_t)(longest.how >> 16);
+  uint64_t waited_ns = (longest.how >> 32) * 1000000, since = clock_ns() - waited_ns;
+  if (!longest.how || waited_ns < comm_patience_ns(comm)) return;
+  stands_clear(comm->launch.report);
+  if (since < o->sentinel.stall_seen_ns) return;
+  o->sentinel.stall_seen_ns = clock_ns();
+  log_line(
+      LOG_ERRORS, "after %g s, %s; it waits on%s%s", comm->options.timeout_seconds,
+      comm_describe_wait(comm, (uint32_t)(longest.where >> 32), (uint32_t)longest.where, peer == NO_RANK ? NONE : peer)
+          .text,
+      *o->dump_folder ? ". For the cause, run: weft diagnose " : "", o->dump_folder);
+  dump(comm, "stall", true);
+}
+
+/* Programs also abort as a way to end, which is worth no dump unless a lane was waiting or the user has named a folder.
+ */
+static void look_around(weft_comm *comm) {
+  observer *o = &comm->observer;
+  sentinel *s = &o->sentinel;
+  const host_report *report = comm->launch.report;
+  bool was_waiting = __atomic_load_n(&report->failure, __ATOMIC_ACQUIRE);
+  bool failed =
+      was_waiting || (__atomic_load_n(&report->abort, __ATOMIC_RELAXED) && setting_is_given(SETTING_DUMP_FOLDER));
+  uint64_t request = request_time(o);
+  unsigned wanted = o->dumps_wanted;
+  bool asked = wanted != s->dumps_seen, found_request = request && request != s->request_seen;
+  s->dumps_seen = wanted;
+  s->request_seen = request;
+  if (failed && !s->has_seen_failure)
+    dump(comm, "failure", !asked);
+  else if (asked || found_request)
+    dump(comm, failed ? "failure" : "request", found_request);
+  s->has_seen_failure = failed;
+  if (!failed && comm->launch.timeout_ns == UINT64_MAX) look_for_stall(comm, longest_stand(report));
+}
+
+static void *keep_watch(void *argument) {
+  weft_comm *comm = argument;
+  sentinel *s = &comm->observer.sentinel;
+  for (;;) {
+    pthread_mutex_lock(&s->lock);
+    if (!s->stopping) wait_until(&s->changed, &s->lock, clock_ns() + ROUND_NS);
+    bool stopping = s->stopping;
+    pthread_mutex_unlock(&s->lock);
+    look_around(comm);
+    if (stopping) return NULL;
+  }
+}
+
+status sentinel_start(weft_comm *comm) {
+  observer *o = &comm->observer;
+  if (!*o->dump_folder && comm->launch.timeout_ns != UINT64_MAX) return OK;
+  o->sentinel = (sentinel){
+      .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .request_seen = request_time(o)};
+  int error = pthread_create(&o->sentinel.thread, NULL, keep_watch, comm);
+  o->sentinel.running = !error;
+  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
+}
+
+void sentinel_stop(weft_comm *comm) {
+  sentinel *s = &comm->observer.sentinel;
+  if (!s->running) return;
+  pthread_mutex_lock(&s->lock);
+  s->stopping = true;
+  pthread_cond_signal(&s->changed);
+  pthread_mutex_unlock(&s->lock);
+  pthread_join(s->thread, NULL);
+  s->running = false;
+}

@@ -1,0 +1,128 @@
+"""libweft and the declarations of weft.h that this package uses."""
+
+import ctypes
+import functools
+import os
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+TYPES = ["i8", "u8", "i32", "u32", "i64", "u64", "f16", "f32", "f64", "bf16", "e4m3", "e5m2"]
+COLLECTIVES = [
+    "custom",
+    "allreduce",
+    "allgather",
+    "reducescatter",
+    "alltoall",
+    "broadcast",
+    "reduce",
+    "gather",
+    "scatter",
+    "sendrecv",
+]
+BUFFERS = ["input", "output", "scratch", "packets", "message"]
+BACKENDS = ["auto", "cpu", "cuda"]
+ERROR_PLAN = 3
+
+
+class Error(Exception):
+    """A call into weft failed. `status` is its weft_status."""
+
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class PlanError(Error):
+    """A plan has a fault. The message holds its diagnostics."""
+
+
+class Sized(ctypes.Structure):
+    _fields_ = [("size", c_size_t)]
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(size=ctypes.sizeof(self), **fields)
+
+
+class PlanInfo(Sized):
+    _fields_ = [
+        *[(name, c_char_p) for name in ["name", "format", "warnings"]],
+        *[(name, c_int) for name in ["collective", "ranks", "root", "in_place", "out_of_place", "required_op"]],
+        *[(name, c_uint64) for name in ["min_bytes", "max_bytes"]],
+    ]
+
+
+class BuilderOptions(Sized):
+    _fields_ = [
+        ("name", c_char_p),
+        *[(name, c_int) for name in ["collective", "ranks", "chunks", "in_place", "out_of_place"]],
+        ("header", c_char_p),
+    ]
+
+
+class RawChunk(ctypes.Structure):
+    _fields_ = [(name, c_int) for name in ["rank", "buffer", "index", "cell"]]
+
+
+class Move(Sized):
+    _fields_ = [
+        *[(name, POINTER(RawChunk)) for name in ["sources", "destinations"]],
+        *[(name, c_int) for name in ["source_count", "destination_count", "count"]],
+        ("more", c_char_p),
+    ]
+
+
+class UniqueId(ctypes.Structure):
+    _fields_ = [("bytes", ctypes.c_ubyte * 128)]
+
+
+class CommOptions(Sized):
+    _fields_ = [("backend", c_int), ("blocks", c_int), ("devices", POINTER(c_int)), ("timeout_seconds", c_double)]
+
+
+class ExchangeOptions(Sized):
+    _fields_ = [("own_rows", c_size_t), ("count", c_size_t), ("ranks", POINTER(c_int64)), ("rows", POINTER(c_int64))]
+
+
+class ExchangeCall(Sized):
+    _fields_ = [("input", c_void_p), ("output", c_void_p), ("width", c_size_t), ("type", c_int), ("transposed", c_int)]
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """The one that WEFT_LIBRARY names, the package's own, or the system's."""
+    own = Path(__file__).with_name("libweft.so.0")
+    path = os.environ.get("WEFT_LIBRARY") or (str(own) if own.exists() else own.name)
+    try:
+        loaded = ctypes.CDLL(path)
+    except OSError as error:
+        raise Error(f"cannot load weft's library: {error}") from error
+    loaded.weft_last_error.restype = loaded.weft_version.restype = c_char_p
+    return loaded
+
+
+def call(function: str, *arguments: Any) -> None:
+    status = getattr(library(), f"weft_{function}")(*arguments)
+    if status:
+        raise (PlanError if status == ERROR_PLAN else Error)(text(library().weft_last_error()), status)
+
+
+def text(raw: bytes) -> str:
+    return raw.decode(errors="replace")
+
+
+def choice(name: str, names: list[str]) -> int:
+    if name not in names:
+        raise Error(f"{name!r} is none of {', '.join(names)}")
+    return names.index(name)
+
+
+def integer(value: int) -> int:
+    """ctypes would cut a larger one down in silence."""
+    if not -(2**31) <= value < 2**31:
+        raise Error(f"{value} is out of range")
+    return value
+
+
+def version() -> str:
+    return text(library().weft_version())

@@ -170,7 +170,7 @@ static void a_graph_keeps_its_memory_until_it_is_destroyed(void **state) {
 /* Each rank marks the first and the last bytes, and those on either side of 2^32. */
 static void a_count_beyond_four_gibibytes_is_right(void **state) {
   (void)state;
-  if (!process_count()) skip();
+  if (!process_count() || !test_setting("LARGE", 1)) skip();
   job_rank *self = start_job(RANKS, (weft_comm_options){0})->at;
   const size_t size = (UINT64_C(1) << 32) + 4099, places[] = {0, (UINT64_C(1) << 32) - 4, size - 8};
   for (int registered = 0; registered < 2; registered++) {

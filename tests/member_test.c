@@ -122,7 +122,7 @@ static void strangers_disturb_no_job_and_another_version_is_named(void **state) 
   cast(all, &id, NULL);
   all[3].absent = true;
   int other = knock(&id, (greeting){.version = PROTOCOL_VERSION + 1, .rank = 3, .ranks = RANKS}, sizeof(greeting));
-  expect_of_all(all, ERROR_MISMATCH, "rank 3 speaks version 2");
+  expect_of_all(all, ERROR_MISMATCH, phrase_of("rank 3 speaks version %d", PROTOCOL_VERSION + 1).text);
   socket_close(&other);
 }
 

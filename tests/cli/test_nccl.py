@@ -15,9 +15,10 @@ CommInitAll CommSplit CommFinalize CommDestroy CommAbort CommGetAsyncError CommC
 MemFree GroupStart GroupEnd AllReduce Reduce Broadcast Bcast AllGather ReduceScatter AlltoAll Gather Scatter Send Recv
 RedOpCreatePreMulSum RedOpDestroy CommRegister CommDeregister CommWindowRegister CommWindowDeregister ResetDebugInit
 ResetDebugInitInternal ParamDumpAll CommShrink CommRevoke""".split()
-REFUSING = """GroupSimulateEnd WinGetUserPtr PutSignal Signal WaitSignal CommMemStats CommGrow CommGetUniqueId CommSuspend
-CommResume ParamBind ParamGet ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate DevCommDestroy
-CommQueryProperties LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption GetCftDeviceLeInfo""".split()
+REFUSING = """GroupSimulateEnd WinGetUserPtr PutSignal Signal WaitSignal CommMemStats CommGrow CommGetUniqueId
+CommSuspend CommResume ParamBind ParamGet ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate
+DevCommDestroy CommQueryProperties LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption
+GetCftDeviceLeInfo""".split()
 REFUSING += [f"ParamGet{sign}{bits}" for sign in "IU" for bits in (8, 16, 32, 64)]
 REFUSING += [f"Get{kind}DevicePointer" for kind in ["Lsa", "LsaMultimem", "Multimem", "Peer"]]
 REFUSING += [f"Get{kind}DeviceLeInfo" for kind in ["Multimem", "Peer"]]

@@ -4,7 +4,6 @@ import sys
 
 import torch
 import torch.distributed as dist
-
 import weft
 import weft.torch
 

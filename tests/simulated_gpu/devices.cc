@@ -26,6 +26,7 @@ struct memory_block {
 
 std::mutex &lock = *new std::mutex;
 auto &blocks = *new std::map<CUdeviceptr, memory_block>;
+auto &pinned = *new std::map<CUdeviceptr, size_t>;
 unsigned long long last_id;
 thread_local std::vector<CUcontext> contexts;
 
@@ -50,9 +51,12 @@ bool find_block(CUdeviceptr address, CUdeviceptr *base, memory_block *block) {
 
 int current_gpu() { return contexts.empty() ? -1 : (int)(intptr_t)contexts.back() - 1; }
 
-bool is_device_memory(CUdeviceptr address) {
+bool is_pageable(CUdeviceptr address) {
   memory_block block;
-  return find_block(address, &address, &block);
+  if (find_block(address, &address, &block)) return false;
+  std::lock_guard held(lock);
+  auto found = pinned.upper_bound(address);
+  return found == pinned.begin() || (--found, address >= found->first + found->second);
 }
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
@@ -166,10 +170,19 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
 
 CUresult cuMemHostAlloc(void **memory, size_t size, unsigned) {
   NEEDS_CONTEXT;
-  return posix_memalign(memory, 4096, size) ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+  if (posix_memalign(memory, 4096, size)) return CUDA_ERROR_OUT_OF_MEMORY;
+  std::lock_guard held(lock);
+  pinned[(CUdeviceptr)*memory] = size;
+  return CUDA_SUCCESS;
 }
 
-CUresult cuMemFreeHost(void *memory) { return await_all_streams(), free(memory), CUDA_SUCCESS; }
+CUresult cuMemFreeHost(void *memory) {
+  await_all_streams();
+  std::lock_guard held(lock);
+  pinned.erase((CUdeviceptr)memory);
+  return free(memory), CUDA_SUCCESS;
+}
+
 CUresult cuMemHostRegister(void *, size_t, unsigned) { return CUDA_SUCCESS; }
 CUresult cuMemHostUnregister(void *) { return CUDA_SUCCESS; }
 CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *memory, unsigned) {

@@ -6,7 +6,7 @@
 
 /* The thread's GPU, or -1. */
 int current_gpu();
-bool is_device_memory(CUdeviceptr address);
+bool is_pageable(CUdeviceptr address);
 void await_all_streams();
 
 #define NEEDS_CONTEXT                                                                                                  \

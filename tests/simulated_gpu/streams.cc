@@ -217,14 +217,14 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t size, 
   });
 }
 
-/* Host memory is read during the call, or else written by its end. */
+/* Pageable memory is read during the call, or else written by its end. */
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s) {
   NEEDS_CONTEXT;
-  if (is_device_memory(from) || real(s)->capture)
+  if (!is_pageable(from) || real(s)->capture)
     submit(s, [=] { memcpy((void *)to, (void *)from, size); });
   else
     submit(s, [to, kept = std::string((char *)from, size)] { memcpy((void *)to, kept.data(), kept.size()); });
-  return is_device_memory(to) ? CUDA_SUCCESS : cuStreamSynchronize(s);
+  return is_pageable(to) ? cuStreamSynchronize(s) : CUDA_SUCCESS;
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) { return *module = (CUmodule)image, CUDA_SUCCESS; }

@@ -38,7 +38,7 @@ class PlanError(Error):
 
 
 class Sized(ctypes.Structure):
-    _fields_ = [("size", c_size_t)]
+    _fields_: Any = [("size", c_size_t)]
 
     def __init__(self, **fields: object) -> None:
         super().__init__(size=ctypes.sizeof(self), **fields)

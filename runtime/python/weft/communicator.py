@@ -5,9 +5,11 @@ import weakref
 from array import array
 from collections.abc import Iterable
 from ctypes import byref, c_int, c_int64, c_void_p
-from typing import Any
+from typing import Any, TypeVar
 
 from weft import _library as c
+
+_Self = TypeVar("_Self")
 
 
 def unique_id() -> bytes:
@@ -18,7 +20,7 @@ def unique_id() -> bytes:
 
 
 class Communicator:
-    """One rank. Making it returns when all have joined. Close it, or use it in a `with`, once its calls are complete."""
+    """One rank. Making it returns when all have joined. Close it, as a `with` does, once its calls are complete."""
 
     def __init__(
         self,
@@ -72,7 +74,7 @@ class Communicator:
             c.library().weft_comm_destroy(self._handle)
             self._handle = c_void_p()
 
-    def __enter__(self) -> "Communicator":
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *failure: object) -> None:

@@ -59,7 +59,7 @@ class Chunk(NamedTuple):
 def _move(sources: Sequence[Chunk], destinations: Sequence[Chunk], count: int, more: Mapping[str, object]) -> c.Move:
     def raw(chunks: Sequence[Chunk]) -> object:
         fields = [(rank, c.choice(buffer, c.BUFFERS), number, cell) for rank, buffer, number, cell in chunks]
-        return (c.RawChunk * len(fields))(*[tuple(map(c.integer, each)) for each in fields]) if fields else None
+        return (c.RawChunk * len(fields))(*[c.RawChunk(*map(c.integer, each)) for each in fields]) if fields else None
 
     return c.Move(
         sources=raw(sources),

@@ -25,7 +25,7 @@ _TYPES = {
 
 
 class Communicator(weft.Communicator):
-    """The ranks of a torch.distributed group, which all make it. The device is by default the current GPU, or the CPU."""
+    """The ranks of a torch.distributed group, which all make it. By default it uses the current GPU, if any."""
 
     def __init__(
         self, group: Any = None, device: torch.device | str | None = None, *, blocks: int = 0, timeout: float = 0

@@ -7,3 +7,18 @@ filegroup(
         "//runtime/nccl:libnccl.so.2",
     ],
 )
+
+# What another workspace depends on.
+cc_library(
+    name = "libweft",
+    srcs = ["//runtime:libweft.so.0"],
+    linkopts = ["-pthread"],
+    visibility = ["//visibility:public"],
+    deps = ["//runtime:header"],
+)
+
+alias(
+    name = "command",
+    actual = "//cli:weft",
+    visibility = ["//visibility:public"],
+)

@@ -1,10 +1,12 @@
+load("//tools:c.bzl", "c_binary", "c_library")
+
 package(default_visibility = [
     "//:__pkg__",
-    "//tests:__pkg__",
+    "//tests:__subpackages__",
 ])
 
 # Runs all ranks of a plan and checks them against a reference. The tests use it too.
-cc_library(
+c_library(
     name = "harness",
     srcs = glob(["harness/*.c"]),
     hdrs = glob(["harness/*.h"]),
@@ -12,7 +14,7 @@ cc_library(
     deps = ["//runtime"],
 )
 
-cc_binary(
+c_binary(
     name = "weft",
     srcs = glob([
         "*.c",

@@ -21,7 +21,7 @@ static status generate_plan(const arguments *given) {
   static const char *const protocols[] = {"bulk", "packets"};
   uint32_t packets = 0;
   named.values[FLAG_COLLECTIVE] = given->operands[0];
-  TRY(read_recipe(&named, 0, LIMIT_RANKS, &wanted));
+  TRY(read_recipe(&named, 0, limit_of(LIMIT_RANKS), &wanted));
   TRY(read_export_options(given, &options));
   TRY(flag_choice(given, FLAG_PROTOCOL, protocols, COUNT_OF(protocols), &packets));
   if (packets && (options.format == EXPORT_MSCCLPP_JSON || options.as_moves))

@@ -45,7 +45,7 @@ static void print_for_people(json_t *facts, const backend *chosen) {
   }
   putchar('\n');
   for (setting_id id = 0; id < SETTING_COUNT; id++) {
-    print_text(phrase_of("%-19s %-6s", settings[id].name, setting_value(id)).text);
+    print_text(phrase_of("%-21s %-6s", settings[id].name, setting_value(id)).text);
     printf(" %s\n", settings[id].meaning);
   }
 }

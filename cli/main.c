@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <string.h>
 
 #include "cli/command.h"
@@ -7,7 +8,8 @@
 
 static const command *const commands[] = {&check_command,   &run_command,  &bench_command,    &generate_command,
                                           &convert_command, &show_command, &simulate_command, &tune_command,
-                                          &explain_command, &exec_command, &diagnose_command, &info_command};
+                                          &explain_command, &exec_command, &diagnose_command, &selftest_command,
+                                          &info_command};
 
 static void print_usage(FILE *stream) {
   fputs("usage: weft COMMAND [ARGUMENTS]\n\n", stream);
@@ -49,7 +51,12 @@ static status dispatch(int argc, char **argv) {
   return OK;
 }
 
+/* Unlike ignoring a signal, handling it does not outlast an exec. */
+static void pass_over(int signal_number) { (void)signal_number; }
+
 int main(int argc, char **argv) {
+  /* A write past the limit on files then fails like any other, and its draft is removed. */
+  sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = pass_over}, NULL);
   status result = dispatch(argc, argv);
   if ((fflush(stdout) != 0 || ferror(stdout)) && result == OK)
     result = FAIL(ERROR_FILE, "cannot write to standard output");

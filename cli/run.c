@@ -1,9 +1,9 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/harness/npy.h"
 #include "cli/launch_setup.h"
 #include "cli/launcher.h"
-#include "cli/npy.h"
 #include "cli/output.h"
 
 static void print_summary(const launch_setup *setup, const trial *t, const char *ending) {

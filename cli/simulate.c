@@ -20,7 +20,7 @@ static status load_files(const arguments *given, study *s) {
 /* Without --algorithm, all that apply and stay within the limits. Two levels follow the topology's hosts. */
 static status add_built_in(const arguments *given, study *s) {
   recipe wanted;
-  TRY(read_recipe(given, 0, LIMIT_RANKS, &wanted));
+  TRY(read_recipe(given, 0, limit_of(LIMIT_RANKS), &wanted));
   uint32_t named = given->values[FLAG_ALGORITHM] ? wanted.algorithm : NONE, host_ranks = s->topology.host_ranks;
   if (!given->values[FLAG_HOST_RANKS] && wanted.ranks > host_ranks && wanted.ranks % host_ranks == 0)
     wanted.host_ranks = host_ranks;

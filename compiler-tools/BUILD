@@ -1,51 +1,52 @@
+load("//tools:c.bzl", "c_library")
 load("//tools:embed.bzl", "embedded_text")
 
 package(default_visibility = [
     "//cli:__pkg__",
-    "//runtime:__pkg__",
-    "//tests:__pkg__",
+    "//runtime:__subpackages__",
+    "//tests:__subpackages__",
 ])
 
-cc_library(
+c_library(
     name = "ir",
     srcs = glob(["ir/*.c"]),
     hdrs = glob(["ir/*.h"]) + ["target.h"],
     deps = ["//support"],
 )
 
-cc_library(
+c_library(
     name = "formats",
     srcs = glob(["formats/*.c"]),
     hdrs = glob(["formats/*.h"]),
     linkopts = ["-ljansson"],
     deps = [
         ":ir",
-        "@libxml2",
+        "@weft_libxml2//:libxml2",
     ],
 )
 
-cc_library(
+c_library(
     name = "verify",
     srcs = glob(["verify/*.c"]),
     hdrs = glob(["verify/*.h"]),
     deps = [":ir"],
 )
 
-cc_library(
+c_library(
     name = "lower",
     srcs = glob(["lower/*.c"]),
     hdrs = glob(["lower/*.h"]),
     deps = [":verify"],
 )
 
-cc_library(
+c_library(
     name = "generate",
     srcs = glob(["generate/*.c"]),
     hdrs = glob(["generate/*.h"]),
     deps = [":ir"],
 )
 
-cc_library(
+c_library(
     name = "compiler-tools",
     srcs = glob([
         "*.c",
@@ -82,7 +83,7 @@ embedded_text(
 )
 
 # What only the command needs.
-cc_library(
+c_library(
     name = "workbench",
     srcs = glob([
         "advise/*.c",

@@ -14,7 +14,7 @@ static status warn_under(const char *condition, plan *p, const uint32_t *order, 
     add_help(out, diagnostics_adopt(out, SEVERITY_WARNING, FAULT_NONE, &found, condition),
              "weft runs the plan safely; other runtimes may not");
   diagnostics_free(&found);
-  return result == ERROR_LIMIT ? OK : result;
+  return result == ERROR_LIMIT ? work_spend(0) : result;
 }
 
 static status check_strict_rules(checked_plan *c, reading *read) {
@@ -42,10 +42,7 @@ static status verify_all(checked_plan *c, reading *read) {
 
 static status read_and_verify(checked_plan *c) {
   reading read = {0};
-  bytes saved = c->source;
-  status result = format_read(&c->memory, &c->source, &read, &c->diagnostics);
-  c->was_recoded = c->source.at != saved.at;
-  c->was_wide = c->was_recoded && *saved.at != '\xef';
+  status result = format_read(&c->memory, &c->source, &c->saved, &read, &c->diagnostics);
   c->plan = read.plan;
   c->fingerprint = hash_bytes(c->source.at, c->source.size);
   if (result == OK && first_fault(&c->diagnostics, SEVERITY_ERROR) > FAULT_UNMATCHED) result = verify_all(c, &read);
@@ -56,7 +53,8 @@ static status read_and_verify(checked_plan *c) {
 static status conclude(checked_plan *c, status result) {
   diagnostics *out = &c->diagnostics;
   if (result == ERROR_LIMIT)
-    report_error(out, FAULT_LIMIT, c->plan.dialect ? c->plan.place : NOWHERE, "%s", error_message());
+    add_help(out, report_error(out, FAULT_LIMIT, c->plan.dialect ? c->plan.place : NOWHERE, "%s", error_message()),
+             "weft info lists the limits that can be set, as WEFT_MAX_...");
   else
     TRY(result);
   diagnostics_settle(out);
@@ -71,18 +69,26 @@ static status conclude(checked_plan *c, status result) {
   return out->out_of_memory ? FAIL(ERROR_MEMORY, "out of memory for diagnostics") : OK;
 }
 
-status check_text(const char *file, bytes text, checked_plan *result) {
-  *result = (checked_plan){.file = file, .source = text};
-  if (text.size > LIMIT_FILE_BYTES)
-    return conclude(result, FAIL(ERROR_LIMIT, "the plan is larger than the limit of %d bytes", LIMIT_FILE_BYTES));
-  return conclude(result, read_and_verify(result));
+static status check_source(checked_plan *c) {
+  if (c->source.size <= limit_of(LIMIT_FILE_BYTES)) return read_and_verify(c);
+  return FAIL(ERROR_LIMIT, "the plan is larger than the limit of %u bytes", limit_of(LIMIT_FILE_BYTES));
 }
 
-status check_file(const char *path, checked_plan *result) {
-  *result = (checked_plan){.file = path};
-  status loaded = file_read(&result->memory, path, LIMIT_FILE_BYTES, &result->source);
-  return conclude(result, loaded == OK ? read_and_verify(result) : loaded);
+/* Reads the file, unless it is given the text. */
+static status check_within_limits(const char *file, const bytes *text, checked_plan *result) {
+  *result = (checked_plan){.file = file, .source = text ? *text : (bytes){0}};
+  status checked = limits_begin();
+  if (checked == OK && !text) checked = file_read(&result->memory, file, limit_of(LIMIT_FILE_BYTES), &result->source);
+  if (checked == OK) checked = check_source(result);
+  limits_end();
+  return conclude(result, checked);
 }
+
+status check_text(const char *file, bytes text, checked_plan *result) {
+  return check_within_limits(file, &text, result);
+}
+
+status check_file(const char *path, checked_plan *result) { return check_within_limits(path, NULL, result); }
 
 status check_recipe(const recipe *wanted, checked_plan *result) {
   const uint32_t parts[] = {wanted->collective, wanted->algorithm,  wanted->ranks,  wanted->root,

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "compiler-tools/formats/text.h"
 #include "compiler-tools/generate/generate.h"
 #include "compiler-tools/verify/verify.h"
 #include "support/file.h"
@@ -20,7 +21,7 @@ typedef struct {
   arena memory;
   const char *file;
   bytes source;
-  bool was_recoded, was_wide; /* it had a byte-order mark or was UTF-16, and it was UTF-16 */
+  text_form saved;
 } checked_plan;
 
 /* A faulty plan still gives OK. `text` must outlive any use of check_print. Free the result whatever the status. */

@@ -1,5 +1,7 @@
+load("//tools:c.bzl", "c_binary")
+
 [
-    cc_binary(
+    c_binary(
         name = name + ".so",
         srcs = [name + ".c"],
         linkshared = True,

@@ -1,18 +1,19 @@
-load("//tools:cuda.bzl", "embedded_fatbin", "if_cuda")
+load("//tools:c.bzl", "c_library")
+load("//tools:cuda.bzl", "embedded_fatbin", "gpu_targets", "if_cuda")
 
 package(default_visibility = [
     "//runtime:__pkg__",
     "//tests:__pkg__",
 ])
 
-cc_library(
+c_library(
     name = "bytecode",
     hdrs = ["bytecode.h"],
     visibility = ["//compiler-tools:__pkg__"],
     deps = ["//support"],
 )
 
-cc_library(
+c_library(
     name = "launch",
     hdrs = [
         "addressing.h",
@@ -31,7 +32,7 @@ cc_library(
     ],
 )
 
-cc_library(
+c_library(
     name = "cpu",
     srcs = glob(["cpu/*.c"]) + ["cpu/machine.h"],
     hdrs = ["cpu/interpreter.h"],
@@ -41,7 +42,7 @@ cc_library(
     ],
 )
 
-cc_library(
+c_library(
     name = "cuda_headers",
     hdrs = glob(["cuda/*.cuh"]),
     textual_hdrs = ["cuda/interpreter.cu"],
@@ -55,10 +56,11 @@ embedded_fatbin(
     name = "interpreter_fatbin",
     src = "cuda/interpreter.cu",
     tags = ["manual"],
+    targets = gpu_targets(),
     deps = [":cuda_headers"],
 )
 
-cc_library(
+c_library(
     name = "cuda",
     srcs = if_cuda([":interpreter_fatbin"]),
     deps = [":cuda_headers"],

@@ -1,3 +1,5 @@
+load("//tools:c.bzl", "c_library")
+
 package(default_visibility = ["//:__subpackages__"])
 
 config_setting(
@@ -5,13 +7,13 @@ config_setting(
     values = {"cpu": "k8"},
 )
 
-cc_library(
+c_library(
     name = "types",
     hdrs = ["types.h"],
     deps = ["//support"],
 )
 
-cc_library(
+c_library(
     name = "cpu_headers",
     hdrs = glob(["cpu/*.h"]),
     visibility = ["//visibility:private"],
@@ -20,7 +22,7 @@ cc_library(
 
 # One source, compiled once for each vector unit.
 [
-    cc_library(
+    c_library(
         name = "arithmetic_" + path,
         srcs = ["cpu/arithmetic.c"],
         copts = flags + [
@@ -48,7 +50,7 @@ cc_library(
     }.items()
 ]
 
-cc_library(
+c_library(
     name = "cpu",
     srcs = [
         "cpu/move.c",
@@ -68,7 +70,7 @@ cc_library(
     }),
 )
 
-cc_library(
+c_library(
     name = "cuda",
     hdrs = glob(["cuda/*.cuh"]),
     deps = [":types"],

@@ -1,3 +1,4 @@
+load("//tools:c.bzl", "c_binary", "c_library")
 load("//tools:cuda.bzl", "if_cuda")
 
 package(default_visibility = [
@@ -9,14 +10,14 @@ package(default_visibility = [
 
 exports_files(glob(["include/*.h"]))
 
-cc_library(
+c_library(
     name = "header",
     hdrs = glob(["include/*.h"]),
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
 )
 
-cc_library(
+c_library(
     name = "runtime",
     srcs = glob([
         "*.c",
@@ -62,12 +63,12 @@ cc_library(
         "//interpreter:cpu",
     ] + if_cuda([
         "//interpreter:cuda",
-        "@cuda//:headers",
+        "@weft_cuda//:headers",
     ]),
     alwayslink = True,
 )
 
-cc_binary(
+c_binary(
     name = "libweft.so.0",
     linkopts = [
         "-Wl,-soname,libweft.so.0",

@@ -39,7 +39,7 @@ static status read_entry(json_t *object, tuning_table *table) {
   e.collective = collective_named(collective_name);
   if (e.collective == COLLECTIVE_CUSTOM || e.collective > COLLECTIVE_SCATTER)
     return FAIL(ERROR_ARGUMENT, "its collective is not a known one");
-  if (ranks < 1 || ranks > LIMIT_RANKS || least < 0 || most < least)
+  if (ranks < 1 || ranks > limit_of(LIMIT_RANKS) || least < 0 || most < least)
     return FAIL(ERROR_ARGUMENT, "its ranks or sizes cannot be");
   TRY(parse_choice("the protocol", protocol_name, protocol_names, PROTOCOLS + 1, &how));
   TRY(read_plan(algorithm_name, fingerprint, &e));
@@ -69,8 +69,12 @@ static status read_document(json_t *root, tuning_table *table) {
 
 status tuning_read(const char *path, tuning_table *table) {
   bytes text;
-  json_t *root;
   TRY(file_read(&table->memory, path, MOST_BYTES, &text));
+  return tuning_parse(path, text, table);
+}
+
+status tuning_parse(const char *path, bytes text, tuning_table *table) {
+  json_t *root;
   status parsed = json_parse_text(text, &root);
   if (parsed != OK) return FAIL(parsed, "%s:%s", path, error_message());
   status result = read_document(root, table);

@@ -4,6 +4,7 @@
 
 #include "compiler-tools/generate/generate.h"
 #include "compiler-tools/target.h"
+#include "support/file.h"
 
 extern const char *const protocol_names[PROTOCOLS + 1]; /* the last is "auto" */
 
@@ -27,6 +28,7 @@ typedef struct {
 /* Adds the entries of a file. Free the table's arena whatever the status. */
 status tuning_read(const char *path, tuning_table *table);
 /* Writes the file whole or not at all. */
+status tuning_parse(const char *path, bytes text, tuning_table *table);
 status tuning_write(const char *path, const tuning_table *table);
 
 const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks,

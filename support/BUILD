@@ -1,7 +1,13 @@
-cc_library(
+load("//tools:c.bzl", "c_library")
+
+c_library(
     name = "support",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
-    linkopts = ["-ldl"],
+    linkopts = [
+        "-ldl",
+        "-lm",
+        "-pthread",
+    ],
     visibility = ["//:__subpackages__"],
 )

@@ -54,7 +54,7 @@ char *arena_print(arena *memory, const char *format, ...) {
   return text;
 }
 
-static void *resize(arena *memory, void *items, size_t count, size_t size) {
+void *arena_resize(arena *memory, void *items, size_t count, size_t size) {
   if (!items) return arena_allocate(memory, count, size);
   size_t bytes;
   arena_block *block = block_bytes(count, size, &bytes) ? realloc((arena_block *)items - 1, bytes) : NULL;
@@ -67,7 +67,7 @@ status arena_grow(arena *memory, void *array, uint32_t *capacity, uint64_t wante
   uint64_t count = min_u64(max_u64(wanted, *capacity + *capacity / 2 + UINT64_C(8)), NONE - 1);
   void *items;
   memcpy(&items, array, sizeof items);
-  items = resize(memory, items, count, size);
+  items = arena_resize(memory, items, count, size);
   if (!items) return ERROR_MEMORY;
   memcpy(array, &items, sizeof items);
   *capacity = (uint32_t)count;

@@ -11,6 +11,8 @@ typedef struct {
 
 /* Returns zeroed memory, or NULL with the thread's message set. */
 void *arena_allocate(arena *memory, size_t count, size_t size);
+/* Takes NULL too. What is added is not zeroed. On failure the items stay as they are. */
+void *arena_resize(arena *memory, void *items, size_t count, size_t size);
 char *arena_print(arena *memory, const char *format, ...) PRINTF_LIKE(2);
 /* Returns `count` indices that are all NONE, or NULL. */
 uint32_t *arena_indices(arena *memory, size_t count);

@@ -13,23 +13,25 @@ static status cannot(const char *verb, const char *path) {
   return FAIL(ERROR_FILE, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
+/* Once memory has run out, a stream is still read on, since it may be one that is too large in any case. */
 static status read_all(arena *memory, int file, const char *path, size_t limit, bytes *content) {
   struct stat facts;
   if (fstat(file, &facts) != 0) return cannot("read", path);
-  size_t expected = S_ISREG(facts.st_mode) ? (size_t)facts.st_size : 0, capacity = 0, size = 0;
-  char *data = NULL;
+  size_t expected = S_ISREG(facts.st_mode) ? (size_t)facts.st_size : 0, capacity = 0, size = 0, wanted;
+  char *data = NULL, spare[1 << 16];
+  bool fits = true;
   while (max_u64(size, expected) <= limit) {
-    if (size == capacity) {
-      char *larger;
-      capacity = max_u64(expected + 1, capacity * 2 + 4096);
-      TRY(ARENA_NEW(memory, larger, capacity));
-      data = data ? memcpy(larger, data, size) : larger;
+    if (fits && size == capacity) {
+      wanted = min_u64(max_u64(expected, capacity * 2 + 4096), limit) + 1;
+      char *larger = arena_resize(memory, data, wanted, 1);
+      if ((fits = larger != NULL)) data = larger, capacity = wanted;
     }
-    ssize_t got = read(file, data + size, capacity - size);
+    if (!fits && (expected || limit > UINT32_MAX)) return ERROR_MEMORY;
+    ssize_t got = fits ? read(file, data + size, capacity - size) : read(file, spare, sizeof spare);
     if (got < 0 && errno != EINTR) return cannot("read", path);
     if (got > 0) size += (size_t)got;
-    *content = (bytes){data, size};
-    if (got == 0) return OK;
+    if (got == 0 && fits) data[size] = 0, *content = (bytes){data, size};
+    if (got == 0) return fits ? OK : ERROR_MEMORY;
   }
   return FAIL(ERROR_LIMIT, "the file is larger than the limit of %zu bytes", limit);
 }

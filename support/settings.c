@@ -41,6 +41,12 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_IB_TRAFFIC_CLASS] = {"WEFT_IB_TRAFFIC_CLASS", "0", "0 to 255"},
     [SETTING_GPU_DIRECT] = {"WEFT_GPU_DIRECT", "auto",
                             "whether the NIC uses GPU memory: 0, 1, or auto for one behind the same PCIe switch"},
+    [SETTING_MAX_FILE_BYTES] = {"WEFT_MAX_FILE_BYTES", "1G", "the limit on the size of a plan's file"},
+    [SETTING_MAX_NESTING] = {"WEFT_MAX_NESTING", "64", "on the depth of its elements, objects and arrays"},
+    [SETTING_MAX_RANKS] = {"WEFT_MAX_RANKS", "64K", "on its ranks"},
+    [SETTING_MAX_CHUNKS] = {"WEFT_MAX_CHUNKS", "16M", "on the chunks in all its buffers"},
+    [SETTING_MAX_STEPS] = {"WEFT_MAX_STEPS", "8M", "on its steps"},
+    [SETTING_MAX_WORK] = {"WEFT_MAX_WORK", "4G", "on the chunks and edges that the verifier looks at"},
 };
 
 static struct { const char *origin, *value; } adopted[SETTING_COUNT];

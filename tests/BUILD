@@ -1,7 +1,8 @@
+load("//tools:c.bzl", "c_binary")
 load("//tools:cuda.bzl", "if_cuda")
 
 # The C suites in one program, which tools/run_tests.py runs on each back end.
-cc_binary(
+c_binary(
     name = "weft_tests",
     srcs = glob([
         "*.c",
@@ -9,15 +10,17 @@ cc_binary(
     ]),
     linkopts = [
         "-lcmocka",
+        "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=mmap",
         "-Wl,-rpath,$$ORIGIN",
     ],
     deps = [
         "//cli:harness",
         "//runtime/nccl",
+        "//tests/fuzz:targets",
     ],
 )
 
-cc_binary(
+c_binary(
     name = "gpu_direct.so",
     srcs = ["plugins/gpu_direct.c"],
     linkopts = ["-ldl"],
@@ -42,13 +45,13 @@ cc_binary(
     linkshared = True,
     deps = if_cuda([
         "//interpreter:cuda_headers",
-        "@cuda//:headers",
+        "@weft_cuda//:headers",
     ]),
 )
 
-cc_binary(
+c_binary(
     name = "profiler.so",
     srcs = if_cuda(["plugins/profiler.c"]),
     linkshared = True,
-    deps = if_cuda(["@cuda//:headers"]),
+    deps = if_cuda(["@weft_cuda//:headers"]),
 )

@@ -147,6 +147,31 @@ static void wrong_use_is_refused_and_other_memory_is_staged(void **state) {
   self->device->backend->release_host(self->device, pinned, BYTES);
 }
 
+static status sum_with_host_memory_on_rank_1(job_rank *self, void *context) {
+  for (int round = 0; round < 2; round++) {
+    weft_call call = sum_of(round && self->rank == 1 ? context : self->memory);
+    uint64_t passes[2];
+    TRY(copy_and_wait(self, &passes[0], control_of(self->comm->launch.arena)->next_pass, sizeof *passes));
+    TRY((status)weft_run(self->comm, &call, self->stream));
+    TRY(copy_and_wait(self, &passes[1], control_of(self->comm->launch.arena)->next_pass, sizeof *passes));
+    REQUIRE_THAT((passes[1] == passes[0] + 1) == !round);
+  }
+  return OK;
+}
+
+static void a_team_on_several_gpus_stages_only_what_peer_access_does_not_cover(void **state) {
+  (void)state;
+  void *pinned;
+  if (process_count()) skip();
+  job *j = start_job(RANKS, (weft_comm_options){.scratch_bytes = SCRATCH_BYTES, .blocks = 2});
+  device *d = j->at[1].device;
+  if (d->index == j->at->device->index) skip();
+  EXPECT_OK(job_reserve(j, BYTES));
+  EXPECT_OK(d->backend->allocate_host(d, BYTES, &pinned));
+  EXPECT_OK(job_each(j, sum_with_host_memory_on_rank_1, pinned));
+  d->backend->release_host(d, pinned, BYTES);
+}
+
 static void a_graph_keeps_its_memory_until_it_is_destroyed(void **state) {
   (void)state;
   job_rank *self = start();
@@ -195,6 +220,7 @@ int buffer_suite(void) {
                                      TEST(memory_that_comes_back_at_one_address_is_not_taken_for_the_old),
                                      TEST(registering_changes_no_bit),
                                      TEST(wrong_use_is_refused_and_other_memory_is_staged),
+                                     TEST(a_team_on_several_gpus_stages_only_what_peer_access_does_not_cover),
                                      TEST(a_graph_keeps_its_memory_until_it_is_destroyed),
                                      TEST(a_count_beyond_four_gibibytes_is_right)};
   return _cmocka_run_group_tests("buffer", tests, COUNT_OF(tests) - (on_gpu() ? 0 : GPU_ONLY), NULL, NULL);

@@ -123,6 +123,8 @@ int main(int argc, char **argv) {
                 {"transport", transport_suite},
                 {"transfer", transfer_suite},
                 {"buffer", buffer_suite},
+                {"allocation", allocation_suite},
+                {"fuzz", fuzz_suite},
                 {"exchange", exchange_suite},
                 {"nccl_calls", nccl_call_suite},
                 {"nccl_life", nccl_life_suite},

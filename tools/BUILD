@@ -3,3 +3,15 @@ config_setting(
     define_values = {"cuda": "off"},
     visibility = ["//visibility:public"],
 )
+
+config_setting(
+    name = "sanitized",
+    define_values = {"sanitized": "yes"},
+    visibility = ["//visibility:public"],
+)
+
+config_setting(
+    name = "all_gpus",
+    define_values = {"gpus": "all"},
+    visibility = ["//visibility:public"],
+)

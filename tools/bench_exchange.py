@@ -61,11 +61,10 @@ def main() -> None:
     with weft.torch.Communicator() as comm:
         owners, rows = (torch.randint(most, (options.rows,)).to(comm.device) for most in (comm.ranks, options.rows))
         x = torch.randn(options.rows, options.width).to(comm.device)
-        ours, theirs = (
-            weft.torch.IndexedExchange(comm, owners, rows, options.rows),
-            Baseline(owners, rows, options.rows),
-        )
-        for name, own, other in [("forward", ours, theirs), ("transposed", ours.transpose, theirs.transpose)]:
+        ours = weft.torch.IndexedExchange(comm, owners, rows, options.rows)
+        theirs = Baseline(owners, rows, options.rows)
+        pairs = [("forward", ours.__call__, theirs.__call__), ("transposed", ours.transpose, theirs.transpose)]
+        for name, own, other in pairs:
             torch.testing.assert_close(own(x), other(x))
             times = {"weft_us": microseconds(own, x), "baseline_us": microseconds(other, x)}
             if comm.rank == 0:

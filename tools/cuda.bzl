@@ -1,9 +1,14 @@
 """Compiles device code into a C array, so that nothing links against CUDA."""
 
-load("@cuda//:toolkit.bzl", "NVCC", "NVCC_VERSION")
+load("@weft_cuda//:toolkit.bzl", "NVCC", "NVCC_VERSION")
 
-# Machine code for Hopper, and PTX that the driver compiles for any other GPU from Ampere on.
-_TARGETS = "-gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_90,code=compute_90 -gencode=arch=compute_80,code=compute_80"
+def _flags(machines):
+    codes = [(arch, "sm") for arch in machines] + [(80, "compute"), (90, "compute")]
+    return ["-gencode=arch=compute_%d,code=%s_%d" % (arch, kind, arch) for arch, kind in codes]
+
+def gpu_targets():
+    """Machine code for Hopper, or in packages for all kinds of GPU, and PTX that the driver compiles for any other."""
+    return select({"//tools:all_gpus": _flags([80, 90, 100, 120]), "//conditions:default": _flags([90])})
 
 def if_cuda(present, absent = []):
     """Chooses by whether this build has the CUDA back end."""
@@ -26,7 +31,7 @@ def _embedded_fatbin(context):
             echo '}};' >> '{out}'
         """.format(
             nvcc = NVCC,
-            targets = _TARGETS,
+            targets = " ".join(context.attr.targets),
             root = context.label.workspace_root or ".",
             src = context.file.src.path,
             out = source.path,
@@ -42,5 +47,6 @@ embedded_fatbin = rule(
     attrs = {
         "deps": attr.label_list(providers = [CcInfo]),
         "src": attr.label(allow_single_file = [".cu"]),
+        "targets": attr.string_list(),
     },
 )

@@ -41,9 +41,18 @@ cc_library(
 )
 """)
 
+def _stub(context):
+    stubs = context.path(Label("//tools:BUILD")).dirname.get_child("stubs")
+    for entry in stubs.get_child(context.name).readdir():
+        context.symlink(entry, entry.basename)
+
 _libxml2_repository = repository_rule(_libxml2, local = True)
 _cuda_repository = repository_rule(_cuda, local = True, environ = ["CUDA_HOME", "WEFT_CUDA"])
+_stub_repository = repository_rule(_stub, local = True)
 
-def weft_dependencies():
-    _libxml2_repository(name = "libxml2")
-    _cuda_repository(name = "cuda")
+def weft_dependencies(offline = False):
+    """`offline` supplies stand-ins for the rule sets that Bazel's built-in files would download even for plain C."""
+    _libxml2_repository(name = "weft_libxml2")
+    _cuda_repository(name = "weft_cuda")
+    for name in ["remote_coverage_tools", "rules_cc", "rules_java"] if offline else []:
+        _stub_repository(name = name)

@@ -17,7 +17,7 @@ TESTS = str(OUT / "tests" / "weft_tests")
 DEVICE_SUITES = ["api", "operator", "failure", "endurance", "builtin", "member", "transfer", "optimiser"]
 DEVICE_SUITES += ["exchange", "observer", "nccl_calls", "nccl_life"]
 CLIENT_MODULES = ["nccl", "diagnose", "trace", "python"]
-COMMAND_MODULES = ["xml", "json", "command", "run", "selection", "speed"]
+COMMAND_MODULES = ["xml", "json", "command", "run", "selection", "speed", "files", "limits", "released"]
 WORKBENCH_MODULES = ["format", "diagnostics", "targets", "simulate", "show", "docs", "mutations"]
 MPS_CONTROL = "nvidia-cuda-mps-control"
 
@@ -121,13 +121,15 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
             f"cpu corpus in processes over {transport}", command, runnable, folder, WEFT_TRANSPORT=transport
         )
     yield command_line_run("cpu command line", OUT / "bin" / "weft", *COMMAND_MODULES, "library", "processes")
+    if long:
+        yield command_line_run("cpu packages", OUT / "bin" / "weft", "packages")
     yield command_line_run("cpu workbench", OUT / "bin" / "weft", *WORKBENCH_MODULES)
     yield command_line_run("cpu faults", OUT / "bin" / "weft", "faults", "hosts")
     yield from transport_runs()
     yield from process_runs("cpu", TESTS, plans, folder)
     yield from process_runs("asan", str(OUT / "tests" / "asan" / "weft_tests"), [], folder)
     yield command_line_run("cpu clients", OUT / "bin" / "weft", *CLIENT_MODULES)
-    for suite in ["arithmetic", "lowering", "builder", *(name for name in DEVICE_SUITES if name != "operator")]:
+    for suite in ["arithmetic", "fuzz", "lowering", "builder", *(name for name in DEVICE_SUITES if name != "operator")]:
         yield Run(f"cpu {suite}", [TESTS, suite])
     for sanitizer, stride in [("asan", 1 if long else 5), ("tsan", 3 if long else 9)]:
         program = str(OUT / "tests" / sanitizer / "weft_tests")
@@ -140,6 +142,8 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
                 {"WEFT_TEST_RANKS": "9", "WEFT_TEST_CYCLES": "50", "WEFT_TEST_PLANS": "20"},
             )
         yield Run(f"{sanitizer} endurance", [program, "endurance", "a_random*"], {"WEFT_TEST_CALLS": "1000"})
+    for suite in ["allocation", "fuzz"]:
+        yield Run(f"asan {suite}", [str(OUT / "tests" / "asan" / "weft_tests"), suite])
     yield command_line_run("asan command line", OUT / "tests" / "asan" / "weft", *COMMAND_MODULES, "trace")
     run = command_line_run("asan workbench", OUT / "tests" / "asan" / "weft", *WORKBENCH_MODULES)
     yield replace(run, environment=run.environment | {"WEFT_TEST_SAMPLE": "1", "WEFT_TEST_LONG": "0"})
@@ -152,10 +156,11 @@ def simulated_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Itera
     runs += [Run(suite[0], [TESTS, *suite]) for suite in [*slow, ["endurance", "a_random*"]]]
     for suite in ["buffer", "exchange", "nccl_calls"]:
         runs.append(Run(f"{suite} in processes", [TESTS, suite], {"WEFT_TEST_PROCESSES": "4"}))
-    for suite in ["exchange", "nccl_life", "builtin"]:
+    for suite in ["exchange", "nccl_life", "builtin", "buffer"]:
         runs.append(Run(f"{suite} on several", [TESTS, suite], {"WEFT_TEST_GPUS": "4"}))
     runs.append(Run("exchange over tcp", [TESTS, "exchange"], {"WEFT_TRANSPORT": "tcp"}))
     runs.append(command_line_run("clients", OUT / "bin" / "weft", "trace", "diagnose"))
+    runs.append(command_line_run("gpus", OUT / "bin" / "weft", "gpus"))
     sample = [plan for plan in plans if plan.ranks <= 8][:: 3 if long else 12]
     runs.append(corpus_run("corpus", [TESTS], sample, folder))
     settings = {"LD_LIBRARY_PATH": str(OUT / "tests" / "simulated"), "WEFT_BACKEND": "cuda", "WEFT_BLOCKS": "2"}

@@ -30,9 +30,9 @@ static status add_measurement(study *s, json_t *row, measurement_list *list) {
 static status read_measurements(study *s, const char *path, measurement_list *list) {
   diagnostics faults = {.only_counts = true};
   bytes text;
-  bool recoded;
+  text_form saved;
   TRY(file_read(&s->memory, path, MOST_FILE_BYTES, &text));
-  TRY(text_decode(&s->memory, &text, &recoded, &faults));
+  TRY(text_decode(&s->memory, &text, &saved, &faults));
   if (has_errors(&faults)) return FAIL(ERROR_ARGUMENT, "%s begins as UTF-16 text, but is not valid", path);
   for (json_cursor c = {text.at, text.at + text.size, 1}; cursor_skip_blanks(&c), c.at < c.end;) {
     json_error_t error;

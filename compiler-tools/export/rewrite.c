@@ -16,8 +16,8 @@ static status replicate(const optimised_plan *one, uint32_t copies, optimised_pl
   plan *p = &result->plan;
   operand operands[LIMIT_OPERANDS];
   TRY(plan_copy_header(p, &one->plan));
-  if ((uint64_t)p->segment_chunks * copies * p->ranks > LIMIT_CELLS)
-    return FAIL(ERROR_LIMIT, "so many copies pass the limit of %d chunks", LIMIT_CELLS);
+  if ((uint64_t)p->segment_chunks * copies * p->ranks > limit_of(LIMIT_CELLS))
+    return FAIL(ERROR_LIMIT, "so many copies pass the limit of %u chunks", limit_of(LIMIT_CELLS));
   p->segment_chunks *= copies;
   for (uint32_t rank = 0; rank < p->ranks; rank++)
     for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++) p->buffers[rank].chunks[buffer] *= copies;

@@ -18,11 +18,10 @@ static bool is_compressed(bytes text) {
   return text.size >= 4 && (memcmp(text.at, "\3757zX", 4) == 0 || memcmp(text.at, "\x1f\x8b", 2) == 0);
 }
 
-status format_read(arena *memory, bytes *text, reading *result, diagnostics *out) {
-  plan_text source;
-  TRY(text_decode(memory, text, &source.recoded, out));
+status format_read(arena *memory, bytes *text, text_form *saved, reading *result, diagnostics *out) {
+  TRY(text_decode(memory, text, saved, out));
   if (has_errors(out)) return OK;
-  source.text = *text;
+  plan_text source = {*text, saved->recoded};
   char first = text_first_character(*text);
   for (size_t i = 0; i < COUNT_OF(formats); i++) {
     json_cursor c = {text->at, text->at + text->size, 1};

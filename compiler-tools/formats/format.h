@@ -3,9 +3,9 @@
 #ifndef WEFT_FORMATS_FORMAT_H
 #define WEFT_FORMATS_FORMAT_H
 
+#include "compiler-tools/formats/text.h"
 #include "compiler-tools/ir/diagnostics.h"
 #include "compiler-tools/ir/plan.h"
-#include "support/file.h"
 
 /* The same file as another runtime would run it at an awkward size. Its faults are only warnings. */
 typedef struct {
@@ -37,7 +37,7 @@ enum { WEFT_FORMAT_VERSION = 1 };
 status weft_json_read(plan_text source, reading *result, diagnostics *out);
 
 /* Decodes `text` in place, with memory from `memory`, and reads it in the format that its content shows. */
-status format_read(arena *memory, bytes *text, reading *result, diagnostics *out);
+status format_read(arena *memory, bytes *text, text_form *saved, reading *result, diagnostics *out);
 void reading_drop_variants(reading *result);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "compiler-tools/formats/json_values.h"
 #include "support/parse.h"
 #include "support/progress.h"
 
@@ -16,14 +17,11 @@ static void report_malformed(diagnostics *out, uint32_t line, const char *cause)
 static status parse_at(json_cursor *c, size_t flags, diagnostics *out, document *parsed) {
   json_error_t error;
   /* Sizes reach 2^64 - 1, which jansson's integers cannot hold. */
-  parsed->value =
-      json_loadb(c->at, (size_t)(c->end - c->at), flags | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &error);
+  TRY(json_load((bytes){c->at, (size_t)(c->end - c->at)}, flags | JSON_DECODE_INT_AS_REAL, &parsed->value, &error));
   size_t length = flags & JSON_DISABLE_EOF_CHECK ? (size_t)error.position : 0;
   if (json_is_object(parsed->value) && length && !memchr(c->at, '\n', length) && !memchr(c->at, '\r', length))
     return c->at += length, OK;
   if (parsed->value) return cursor_note_lines(c, parsed->value, &parsed->memory, &parsed->lines);
-  if (json_error_code(&error) == json_error_out_of_memory || !*error.text)
-    return FAIL(ERROR_MEMORY, "out of memory reading JSON");
   report_malformed(out, c->line + (error.line > 0 ? (uint32_t)error.line - 1 : 0), error.text);
   return OK;
 }

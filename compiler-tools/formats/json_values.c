@@ -1,19 +1,31 @@
 #include "compiler-tools/formats/json_values.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "compiler-tools/formats/text.h"
 
+/* jansson takes some of its own failures to allocate for faults of the text, and passes over others. */
+status json_load(bytes text, size_t flags, json_t **value, json_error_t *error) {
+  errno = 0;
+  *value = json_loadb(text.at, text.size, flags | JSON_REJECT_DUPLICATES, error);
+  if (errno != ENOMEM && (*value || *error->text)) return OK;
+  json_decref(*value);
+  *value = NULL;
+  return FAIL(ERROR_MEMORY, "out of memory reading JSON");
+}
+
 status json_parse_text(bytes text, json_t **root) {
   arena memory = {0};
   diagnostics faults = {0};
   json_error_t error;
-  bool recoded;
-  status result = text_decode(&memory, &text, &recoded, &faults);
+  text_form saved;
+  status result = text_decode(&memory, &text, &saved, &faults);
+  if (result == ERROR_LIMIT) result = FAIL(ERROR_FILE, "1: %s", error_message());
   if (has_errors(&faults)) result = FAIL(ERROR_FILE, "1: %s", faults.list.at[0].message);
-  if (result == OK && !(*root = json_loadb(text.at, text.size, JSON_REJECT_DUPLICATES, &error)))
-    result = FAIL(ERROR_FILE, "%d: %s", error.line, error.text);
+  if (result == OK) result = json_load(text, 0, root, &error);
+  if (result == OK && !*root) result = FAIL(ERROR_FILE, "%d: %s", error.line, error.text);
   diagnostics_free(&faults);
   arena_free(&memory);
   return result;

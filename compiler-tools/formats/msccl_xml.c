@@ -94,7 +94,8 @@ static status read_chunk_count(plan *p, const xml_element *e) {
   int64_t chunks = xml_integer(e, "nchunksperloop");
   const collective_shape *shape = &collectives[p->collective];
   bool per_rank = !shape->from_root && !shape->to_root && (shape->wide_input || shape->wide_output);
-  if (chunks > LIMIT_CELLS) return FAIL(ERROR_LIMIT, "nchunksperloop passes the limit of %d chunks", LIMIT_CELLS);
+  if (chunks > limit_of(LIMIT_CELLS))
+    return FAIL(ERROR_LIMIT, "nchunksperloop passes the limit of %u chunks", limit_of(LIMIT_CELLS));
   if (chunks < 1)
     BOUNDS(e, "nchunksperloop must be at least 1");
   else if (per_rank && chunks % p->ranks)
@@ -117,7 +118,8 @@ static status read_algo(reader *r, xml_element *e) {
   p->messages_as_packets = xml_choice(e, "proto", protocols, COUNT_OF(protocols)) != 0;
   r->channels = xml_integer(e, "nchannels");
   int64_t ranks = xml_integer(e, "ngpus");
-  if (ranks > LIMIT_RANKS) return FAIL(ERROR_LIMIT, "ngpus passes the limit of %d ranks", LIMIT_RANKS);
+  if (ranks > limit_of(LIMIT_RANKS))
+    return FAIL(ERROR_LIMIT, "ngpus passes the limit of %u ranks", limit_of(LIMIT_RANKS));
   if (ranks < 1) {
     if (xml_has(e, "ngpus")) SYNTAX(e, "ngpus must be at least 1");
     return OK;
@@ -155,9 +157,9 @@ static status read_gpu(reader *r, xml_element *e) {
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_SCRATCH; buffer++) {
     int64_t declared = xml_integer(e, size_names[buffer]), chunks = true_chunks(p, buffer, declared);
     if (declared < 0) BOUNDS(e, "%s is negative", size_names[buffer]);
-    if (chunks > LIMIT_CELLS)
-      return FAIL(ERROR_LIMIT, "buffer %s of rank %u passes the limit of %d chunks", buffer_names[buffer], r->rank,
-                  LIMIT_CELLS);
+    if (chunks > limit_of(LIMIT_CELLS))
+      return FAIL(ERROR_LIMIT, "buffer %s of rank %u passes the limit of %u chunks", buffer_names[buffer], r->rank,
+                  limit_of(LIMIT_CELLS));
     p->buffers[id].chunks[buffer] = chunks > 0 ? (uint32_t)chunks : 0;
     r->addressable[buffer] = declared < chunks ? declared : chunks;
   }

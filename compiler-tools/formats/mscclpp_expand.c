@@ -148,10 +148,10 @@ static status add_op(expansion *x, const op *o) {
 }
 
 static status add_pipeline(expansion *x, const op *pipeline) {
-  uint64_t covered = min_u64(pipeline->chunks, LIMIT_CELLS) * x->size.chunk_bytes;
-  if (pipeline->chunks >= LIMIT_CELLS ||
-      divide_up(covered, pipeline->window_bytes) > LIMIT_STEPS / (pipeline->inner + 1))
-    return FAIL(ERROR_LIMIT, "a pipeline's passes go beyond the limit of %d steps", LIMIT_STEPS);
+  uint64_t covered = min_u64(pipeline->chunks, limit_of(LIMIT_CELLS)) * x->size.chunk_bytes;
+  if (pipeline->chunks >= limit_of(LIMIT_CELLS) ||
+      divide_up(covered, pipeline->window_bytes) > limit_of(LIMIT_STEPS) / (pipeline->inner + 1))
+    return FAIL(ERROR_LIMIT, "a pipeline's passes go beyond the limit of %u steps", limit_of(LIMIT_STEPS));
   x->window_bytes = pipeline->window_bytes;
   for (x->window_start = 0; pipeline->inner && x->window_start < covered; x->window_start += x->window_bytes)
     for (uint32_t i = 1; i <= pipeline->inner; i++) TRY(add_op(x, pipeline + i));
@@ -197,8 +197,8 @@ static status count_in_cells(expansion *x) {
   plan *p = x->plan;
   for (uint32_t rank = 0; rank < p->ranks; rank++)
     for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++)
-      if ((uint64_t)p->buffers[rank].chunks[buffer] * p->chunk_cells > LIMIT_CELLS)
-        return FAIL(ERROR_LIMIT, "a buffer passes the limit of %d chunks and parts of chunks", LIMIT_CELLS);
+      if ((uint64_t)p->buffers[rank].chunks[buffer] * p->chunk_cells > limit_of(LIMIT_CELLS))
+        return FAIL(ERROR_LIMIT, "a buffer passes the limit of %u chunks and parts of chunks", limit_of(LIMIT_CELLS));
   const byte_range *range = x->ranges.at;
   VECTOR_EACH (s, p->steps) {
     if (s->kind != STEP_MOVE || !range) continue;

@@ -86,8 +86,9 @@ static uint32_t read_count(const node *gpu, const char *key) {
   node at = node_member(gpu, key);
   int64_t count = node_integer(&at, 0);
   if (count < 0) node_error(&at, FAULT_SYNTAX, "%s is negative", key);
-  if (count > LIMIT_CELLS) node_error(&at, FAULT_LIMIT, "%s passes the limit of %d chunks", key, LIMIT_CELLS);
-  return count < 0 ? 0 : (uint32_t)min_u64((uint64_t)count, LIMIT_CELLS + 1);
+  if (count > limit_of(LIMIT_CELLS))
+    node_error(&at, FAULT_LIMIT, "%s passes the limit of %u chunks", key, limit_of(LIMIT_CELLS));
+  return count < 0 ? 0 : (uint32_t)min_u64((uint64_t)count, limit_of(LIMIT_CELLS) + 1);
 }
 
 /* An in-place plan may give 0 for the buffer that it does not name. */
@@ -156,7 +157,8 @@ static node gpu_at(const node *gpus, uint32_t rank) {
 
 static status read_ranks(mscclpp_file *f, const node *gpus) {
   size_t ranks = node_length(gpus);
-  if (ranks > LIMIT_RANKS) return FAIL(ERROR_LIMIT, "the plan passes the limit of %d ranks", LIMIT_RANKS);
+  if (ranks > limit_of(LIMIT_RANKS))
+    return FAIL(ERROR_LIMIT, "the plan passes the limit of %u ranks", limit_of(LIMIT_RANKS));
   if (!ranks && json_is_array(gpus->value)) node_error(gpus, FAULT_SYNTAX, "a plan needs at least one rank");
   f->header.ranks = (uint32_t)ranks;
   TRY(ARENA_NEW(&f->header.memory, f->header.buffers, ranks));
@@ -195,8 +197,8 @@ static status check_scratch_overlap(mscclpp_file *f) {
       const sized_operand *used = &f->operands.at[o->first_operand + i];
       bool packets = used->start.buffer == BUFFER_PACKETS;
       if (is_user_buffer(used->start.buffer)) continue;
-      if ((visits += used->chunks) > LIMIT_CELLS)
-        return FAIL(ERROR_LIMIT, "the ops pass the limit of %d chunks of scratch in all", LIMIT_CELLS);
+      if ((visits += used->chunks) > limit_of(LIMIT_CELLS))
+        return FAIL(ERROR_LIMIT, "the ops pass the limit of %u chunks of scratch in all", limit_of(LIMIT_CELLS));
       for (uint32_t chunk = used->start.cell; chunk < used->start.cell + used->chunks; chunk++) {
         uint32_t wide = packets ? chunk : chunk / 2, *slot;
         uint32_t other = map_get(&users, pair_key(used->start.rank, wide), !packets);

@@ -18,10 +18,7 @@ static const char *wide_encoding(bytes *text) {
   return text->at[0] ? "UTF-16LE" : "UTF-16BE";
 }
 
-status text_decode(arena *memory, bytes *text, bool *recoded, diagnostics *out) {
-  *recoded = skip_prefix(text, "\xef\xbb\xbf");
-  const char *encoding = *recoded ? NULL : wide_encoding(text);
-  if (!encoding) return OK;
+static status narrow(arena *memory, bytes *text, const char *encoding, diagnostics *out) {
   size_t unread = text->size, room = text->size * 2;
   char *converted, *from = (char *)text->at;
   TRY(ARENA_NEW(memory, converted, room));
@@ -33,12 +30,20 @@ status text_decode(arena *memory, bytes *text, bool *recoded, diagnostics *out) 
                  text->size - unread);
   iconv_close(converter);
   *text = (bytes){converted, (size_t)(to - converted)};
-  *recoded = true;
   return OK;
+}
+
+status text_decode(arena *memory, bytes *text, text_form *saved, diagnostics *out) {
+  bool marked = skip_prefix(text, "\xef\xbb\xbf");
+  const char *encoding = marked ? NULL : wide_encoding(text);
+  *saved = (text_form){marked || encoding, encoding, false};
+  if (encoding) TRY(narrow(memory, text, encoding, out));
+  char first = text_first_character(*text);
+  return first == '{' || first == '/' ? json_tighten(memory, text, &saved->loose) : OK;
 }
 
 char text_first_character(bytes text) {
   for (size_t i = 0; i < text.size; i++)
-    if (!strchr(" \t\r\n", text.at[i])) return text.at[i];
+    if (!text.at[i] || !strchr(" \t\r\n", text.at[i])) return text.at[i];
   return 0;
 }

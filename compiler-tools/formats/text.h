@@ -5,8 +5,17 @@
 #include "compiler-tools/ir/diagnostics.h"
 #include "support/file.h"
 
-/* Drops a byte-order mark and turns UTF-16 into UTF-8. `recoded` says that any declared encoding no longer holds. */
-status text_decode(arena *memory, bytes *text, bool *recoded, diagnostics *out);
+typedef struct {
+  bool recoded; /* it had a byte-order mark or was UTF-16, so any declared encoding no longer holds */
+  bool wide;    /* it was UTF-16 */
+  bool loose;   /* it was JSON with comments, single quotes, True or False */
+} text_form;
+
+/* Gives UTF-8 without a mark, and strict JSON on the same lines. JSON that is nested too deeply gives ERROR_LIMIT. */
+status text_decode(arena *memory, bytes *text, text_form *saved, diagnostics *out);
+
+/* loose_json.c */
+status json_tighten(arena *memory, bytes *text, bool *changed);
 
 /* The first character that is not blank, or 0. */
 char text_first_character(bytes text);

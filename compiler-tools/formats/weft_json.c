@@ -72,10 +72,10 @@ static status read_sizes(plan *p, const node *root, buffer_kind buffer, const ch
     node_error(&list, FAULT_BOUNDS, "\"%s\" needs a number for each of the %u ranks", key, p->ranks);
   for (uint32_t rank = 0; rank < p->ranks; rank++) {
     node stated = json_is_array(list.value) ? node_element(&list, rank) : list;
-    uint64_t chunks =
-        (uint64_t)node_count(&stated, wide ? p->ranks : p->count_segments, 0, LIMIT_CELLS) * p->segment_chunks;
-    if (chunks * p->chunk_cells > LIMIT_CELLS)
-      return FAIL(ERROR_LIMIT, "a buffer passes the limit of %d chunks", LIMIT_CELLS);
+    uint64_t chunks = (uint64_t)node_count(&stated, wide ? p->ranks : p->count_segments, 0, limit_of(LIMIT_CELLS)) *
+                      p->segment_chunks;
+    if (chunks * p->chunk_cells > limit_of(LIMIT_CELLS))
+      return FAIL(ERROR_LIMIT, "a buffer passes the limit of %u chunks", limit_of(LIMIT_CELLS));
     p->buffers[rank].chunks[buffer] = (uint32_t)chunks;
   }
   return OK;
@@ -96,9 +96,9 @@ static status read_header(plan *p, const node *root) {
   node ranks = node_member(root, "ranks"), chunks = node_optional(root, "chunks");
   p->place.line = node_member(root, "collective").place.line;
   p->collective = choice_or(root, "collective", names, COLLECTIVE_COUNT, COLLECTIVE_CUSTOM);
-  p->ranks = node_count(&ranks, 1, 1, LIMIT_RANKS);
+  p->ranks = node_count(&ranks, 1, 1, limit_of(LIMIT_RANKS));
   *(p->collective == COLLECTIVE_CUSTOM ? &p->count_segments : &p->segment_chunks) =
-      node_count(&chunks, 1, 1, LIMIT_CELLS);
+      node_count(&chunks, 1, 1, limit_of(LIMIT_CELLS));
   if (!(p->name = arena_print(&p->memory, "%s", node_string(&name)))) return ERROR_MEMORY;
   TRY(ARENA_NEW(&p->memory, p->buffers, p->ranks));
   read_selection(p, root);
@@ -128,8 +128,8 @@ static status read_promise(weft_reader *r, node entry) {
   for (uint32_t i = 0; i < step_operand_count(&s) && !has_errors(r->out); i++)
     if (operands[i].buffer != (i < s.sources ? BUFFER_INPUT : BUFFER_OUTPUT))
       node_error(&entry, FAULT_SYNTAX, "a result goes from inputs to outputs");
-  if ((uint64_t)s.sources * s.destinations * s.cells + p->promises.count > LIMIT_CELLS)
-    return FAIL(ERROR_LIMIT, "the result passes the limit of %d terms", LIMIT_CELLS);
+  if ((uint64_t)s.sources * s.destinations * s.cells + p->promises.count > limit_of(LIMIT_CELLS))
+    return FAIL(ERROR_LIMIT, "the result passes the limit of %u terms", limit_of(LIMIT_CELLS));
   for (const operand *to = operands + s.sources; to < operands + step_operand_count(&s); to++)
     for (const operand *from = operands; from < operands + s.sources; from++)
       for (uint32_t k = 0; k < s.cells; k++)

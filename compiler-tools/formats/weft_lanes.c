@@ -31,7 +31,7 @@ static status read_counters(plan *p, const node *root) {
     node_refuse_other_keys(&entry, keys, COUNT_OF(keys));
     counter added = {name.value ? arena_print(&p->memory, "%.100s", node_string(&name))
                                 : arena_print(&p->memory, "counter %zu", i),
-                     node_count(&initial, 0, 0, INT32_MAX), node_count(&parties, 0, 1, LIMIT_STEPS)};
+                     node_count(&initial, 0, 0, INT32_MAX), node_count(&parties, 0, 1, limit_of(LIMIT_STEPS))};
     if (added.initial && added.parties) node_error(&entry, FAULT_SYNTAX, "a barrier has no \"initial\"");
     TRY(added.name ? VECTOR_PUSH(&p->memory, p->counters, added) : ERROR_MEMORY);
   }
@@ -39,7 +39,7 @@ static status read_counters(plan *p, const node *root) {
 }
 
 static status read_queue(reader *r, const node *at, step *s) {
-  if ((s->queue = node_count(at, NONE, 0, LIMIT_STEPS)) == NONE) return OK;
+  if ((s->queue = node_count(at, NONE, 0, limit_of(LIMIT_STEPS))) == NONE) return OK;
   while (r->queue_ranks.count <= s->queue) TRY(VECTOR_PUSH(&r->file->memory, r->queue_ranks, NONE));
   uint32_t *owner = &r->queue_ranks.at[s->queue];
   if (*owner != NONE && *owner != s->place.rank)

@@ -18,7 +18,8 @@ typedef struct {
 } orderer;
 
 static status add_edge(plan *p, uint32_t from, uint32_t to) {
-  if (p->edges.count >= LIMIT_VISITS) return FAIL(ERROR_LIMIT, "the waits pass the limit of %d edges", LIMIT_VISITS);
+  if (p->edges.count >= limit_of(LIMIT_VISITS))
+    return FAIL(ERROR_LIMIT, "the waits pass the limit of %u edges", limit_of(LIMIT_VISITS));
   return p->steps.at[from].lane == p->steps.at[to].lane
              ? OK
              : VECTOR_PUSH(&p->memory, p->edges, (edge){.from = from, .to = to});

@@ -60,8 +60,8 @@ static void place_chunk(weft_reader *r, const node *at, chunk_text c, uint32_t c
   else if (is_user_buffer(c.buffer) && end > *chunks)
     node_error(at, FAULT_BOUNDS, "\"%s\"%s is past the %u chunks of that buffer", text,
                cells > 1 ? " with its count" : "", *chunks);
-  else if (first + cells > LIMIT_CELLS)
-    node_error(at, FAULT_LIMIT, "\"%s\" passes the limit of %d chunks", text, LIMIT_CELLS);
+  else if (first + cells > limit_of(LIMIT_CELLS))
+    node_error(at, FAULT_LIMIT, "\"%s\" passes the limit of %u chunks", text, limit_of(LIMIT_CELLS));
   else
     *chunks = max_u32(*chunks, (uint32_t)end),
     *o = (operand){.rank = c.rank, .cell = (uint32_t)first, .buffer = c.buffer};
@@ -107,7 +107,7 @@ static status read_list(weft_reader *r, const node *list, uint32_t rank, bool is
 status weft_read_operands(weft_reader *r, const node *move, uint32_t rank, step *s, operand *operands) {
   node from = node_member(move, "from"), to = node_member(move, "to"), count = node_optional(move, "count");
   uint32_t cells = r->plan->chunk_cells;
-  s->cells = node_count(&count, 1, 1, LIMIT_CELLS);
+  s->cells = node_count(&count, 1, 1, limit_of(LIMIT_CELLS));
   TRY(read_list(r, &from, rank, true, s, operands));
   TRY(read_list(r, &to, rank, false, s, operands));
   for (uint32_t i = 1; cells > 1 && i < step_operand_count(s) && !has_errors(r->out); i++)

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "compiler-tools/ir/limits.h"
 #include "support/parse.h"
 #include "support/progress.h"
 
@@ -45,6 +46,8 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, 
                          attribute_count,
                          attributes,
                          s->out};
+  if (s->depth > limit_of(LIMIT_NESTING) && s->result == OK)
+    s->result = FAIL(ERROR_LIMIT, "the text passes the limit of %u levels of nesting", limit_of(LIMIT_NESTING));
   bool is_closed = *s->parser->input->cur == '>' || *s->parser->input->cur == '/';
   if (s->result == OK && !s->malformed && is_closed) s->result = s->visit(s->reader, &element);
   if (s->result != OK) xmlStopParser(s->parser);
@@ -82,9 +85,7 @@ static int supply(void *context, char *buffer, int room) {
   return (int)size;
 }
 
-status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *out, bool *well_formed) {
-  static pthread_once_t initialized = PTHREAD_ONCE_INIT;
-  pthread_once(&initialized, xmlInitParser);
+static status parse(plan_text source, xml_visitor visit, void *reader, diagnostics *out, bool *well_formed) {
   xmlSAXHandler handler = {.initialized = XML_SAX2_MAGIC,
                            .startElementNs = on_start,
                            .endElementNs = on_end,
@@ -103,6 +104,21 @@ status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *
   xmlFreeParserCtxt(s.parser);
   *well_formed = !s.malformed;
   return s.result;
+}
+
+static void note_memory(void *ran_out, xmlErrorPtr error) { *(bool *)ran_out |= error->code == XML_ERR_NO_MEMORY; }
+
+/* libxml2 prints the errors that belong to no parser, unless the thread has a handler for them. */
+status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *out, bool *well_formed) {
+  static pthread_once_t initialized = PTHREAD_ONCE_INIT;
+  pthread_once(&initialized, xmlInitParser);
+  xmlStructuredErrorFunc callers = xmlStructuredError;
+  void *callers_context = xmlStructuredErrorContext;
+  bool ran_out = false;
+  xmlSetStructuredErrorFunc(&ran_out, (xmlStructuredErrorFunc)note_memory);
+  status result = parse(source, visit, reader, out, well_formed);
+  xmlSetStructuredErrorFunc(callers_context, callers);
+  return ran_out ? FAIL(ERROR_MEMORY, "out of memory while reading XML") : result;
 }
 
 static bytes find_value(const xml_element *element, const char *name) {

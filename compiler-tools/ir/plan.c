@@ -41,7 +41,8 @@ status plan_link(plan *p, arena *memory, map *known, link_ends ends, uint32_t *i
 }
 
 status plan_add_step(plan *p, step added, const operand *operands) {
-  if (p->steps.count >= LIMIT_STEPS) return FAIL(ERROR_LIMIT, "the plan passes the limit of %d steps", LIMIT_STEPS);
+  if (p->steps.count >= limit_of(LIMIT_STEPS))
+    return FAIL(ERROR_LIMIT, "the plan passes the limit of %u steps", limit_of(LIMIT_STEPS));
   added.first_operand = p->operands.count;
   for (uint32_t i = 0; operands && i < step_operand_count(&added); i++)
     TRY(VECTOR_PUSH(&p->memory, p->operands, operands[i]));

@@ -9,6 +9,7 @@
 #define WEFT_IR_PLAN_H
 
 #include "compiler-tools/ir/collective.h"
+#include "compiler-tools/ir/limits.h"
 #include "compiler-tools/ir/place.h"
 #include "support/map.h"
 
@@ -151,16 +152,6 @@ typedef struct plan {
   VECTOR(rank_pair) credits;
   uint32_t queues;
 } plan;
-
-/* A plan past one of these is refused with a `limit` diagnostic. */
-enum {
-  LIMIT_FILE_BYTES = 1 << 30,
-  LIMIT_RANKS = 1 << 16,
-  LIMIT_STEPS = 1 << 23,
-  LIMIT_OPERANDS = 500,   /* of one step */
-  LIMIT_CELLS = 1 << 24,  /* in all buffers of all ranks */
-  LIMIT_VISITS = 1 << 26, /* cells that the operands of all steps cover, and edges */
-};
 
 /* Starts an empty plan whose chunks are one cell each. */
 status plan_start(plan *p, const dialect *words);

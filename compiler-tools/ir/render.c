@@ -21,10 +21,9 @@ static void render_line(FILE *stream, const char *prefix, const char *text) {
 static bytes source_line(bytes source, uint32_t line) {
   if (!source.size || line == NONE) return (bytes){0};
   const char *at = source.at, *end = source.at + source.size;
-  for (uint32_t n = 1; n < line; n++) {
-    at = memchr(at, '\n', (size_t)(end - at));
-    if (!at++) return (bytes){0};
-  }
+  char separator = memchr(at, '\n', source.size) ? '\n' : '\r';
+  for (uint32_t n = 1; n < line; n++, at++)
+    if (!(at = memchr(at, separator, (size_t)(end - at)))) return (bytes){0};
   while (at < end && (*at == ' ' || *at == '\t')) at++;
   const char *stop = at;
   while (stop < end && *stop != '\n' && *stop != '\r') stop++;

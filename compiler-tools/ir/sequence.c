@@ -23,10 +23,10 @@ status sequence_touch(sequence *s, uint32_t step_index, operand first, uint32_t 
   if (!s->buffers) TRY(ARENA_NEW(&s->memory, s->buffers, (size_t)s->plan->ranks * BUFFER_KINDS));
   first = plan_resolve(s->plan, plan_tightest_placement(s->plan), first);
   __typeof__(s->buffers) buffer = &s->buffers[first.rank * BUFFER_KINDS + first.buffer];
-  if ((s->visits += cells) > LIMIT_VISITS)
-    return FAIL(ERROR_LIMIT, "the steps pass the limit of %d chunks in all", LIMIT_VISITS);
-  if ((s->cells += minus_or_zero((uint64_t)first.cell + cells, buffer->count)) > LIMIT_CELLS)
-    return FAIL(ERROR_LIMIT, "the buffers pass the limit of %d chunks in all", LIMIT_CELLS);
+  if ((s->visits += cells) > limit_of(LIMIT_VISITS))
+    return FAIL(ERROR_LIMIT, "the steps pass the limit of %u chunks in all", limit_of(LIMIT_VISITS));
+  if ((s->cells += minus_or_zero((uint64_t)first.cell + cells, buffer->count)) > limit_of(LIMIT_CELLS))
+    return FAIL(ERROR_LIMIT, "the buffers pass the limit of %u chunks in all", limit_of(LIMIT_CELLS));
   while (buffer->count < first.cell + cells) TRY(VECTOR_PUSH(&s->memory, *buffer, (sequence_access){NONE, NONE}));
   for (uint32_t k = 0; k < cells; k++) TRY(touch_cell(s, step_index, &buffer->at[first.cell + k], writes));
   return OK;

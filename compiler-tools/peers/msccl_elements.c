@@ -171,7 +171,7 @@ static status visit(void *context, xml_element *e) {
 status check_msccl_elements(peer_check *c) {
   auditor a = {.check = c};
   bool well_formed;
-  TRY(xml_read((plan_text){c->checked->source, c->checked->was_recoded}, visit, &a, c->out, &well_formed));
+  TRY(xml_read((plan_text){c->checked->source, c->checked->saved.recoded}, visit, &a, c->out, &well_formed));
   end_block(&a);
   return check_msccl_buffering(c, a.protocol.text, a.chunks, a.most_bytes);
 }

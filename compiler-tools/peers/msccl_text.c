@@ -8,7 +8,7 @@ void check_msccl_text(peer_check *c) {
   const char *end = text.at + text.size, *comment_end = text.at;
   place where = {1, NONE, NONE, NONE, NONE};
   bool in_tag = false, in_value = false;
-  if (c->checked->was_recoded) refuse(c, where, "reads neither UTF-16 nor a byte-order mark");
+  if (c->checked->saved.recoded) refuse(c, where, "reads neither UTF-16 nor a byte-order mark");
   for (const char *at = text.at; at < end; where.line += *at++ == '\n') {
     if (at >= comment_end && end - at >= 4 && memcmp(at, "<!--", 4) == 0)
       comment_end = memmem(at, (size_t)(end - at), "-->", 3);

@@ -188,7 +188,8 @@ status check_mscclpp_ops(peer_check *c) {
   auditor a = {c, &c->checked->plan, c->checked->plan.scratch_copies > 1,
                .reuses = json_is_true(json_object_get(root.value, "reuse_resources"))};
   node gpus = node_optional(&root, "gpus");
-  if (c->checked->was_wide) refuse(c, root.place, "does not read UTF-16");
+  if (c->checked->saved.wide) refuse(c, root.place, "does not read UTF-16");
+  if (c->checked->saved.loose) refuse(c, root.place, "reads no comments, single quotes, True or False");
   if (a.plan->min_bytes >> 32) refuse(c, root.place, "has 32-bit offsets, so buffers must stay below 4 GiB");
   for (size_t rank = 0; result == OK && rank < node_length(&gpus); rank++) {
     gpus.place.rank = (uint32_t)rank;

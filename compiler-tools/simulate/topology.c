@@ -102,7 +102,7 @@ static status read_host(reader *r, node root) {
        shares = node_optional(&root, "shared_memory");
   node network = node_optional(&root, "network"), links = node_member(&root, "links");
   if (name.value) t->name = node_string(&name);
-  t->host_ranks = node_count(&ranks, 1, 1, LIMIT_RANKS);
+  t->host_ranks = node_count(&ranks, 1, 1, limit_of(LIMIT_RANKS));
   t->shares_memory = node_bool(&shares);
   for (parameter each = 0; each < PARAMETERS; each++) {
     node at = node_optional(&root, top_keys[min_u32(each, RATE_MEMORY)]);
@@ -169,27 +169,34 @@ status topology_build(topology *t, uint32_t ranks) {
   return ARENA_NEW(&t->memory, t->routes, t->ranks);
 }
 
-static status load(reader *r, const char *name, diagnostics *faults) {
-  const char *preset = topology_preset(name);
-  bytes text = {preset, preset ? strlen(preset) : 0};
-  bool recoded;
+static status parse(reader *r, bytes text, diagnostics *faults) {
+  text_form saved;
   node root = {0};
-  status result = preset ? OK : file_read(&r->memory, name, MOST_FILE_BYTES, &text);
-  if (result == ERROR_FILE) return FAIL(result, "%s; nor is it a preset: h100, a100 or h100-2nic", error_message());
-  TRY(result);
-  TRY(text_decode(&r->memory, &text, &recoded, faults));
+  TRY(text_decode(&r->memory, &text, &saved, faults));
   if (!has_errors(faults)) TRY(node_parse(text, faults, &r->topology->source, &root));
   if (root.value) TRY(read_host(r, root));
-  return has_errors(faults) ? fail_with_diagnostics(faults, NULL, name, text) : OK;
+  return has_errors(faults) ? fail_with_diagnostics(faults, NULL, r->topology->name, text) : OK;
+}
+
+status topology_parse(const char *name, bytes text, topology *t) {
+  *t = (topology){.name = name};
+  reader r = {.topology = t};
+  diagnostics faults = {0};
+  status result = parse(&r, text, &faults);
+  diagnostics_free(&faults);
+  arena_free(&r.memory);
+  return result;
 }
 
 status topology_load(const char *name, topology *t) {
+  arena memory = {0};
   *t = (topology){.name = name ? name : "h100"};
-  reader r = {.topology = t};
-  diagnostics faults = {0};
-  status result = load(&r, t->name, &faults);
-  diagnostics_free(&faults);
-  arena_free(&r.memory);
+  const char *preset = topology_preset(t->name);
+  bytes text = {preset, preset ? strlen(preset) : 0};
+  status result = preset ? OK : file_read(&memory, name, MOST_FILE_BYTES, &text);
+  if (result == ERROR_FILE) result = FAIL(result, "%s; nor is it a preset: h100, a100 or h100-2nic", error_message());
+  if (result == OK) result = topology_parse(t->name, text, t);
+  arena_free(&memory);
   return result;
 }
 

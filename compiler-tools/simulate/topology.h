@@ -44,6 +44,7 @@ typedef struct {
 /* Reads one host. `name` is a preset's, a file's, or NULL for the usual preset. A faulty file gives ERROR_PLAN, with
  * its diagnostics as the error. Free the topology whatever the status. */
 status topology_load(const char *name, topology *t);
+status topology_parse(const char *name, bytes text, topology *t);
 /* Once, before any use: makes as many hosts as the ranks need. */
 status topology_build(topology *t, uint32_t ranks);
 void topology_free(topology *t);

@@ -3,7 +3,8 @@
 static status check_visits(const plan *p) {
   uint64_t visits = 0;
   VECTOR_EACH (s, p->steps) visits += (uint64_t)s->cells * step_operand_count(s);
-  if (visits > LIMIT_VISITS) return FAIL(ERROR_LIMIT, "the steps pass the limit of %d chunks in all", LIMIT_VISITS);
+  if (visits > limit_of(LIMIT_VISITS))
+    return FAIL(ERROR_LIMIT, "the steps pass the limit of %u chunks in all", limit_of(LIMIT_VISITS));
   return OK;
 }
 
@@ -20,7 +21,8 @@ status cell_map_build(arena *work, const plan *p, placement where, cell_map *cel
       sizes[start->buffer] = max_u64(sizes[start->buffer], (uint64_t)p->buffers[rank].chunks[buffer] * p->chunk_cells);
     }
     for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; next += sizes[buffer++]) first[buffer] = next;
-    if (next > LIMIT_CELLS) return FAIL(ERROR_LIMIT, "the buffers pass the limit of %d chunks in all", LIMIT_CELLS);
+    if (next > limit_of(LIMIT_CELLS))
+      return FAIL(ERROR_LIMIT, "the buffers pass the limit of %u chunks in all", limit_of(LIMIT_CELLS));
     for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++)
       cells->ranks[rank].first[buffer] = (uint32_t)first[starts[buffer].buffer] + starts[buffer].cell;
     cells->ranks[rank].end = (uint32_t)next;

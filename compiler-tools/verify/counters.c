@@ -5,7 +5,9 @@ typedef struct {
 } counter_steps;
 
 static status add_edge(plan *p, uint32_t signal, uint32_t wait, uint32_t calls_back, uint8_t weakness) {
-  if (p->edges.count >= LIMIT_VISITS) return FAIL(ERROR_LIMIT, "the waits pass the limit of %d edges", LIMIT_VISITS);
+  if (p->edges.count >= limit_of(LIMIT_VISITS))
+    return FAIL(ERROR_LIMIT, "the waits pass the limit of %u edges", limit_of(LIMIT_VISITS));
+  TRY(work_spend(1));
   if (p->steps.at[signal].relaxed || p->steps.at[wait].relaxed) weakness |= WEAK_UNFENCED;
   return VECTOR_PUSH(&p->memory, p->edges, (edge){signal, wait, calls_back, weakness, false});
 }
@@ -31,6 +33,7 @@ static bool in_one_lane(const plan *p, const index_vector *steps) {
 static status add_certain_edges(plan *p, const counter *c, const counter_steps *steps, uint32_t *per_lane) {
   arena work = {0};
   uint32_t count = steps->signals.count, *later;
+  TRY(work_spend((uint64_t)count * steps->waits.count));
   TRY(ARENA_NEW(&work, later, count));
   for (uint32_t k = count; k--;) later[k] = per_lane[p->steps.at[steps->signals.at[k]].lane]++;
   VECTOR_EACH (s, steps->signals) per_lane[p->steps.at[*s].lane] = 0;
@@ -53,7 +56,7 @@ static status add_pairs(plan *p, const counter *c, const counter_steps *steps, u
     uint32_t signal = steps->signals.at[k + calls_back * count - c->initial];
     TRY(add_edge(p, signal, steps->waits.at[k], (uint32_t)calls_back, shared ? WEAK_SHARED : 0));
   }
-  return shared && count * count <= LIMIT_VISITS ? add_certain_edges(p, c, steps, per_lane) : OK;
+  return shared && count * count <= limit_of(LIMIT_VISITS) ? add_certain_edges(p, c, steps, per_lane) : OK;
 }
 
 status counters_to_edges(arena *work, plan *p, const uint32_t *order, uint32_t count) {

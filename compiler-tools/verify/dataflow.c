@@ -192,9 +192,16 @@ static status make_room_for_marks(walker *w) {
   return ARENA_NEW(w->work, marks->at, count);
 }
 
+/* Each access may start a short search, and operands are compared in pairs. */
+static uint64_t work_of(const step *s) {
+  enum { WORK_OF_AN_ACCESS = 8 };
+  return 1 + step_operand_count(s) * ((uint64_t)s->cells * WORK_OF_AN_ACCESS + (s->cells > 1 ? s->destinations : 0));
+}
+
 static status walk_call(walker *w) {
   const plan *p = w->plan;
   cell_state **copy = &w->copies[w->call % p->scratch_copies];
+  TRY(work_spend(w->graph->cells.count));
   if (!*copy) TRY(ARENA_NEW(w->work, *copy, w->graph->cells.count));
   w->flow->cells = *copy;
   w->flow->values.count = 0;
@@ -202,6 +209,7 @@ static status walk_call(walker *w) {
   for (uint32_t i = 0; i < p->steps.count; i++) {
     uint32_t index = w->graph->order[i];
     progress_count("proving", i, p->steps.count);
+    TRY(work_spend(work_of(&p->steps.at[index])));
     check_own_overlap(w, &p->steps.at[index]);
     for (uint32_t k = 0; k < p->steps.at[index].cells; k++) TRY(move_cell(w, index, k));
   }

@@ -43,7 +43,8 @@ static status place_messages(plan *p, uint32_t link, const traffic *t) {
   uint32_t receiver = p->links.at[link].receiver, *received = &p->buffers[receiver].chunks[BUFFER_MESSAGES];
   for (uint32_t k = 0; k < t->sends.count; k++) {
     uint32_t chunks = p->steps.at[t->sends.at[k].step].cells / p->chunk_cells;
-    if (*received + chunks > LIMIT_CELLS) return FAIL(ERROR_LIMIT, "messages pass the limit of %d chunks", LIMIT_CELLS);
+    if (*received + chunks > limit_of(LIMIT_CELLS))
+      return FAIL(ERROR_LIMIT, "messages pass the limit of %u chunks", limit_of(LIMIT_CELLS));
     operand slot = {receiver, *received * p->chunk_cells, link + 1, BUFFER_MESSAGES};
     p->operands.at[t->sends.at[k].operand] = p->operands.at[t->receives.at[k].operand] = slot;
     *received += chunks;

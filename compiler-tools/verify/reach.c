@@ -44,6 +44,7 @@ typedef struct {
   const graph *graph;
   source_set *reached; /* by node; valid where `touched` is set */
   bool *touched;
+  uint64_t swept; /* nodes and edges, in the last batch */
 } sweeper;
 
 /* Carries the sets forward through the nodes from `first` to `last`. */
@@ -63,7 +64,7 @@ static void sweep(const sweeper *w, uint32_t first, uint32_t last, uint8_t refus
 }
 
 /* Decides as many conflicts from `begin` on as share one sweep. Moves those left unordered to `*kept`. */
-static uint32_t decide_batch(const sweeper *w, conflict_list *list, uint32_t begin, uint8_t refused, uint32_t *kept) {
+static uint32_t decide_batch(sweeper *w, conflict_list *list, uint32_t begin, uint8_t refused, uint32_t *kept) {
   const conflict head = list->at[begin];
   uint32_t end = begin, sources = 0, last = 0;
   for (; end < list->count && list->at[end].needs_fence == head.needs_fence; end++) {
@@ -77,6 +78,8 @@ static uint32_t decide_batch(const sweeper *w, conflict_list *list, uint32_t beg
     sources++;
   }
   sweep(w, head.earlier, last, refused_for(&head, refused));
+  w->swept =
+      last + 1 - head.earlier + w->graph->nodes.at[last + 1].first_edge - w->graph->nodes.at[head.earlier].first_edge;
   for (uint32_t i = begin, source = 0, previous = head.earlier; i < end; i++) {
     const conflict c = list->at[i];
     source += c.earlier != previous;
@@ -101,7 +104,8 @@ status reach_remove_ordered(const graph *g, conflict_list *conflicts, uint8_t re
   status result = ARENA_NEW(&work, w.reached, g->nodes.count);
   if (result == OK) result = ARENA_NEW(&work, w.touched, g->nodes.count);
   uint32_t kept = 0;
-  for (uint32_t at = 0; result == OK && at < conflicts->count;) at = decide_batch(&w, conflicts, at, refused, &kept);
+  for (uint32_t at = 0; result == OK && at < conflicts->count; result = work_spend(w.swept))
+    at = decide_batch(&w, conflicts, at, refused, &kept);
   if (result == OK) conflicts->count = kept;
   arena_free(&work);
   return result;

@@ -194,8 +194,8 @@ static status check_permutation(checker *c) {
 /* Leaves the terms of one output cell in c->terms, sorted, in units of so many cells. */
 static status sorted_terms(checker *c, uint32_t rank, uint32_t cell, uint32_t unit) {
   uint32_t index = final_state(c, rank, BUFFER_OUTPUT, cell)->value;
-  if (index != NONE && (c->expanded += c->flow->values.at[index].terms) > LIMIT_VISITS)
-    return FAIL(ERROR_LIMIT, "the plan's result passes the limit of %d terms", LIMIT_VISITS);
+  if (index != NONE && (c->expanded += c->flow->values.at[index].terms) > limit_of(LIMIT_VISITS))
+    return FAIL(ERROR_LIMIT, "the plan's result passes the limit of %u terms", limit_of(LIMIT_VISITS));
   TRY(expand(c, index, NONE));
   VECTOR_EACH (t, c->terms) t->segment /= unit;
   VECTOR_SORT(c->terms, compare_terms);

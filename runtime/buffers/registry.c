@@ -77,9 +77,14 @@ static bool overlap(const region *a, const region *b) {
   return a->begin < b->begin + b->size && b->begin < a->begin + a->size;
 }
 
+static status check_reach(const registry *r, const char *begin) {
+  bool (*is_open)(const void *) = r->device->backend->is_open_to_peers;
+  return !is_open || is_open(begin) ? OK : FAIL(ERROR_UNAVAILABLE, "it does not come from cudaMalloc");
+}
+
 /* Memory that cannot be shared still works, so that is no error. */
 static void enter(registry *r, region *added) {
-  added->reachable = r->has_use && (!r->mapper || share(r, added) == OK);
+  added->reachable = r->has_use && (r->mapper ? share(r, added) : check_reach(r, added->begin)) == OK;
   if (r->has_use && !added->reachable)
     log_line(LOG_TRANSPORT, "%zu registered bytes at %p will be staged: %s", added->size, (void *)added->begin,
              error_message());
@@ -135,6 +140,8 @@ static bool holds(const region *each, const char *begin, size_t size) {
 }
 
 const region *registry_find(registry *r, const char *begin, size_t size) {
+  static const region anywhere;
+  if (r->needs_no_registering) return check_reach(r, begin) == OK ? &anywhere : NULL;
   pthread_mutex_lock(&r->lock);
   const region *found = r->regions;
   while (found && (!holds(found, begin, size) || !found->reachable || found->retired || is_stale(r, found)))

@@ -23,8 +23,9 @@ typedef struct region {
 typedef struct {
   device *device;
   uint32_t ranks;
-  bool has_use;   /* all ranks are on one host */
-  mapper *mapper; /* NULL where they are also in one process */
+  bool has_use;              /* all ranks are on one host */
+  bool needs_no_registering; /* the ranks are a team on several GPUs, which asks after each buffer instead */
+  mapper *mapper;            /* NULL where they are also in one process */
   pthread_mutex_t lock;
   region *regions;
   uint64_t last_serial;

@@ -159,7 +159,7 @@ static status add_direct(weft_comm *comm, const weft_call *call, call_shape *s, 
   item->greeting = where == IN_PLACE ? GREETING_IN_PLACE : GREETING_OUT_OF_PLACE;
   item->has_fallback = has_fallback;
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
-    if (!regions[buffer]) continue;
+    if (!regions[buffer] || !regions[buffer]->graphs) continue;
     item->shifts[buffer] = regions[buffer]->shifts;
     TRY(VECTOR_PUSH(&comm->batch.memory, comm->batch.leases, regions[buffer]->graphs));
   }

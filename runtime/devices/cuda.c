@@ -201,6 +201,7 @@ static const backend cuda_backend = {
     .unpin = cuda_unpin,
     .describe = cuda_describe,
     .identify = cuda_identify,
+    .is_open_to_peers = cuda_is_open_to_peers,
     .export_dmabuf = cuda_export_dmabuf,
     .allocate_host = cuda_allocate_host,
     .release_host = cuda_release_host,

@@ -38,6 +38,7 @@ void cuda_stop_sharing(shared_memory *description);
 
 status cuda_describe(device *d, const void *address, allocation *result);
 uint64_t cuda_identify(device *d, const void *address);
+bool cuda_is_open_to_peers(const void *address);
 int cuda_export_dmabuf(device *d, void *memory, size_t size);
 status cuda_pin(device *d, void *memory, size_t size);
 void cuda_unpin(device *d, void *memory);

@@ -63,7 +63,9 @@ status cuda_map_shared(device *d, const shared_memory *description, size_t size,
   pthread_mutex_unlock(&lock);
   if (!own) return FAIL(ERROR_PEER, "it has been freed");
   *memory = own->memory;
-  return d->backend->connect(d, own->device);
+  status connected = d->backend->connect(d, own->device);
+  if (connected != OK) cuda_unmap_shared(d, *memory, size);
+  return connected;
 }
 
 void cuda_unmap_shared(device *d, void *memory, size_t size) {
@@ -100,6 +102,14 @@ uint64_t cuda_identify(device *d, const void *address) {
   (void)d;
   unsigned long long id;
   return driver.cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, (CUdeviceptr)address) ? 0 : id + 1;
+}
+
+/* Peer access covers the memory of cudaMalloc, but neither pools nor the virtual memory functions. */
+bool cuda_is_open_to_peers(const void *address) {
+  uint64_t is_plain = 0;
+  return driver.cuPointerGetAttribute(&is_plain, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+                                      (CUdeviceptr)address) == CUDA_SUCCESS &&
+         is_plain;
 }
 
 int cuda_export_dmabuf(device *d, void *memory, size_t size) {

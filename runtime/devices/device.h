@@ -81,6 +81,8 @@ struct backend {
   status (*describe)(device *d, const void *address, allocation *result);
   /* Differs between allocations that have had one address. 0 where there is none that `describe` knows. */
   uint64_t (*identify)(device *d, const void *address);
+  /* Whether the devices of this process that have connected can reach it. NULL where they always can. */
+  bool (*is_open_to_peers)(const void *address);
   /* A descriptor by which a NIC can reach device memory, or -1. NULL for the CPU. */
   int (*export_dmabuf)(device *d, void *memory, size_t size);
   /* Lets the device use mapped host memory at its own address, and undoes that. NULL where it always can. */

@@ -1,4 +1,6 @@
-cc_library(
+load("//tools:c.bzl", "c_library")
+
+c_library(
     name = "diagnose",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),

@@ -61,41 +61,53 @@ static status open_proxy(member *m, const backend *kind, endpoint *own) {
   return result;
 }
 
+static void start_over(member *m) {
+  proxy_destroy(m->comm.proxy);
+  mapper_destroy(m->comm.registry.mapper);
+  m->comm.proxy = NULL;
+  m->comm.registry.mapper = NULL;
+  member_disconnect(m);
+}
+
+/* Leaves it true only if it is so on all ranks. */
+static status agree(member *m, bool *holds) {
+  bool all[MOST_RANKS];
+  TRY(gather(m, holds, all, sizeof *holds));
+  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) *holds &= all[rank];
+  return OK;
+}
+
 /* Ranks of a host map each other's arenas, so all keep them in one kind of memory. */
 static status try_gpu_direct(member *m, endpoint *own) {
   static const char *const choices[] = {"0", "1", "auto"};
   uint32_t wanted;
-  bool *all, opened = false;
+  bool opened = false;
   TRY(parse_choice(settings[SETTING_GPU_DIRECT].name, setting_value(SETTING_GPU_DIRECT), choices, COUNT_OF(choices),
                    &wanted));
   if (wanted && !(opened = open_proxy(m, m->comm.device->backend, own) == OK))
     log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", m->tree.rank, error_message());
-  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
-  TRY(gather(m, &opened, all, sizeof opened));
-  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) opened &= all[rank];
-  if (opened) return OK;
-  proxy_destroy(m->comm.proxy);
-  m->comm.proxy = NULL;
-  member_disconnect(m);
+  TRY(agree(m, &opened));
+  if (!opened) start_over(m);
   return OK;
 }
 
-static status open_network(member *m, endpoint *own) {
-  if (m->comm.device->backend->is_asynchronous && transport_takes_gpu_memory(m->network)) TRY(try_gpu_direct(m, own));
+static status open_network(member *m, bool on_host, endpoint *own) {
+  if (!on_host && transport_takes_gpu_memory(m->network)) TRY(try_gpu_direct(m, own));
   if (!m->comm.proxy) TRY(open_proxy(m, &cpu_backend, own));
   log_line(LOG_TRANSPORT, "rank %u reaches other hosts by %s, from %s memory", m->tree.rank, m->network->name,
            m->arena_kind->is_asynchronous ? "GPU" : "host");
   return OK;
 }
 
-static status open_host(member *m, endpoint *own) {
+/* GPUs that cannot reach each other's arenas cannot reach registered buffers either. */
+static status open_host(member *m, bool on_host, endpoint *own) {
   greeting hello = {.secret = m->secret,
                     .timeout_ns = comm_patience_ns(&m->comm),
                     .version = PROTOCOL_VERSION,
                     .rank = m->tree.rank,
                     .ranks = m->tree.ranks};
-  TRY(make_arena(m, m->comm.device->backend));
-  m->comm.registry.has_use = true;
+  TRY(make_arena(m, on_host ? &cpu_backend : m->comm.device->backend));
+  m->comm.registry.has_use = !is_staged_on_host(m);
   return mapper_create(m->comm.device, hello, m->watch.raised, &m->comm.registry.mapper, own);
 }
 
@@ -115,32 +127,45 @@ static status start_threads(member *m, const contact *all) {
   return OK;
 }
 
-static status map_arena(member *m, uint32_t rank, const shared_memory *description) {
-  status mapped =
-      m->arena_kind->map_shared(m->comm.device, description, comm_arena_bytes(&m->comm), (void **)&m->arenas[rank]);
-  if (mapped == OK) return pin_arena(m, m->arenas[rank]);
-  phrase reason = phrase_of("%s", error_message());
-  return member_await_news(m) ? comm_check(&m->comm)
-                              : FAIL(mapped, "cannot map the memory of rank %u: %s", rank, reason.text);
+/* An arena on a GPU that cannot be mapped is no error, since all can start over in host memory. */
+static status map_arena(member *m, uint32_t rank, const shared_memory *description, bool *reached) {
+  void *mapped;
+  status result = m->arena_kind->map_shared(m->comm.device, description, comm_arena_bytes(&m->comm), &mapped);
+  if (result == OK) return pin_arena(m, m->arenas[rank] = mapped);
+  phrase reason = phrase_of("cannot map the memory of rank %u: %s", rank, error_message());
+  if (!m->arena_kind->is_asynchronous)
+    return member_await_news(m) ? comm_check(&m->comm) : FAIL(result, "%s", reason.text);
+  log_line(LOG_TRANSPORT, "rank %u %s; all data will go through host memory", m->tree.rank, reason.text);
+  *reached = false;
+  return OK;
 }
 
-/* The last all-gather only says that every rank has mapped what it needs. */
-status member_connect(member *m) {
+static status try_to_connect(member *m, bool on_host, bool *reached) {
   weft_comm *comm = &m->comm;
   const uint32_t *hosts = comm->target.hosts;
   contact own = {0}, *all;
+  *reached = true;
   TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
-  TRY(ARENA_NEW(&m->memory, m->arenas, m->tree.ranks));
-  TRY(m->network ? open_network(m, &own.door) : open_host(m, &own.door));
+  TRY(m->network ? open_network(m, on_host, &own.door) : open_host(m, on_host, &own.door));
   own.arena = m->own_arena;
   TRY(gather(m, &own, all, sizeof own));
   TRY(start_threads(m, all));
-  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) {
+  for (uint32_t rank = 0; *reached && rank < m->tree.ranks; rank++) {
     if (hosts && hosts[rank] != hosts[m->tree.rank]) m->arenas[rank] = comm->launch.arena;
-    if (!m->arenas[rank]) TRY(map_arena(m, rank, &all[rank].arena));
+    if (!m->arenas[rank]) TRY(map_arena(m, rank, &all[rank].arena, reached));
   }
   TRY(comm_set_arenas(comm, m->arenas));
-  TRY(gather(m, "", all, 1));
+  return agree(m, reached);
+}
+
+status member_connect(member *m) {
+  bool reached;
+  TRY(ARENA_NEW(&m->memory, m->arenas, m->tree.ranks));
+  TRY(try_to_connect(m, !m->comm.device->backend->is_asynchronous, &reached));
+  if (!reached) {
+    start_over(m);
+    TRY(try_to_connect(m, true, &reached));
+  }
   m->arena_kind->stop_sharing(&m->own_arena);
   return OK;
 }

@@ -1,5 +1,5 @@
-/* The ranks that one call makes in one process. They reach each other's buffers directly, and are freed with the last
- * of them, since each writes into the arenas of the others. */
+/* The ranks that one call makes in one process. They reach each other's buffers without registering, and are freed with
+ * the last of them, since each writes into the arenas of the others. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +18,7 @@ typedef struct {
 typedef struct team {
   atomic_uint users;
   uint32_t ranks;
+  bool is_divided; /* some of its GPUs cannot reach each other */
   selector selector;
   pthread_mutex_t lock; /* guards all-gathers and ids */
   pthread_cond_t changed;
@@ -135,7 +136,8 @@ static status join_crowd(team *t, weft_comm *comm) {
 static status connect_devices(team *t, weft_comm *comm, uint32_t *blocks) {
   for (const teammate *peer = t->mates; peer < t->mates + t->ranks; peer++) {
     comm->device_ranks += peer->comm.device == comm->device;
-    TRY(comm->device->backend->connect(comm->device, peer->comm.device));
+    if (comm->device->backend->connect(comm->device, peer->comm.device) != OK)
+      return t->is_divided = true, ERROR_UNAVAILABLE;
   }
   if (comm->device->backend->share_cores) comm->device->backend->share_cores(comm->device, t->ranks);
   return comm_fit_blocks(comm, &comm->device->capacity, comm->device_ranks, blocks);
@@ -157,7 +159,9 @@ static status set_up(team *t, const weft_comm_options *options) {
   }
   for (uint32_t rank = 0; rank < t->ranks; rank++) {
     weft_comm *comm = &t->mates[rank].comm;
-    TRY(comm_fit(comm, (compile_target){.blocks = blocks}, sharers));
+    bool on_several = comm->device->backend->is_asynchronous && sharers < t->ranks;
+    comm->registry.needs_no_registering = on_several;
+    TRY(comm_fit(comm, (compile_target){.blocks = blocks, .private_buffers = on_several}, sharers));
     TRY(comm->device->backend->allocate(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena));
     TRY(comm_prepare_arena(comm));
     TRY(join_crowd(t, comm));
@@ -184,7 +188,12 @@ static void *join(void *argument) {
   return NULL;
 }
 
-/* Over a network transport the ranks share nothing, so they join as they would from separate processes. */
+static bool is_consequence(status failure) {
+  return failure == ERROR_ABORTED || failure == ERROR_TIMEOUT || failure == ERROR_PEER;
+}
+
+/* Over a network transport, or without peer access, the ranks share no buffers, so they join as they would from
+ * separate processes. */
 static status create_apart(int ranks, const weft_comm_options *options, weft_comm **comms) {
   weft_unique_id id;
   TRY((status)weft_get_unique_id(&id));
@@ -198,7 +207,8 @@ static status create_apart(int ranks, const weft_comm_options *options, weft_com
   status result = started < ranks ? FAIL(ERROR_SYSTEM, "cannot start a thread for rank %d", started) : OK;
   for (joiner *j = all; j < all + started; j++) {
     pthread_join(j->thread, NULL);
-    if (j->result != OK && (result == OK || result == ERROR_ABORTED)) result = FAIL(j->result, "%s", j->message.text);
+    if (j->result != OK && (result == OK || (is_consequence(result) && !is_consequence(j->result))))
+      result = FAIL(j->result, "%s", j->message.text);
   }
   for (int rank = 0; result != OK && rank < ranks; rank++) {
     if (rank < started) weft_comm_destroy(comms[rank]);
@@ -222,8 +232,9 @@ static status create_local(int ranks, const weft_comm_options *given, weft_comm 
   pthread_cond_init(&t->changed, NULL);
   status result = set_up(t, &options);
   for (int rank = 0; rank < ranks; rank++) comms[rank] = result == OK ? &t->mates[rank].comm : NULL;
+  bool is_divided = t->is_divided;
   if (result != OK) free_team(t);
-  return result;
+  return is_divided ? create_apart(ranks, &options, comms) : result;
 }
 
 weft_status weft_comm_create_local(int ranks, const weft_comm_options *options, weft_comm **comms) {

@@ -1,10 +1,12 @@
-cc_library(
+load("//tools:c.bzl", "c_binary", "c_library")
+
+c_library(
     name = "interface",
     hdrs = ["interface.h"],
     visibility = ["//:__subpackages__"],
 )
 
-cc_library(
+c_library(
     name = "nccl",
     srcs = glob(["*.c"]),
     hdrs = ["layer.h"],
@@ -24,7 +26,7 @@ genrule(
     cmd = "grep -oE 'nccl[A-Za-z0-9]+[()]' $< | sed -E 's/(.*)./p\\1 = \\1;/' | sort -u > $@",
 )
 
-cc_binary(
+c_binary(
     name = "libnccl.so.2",
     linkopts = [
         "-Wl,-soname,libnccl.so.2",

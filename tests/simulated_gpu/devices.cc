@@ -104,10 +104,6 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return cuCtxPushCurrent(context);
 }
 
-CUresult cuDeviceCanAccessPeer(int *can, CUdevice, CUdevice) {
-  return *can = !getenv("WEFT_TEST_NO_PEERS"), CUDA_SUCCESS;
-}
-
 CUresult cuCtxEnablePeerAccess(CUcontext, unsigned) {
   NEEDS_CONTEXT;
   return getenv("WEFT_TEST_NO_PEERS") ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED : CUDA_SUCCESS;
@@ -145,10 +141,11 @@ CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr addre
   return *size = block.size, CUDA_SUCCESS;
 }
 
-CUresult cuPointerGetAttribute(void *id, CUpointer_attribute, CUdeviceptr address) {
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
   memory_block block;
   if (!find_block(address, &address, &block)) return CUDA_ERROR_INVALID_VALUE;
-  return memcpy(id, &block.id, sizeof block.id), CUDA_SUCCESS;
+  if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE) return *(int *)value = 1, CUDA_SUCCESS;
+  return memcpy(value, &block.id, sizeof block.id), CUDA_SUCCESS;
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {

@@ -1,4 +1,4 @@
-#include "cli/npy.h"
+#include "cli/harness/npy.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -61,9 +61,7 @@ static void normalise(npy_array *array, const char *stored, bool by_column, bool
   }
 }
 
-status npy_read(arena *memory, const char *path, npy_array *array) {
-  bytes file;
-  TRY(file_read(memory, path, SIZE_MAX / 4, &file));
+status npy_parse(arena *memory, const char *path, bytes file, npy_array *array) {
   const unsigned char *raw = (const unsigned char *)file.at;
   if (file.size < MAGIC_BYTES + 6 || memcmp(raw, MAGIC, MAGIC_BYTES) != 0) return MALFORMED(path, "is not a .npy file");
   if (raw[MAGIC_BYTES] < 1 || raw[MAGIC_BYTES] > 3)
@@ -86,6 +84,12 @@ status npy_read(arena *memory, const char *path, npy_array *array) {
   TRY(ARENA_NEW(memory, array->data, size));
   normalise(array, file.at + start + length, order == 'T', big_endian);
   return OK;
+}
+
+status npy_read(arena *memory, const char *path, npy_array *array) {
+  bytes file;
+  TRY(file_read(memory, path, SIZE_MAX / 4, &file));
+  return npy_parse(memory, path, file, array);
 }
 
 status npy_write(const char *path, const npy_array *array) {

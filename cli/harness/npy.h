@@ -1,6 +1,6 @@
 /* Two-dimensional arrays in NumPy's .npy format. */
-#ifndef WEFT_CLI_NPY_H
-#define WEFT_CLI_NPY_H
+#ifndef WEFT_CLI_HARNESS_NPY_H
+#define WEFT_CLI_HARNESS_NPY_H
 
 #include "cli/harness/numbers.h"
 #include "support/file.h"
@@ -13,6 +13,7 @@ typedef struct {
 } npy_array;
 
 status npy_read(arena *memory, const char *path, npy_array *array);
+status npy_parse(arena *memory, const char *path, bytes file, npy_array *array);
 status npy_write(const char *path, const npy_array *array);
 
 /* NumPy has no bf16 or fp8, so those are taken from the bits of any elements of their size, if `*type` names one.

@@ -1,0 +1,94 @@
+#include <inttypes.h>
+
+#include "cli/command.h"
+#include "cli/launch_setup.h"
+#include "cli/launcher.h"
+#include "cli/output.h"
+#include "support/settings.h"
+
+/* An odd size for each way in which data moves: packets, one pass, several, and more than the scratch holds. */
+static const uint64_t SIZES[] = {100, 40004, 1200012, 72000036};
+
+/* An all-to-all as sends and receives. */
+static status run_unevenly(job_rank *self, const weft_call *even) {
+  size_t counts[MOST_RANKS];
+  weft_call call = *even;
+  for (uint32_t rank = 0; rank < self->job->ranks; rank++) counts[rank] = even->count;
+  call.collective = WEFT_ALLTOALLV;
+  call.input_counts = call.output_counts = counts;
+  return (status)weft_run(self->comm, &call, self->stream);
+}
+
+static status try_size(job *j, trial t, uint64_t size, uint64_t *calls) {
+  static const weft_type kinds[] = {WEFT_F32, WEFT_BF16, WEFT_I32};
+  uint64_t segments = max_u32(most_segments(t.plan, BUFFER_INPUT), most_segments(t.plan, BUFFER_OUTPUT));
+  status result = OK;
+  for (uint64_t repeat = 0; result == OK && repeat < (size < 1 << 20   ? 24
+                                                      : size < 1 << 24 ? 6
+                                                                       : 1);
+       repeat++, ++*calls) {
+    sample data;
+    weft_type type = kinds[repeat % COUNT_OF(kinds)];
+    t.sample = &data;
+    t.where = t.run ? OUT_OF_PLACE : *calls % PLACEMENTS;
+    result = sample_random(
+        t.plan, t.where, (sample_options){type, WEFT_SUM, divide_up(size / types[type].size, segments), *calls, false},
+        &data);
+    if (result == OK) result = trial_run(&t, j);
+    arena_free(&data.memory);
+  }
+  return result == OK ? OK : FAIL(result, "at %" PRIu64 " bytes: %s", size, error_message());
+}
+
+static status try_call(job *j, weft_collective kind, bool registered, uint64_t largest) {
+  recipe wanted =
+      builtin_example(j->ranks, kind == WEFT_ALLTOALLV ? COLLECTIVE_ALLTOALL : (collective)kind, j->ranks - 1);
+  weft_plan *shape;
+  uint64_t calls = 0;
+  TRY(plan_generate(&wanted, &shape));
+  status result = OK;
+  for (size_t i = 0; result == OK && i < COUNT_OF(SIZES) && SIZES[i] <= largest; i++)
+    result = try_size(j, (trial){.plan = shape, .selects = true, .run = kind == WEFT_ALLTOALLV ? run_unevenly : NULL},
+                      SIZES[i], &calls);
+  weft_plan_free(shape);
+  if (result != OK)
+    return FAIL(result, "%s on %s buffers, %s", call_name(kind), buffer_names[registered], error_message());
+  if (launcher_is_first())
+    printf("%-14s %-11s %" PRIu64 " calls ok\n", call_name(kind), buffer_names[registered], calls), fflush(stdout);
+  return OK;
+}
+
+static status try_all(job *j, uint64_t largest) {
+  for (const job_rank *r = j->at; r < j->at + j->local_ranks; r++)
+    printf("rank %u of %u is on %s %s\n", r->rank, j->ranks, r->device->name, r->device->pci_address);
+  fflush(stdout);
+  for (uint32_t registered = 0; registered < 2; registered++) {
+    job_register(j, registered);
+    for (weft_collective kind = WEFT_ALLREDUCE; kind <= WEFT_SCATTER; kind++)
+      TRY(try_call(j, kind, registered, largest));
+    TRY(try_call(j, WEFT_ALLTOALLV, registered, largest));
+  }
+  return OK;
+}
+
+static status selftest(const arguments *given) {
+  arguments named = *given;
+  launch_setup setup;
+  uint64_t largest = UINT64_MAX;
+  uint32_t launched;
+  if (given->operand_count) return FAIL(ERROR_ARGUMENT, "weft selftest takes no operand");
+  TRY(flag_number(given, FLAG_SIZE, SIZES[0], UINT64_MAX, &largest));
+  TRY(launcher_ranks(&launched));
+  if (!launched && !given->values[FLAG_RANKS])
+    return FAIL(ERROR_ARGUMENT, "give --ranks, as a rule the number of GPUs, or use a launcher");
+  named.values[FLAG_COLLECTIVE] = call_name(WEFT_ALLREDUCE);
+  setenv(settings[SETTING_LOG].name, "transport", 0);
+  status result = launch_setup_start(&named, &setup);
+  return launch_setup_end(&setup, result == OK ? try_all(&setup.job, largest) : result);
+}
+
+const command selftest_command = {"selftest", "",
+                                  "Check every collective on this machine's GPUs and network, up to --size.",
+                                  TAKES(FLAG_RANKS) | TAKES(FLAG_SIZE) | TAKES(FLAG_BACKEND) | TAKES(FLAG_RANKS_AS) |
+                                      TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_TIMEOUT),
+                                  selftest};

@@ -1,0 +1,30 @@
+/* A plan past one of these is refused with a `limit` diagnostic. They are settings, and hold for the text that a thread
+ * is checking. What weft makes of a plan may be larger, so elsewhere a setting can only raise them. */
+#ifndef WEFT_IR_LIMITS_H
+#define WEFT_IR_LIMITS_H
+
+#include "support/common.h"
+#include "support/status.h"
+
+enum { LIMIT_OPERANDS = 500 }; /* of one step; it is fixed */
+
+typedef enum {
+  LIMIT_FILE_BYTES,
+  LIMIT_NESTING,
+  LIMIT_RANKS,
+  LIMIT_CELLS, /* in all buffers of all ranks */
+  LIMIT_STEPS,
+  LIMIT_VISITS, /* cells that the operands of all steps cover, and edges; it follows LIMIT_CELLS */
+  LIMITS
+} limit_id;
+
+uint32_t limit_of(limit_id id);
+
+/* Around the checking of a user's text. End them whatever the status. */
+status limits_begin(void);
+void limits_end(void);
+
+/* Counts the verifier's work, in cells and edges looked at, and fails once that has passed its limit. */
+status work_spend(uint64_t units);
+
+#endif

@@ -58,7 +58,8 @@ class Usage(CommandTest):
         self.assertIn("portable", facts["backends"]["cpu"]["devices"][0]["name"])
         for name in facts["settings"]:
             self.weft("info", says=name)
-            self.assertTrue(f"`{name}`" in (ROOT / "docs/library.md").read_text(), name)
+            page = "plans" if name.startswith("WEFT_MAX_") else "settings"
+            self.assertTrue(f"`{name}`" in (ROOT / f"docs/{page}.md").read_text(), name)
 
     def test_every_shipped_plan_is_valid_and_listed(self):
         for plan in [*ROOT.glob("plans/*.*.*"), *ROOT.glob("plans/moves/*"), *ROOT.glob("plans/lanes/*")]:

@@ -1,18 +1,35 @@
-"""The commands in the docs do what the docs say."""
+"""The commands in the docs do what the docs say. Those of install.md are in test_packages.py."""
 
 import os
 import re
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
-from helpers import ROOT, WEFT, CommandTest
+from helpers import ROOT, SAMPLE, WEFT, CommandTest
+
+# Stands in for the launcher and the training script, which need GPUs.
+TORCHRUN = f"""#!/bin/sh
+for rank in $(seq 0 $(($2 - 1))); do
+  {sys.executable} -B {ROOT}/tests/cli/nccl_client.py . $rank $2 allreduce:64 broadcast:8 >/dev/null &
+done
+wait
+"""
 
 
 class Docs(CommandTest):
-    def test_the_tutorial_runs_as_printed(self):
-        environment = os.environ | {"PATH": f"{Path(WEFT).parent}:{os.environ['PATH']}"}
-        parts = re.findall(r"```sh\n(.*?)```\n```text\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
-        self.assertEqual(len(parts), 6)
+    def run_page(self, page):
+        """Runs its blocks of shell in a folder like a checkout, and compares what follows one as text."""
+        environment = os.environ | {
+            "PATH": f"{Path(WEFT).parent}:{self.folder}:{os.environ['PATH']}",
+            "NCCL_SOCKET_IFNAME": "lo",
+        }
+        environment |= {
+            f"OMPI_{name}": "1"
+            for name in ["ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe"]
+        }
+        parts = re.findall(r"```sh\n(.*?)```\n(?:```text\n(.*?)```)?", page.read_text(), re.S)
         for commands, printed in parts:
             done = subprocess.run(
                 ["bash", "-e", "-c", f"exec 2>&1\n{commands}"],
@@ -21,14 +38,53 @@ class Docs(CommandTest):
                 capture_output=True,
                 text=True,
             )
-            self.assertEqual(done.returncode, 0, done.stdout)
-            self.assertRegex(
-                done.stdout, "(?s)\\A" + ".*".join(map(re.escape, re.split(r"\.\.\.\n?", printed))) + "\\Z"
-            )
+            self.assertEqual(done.returncode, 0, commands + done.stdout)
+            pattern = ".*".join(map(re.escape, re.split(r"\.\.\.\n?", printed or "...")))
+            self.assertRegex(done.stdout, f"(?s)\\A{pattern}\\Z")
+        return len(parts)
+
+    def test_the_tutorial_runs_as_printed(self):
+        self.assertEqual(self.run_page(ROOT / "docs/tutorial.md"), 6)
         self.assertLess(len((self.folder / "ring.json").read_text().splitlines()), 40)
         self.assertIn("<canvas", (self.folder / "ring.html").read_text())
 
-    def test_every_link_leads_to_a_file(self):
+    def test_the_other_pages_run_as_printed(self):
+        if SAMPLE:
+            self.skipTest("they use the whole of out/")
+        for name in ["plans", "examples", "out"]:
+            (self.folder / name).symlink_to(ROOT / name)
+        shutil.copytree(ROOT / "tests/released/dumps", self.folder / "dumps")
+        os.chmod(self.file(TORCHRUN, "torchrun"), 0o755)
+        pages = [page for page in ROOT.glob("docs/*.md") if page.name != "tutorial.md"]
+        self.assertGreaterEqual(sum(map(self.run_page, pages)), 10)
+
+    def test_the_python_examples_run(self):
+        environment = os.environ | {
+            "PYTHONPATH": str(ROOT / "runtime/python"),
+            "WEFT_LIBRARY": str(ROOT / "out/lib/libweft.so"),
+            "GLOO_SOCKET_IFNAME": "lo",
+        }
+        # PyTorch 1.13 has no default back end.
+        local = f'init_process_group("gloo", "file://{self.folder}/store", world_size=1, rank=0)'
+        for program in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
+            command = ["/usr/bin/python3", "-B", "-c", program.replace("init_process_group()", local)]
+            subprocess.run(command, cwd=self.folder, env=environment, check=True)
+        self.weft("run", self.folder / "two_shot.xml", says="allreduce on 4 ranks")
+
+    def test_every_link_leads_to_a_file_and_a_heading(self):
         for page in [ROOT / "README.md", ROOT / "plans/README.md", *ROOT.glob("docs/*.md")]:
-            for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            for target, heading in re.findall(
+                r"\]\((?!http)([^)#]+)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", page.read_text())
+            ):
                 self.assertTrue((page.parent / target).exists(), (page.name, target))
+                if heading:
+                    self.assertIn(
+                        f"# {heading.replace('-', ' ')}\n", (page.parent / target).read_text().lower().replace("'", "")
+                    )
+
+    def test_the_readme_lists_every_page_and_command(self):
+        readme = (ROOT / "README.md").read_text()
+        for page in ROOT.glob("docs/*.md"):
+            self.assertIn(f"](docs/{page.name})", readme)
+        for command in re.findall(r"(?m)^  (\w+) ", self.weft("--help")):
+            self.assertIn(f"`weft {command}", readme)

@@ -1,7 +1,6 @@
 """Writes weft's man page from the command's own help, so that the two cannot differ."""
 
 import json
-
 import re
 import subprocess
 from pathlib import Path

@@ -50,7 +50,6 @@ static void finish(setup *s, weft_comm *comm) {
   if (s->handle) handle_start(s->handle, comm, s->result);
   if (s->parent) handle_end_turn(s->parent, s->is_awaited ? OK : s->result);
   if (s->is_awaited && s->result != OK) *s->destination = NULL;
-  if (!s->is_awaited) free(s);
 }
 
 static void *carry_out(void *argument) {
@@ -60,6 +59,12 @@ static void *carry_out(void *argument) {
   if (s->parent) await_turn(s);
   s->result = s->make(s, &options, &comm);
   finish(s, comm);
+  return NULL;
+}
+
+static void *carry_out_and_free(void *argument) {
+  carry_out(argument);
+  free(argument);
   return NULL;
 }
 
@@ -80,7 +85,7 @@ status setups_run(setup *list, bool *pending) {
     s->is_awaited = s->parent ? s->parent->config.blocking : s->config.blocking;
     *pending |= !s->is_awaited;
     if (!s->is_awaited) {
-      if (start_detached(carry_out, s) != OK) carry_out(s);
+      if (start_detached(carry_out_and_free, s) != OK) carry_out_and_free(s);
       continue;
     }
     s->next = awaited;

@@ -7,7 +7,7 @@ import resource
 import subprocess
 from pathlib import Path
 
-from helpers import RING, RING_TEXT, ROOT, WEFT, CommandTest, npy
+from helpers import RING, RING_TEXT, ROOT, WEFT, CommandTest, npy, weft_plan
 
 COMMON = {
     "CRLF": lambda text: text.replace("\n", "\r\n"),
@@ -75,7 +75,7 @@ class Files(CommandTest):
     def test_names_keep_their_quotes_slashes_and_accents(self):
         for written in ['"é \\"a\\" \'b\' // c /* True"', "'é \"a\" \\'b\\' // c /* True'"]:
             plan = self.file(
-                f"{{'weft': 1, 'name': {written}, 'collective': 'allgather', 'ranks': 1, 'moves': [{{'from': '0:i[0]', 'to': '0:o[0]'}}]}}"
+                weft_plan(name="NAME", ranks=1, moves=[{"from": "0:i[0]", "to": "0:o[0]"}]).replace('"NAME"', written)
             )
             self.assertEqual(json.loads(self.weft("convert", plan, "--to", "weft"))["name"], "é \"a\" 'b' // c /* True")
 

@@ -61,7 +61,7 @@ class Packages(CommandTest):
                 f"git -C {ROOT} ls-files -zco --exclude-standard | tar -C {ROOT} --null -T - -c | tar -x -C {outside}"
             )
             self.shell(
-                f"{copy}; cd {outside}; git init -qb main; git add .; git -c user.name=test -c user.email= commit -qm copy"
+                f"{copy}; cd {outside}; git init -qb main; git add .; git -c user.name=t -c user.email= commit -qm t"
             )
             workspace, build = self.documented("python").split("# BUILD")
             self.file(workspace.replace("file:///path/to/weft", f"file://{outside}"), "WORKSPACE")

@@ -4,7 +4,7 @@
 
 #include "weft.h"
 
-enum { ELEMENT_TYPES = WEFT_E5M2 + 1, OPERATORS = WEFT_PREMUL_SUM + 1, CALL_KINDS = WEFT_ALLTOALLV + 1 };
+enum { ELEMENT_TYPES = WEFT_E5M2 + 1, OPERATORS = WEFT_PREMUL_SUM + 1 };
 
 extern const char *const type_names[ELEMENT_TYPES];
 extern const char *const operator_names[OPERATORS];

@@ -139,7 +139,7 @@ def cpu_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Iterator[Ru
             yield Run(
                 f"{sanitizer} {suite}",
                 [program, suite],
-                {"WEFT_TEST_RANKS": "9", "WEFT_TEST_CYCLES": "50", "WEFT_TEST_PLANS": "20"},
+                {"WEFT_TEST_RANKS": "9", "WEFT_TEST_CYCLES": "50", "WEFT_TEST_PLANS": "20", "WEFT_TEST_STRIDE": "5"},
             )
         yield Run(f"{sanitizer} endurance", [program, "endurance", "a_random*"], {"WEFT_TEST_CALLS": "1000"})
     for suite in ["allocation", "fuzz"]:

@@ -156,7 +156,7 @@ def simulated_runs(plans: list[corpus.Entry], folder: Path, long: bool) -> Itera
     runs += [Run(suite[0], [TESTS, *suite]) for suite in [*slow, ["endurance", "a_random*"]]]
     for suite in ["buffer", "exchange", "nccl_calls"]:
         runs.append(Run(f"{suite} in processes", [TESTS, suite], {"WEFT_TEST_PROCESSES": "4"}))
-    for suite in ["exchange", "nccl_life", "builtin", "buffer"]:
+    for suite in ["exchange", "nccl_life", "buffer", *(["builtin"] if long else [])]:
         runs.append(Run(f"{suite} on several", [TESTS, suite], {"WEFT_TEST_GPUS": "4"}))
     runs.append(Run("exchange over tcp", [TESTS, "exchange"], {"WEFT_TRANSPORT": "tcp"}))
     runs.append(command_line_run("clients", OUT / "bin" / "weft", "trace", "diagnose"))

@@ -68,8 +68,6 @@ DEVICE uint64_t review(const wait_site &site, uint64_t since, uint32_t peer) {
   return since ? since : now;
 }
 
-constexpr uint32_t POLLS_BETWEEN_REVIEWS = 2048;
-
 /* The acquire pairs with the fence in finish_pass, or with the end of the peer's last launch. */
 DEVICE bool has_credit(const control_block *control, uint32_t rank, uint64_t pass) {
   return load_acquire(&control->peers[rank].progress.opened) + 1 >= pass;

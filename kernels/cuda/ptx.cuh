@@ -5,6 +5,9 @@
 
 #include "kernels/cuda/packet.cuh"
 
+/* So many of these loads take about a millisecond. */
+constexpr uint32_t POLLS_BETWEEN_REVIEWS = 2048;
+
 DEVICE uint64_t load_acquire(const uint64_t *at) {
   uint64_t value;
   asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");

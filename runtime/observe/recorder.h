@@ -50,6 +50,7 @@ static inline void recorder_add(recorder *r, const call_note *notes, uint32_t co
     __atomic_store_n(&slot->number, number, __ATOMIC_RELEASE);
     __atomic_store_n(total, number, __ATOMIC_RELEASE);
     __atomic_store_n(&r->written, r->written + 1, __ATOMIC_RELEASE);
+    __builtin_prefetch(&r->ring[(r->written + 2) & r->mask], 1); /* a store that missed would hold up the call's own */
   }
 }
 

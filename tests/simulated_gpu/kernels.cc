@@ -59,6 +59,8 @@ static uint32_t atomicInc(uint32_t *at, uint32_t most) {
   return old;
 }
 
+constexpr uint32_t POLLS_BETWEEN_REVIEWS = 32;
+
 static uint64_t load_now(const void *at) { return __atomic_load_n(aligned<uint64_t>(at), __ATOMIC_ACQUIRE); }
 static uint64_t load_acquire(const uint64_t *at) { return give_way(), load_now(at); }
 static uint64_t load_relaxed(const uint64_t *at) { return load_acquire(at); }

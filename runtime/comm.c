@@ -56,6 +56,7 @@ status comm_start(weft_comm *comm, const weft_comm_options *options, uint32_t ra
   uint32_t waits_on;
   TRY(parse_choice(setting_name(SETTING_DEADLINE), setting_value(SETTING_DEADLINE), deadlines, COUNT_OF(deadlines),
                    &waits_on));
+  TRY(setting_number(SETTING_OVERLAP, 1, MOST_BLOCKS, &comm->overlap));
   uint64_t half = options->scratch_bytes / 2 / HALF_ALIGNMENT * HALF_ALIGNMENT;
   comm->launch = (launch){.half_bytes = half,
                           .packet_bytes = half / PACKET_SHARE,
@@ -71,9 +72,8 @@ status comm_fit_blocks(const weft_comm *comm, const device_capacity *capacity, u
                        uint32_t *blocks) {
   if (device_ranks > capacity->resident_blocks)
     return FAIL(ERROR_LIMIT, "a GPU holds at most %u ranks, not %u", capacity->resident_blocks, device_ranks);
-  uint64_t overlap = 1;
-  if (!comm->options.blocks) TRY(setting_number(SETTING_OVERLAP, 1, MOST_BLOCKS, &overlap));
-  *blocks = min_u32(*blocks, max_u32(1, capacity->resident_blocks / max_u32(device_ranks, 1) / (uint32_t)overlap));
+  uint32_t overlap = comm->options.blocks ? 1 : (uint32_t)comm->overlap;
+  *blocks = min_u32(*blocks, max_u32(1, capacity->resident_blocks / max_u32(device_ranks, 1) / overlap));
   if (comm->options.blocks) *blocks = min_u32(*blocks, (uint32_t)comm->options.blocks);
   if (!comm->options.blocks && device_ranks == 1) *blocks = min_u32(*blocks, capacity->preferred_blocks);
   return OK;

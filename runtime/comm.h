@@ -29,6 +29,7 @@ struct weft_comm {
   weft_comm_options options; /* complete; of its pointers only the strings are kept */
   device *device;
   uint32_t device_ranks; /* of this process, that share it */
+  uint64_t overlap;      /* communicators that may run on it at once */
   crowd *crowd;          /* NULL where the rank has launches of its own */
   uint32_t seat;
   compile_target target; /* `private_buffers` unless they are registered; no placement */
@@ -60,6 +61,10 @@ status comm_set_arenas(weft_comm *comm, char *const *arenas);
 /* Of waits on the host, which fail at the deadline whatever calls do. */
 static inline uint64_t comm_patience_ns(const weft_comm *comm) {
   return (uint64_t)(comm->options.timeout_seconds * 1e9);
+}
+static inline status batch_add_note(weft_comm *comm, call_note note) {
+  bool is_read = comm->observer.recorder.ring || comm->observer.sees_calls;
+  return is_read ? VECTOR_PUSH(&comm->batch.memory, comm->batch.notes, note) : OK;
 }
 /* Frees all but the arena. Accepts a zeroed communicator. */
 void comm_release(weft_comm *comm);

@@ -139,13 +139,14 @@ static bool holds(const region *each, const char *begin, size_t size) {
   return size <= each->size && (uintptr_t)begin - (uintptr_t)each->begin <= each->size - size;
 }
 
-const region *registry_find(registry *r, const char *begin, size_t size) {
-  static const region anywhere;
-  if (r->needs_no_registering) return check_reach(r, begin) == OK ? &anywhere : NULL;
+bool registry_reaches(registry *r, const char *begin, size_t size, const region **holder) {
+  *holder = NULL;
+  if (r->needs_no_registering) return check_reach(r, begin) == OK;
   pthread_mutex_lock(&r->lock);
   const region *found = r->regions;
   while (found && (!holds(found, begin, size) || !found->reachable || found->retired || is_stale(r, found)))
     found = found->next;
   pthread_mutex_unlock(&r->lock);
-  return found;
+  *holder = found;
+  return found != NULL;
 }

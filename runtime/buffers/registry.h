@@ -43,7 +43,7 @@ status registry_add(registry *r, void *memory, size_t size);
 status registry_retire(registry *r, void *memory, bool owned);
 void registry_sweep(registry *r);
 
-/* A region that holds the range and that all ranks can reach, or NULL. */
-const region *registry_find(registry *r, const char *begin, size_t size);
+/* Whether all ranks can reach the range. `*holder` is its region, or NULL where they need none. */
+bool registry_reaches(registry *r, const char *begin, size_t size, const region **holder);
 
 #endif

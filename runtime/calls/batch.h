@@ -35,6 +35,7 @@ typedef struct {
   uint64_t segment_bytes;
   uint64_t sizes[2], offsets_in_place[2]; /* of the input and output */
   protocol protocol;                      /* that the user or the tuning table names, or PROTOCOLS */
+  call_note note;                         /* lacks only its entry */
   variant_pair variants[PLACEMENTS];
 } call_shape;
 

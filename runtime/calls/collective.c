@@ -56,6 +56,9 @@ static status find_shape(weft_comm *comm, const weft_call *call, call_shape **re
   if (!call->plan) TRY(selector_choose(comm->selector, &wanted, &fresh.plan, &fresh.protocol));
   TRY(check_plan(comm, fresh.plan, call));
   TRY(measure(comm->launch.rank, &fresh));
+  const outcome *does = plan_outcome(fresh.plan);
+  fresh.note = note_of((weft_collective)fresh.plan->checked.plan.collective, key.count, key.type,
+                       does->reduces ? key.op : NO_OPERATOR, does->root, 0);
   plan_retain(fresh.plan);
   weft_plan_free((weft_plan *)s->plan);
   *s = fresh;
@@ -146,7 +149,7 @@ static status add_item(weft_comm *comm, const weft_call *call, const call_shape 
 static bool find_regions(weft_comm *comm, const call_shape *s, const variant *v, char *const *buffers,
                          const region **regions) {
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++)
-    if (v->own->uses[buffer] && !(regions[buffer] = registry_find(&comm->registry, buffers[buffer], s->sizes[buffer])))
+    if (v->own->uses[buffer] && !registry_reaches(&comm->registry, buffers[buffer], s->sizes[buffer], &regions[buffer]))
       return false;
   return true;
 }
@@ -159,7 +162,7 @@ static status add_direct(weft_comm *comm, const weft_call *call, call_shape *s, 
   item->greeting = where == IN_PLACE ? GREETING_IN_PLACE : GREETING_OUT_OF_PLACE;
   item->has_fallback = has_fallback;
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
-    if (!regions[buffer] || !regions[buffer]->graphs) continue;
+    if (!regions[buffer]) continue;
     item->shifts[buffer] = regions[buffer]->shifts;
     TRY(VECTOR_PUSH(&comm->batch.memory, comm->batch.leases, regions[buffer]->graphs));
   }
@@ -185,10 +188,9 @@ static status add_variants(weft_comm *comm, const weft_call *call, call_shape *s
 }
 
 static status add_note(weft_comm *comm, const call_shape *s, uint32_t entry) {
-  const outcome *result = plan_outcome(s->plan);
-  return VECTOR_PUSH(&comm->batch.memory, comm->batch.notes,
-                     note_of((weft_collective)s->plan->checked.plan.collective, s->key.count, s->key.type,
-                             result->reduces ? s->key.op : NO_OPERATOR, result->root, entry));
+  call_note note = s->note;
+  note.words[1] |= entry;
+  return batch_add_note(comm, note);
 }
 
 status batch_add_collective(weft_comm *comm, const weft_call *call) {

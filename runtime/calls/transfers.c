@@ -43,8 +43,9 @@ static void count_requests(weft_comm *comm, const transfer *t, const transfer_co
 }
 
 /* `t` has its buffer, bytes, peer, direction and list. */
-static status queue_transfer(weft_comm *comm, transfer t, weft_type type, bool of_rows) {
+static status queue_transfer(weft_comm *comm, transfer t, weft_type type) {
   launch *l = &comm->launch;
+  bool of_rows = l->rows.row_bytes;
   transfer_kind kind = kind_of(comm, t.peer, t.bytes, of_rows);
   const transfer_code *code;
   TRY(find_code(comm, kind, part_of(&t), &code));
@@ -57,9 +58,8 @@ static status queue_transfer(weft_comm *comm, transfer t, weft_type type, bool o
   if (t.proxied) count_requests(comm, &t, code);
   l->strands = max_u32(l->strands, t.strands);
   l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(2 * round_up(t.bytes, VECTOR_BYTES), INT32_MAX));
-  TRY(VECTOR_PUSH(
-      &comm->batch.memory, comm->batch.notes,
-      note_of(t.sends ? WEFT_SEND : WEFT_RECEIVE, t.bytes / type_bytes(type), type, NO_OPERATOR, t.peer, NONE)));
+  TRY(batch_add_note(
+      comm, note_of(t.sends ? WEFT_SEND : WEFT_RECEIVE, t.bytes / type_bytes(type), type, NO_OPERATOR, t.peer, NONE)));
   return VECTOR_PUSH(&comm->batch.memory, comm->batch.transfers, t);
 }
 
@@ -75,13 +75,13 @@ static status add_transfer(weft_comm *comm, const weft_call *call, bool sends, u
     return FAIL(ERROR_ARGUMENT, "the %s is not aligned to its %u-byte elements", name, element);
   transfer t = {count ? buffer + offset * element : comm->launch.arena, count * element, .peer = (uint16_t)peer,
                 .sends = sends, .list = NONE};
-  return queue_transfer(comm, t, call->type, false);
+  return queue_transfer(comm, t, call->type);
 }
 
 status batch_add_rows(weft_comm *comm, bool sends, uint32_t peer, char *buffer, uint32_t list, uint64_t rows) {
   const row_move *common = &comm->launch.rows;
   transfer t = {buffer, rows * common->row_bytes, .peer = (uint16_t)peer, .sends = sends, .list = list};
-  return queue_transfer(comm, t, common->type, true);
+  return queue_transfer(comm, t, common->type);
 }
 
 /* Each rank starts with its own part and goes on with its next neighbour, so that no rank gets all first messages. */

@@ -77,8 +77,6 @@ static status prepare(member *m, const weft_comm_options *options, const weft_co
   TRY(backend_choose(options->backend, &b));
   int index = parent ? parent->device->index : b->current_device();
   TRY(comm_start(&m->comm, options, m->tree.rank, m->tree.ranks, index < 0 ? m->tree.rank : (uint32_t)index));
-  uint64_t overlap;
-  TRY(setting_number(SETTING_OVERLAP, 1, MOST_BLOCKS, &overlap));
   TRY(door_open(&m->reunion, m->secret));
   const char *transport = m->network ? m->network->name : options->transport;
   bool may_leave_host = !same_name(setting_value(SETTING_INTERFACE), "lo");
@@ -87,7 +85,7 @@ static status prepare(member *m, const weft_comm_options *options, const weft_co
                    options->scratch_bytes,
                    options->slice_bytes,
                    (uint64_t)options->blocks,
-                   overlap,
+                   m->comm.overlap,
                    m->selector.strict,
                    hash_bytes(transport, strlen(transport)),
                    m->selector.ensemble.protocol,

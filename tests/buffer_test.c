@@ -110,6 +110,22 @@ static void memory_that_comes_back_at_one_address_is_not_taken_for_the_old(void 
   }
 }
 
+/* Unmapping waits for a peer's kernel, and that for rank 0. */
+static void a_rank_may_register_anew_while_the_others_wait_in_a_call(void **state) {
+  (void)state;
+  job_rank *self = start();
+  foreign f = make_foreign(self);
+  EXPECT_OK(weft_register(self->comm, f.memory, BYTES));
+  assert_true(sums_in_place(self, f.memory, 0));
+  if (self->rank == 0) {
+    sleep_ns(300000000);
+    EXPECT_OK(weft_deregister(self->comm, f.memory));
+    EXPECT_OK(weft_register(self->comm, f.memory, BYTES));
+  }
+  assert_true(sums_in_place(self, f.memory, 1));
+  free_foreign(self, f);
+}
+
 static void registering_changes_no_bit(void **state) {
   (void)state;
   static float results[2][COUNT];
@@ -218,6 +234,7 @@ int buffer_suite(void) {
   enum { GPU_ONLY = 2 };
   const struct CMUnitTest tests[] = {TEST(ranks_may_change_their_buffers_on_any_call),
                                      TEST(memory_that_comes_back_at_one_address_is_not_taken_for_the_old),
+                                     TEST(a_rank_may_register_anew_while_the_others_wait_in_a_call),
                                      TEST(registering_changes_no_bit),
                                      TEST(wrong_use_is_refused_and_other_memory_is_staged),
                                      TEST(a_team_on_several_gpus_stages_only_what_peer_access_does_not_cover),

@@ -150,8 +150,7 @@ static status sum_of_ranks(job_rank *self, weft_comm *comm, int32_t wanted_rank,
   TRY((status)weft_comm_describe(comm, &info));
   TRY(self->device->backend->copy(self->device, self->memory, &value, sizeof value, self->stream));
   TRY((status)weft_run(comm, &call, self->stream));
-  TRY(self->device->backend->copy(self->device, &value, self->memory, sizeof value, self->stream));
-  TRY(job_finish_calls(self));
+  TRY(copy_and_wait(self, &value, self->memory, sizeof value));
   return info.rank == wanted_rank && value == wanted_sum
              ? OK
              : FAIL(ERROR_INTERNAL, "rank %d has the sum %d", info.rank, value);

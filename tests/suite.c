@@ -85,7 +85,9 @@ void expect_same_bits(job *j, const weft_plan *p, weft_type type, size_t count) 
   }
 }
 
+/* It first waits for the calls, since a copy that waits for one holds up the other ranks of the process. */
 status copy_and_wait(job_rank *self, void *to, const void *from, size_t size) {
+  TRY(job_finish_calls(self));
   TRY(self->device->backend->copy(self->device, to, from, size, self->stream));
   return job_finish_calls(self);
 }

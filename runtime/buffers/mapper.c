@@ -5,12 +5,13 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "runtime/buffers/unmapper.h"
 #include "support/arena.h"
 #include "support/clock.h"
 
-static const uint64_t MAPPING_NS = 20000000000, BRIEF_NS = 1000000000;
+static const uint64_t MAPPING_NS = 20000000000, BRIEF_NS = 1000000000, UNMAPPING_NS = 20000000;
 
-/* The answer is an address, or 0. */
+/* The answer is an address, or 0. One to unmap is answered by the end of the connection. */
 typedef struct {
   uint64_t serial;
   uint64_t size; /* 0 to unmap */
@@ -34,22 +35,26 @@ struct mapper {
   endpoint peers[MOST_RANKS];
   arena memory;
   VECTOR(mapping) mappings; /* the thread's */
+  unmapper unmapper;
 };
 
-static void unmap(mapper *m, mapping *entry) {
-  m->device->backend->unmap_shared(m->device, entry->address, entry->size);
-  *entry = m->mappings.at[--m->mappings.count];
+static void withdraw(mapper *m, uint32_t owner, uint64_t serial, int *connection) {
+  VECTOR_EACH (each, m->mappings) {
+    if (each->owner != owner || each->serial != serial) continue;
+    unmapper_add(&m->unmapper, each->address, each->size, *connection);
+    *connection = -1;
+    *each = m->mappings.at[--m->mappings.count];
+    return;
+  }
 }
 
-static uint64_t carry_out(mapper *m, uint32_t owner, const mapping_request *r) {
-  for (uint32_t i = m->mappings.count; i--;)
-    if (m->mappings.at[i].owner == owner && m->mappings.at[i].serial == r->serial) unmap(m, &m->mappings.at[i]);
+static void map(mapper *m, uint32_t owner, const mapping_request *r, int connection) {
   mapping added = {owner, r->serial, r->size, NULL};
-  if (!r->size || VECTOR_RESERVE(&m->memory, m->mappings, 1) != OK ||
-      m->device->backend->map_shared(m->device, &r->description, r->size, &added.address) != OK)
-    return 0;
-  m->mappings.at[m->mappings.count++] = added;
-  return (uintptr_t)added.address;
+  bool mapped = VECTOR_RESERVE(&m->memory, m->mappings, 1) == OK &&
+                m->device->backend->map_shared(m->device, &r->description, r->size, &added.address) == OK;
+  uint64_t address = mapped ? (uintptr_t)added.address : 0;
+  if (mapped) m->mappings.at[m->mappings.count++] = added;
+  socket_send(connection, &address, sizeof address, (wait_limit){clock_ns() + BRIEF_NS, m->stop});
 }
 
 static void *serve(void *argument) {
@@ -63,8 +68,7 @@ static void *serve(void *argument) {
     for (int connection; (connection = door_admit(&m->door, &said)) >= 0; socket_close(&connection)) {
       mapping_request r;
       if (socket_receive(connection, &r, sizeof r, (wait_limit){clock_ns() + MAPPING_NS, m->stop}) != OK) continue;
-      uint64_t address = carry_out(m, said.rank, &r);
-      socket_send(connection, &address, sizeof address, (wait_limit){clock_ns() + BRIEF_NS, m->stop});
+      r.size ? map(m, said.rank, &r, connection) : withdraw(m, said.rank, r.serial, &connection);
     }
   }
 }
@@ -72,7 +76,7 @@ static void *serve(void *argument) {
 status mapper_create(device *d, greeting hello, int interrupt, mapper **result, endpoint *own) {
   mapper *m = *result = calloc(1, sizeof *m);
   if (!m) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
-  m->device = d;
+  m->device = m->unmapper.device = d;
   m->hello = hello;
   m->interrupt = interrupt;
   /* A stalled peer is for the next call to name, and that must not come much after the deadline. */
@@ -96,7 +100,8 @@ void mapper_destroy(mapper *m) {
     eventfd_write(m->stop, 1);
     pthread_join(m->thread, NULL);
   }
-  while (m->mappings.count) unmap(m, m->mappings.at);
+  unmapper_close(&m->unmapper);
+  VECTOR_EACH (each, m->mappings) m->device->backend->unmap_shared(m->device, each->address, each->size);
   door_close(&m->door);
   socket_close(&m->stop);
   arena_free(&m->memory);
@@ -118,6 +123,7 @@ static void ask_all(const mapper *m, const mapping_request *r, uint64_t patience
     connections[rank] = -1;
     if (m->peers[rank].port && ask(m, rank, r, limit, &connections[rank]) != OK) socket_close(&connections[rank]);
   }
+  if (!r->size) limit.deadline_ns = min_u64(limit.deadline_ns, clock_ns() + UNMAPPING_NS);
   for (uint32_t rank = 0; rank < ranks; rank++) {
     if (connections[rank] < 0 || socket_receive(connections[rank], &answers[rank], sizeof *answers, limit) != OK)
       answers[rank] = 0;

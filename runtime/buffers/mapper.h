@@ -17,7 +17,8 @@ void mapper_destroy(mapper *m);
 
 /* Gives, by rank, what that rank adds to an address in the allocation. Withdraw it whatever the status. */
 status mapper_share(mapper *m, uint64_t serial, const allocation *memory, uint64_t *shifts);
-/* Waits for at most a second, and leaves the thread's error as it is. */
+/* Gives the peers a moment to unmap, which one whose kernel waits for this rank can do only later. It leaves the
+ * thread's error as it is. */
 void mapper_withdraw(mapper *m, uint64_t serial);
 
 #endif

@@ -117,6 +117,8 @@ static status swap(planner *p, weft_call call, size_t sent_bytes, void *received
   TRY(d->backend->copy(d, input, call.input, sent_bytes, stream));
   call.input = input;
   TRY((status)weft_run(comm, &call, stream));
+  /* A copy to pageable memory that waited for the call would hold up the driver for the other ranks of the process. */
+  TRY(d->backend->stream_wait(d, stream));
   TRY(d->backend->copy(d, received, call.output, received_bytes, stream));
   TRY(d->backend->stream_wait(d, stream));
   return comm_check(comm);

@@ -1,4 +1,5 @@
 /* From the calls of a group to one launch for each communicator. */
+#include "runtime/buffers/unmapper.h"
 #include "runtime/nccl/layer.h"
 
 typedef struct {
@@ -93,7 +94,9 @@ status launch_calls(queued_call *calls, size_t count) {
     return launch_share(&(share){calls->handle, {&call, 1, 1}, .streams = {&calls->stream, 1, 1}});
   }
   arena memory = {0};
+  unmappers_pause();
   status result = launch_all(&memory, calls, count);
+  unmappers_resume();
   arena_free(&memory);
   return result;
 }

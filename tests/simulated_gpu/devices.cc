@@ -113,6 +113,7 @@ CUresult cuCtxEnablePeerAccess(CUcontext, unsigned) {
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   NEEDS_CONTEXT;
   if (!size) return CUDA_ERROR_INVALID_VALUE;
+  pass_through(freeing), pass_through(copying_out);
   int file = memfd_create("simulated-gpu", MFD_CLOEXEC);
   if (file < 0 || ftruncate(file, size) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
   CUresult result = map_block({size, file, getpid(), current_gpu()}, address);
@@ -121,6 +122,8 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
 }
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+  std::lock_guard others(freeing);
+  await_all_streams();
   std::lock_guard held(lock);
   auto found = blocks.extract(address);
   if (!found) return CUDA_ERROR_INVALID_VALUE;
@@ -129,11 +132,7 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
-/* As on a GPU, freeing waits for all work. */
-CUresult cuMemFree(CUdeviceptr address) {
-  await_all_streams();
-  return cuIpcCloseMemHandle(address);
-}
+CUresult cuMemFree(CUdeviceptr address) { return cuIpcCloseMemHandle(address); }
 
 CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr address) {
   memory_block block;

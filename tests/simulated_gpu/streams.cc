@@ -220,11 +220,14 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t size, 
 /* Pageable memory is read during the call, or else written by its end. */
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s) {
   NEEDS_CONTEXT;
+  pass_through(freeing);
   if (!is_pageable(from) || real(s)->capture)
     submit(s, [=] { memcpy((void *)to, (void *)from, size); });
   else
     submit(s, [to, kept = std::string((char *)from, size)] { memcpy((void *)to, kept.data(), kept.size()); });
-  return is_pageable(to) ? cuStreamSynchronize(s) : CUDA_SUCCESS;
+  if (!is_pageable(to)) return CUDA_SUCCESS;
+  std::lock_guard others(copying_out);
+  return cuStreamSynchronize(s);
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) { return *module = (CUmodule)image, CUDA_SUCCESS; }
@@ -238,6 +241,7 @@ CUresult cuModuleGetFunction(CUfunction *kernel, CUmodule, const char *name) {
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **) {
   NEEDS_CONTEXT;
+  pass_through(freeing);
   const auto *kernel = (const kernel_entry *)function;
   const extent grid = {config->gridDimX, config->gridDimY}, block = {config->blockDimX, config->blockDimY};
   if (!grid.x || !grid.y || !block.x || block.x % 32 || block.x * block.y > 512) return CUDA_ERROR_INVALID_VALUE;

@@ -147,7 +147,7 @@ static cause missing_call(const comm_dumps *comm, uint32_t rank, uint32_t waiter
 }
 
 /* A rank that itself waits is only behind, so one that does not is the cause. If all wait, they wait in a circle. */
-static cause absent_rank(const comm_dumps *comm, bool among_waiting) {
+static cause absent_rank(const comm_dumps *comm, bool among_waiting, bool from_stalls) {
   cause found = NO_CAUSE;
   uint64_t least = UINT64_MAX;
   EACH_DUMP(comm, rank) {
@@ -155,7 +155,8 @@ static cause absent_rank(const comm_dumps *comm, bool among_waiting) {
         *comm->of[rank]->totals >= least)
       continue;
     cause own = NO_CAUSE;
-    for (uint32_t waiter = 0; !own.kind && waiter < comm->ranks; waiter++) own = missing_call(comm, rank, waiter);
+    for (uint32_t waiter = 0; !own.kind && waiter < comm->ranks; waiter++)
+      if (comm->of[waiter] && (comm->of[waiter]->stalled || !from_stalls)) own = missing_call(comm, rank, waiter);
     if (own.kind) found = own, least = *comm->of[rank]->totals;
   }
   return found;
@@ -197,12 +198,14 @@ static cause reported_failure(const comm_dumps *comm) {
                          : NO_CAUSE;
 }
 
+/* A death is no cause of a stall that came before it. */
 static cause cause_within(const comm_dumps *comm) {
   cause found = differing_collective(comm);
   if (!found.kind) found = differing_transfer(comm);
+  if (!found.kind && reported_death(comm).kind == CAUSE_DEAD) found = absent_rank(comm, false, true);
   if (!found.kind) found = reported_death(comm);
-  if (!found.kind) found = absent_rank(comm, false);
-  if (!found.kind && (found = absent_rank(comm, true)).kind)
+  if (!found.kind) found = absent_rank(comm, false, false);
+  if (!found.kind && (found = absent_rank(comm, true, false)).kind)
     found = (cause){
         CAUSE_ORDER, found.rank,
         phrase_of("%s, and itself waits in an earlier call: the ranks call in different orders", found.text.text)};

@@ -91,19 +91,20 @@ static status read_lanes(arena *memory, const json_t *lanes, uint32_t ranks, ran
 }
 
 static status read_rank(arena *memory, json_t *root, uint32_t ranks, rank_dump *dump) {
-  const char *failure = failure_names[FAILURE_NONE];
+  const char *failure = failure_names[FAILURE_NONE], *reason = "";
   json_int_t process, time, origin = -1, silent = -1;
   json_t *lanes;
   json_error_t error;
   uint32_t kind;
-  TRY(UNPACK(root, "{ss sI sI so s?{ss sI} s?I}", "host", &dump->host, "process", &process, "time", &time, "lanes",
-             &lanes, "failure", "kind", &failure, "rank", &origin, "silent", &silent));
+  TRY(UNPACK(root, "{ss sI sI so s?{ss sI} s?I s?s}", "host", &dump->host, "process", &process, "time", &time, "lanes",
+             &lanes, "failure", "kind", &failure, "rank", &origin, "silent", &silent, "reason", &reason));
   TRY(parse_choice("a failure", failure, failure_names, COUNT_OF(failure_names), &kind));
   TRY(check_rank(origin, ranks, kind == FAILURE_NONE));
   TRY(check_rank(silent, ranks, true));
   *dump = (rank_dump){arena_print(memory, "%s", dump->host),
                       (uint64_t)process,
                       (uint64_t)time,
+                      strcmp(reason, "stall") == 0,
                       kind,
                       (uint32_t)origin,
                       .silent = (uint32_t)silent};

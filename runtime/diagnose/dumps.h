@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
   const char *host;
   uint64_t process, time;
+  bool stalled; /* a lane had waited past the deadline, before any failure */
   failure_kind failure;
   uint32_t origin, silent; /* ranks, or NONE */
   VECTOR(dumped_lane) lanes;

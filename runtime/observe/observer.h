@@ -16,7 +16,7 @@ typedef struct {
   pthread_cond_t changed;
   bool running, stopping;
   bool has_seen_failure;
-  uint64_t stall_seen_ns;
+  uint64_t stall_seen_ns, stalled_ns; /* when the last stall was first and last seen */
   unsigned dumps_seen;
   uint64_t request_seen; /* the time of the folder's request file */
 } sentinel;

@@ -7,7 +7,7 @@
 #include "support/log.h"
 #include "support/settings.h"
 
-enum { ROUND_NS = 50000000 };
+enum { ROUND_NS = 50000000, STILL_STALLED_NS = 1000000000 };
 
 /* The lane that has waited longest. A word of `how` begins with the time, and ends with the kind. */
 static lane_stand longest_stand(const host_report *report) {
@@ -28,9 +28,11 @@ static uint64_t request_time(const observer *o) {
              : 0;
 }
 
+/* A failure that only ends a stall, as when the user kills a job that hangs, must not hide it. */
 static void dump(weft_comm *comm, const char *reason, bool asks_others) {
   const char *folder = comm->observer.dump_folder;
   if (!*folder) return;
+  if (clock_ns() < comm->observer.sentinel.stalled_ns + STILL_STALLED_NS) reason = "stall";
   if (asks_others) comm->membership->ask_for_dumps(comm);
   if (dump_write(comm, folder, reason) != OK) log_line(LOG_ERRORS, "rank %u: %s", comm->launch.rank, error_message());
 }
@@ -42,8 +44,9 @@ static void look_for_stall(weft_comm *comm, lane_stand longest) {
   uint64_t waited_ns = (longest.how >> 32) * 1000000, since = clock_ns() - waited_ns;
   if (!longest.how || waited_ns < comm_patience_ns(comm)) return;
   stands_clear(comm->launch.report);
+  o->sentinel.stalled_ns = clock_ns();
   if (since < o->sentinel.stall_seen_ns) return;
-  o->sentinel.stall_seen_ns = clock_ns();
+  o->sentinel.stall_seen_ns = o->sentinel.stalled_ns;
   log_line(
       LOG_ERRORS, "after %g s, %s; it waits on%s%s", comm->options.timeout_seconds,
       comm_describe_wait(comm, (uint32_t)(longest.where >> 32), (uint32_t)longest.where, peer == NO_RANK ? NONE : peer)

@@ -1,6 +1,6 @@
 """One rank of a program that knows only NCCL's interface: nccl_client.py FOLDER RANK RANKS STEP...
 
-Its buffers are host memory, which both the CPU back end and the simulated GPU reach. Each step prints its result.
+Its buffer is host memory, which it pins for a GPU. Each step prints its result.
 """
 
 import ctypes
@@ -11,11 +11,17 @@ import time
 from ctypes import byref, c_int, c_size_t, c_void_p
 from pathlib import Path
 
-I32, SUM = 2, 0
+I32, SUM, MAPPED = 2, 0, 2
 nccl = ctypes.CDLL("libnccl.so.2")
 nccl.ncclGetLastError.restype = ctypes.c_char_p
 folder, rank, ranks = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
 data = (c_int * 100000)()
+driver = ctypes.CDLL("libcuda.so.1") if os.environ.get("WEFT_BACKEND") == "cuda" else None
+if driver:
+    driver.cuInit(0)
+    driver.cuDevicePrimaryCtxRetain(byref(context := c_void_p()), 0)
+    driver.cuCtxSetCurrent(context)
+    assert driver.cuMemHostRegister_v2(data, c_size_t(ctypes.sizeof(data)), MAPPED) == 0
 
 
 class Id(ctypes.Structure):
@@ -43,10 +49,7 @@ def join(name):
 def settled(result, comm):
     """Waits as a client would: for the stream, and then it asks for errors."""
     state = c_int()
-    if os.environ.get("WEFT_BACKEND") == "cuda":
-        driver, context = ctypes.CDLL("libcuda.so.1"), c_void_p()
-        driver.cuDevicePrimaryCtxRetain(byref(context), 0)
-        driver.cuCtxSetCurrent(context)
+    if driver:
         driver.cuStreamSynchronize(None)
     nccl.ncclCommGetAsyncError(comm, byref(state))
     return result or state.value
@@ -87,6 +90,8 @@ def main():
                 result = nccl.ncclCommDeregister(comm, token)
             case "abort":
                 result = nccl.ncclCommAbort(comm)
+            case "pause":
+                time.sleep(1)
             case "mark":
                 (folder / f"mark{count}").touch()
             case "await":

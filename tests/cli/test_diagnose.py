@@ -1,11 +1,14 @@
 """Jobs that hang or fail, their dumps, and what weft diagnose makes of them."""
 
 import json
+import shutil
 
 from helpers import RING, ROOT, CommandTest
 from ranks import clients, outcomes, until
 
 WARM = "allreduce:8 broadcast:8:1 "
+# The majority is among the ranks that have made the call when it fails.
+LAST = WARM + "pause "
 
 
 class Diagnose(CommandTest):
@@ -49,7 +52,7 @@ class Diagnose(CommandTest):
 
     def test_another_count_is_named_also_on_rank_0(self):
         self.expect(
-            [WARM + "allreduce:100"] + [WARM + "allreduce:200"] * 3,
+            [LAST + "allreduce:100"] + [WARM + "allreduce:200"] * 3,
             "count",
             0,
             "rank 0 passed another count to allreduce 3: 100, where",
@@ -60,7 +63,7 @@ class Diagnose(CommandTest):
 
     def test_another_order_of_calls_is_named(self):
         steps = [WARM + "allreduce:8 broadcast:8:1"] * 4
-        steps[2] = WARM + "broadcast:8:1 allreduce:8"
+        steps[2] = LAST + "broadcast:8:1 allreduce:8"
         self.expect(steps, "order", 2, "rank 2 made its calls in another order: its call 3 is broadcast")
 
     def test_another_order_within_a_group_is_no_other_count(self):
@@ -75,6 +78,16 @@ class Diagnose(CommandTest):
         steps = [WARM + f"mark:{rank} allreduce:8" for rank in range(4)]
         steps[1] = WARM + "await:0 await:2 await:3 signal:9"
         self.expect(steps, "dead", 1, "rank 1 died", dumps=3)
+
+    def test_killing_a_job_that_hangs_does_not_hide_the_cause(self):
+        for victim in [0, 2]:
+            shutil.rmtree(self.folder / "dumps", ignore_errors=True)
+            steps = [WARM + "allreduce:8 await:9"] * 2 + [WARM + "await:9"]
+            with clients(self.folder, steps, WEFT_DUMP_DIR=str(self.folder / "dumps"), WEFT_TIMEOUT="4") as ranks:
+                until(lambda: len(self.dumps()) == 3 and sum('"stall"' in p.read_text() for p in self.dumps()) == 2)
+                ranks[victim].kill()
+                until(lambda: sum('"death"' in path.read_text() for path in self.dumps()) == 2)
+                self.assertEqual(self.findings()[0]["message"], "rank 2 never entered allreduce 3")
 
     def test_a_stopped_rank_is_named(self):
         self.expect([WARM + "allreduce:8", WARM + "signal:19"], "stopped", 1, "rank 1 stopped responding", dumps=1)

@@ -67,13 +67,33 @@ DEVICE const char *word_address(const move_end &end, uint64_t offset) {
   return end.at + (offset << end.packets & ~uint64_t(VECTOR_BYTES - 1));
 }
 
+/* For one row, predicates cost less than a branch. */
+template <int DEPTH>
+DEVICE void store_words(const move_end &target, uint64_t offset, uint32_t row, uint32_t rows, const uint64_t *words,
+                        uint32_t flag) {
+  char *to = target.at + (offset << target.packets);
+  if (DEPTH == 1) {
+    if ((rows > 0) & target.packets) store_packet(to, packet::of(*words, flag));
+    if ((rows > 0) & !target.packets) store_word(to, *words);
+  } else if (rows && target.packets) {
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++)
+      if (d < rows) store_packet(to + 2 * d * row, packet::of(words[d], flag));
+  } else if (rows) {
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++)
+      if (d < rows) store_word(to + d * row, words[d]);
+  }
+}
+
 /* Packets among aligned operands, 8 bytes at a time. The loads of a batch are repeated together until all are in. */
 template <int THREADS, class Math, int BATCH, int DEPTH, class Patience>
 DEVICE bool stream_words(const move &m, uint64_t end) {
   const uint32_t row = block_threads<THREADS>() * PACKET_DATA_BYTES;
 #pragma unroll 1
   for (uint64_t offset = threadIdx.x * PACKET_DATA_BYTES; offset < end; offset += DEPTH * row) {
-    uint32_t left = DEPTH == 1 ? 1 : (uint32_t)min_u64(end - offset, DEPTH * row), first = 0;
+    const uint32_t rows = DEPTH == 1 ? 1 : ((uint32_t)min_u64(end - offset, DEPTH * row) + row - 1) / row;
+    uint32_t first = 0;
     uint64_t sum[DEPTH] = {};
 #pragma unroll 1
     do {
@@ -92,7 +112,7 @@ DEVICE bool stream_words(const move &m, uint64_t end) {
         for (int b = 0; b < BATCH; b++)
 #pragma unroll
           for (int d = 0; d < DEPTH; d++)
-            loaded[b][d] = load_packet(from[b] + ((d * row < left ? d * row : 0) << sources[b]->packets));
+            loaded[b][d] = load_packet(from[b] + (uint64_t)min_u32(d, rows - 1) * (row << sources[b]->packets));
 #pragma unroll
         for (int b = 0; b < BATCH; b++)
 #pragma unroll
@@ -116,35 +136,41 @@ DEVICE bool stream_words(const move &m, uint64_t end) {
 #pragma unroll 1
     for (uint32_t i = 0; i < m.destinations; i += BATCH) {
 #pragma unroll
-      for (int b = 0; b < BATCH; b++) {
-        const move_end &target = destinations[b ? min_u32(i + b, m.destinations - 1) : i];
-        char *to = target.at + (offset << target.packets);
-#pragma unroll
-        for (int d = 0; d < DEPTH; d++) {
-          bool wanted = i + b < m.destinations && d * row < left;
-          if (wanted & target.packets) store_packet(to + 2 * d * row, packet::of(sum[d], m.flag));
-          if (wanted & !target.packets) store_word(to + d * row, sum[d]);
-        }
-      }
+      for (int b = 0; b < BATCH; b++)
+        store_words<DEPTH>(destinations[b ? min_u32(i + b, m.destinations - 1) : i], offset, row,
+                           i + b < m.destinations ? rows : 0, sum, m.flag);
     }
     if (THREADS == ONE_ROW) break;
   }
   return true;
 }
 
-/* Operands that are misaligned or short, 8 bytes at a time. */
+template <class Patience>
+DEVICE bool fetch_ragged(const move &m, const move_end &end, uint64_t offset, uint64_t &word) {
+  if (!end.packets) return word = load_ragged(end, offset), true;
+  packet p;
+  for (Patience patience; !(p = load_packet(word_address(end, offset))).has(m.flag);)
+    if (!patience.keep_waiting(&end.peer)) return false;
+  return word = p.data(), true;
+}
+
+/* Operands that are misaligned or short, 8 bytes and two sources at a time. A short tail falls to the last warp, which
+ * has the least else to do. */
 template <class Patience> DEVICE bool stream_ragged(const move &m, uint64_t begin) {
+  const uint32_t place = threadIdx.x + 32 < blockDim.x ? threadIdx.x + 32 : threadIdx.x % 32;
 #pragma unroll 1
-  for (uint64_t offset = begin + threadIdx.x * PACKET_DATA_BYTES; offset < m.bytes;
+  for (uint64_t offset = begin + place * PACKET_DATA_BYTES; offset < m.bytes;
        offset += blockDim.x * PACKET_DATA_BYTES) {
     uint64_t sum = 0;
 #pragma unroll 1
-    for (const move_end *end = m.ends; end < m.ends + m.sources; end++) {
-      packet p = {};
-      for (Patience patience; end->packets && !(p = load_packet(word_address(*end, offset))).has(m.flag);)
-        if (!patience.keep_waiting(&end->peer)) return false;
-      uint64_t x = any_arithmetic::read(m, *end, end->packets ? p.data() : load_ragged(*end, offset));
+    for (const move_end *end = m.ends; end < m.ends + m.sources; end += 2) {
+      const bool paired = end + 1 < m.ends + m.sources;
+      uint64_t x, y = 0;
+      if (!fetch_ragged<Patience>(m, end[0], offset, x) || (paired && !fetch_ragged<Patience>(m, end[1], offset, y)))
+        return false;
+      x = any_arithmetic::read(m, end[0], x);
       sum = end == m.ends ? x : any_arithmetic::combine(m, sum, x);
+      if (paired) sum = any_arithmetic::combine(m, sum, any_arithmetic::read(m, end[1], y));
     }
     sum = any_arithmetic::finish(m, sum);
 #pragma unroll 1

@@ -8,6 +8,7 @@ import os
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -160,6 +161,33 @@ def against_mpi(options: argparse.Namespace) -> Iterable[float]:
     yield from show(["plain"], pairs([row for row in rows if row["buffers"] == "plain"]))
 
 
+def torchrun(ranks: int, library: str, script: str) -> list[Row]:
+    """The settings let NCCL's ranks share a GPU."""
+    settings = {"LD_PRELOAD": library, "PYTHONPATH": str(corpus.ROOT / "runtime/python"), "OMP_NUM_THREADS": "1"}
+    settings |= {"WEFT_LIBRARY": str(corpus.ROOT / "out/lib/libweft.so"), "NCCL_SOCKET_IFNAME": "lo"}
+    settings |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_NVLS_ENABLE": "0", "NCCL_MAX_CTAS": str(128 // ranks)}
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
+    output = subprocess.check_output([*launcher, corpus.ROOT / script], env=os.environ | settings, text=True)
+    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+
+
+def training(options: argparse.Namespace) -> Iterable[float]:
+    libraries = [str(corpus.ROOT / "out/lib/weft/libnccl.so.2"), options.nccl]
+    runs = [[torchrun(4, each, "tests/clients/torch_job.py")[0] for each in libraries] for _ in range(options.runs)]
+    for kind in runs[0][0]:
+        own, other = ([run[side][kind] for run in runs] for side in range(2))
+        options.rows += [{"measure": "training", "kind": kind, "weft": own, "nccl": other}]
+        apart = max(abs(a - b) for a, b in zip(own[0]["losses"], other[0]["losses"], strict=True))
+        best = [1e3 * min(run["step_ms"] for run in side) for side in (own, other)]
+        yield from show([kind, f"losses at most {apart:.1e} apart"], [(best[0], best[1])])
+
+
+def exchange(options: argparse.Namespace) -> Iterable[float]:
+    for row in torchrun(4, options.nccl, "tools/bench_exchange.py"):
+        options.rows.append(row | {"measure": "exchange"})
+        yield from show([row["call"]], [(row["weft_us"], row["baseline_us"])])
+
+
 MEASURES: dict[str, Callable[[argparse.Namespace], Iterable[float]]] = {
     "built-in": built_in,
     "plans": bench_plans,
@@ -168,6 +196,8 @@ MEASURES: dict[str, Callable[[argparse.Namespace], Iterable[float]]] = {
     "shipped": shipped_plans,
     "nccl": against_nccl,
     "mpi": against_mpi,
+    "training": training,
+    "exchange": exchange,
 }
 
 

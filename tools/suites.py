@@ -1,5 +1,6 @@
 """Which test programs run, on which back end and with which settings."""
 
+import importlib.util
 import json
 import os
 import re
@@ -176,13 +177,22 @@ def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
         Run(f"gpu {suite}", [TESTS, suite], {"WEFT_TEST_CYCLES": "20", "WEFT_TEST_PLANS": "50"})
         for suite in DEVICE_SUITES
     ]
-    runs.append(command_line_run("gpu command line", OUT / "bin" / "weft", "run", "trace"))
+    runs.append(command_line_run("gpu command line", OUT / "bin" / "weft", "run"))
+    runs.append(command_line_run("gpu diagnose", OUT / "bin" / "weft", "diagnose"))
     for name, transport in [("tcp", "tcp"), ("gpu-direct", str(OUT / "tests" / "gpu_direct.so"))]:
         for suite in [["operator", "a*"], ["endurance", "a_random*"], ["transfer", "sends*"]]:
             settings = {"WEFT_TRANSPORT": transport, "WEFT_TEST_CALLS": "200"}
             runs.append(Run(f"gpu {suite[0]} over {name}", [TESTS, *suite], settings))
     no_mps = "" if shutil.which(MPS_CONTROL) else "MPS is not installed"
-    runs += [replace(run, under_mps=True, skipped_because=no_mps) for run in process_runs("gpu", TESTS, plans, folder)]
+    jobs = [*process_runs("gpu", TESTS, plans, folder)]
+    jobs.append(command_line_run("gpu trace", OUT / "bin" / "weft", "trace"))
+    no_torch = "" if importlib.util.find_spec("torch") else "PyTorch is not installed"
+    for module, group in [("torch", jobs), ("python", jobs), ("torch_faults", runs)]:
+        run = command_line_run(f"gpu {module}", OUT / "bin" / "weft", module)
+        group.append(
+            replace(run, environment=run.environment | {"WEFT_TEST_PYTHON": sys.executable}, skipped_because=no_torch)
+        )
+    runs += [replace(run, under_mps=True, skipped_because=no_mps or run.skipped_because) for run in jobs]
     runs.append(command_line_run("gpu faults", OUT / "bin" / "weft", "faults"))
     runs.append(corpus_run("gpu corpus", [TESTS], plans, folder))
     tool = shutil.which("compute-sanitizer")

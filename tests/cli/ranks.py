@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -67,3 +68,14 @@ def until(condition):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return found
+
+
+def torch_job(folder, ranks, flags, *arguments):
+    """What each rank of tests/clients/torch_job.py says under weft exec, and its status."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    shared = {**os.environ, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(ranks)}
+    shared |= {"NCCL_SOCKET_IFNAME": "lo", "TMPDIR": str(folder), "OMP_NUM_THREADS": "1"}
+    command = [WEFT, "exec", *flags, "--", sys.executable, "-B", ROOT / "tests/clients/torch_job.py", *arguments]
+    with started((command, shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)}) for rank in range(ranks)) as each:
+        return outcomes(each)

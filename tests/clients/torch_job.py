@@ -2,10 +2,12 @@
 
 Rank 0 prints one line of JSON with the losses and the times of a step, to be compared between libraries. All ranks use
 the GPU that LOCAL_RANK names, modulo their number. With `gloo` it runs on the CPU, which tests the script itself.
+With `nccl kill`, rank 1 kills itself between two calls.
 """
 
 import json
 import os
+import signal
 import statistics
 import sys
 import time
@@ -114,6 +116,10 @@ def train(wrap):
         losses.append(loss.item())
         times.append(time.perf_counter() - start)
     assert losses[-1] < losses[0]
+    with torch.no_grad():
+        answer = model(torch.arange(32, device=device)[None])
+    dist.broadcast(first := answer.clone(), 0)
+    assert torch.equal(answer, first), "the ranks' models have drifted apart"
     return {"losses": losses, "step_ms": 1e3 * statistics.median(times)}
 
 
@@ -125,6 +131,17 @@ def shard(model):
     return fully_shard(model)
 
 
+def lose_a_rank():
+    for call in range(100):
+        if (rank, call) == (1, 10):
+            os.kill(os.getpid(), signal.SIGKILL)
+        dist.all_reduce(x := data(rank))
+        x.cpu()
+    sys.exit("no call failed")
+
+
+if sys.argv[2:] == ["kill"]:
+    lose_a_rank()
 reductions()
 copies()
 subgroups()

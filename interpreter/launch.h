@@ -58,9 +58,9 @@ typedef struct launch {
   uint64_t timeout_ns;
   uint64_t serial, passes, requests; /* for the proxy; a captured launch has no serial number */
   uint32_t rank, ranks;
-  bool is_flat;
-  bool ends_with_passes; /* it has no transfers and no fallback, so `passes` is exact */
-  uint32_t most_blocks;  /* of any launch of this rank */
+  bool is_flat, is_brief; /* which kernel a GPU can run it in */
+  bool ends_with_passes;  /* it has no transfers and no fallback, so `passes` is exact */
+  uint32_t most_blocks;   /* of any launch of this rank */
   uint32_t channel_half, channel_bytes, pair_strands;
   uint32_t item_count;
   uint32_t widest_move; /* in bytes of one block, of which those of packets count twice */

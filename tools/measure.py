@@ -161,6 +161,20 @@ def against_mpi(options: argparse.Namespace) -> Iterable[float]:
     yield from show(["plain"], pairs([row for row in rows if row["buffers"] == "plain"]))
 
 
+def recorder(options: argparse.Namespace) -> Iterable[float]:
+    """The smallest call with the flight recorder and without, in turns. On a GPU, only the host has work to do for it."""
+    flags = ["--collective", "allreduce", "--ranks", 2, "--ranks-as", "processes"]
+    launchers = [["env", "-u", "WEFT_RECORDER"], ["env", "WEFT_RECORDER=0"]]
+    turns = [[bench(options, [4] * 8, *flags, launcher=each) for each in launchers] for _ in range(options.turns)]
+    for field in ["us", "enqueue_us"]:
+        if field in turns[0][0][0]:
+            on, off = (
+                statistics.median(statistics.median(row[field] for row in turn[side]) for turn in turns)
+                for side in range(2)
+            )
+            yield from show([field, f"costs {on / off - 1:.1%}"], [(on, off)])
+
+
 def torchrun(ranks: int, library: str, script: str) -> list[Row]:
     """The settings let NCCL's ranks share a GPU."""
     settings = {"LD_PRELOAD": library, "PYTHONPATH": str(corpus.ROOT / "runtime/python"), "OMP_NUM_THREADS": "1"}
@@ -196,6 +210,7 @@ MEASURES: dict[str, Callable[[argparse.Namespace], Iterable[float]]] = {
     "shipped": shipped_plans,
     "nccl": against_nccl,
     "mpi": against_mpi,
+    "recorder": recorder,
     "training": training,
     "exchange": exchange,
 }
@@ -205,6 +220,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="+", choices=MEASURES)
     parser.add_argument("--runs", type=int, default=4, help="each cell is the best of so many")
+    parser.add_argument("--turns", type=int, default=20, help="of the recorder measure")
     parser.add_argument("--nccl", default="libnccl.so.2", help="the library to compare with; needs MPS on one GPU")
     parser.add_argument("--rows", dest="path", type=Path, help="a file for every timing, as a JSON object a line")
     parser.add_argument("--plot", type=Path, help="a file for a picture of the built-in measure")

@@ -17,10 +17,11 @@ DEVICE bool await_flag(uint32_t flag, const move_end &slot) {
   return true;
 }
 
+enum kernel_kind { KERNEL_BRIEF, KERNEL_USUAL, KERNEL_EXTENDED };
 enum stop_reason { PASS_ENDED, NEEDS_DECODING, GAVE_UP };
 
 /* Starts at `where.word`. Credits have been seen to. */
-template <bool EXTENDED> DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &where) {
+template <kernel_kind KIND> DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &where) {
   const uint32_t flag = pass_flag(item.own.signature, pass), type = item.type, reduction = item.reduction;
   /* In ordinary moves of one whole chunk, a thread has the same bytes each time, so the block need not meet. */
   bool unmet = false;
@@ -34,12 +35,12 @@ template <bool EXTENDED> DEVICE stop_reason run_window(const work_item &item, ui
     if (__builtin_expect(unmet, 0) && !alone && op.opcode != OPCODE_WAIT) __syncthreads();
     unmet = alone;
     if (threadIdx.x == 0) position.step = extra.step;
-    const bool traced = EXTENDED && state.own.trace && op.opcode != OPCODE_CREDIT;
+    const bool traced = KIND == KERNEL_EXTENDED && state.own.trace && op.opcode != OPCODE_CREDIT;
     const uint64_t start = traced ? time_ns() : 0;
     if (op.opcode == OPCODE_MOVE) {
       const move described = {operands,      op.sources, uint32_t(op.operands - op.sources), op.bytes, type, reduction,
                               extra.divisor, flag};
-      const bool moved = (EXTENDED && move_listed_rows(described)) ||
+      const bool moved = (KIND == KERNEL_EXTENDED && move_listed_rows(described)) ||
                          cuda_move<KERNEL_THREADS, patience>(described, op.route, ordinary);
       if (!alone && !all_succeed(moved)) return GAVE_UP;
       if (traced && where.row + 1 < extra.rows) trace_instruction(where.word, pass, start);
@@ -53,7 +54,8 @@ template <bool EXTENDED> DEVICE stop_reason run_window(const work_item &item, ui
       if (!all_succeed(index >= op.operands || await_flag(flag, operands[index]))) return GAVE_UP;
     } else if (op.opcode == OPCODE_SKIP) {
       break;
-    } else if (op.opcode != OPCODE_CREDIT && !all_succeed(threadIdx.x || run_request(where.word, flag))) {
+    } else if (KIND != KERNEL_BRIEF && op.opcode != OPCODE_CREDIT &&
+               !all_succeed(threadIdx.x || run_request(where.word, flag))) {
       return GAVE_UP;
     }
     if (traced) trace_instruction(where.word, pass, start);

@@ -1,73 +1,12 @@
 /* The CUDA interpreter. A block runs its lane of each work item, pass by pass and window by window, and then its share
  * of the transfers. */
+#include "interpreter/cuda/brief.cuh"
 #include "interpreter/cuda/express.cuh"
 #include "interpreter/cuda/flat.cuh"
 #include "interpreter/cuda/instructions.cuh"
-#include "interpreter/cuda/passes.cuh"
+#include "interpreter/cuda/starting.cuh"
 #include "interpreter/cuda/sweep.cuh"
 #include "interpreter/cuda/transfers.cuh"
-
-struct cursor {
-  pass_position pass;
-  decoding where;
-  uint32_t index; /* of the item; past the last one during transfers */
-  bool enters;    /* the item has yet to greet */
-  bool cleared;   /* the launch's start found all credits for this pass, and posted its entries */
-};
-
-static_assert(sizeof(work_item) <= 32 * sizeof(uint64_t) && offsetof(launch, spilled) <= 32 * sizeof(uint64_t),
-              "a warp copies each at once");
-
-template <size_t BYTES> DEVICE uint32_t own_index() { return min_u32(threadIdx.x % 32, BYTES / sizeof(uint64_t) - 1); }
-
-template <size_t BYTES> DEVICE void copy_by_warp(void *to, const void *from) {
-  ((uint64_t *)to)[own_index<BYTES>()] = ((const uint64_t *)from)[own_index<BYTES>()];
-}
-
-DEVICE uint64_t first_pass(const launch &own) { return load_relaxed(&control_of(own.arena)->next_pass[blockIdx.x]); }
-
-static __device__ __noinline__ uint32_t replica_among(uint32_t lanes) { return blockIdx.x / lanes; }
-
-DEVICE void find_lane(const work_item &item, cursor &c) {
-  c.pass.replica = item.replicas == 1 ? blockIdx.x >= item.lanes
-                   : item.lanes == 1  ? blockIdx.x
-                                      : replica_among(item.lanes);
-  c.where.lane = c.pass.replica < item.replicas ? blockIdx.x - c.pass.replica * item.lanes : NONE;
-}
-
-/* The last three warps do the launch's chores, in one trip to memory. Returns false where a wait or an alarm may stand
- * in the way. */
-DEVICE bool do_chores(const launch &own, const work_item *items, uint64_t pass) {
-  const control_block *control = control_of(own.arena);
-
-  uint32_t from_last = blockDim.x / 32 - 1 - threadIdx.x / 32;
-  bool clear = true;
-  if (from_last == 0) {
-    uint64_t alarm = load_relaxed(&control->alarm);
-    const bool greets = blockIdx.x == 0 && own.item_count && items->greeting != GREETING_NONE;
-#pragma unroll 1
-    for (uint32_t rank = threadIdx.x % 32; rank < own.ranks; rank += 32) {
-      char *arena = arena_of(own, rank);
-      const bool credit = has_credit(control, rank, pass);
-      if (__builtin_expect(greets, 0) && credit)
-        post_entry(&control_of(arena)->peers[own.rank], entry_for(items, rank), pass);
-      peers[rank].halves = arena + CONTROL_BYTES;
-      clear &= credit;
-    }
-    clear &= !alarm;
-  } else if (from_last == 1) {
-    copy_by_warp<offsetof(launch, spilled)>(&state.own, &own);
-    copy_by_warp<sizeof(work_item)>(&present_item(), items);
-
-    state.declined = false;
-    position.step = NONE;
-    position.item_pass = pass;
-  } else if (from_last == 2 && blockIdx.x == 0) {
-    if (own.item_count) open_first_item(own, *items, pass);
-    if (__builtin_expect(own.fifo != nullptr, 0) && threadIdx.x % 32 == 0) brief_proxy(own, pass);
-  }
-  return clear;
-}
 
 static __device__ __noinline__ void load_item(uint32_t index, uint64_t pass) {
   __syncthreads();
@@ -132,21 +71,13 @@ static __device__ __noinline__ bool start_slowly(const launch *given, uint64_t *
   return clear;
 }
 
-/* The usual start has one trip to memory and one meeting: the first window is decoded straight from the parameter. */
-template <bool EXTENDED> DEVICE void interpret(const launch &given) {
+template <kernel_kind KIND> DEVICE void interpret(const launch &given) {
   cursor c = {};
   decoded_word word;
   bool decoded = given.item_count && !given.spilled, clear;
   await_earlier_kernel();
   if (__builtin_expect(decoded, 1)) {
-    c.pass.number = first_pass(given);
-    prefetch(given.arenas);
-    find_lane(given.items[0], c);
-    const code_word first = fetch_own_word(given.items[0], c.where);
-    clear = do_chores(given, given.items, c.pass.number);
-    c.where.stamp = (uint32_t)c.pass.number << 8;
-    word = decode(given.items[0], c.pass, c.where, first,
-                  [&](uint32_t rank) { return arena_of(given, rank) + CONTROL_BYTES; });
+    word = start_quickly(given, c, clear);
     if (in_last_warp()) state.own.spilled = given.items;
   } else {
     __shared__ uint64_t found_pass;
@@ -160,7 +91,7 @@ template <bool EXTENDED> DEVICE void interpret(const launch &given) {
   c.enters = state.own.item_count;
   if (__builtin_expect(!c.cleared, 0) && !all_succeed(threadIdx.x || is_calm())) return;
   if (__builtin_expect(!c.enters, 0) && (open_queues(), !begin_turn(c))) return;
-  if (decoded && instructions[0].opcode == OPCODE_CREDIT) c.where.word = 1 + instructions[0].operands;
+  if (decoded) skip_credits(c);
 
   /* Where the passes are known, they are counted now, and the end of the last is the end of the launch. */
   const uint64_t last_pass = state.own.ends_with_passes ? c.pass.number + state.own.passes - 1 : 0;
@@ -189,19 +120,19 @@ template <bool EXTENDED> DEVICE void interpret(const launch &given) {
       __syncthreads();
     }
     c.enters = false;
-    stop_reason reason = run_window<EXTENDED>(item, c.pass.number, c.where);
+    stop_reason reason = run_window<KIND>(item, c.pass.number, c.where);
     if (reason == GAVE_UP || (reason == PASS_ENDED && ((last_pass && c.pass.number == last_pass) || !advance(c))))
       return;
   }
 }
 
 extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(const __grid_constant__ launch given) {
-  interpret<false>(given);
+  interpret<KERNEL_USUAL>(given);
 }
 
 /* It has a copy of the interpreter, so that neither path costs the other registers or a jump. */
 extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_flat(const __grid_constant__ launch given) {
-  if (given.is_flat && __builtin_expect(!run_flat(given), 0)) interpret<false>(given);
+  if (given.is_flat && __builtin_expect(!run_flat(given), 0)) interpret<KERNEL_USUAL>(given);
 }
 
 /* So has this, so that tracing and rows cost the others nothing. */
@@ -209,6 +140,6 @@ extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_extended(co
   await_earlier_kernel();
   const launch &own = given.crowd ? given.crowd[blockIdx.y] : given;
   begin_extended(own);
-  if (own.item_count || own.heads) interpret<true>(given);
+  if (own.item_count || own.heads) interpret<KERNEL_EXTENDED>(given);
   end_extended();
 }

@@ -20,9 +20,10 @@ void unmappers_resume(void) { pthread_rwlock_unlock(&gate); }
 
 static void carry_out(const unmapper *u, chore c) {
   int connection = (int)c.connection;
-  pthread_rwlock_wrlock(&gate);
+  bool holds_up_launches = u->device->backend->is_asynchronous;
+  if (holds_up_launches) pthread_rwlock_wrlock(&gate);
   u->device->backend->unmap_shared(u->device, c.address, c.size);
-  pthread_rwlock_unlock(&gate);
+  if (holds_up_launches) pthread_rwlock_unlock(&gate);
   socket_close(&connection);
 }
 

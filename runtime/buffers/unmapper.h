@@ -20,7 +20,8 @@ void unmapper_add(unmapper *u, void *address, size_t size, int connection);
 /* Waits until all is unmapped. */
 void unmapper_close(unmapper *u);
 
-/* Between these, no unmapping begins in the process. They enclose launches of which the first may need the last. */
+/* Between these, no unmapping begins on the process's GPUs. They enclose launches of which the first may need the last.
+ */
 void unmappers_pause(void);
 void unmappers_resume(void);
 

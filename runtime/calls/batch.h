@@ -12,7 +12,7 @@ typedef struct {
   work_item item;
   const rank_program *own;
   uint64_t passes;
-  bool may_be_express, may_be_flat;
+  bool may_be_express, may_be_flat, may_be_brief;
 } variant;
 
 /* The ways to run a call in one placement. */
@@ -65,6 +65,8 @@ typedef struct {
   VECTOR(device_scalar) scalars;
 
   const rank_program *express_code, *flat_code; /* of an item that may take that form */
+
+  bool may_be_brief; /* its last item */
 
   call_shape *shapes;
   express_launch express;

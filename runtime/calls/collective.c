@@ -140,6 +140,7 @@ static status add_item(weft_comm *comm, const weft_call *call, const call_shape 
   l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(widest, INT32_MAX));
   if (v->may_be_express) b->express_code = v->own;
   if (v->may_be_flat) b->flat_code = v->own;
+  b->may_be_brief = v->may_be_brief;
   l->passes += v->passes;
   l->requests += v->passes * item->replicas * v->own->requests;
   return item->scales ? read_scalar(comm, call, &item->own.scalar) : OK;

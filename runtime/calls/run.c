@@ -64,6 +64,7 @@ static status place_lists(weft_comm *comm, void *stream) {
   l->spilled = comm->device->backend->is_asynchronous ? NULL : b->items.at;
   if (l->spilled) return OK;
   l->is_flat = batch_flatten(comm);
+  l->is_brief = b->items.count == 1 && b->may_be_brief && !b->transfers.count && !b->scalars.count && !l->fifo;
   l->ends_with_passes = !b->transfers.count;
   VECTOR_EACH (item, b->items) l->ends_with_passes &= !item->has_fallback;
   if (size > sizeof l->items || b->scalars.count) {

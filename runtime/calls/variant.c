@@ -2,6 +2,7 @@
  * common. */
 #include <inttypes.h>
 
+#include "interpreter/addressing.h"
 #include "runtime/comm.h"
 
 static const uint64_t MOST_SLICE_BYTES = UINT64_C(1) << 35; /* so that cell_offset cannot overflow */
@@ -129,6 +130,16 @@ static void link_peers(weft_comm *comm, const rank_program *own) {
       proxy_need(comm->proxy, word->operand.rank);
 }
 
+/* Each window and each row of a move is decoded by itself. */
+static bool is_decoded_once(const work_item *item, const rank_program *own) {
+  if (own->lane_words > WINDOW_WORDS) return false;
+  for (uint32_t index = 0; index < own->lanes; index++)
+    for (const code_word *at = own->code + (size_t)index * own->lane_words; at->op.opcode != OPCODE_END;
+         at = next_instruction(at))
+      if (moves_data(at->op) && shape_of(item, (pass_position){0}, at).rows > 1) return false;
+  return true;
+}
+
 status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct) {
   variant_pair *pair = &s->variants[where];
   variant *result = direct ? &pair->direct : &pair->staged;
@@ -161,7 +172,11 @@ status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct
   set_operator(s, where, &item);
   if (comm->proxy) link_peers(comm, own);
   uint64_t passes = divide_up(item.chunk_bytes, item.slice_bytes);
-  *result =
-      (variant){item, own, passes, pair->protocol == PROTOCOL_PACKETS && passes == 1, best.is_flat && passes == 1};
+  *result = (variant){item,
+                      own,
+                      passes,
+                      pair->protocol == PROTOCOL_PACKETS && passes == 1,
+                      best.is_flat && passes == 1,
+                      passes == 1 && is_decoded_once(&item, own)};
   return OK;
 }

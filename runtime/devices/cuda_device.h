@@ -11,7 +11,7 @@ typedef struct cuda_device {
   CUdevice handle;
   CUcontext context;
   CUmodule module;
-  CUfunction kernel, flat, extended, sweep, express[EXPRESS_KINDS][2];
+  CUfunction kernel, brief, flat, extended, sweep, express[EXPRESS_KINDS][2];
   CUstream aside;
   bool starts_early; /* the kernel waits for the one before it by itself, so their end and start may overlap */
   uint32_t users;

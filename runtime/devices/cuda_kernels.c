@@ -25,7 +25,8 @@ static status start_kernel(cuda_device *d, CUfunction kernel, const launch *l, u
 
 status cuda_launch(device *base, const launch *l, uint32_t blocks, void *stream) {
   cuda_device *d = (cuda_device *)base;
-  return start_kernel(d, is_extended(l) ? d->extended : l->is_flat ? d->flat : d->kernel, l, blocks, 1, stream);
+  CUfunction kernel = is_extended(l) ? d->extended : l->is_flat ? d->flat : l->is_brief ? d->brief : d->kernel;
+  return start_kernel(d, kernel, l, blocks, 1, stream);
 }
 
 status cuda_launch_express(device *d, const express_launch *e, void *stream) {
@@ -56,6 +57,7 @@ status cuda_load_kernels(cuda_device *d) {
   TRY(CUDA(cuStreamCreate, &d->aside, CU_STREAM_NON_BLOCKING));
   TRY(CUDA(cuModuleGetFunction, &d->sweep, d->module, "weft_sweep"));
   TRY(load_interpreter(d, "weft_interpret", &d->kernel));
+  TRY(load_interpreter(d, "weft_brief", &d->brief));
   TRY(load_interpreter(d, "weft_flat", &d->flat));
   TRY(load_interpreter(d, "weft_extended", &d->extended));
   TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, d->kernel));

@@ -99,6 +99,7 @@ template <class Parameter> Parameter parameter_of(void (*)(Parameter));
 
 const kernel_entry *find_kernel(const char *name) {
   static const kernel_entry all[] = {KERNEL(weft_interpret),
+                                     KERNEL(weft_brief),
                                      KERNEL(weft_flat),
                                      KERNEL(weft_extended),
                                      KERNEL(weft_sweep),

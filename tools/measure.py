@@ -162,7 +162,7 @@ def against_mpi(options: argparse.Namespace) -> Iterable[float]:
 
 
 def recorder(options: argparse.Namespace) -> Iterable[float]:
-    """The smallest call with the flight recorder and without, in turns. On a GPU, only the host has work to do for it."""
+    """The smallest call with the flight recorder and without, in turns. Only the host works for it."""
     flags = ["--collective", "allreduce", "--ranks", 2, "--ranks-as", "processes"]
     launchers = [["env", "-u", "WEFT_RECORDER"], ["env", "WEFT_RECORDER=0"]]
     turns = [[bench(options, [4] * 8, *flags, launcher=each) for each in launchers] for _ in range(options.turns)]

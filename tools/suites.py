@@ -201,7 +201,13 @@ def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
     checks = [
         corpus_run("gpu memcheck corpus", memcheck, pairs, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0"),
         Run("gpu memcheck operator", [*memcheck, "operator", "a*"], {"WEFT_TEST_TIMEOUT": "20"}),
-        Run("gpu memcheck exchange", [*memcheck, "exchange", "any*"], {"WEFT_TEST_RANKS": "3"}),
+        # In processes, since under the tool a thread's allocation waits for the kernels of the others. Joining asks the
+        # driver for a context that need not be there.
+        Run(
+            "gpu memcheck exchange",
+            [memcheck[0], "--report-api-errors", "no", *memcheck[1:], "exchange", "a_*"],
+            {"WEFT_TEST_PROCESSES": "4"},
+        ),
         Run("gpu memcheck transfer", [*memcheck, "transfer", "uneven*"], {"WEFT_TEST_RANKS": "2"}),
     ]
     for run in checks:

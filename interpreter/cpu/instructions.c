@@ -19,6 +19,7 @@ static bool await_flag(machine *m, bytecode_operand o) {
   const uint64_t *slot = (const uint64_t *)flag_slot(m, m->item->rank, o);
   for (uint64_t polls = 0; load_acquire(slot) >> 32 != present_flag(m); polls++)
     if (!keep_waiting(m, o.rank, polls)) return false;
+  note_heard(m, o.rank);
   return true;
 }
 
@@ -59,6 +60,8 @@ static bool run_move(machine *m, const code_word *at) {
       return false;
     }
   }
+  for (const move_end *end = m->space->ends; shape.bytes && end < m->space->ends + at->op.sources; end++)
+    if (end->packets) note_heard(m, end->peer);
   return true;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
   const arithmetic *math;
   bool crowded; /* there are more threads than cores, so spinning only delays the peer */
   peer_view peers[MOST_RANKS];
+  uint64_t known_open[MOST_RANKS]; /* a pass that each rank has opened; it lasts from launch to launch */
   move_end ends[MOST_OPERANDS];
   transfer_queue queues[BLOCK_QUEUES];
   work_item strand;

@@ -31,6 +31,12 @@ bool is_calm(const machine *m);
 bool keep_waiting(void *context, uint32_t peer, uint64_t polls);
 bool await_credit(machine *m, uint32_t rank);
 
+/* A rank of one block has opened a pass before it writes in it. So what comes from it is also its credit for the next,
+ * and the line with its progress need not travel between the cores. */
+static inline void note_heard(machine *m, uint32_t rank) {
+  if (m->launch->most_blocks == 1 && !m->launch->fifo && !m->transfer) m->space->known_open[rank] = m->pass.number;
+}
+
 /* instructions.c */
 bool run_lane(machine *m, uint32_t lane);
 bool enqueue(machine *m, proxy_request request);

@@ -81,6 +81,7 @@ bool keep_waiting(void *context, uint32_t peer, uint64_t polls) {
 
 /* The acquire pairs with the release in open_pass. */
 bool await_credit(machine *m, uint32_t rank) {
+  if (m->space->known_open[rank] + 1 >= m->pass.number) return true;
   for (uint64_t polls = 0; load_acquire(&m->control->peers[rank].progress.opened) + 1 < m->pass.number; polls++)
     if (!keep_waiting(m, rank, polls)) return false;
   return true;

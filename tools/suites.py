@@ -201,8 +201,8 @@ def gpu_runs(plans: list[corpus.Entry], folder: Path) -> Iterator[Run]:
     checks = [
         corpus_run("gpu memcheck corpus", memcheck, pairs, folder, WEFT_TEST_LARGE="0", WEFT_TEST_LONG="0"),
         Run("gpu memcheck operator", [*memcheck, "operator", "a*"], {"WEFT_TEST_TIMEOUT": "20"}),
-        # In processes, since under the tool a thread's allocation waits for the kernels of the others. Joining asks the
-        # driver for a context that need not be there.
+        # In processes, since planning among threads hangs under the tool. Joining asks the driver for a context that
+        # need not be there.
         Run(
             "gpu memcheck exchange",
             [memcheck[0], "--report-api-errors", "no", *memcheck[1:], "exchange", "a_*"],

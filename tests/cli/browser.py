@@ -15,9 +15,9 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 class Browser:
     def __init__(self, commands, replies):
         self.commands, self.replies, self.unread = commands, replies, b""
-        self.count, self.session, self.events = 0, {}, []
+        self.count, self.attachment, self.events = 0, {}, []
         target = self.send("Target.createTarget", url="about:blank")
-        self.session = self.send("Target.attachToTarget", flatten=True, **target)
+        self.attachment = self.send("Target.attachToTarget", flatten=True, **target)
         for domain in ["Page", "Runtime", "Network", "Log"]:
             self.send(f"{domain}.enable")
         self.send("Emulation.setDeviceMetricsOverride", width=1280, height=720, deviceScaleFactor=1, mobile=False)
@@ -33,7 +33,7 @@ class Browser:
 
     def send(self, method, **parameters):
         self.count += 1
-        message = {"id": self.count, "method": method, "params": parameters, **self.session}
+        message = {"id": self.count, "method": method, "params": parameters, **self.attachment}
         os.write(self.commands, json.dumps(message).encode() + b"\0")
         while (reply := self.receive()).get("id") != self.count:
             pass

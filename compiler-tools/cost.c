@@ -148,7 +148,6 @@ void load_of_recipe(const recipe *r, protocol how, plan_load *load) {
 
 static double time_of_pass(const machine_model *m, const plan_load *load, protocol how, double slice_bytes,
                            uint32_t lanes, uint32_t blocks) {
-
   uint32_t most_replicas = blocks / lanes;
   double replicas = larger(1, slice_bytes / m->least_share), ns = 0;
   double saved = how == PROTOCOL_BULK && load->scratch_chunks * slice_bytes <= m->cache_bytes ? SAVED_IN_CACHE : 0;

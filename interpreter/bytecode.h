@@ -34,7 +34,6 @@ enum {
   MOVE_ONE_CHUNK = 8, /* it covers one whole chunk, and no packets */
   POST_RELEASE = 1,   /* the flags publish earlier writes */
   POST_REMOTE = 2,    /* to some other rank */
-
 };
 
 typedef struct {

@@ -62,10 +62,6 @@ status comm_set_arenas(weft_comm *comm, char *const *arenas);
 static inline uint64_t comm_patience_ns(const weft_comm *comm) {
   return (uint64_t)(comm->options.timeout_seconds * 1e9);
 }
-static inline status batch_add_note(weft_comm *comm, call_note note) {
-  bool is_read = comm->observer.recorder.ring || comm->observer.sees_calls;
-  return is_read ? VECTOR_PUSH(&comm->batch.memory, comm->batch.notes, note) : OK;
-}
 /* Frees all but the arena. Accepts a zeroed communicator. */
 void comm_release(weft_comm *comm);
 

@@ -189,7 +189,6 @@ uint32_t plan_segments(const weft_plan *p, uint32_t rank, buffer_kind buffer) {
 }
 
 static status describe(const weft_plan *handle, weft_plan_info *info) {
-
   REQUIRE(handle);
   const plan *p = &handle->checked.plan;
   uint32_t root = plan_outcome(handle)->root;

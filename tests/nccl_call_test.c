@@ -268,7 +268,6 @@ static void windows_and_registered_memory_are_used_in_place(void **state) {
 
 int nccl_call_suite(void) {
   const struct CMUnitTest tests[] = {
-
       TEST(nothing_of_2048_calls_runs_before_the_outermost_group_ends),
       TEST(sends_and_receives_may_be_empty_or_to_the_rank_itself),
       TEST(away_from_the_root_a_buffer_may_be_null),

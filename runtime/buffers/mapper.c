@@ -114,8 +114,10 @@ static status ask(const mapper *m, uint32_t rank, const mapping_request *r, wait
   return socket_send(*connection, r, sizeof *r, limit);
 }
 
-/* All peers are asked before any is heard, so that they work side by side. One that fails answers 0. */
-static void ask_all(const mapper *m, const mapping_request *r, uint64_t patience_ns, uint64_t *answers) {
+/* All peers are asked before any is heard, so that they work side by side. One that fails answers 0.
+ * Of the patience, at most `hearing_ns` goes to the answers. */
+static void ask_all(const mapper *m, const mapping_request *r, uint64_t patience_ns, uint64_t hearing_ns,
+                    uint64_t *answers) {
   int connections[MOST_RANKS];
   const uint32_t ranks = m->hello.ranks;
   wait_limit limit = {clock_ns() + min_u64(patience_ns, m->longest_wait_ns), m->interrupt};
@@ -123,7 +125,7 @@ static void ask_all(const mapper *m, const mapping_request *r, uint64_t patience
     connections[rank] = -1;
     if (m->peers[rank].port && ask(m, rank, r, limit, &connections[rank]) != OK) socket_close(&connections[rank]);
   }
-  if (!r->size) limit.deadline_ns = min_u64(limit.deadline_ns, clock_ns() + UNMAPPING_NS);
+  limit.deadline_ns = min_u64(limit.deadline_ns, clock_ns() + hearing_ns);
   for (uint32_t rank = 0; rank < ranks; rank++) {
     if (connections[rank] < 0 || socket_receive(connections[rank], &answers[rank], sizeof *answers, limit) != OK)
       answers[rank] = 0;
@@ -132,7 +134,7 @@ static void ask_all(const mapper *m, const mapping_request *r, uint64_t patience
 }
 
 status mapper_share(mapper *m, uint64_t serial, const allocation *memory, uint64_t *shifts) {
-  ask_all(m, &(mapping_request){serial, memory->size, memory->description}, MAPPING_NS, shifts);
+  ask_all(m, &(mapping_request){serial, memory->size, memory->description}, MAPPING_NS, MAPPING_NS, shifts);
   for (uint32_t rank = 0; rank < m->hello.ranks; rank++) {
     if (!m->peers[rank].port) continue;
     if (!shifts[rank]) return FAIL(ERROR_UNAVAILABLE, "rank %u has not mapped it", rank);
@@ -145,6 +147,6 @@ void mapper_withdraw(mapper *m, uint64_t serial) {
   uint64_t answers[MOST_RANKS];
   char earlier[ERROR_MESSAGE_BYTES];
   snprintf(earlier, sizeof earlier, "%s", error_message());
-  ask_all(m, &(mapping_request){.serial = serial}, BRIEF_NS, answers);
+  ask_all(m, &(mapping_request){.serial = serial}, BRIEF_NS, UNMAPPING_NS, answers);
   error_set("%s", earlier);
 }

@@ -63,10 +63,9 @@ typedef struct {
   VECTOR(void *) leases;      /* that a graph must hold */
   VECTOR(call_note) notes;    /* one for each collective and each transfer */
   VECTOR(device_scalar) scalars;
+  bool keeps_notes; /* something reads them */
 
-  const rank_program *express_code, *flat_code; /* of an item that may take that form */
-
-  bool may_be_brief; /* its last item */
+  const rank_program *express_code, *flat_code, *brief_code; /* of an item that may take that form */
 
   call_shape *shapes;
   express_launch express;
@@ -76,6 +75,10 @@ typedef struct {
   void *spill;              /* device memory for the lists of eager launches */
   size_t spill_bytes;
 } batch;
+
+static inline status batch_add_note(batch *b, call_note note) {
+  return b->keeps_notes ? VECTOR_PUSH(&b->memory, b->notes, note) : OK;
+}
 
 /* For when the selector has changed, and at the end. */
 void batch_forget_shapes(batch *b);

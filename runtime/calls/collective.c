@@ -140,7 +140,7 @@ static status add_item(weft_comm *comm, const weft_call *call, const call_shape 
   l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(widest, INT32_MAX));
   if (v->may_be_express) b->express_code = v->own;
   if (v->may_be_flat) b->flat_code = v->own;
-  b->may_be_brief = v->may_be_brief;
+  if (v->may_be_brief) b->brief_code = v->own;
   l->passes += v->passes;
   l->requests += v->passes * item->replicas * v->own->requests;
   return item->scales ? read_scalar(comm, call, &item->own.scalar) : OK;
@@ -190,8 +190,8 @@ static status add_variants(weft_comm *comm, const weft_call *call, call_shape *s
 
 static status add_note(weft_comm *comm, const call_shape *s, uint32_t entry) {
   call_note note = s->note;
-  note.words[1] |= entry;
-  return batch_add_note(comm, note);
+  note.entry = entry;
+  return batch_add_note(&comm->batch, note);
 }
 
 status batch_add_collective(weft_comm *comm, const weft_call *call) {

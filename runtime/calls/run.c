@@ -10,7 +10,8 @@ void batch_begin(weft_comm *comm, void *const *stream) {
   batch *b = &comm->batch;
   launch *l = &comm->launch;
   b->stream = stream;
-  b->express_code = b->flat_code = NULL;
+  b->keeps_notes = comm->observer.recorder.ring || comm->observer.sees_calls;
+  b->express_code = b->flat_code = b->brief_code = NULL;
   b->blocks = b->items.count = b->transfers.count = b->leases.count = b->notes.count = b->scalars.count = 0;
   l->passes = l->requests = l->widest_move = l->longest_lane = l->heads = l->strands = 0;
   l->rows.bytes = l->rows.row_bytes = 0;
@@ -64,7 +65,7 @@ static status place_lists(weft_comm *comm, void *stream) {
   l->spilled = comm->device->backend->is_asynchronous ? NULL : b->items.at;
   if (l->spilled) return OK;
   l->is_flat = batch_flatten(comm);
-  l->is_brief = b->items.count == 1 && b->may_be_brief && !b->transfers.count && !b->scalars.count && !l->fifo;
+  l->is_brief = b->brief_code && b->items.count == 1 && !b->transfers.count && !l->fifo;
   l->ends_with_passes = !b->transfers.count;
   VECTOR_EACH (item, b->items) l->ends_with_passes &= !item->has_fallback;
   if (size > sizeof l->items || b->scalars.count) {
@@ -87,13 +88,14 @@ static status keep_alive(weft_comm *comm, void *stream) {
 }
 
 static status start_kernel(weft_comm *comm, void *stream) {
-  if (comm->launch.trace || comm->batch.scalars.count) comm->batch.express_code = comm->batch.flat_code = NULL;
+  batch *b = &comm->batch;
+  if (comm->launch.trace || b->scalars.count) b->express_code = b->flat_code = b->brief_code = NULL;
   const express_launch *express = batch_express(comm);
   if (express) return comm->device->backend->launch_express(comm->device, express, stream);
   TRY(place_lists(comm, stream));
   TRY(keep_alive(comm, stream));
-  if (comm->crowd) return crowd_launch(comm->crowd, comm->seat, &comm->launch, comm->batch.blocks, stream);
-  return comm->device->backend->launch(comm->device, &comm->launch, comm->batch.blocks, stream);
+  if (comm->crowd) return crowd_launch(comm->crowd, comm->seat, &comm->launch, b->blocks, stream);
+  return comm->device->backend->launch(comm->device, &comm->launch, b->blocks, stream);
 }
 
 static status start_or_break(weft_comm *comm, void *stream) {
@@ -138,7 +140,6 @@ weft_status weft_run(weft_comm *comm, const weft_call *call, void *stream) {
 }
 
 static status prepare(weft_comm *comm, const weft_call *call) {
-
   REQUIRE(comm);
   REQUIRE(call);
   return gather_calls(comm, call, 1, NULL);

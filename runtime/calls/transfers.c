@@ -58,8 +58,8 @@ static status queue_transfer(weft_comm *comm, transfer t, weft_type type) {
   if (t.proxied) count_requests(comm, &t, code);
   l->strands = max_u32(l->strands, t.strands);
   l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(2 * round_up(t.bytes, VECTOR_BYTES), INT32_MAX));
-  TRY(batch_add_note(
-      comm, note_of(t.sends ? WEFT_SEND : WEFT_RECEIVE, t.bytes / type_bytes(type), type, NO_OPERATOR, t.peer, NONE)));
+  TRY(batch_add_note(&comm->batch, note_of(t.sends ? WEFT_SEND : WEFT_RECEIVE, t.bytes / type_bytes(type), type,
+                                           NO_OPERATOR, t.peer, NONE)));
   return VECTOR_PUSH(&comm->batch.memory, comm->batch.transfers, t);
 }
 

@@ -146,17 +146,20 @@ static cause missing_call(const comm_dumps *comm, uint32_t rank, uint32_t waiter
   return NO_CAUSE;
 }
 
+typedef enum { IDLE_AT_A_STALL, IDLE, WAITING } absentee;
+
 /* A rank that itself waits is only behind, so one that does not is the cause. If all wait, they wait in a circle. */
-static cause absent_rank(const comm_dumps *comm, bool among_waiting, bool from_stalls) {
+static cause absent_rank(const comm_dumps *comm, absentee sought) {
   cause found = NO_CAUSE;
   uint64_t least = UINT64_MAX;
   EACH_DUMP(comm, rank) {
-    if (!has_calls(comm, rank) || (comm->of[rank]->lanes.count > 0) != among_waiting ||
+    if (!has_calls(comm, rank) || (comm->of[rank]->lanes.count > 0) != (sought == WAITING) ||
         *comm->of[rank]->totals >= least)
       continue;
     cause own = NO_CAUSE;
     for (uint32_t waiter = 0; !own.kind && waiter < comm->ranks; waiter++)
-      if (comm->of[waiter] && (comm->of[waiter]->stalled || !from_stalls)) own = missing_call(comm, rank, waiter);
+      if (comm->of[waiter] && (comm->of[waiter]->stalled || sought != IDLE_AT_A_STALL))
+        own = missing_call(comm, rank, waiter);
     if (own.kind) found = own, least = *comm->of[rank]->totals;
   }
   return found;
@@ -200,12 +203,13 @@ static cause reported_failure(const comm_dumps *comm) {
 
 /* A death is no cause of a stall that came before it. */
 static cause cause_within(const comm_dumps *comm) {
+  const cause death = reported_death(comm);
   cause found = differing_collective(comm);
   if (!found.kind) found = differing_transfer(comm);
-  if (!found.kind && reported_death(comm).kind == CAUSE_DEAD) found = absent_rank(comm, false, true);
-  if (!found.kind) found = reported_death(comm);
-  if (!found.kind) found = absent_rank(comm, false, false);
-  if (!found.kind && (found = absent_rank(comm, true, false)).kind)
+  if (!found.kind && death.kind == CAUSE_DEAD) found = absent_rank(comm, IDLE_AT_A_STALL);
+  if (!found.kind) found = death;
+  if (!found.kind) found = absent_rank(comm, IDLE);
+  if (!found.kind && (found = absent_rank(comm, WAITING)).kind)
     found = (cause){
         CAUSE_ORDER, found.rank,
         phrase_of("%s, and itself waits in an earlier call: the ranks call in different orders", found.text.text)};

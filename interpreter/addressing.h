@@ -30,7 +30,7 @@ SHARED_INLINE move_shape shape_of(const work_item *item, pass_position pass, con
       max_u64(min_u64(item->slice_bytes, item->chunk_bytes - pass.start), (uint64_t)item->chunk_cells * VECTOR_BYTES);
   move_shape shape = {pass.replica * item->share_bytes, 0, at->op.chunks, 1};
   shape.bytes = min_u64(minus_or_zero(width, shape.offset), item->share_bytes);
-  if (at->op.flags & MOVE_PARTIAL) {
+  if (item->chunk_cells > 1 && at->op.flags & MOVE_PARTIAL) {
     shape.offset = cell_offset(item, width, at[1].range.first_cell, at[1].range.first_start);
     shape.bytes = cell_offset(item, width, at[1].range.end_cell, at[1].range.end_start) - shape.offset;
   } else if (item->share_bytes == item->chunk_bytes) {

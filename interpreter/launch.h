@@ -31,8 +31,19 @@ typedef struct {
   uint32_t partner;    /* in a transfer, the rank that any other in the code stands for; else NONE */
   uint16_t rank;       /* as the code numbers them */
   uint8_t type, reduction, greeting;
-  bool scales, has_fallback;
+  bool scales, has_fallback, is_simple;
 } work_item;
+
+/* An item is simple if this changes nothing. The compiler of a kernel learns from it what decoding can leave out. */
+SHARED_INLINE void simplify_item(work_item *item) {
+  item->replicas = item->chunk_cells = 1;
+  item->chunk_bytes = item->slice_bytes = item->share_bytes = max_u32((uint32_t)item->chunk_bytes, VECTOR_BYTES);
+  item->segment_bytes = (uint32_t)item->segment_bytes;
+  item->half_bytes = (uint32_t)item->half_bytes;
+  item->packet_bytes = (uint32_t)item->packet_bytes;
+  item->divisor = 0;
+  item->scales = false;
+}
 
 /* A send or a receive. */
 typedef struct {

@@ -40,11 +40,14 @@ template <kernel_kind KIND> DEVICE stop_reason run_window(const work_item &item,
     if (op.opcode == OPCODE_MOVE) {
       const move described = {operands,      op.sources, uint32_t(op.operands - op.sources), op.bytes, type, reduction,
                               extra.divisor, flag};
+      const uint32_t next = where.word + op.first + op.operands;
+      const bool is_last = KIND == KERNEL_BRIEF && instructions[next].opcode == OPCODE_END;
       const bool moved = (KIND == KERNEL_EXTENDED && move_listed_rows(described)) ||
                          cuda_move<KERNEL_THREADS, patience>(described, op.route, ordinary);
+      if (is_last) return PASS_ENDED; /* and so has the launch */
       if (!alone && !all_succeed(moved)) return GAVE_UP;
       if (traced && where.row + 1 < extra.rows) trace_instruction(where.word, pass, start);
-      if (++where.row < extra.rows) return NEEDS_DECODING;
+      if (KIND != KERNEL_BRIEF && ++where.row < extra.rows) return NEEDS_DECODING;
       where.row = 0;
     } else if (op.opcode == OPCODE_POST) {
       if (threadIdx.x < op.operands) post(flag, op.flags, operands[threadIdx.x]);

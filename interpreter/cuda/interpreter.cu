@@ -77,7 +77,8 @@ template <kernel_kind KIND> DEVICE void interpret(const launch &given) {
   bool decoded = given.item_count && !given.spilled, clear;
   await_earlier_kernel();
   if (__builtin_expect(decoded, 1)) {
-    word = start_quickly(given, c, clear);
+    find_lane(given.items[0], c);
+    word = start_quickly(given, given.items[0], c, clear);
     if (in_last_warp()) state.own.spilled = given.items;
   } else {
     __shared__ uint64_t found_pass;

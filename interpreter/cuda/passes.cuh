@@ -65,14 +65,18 @@ DEVICE bool load_entry(const peer_state *peer, uint64_t pass, entry_record &entr
   return arrived;
 }
 
+DEVICE entry_verdict take_entry(const work_item &item, uint32_t rank, const entry_record &entry) {
+  peers[rank] = {peers[rank].halves, entry.input, entry.output, entry.scalar};
+  return judge_entry(&item, entry.signature);
+}
+
 DEVICE bool await_entries(const work_item &item, uint64_t pass) {
 #pragma unroll 1
   for (uint32_t rank = threadIdx.x % 32; rank < state.own.ranks; rank += 32) {
     entry_record entry;
     for (patience wait; !load_entry(&own_control()->peers[rank], pass, entry);)
       if (!wait.keep_waiting(&rank)) return false;
-    peers[rank] = {peers[rank].halves, entry.input, entry.output, entry.scalar};
-    entry_verdict verdict = judge_entry(&item, entry.signature);
+    entry_verdict verdict = take_entry(item, rank, entry);
     if (verdict == ENTRY_DISAGREES) return give_up(FAILURE_MISMATCH, rank);
     if (verdict == ENTRY_DECLINES) state.declined = true;
   }

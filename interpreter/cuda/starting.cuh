@@ -67,16 +67,14 @@ DEVICE bool do_chores(const launch &own, const work_item *items, uint64_t pass) 
 }
 
 /* The usual start has one trip to memory and one meeting: the first window is decoded straight from the parameter.
- * `clear` is as do_chores gives it. */
-DEVICE decoded_word start_quickly(const launch &given, cursor &c, bool &clear) {
+ * `item` is the launch's first, whose lane has been found. `clear` is as do_chores gives it. */
+DEVICE decoded_word start_quickly(const launch &given, const work_item &item, cursor &c, bool &clear) {
   c.pass.number = first_pass(given);
   prefetch(given.arenas);
-  find_lane(given.items[0], c);
-  const code_word first = fetch_own_word(given.items[0], c.where);
+  const code_word first = fetch_own_word(item, c.where);
   clear = do_chores(given, given.items, c.pass.number);
   c.where.stamp = (uint32_t)c.pass.number << 8;
-  return decode(given.items[0], c.pass, c.where, first,
-                [&](uint32_t rank) { return arena_of(given, rank) + CONTROL_BYTES; });
+  return decode(item, c.pass, c.where, first, [&](uint32_t rank) { return arena_of(given, rank) + CONTROL_BYTES; });
 }
 
 DEVICE void skip_credits(cursor &c) {

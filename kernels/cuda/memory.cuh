@@ -32,16 +32,22 @@ DEVICE bool goes_by_halves(const move_end &end, uint32_t present) { return ((uin
 /* Eight bytes of a move's end that may be misaligned, or run past what exists. */
 DEVICE uint64_t load_ragged(const move_end &end, uint64_t offset) {
   const uint32_t present = bytes_present(end, offset);
-  const uint32_t *low = half_at(end, offset, present, 0), *high = half_at(end, offset, present, 4);
-  if (goes_by_halves(end, present)) return pair_key(high ? __ldcg(high) : 0, low ? __ldcg(low) : 0);
+  if (goes_by_halves(end, present)) {
+    const uint32_t *words = (const uint32_t *)(end.at + offset);
+    if (present == 8) return pair_key(__ldcg(words + 1), __ldcg(words));
+    const uint32_t *low = half_at(end, offset, present, 0), *high = half_at(end, offset, present, 4);
+    return pair_key(high ? __ldcg(high) : 0, low ? __ldcg(low) : 0);
+  }
   return (present ? load_bytes(end.at + offset, 0, present) : 0) |
          (present < 8 && end.shadow ? load_bytes(end.shadow + offset, present, 8) : 0);
 }
 
 DEVICE void store_ragged(const move_end &end, uint64_t offset, uint64_t value) {
   const uint32_t present = bytes_present(end, offset);
-  uint32_t *low = half_at(end, offset, present, 0), *high = half_at(end, offset, present, 4);
   if (goes_by_halves(end, present)) {
+    uint32_t *words = (uint32_t *)(end.at + offset);
+    if (present == 8) return __stcg(words, (uint32_t)value), __stcg(words + 1, (uint32_t)(value >> 32));
+    uint32_t *low = half_at(end, offset, present, 0), *high = half_at(end, offset, present, 4);
     if (low) __stcg(low, (uint32_t)value);
     if (high) __stcg(high, (uint32_t)(value >> 32));
     return;

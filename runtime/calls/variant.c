@@ -1,6 +1,7 @@
 /* Chooses the program for a call, and cuts it into passes. All of this follows from arguments that ranks have in
  * common. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "interpreter/addressing.h"
 #include "runtime/comm.h"
@@ -140,6 +141,12 @@ static bool is_decoded_once(const work_item *item, const rank_program *own) {
   return true;
 }
 
+static bool is_simple(const work_item *item) {
+  work_item copy;
+  simplify_item(memcpy(&copy, item, sizeof copy));
+  return memcmp((const char *)&copy, (const char *)item, sizeof copy) == 0;
+}
+
 status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct) {
   variant_pair *pair = &s->variants[where];
   variant *result = direct ? &pair->direct : &pair->staged;
@@ -170,6 +177,7 @@ status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct
   item.lane_words = own->lane_words;
   item.lanes = own->lanes;
   set_operator(s, where, &item);
+  item.is_simple = is_simple(&item);
   if (comm->proxy) link_peers(comm, own);
   uint64_t passes = divide_up(item.chunk_bytes, item.slice_bytes);
   *result = (variant){item,

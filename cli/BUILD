@@ -19,7 +19,6 @@ c_binary(
     srcs = glob([
         "*.c",
         "*.h",
-        
         "rivals/*",
         "simulate/*",
     ]),

@@ -2,8 +2,8 @@
 
 #include <getopt.h>
 
-#include "compiler-tools/ir/place.h"
 #include "support/parse.h"
+#include "support/phrase.h"
 
 static const struct {
   const char *name, *value, *meaning;
@@ -11,10 +11,10 @@ static const struct {
     [FLAG_JSON] = {"json", NULL, "print one JSON object a line"},
     [FLAG_COLLECTIVE] = {"collective", "C",
                          "allreduce allgather reducescatter alltoall broadcast reduce gather scatter"},
-    [FLAG_RANKS] = {"ranks", "N", "for --collective; under a launcher, all of the job's"},
-    [FLAG_ROOT] = {"root", "R", "for --collective (default 0)"},
+    [FLAG_RANKS] = {"ranks", "N", "for a built-in collective; under a launcher, all of the job's"},
+    [FLAG_ROOT] = {"root", "R", "of a built-in collective (default 0)"},
     [FLAG_ALGORITHM] = {"algorithm", "A", "a built-in one, in place of the plan that would be chosen"},
-    [FLAG_SIZE] = {"size", "BYTES", "of a rank's larger buffer (default 1M)"},
+    [FLAG_SIZE] = {"size", "BYTES", "of a rank's larger buffer (default 1M; in selftest, several)"},
     [FLAG_COUNT] = {"count", "N", "elements, as NCCL counts them"},
     [FLAG_SIZES] = {"sizes", "A,B,...",
                     "bytes of a rank's larger buffer (default 1K,8K,64K,1M,16M; in tune and simulate, more)"},
@@ -32,7 +32,7 @@ static const struct {
     [FLAG_BUFFERS] = {"buffers", "B", "plain (the default) or registered; with --against, both by default"},
     [FLAG_BLOCKS] = {"blocks", "N", "most thread blocks, or CPU threads, for a rank"},
     [FLAG_AS_WRITTEN] = {"as-written", NULL, "keep the plan's steps as they are, with no optimiser"},
-    [FLAG_PROTOCOL] = {"protocol", "P", "auto, packets or bulk"},
+    [FLAG_PROTOCOL] = {"protocol", "P", "packets, bulk or, except in generate, auto"},
     [FLAG_PRINT_IR] = {"print-ir", NULL, "print the plan after each pass of the compiler, on standard error"},
     [FLAG_AGAINST] = {"against", "LIBRARY",
                       "also time one with NCCL's interface, or under mpirun Open MPI's libmpi.so.40"},

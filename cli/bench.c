@@ -1,4 +1,5 @@
 /* Times a plan, and perhaps another library beside it. See harness/timing.h. */
+#include "cli/call_flags.h"
 #include "cli/command.h"
 #include "cli/harness/timing.h"
 #include "cli/launch_setup.h"
@@ -128,8 +129,9 @@ static status load_rival(benchmark *b, const char *path) {
     return FAIL(ERROR_ARGUMENT, "%s is compared on the %s back end", path, backend_names[b->rival->backend]);
   if (c == COLLECTIVE_CUSTOM || c == COLLECTIVE_SENDRECV || b->setup.call.op == WEFT_PREMUL_SUM)
     return FAIL(ERROR_ARGUMENT, "--against takes one of the eight collectives, and no --op premul");
-  if (c == COLLECTIVE_ALLTOALL && b->rival == &nccl_rival) b->where = OUT_OF_PLACE;
-  if (!b->setup.placements[b->where]) return FAIL(ERROR_ARGUMENT, "NCCL has no all-to-all in place");
+  if (c == (b->rival == &nccl_rival ? COLLECTIVE_ALLTOALL : COLLECTIVE_REDUCESCATTER)) b->where = OUT_OF_PLACE;
+  if (!b->setup.placements[b->where])
+    return FAIL(ERROR_ARGUMENT, "%s is compared with %s only out of place", collectives[c].name, path);
   TRY(b->rival->load(path, &b->setup.job, &b->rival_name));
   return job_each(&b->setup.job, b->rival->join, NULL);
 }

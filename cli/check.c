@@ -5,6 +5,7 @@
 #include "cli/progress.h"
 #include "compiler-tools/advise/advise.h"
 #include "compiler-tools/ir/render.h"
+#include "compiler-tools/peers/peer.h"
 
 static json_t *diagnostic_json(const diagnostic *entry, const dialect *words) {
   json_t *object = json_pack("{ss ss}", "severity", entry->severity == SEVERITY_ERROR ? "error" : "warning", "kind",

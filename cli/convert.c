@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/exporting.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 

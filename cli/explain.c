@@ -1,5 +1,5 @@
+#include "cli/call_flags.h"
 #include "cli/command.h"
-#include "cli/launch_setup.h"
 
 static status explain_with(const arguments *given, selector *s) {
   recipe wanted;
@@ -14,7 +14,7 @@ static status explain_with(const arguments *given, selector *s) {
   TRY(flag_number(given, FLAG_BLOCKS, 1, INT32_MAX, &asked));
   TRY(flag_number(given, FLAG_SIZE, 0, INT64_MAX, &size));
   const collective_shape *shape = &collectives[wanted.collective];
-  count = size / types[type].size / (shape->wide_input || shape->wide_output ? wanted.ranks : 1);
+  count = size / type_bytes(type) / (shape->wide_input || shape->wide_output ? wanted.ranks : 1);
   TRY(flag_number(given, FLAG_COUNT, 0, INT64_MAX, &count));
 
   /* The budget of blocks is that of a rank with a device to itself. */

@@ -1,5 +1,6 @@
+#include "cli/call_flags.h"
 #include "cli/command.h"
-#include "cli/launch_setup.h"
+#include "cli/exporting.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 

@@ -17,14 +17,14 @@ static json_t *describe_devices(const backend *b) {
   return json_pack("{sb so}", "available", true, "devices", list);
 }
 
-static json_t *gather_facts(const backend *chosen) {
+static json_t *gather_facts(const char *chosen) {
   const backend *cuda = cuda_backend_if_usable();
   json_t *gpus =
       cuda ? describe_devices(cuda) : json_pack("{sb so}", "available", false, "error", json_text(error_message()));
   json_t *values = json_object();
   for (setting_id id = 0; id < SETTING_COUNT; id++)
     json_object_set_new(values, settings[id].name, json_text(setting_value(id)));
-  return json_pack("{ss ss s{so so} so}", "version", weft_version(), "backend", chosen->name, "backends", "cpu",
+  return json_pack("{ss ss s{so so} so}", "version", weft_version(), "backend", chosen, "backends", "cpu",
                    describe_devices(&cpu_backend), "cuda", gpus, "settings", values);
 }
 
@@ -33,8 +33,8 @@ static const char *name_or_error(const json_t *object) {
   return json_string_value(name ? name : json_object_get(object, "error"));
 }
 
-static void print_for_people(json_t *facts, const backend *chosen) {
-  printf("weft %s\ndefault back end: %s\n\n", weft_version(), chosen->name);
+static void print_for_people(json_t *facts, const char *chosen) {
+  printf("weft %s\ndefault back end: %s\n\n", weft_version(), chosen);
   for (weft_backend id = WEFT_BACKEND_CPU; id <= WEFT_BACKEND_CUDA; id++) {
     const json_t *entry = json_object_get(json_object_get(facts, "backends"), backend_names[id]);
     const json_t *devices = json_object_get(entry, "devices");
@@ -53,12 +53,16 @@ static void print_for_people(json_t *facts, const backend *chosen) {
 static status info(const arguments *given) {
   const backend *chosen;
   if (given->operand_count) return FAIL(ERROR_ARGUMENT, "weft info takes no operand");
-  TRY(backend_choose(WEFT_BACKEND_AUTO, &chosen));
-  json_t *facts = gather_facts(chosen);
-  if (given->values[FLAG_JSON] || !facts) return print_json(facts);
-  print_for_people(facts, chosen);
-  json_decref(facts);
-  return OK;
+  const char *name = backend_choose(WEFT_BACKEND_AUTO, &chosen) == OK ? chosen->name : "none";
+  json_t *facts = gather_facts(name);
+  if (given->values[FLAG_JSON] || !facts) {
+    TRY(print_json(facts));
+  } else {
+    print_for_people(facts, name);
+    json_decref(facts);
+  }
+  /* Again, since describing the devices has replaced its error. */
+  return backend_choose(WEFT_BACKEND_AUTO, &chosen);
 }
 
 const command info_command = {"info", "", "List the back ends, devices and settings.", TAKES(FLAG_JSON), info};

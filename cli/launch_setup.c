@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/resource.h>
 
+#include "cli/call_flags.h"
 #include "cli/launcher.h"
 #include "support/parse.h"
 #include "support/settings.h"
@@ -24,7 +26,8 @@ static status read_comm_options(const arguments *given, weft_comm_options *optio
                                                                             : given->values[FLAG_PROTOCOL]};
   if (given->values[FLAG_AS_WRITTEN] && given->values[FLAG_PROTOCOL])
     return FAIL(ERROR_ARGUMENT, "give --as-written or --protocol, not both");
-  if (given->values[FLAG_PRINT_IR]) setenv(settings[SETTING_LOG].name, "compiler", 1);
+  if (given->values[FLAG_PRINT_IR])
+    setenv(settings[SETTING_LOG].name, phrase_of("%s,compiler", setting_value(SETTING_LOG)).text, 1);
   if (given->values[FLAG_TRACE]) setenv(settings[SETTING_TRACE].name, given->values[FLAG_TRACE], 1);
   return given->values[FLAG_TIMEOUT]
              ? parse_seconds("--timeout", given->values[FLAG_TIMEOUT], &options->timeout_seconds)
@@ -38,37 +41,6 @@ static status load_plan(const char *path, weft_plan **p) {
   if (result == OK && checked.runnable) return plan_adopt(&checked, p);
   check_free(&checked);
   return result == OK ? FAIL(ERROR_PLAN, "%s cannot run", path) : result;
-}
-
-static status read_call(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted) {
-  const char *names[COLLECTIVE_SCATTER];
-  uint32_t index = NONE;
-  uint64_t ranks = launched, root = 0;
-  for (size_t i = 0; i < COUNT_OF(names); i++) names[i] = collectives[COLLECTIVE_ALLREDUCE + i].name;
-  TRY(flag_choice(given, FLAG_COLLECTIVE, names, COUNT_OF(names), &index));
-  TRY(flag_number(given, FLAG_RANKS, 1, most_ranks, &ranks));
-  if (index == NONE || !ranks) return FAIL(ERROR_ARGUMENT, "give both --collective and --ranks");
-  TRY(flag_number(given, FLAG_ROOT, 0, ranks - 1, &root));
-  *wanted = builtin_example((uint32_t)ranks, COLLECTIVE_ALLREDUCE + index, (uint32_t)root);
-  return OK;
-}
-
-status read_collective(const arguments *given, uint32_t launched, recipe *wanted) {
-  return read_call(given, launched, MOST_RANKS, wanted);
-}
-
-/* The command has no hosts to go by, so by default two levels are as square as the ranks allow. */
-status read_recipe(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted) {
-  uint64_t host_ranks = 0;
-  TRY(read_call(given, launched, most_ranks, wanted));
-  uint32_t chosen = wanted->algorithm;
-  TRY(flag_choice(given, FLAG_ALGORITHM, algorithm_names, ALGORITHM_COUNT, &chosen));
-  for (uint32_t hosts = 1; hosts * hosts <= wanted->ranks; hosts++)
-    if (wanted->ranks % hosts == 0) host_ranks = wanted->ranks / hosts;
-  TRY(flag_number(given, FLAG_HOST_RANKS, 1, wanted->ranks, &host_ranks));
-  wanted->algorithm = chosen;
-  wanted->host_ranks = (uint32_t)host_ranks;
-  return OK;
 }
 
 static status generate_plan(const arguments *given, uint32_t launched, launch_setup *setup) {
@@ -87,8 +59,15 @@ static status find_plan(const arguments *given, uint32_t launched, launch_setup 
   return generated ? generate_plan(given, launched, setup) : load_plan(given->operands[0], &setup->plan);
 }
 
+/* Over a network each pair of ranks has sockets, and all of them may be in this process. */
+static void allow_open_files(void) {
+  struct rlimit files;
+  if (getrlimit(RLIMIT_NOFILE, &files) == 0) setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
 static status start_ranks(launch_setup *setup, bool launched, bool as_processes, const weft_comm_options *options) {
   uint32_t ranks = setup->plan->checked.plan.ranks;
+  allow_open_files();
   if (launched) return launcher_join(&setup->job, options);
   if (as_processes) return launcher_fork(&setup->job, ranks, options);
   job_prepare_process();
@@ -113,6 +92,7 @@ status launch_setup_start(const arguments *given, launch_setup *setup) {
   setup->call.op = op != NONE                             ? op
                    : plan_takes_op(setup->plan, WEFT_SUM) ? WEFT_SUM
                                                           : (uint32_t)plan_required_op(setup->plan);
+  TRY(plan_check_op(setup->plan, setup->call.op));
   if (where != NONE && !p->serves[where])
     return FAIL(ERROR_ARGUMENT, "the plan does not serve %s calls", placement_names[where]);
   for (placement each = 0; each < PLACEMENTS; each++)
@@ -155,17 +135,6 @@ status count_for_size(const launch_setup *setup, uint64_t size, size_t *count) {
 
 uint64_t size_for_count(const launch_setup *setup, size_t count) {
   return plan_segment_count(setup->plan, count) * bytes_per_element(setup);
-}
-
-status read_sizes(const arguments *given, const char *usual, uint64_t *sizes, size_t *count) {
-  const char *list = given->values[FLAG_SIZES] ? given->values[FLAG_SIZES] : usual;
-  for (*count = 0; *count < MOST_SIZES; list++) {
-    size_t length = strcspn(list, ",");
-    TRY(parse_number("a size in --sizes", phrase_of("%.*s", (int)length, list).text, 1, INT64_MAX, &sizes[(*count)++]));
-    list += length;
-    if (!*list) return OK;
-  }
-  return FAIL(ERROR_ARGUMENT, "--sizes takes at most %d sizes", MOST_SIZES);
 }
 
 status request_for_call(const launch_setup *setup, placement where, request *wanted) {

@@ -1,4 +1,4 @@
-/* What `run` and `bench` share: the plan, the ranks and the kind of call that the flags ask for. */
+/* Starts the ranks that the flags ask for, with their plan and their kind of call. */
 #ifndef WEFT_CLI_LAUNCH_SETUP_H
 #define WEFT_CLI_LAUNCH_SETUP_H
 
@@ -9,7 +9,7 @@
   (TAKES(FLAG_COLLECTIVE) | TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) | TAKES(FLAG_ALGORITHM) | TAKES(FLAG_DTYPE) |         \
    TAKES(FLAG_OP) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_SEED) | TAKES(FLAG_BACKEND) | TAKES(FLAG_RANKS_AS) |            \
    TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BUFFERS) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL) |  \
-   TAKES(FLAG_PRINT_IR) | TAKES(FLAG_TIMEOUT) | TAKES(FLAG_TRACE))
+   TAKES(FLAG_PRINT_IR) | TAKES(FLAG_TIMEOUT) | TAKES(FLAG_TRACE) | TAKES(FLAG_HOST_RANKS))
 
 extern const char *const buffer_names[2];
 
@@ -33,17 +33,9 @@ uint32_t most_segments(const weft_plan *p, buffer_kind buffer);
 status count_for_size(const launch_setup *setup, uint64_t size, size_t *count);
 uint64_t size_for_count(const launch_setup *setup, size_t count);
 
-/* Reads --collective, --ranks and --root. `launched` is the default for the ranks, or 0. */
-status read_collective(const arguments *given, uint32_t launched, recipe *wanted);
-
-/* The same, with --algorithm and --host-ranks. */
-status read_recipe(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted);
-
 /* Gives a reference to the plan that runs a call of the present count. */
 status plan_for_call(launch_setup *setup, placement where, weft_plan **result);
 
-enum { MOST_SIZES = 64 };
-status read_sizes(const arguments *given, const char *usual, uint64_t *sizes, size_t *count);
 /* What selection is asked for a call of the present count. */
 status request_for_call(const launch_setup *setup, placement where, request *wanted);
 

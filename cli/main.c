@@ -57,6 +57,8 @@ static void pass_over(int signal_number) { (void)signal_number; }
 int main(int argc, char **argv) {
   /* A write past the limit on files then fails like any other, and its draft is removed. */
   sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = pass_over}, NULL);
+  /* So that the lines of ranks in different processes do not mix. */
+  setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
   status result = dispatch(argc, argv);
   if ((fflush(stdout) != 0 || ferror(stdout)) && result == OK)
     result = FAIL(ERROR_FILE, "cannot write to standard output");

@@ -1,11 +1,9 @@
 #include "cli/output.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/progress.h"
-#include "compiler-tools/export/export.h"
 #include "compiler-tools/ir/render.h"
 
 void print_error(void) {
@@ -14,8 +12,12 @@ void print_error(void) {
   if (!*message) return;
   fflush(stdout);
   fputs("weft: ", stderr);
-  render_text(stderr, message, strlen(message));
-  fputc('\n', stderr);
+  do {
+    size_t length = strcspn(message, "\n");
+    render_text(stderr, message, length);
+    fputc('\n', stderr);
+    message += length;
+  } while (*message++);
 }
 
 void print_text(const char *text) { render_text(stdout, text, strlen(text)); }
@@ -41,34 +43,4 @@ status print_or_write(const arguments *given, bytes text) {
   if (path && strcmp(path, "-") != 0) return file_write(path, &text, 1);
   fwrite(text.at, 1, text.size, stdout);
   return OK;
-}
-
-status read_export_options(const arguments *given, export_options *options) {
-  uint32_t format = EXPORT_WEFT;
-  uint64_t copies = 1;
-  *options = (export_options){.as_moves = given->values[FLAG_MOVES] != NULL, .where = NONE, .peer = NONE};
-  TRY(flag_choice(given, FLAG_TARGET, peer_names, PEERS, &options->peer));
-  uint32_t needed = options->peer == PEER_MSCCLPP ? EXPORT_MSCCLPP_JSON : EXPORT_MSCCL_XML;
-  if (options->peer != NONE) format = needed;
-  TRY(flag_choice(given, FLAG_TO, export_names, EXPORT_FORMATS, &format));
-  TRY(flag_choice(given, FLAG_PLACEMENT, placement_names, PLACEMENTS, &options->where));
-  TRY(flag_number(given, FLAG_LANES, 1, 1024, &copies));
-  if (options->peer != NONE && format != needed)
-    return FAIL(ERROR_ARGUMENT, "%s reads only %s", peer_names[options->peer], export_names[needed]);
-  if (options->as_moves && format != EXPORT_WEFT) return FAIL(ERROR_ARGUMENT, "--moves is for weft's format");
-  options->format = format;
-  options->copies = (uint32_t)copies;
-  return OK;
-}
-
-status print_plan(const arguments *given, const checked_plan *checked, export_options options) {
-  char *text;
-  size_t size;
-  progress_clear();
-  check_print(checked, stderr);
-  if (!checked->runnable) return FAIL(ERROR_PLAN, "%s cannot run, and so is not written", checked->file);
-  status result = export_plan(checked, options, &text, &size);
-  if (result == OK) result = print_or_write(given, (bytes){text, size});
-  free(text);
-  return result;
 }

@@ -3,7 +3,6 @@
 #define WEFT_CLI_OUTPUT_H
 
 #include "cli/arguments.h"
-#include "compiler-tools/export/export.h"
 #include "compiler-tools/formats/json_values.h"
 
 /* Prints the thread's error, unless it is empty. */
@@ -16,13 +15,6 @@ status print_json(json_t *object);
 
 /* To the file of -o, or else to standard output. */
 status print_or_write(const arguments *given, bytes text);
-
-#define EXPORT_FLAGS                                                                                                   \
-  (TAKES(FLAG_TO) | TAKES(FLAG_TARGET) | TAKES(FLAG_MOVES) | TAKES(FLAG_PLACEMENT) | TAKES(FLAG_LANES) |               \
-   TAKES(FLAG_OUTPUT))
-status read_export_options(const arguments *given, export_options *options);
-/* Prints its diagnostics, and then prints or writes the plan. */
-status print_plan(const arguments *given, const checked_plan *checked, export_options options);
 
 /* "64K", where that is exact. */
 phrase size_text(uint64_t size);

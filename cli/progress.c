@@ -14,6 +14,7 @@ static void draw(const char *stage, uint64_t done, uint64_t total) {
   next_ns = clock_ns() + 100000000;
   is_shown = true;
   fprintf(stderr, "\r\033[K%s: %d%%", stage, (int)(100 * done / max_u64(total, 1)));
+  fflush(stderr);
 }
 
 void progress_show(void) {
@@ -22,6 +23,6 @@ void progress_show(void) {
 }
 
 void progress_clear(void) {
-  if (is_shown) fputs("\r\033[K", stderr);
+  if (is_shown) fputs("\r\033[K", stderr), fflush(stderr);
   is_shown = false;
 }

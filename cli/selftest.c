@@ -9,8 +9,7 @@
 /* An odd size for each way in which data moves: packets, one pass, several, and more than the scratch holds. */
 static const uint64_t SIZES[] = {100, 40004, 1200012, 72000036};
 
-/* An all-to-all as sends and receives. */
-static status run_unevenly(job_rank *self, const weft_call *even) {
+static status run_as_messages(job_rank *self, const weft_call *even) {
   size_t counts[MOST_RANKS];
   weft_call call = *even;
   for (uint32_t rank = 0; rank < self->job->ranks; rank++) counts[rank] = even->count;
@@ -48,8 +47,9 @@ static status try_call(job *j, weft_collective kind, bool registered, uint64_t l
   TRY(plan_generate(&wanted, &shape));
   status result = OK;
   for (size_t i = 0; result == OK && i < COUNT_OF(SIZES) && SIZES[i] <= largest; i++)
-    result = try_size(j, (trial){.plan = shape, .selects = true, .run = kind == WEFT_ALLTOALLV ? run_unevenly : NULL},
-                      SIZES[i], &calls);
+    result =
+        try_size(j, (trial){.plan = shape, .selects = true, .run = kind == WEFT_ALLTOALLV ? run_as_messages : NULL},
+                 SIZES[i], &calls);
   weft_plan_free(shape);
   if (result != OK)
     return FAIL(result, "%s on %s buffers, %s", call_name(kind), buffer_names[registered], error_message());

@@ -1,5 +1,5 @@
+#include "cli/call_flags.h"
 #include "cli/command.h"
-#include "cli/launch_setup.h"
 #include "cli/progress.h"
 #include "cli/simulate/study.h"
 

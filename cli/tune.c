@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/call_flags.h"
 #include "cli/command.h"
 #include "cli/harness/timing.h"
 #include "cli/launch_setup.h"
@@ -89,6 +90,29 @@ static void drop_outdated(tuner *t) {
   t->table.entries.count = kept;
 }
 
+static bool is_left_out(const tuner *t, const weft_plan *candidate, placement where) {
+  const plan *p = &candidate->checked.plan;
+  return p->collective == t->setup.plan->checked.plan.collective && p->ranks == t->usual.ranks && !p->serves[where];
+}
+
+/* In place, unless that would leave out one of the user's plans. */
+static placement choose_placement(const tuner *t) {
+  const bool *open = t->setup.placements;
+  placement where = open[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
+  VECTOR_EACH (entry, t->selector->user.plans)
+    if (open[OUT_OF_PLACE] && is_left_out(t, entry->plan, IN_PLACE)) where = OUT_OF_PLACE;
+  return where;
+}
+
+static void name_left_out(const tuner *t) {
+  VECTOR_EACH (entry, t->selector->user.plans) {
+    if (!is_left_out(t, entry->plan, t->where)) continue;
+    printf("not timed, since it serves only %s calls: ", placement_names[!t->where]);
+    print_text(entry->origin);
+    putchar('\n');
+  }
+}
+
 static status tune_with(const arguments *given, tuner *t) {
   const char *path = given->values[FLAG_OUTPUT];
   uint64_t sizes[MOST_SIZES], runs = 1;
@@ -100,14 +124,19 @@ static status tune_with(const arguments *given, tuner *t) {
   TRY(flag_number(given, FLAG_RUNS, 1, 1000, &runs));
   if (access(path, F_OK) == 0) TRY(tuning_read(path, &t->table));
   TRY(launch_setup_start(given, &t->setup));
+  if (launcher_is_first()) TRY(file_check_writable(path));
   t->runs = (uint32_t)runs;
   t->selector = t->setup.job.at[0].comm->selector;
   t->usual = t->selector->ensemble;
   t->usual.protocol = PROTOCOLS;
-  t->where = t->setup.placements[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
+  t->where = choose_placement(t);
+  if (launcher_is_first()) name_left_out(t);
   drop_outdated(t);
+  const uint32_t kept = t->table.entries.count;
   for (; t->size_index < t->size_count; t->size_index++) TRY(tune_size(t, sizes));
   if (!launcher_is_first()) return OK;
+  if (t->table.entries.count == kept)
+    return FAIL(ERROR_UNAVAILABLE, "no plan fits these sizes, and strict selection forbids a built-in one");
   TRY(tuning_write(path, &t->table));
   fputs("to use the table, set WEFT_TUNING=", stdout);
   print_text(path);
@@ -124,6 +153,6 @@ static status tune(const arguments *given) {
 
 const command tune_command = {
     "tune", "", "Time the plans that could serve a collective, and write the fastest to a table.",
-    (LAUNCH_FLAGS & ~(TAKES(FLAG_ALGORITHM) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL))) | TAKES(FLAG_SIZES) |
-        TAKES(FLAG_RUNS) | TAKES(FLAG_OUTPUT),
+    (LAUNCH_FLAGS & ~(TAKES(FLAG_ALGORITHM) | TAKES(FLAG_HOST_RANKS) | TAKES(FLAG_AS_WRITTEN) | TAKES(FLAG_PROTOCOL))) |
+        TAKES(FLAG_SIZES) | TAKES(FLAG_RUNS) | TAKES(FLAG_OUTPUT),
     tune};

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "compiler-tools/generate/builder.h"
 #include "compiler-tools/optimise/optimise.h"
 
 static const double SAVED_IN_CACHE = 0.5, PACKETS_PAST_CACHE = 1.4;

@@ -1,4 +1,4 @@
-/* Writes a lowered, verified plan as bytecode. Each edge becomes a flag that one lane posts and another waits for. */
+/* Writes a lowered, verified plan as bytecode. Where one lane waits for another, their edge becomes a flag. */
 #ifndef WEFT_COMPILER_ENCODE_H
 #define WEFT_COMPILER_ENCODE_H
 

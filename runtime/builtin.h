@@ -1,4 +1,5 @@
-/* Which built-in algorithm a call gets: the one that a model of the machine finds fastest. */
+/* Which built-in algorithm a call gets: the one that a model of the machine finds fastest, or two levels for an
+ * allreduce across equal hosts. */
 #ifndef WEFT_RUNTIME_BUILTIN_H
 #define WEFT_RUNTIME_BUILTIN_H
 

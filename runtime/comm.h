@@ -71,7 +71,7 @@ status explain_alarm(uint64_t alarm, const char *circumstance);
 phrase comm_describe_wait(weft_comm *comm, uint32_t entry, uint32_t step, uint32_t peer);
 /* The error that has stuck to the communicator, if any, with its message. */
 status comm_check(weft_comm *comm);
-/* Makes a failure stick, and ends the waits of the other ranks. */
+/* Makes a failure stick, and unless it is a timeout ends the waits of the other ranks. */
 status comm_break(weft_comm *comm, status failure);
 
 /* Joins by a unique id. `parent`, which may be NULL, gives its plans and its device. */

@@ -180,6 +180,19 @@ int plan_required_op(const weft_plan *p) {
 
 bool plan_takes_op(const weft_plan *p, weft_op op) { return plan_required_op(p) < 0 || plan_required_op(p) == (int)op; }
 
+status plan_check_op(const weft_plan *handle, weft_op op) {
+  const plan *p = &handle->checked.plan;
+  if (!plan_outcome(handle)->reduces) return OK;
+  if ((unsigned)op > WEFT_PREMUL_SUM) return FAIL(ERROR_ARGUMENT, "%d is not a weft_op", (int)op);
+  if (!plan_takes_op(handle, op))
+    return FAIL(ERROR_ARGUMENT, "plan \"%s\" reduces by %s, and takes no other operator", p->name,
+                p->combiner == COMBINE_MIN ? "min" : "max");
+  if (op >= WEFT_AVG && p->collective == COLLECTIVE_CUSTOM)
+    return FAIL(ERROR_ARGUMENT,
+                "plan \"%s\" states no collective, so an average or premultiplied sum has no meaning in it", p->name);
+  return OK;
+}
+
 uint64_t plan_segment_count(const weft_plan *p, uint64_t count) {
   return divide_up(count, p->checked.plan.count_segments);
 }

@@ -36,6 +36,8 @@ const outcome *plan_outcome(const weft_plan *p);
 /* The weft_op that the plan's steps name, or -1. */
 int plan_required_op(const weft_plan *p);
 bool plan_takes_op(const weft_plan *p, weft_op op);
+/* Says why a call of this plan cannot have that operator. */
+status plan_check_op(const weft_plan *handle, weft_op op);
 
 /* The elements in one segment of a call, and the segments of a rank's input or output. */
 uint64_t plan_segment_count(const weft_plan *p, uint64_t count);

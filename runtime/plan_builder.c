@@ -78,6 +78,10 @@ static status describe_move(const weft_move *given, json_t *object) {
 /* Takes over the entry. */
 static status append(json_t *owner, const char *key, json_t *entry) {
   if (!json_object_get(owner, key)) json_object_set_new(owner, key, json_array());
+  if (json_object_get(owner, key) && !json_is_array(json_object_get(owner, key))) {
+    json_decref(entry);
+    return FAIL(ERROR_ARGUMENT, "\"%s\" has been given, and not as a list", key);
+  }
   return unless_out_of_memory(json_array_append_new(json_object_get(owner, key), entry) == 0);
 }
 

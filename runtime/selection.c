@@ -155,6 +155,11 @@ static recipe recipe_for(const selector *s, const request *wanted, verdict v) {
                         wanted->size);
 }
 
+/* One that the user names comes before the table's. */
+static protocol protocol_for(const selector *s, verdict v) {
+  return v.tuned && s->ensemble.protocol == PROTOCOLS ? v.tuned->protocol : s->ensemble.protocol;
+}
+
 void selector_explain(const selector *s, const request *wanted, FILE *stream) {
   const collective_shape *shape = &collectives[wanted->collective];
   verdict v = decide(s, wanted);
@@ -170,9 +175,11 @@ void selector_explain(const selector *s, const request *wanted, FILE *stream) {
     fputs("no plan fits, and strict selection forbids a built-in one", stream);
   else
     fprintf(stream, "built-in %s", algorithm_names[recipe_for(s, wanted, v).algorithm]);
-  if (v.tuned) fprintf(stream, ", %s, by the tuning table", protocol_names[v.tuned->protocol]);
+  if (v.tuned) fprintf(stream, ", %s, by the tuning table", protocol_names[protocol_for(s, v)]);
   if (s->tuning.entries.count && !v.tuned)
     fprintf(stream, "; the tuning table has nothing for it on %s", s->device_kind);
+  if (!v.tuned && tuning_find(&s->tuning, s->device_kind, wanted->collective, s->ensemble.ranks, wanted->size))
+    fputs(", since its choice is not loaded or cannot serve the call", stream);
   fputc('\n', stream);
   VECTOR_EACH (entry, s->user.plans) {
     if (entry == chosen) continue;
@@ -180,7 +187,7 @@ void selector_explain(const selector *s, const request *wanted, FILE *stream) {
     render_text(stream, entry->origin, strlen(entry->origin));
     misfit why = compare(s, entry->plan, wanted);
     fprintf(stream, ": %s\n",
-            why == FITS && v.tuned ? "it fits, but was not the fastest" : reason_for(why, entry->plan).text);
+            why == FITS && v.tuned ? "it fits, but the tuning table names another" : reason_for(why, entry->plan).text);
   }
 }
 
@@ -227,7 +234,7 @@ status selector_choose(selector *s, const request *wanted, const weft_plan **cho
   verdict v = decide(s, wanted);
   if (!v.listed && s->strict) return refuse(s, wanted);
   *chosen = v.listed ? v.listed->plan : NULL;
-  *how = v.tuned && s->ensemble.protocol == PROTOCOLS ? v.tuned->protocol : s->ensemble.protocol;
+  *how = protocol_for(s, v);
   pthread_mutex_lock(&s->lock);
   status result = s->logs ? log_choice(s, wanted) : OK;
   if (result == OK && !v.listed) result = find_or_generate(s, recipe_for(s, wanted, v), chosen);

@@ -27,8 +27,8 @@ typedef struct {
 
 /* Adds the entries of a file. Free the table's arena whatever the status. */
 status tuning_read(const char *path, tuning_table *table);
-/* Writes the file whole or not at all. */
 status tuning_parse(const char *path, bytes text, tuning_table *table);
+/* Writes the file whole or not at all. */
 status tuning_write(const char *path, const tuning_table *table);
 
 const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks,

@@ -42,4 +42,6 @@ SHARED_INLINE uint64_t hash_bytes(const char *at, size_t size) {
   return scramble(hash);
 }
 
+static inline uint32_t largest_power_of_two(uint32_t at_most) { return 1U << (31 - __builtin_clz(at_most)); }
+
 #endif

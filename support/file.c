@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,7 +63,14 @@ static status write_and_close(int file, const char *path, const bytes *pieces, s
   return close(file) != 0 && result == OK ? cannot("write", path) : result;
 }
 
+bool file_is_standard_output(const char *path) {
+  struct stat named, own;
+  return stat(path, &named) == 0 && fstat(STDOUT_FILENO, &own) == 0 && named.st_dev == own.st_dev &&
+         named.st_ino == own.st_ino;
+}
+
 status file_write(const char *path, const bytes *pieces, size_t count) {
+  if (file_is_standard_output(path)) return write_and_close(dup(STDOUT_FILENO), path, pieces, count);
   struct stat facts;
   bool exists = stat(path, &facts) == 0;
   if (exists && !S_ISREG(facts.st_mode)) return write_and_close(open(path, O_WRONLY | O_CLOEXEC), path, pieces, count);
@@ -71,8 +79,17 @@ status file_write(const char *path, const bytes *pieces, size_t count) {
   const char *target = exists && realpath(path, resolved) ? resolved : path;
   snprintf(draft, sizeof draft, "%s.%d.partial", target, (int)getpid());
   int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? facts.st_mode & 0777 : 0666);
+  if (exists && file >= 0) fchmod(file, facts.st_mode & 0777); /* whatever the umask */
   status result = write_and_close(file, path, pieces, count);
   if (result == OK && rename(draft, target) != 0) result = cannot("write", path);
   if (result != OK && file >= 0) unlink(draft);
   return result;
+}
+
+status file_check_writable(const char *path) {
+  struct stat facts;
+  char folder[PATH_MAX];
+  if (file_is_standard_output(path) || (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))) return OK;
+  if (!realpath(path, folder)) snprintf(folder, sizeof folder, "%s", path);
+  return access(dirname(folder), W_OK | X_OK) == 0 ? OK : cannot("write", path);
 }

@@ -22,7 +22,8 @@ uint32_t find_name(const char *text, const char *const *names, size_t count) {
   return NONE;
 }
 
-name_list list_names(const char *const *names, size_t count) {
+/* "a, b or c" */
+static name_list list_names(const char *const *names, size_t count) {
   name_list list = {""};
   for (size_t i = 0; i < count; i++) {
     size_t used = strlen(list.text);

@@ -19,8 +19,6 @@ bool same_name(const char *text, const char *name);
 typedef struct {
   char text[400];
 } name_list;
-/* "a, b or c" */
-name_list list_names(const char *const *names, size_t count);
 
 /* Whether `text` is `name` but for its case, or for one letter after the first. */
 bool is_slip_for(const char *text, const char *name);

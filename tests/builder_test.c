@@ -96,6 +96,9 @@ static void wrong_arguments_are_refused_and_change_nothing(void **state) {
   EXPECT_ERROR(weft_builder_move(builder, &wrong), ERROR_ARGUMENT, "`to`");
   EXPECT_ERROR(weft_builder_move(NULL, &sum), ERROR_ARGUMENT, "NULL");
   EXPECT_ERROR(weft_builder_step(builder, -1, &sum), ERROR_ARGUMENT, "lane -1");
+  other = start_pair(WEFT_ALLREDUCE, "{\"moves\": 3}");
+  EXPECT_ERROR(weft_builder_move(other, &sum), ERROR_ARGUMENT, "not as a list");
+  weft_builder_free(other);
   EXPECT_OK(weft_builder_finish(builder, &p));
   weft_plan_free(p);
   weft_builder_free(builder);

@@ -184,6 +184,21 @@ static void split_and_callback_communicators_overlap(void **state) {
   EXPECT_OK(job_each(j, overlap_communicators, NULL));
 }
 
+static status split_with_a_name(job_rank *self, void *context) {
+  (void)context;
+  weft_comm *child;
+  TRY((status)weft_comm_split(self->comm, 0, 0, &(weft_comm_options){sizeof(weft_comm_options), .name = "child"},
+                              &child));
+  bool is_kept = child->device->backend->id == WEFT_BACKEND_CPU;
+  weft_comm_destroy(child);
+  return is_kept ? OK : FAIL(ERROR_INTERNAL, "the child has another back end");
+}
+
+static void a_split_keeps_the_back_end_whatever_the_default(void **state) {
+  (void)state;
+  EXPECT_OK(job_each(start_job(2, (weft_comm_options){.backend = WEFT_BACKEND_CPU}), split_with_a_name, NULL));
+}
+
 static size_t entries_in(const char *folder) {
   size_t count = 0;
   DIR *listing = opendir(folder);
@@ -273,6 +288,7 @@ int member_suite(void) {
                                      TEST(strangers_disturb_no_job_and_another_version_is_named),
                                      TEST(an_abort_reaches_every_rank_and_names_its_source),
                                      TEST(split_and_callback_communicators_overlap),
+                                     TEST(a_split_keeps_the_back_end_whatever_the_default),
                                      TEST(a_proxy_sleeps_unless_a_call_or_a_graph_needs_it)};
   return cmocka_run_group_tests_name("member", tests, NULL, NULL);
 }

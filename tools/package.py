@@ -60,6 +60,10 @@ def stage(prefix: Path, libraries: str = "lib") -> None:
     ]:
         for path in ROOT.glob(pattern):
             put(prefix / "share" / place / path.relative_to(ROOT), path.read_bytes())
+    (prefix / "share/doc/weft/runtime").mkdir()
+    for linked, target in [("plans", "../../weft/plans"), ("examples", "../../weft/examples")]:
+        (prefix / "share/doc/weft" / linked).symlink_to(target)
+    (prefix / "share/doc/weft/runtime/include").symlink_to("../../../../include")
     put(prefix / libraries / "pkgconfig/weft.pc", template("weft.pc"))
     for name in ["weft-config.cmake", "weft-config-version.cmake"]:
         put(prefix / libraries / "cmake/weft" / name, template(name))

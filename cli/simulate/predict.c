@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/launch_setup.h"
+#include "cli/call_flags.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/simulate/study.h"

@@ -17,8 +17,8 @@ typedef struct {
   uint32_t peer;   /* that must be able to run it, or NONE */
 } export_options;
 
-/* The text has been read back and verified, and has the plan's result. The caller frees it whatever the status.
- * A plan that the format cannot express gives ERROR_UNAVAILABLE. */
+/* Unless it is a listing, the text has been read back and verified, and has the plan's result. The caller frees it
+ * whatever the status. A plan that the format cannot express gives ERROR_UNAVAILABLE. */
 status export_plan(const checked_plan *source, export_options options, char **text, size_t *size);
 
 #endif

@@ -1,4 +1,4 @@
-/* The parts of an export. Each gives ERROR_UNAVAILABLE for a plan that it cannot write. */
+/* The parts of an export. Each gives ERROR_UNAVAILABLE or ERROR_LIMIT for a plan that it cannot write. */
 #ifndef WEFT_EXPORT_WRITERS_H
 #define WEFT_EXPORT_WRITERS_H
 

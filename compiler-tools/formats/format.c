@@ -29,7 +29,7 @@ status format_read(arena *memory, bytes *text, text_form *saved, reading *result
       return formats[i].read(source, result, out);
   }
   report_error(out, FAULT_SYNTAX, NOWHERE, "%s",
-               !first ? "the file is empty"
+               !first && !(text->size && memchr(text->at, 0, text->size)) ? "the file is empty"
                : is_compressed(*text)
                    ? "the file is compressed; unpack it first"
                    : "the file is neither MSCCL XML, which begins with <, nor MSCCL++ JSON or weft's, "

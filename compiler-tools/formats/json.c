@@ -98,7 +98,7 @@ void node_report(const node *at, severity level, fault_kind kind, const char *fo
 
 static phrase name_of(const node *at) {
   if (at->key) return phrase_of("\"%s\"", at->key);
-  return phrase_of("element %zu of \"%s\"", at->index, at->parent && at->parent->key ? at->parent->key : "");
+  return at->parent ? phrase_of("element %zu of %s", at->index, name_of(at->parent).text) : phrase_of("the file");
 }
 
 static bool expect(const node *at, bool fits, const char *wanted) {

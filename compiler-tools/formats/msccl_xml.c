@@ -99,7 +99,7 @@ static status read_chunk_count(plan *p, const xml_element *e) {
   if (chunks < 1)
     BOUNDS(e, "nchunksperloop must be at least 1");
   else if (per_rank && chunks % p->ranks)
-    BOUNDS(e, "nchunksperloop=\"%" PRId64 "\" does not divide among the %u ranks of an %s", chunks, p->ranks,
+    BOUNDS(e, "nchunksperloop=\"%" PRId64 "\" does not divide among the %u ranks of the %s", chunks, p->ranks,
            shape->name);
   else if (p->collective == COLLECTIVE_CUSTOM)
     p->count_segments = (uint32_t)chunks;

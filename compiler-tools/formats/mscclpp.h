@@ -80,7 +80,7 @@ typedef struct {
   arena memory;
   diagnostics *out;
   plan header; /* all but the steps */
-  bool doubles_scratch, scratch_is_ring;
+  bool is_ll, scratch_is_ring;
   uint64_t alignment;
   bool combiner_stated;
   rank_tables *ranks;

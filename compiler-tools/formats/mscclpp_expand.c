@@ -5,7 +5,7 @@
 
 #include "compiler-tools/formats/mscclpp.h"
 
-enum { LEAST_PASSES = 3, MOST_CHUNK_CELLS = 1 << 12 };
+enum { LEAST_PASSES = 3 };
 static const uint64_t MOST_CHUNK_BYTES = UINT64_C(1) << 39; /* so that an operand's bytes fit 63 bits */
 
 /* Thread layouts: steps share one only if the same thread handles the same element in both. */

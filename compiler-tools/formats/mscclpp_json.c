@@ -76,7 +76,7 @@ static status read_header(mscclpp_file *f, const node *root) {
   p->serves[node_bool(&in_place) ? IN_PLACE : OUT_OF_PLACE] = true;
   p->calls = CALLS_IN_TURN;
   p->scratch_copies = node_bool(&alternate) ? 2 : 1;
-  f->doubles_scratch = node_choice(&protocol, protocols, COUNT_OF(protocols)) == 1;
+  f->is_ll = node_choice(&protocol, protocols, COUNT_OF(protocols)) == 1;
   f->scratch_is_ring = node_bool(&reuse);
   read_limits(f, root);
   return p->name ? OK : ERROR_MEMORY;
@@ -129,7 +129,7 @@ static void read_buffers(mscclpp_file *f, const node *gpu) {
   chunks[BUFFER_INPUT] = read_count(gpu, "input_chunks");
   chunks[BUFFER_OUTPUT] = read_count(gpu, "output_chunks");
   chunks[BUFFER_SCRATCH] = read_count(gpu, "scratch_chunks");
-  chunks[BUFFER_PACKETS] = chunks[BUFFER_SCRATCH] / (f->doubles_scratch ? 1 : 2);
+  chunks[BUFFER_PACKETS] = chunks[BUFFER_SCRATCH] / (f->is_ll ? 1 : 2);
   if (first_fault(f->out, SEVERITY_ERROR) != FAULT_LIMIT) derive_counts(p, gpu, chunks);
   if (chunks[BUFFER_INPUT] != first[BUFFER_INPUT] || chunks[BUFFER_OUTPUT] != first[BUFFER_OUTPUT])
     node_error(gpu, FAULT_SYNTAX, "input_chunks and output_chunks differ from those of rank 0");
@@ -266,6 +266,7 @@ static status add_variants(const mscclpp_file *f, chunk_size even, reading *resu
 static status read_document(mscclpp_file *f, const node *root, reading *result) {
   TRY(plan_start(&f->header, &mscclpp_words));
   result->plan.dialect = &mscclpp_words;
+  result->plan.place = NOWHERE;
   if (!root->value || is_older_dialect(root)) return OK;
   TRY(read_header(f, root));
   node gpus = node_member(root, "gpus");

@@ -13,7 +13,7 @@ static bool skip_prefix(bytes *text, const char *prefix) {
 static const char *wide_encoding(bytes *text) {
   if (skip_prefix(text, "\xff\xfe")) return "UTF-16LE";
   if (skip_prefix(text, "\xfe\xff")) return "UTF-16BE";
-  /* Both formats begin with an ASCII character, so one zero byte of the first two gives unmarked UTF-16 away. */
+  /* All formats begin with an ASCII character, so one zero byte of the first two gives unmarked UTF-16 away. */
   if (text->size < 2 || !text->at[0] == !text->at[1]) return NULL;
   return text->at[0] ? "UTF-16LE" : "UTF-16BE";
 }

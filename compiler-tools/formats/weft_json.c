@@ -46,7 +46,6 @@ static void read_rules(plan *p, const node *root) {
 }
 
 static status read_cells(plan *p, const node *root) {
-  enum { MOST_CHUNK_CELLS = 1 << 12 };
   node list = node_optional(root, "cells");
   size_t count = node_length(&list);
   if (count > MOST_CHUNK_CELLS)
@@ -56,7 +55,7 @@ static status read_cells(plan *p, const node *root) {
     node start = node_element(&list, k);
     double share = node_real(&start, 0);
     bool fits = k ? share < 1 && share * 0x1p32 >= p->cell_starts[k - 1] : share == 0;
-    if (!fits) node_error(&start, FAULT_SYNTAX, "\"cells\" must begin with 0, rise, and stay below 1");
+    if (!fits) node_error(&start, FAULT_SYNTAX, "\"cells\" must begin with 0, never fall, and stay below 1");
     p->cell_starts[k] = fits ? (uint32_t)(share * 0x1p32) : 0;
   }
   return OK;

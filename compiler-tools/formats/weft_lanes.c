@@ -6,7 +6,12 @@ static phrase mend_race(place earlier, place later, bool waits) {
                    earlier.lane, earlier.step, later.line);
 }
 
-const dialect weft_lane_words = {.name = "weft", .lane = "lane", .step = "step", .mend_race = mend_race};
+const dialect weft_lane_words = {
+    .name = "weft",
+    .lane = "lane",
+    .step = "step",
+    .mend_race = mend_race,
+    .cell_race_help = "put an empty step after the one and before the other, and order those by \"after\""};
 const char *const weft_agent_names[3] = {[BY_LANE] = "lane", [BY_ONE_THREAD] = "thread", [BY_CELL] = "cell"};
 
 typedef struct {
@@ -29,7 +34,7 @@ static status read_counters(plan *p, const node *root) {
     node entry = node_object(node_element(&list, i)), name = node_optional(&entry, "name");
     node initial = node_optional(&entry, "initial"), parties = node_optional(&entry, "parties");
     node_refuse_other_keys(&entry, keys, COUNT_OF(keys));
-    counter added = {name.value ? arena_print(&p->memory, "%.100s", node_string(&name))
+    counter added = {name.value ? arena_print(&p->memory, "%s", node_string(&name))
                                 : arena_print(&p->memory, "counter %zu", i),
                      node_count(&initial, 0, 0, INT32_MAX), node_count(&parties, 0, 1, limit_of(LIMIT_STEPS))};
     if (added.initial && added.parties) node_error(&entry, FAULT_SYNTAX, "a barrier has no \"initial\"");

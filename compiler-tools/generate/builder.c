@@ -74,5 +74,3 @@ void copy(builder *b, spot source, spot destination, uint32_t chunks) {
   to(b, destination);
   emit(b, chunks);
 }
-
-uint32_t largest_power_of_two(uint32_t at_most) { return 1U << (31 - __builtin_clz(at_most)); }

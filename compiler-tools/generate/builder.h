@@ -52,6 +52,4 @@ void tree_broadcast(builder *b);
 void tree_reduce(builder *b);
 void halving_doubling_allreduce(builder *b);
 
-uint32_t largest_power_of_two(uint32_t at_most);
-
 #endif

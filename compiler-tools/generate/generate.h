@@ -1,5 +1,5 @@
-/* The built-in algorithms, as plans. Each serves both placements with the same messages, touches no peer's user buffer,
- * and gives every rank the same bits. */
+/* The built-in algorithms, as plans. Each collective serves both placements with the same messages, touches no peer's
+ * user buffer, and gives every rank the same bits. */
 #ifndef WEFT_GENERATE_GENERATE_H
 #define WEFT_GENERATE_GENERATE_H
 

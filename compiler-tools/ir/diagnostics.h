@@ -58,7 +58,7 @@ typedef struct {
   bool out_of_memory;
 } diagnostics;
 
-/* Each returns the new entry, which holds until the next report, or NULL if it was folded into another or not kept. */
+/* Returns the new entry, which holds until the next report, or NULL if it was folded into another or not kept. */
 diagnostic *report(diagnostics *out, severity level, fault_kind kind, place where, const char *format, ...)
     PRINTF_LIKE(5);
 #define report_error(out, ...) report(out, SEVERITY_ERROR, __VA_ARGS__)

@@ -6,7 +6,8 @@
 #include "support/common.h"
 #include "support/status.h"
 
-enum { LIMIT_OPERANDS = 500 }; /* of one step; it is fixed */
+/* These two are fixed. */
+enum { LIMIT_OPERANDS = 500 /* of one step */, MOST_CHUNK_CELLS = 1 << 12 };
 
 typedef enum {
   LIMIT_FILE_BYTES,

@@ -10,7 +10,8 @@ static void list_operand(const plan *p, const step *s, const operand *o, FILE *s
   if (o->rank != step_rank(p, s)) fprintf(stream, "@%u", o->rank);
 }
 
-void list_action(const plan *p, const step *s, FILE *stream) {
+/* "i[0] + message[2] -> o[0]@3", or "wait on semaphore 0 of rank 1" */
+static void list_action(const plan *p, const step *s, FILE *stream) {
   static const char *const kinds[] = {"move", "signal", "wait", "flush", "point", "enter"};
   fputs(s->kind == STEP_MOVE && s->queue != NONE ? "send" : kinds[s->kind], stream);
   for (uint32_t i = 0; i < step_operand_count(s); i++) {

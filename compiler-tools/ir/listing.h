@@ -6,9 +6,6 @@
 
 #include "compiler-tools/ir/plan.h"
 
-/* "i[0] + message[2] -> o[0]@3", or "wait on semaphore 0 of rank 1" */
-void list_action(const plan *p, const step *s, FILE *stream);
-
 /* Lane by lane, with what each step waits for. */
 status plan_list(const plan *p, FILE *stream);
 

@@ -1,17 +1,5 @@
 #include "compiler-tools/ir/place.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-phrase phrase_of(const char *format, ...) {
-  phrase result;
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(result.text, sizeof result.text, format, arguments);
-  va_end(arguments);
-  return result;
-}
-
 phrase place_name(const dialect *words, place where) {
   if (where.rank == NONE) return phrase_of("the plan");
   phrase name = phrase_of("rank %u", where.rank);

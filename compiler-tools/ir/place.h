@@ -3,7 +3,7 @@
 #define WEFT_IR_PLACE_H
 
 #include "support/common.h"
-#include "support/status.h"
+#include "support/phrase.h"
 
 /* Any part may be NONE. `inner` numbers a step inside the loop that `step` names. */
 typedef struct {
@@ -12,19 +12,13 @@ typedef struct {
 
 #define NOWHERE ((place){NONE, NONE, NONE, NONE, NONE})
 
-/* A few words, returned by value. */
-typedef struct {
-  char text[256];
-} phrase;
-
-phrase phrase_of(const char *format, ...) PRINTF_LIKE(1);
-
 typedef struct {
   const char *name;
   const char *lane, *step;
   const char *endless_wait_help;
   /* What would make one step follow another. `waits` says that the later already depends on one. May be NULL. */
   phrase (*mend_race)(place earlier, place later, bool waits);
+  const char *cell_race_help;     /* unless NULL, it stands for that where a step is BY_CELL */
   phrase (*pointer)(place where); /* NULL in a format that has only lines */
   bool is_sequential;             /* its author gave only moves, and no lanes or waits */
 } dialect;

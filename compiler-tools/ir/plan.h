@@ -25,7 +25,7 @@ typedef enum {
 typedef struct {
   uint32_t rank;
   uint32_t cell; /* the first one */
-  uint32_t link; /* of a message; once it has its place, one more, and so nonzero */
+  uint32_t link; /* of a message; once it has its place, nonzero: one more, or just 1 in a plan without links */
   buffer_kind buffer;
 } operand;
 

@@ -164,9 +164,28 @@ static void audit_block(auditor *a, const node *block) {
   audit_ops(a, block);
 }
 
+static bool is_lower_case(const char *text) { return !strpbrk(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"); }
+
+/* Returns a type of channel or buffer, at any depth, that is not in lower case; or NULL. */
+static const char *misspelt_type(json_t *value) {
+  static const char *const keys[] = {"type", "buffer_type", "channel_type", "access_channel_type"};
+  const char *found = NULL;
+  for (size_t i = 0; i < COUNT_OF(keys); i++)
+    if (!is_lower_case(text_of(value, keys[i]))) return text_of(value, keys[i]);
+  for (size_t i = 0; !found && i < json_array_size(value); i++) found = misspelt_type(json_array_get(value, i));
+  for (void *at = json_object_iter(value); !found && at; at = json_object_iter_next(value, at))
+    found = misspelt_type(json_object_iter_value(at));
+  return found;
+}
+
 static void audit_rank(auditor *a, const node *gpu) {
   node blocks = node_optional(gpu, "threadblocks"), channels = node_optional(gpu, "channels");
   a->gpu = gpu->value;
+  const char *misspelt = misspelt_type(a->gpu);
+  if (misspelt) {
+    refuse(a->check, gpu->place, "knows the types of channels and buffers only in lower case, unlike \"%s\"", misspelt);
+    return;
+  }
   if (!a->plan->fragment && (!number_of(a->gpu, "input_chunks") || !number_of(a->gpu, "output_chunks")))
     refuse(a->check, gpu->place, "divides by a chunk count of 0");
   for (size_t i = 0; i < node_length(&channels); i++) {

@@ -170,12 +170,13 @@ status topology_build(topology *t, uint32_t ranks) {
 }
 
 static status parse(reader *r, bytes text, diagnostics *faults) {
+  const char *file = r->topology->name; /* until the text gives it another */
   text_form saved;
   node root = {0};
   TRY(text_decode(&r->memory, &text, &saved, faults));
   if (!has_errors(faults)) TRY(node_parse(text, faults, &r->topology->source, &root));
   if (root.value) TRY(read_host(r, root));
-  return has_errors(faults) ? fail_with_diagnostics(faults, NULL, r->topology->name, text) : OK;
+  return has_errors(faults) ? fail_with_diagnostics(faults, NULL, file, text) : OK;
 }
 
 status topology_parse(const char *name, bytes text, topology *t) {

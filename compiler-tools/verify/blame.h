@@ -32,7 +32,7 @@ typedef struct {
   bool *seen; /* by wanted term */
 } blamer;
 
-/* `wanted` are the terms, sorted and distinct, that the event `last` should have. No event on the way to it may have
+/* `wanted` are the terms, sorted, that the event `last` should have. No event on the way to it may have
  * read an unwritten cell. */
 status find_blame(blamer *b, uint32_t last, const term *wanted, uint32_t count, blame *result);
 

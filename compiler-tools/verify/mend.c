@@ -60,5 +60,7 @@ status mend_race(arena *work, mender *m, uint32_t earlier, uint32_t later, phras
   uint32_t first = reversed ? later : earlier, second = reversed ? earlier : later;
   for (uint32_t i = 0; i < p->stated_edges; i++) waits |= p->edges.at[i].to == second;
   *help = p->dialect->mend_race(p->steps.at[first].place, p->steps.at[second].place, waits);
+  if (p->dialect->cell_race_help && (p->steps.at[first].agent == BY_CELL || p->steps.at[second].agent == BY_CELL))
+    *help = phrase_of("%s", p->dialect->cell_race_help);
   return OK;
 }

@@ -1,11 +1,15 @@
 #include "runtime/bootstrap/door.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 status door_open(door *d, secret key) {
   *d = (door){.listener = -1, .secret = key};
   for (size_t i = 0; i < DOOR_SEATS; i++) d->visitors[i].connection = -1;
+  struct rlimit files;
+  if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur <= DOOR_WATCHED)
+    return FAIL(ERROR_SYSTEM, "cannot wait on %d sockets; raise ulimit -n", DOOR_WATCHED + 1);
   status result = socket_listen(&d->listener, &d->where);
   if (result != OK) socket_close(&d->listener);
   return result;
@@ -52,4 +56,9 @@ int door_admit(door *d, greeting *said) {
   visitor *seat = free_seat(d);
   *seat = (visitor){.connection = arrived};
   return hear(d, seat, said);
+}
+
+status door_knock(endpoint where, const greeting *hello, wait_limit limit, int *connection) {
+  TRY(socket_connect(where, limit, connection));
+  return socket_send(*connection, hello, sizeof *hello, limit);
 }

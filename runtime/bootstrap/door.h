@@ -45,4 +45,7 @@ void door_watch(const door *d, struct pollfd *watched);
 /* Never waits. Returns a connection whose greeting is complete and holds the secret, or -1. */
 int door_admit(door *d, greeting *said);
 
+/* Connects to another's door, and greets. Close the connection whatever the status. */
+status door_knock(endpoint where, const greeting *hello, wait_limit limit, int *connection);
+
 #endif

@@ -66,6 +66,7 @@ static status hear_rank(meeting *m, uint32_t rank) {
 }
 
 static status time_out(const meeting *m) {
+  if (!m->ranks) return FAIL(ERROR_TIMEOUT, "set-up timed out: the unique id expired before any rank used it");
   uint32_t rank = 0;
   bool all_came = m->greeted == m->ranks;
   /* A parent waits for its children, so the last rank that is not linked is the one that holds the others up. */
@@ -80,8 +81,9 @@ static status serve_once(meeting *m, int *newcomer) {
   door_watch(&m->door, m->watched);
   for (uint32_t rank = 0; rank < m->ranks; rank++)
     m->watched[DOOR_WATCHED + rank] = (struct pollfd){m->connections[rank], POLLIN, 0};
-  if (clock_ns() > m->deadline_ns || poll_until(m->watched, DOOR_WATCHED + m->ranks, m->deadline_ns) != OK)
-    return time_out(m);
+  status polled = poll_until(m->watched, DOOR_WATCHED + m->ranks, m->deadline_ns);
+  if (polled == ERROR_TIMEOUT || clock_ns() > m->deadline_ns) return time_out(m);
+  TRY(polled);
   for (uint32_t rank = 0; rank < m->ranks; rank++)
     if (m->watched[DOOR_WATCHED + rank].revents) TRY(hear_rank(m, rank));
   while ((*newcomer = door_admit(&m->door, &said)) >= 0) TRY(seat(m, newcomer, &said));

@@ -50,6 +50,7 @@ status poll_until(struct pollfd *watched, size_t count, uint64_t deadline_ns) {
     uint64_t left = minus_or_zero(deadline_ns, clock_ns());
     int ready = poll(watched, count, (int)min_u64(divide_up(left, 1000000), INT32_MAX));
     if (ready > 0) return OK;
+    if (ready < 0 && errno == EINVAL) return FAIL(ERROR_SYSTEM, "cannot wait on %zu sockets; raise ulimit -n", count);
     if (ready < 0 && errno != EINTR) return system_failure("wait on a socket");
     if (!left) return FAIL(ERROR_TIMEOUT, "timed out");
   }

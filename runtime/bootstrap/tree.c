@@ -21,11 +21,6 @@ static status hear_ruling(int rendezvous, wait_limit limit, ruling *r) {
                          : FAIL((status)min_u32(r->status, ERROR_PEER), "%.*s", (int)sizeof r->message - 1, r->message);
 }
 
-static status greet(endpoint where, const greeting *hello, wait_limit limit, int *connection) {
-  TRY(socket_connect(where, limit, connection));
-  return socket_send(*connection, hello, sizeof *hello, limit);
-}
-
 static bool link_child(tree *t, int connection, const greeting *said) {
   for (tree_link *child = t->links + (t->rank > 0); child < t->links + t->link_count; child++) {
     if (child->rank != said->rank || said->purpose >= PURPOSES || child->connections[said->purpose] >= 0) continue;
@@ -38,7 +33,7 @@ static bool link_child(tree *t, int connection, const greeting *said) {
 
 static status link_neighbours(tree *t, door *d, endpoint parent, greeting hello, wait_limit limit) {
   for (hello.purpose = 0; t->rank && hello.purpose < PURPOSES; hello.purpose++)
-    TRY(greet(parent, &hello, limit, &t->links[0].connections[hello.purpose]));
+    TRY(door_knock(parent, &hello, limit, &t->links[0].connections[hello.purpose]));
   struct pollfd watched[DOOR_WATCHED + 1];
   for (uint32_t missing = PURPOSES * (t->link_count - (t->rank > 0)); missing;) {
     greeting said;
@@ -55,12 +50,11 @@ static status link_neighbours(tree *t, door *d, endpoint parent, greeting hello,
 static status meet(const meeting_point *where, uint64_t timeout_ns, tree *t, door *d, int *rendezvous) {
   wait_limit limit = {clock_ns() + timeout_ns + GRACE_NS, -1};
   greeting hello = {where->secret, timeout_ns, PROTOCOL_VERSION, t->rank, t->ranks, d->where, 0};
-  status result = greet(where->door, &hello, limit, rendezvous);
+  status result = door_knock(where->door, &hello, limit, rendezvous);
   if (result != OK)
     return FAIL(result,
                 "cannot reach the process that made the unique id, as a rule rank 0 (%s): it has died, is on another "
-                "host and WEFT_SOCKET_IFNAME is not set, or "
-                "the id has been used",
+                "host and WEFT_SOCKET_IFNAME is not set, or the id has been used or has expired",
                 error_message());
   ruling r;
   TRY(hear_ruling(*rendezvous, limit, &r));

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "support/clock.h"
+#include "support/thread.h"
 
 /* Kinds of news, besides a failure_kind. */
 enum { NEWS_PULSE = 16, NEWS_GOODBYE, NEWS_SILENT, NEWS_HEARD_AGAIN, NEWS_DUMP };
@@ -109,9 +110,8 @@ status watch_start(watch *w, const tree *t, uint64_t *alarm, atomic_uint *dumps_
   for (uint32_t i = 0; i < t->link_count; i++) w->neighbours[i].heard_ns = clock_ns();
   w->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   w->raised = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  int error = w->wake < 0 || w->raised < 0 ? errno : pthread_create(&w->thread, NULL, keep_watch, w);
-  w->running = !error;
-  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
+  if (w->wake < 0 || w->raised < 0) return FAIL(ERROR_SYSTEM, "cannot make an event: %s", strerror(errno));
+  return thread_start(&w->thread, &w->running, keep_watch, w);
 }
 
 void watch_stop(watch *w) {

@@ -8,6 +8,7 @@
 #include "runtime/buffers/unmapper.h"
 #include "support/arena.h"
 #include "support/clock.h"
+#include "support/thread.h"
 
 static const uint64_t MAPPING_NS = 20000000000, BRIEF_NS = 1000000000, UNMAPPING_NS = 20000000;
 
@@ -89,9 +90,7 @@ status mapper_create(device *d, greeting hello, int interrupt, mapper **result, 
 
 status mapper_start(mapper *m, const endpoint *peers) {
   memcpy(m->peers, peers, m->hello.ranks * sizeof *peers);
-  int error = pthread_create(&m->thread, NULL, serve, m);
-  m->running = !error;
-  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
+  return thread_start(&m->thread, &m->running, serve, m);
 }
 
 void mapper_destroy(mapper *m) {
@@ -109,8 +108,7 @@ void mapper_destroy(mapper *m) {
 }
 
 static status ask(const mapper *m, uint32_t rank, const mapping_request *r, wait_limit limit, int *connection) {
-  TRY(socket_connect(m->peers[rank], limit, connection));
-  TRY(socket_send(*connection, &m->hello, sizeof m->hello, limit));
+  TRY(door_knock(m->peers[rank], &m->hello, limit, connection));
   return socket_send(*connection, r, sizeof *r, limit);
 }
 

@@ -12,15 +12,7 @@ static status check_plan(const weft_comm *comm, const weft_plan *chosen, const w
   if (p->ranks != comm->launch.ranks)
     return FAIL(ERROR_ARGUMENT, "plan \"%s\" is for %u ranks, but the communicator has %u", p->name, p->ranks,
                 comm->launch.ranks);
-  if (!plan_outcome(chosen)->reduces) return OK;
-  if ((unsigned)call->op > WEFT_PREMUL_SUM) return FAIL(ERROR_ARGUMENT, "%d is not a weft_op", (int)call->op);
-  if (!plan_takes_op(chosen, call->op))
-    return FAIL(ERROR_ARGUMENT, "plan \"%s\" reduces by %s, and takes no other operator", p->name,
-                p->combiner == COMBINE_MIN ? "min" : "max");
-  if (call->op >= WEFT_AVG && p->collective == COLLECTIVE_CUSTOM)
-    return FAIL(ERROR_ARGUMENT,
-                "plan \"%s\" states no collective, so an average or premultiplied sum has no meaning in it", p->name);
-  return OK;
+  return plan_check_op(chosen, call->op);
 }
 
 static status measure(uint32_t rank, call_shape *s) {

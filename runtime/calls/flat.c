@@ -4,6 +4,8 @@
 #include "interpreter/cuda/kernel.h"
 #include "runtime/comm.h"
 
+_Static_assert((int)MOST_FLAT_MOVES == FLAT_MOVES, "the cost model must know which calls fit");
+
 static bool decode_move(const work_item *item, const code_word *at, flat_call *call) {
   if (call->move_count == FLAT_MOVES || call->operand_count + at->op.operands > FLAT_OPERANDS ||
       at->op.sources > FLAT_LOADS)

@@ -1,6 +1,6 @@
 /* The CUDA back end. It works in each GPU's primary context, which is the one that the CUDA runtime uses.
  * Loading a kernel or freeing memory can wait for running kernels, which may be waiting for this rank; so all of that
- * happens at set-up and tear-down. */
+ * happens at set-up and tear-down, or when the caller frees a buffer or an exchange. */
 #include <ctype.h>
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Loads and launches the kernels. */
-#include "compiler-tools/ir/place.h"
 #include "interpreter/cuda/kernel.h"
 #include "runtime/devices/cuda_device.h"
+#include "support/phrase.h"
 
 /* Most callers have the context current already, and then a launch is one call into the driver less. */
 static status start(cuda_device *d, CUfunction kernel, CUlaunchConfig config, const void *parameter) {
@@ -49,7 +49,7 @@ static status load_interpreter(cuda_device *d, const char *name, CUfunction *ker
   return start(d, *kernel, (CUlaunchConfig){1, 1, 1, FEWEST_THREADS, 1, 1, 0, d->aside, NULL, 0}, &(launch){0});
 }
 
-/* An empty launch of each kernel makes the driver finish whatever it does lazily. */
+/* An empty launch of each kernel that runs calls makes the driver finish whatever it does lazily. */
 status cuda_load_kernels(cuda_device *d) {
   static const express_launch nothing;
   int architecture;

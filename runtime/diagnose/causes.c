@@ -195,7 +195,7 @@ static cause reported_failure(const comm_dumps *comm) {
     if (dump->failure == FAILURE_MISMATCH)
       return (cause){
           CAUSE_ARGUMENT, NONE,
-          phrase_of("ranks disagree on a call in a way that is not recorded: its plan, its placement, or a graph")};
+          phrase_of("ranks disagree on a call in a way that is not compared: its plan, its placement, or a graph")};
   }
   return any_waits(comm) ? (cause){CAUSE_UNKNOWN, NONE, phrase_of("ranks wait, but their recorded calls agree")}
                          : NO_CAUSE;

@@ -51,11 +51,14 @@ static status launch_transfers(const weft_exchange *e, const weft_exchange_call 
   return batch_launch(comm, &seen, 1, stream);
 }
 
-/* Staging memory that has become too small is kept, since a graph may use it. */
+/* Staging memory that has become too small is kept, since a graph may use it. Doubling bounds the waste. */
 static status run_transposed(weft_exchange *e, const weft_exchange_call *call, void *stream) {
   size_t needed = (size_t)e->staged_rows * call->width * type_bytes(call->type);
-  if (needed > e->staging_bytes) TRY(device_heap_take(&e->heap, needed, (void **)&e->staging));
-  e->staging_bytes = max_u64(e->staging_bytes, needed);
+  if (needed > e->staging_bytes) {
+    size_t grown = max_u64(needed, 2 * e->staging_bytes);
+    TRY(device_heap_take(&e->heap, grown, (void **)&e->staging));
+    e->staging_bytes = grown;
+  }
   begin(e, call, &stream, (row_end){0}, (row_end){0}, 0);
   TRY(launch_transfers(e, call, stream));
   begin(e, call, &stream, (row_end){(char *)call->input, e->staging, e->sums}, (row_end){call->output, NULL, NONE},

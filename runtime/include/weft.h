@@ -1,8 +1,9 @@
 /* weft runs verified collective communication plans on GPUs and CPUs.
  *
  * Every function that can fail returns a weft_status, and leaves its reason in weft_last_error. The library never
- * prints and never exits. Structs begin with their own size: zero them, set `size` to sizeof the struct, and then set
- * the fields you need. A zero field takes its default. Later releases only add fields at the end. */
+ * exits, and prints only what WEFT_LOG asks for. Structs begin with their own size: zero them, set `size` to sizeof the
+ * struct, and then set the fields you need. A zero field takes its default. Later releases only add fields at the end.
+ */
 #ifndef WEFT_H
 #define WEFT_H
 
@@ -186,9 +187,9 @@ typedef struct {
 weft_status weft_comm_create_local(int ranks, const weft_comm_options *options, weft_comm **comms);
 
 /* Ranks may also join one by one, as processes or threads on any hosts. One of them makes an id, and passes it to the
- * others by any private means: whoever knows it can join. An id serves one communicator. Creation returns when all
- * ranks have joined, and checks that they hold the same plans and options. By default a rank takes its thread's current
- * GPU. */
+ * others by any private means: whoever knows it can join. An id serves one communicator, and expires after the timeout.
+ * Creation returns when all ranks have joined, and checks that they hold the same plans and options. By default a rank
+ * takes its thread's current GPU. */
 typedef struct {
   char bytes[128];
 } weft_unique_id;

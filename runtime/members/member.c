@@ -167,7 +167,7 @@ static status share_devices(member *m, const profile *all, uint32_t *blocks, uin
   return FAIL(
       ERROR_LIMIT,
       "%u ranks of one process cannot run side by side on a GPU; raise CUDA_DEVICE_MAX_CONNECTIONS to twice that, "
-      "or use weft_comm_create_local",
+      "or use weft_comm_create_local with the memory transport",
       m->comm.device_ranks);
 }
 
@@ -234,6 +234,7 @@ status member_create(const weft_unique_id *id, int rank, int ranks, const weft_c
   *result = NULL;
   REQUIRE(id);
   TRY(comm_read_options(given, ranks, &options));
+  if (parent && !(given && given->backend)) options.backend = parent->options.backend;
   if (rank < 0 || rank >= ranks) return FAIL(ERROR_ARGUMENT, "rank %d is not among %d ranks", rank, ranks);
   memcpy(&where, id, sizeof where);
   if (memcmp(where.magic, MEETING_MAGIC, sizeof where.magic) != 0)

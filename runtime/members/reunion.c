@@ -23,8 +23,7 @@ static status follow(const member *m, uint32_t leader, uint32_t key, weft_unique
                      int *connection) {
   greeting hello = {
       .secret = m->secret, .version = PROTOCOL_VERSION, .rank = m->tree.rank, .ranks = m->tree.ranks, .purpose = key};
-  TRY(socket_connect(m->reunions[leader], limit, connection));
-  TRY(socket_send(*connection, &hello, sizeof hello, limit));
+  TRY(door_knock(m->reunions[leader], &hello, limit, connection));
   return socket_receive(*connection, id, sizeof *id, limit);
 }
 

@@ -6,6 +6,7 @@
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/settings.h"
+#include "support/thread.h"
 
 enum { ROUND_NS = 50000000, STILL_STALLED_NS = 1000000000 };
 
@@ -95,9 +96,7 @@ status sentinel_start(weft_comm *comm) {
   if (!*o->dump_folder && comm->launch.timeout_ns != UINT64_MAX) return OK;
   o->sentinel = (sentinel){
       .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .request_seen = request_time(o)};
-  int error = pthread_create(&o->sentinel.thread, NULL, keep_watch, comm);
-  o->sentinel.running = !error;
-  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
+  return thread_start(&o->sentinel.thread, &o->sentinel.running, keep_watch, comm);
 }
 
 void sentinel_stop(weft_comm *comm) {

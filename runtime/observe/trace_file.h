@@ -10,7 +10,8 @@ typedef struct {
   uint64_t base_ns; /* events count from this time */
 } trace_file;
 
-/* Starts the file anew unless a rank has it open, or this process has had. The path must last. Close it in any case. */
+/* Starts the file anew unless a rank has it open, or it is the last that this process opened. The path must last. Close
+ * it in any case. */
 status trace_file_open(const char *path, trace_file *file);
 /* Each event begins with a comma. */
 status trace_file_add(const trace_file *file, bytes events);

@@ -6,6 +6,7 @@
 #include "runtime/observe/trace_file.h"
 #include "support/clock.h"
 #include "support/log.h"
+#include "support/thread.h"
 
 enum { PAUSE_NS = 500000 };
 
@@ -74,7 +75,9 @@ static phrase microseconds(uint64_t time, uint64_t since) {
 }
 
 static void print_event(tracer *t, FILE *out, uint32_t track, const trace_record *r) {
-  static const char *const opcodes[] = {"end", "credit", "move", "signal", "wait", "send", "notify", "drain", "skip"};
+  static const char *const opcodes[] = {[OPCODE_CREDIT] = "credit", [OPCODE_MOVE] = "move", [OPCODE_POST] = "signal",
+                                        [OPCODE_WAIT] = "wait",     [OPCODE_SEND] = "send", [OPCODE_NOTIFY] = "notify",
+                                        [OPCODE_DRAIN] = "drain",   [OPCODE_END] = "end",   [OPCODE_SKIP] = "skip"};
   const char *name = track != TRACK_CALLS ? opcodes[r->opcode] : r->step == NONE ? "group" : call_name(r->step);
   fprintf(out,
           ",\n{\"ph\": \"X\", \"cat\": \"%s\", \"name\": \"%s\", \"pid\": %u, \"tid\": %u, \"ts\": %s, \"dur\": %s, "
@@ -138,9 +141,7 @@ status tracer_open(weft_comm *comm, const char *path, tracer **result) {
   if (!(path = arena_print(&t->memory, "%s", path))) return ERROR_MEMORY;
   TRY(trace_file_open(path, &t->file));
   TRY(comm->device->backend->allocate_host(comm->device, t->tracks * sizeof *t->rings, (void **)&t->rings));
-  int error = pthread_create(&t->thread, NULL, keep_emptying, t);
-  t->running = !error;
-  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
+  return thread_start(&t->thread, &t->running, keep_emptying, t);
 }
 
 trace_ring *tracer_ring(const tracer *t, trace_track track) { return t ? &t->rings[track] : NULL; }

@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "support/log.h"
+
 void link_close(proxy_link *l) {
   if (l->handle) l->owner->transport->disconnect(l->handle);
   socket_close(&l->socket);
@@ -30,7 +32,10 @@ static bool offer(proxy_link *l, char *address) {
 
 void link_dial(proxy_link *l, endpoint peer) {
   l->is_caller = true;
-  go_on_if(l, socket_dial(peer, &l->socket) == OK, LINK_DIALLING);
+  status dialled = socket_dial(peer, &l->socket);
+  if (dialled != OK)
+    log_line(LOG_ERRORS, "rank %u has no link to rank %u: %s", l->owner->hello.rank, l->peer, error_message());
+  go_on_if(l, dialled == OK, LINK_DIALLING);
 }
 
 void link_answer(proxy_link *l, int connection) {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "compiler-tools/ir/place.h"
+#include "support/phrase.h"
 
 static bool ends_folder(char c) { return c == '/' || !c; }
 

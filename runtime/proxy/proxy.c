@@ -11,6 +11,7 @@
 #include "runtime/proxy/link.h"
 #include "runtime/proxy/pci.h"
 #include "support/clock.h"
+#include "support/thread.h"
 
 enum {
   MOST_PROXY_LINKS = 2 * MOST_RANKS, /* two ranks may call each other at once */
@@ -218,10 +219,9 @@ status proxy_create(const proxy_options *options, proxy **result, endpoint *own)
 
 status proxy_start(proxy *p, const endpoint *peers) {
   memcpy(p->peers, peers, p->options.ranks * sizeof *peers);
-  int error = pthread_create(&p->thread, NULL, run_proxy, p);
-  p->running = !error;
-  if (!error) pci_keep_near(p->thread, p->options.memory.gpu);
-  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : OK;
+  TRY(thread_start(&p->thread, &p->running, run_proxy, p));
+  pci_keep_near(p->thread, p->options.memory.gpu);
+  return OK;
 }
 
 void proxy_destroy(proxy *p) {

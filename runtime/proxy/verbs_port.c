@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "compiler-tools/ir/place.h"
 #include "runtime/proxy/pci.h"
 #include "support/library.h"
+#include "support/phrase.h"
 #include "support/settings.h"
 
 verbs_library verbs;

@@ -38,6 +38,38 @@ class Usage(CommandTest):
         hidden = {"CUDA_VISIBLE_DEVICES": "", "WEFT_BACKEND": "auto"}
         self.weft("run", RING, "--backend", "cuda", status=1, says="cuda back end is missing", **hidden)
         self.weft("run", RING, says="on CPU", **hidden)
+        listed = self.weft("info", status=1, says="cuda back end is missing", **hidden | {"WEFT_BACKEND": "cuda"})
+        self.assertIn("default back end: none", listed)
+
+    def test_two_levels_follow_the_ranks_of_a_host(self):
+        flags = ["--collective", "allreduce", "--algorithm", "two-level", "--ranks", 6, "--count", 60]
+        self.weft("run", *flags, "--host-ranks", 2, says=": ok")
+        self.weft("run", *flags, "--host-ranks", 7, status=2, says="--host-ranks")
+
+    def test_printing_the_passes_keeps_the_other_logs(self):
+        flags = ["--collective", "allreduce", "--ranks", 2, "--count", 8, "--print-ir"]
+        for says in ["after reading:", "weft: allreduce of 32 bytes"]:
+            self.weft("run", *flags, says=says, WEFT_LOG="selection")
+
+    def test_a_fault_in_a_topology_names_its_file_and_keeps_its_lines(self):
+        link = {"from": 0, "to": 7, "us": 1, "gb_per_s": 1}
+        topology = json.dumps({"weft_topology": 1, "name": "box", "ranks": 2, "links": [link]})
+        for text, says in [(topology, "t.json:1:/links/0/to"), (topology, "\n     1 | "), ("[1]", "the file must be")]:
+            self.weft("simulate", RING, "--topology", self.file(text, "t.json"), status=None, says=says)
+
+    def test_messages_name_what_is_there(self):
+        by_cell = [{"from": "i[0]", "to": "s[0]", "by": "cell"}, {"from": "s[0]", "to": "o[0]", "by": "cell"}]
+
+        def lanes(*steps):
+            listed = [{"rank": 0, "steps": each} for each in steps]
+            return self.file(json.dumps({"weft": 1, "collective": "allreduce", "ranks": 1, "lanes": listed}))
+
+        self.weft("check", lanes(by_cell[:1], by_cell[1:]), status=1, says="help: put an empty step")
+        self.weft("check", lanes([by_cell[0], {}], [{"after": [[0, 1]]}, by_cell[1]]), says="valid")
+        self.weft("check", lanes([{"after": [[0, "x"]]}]), status=1, says='element 1 of element 0 of "after"')
+        self.weft("check", self.file(bytes(100)), status=1, says="neither MSCCL XML")
+        said = self.weft("check", "--json", ROOT / "plans/allreduce_direct.4.json", status=1, WEFT_MAX_RANKS="1")
+        self.assertIsNone(json.loads(said)["diagnostics"][0].get("rank"))
 
     def test_check_goes_on_after_a_bad_file_and_gives_the_worst_status(self):
         wrong = self.file(PAIR_SUM.replace("rrc", "r"))

@@ -120,3 +120,18 @@ class Files(CommandTest):
             self.assertEqual((done.returncode, Path(old).read_text()), (2, "old"), command)
             self.assertIn("File too large", done.stderr)
             self.assertEqual(sorted(os.listdir(self.folder)), ["result", "x.npy"])
+
+    def test_a_replaced_file_keeps_its_mode(self):
+        old = Path(self.file("old", "result"))
+        old.chmod(0o666)
+        self.weft("convert", RING, "--to", "weft", "-o", old)
+        self.assertEqual(old.stat().st_mode & 0o777, 0o666)
+
+    def test_standard_output_is_added_to_and_gets_only_the_result(self):
+        array, log = self.file(npy([[1] * 9] * 4), "x.npy"), self.folder / "log"
+        self.weft("run", RING, "--input", array, "-o", self.folder / "y.npy")
+        for name in ["/dev/stdout", "-"]:
+            log.write_bytes(b"earlier")
+            with log.open("ab") as output:
+                subprocess.run([WEFT, "run", RING, "--input", array, "-o", name], stdout=output, check=True)
+            self.assertEqual(log.read_bytes(), b"earlier" + (self.folder / "y.npy").read_bytes())

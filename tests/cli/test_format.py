@@ -85,7 +85,7 @@ class Moves(CommandTest):
             ({"result": []}, "syntax", "only a custom plan"),
             ({"protocol": "bulk"}, "syntax", "only a plan of lanes"),
             ({"lanes": []}, "syntax", "either"),
-            ({"cells": [0, 0.7, 0.2]}, "syntax", "rise"),
+            ({"cells": [0, 0.7, 0.2]}, "syntax", "never fall"),
             ({"min_bytes": 9, "max_bytes": 8}, "syntax", "min_bytes"),
             ({"collective": "custom", "inputs": [1]}, "bounds", "each of the 2 ranks"),
             ({"collective": "custom", "result": [SUM, SUM]}, "syntax", "already stated"),

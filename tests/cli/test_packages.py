@@ -42,6 +42,12 @@ class Packages(CommandTest):
         self.assertIn("libjansson4, libxml2", self.shell('dpkg-deb -f "$PACKAGES"/*.deb Depends'))
         self.assertNotIn("nccl", self.shell('rpm -qp --provides "$PACKAGES"/*.rpm'))
 
+    def test_the_links_of_the_installed_docs_lead_to_files(self):
+        for prefix in self.unpacked():
+            for page in [prefix / "share/doc/weft/README.md", *prefix.glob("share/doc/weft/docs/*.md")]:
+                for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+                    self.assertTrue((page.parent / link).exists(), (page, link))
+
     def test_the_example_builds_by_pkg_config_and_by_cmake(self):
         for prefix in self.unpacked():
             self.shell(f"cp {prefix}/share/weft/examples/allreduce.c {prefix}/share/weft/plans/allreduce_ring.4.xml .")

@@ -27,6 +27,24 @@ class Processes(CommandTest):
         self.weft("run", RING, *PROCESSES, "--size", 1, status=2, says="too small")
         self.weft("run", RING, *PROCESSES, status=2, says="absent.xml", WEFT_PLANS="absent.xml")
 
+    def test_the_errors_of_several_ranks_are_whole_lines(self):
+        command = [WEFT, "run", RING, *PROCESSES, "--input", "absent.npy", "--output", "y.npy"]
+        for _ in range(10):
+            lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+            self.assertEqual(set(lines), {"weft: cannot open absent.npy: No such file or directory"})
+
+    def test_an_operator_that_the_plan_refuses_is_named_before_any_rank_starts(self):
+        plan = self.file(
+            '{"weft": 1, "collective": "custom", "ranks": 2, "moves": [{"from": ["0:i[0]", "1:i[0]"], "to": "0:o[0]"}]}'
+        )
+        self.assertEqual(self.weft("bench", plan, *PROCESSES, "--op", "avg", status=2, says="no meaning"), "")
+
+    def test_a_low_limit_on_open_files_is_raised_or_named(self):
+        command = f"{WEFT} run --collective alltoall --ranks 12 --count 4 --transport tcp"
+        for limit, says in [("-Sn 140", ": ok"), ("-n 135", "raise ulimit -n"), ("-n 128", "raise ulimit -n")]:
+            done = subprocess.run(["bash", "-c", f"ulimit {limit}; {command} 2>&1"], capture_output=True, text=True)
+            self.assertIn(says, done.stdout)
+
 
 class Launchers(CommandTest):
     def test_ranks_join_the_job_that_torchrun_or_srun_describes(self):

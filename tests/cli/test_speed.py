@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 
-from helpers import PAIR_SUM, RING, WEFT, CommandTest
+from helpers import PAIR_SUM, RING, ROOT, WEFT, CommandTest
 
 PAIR = ["--collective", "allreduce", "--ranks", 2]
 
@@ -56,7 +56,7 @@ class Rivals(CommandTest):
         self.weft("bench", *PAIR, "--against", "libmpi.so.40", status=2, says="start weft by mpirun")
         launcher = ["mpirun", "-n", "2", "--oversubscribe", *(["--allow-run-as-root"] if os.geteuid() == 0 else [])]
         loopback = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo"}
-        for collective in ["allreduce", "allgather", "alltoall", "broadcast"]:
+        for collective in ["allreduce", "allgather", "alltoall", "broadcast", "reducescatter"]:
             command = [*launcher, WEFT, "bench", "--collective", collective, "--sizes", "64", "--json"]
             output = subprocess.check_output([*command, "--against", "libmpi.so.40"], env=os.environ | loopback)
             rows = [json.loads(line) for line in output.splitlines()]
@@ -93,6 +93,21 @@ class Tuning(CommandTest):
             [entry["collective"] for entry in json.loads(path.read_text())["entries"]], ["gather", "allreduce"]
         )
 
+    def test_a_plan_for_one_placement_is_timed_or_named(self):
+        flags = ["tune", "--collective", "allreduce", "--ranks", 4, "--sizes", "1K", "-o", self.folder / "t.json"]
+        plans = {"WEFT_PLANS": str(ROOT / "plans/allreduce_packets.4.json")}
+        self.assertRegex(self.weft(*flags, **plans), r"us +packets +allreduce_packets")
+        self.weft(*flags, "--placement", "in-place", says="not timed, since it serves only out-of-place", **plans)
+
+    def test_nothing_is_timed_in_vain_and_no_table_is_emptied(self):
+        self.assertEqual(self.weft("tune", *PAIR, "-o", self.folder / "absent/t", status=2, says="cannot write"), "")
+        path = self.file(table(), "table.json")
+        self.weft("tune", *PAIR, "--sizes", 64, "-o", path, status=1, says="no plan fits", WEFT_STRICT="1")
+        self.assertEqual((self.folder / "table.json").read_text(), table())
+
+    def test_a_named_protocol_comes_before_the_tables(self):
+        self.assertIn("tree, packets, by the tuning table", self.explain(128, table(), WEFT_PROTOCOL="packets"))
+
     def test_an_entry_holds_from_its_least_size_to_its_greatest(self):
         for size, tuned in [(96, False), (100, True), (200, True), (204, False)]:
             self.assertEqual("built-in tree, bulk, by the tuning table" in self.explain(size, table()), tuned)
@@ -101,6 +116,7 @@ class Tuning(CommandTest):
     def test_an_entry_for_another_device_or_a_missing_plan_is_passed_over(self):
         for changes in [{"device": "GPU"}, {"ranks": 3}, {"algorithm": None, "plan": "12ab"}]:
             self.assertIn("the tuning table has nothing for it", self.explain(128, table(**changes)))
+            self.assertEqual("is not loaded" in self.explain(128, table(**changes)), "plan" in changes)
 
     def test_a_table_reads_the_same_however_it_was_saved(self):
         for encoding in ["utf-8-sig", "utf-16"]:

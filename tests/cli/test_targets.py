@@ -109,6 +109,8 @@ class Targets(CommandTest):
             (json_plan([[*handshake(), *port, control("flush", "port"), NOP, move("re", "i0 s0", "o0")]]), "flush"),
             (json_plan([[*PULL_SUM[:4], move("rre", "i0 I0", "o0", reduce_op="max"), *PULL_SUM[5:]]]), "reduce_op"),
             (json_plan([PULL_SUM], min_message_size=2**32), "4 GiB"),
+            (json_plan([PULL_SUM]).replace('"memory"', '"Memory"'), 'lower case, unlike "Memory"'),
+            (json_plan([PULL_SUM]).replace('"type": "o"', '"type": "O"'), 'lower case, unlike "O"'),
             (json_plan([PULL_SUM]).encode("utf-16"), "UTF-16"),
         ]:
             said = self.errors(plan, "mscclpp")

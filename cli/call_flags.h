@@ -1,0 +1,17 @@
+/* The flags that say which calls are meant. */
+#ifndef WEFT_CLI_CALL_FLAGS_H
+#define WEFT_CLI_CALL_FLAGS_H
+
+#include "cli/arguments.h"
+#include "runtime/comm.h"
+
+/* Reads --collective, --ranks and --root. `launched` is the default for the ranks, or 0. */
+status read_collective(const arguments *given, uint32_t launched, recipe *wanted);
+
+/* The same, with --algorithm and --host-ranks. */
+status read_recipe(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted);
+
+enum { MOST_SIZES = 64 };
+status read_sizes(const arguments *given, const char *usual, uint64_t *sizes, size_t *count);
+
+#endif

@@ -18,7 +18,7 @@ static const machine_model cpu = {.hop = {0, 80, 170},
                                   .block_rate = {0, 3, 100},
                                   .rank_rate = {0, 1e9, 16},
                                   .link_rate = 1e9,
-                                  .cache_bytes = 256 << 10,
+                                  .cache_bytes = 1 << 20,
                                   .least_share = 16 << 10};
 
 /* The links are not measured: NVLink of 450 GB/s each way, and a network of 200 Gb/s, both at four fifths of that. */

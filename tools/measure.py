@@ -32,7 +32,13 @@ def bench(
     return rows
 
 
+def need_corpus() -> None:
+    if not corpus.CORPUS.is_dir():
+        sys.exit(f"this measure needs the corpus of plans, which is not in {corpus.CORPUS}; set WEFT_CORPUS")
+
+
 def baselines() -> dict[tuple[str, str], dict[str, float]]:
+    need_corpus()
     with (corpus.CORPUS / "bench" / "baselines.tsv").open(newline="") as table:
         return {
             (row["what"], row["ranks"]): {size: float(row[size]) for size in SIZES if row[size]}
@@ -84,6 +90,7 @@ def eight_blocks(options: argparse.Namespace) -> Iterable[float]:
 
 
 def shipped_plans(options: argparse.Namespace) -> Iterable[float]:
+    need_corpus()
     with tempfile.TemporaryDirectory() as folder:
         for plan in corpus.entries(Path(folder)):
             if plan.ranks != 8 or not re.match(r"(azure|rccl)-.*\.xml$", plan.path.name):

@@ -1,6 +1,7 @@
 """Traces: each step once, in an order that agrees with the plan."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
@@ -89,7 +90,7 @@ class Trace(CommandTest):
             )
             self.assertEqual(set(counts.values()), {1}, plan)
             self.assertEqual({count % 3 for count in Counter(key[:4] for key in counts).values()}, {0}, plan)
-            ends = defaultdict(float)
+            ends = defaultdict(lambda: -math.inf)  # a GPU's timer may be behind the host's clock
             for event in events:
                 self.assertGreaterEqual(event["ts"] + 1e-4, ends[event["pid"], event["tid"]])
                 ends[event["pid"], event["tid"]] = event["ts"] + event["dur"]

@@ -20,7 +20,7 @@ void print_error(void) {
   } while (*message++);
 }
 
-void print_text(const char *text) { render_text(stdout, text, strlen(text)); }
+void print_text(const char *text) { render_string(stdout, text); }
 
 status print_json(json_t *object) {
   if (!object) return FAIL(ERROR_MEMORY, "out of memory for JSON");
@@ -37,10 +37,24 @@ phrase size_text(uint64_t size) {
   return phrase_of("%" PRIu64 "%s", size, units[unit]);
 }
 
-status print_or_write(const arguments *given, bytes text) {
+static const char STANDARD_OUTPUT[] = "/dev/stdout";
+
+const char *output_path(const arguments *given) {
   const char *path = given->values[FLAG_OUTPUT];
+  return path && strcmp(path, "-") != 0 ? path : STANDARD_OUTPUT;
+}
+
+bool output_is_standard(const arguments *given) {
+  const char *path = output_path(given);
+  return path == STANDARD_OUTPUT || file_is_standard_output(path);
+}
+
+status print_or_write(const arguments *given, bytes text) {
+  const char *path = output_path(given);
   progress_clear();
-  if (path && strcmp(path, "-") != 0) return file_write(path, &text, 1);
+  if (path != STANDARD_OUTPUT) return file_write(path, &text, 1);
+
+  /* `main` reports a failure to write to standard output. */
   fwrite(text.at, 1, text.size, stdout);
   return OK;
 }

@@ -13,7 +13,11 @@ void print_text(const char *text);
 /* Prints an object as one line, and releases it. */
 status print_json(json_t *object);
 
-/* To the file of -o, or else to standard output. */
+/* The file that -o names. Without the flag, and for `-o -`, it is a path to standard output. */
+const char *output_path(const arguments *given);
+/* Whether the command's result goes to standard output, by whatever name. Nothing else may then be printed there. */
+bool output_is_standard(const arguments *given);
+/* Writes the command's result to where -o says. A file is replaced whole or not at all. */
 status print_or_write(const arguments *given, bytes text);
 
 /* "64K", where that is exact. */

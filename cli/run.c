@@ -91,9 +91,9 @@ static status run_on_file(const arguments *given, launch_setup *setup, arena *me
   for (uint32_t rank = 0; rank < data->ranks; rank++)
     memcpy(data->by_rank[rank].input, input.data + rank * input.columns * input.size, data->by_rank[rank].input_bytes);
   TRY(trial_run(&t, &setup->job));
-  const char *path = strcmp(given->values[FLAG_OUTPUT], "-") == 0 ? "/dev/stdout" : given->values[FLAG_OUTPUT];
+  const char *path = output_path(given);
   TRY(save_outputs(setup, &t, memory, input, path));
-  if (!file_is_standard_output(path)) print_summary(setup, &t, phrase_of("wrote %s", path).text);
+  if (!output_is_standard(given)) print_summary(setup, &t, phrase_of("wrote %s", path).text);
   return OK;
 }
 

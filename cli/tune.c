@@ -9,6 +9,7 @@
 #include "cli/launch_setup.h"
 #include "cli/launcher.h"
 #include "cli/output.h"
+#include "compiler-tools/ir/render.h"
 
 enum { MOST_PACKET_BYTES = 4 << 20 };
 
@@ -23,6 +24,7 @@ typedef struct {
   request wanted;
   sample data;
   tuning_entry best;
+  FILE *report; /* gets the lines for people: standard output, unless the table goes there */
 } tuner;
 
 static status try_plan(tuner *t, const weft_plan *p, algorithm a) {
@@ -37,11 +39,11 @@ static status try_plan(tuner *t, const weft_plan *p, algorithm a) {
       t->best =
           (tuning_entry){.algorithm = a, .plan = p->checked.fingerprint, .protocol = how, .microseconds = taken.us};
     if (!launcher_is_first()) continue;
-    printf("[%zu/%zu] %8s %10.2f us  %-10s ", t->size_index + 1, t->size_count, size_text(size).text, taken.us,
-           protocol_names[how]);
-    print_text(p->checked.plan.name);
-    putchar('\n');
-    fflush(stdout);
+    fprintf(t->report, "[%zu/%zu] %8s %10.2f us  %-10s ", t->size_index + 1, t->size_count, size_text(size).text,
+            taken.us, protocol_names[how]);
+    render_string(t->report, p->checked.plan.name);
+    fputc('\n', t->report);
+    fflush(t->report);
   }
   return OK;
 }
@@ -107,24 +109,38 @@ static placement choose_placement(const tuner *t) {
 static void name_left_out(const tuner *t) {
   VECTOR_EACH (entry, t->selector->user.plans) {
     if (!is_left_out(t, entry->plan, t->where)) continue;
-    printf("not timed, since it serves only %s calls: ", placement_names[!t->where]);
-    print_text(entry->origin);
-    putchar('\n');
+    fprintf(t->report, "not timed, since it serves only %s calls: ", placement_names[!t->where]);
+    render_string(t->report, entry->origin);
+    fputc('\n', t->report);
   }
 }
 
+static status write_table(const arguments *given, tuning_table *table) {
+  bytes text;
+  TRY(tuning_text(table, &text));
+  TRY(print_or_write(given, text));
+  if (output_is_standard(given)) return OK;
+
+  fputs("to use the table, set WEFT_TUNING=", stdout);
+  print_text(output_path(given));
+  putchar('\n');
+  return OK;
+}
+
 static status tune_with(const arguments *given, tuner *t) {
-  const char *path = given->values[FLAG_OUTPUT];
+  const char *path = output_path(given);
+  bool to_file = !output_is_standard(given);
   uint64_t sizes[MOST_SIZES], runs = 1;
-  if (!path || !given->values[FLAG_COLLECTIVE] || given->operand_count)
+  if (!given->values[FLAG_OUTPUT] || !given->values[FLAG_COLLECTIVE] || given->operand_count)
     return FAIL(ERROR_ARGUMENT, "give --collective, --ranks and -o TABLE; your own plans come from WEFT_PLANS");
   TRY(read_sizes(given, "1K,4K,16K,64K,256K,1M,4M,16M,64M", sizes, &t->size_count));
   for (size_t i = 1; i < t->size_count; i++)
     if (sizes[i] <= sizes[i - 1]) return FAIL(ERROR_ARGUMENT, "the --sizes must rise");
   TRY(flag_number(given, FLAG_RUNS, 1, 1000, &runs));
-  if (access(path, F_OK) == 0) TRY(tuning_read(path, &t->table));
+  if (to_file && access(path, F_OK) == 0) TRY(tuning_read(path, &t->table));
   TRY(launch_setup_start(given, &t->setup));
-  if (launcher_is_first()) TRY(file_check_writable(path));
+  if (to_file && launcher_is_first()) TRY(file_check_writable(path));
+  t->report = to_file ? stdout : stderr;
   t->runs = (uint32_t)runs;
   t->selector = t->setup.job.at[0].comm->selector;
   t->usual = t->selector->ensemble;
@@ -137,11 +153,7 @@ static status tune_with(const arguments *given, tuner *t) {
   if (!launcher_is_first()) return OK;
   if (t->table.entries.count == kept)
     return FAIL(ERROR_UNAVAILABLE, "no plan fits these sizes, and strict selection forbids a built-in one");
-  TRY(tuning_write(path, &t->table));
-  fputs("to use the table, set WEFT_TUNING=", stdout);
-  print_text(path);
-  putchar('\n');
-  return OK;
+  return write_table(given, &t->table);
 }
 
 static status tune(const arguments *given) {

@@ -91,17 +91,19 @@ static json_t *entry_object(const tuning_entry *e) {
                    protocol_names[e->protocol], "us", e->microseconds);
 }
 
-status tuning_write(const char *path, const tuning_table *table) {
+status tuning_text(tuning_table *table, bytes *text) {
   json_t *entries = json_array();
   int error = 0;
-  VECTOR_EACH (e, table->entries) error |= json_array_append_new(entries, entry_object(e));
+  VECTOR_EACH (entry, table->entries) error |= json_array_append_new(entries, entry_object(entry));
   json_t *root = json_pack("{ss si so}", "format", FORMAT, "version", VERSION, "entries", entries);
-  char *text = error ? NULL : json_dumps(root, JSON_INDENT(2) | JSON_REAL_PRECISION(4));
+  char *json = error ? NULL : json_dumps(root, JSON_INDENT(2) | JSON_REAL_PRECISION(4));
   json_decref(root);
-  if (!text) return FAIL(ERROR_MEMORY, "out of memory for a tuning table");
-  status result = file_write(path, (bytes[]){{text, strlen(text)}, {"\n", 1}}, 2);
-  free(text);
-  return result;
+
+  const char *lines = json ? arena_print(&table->memory, "%s\n", json) : NULL;
+  free(json);
+  if (!lines) return FAIL(ERROR_MEMORY, "out of memory for a tuning table");
+  *text = (bytes){.at = lines, .size = strlen(lines)};
+  return OK;
 }
 
 const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks,

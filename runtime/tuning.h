@@ -28,8 +28,8 @@ typedef struct {
 /* Adds the entries of a file. Free the table's arena whatever the status. */
 status tuning_read(const char *path, tuning_table *table);
 status tuning_parse(const char *path, bytes text, tuning_table *table);
-/* Writes the file whole or not at all. */
-status tuning_write(const char *path, const tuning_table *table);
+/* Gives the text of the table's file. It lives in the table's arena. */
+status tuning_text(tuning_table *table, bytes *text);
 
 const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks,
                                 uint64_t size);

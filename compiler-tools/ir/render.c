@@ -12,9 +12,11 @@ void render_text(FILE *stream, const char *text, size_t size) {
   }
 }
 
+void render_string(FILE *stream, const char *text) { render_text(stream, text, strlen(text)); }
+
 static void render_line(FILE *stream, const char *prefix, const char *text) {
   fputs(prefix, stream);
-  render_text(stream, text, strlen(text));
+  render_string(stream, text);
   fputc('\n', stream);
 }
 

@@ -18,5 +18,7 @@ const char *diagnostic_pointer(const diagnostic *entry, const dialect *words, ph
 
 /* Prints users' text with control characters made harmless. */
 void render_text(FILE *stream, const char *text, size_t size);
+/* Does the same for a whole string. */
+void render_string(FILE *stream, const char *text);
 
 #endif

@@ -122,27 +122,45 @@ static void write_step(const writer *w, uint32_t index) {
   write_element(w, e, cells, waits && !e->sends_first ? wait : NULL);
 }
 
-/* The runtimes read no entities, so a name keeps only what needs none. To MSCCL, the end of the sizes is exclusive. */
-static void write_header(const plan *p, uint32_t peer, FILE *stream) {
+/* A plan's range of sizes includes its end, and so does `maxBytes`, except that 0 stands for no limit. For the original
+ * MSCCL alone, `maxBytes` is the first size past the range, and 0 is not special. */
+static status find_max_bytes(const plan *p, uint32_t peer, uint64_t *max_bytes) {
+  if (peer == PEER_MSCCL) {
+    *max_bytes = min_u64(p->max_bytes, INT64_MAX - 1) + 1;
+    return OK;
+  }
+  if (p->max_bytes == 0)
+    return FAIL(ERROR_UNAVAILABLE, "its sizes end at 0 bytes, and there maxBytes=\"0\" would mean all sizes");
+  *max_bytes = p->max_bytes < INT64_MAX ? p->max_bytes : 0;
+  return OK;
+}
+
+static const char *collective_name(const plan *p, uint32_t peer) {
+  if (p->collective == COLLECTIVE_SENDRECV) return "custom";
+  if (p->collective == COLLECTIVE_REDUCESCATTER && peer == PEER_MSCCL) return "reduce_scatter";
+  return collectives[p->collective].name;
+}
+
+static status write_header(const plan *p, uint32_t peer, FILE *stream) {
+  uint64_t max_bytes;
+  TRY(find_max_bytes(p, peer, &max_bytes));
+
   const collective_shape *shape = &collectives[p->collective];
-  bool per_rank = (shape->wide_input || shape->wide_output) && !shape->from_root && !shape->to_root;
-  uint64_t most = peer == PEER_MSCCL         ? min_u64(p->max_bytes, INT64_MAX - 1) + 1
-                  : p->max_bytes < INT64_MAX ? p->max_bytes
-                                             : 0;
+  bool counts_all_ranks = (shape->wide_input || shape->wide_output) && !shape->from_root && !shape->to_root;
+  uint32_t chunks_per_loop = p->segment_chunks * p->count_segments * (counts_all_ranks ? p->ranks : 1);
   uint32_t channels = 1;
   VECTOR_EACH (link, p->links) channels = max_u32(channels, link->channel + 1);
+
+  /* The runtimes read no XML entities, so a character of the name that would need one is replaced. */
   fputs("<algo name=\"", stream);
-  for (const unsigned char *c = (const unsigned char *)p->name; *c; c++)
-    fputc(*c < ' ' || strchr("\"<>&", *c) ? '_' : *c, stream);
+  for (const unsigned char *at = (const unsigned char *)p->name; *at; at++)
+    fputc(*at < ' ' || strchr("\"<>&", *at) ? '_' : *at, stream);
   fprintf(stream,
           "\" proto=\"%s\" nchannels=\"%u\" nchunksperloop=\"%u\" ngpus=\"%u\" coll=\"%s\" inplace=\"%d\" "
           "outofplace=\"%d\" minBytes=\"%" PRIu64 "\" maxBytes=\"%" PRIu64 "\">\n",
-          p->messages_as_packets ? "LL" : "Simple", channels,
-          p->segment_chunks * p->count_segments * (per_rank ? p->ranks : 1), p->ranks,
-          p->collective == COLLECTIVE_SENDRECV                              ? "custom"
-          : p->collective == COLLECTIVE_REDUCESCATTER && peer == PEER_MSCCL ? "reduce_scatter"
-                                                                            : shape->name,
-          p->serves[IN_PLACE], p->serves[OUT_OF_PLACE], p->min_bytes, most);
+          p->messages_as_packets ? "LL" : "Simple", channels, chunks_per_loop, p->ranks, collective_name(p, peer),
+          p->serves[IN_PLACE], p->serves[OUT_OF_PLACE], p->min_bytes, max_bytes);
+  return OK;
 }
 
 static void write_rank(const writer *w, uint32_t rank) {
@@ -167,7 +185,7 @@ status write_msccl_xml(const plan *p, uint32_t peer, FILE *stream) {
   if (p->combiner != COMBINE_AS_CALLED)
     return FAIL(ERROR_UNAVAILABLE, "it names its operator, which there always comes from the call");
   status result = lay_out(&w);
-  if (result == OK) write_header(p, peer, stream);
+  if (result == OK) result = write_header(p, peer, stream);
   for (uint32_t rank = 0; result == OK && rank < p->ranks; rank++) {
     progress_tell("writing", rank, p->ranks);
     write_rank(&w, rank);

@@ -181,6 +181,36 @@ class Converting(CommandTest):
         self.weft("convert", RING, status=2, says="--to")
         self.weft("convert", RING, "--to", "weft", "--target", "rccl", status=2, says="reads only msccl-xml")
 
+    def test_a_range_of_sizes_never_widens(self):
+        def sizes(text):
+            own = json.loads(self.convert(text, "weft"))
+            return own.get("min_bytes", 0), own.get("max_bytes")
+
+        for form in FORMATS:
+            for least, most in [(0, 1), (8, 8), (8, 4096), (8, None)]:
+                plan = weft_plan(moves=[SUM], min_bytes=least, max_bytes=most)
+                self.assertEqual(sizes(self.convert(plan, form)), (least, most))
+        self.assertEqual(sizes(PAIR_SUM.replace("inplace", 'maxBytes="0" inplace')), (0, None))
+
+        for only_empty in [weft_plan(moves=[SUM], max_bytes=0), json_plan([PULL_SUM], max_message_size=0)]:
+            for form in ["weft", "mscclpp-json"]:
+                self.assertEqual(sizes(self.convert(only_empty, form)), (0, 0))
+            for flags in [["--to", "msccl-xml"], ["--target", "msccl-azure"], ["--target", "rccl"]]:
+                self.assertEqual(self.weft("convert", self.file(only_empty), *flags, status=1, says="end at 0"), "")
+            self.assertIn('maxBytes="1"', self.convert(only_empty, "msccl-xml", "--target", "msccl"))
+
+    def test_a_long_name_of_a_counter_stays_whole(self):
+        def plan(name, *steps):
+            return lanes(SEND, ADD, *steps, counters=[{"name": name}])
+
+        name = "".join(f"part {number} é " for number in range(500))
+        matched = plan(name, {"signal": 0}, {"wait": 0})
+        self.runs(matched)
+        self.assertEqual(json.loads(self.convert(matched, "weft"))["counters"], [{"name": name}])
+        self.assertIn(f"wait on {name}", self.convert(matched, "listing"))
+        self.verdict(plan(name[:600], {"signal": 0}), "invalid:unmatched", f"{name[:600]} gets 2 signals but 0 waits")
+        self.verdict(plan(name, {"signal": 0}), "invalid:unmatched", name[:600])
+
     def test_a_placement_can_be_chosen(self):
         for name, flag in [("in-place", "true"), ("out-of-place", "false")]:
             self.assertIn(f'"inplace": {flag}', self.convert(RING_TEXT, "mscclpp-json", "--placement", name))

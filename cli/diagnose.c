@@ -1,6 +1,7 @@
 #include <limits.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/output.h"
@@ -10,13 +11,35 @@
 
 enum { MOST_LANE_LINES = 16, ANSWER_NS = 1500000000 };
 
-/* Ranks look at this file's time. */
-static status ask_for_dumps(const char *folder) {
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/" DUMP_REQUEST_FILE, folder);
-  TRY(dump_make_folder(folder));
-  TRY(file_write(path, NULL, 0));
+static bool holds_dumps(const char *folder) {
+  dump_set set = {0};
+  bool is_empty = dumps_read(&set, folder) == OK && set.comms.count == 0;
+  arena_free(&set.memory);
+  return !is_empty;
+}
+
+/* Removes a folder that was made only to hold the request. A rank that saw the request late gets time to finish its
+ * dump, and then the folder stays. */
+static status withdraw_request(const char *folder, const char *request) {
+  unlink(request);
   sleep_ns(ANSWER_NS);
+  if (rmdir(folder) != 0) return OK;
+  return FAIL(ERROR_FILE, "there is no folder %s, and no running job has it as its WEFT_DUMP_DIR", folder);
+}
+
+/* Running ranks watch the time of a request file in their folder. A job makes that folder only with its first dump, so
+ * the one way to tell a folder that is still to come from a mistyped one is to ask there and see whether ranks answer.
+ * The usual folder cannot be mistyped. */
+static status ask_for_dumps(const char *folder) {
+  char request[PATH_MAX];
+  snprintf(request, sizeof request, "%s/" DUMP_REQUEST_FILE, folder);
+  bool may_be_mistyped = access(folder, F_OK) != 0 && strcmp(folder, dump_usual_folder()) != 0;
+
+  TRY(dump_make_folder(folder));
+  TRY(file_write(request, NULL, 0));
+  sleep_ns(ANSWER_NS);
+
+  if (may_be_mistyped && !holds_dumps(folder)) return withdraw_request(folder, request);
   return OK;
 }
 

@@ -106,6 +106,12 @@ class Diagnose(CommandTest):
             until(lambda: len(self.dumps()) == 2)
             self.assertEqual([(each["cause"], each["dumps"]) for each in self.findings()], [("none", 2)])
 
+    def test_asking_in_a_mistyped_folder_is_refused_and_leaves_nothing(self):
+        mistyped = self.folder / "dmups"
+        self.weft("diagnose", "--ask", mistyped, status=2, says=f"there is no folder {mistyped}")
+        self.weft("diagnose", "--ask", status=2, says=f"there is no folder {mistyped}", WEFT_DUMP_DIR=str(mistyped))
+        self.assertEqual(list(self.folder.iterdir()), [])
+
     def test_an_abort_dumps_where_a_folder_is_named(self):
         self.expect([WARM + "await:1 abort", WARM + "mark:1"], "aborted", 0, "rank 0 aborted", dumps=2)
 

@@ -51,9 +51,15 @@ static void print_for_people(json_t *facts, const char *chosen) {
 }
 
 static status info(const arguments *given) {
-  const backend *chosen;
   if (given->operand_count) return FAIL(ERROR_ARGUMENT, "weft info takes no operand");
-  const char *name = backend_choose(WEFT_BACKEND_AUTO, &chosen) == OK ? chosen->name : "none";
+
+  /* The facts are printed even if no back end can be chosen. Gathering them overwrites the thread's error. */
+  const backend *chosen;
+  char choice_error[ERROR_MESSAGE_BYTES];
+  status choice = backend_choose(WEFT_BACKEND_AUTO, &chosen);
+  snprintf(choice_error, sizeof choice_error, "%s", error_message());
+  const char *name = choice == OK ? chosen->name : "none";
+
   json_t *facts = gather_facts(name);
   if (given->values[FLAG_JSON] || !facts) {
     TRY(print_json(facts));
@@ -61,8 +67,7 @@ static status info(const arguments *given) {
     print_for_people(facts, name);
     json_decref(facts);
   }
-  /* Again, since describing the devices has replaced its error. */
-  return backend_choose(WEFT_BACKEND_AUTO, &chosen);
+  return choice == OK ? OK : FAIL(choice, "%s", choice_error);
 }
 
 const command info_command = {"info", "", "List the back ends, devices and settings.", TAKES(FLAG_JSON), info};

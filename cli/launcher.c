@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -26,10 +27,25 @@ static const struct launcher {
 
 static uint64_t own_rank;
 
+/* The hash of the first usage error that a forked rank has printed, or 0, in memory that those ranks share. It is NULL
+ * under another launcher, whose ranks may differ in their arguments and cannot know each other's errors. */
+static uint64_t *first_usage_error;
+
 bool launcher_is_first(void) { return own_rank == 0; }
 
+static bool repeats_first_usage_error(void) {
+  if (!first_usage_error) return false;
+  uint64_t own = hash_bytes(error_message(), strlen(error_message()));
+  uint64_t first = 0;
+  /* Relaxed is enough, since the word publishes nothing else. */
+  bool is_first =
+      __atomic_compare_exchange_n(first_usage_error, &first, own, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return !is_first && first == own;
+}
+
 bool launcher_should_report(status failure) {
-  return launcher_is_first() || (failure != ERROR_ARGUMENT && failure != ERROR_ABORTED);
+  if (failure == ERROR_ABORTED) return launcher_is_first();
+  return failure != ERROR_ARGUMENT || !repeats_first_usage_error();
 }
 
 static const struct launcher *present_launcher(void) {
@@ -157,11 +173,19 @@ static int await_children(pid_t *children, uint32_t ranks) {
   return worst;
 }
 
+static status share_usage_errors(void) {
+  void *shared = mmap(NULL, sizeof *first_usage_error, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) return FAIL(ERROR_SYSTEM, "cannot map memory for the ranks: %s", strerror(errno));
+  first_usage_error = shared;
+  return OK;
+}
+
 status launcher_fork(job *j, uint32_t ranks, const weft_comm_options *options) {
   weft_comm_options checked;
   pid_t children[MOST_RANKS], parent = getpid();
   int ends[2];
   TRY(comm_read_options(options, (int)ranks, &checked));
+  TRY(share_usage_errors());
   if (pipe2(ends, O_CLOEXEC) != 0) return FAIL(ERROR_SYSTEM, "cannot make a pipe: %s", strerror(errno));
   fflush(NULL);
   for (uint32_t rank = 0; rank < ranks; rank++) {

@@ -12,8 +12,10 @@ status launcher_join(job *j, const weft_comm_options *options);
  */
 status launcher_fork(job *j, uint32_t ranks, const weft_comm_options *options);
 
-/* Only rank 0 prints results, and errors that all ranks have alike. */
+/* Whether this process has rank 0, which alone prints results. */
 bool launcher_is_first(void);
+/* Whether this process should print the thread's error. Ask once. Only rank 0 tells of an abort, since the rank that
+ * caused it gives the reason. Of the processes that launcher_fork made, one prints a usage error that they share. */
 bool launcher_should_report(status failure);
 
 #endif

@@ -27,6 +27,10 @@ class Processes(CommandTest):
         self.weft("run", RING, *PROCESSES, "--size", 1, status=2, says="too small")
         self.weft("run", RING, *PROCESSES, status=2, says="absent.xml", WEFT_PLANS="absent.xml")
 
+    def test_a_usage_error_that_all_ranks_share_is_printed_once(self):
+        done = subprocess.run([WEFT, "run", RING, *PROCESSES, "--size", "1"], capture_output=True, text=True)
+        self.assertEqual((done.returncode, done.stderr.count("too small")), (2, 1), done.stderr)
+
     def test_the_errors_of_several_ranks_are_whole_lines(self):
         command = [WEFT, "run", RING, *PROCESSES, "--input", "absent.npy", "--output", "y.npy"]
         for _ in range(10):
@@ -62,6 +66,9 @@ class Launchers(CommandTest):
             )
             self.assertEqual(list(self.folder.iterdir()), [])
         self.weft("run", RING, status=2, says="the launcher started 3", RANK="0", WORLD_SIZE="3")
+
+    def test_a_usage_error_of_a_later_rank_is_printed(self):
+        self.weft("run", RING, "--dtype", "f33", status=2, says="f33", RANK="2", WORLD_SIZE="4")
 
     def test_mpirun_runs_the_command_and_the_example(self):
         if not shutil.which("mpicc"):

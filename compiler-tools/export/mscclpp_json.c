@@ -4,10 +4,8 @@
 #include <stdlib.h>
 
 #include "compiler-tools/export/writers.h"
+#include "compiler-tools/formats/mscclpp_limits.h"
 #include "compiler-tools/formats/weft_format.h"
-
-/* What MSCCL++'s own executor takes in one op. */
-enum { OP_CHANNELS = 8, OP_SOURCES = 10 };
 
 typedef struct {
   uint32_t lane, level, peer;
@@ -74,9 +72,10 @@ static status choose(writer *w, uint32_t peer) {
 /* Signals to the chosen peers, or waits for them, and forgets them. */
 static void write_control(writer *w, const char *name) {
   for (uint32_t i = 0; i < w->chosen.count; i++) {
-    if (i % OP_CHANNELS == 0) begin_op(w, name), fputs(", \"channel_type\": \"memory\", \"channel_ids\": [", w->stream);
+    if (i % MSCCLPP_MAX_OP_CHANNELS == 0)
+      begin_op(w, name), fputs(", \"channel_type\": \"memory\", \"channel_ids\": [", w->stream);
     fprintf(w->stream, "%u%s", w->channels[w->chosen.at[i]],
-            (i + 1) % OP_CHANNELS && i + 1 < w->chosen.count ? ", " : "]}");
+            (i + 1) % MSCCLPP_MAX_OP_CHANNELS && i + 1 < w->chosen.count ? ", " : "]}");
   }
   w->chosen.count = 0;
   w->mark++;
@@ -106,7 +105,8 @@ static void write_data(writer *w, const operand *first, const operand *rest, uin
 static void write_puts(writer *w) {
   for (uint32_t first = 0, end = 0; first < w->puts.count; first = end) {
     const transfer *all = w->puts.at;
-    while (end < w->puts.count && end < first + OP_CHANNELS && letter_of(&all[end].from) == letter_of(&all[first].from))
+    while (end < w->puts.count && end < first + MSCCLPP_MAX_OP_CHANNELS &&
+           letter_of(&all[end].from) == letter_of(&all[first].from))
       end++;
     begin_op(w, "put");
     fputs(", \"channel_type\": \"memory\", \"src_buff\": [", w->stream);
@@ -125,7 +125,7 @@ static const operand *local_destination(const plan *p, const step *s) {
 }
 
 static bool needs_spare(const plan *p, const step *s) {
-  return s->sources > OP_SOURCES || (s->sources > 1 && !local_destination(p, s));
+  return s->sources > MSCCLPP_MAX_OP_OPERANDS || (s->sources > 1 && !local_destination(p, s));
 }
 
 static status write_move(writer *w, const step *s) {
@@ -134,8 +134,9 @@ static status write_move(writer *w, const step *s) {
                 spare = {.rank = step_rank(p, s), .cell = w->spare, .buffer = BUFFER_SCRATCH};
   const operand *value = s->sources == 1 ? sources : needs_spare(p, s) ? &spare : local_destination(p, s);
   w->spare += needs_spare(p, s);
-  for (uint32_t done = 1; done < s->sources; done += OP_SOURCES - 1)
-    write_data(w, done == 1 ? sources : value, sources + done, min_u32(s->sources - done, OP_SOURCES - 1), value);
+  for (uint32_t done = 1; done < s->sources; done += MSCCLPP_MAX_OP_OPERANDS - 1)
+    write_data(w, done == 1 ? sources : value, sources + done, min_u32(s->sources - done, MSCCLPP_MAX_OP_OPERANDS - 1),
+               value);
   for (const operand *to = sources + s->sources; to < sources + step_operand_count(s); to++) {
     placement where = plan_tightest_placement(p);
     operand a = plan_resolve(p, where, *value), b = plan_resolve(p, where, *to);

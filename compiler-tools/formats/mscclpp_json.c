@@ -3,6 +3,7 @@
 
 #include "compiler-tools/formats/format.h"
 #include "compiler-tools/formats/mscclpp.h"
+#include "compiler-tools/formats/mscclpp_limits.h"
 #include "support/parse.h"
 
 static phrase pointer_to(place where) {
@@ -242,7 +243,7 @@ static chunk_size wrapping_size(const mscclpp_file *f, uint64_t window) {
     head_start = max_u64(head_start, initial);
     scratch_chunks = max_u64(scratch_chunks, p->buffers[rank].chunks[BUFFER_SCRATCH]);
   }
-  uint64_t room = (UINT64_C(64) << 20) / p->scratch_copies / scratch_chunks;
+  uint64_t room = MSCCLPP_REUSED_SCRATCH_BYTES / p->scratch_copies / scratch_chunks;
   buffer_kind measured = p->collective == COLLECTIVE_ALLGATHER ? BUFFER_OUTPUT : BUFFER_INPUT;
   if (p->max_bytes / max_u64(p->buffers[0].chunks[measured], 1) <= room) return (chunk_size){0};
   uint64_t ring = max_u64(1, min_u64(room / window, head_start + 8));

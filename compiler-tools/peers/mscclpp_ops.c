@@ -1,26 +1,22 @@
-/* The limits of MSCCL++'s executor, and the ops that it gets wrong. The plan is valid, so every key has its type. */
+/* Checks a plan against the limits of MSCCL++'s executor, and looks for the ops that it gets wrong. The rules depend on
+ * how the file is written, so they read its JSON again. The plan is valid, so every key has the right type. */
 #include <string.h>
 
 #include "compiler-tools/formats/json.h"
+#include "compiler-tools/formats/mscclpp.h"
+#include "compiler-tools/formats/mscclpp_limits.h"
 #include "compiler-tools/peers/rules.h"
+#include "support/parse.h"
 
-enum {
-  BLOCK_OPS = 64,
-  BLOCK_TABLE = 16,
-  OP_CHANNELS = 8,
-  OP_OPERANDS = 10,
-  OP_SEMAPHORES = 16,
-  BARRIERS = 16,
-  RESIDENT_BLOCKS = 132
-};
+enum { H100_MULTIPROCESSORS = 132 };
 
 typedef struct {
   peer_check *check;
   const plan *plan;
-  bool doubles_scratch, reuses;
-  json_t *gpu, *block;
-  size_t ops;
-  double window_chunks; /* of the pipeline at hand, or 0 */
+  bool doubles_scratch, reuses_resources;
+  json_t *gpu, *block;  /* the rank and the thread block at hand */
+  size_t ops;           /* seen so far in that block */
+  double window_chunks; /* of the pipeline at hand, or 0 outside one */
 } auditor;
 
 static const char *text_of(json_t *object, const char *key) {
@@ -30,116 +26,195 @@ static const char *text_of(json_t *object, const char *key) {
 
 static double number_of(json_t *object, const char *key) { return json_number_value(json_object_get(object, key)); }
 static size_t length_of(json_t *object, const char *key) { return json_array_size(json_object_get(object, key)); }
-static bool is(const char *text, const char *name) { return strcmp(text, name) == 0; }
 
-/* The entries of one type in a list of tables form one table. Gives its length, and its element at `index`. */
-static size_t find_in_tables(json_t *tables, const char *type_key, const char *type, const char *list_key, size_t index,
-                             json_t **table, json_t **found) {
-  size_t length = 0, i;
-  json_t *entry;
-  json_array_foreach(tables, i, entry) {
-    if (!is(text_of(entry, type_key), type)) continue;
-    if (index >= length && index - length < length_of(entry, list_key))
-      *table = entry, *found = json_array_get(json_object_get(entry, list_key), index - length);
-    length += length_of(entry, list_key);
+/* Compares as weft's reader does, in any letter case, so that a misspelt word hides no other finding. */
+static bool has_word(json_t *object, const char *key, const char *word) {
+  return same_name(text_of(object, key), word);
+}
+static bool is_op(const node *op, const char *name) { return has_word(op->value, "name", name); }
+static bool is_on_port(const node *op) { return has_word(op->value, "channel_type", "port"); }
+
+/* A table is written as a list of entries, each with a type and some elements. Those of one type are numbered
+ * together. These are the keys of the list, of an entry's type and of its elements. */
+typedef struct {
+  const char *list, *type, *elements;
+} table_keys;
+
+static const table_keys BLOCK_CHANNELS = {"channels", "channel_type", "channel_ids"};
+static const table_keys BLOCK_REMOTE_BUFFERS = {"remote_buffer_refs", "access_channel_type", "remote_buffer_ids"};
+static const table_keys RANK_SWITCH_GROUPS = {"channels", "channel_type", "rank_groups"};
+
+typedef struct {
+  size_t length;           /* of the table */
+  json_t *entry, *element; /* at the index that was asked for; NULL past the end */
+} table_lookup;
+
+static table_lookup look_up(json_t *owner, table_keys keys, const char *type, size_t index) {
+  table_lookup found = {0};
+  json_t *list = json_object_get(owner, keys.list);
+  for (size_t i = 0; i < json_array_size(list); i++) {
+    json_t *entry = json_array_get(list, i);
+    if (!has_word(entry, keys.type, type)) continue;
+
+    json_t *elements = json_object_get(entry, keys.elements);
+    if (index >= found.length && index - found.length < json_array_size(elements)) {
+      found.entry = entry;
+      found.element = json_array_get(elements, index - found.length);
+    }
+    found.length += json_array_size(elements);
   }
-  return length;
+  return found;
 }
 
-/* The buffer that an operand names, in upper case if it is remote or behind a switch. */
-static char buffer_of(const auditor *a, json_t *op, json_t *operand_text) {
-  json_t *table = NULL, *id = NULL;
-  if (json_object_get(operand_text, "buffer_id")) {
-    find_in_tables(json_object_get(a->block, "remote_buffer_refs"), "access_channel_type", text_of(op, "channel_type"),
-                   "remote_buffer_ids", (size_t)number_of(operand_text, "buffer_id"), &table, &id);
-    return (char)(*text_of(json_array_get(json_object_get(a->gpu, "remote_buffers"), (size_t)json_number_value(id)),
-                           "type") &
-                  ~0x20);
-  }
-  if (!json_object_get(operand_text, "switch_channel_id")) return *text_of(operand_text, "type");
-  find_in_tables(json_object_get(a->block, "channels"), "channel_type", "switch", "channel_ids",
-                 (size_t)number_of(operand_text, "switch_channel_id"), &table, &id);
-  find_in_tables(json_object_get(a->gpu, "channels"), "channel_type", "switch", "rank_groups",
-                 (size_t)json_number_value(id), &table, &id);
-  return (char)(*text_of(table, "buffer_type") & ~0x20);
+typedef struct {
+  uint32_t kind;  /* a buffer_kind, or NONE */
+  bool is_remote; /* it is on a peer, or behind a switch */
+} named_buffer;
+
+static uint32_t buffer_kind_of(json_t *object, const char *key) {
+  return find_name(text_of(object, key), mscclpp_buffer_names, COUNT_OF(mscclpp_buffer_names));
 }
 
-static void audit_operand(const auditor *a, const node *op, json_t *each, bool is_source) {
+/* An operand numbers a remote buffer or a switch within its thread block's table, which points into its rank's. */
+static named_buffer buffer_of(const auditor *a, const node *op, json_t *argument) {
+  if (json_object_get(argument, "buffer_id")) {
+    uint32_t type = find_name(text_of(op->value, "channel_type"), mscclpp_channel_names, CHANNEL_TYPES);
+    table_lookup in_block = look_up(a->block, BLOCK_REMOTE_BUFFERS, type == NONE ? "" : mscclpp_channel_names[type],
+                                    (size_t)number_of(argument, "buffer_id"));
+    json_t *remote =
+        json_array_get(json_object_get(a->gpu, "remote_buffers"), (size_t)json_number_value(in_block.element));
+    return (named_buffer){.kind = buffer_kind_of(remote, "type"), .is_remote = true};
+  }
+  if (json_object_get(argument, "switch_channel_id")) {
+    table_lookup in_block =
+        look_up(a->block, BLOCK_CHANNELS, "switch", (size_t)number_of(argument, "switch_channel_id"));
+    table_lookup in_rank = look_up(a->gpu, RANK_SWITCH_GROUPS, "switch", (size_t)json_number_value(in_block.element));
+    return (named_buffer){.kind = buffer_kind_of(in_rank.entry, "buffer_type"), .is_remote = true};
+  }
+  return (named_buffer){.kind = buffer_kind_of(argument, "type")};
+}
+
+/* In place, the smaller user buffer lies inside the larger, at an offset that differs from rank to rank. */
+static bool is_inner_buffer(const plan *p, uint32_t kind) {
+  if (!p->serves[IN_PLACE]) return false;
+  return (p->collective == COLLECTIVE_ALLGATHER && kind == BUFFER_INPUT) ||
+         (p->collective == COLLECTIVE_REDUCESCATTER && kind == BUFFER_OUTPUT);
+}
+
+/* With reuse_resources the scratch has a fixed size, which bounds the calls of a plan that uses it outside a pipeline.
+ */
+static void audit_fixed_scratch(const auditor *a, const node *op) {
+  double scratch_bytes = MSCCLPP_REUSED_SCRATCH_BYTES / (a->doubles_scratch ? 2.0 : 1.0);
+  double chunk_bytes = scratch_bytes / number_of(a->gpu, "scratch_chunks");
+  const char *measured = a->plan->collective == COLLECTIVE_ALLGATHER ? "output_chunks" : "input_chunks";
+  double safe_bytes = chunk_bytes * number_of(a->gpu, measured);
+  if ((double)a->plan->max_bytes > safe_bytes)
+    caution(a->check, op->place, "overflows the fixed scratch of reuse_resources in calls above %.0f bytes",
+            safe_bytes);
+}
+
+static void audit_operand(const auditor *a, const node *op, json_t *argument, bool is_source) {
   peer_check *c = a->check;
-  const char *name = text_of(op->value, "name");
-  char buffer = buffer_of(a, op->value, each);
-  bool by_port = is(text_of(op->value, "channel_type"), "port"), is_plain = !strstr(name, "pkt"),
-       in_place = a->plan->serves[IN_PLACE];
-  if (a->doubles_scratch && is_plain && (buffer == 'S' || (buffer == 's' && is_source && by_port)))
+  named_buffer buffer = buffer_of(a, op, argument);
+  bool is_scratch = buffer.kind == BUFFER_SCRATCH;
+  bool uses_packets = strcasestr(text_of(op->value, "name"), "pkt") != NULL;
+
+  if (a->doubles_scratch && !uses_packets && is_scratch && (buffer.is_remote || (is_source && is_on_port(op))))
     refuse(c, op->place, "misses the second half of a double scratch buffer in this op, so every other call is wrong");
-  if (json_object_get(each, "buffer_id") && in_place &&
-      buffer == (a->plan->collective == COLLECTIVE_ALLGATHER       ? 'I'
-                 : a->plan->collective == COLLECTIVE_REDUCESCATTER ? 'O'
-                                                                   : 0))
+  if (json_object_get(argument, "buffer_id") && is_inner_buffer(a->plan, buffer.kind))
     refuse(c, op->place,
            "finds a peer's buffer at this rank's own offset, which in place is wrong for this one; name the larger "
            "buffer");
-  if (a->reuses && (buffer == 'I' || buffer == 'O'))
+  if (a->reuses_resources && buffer.is_remote && (buffer.kind == BUFFER_INPUT || buffer.kind == BUFFER_OUTPUT))
     caution(c, op->place,
             "with reuse_resources keeps the peers' buffers of the first call, so later calls must pass the same ones");
+
   double slices = number_of(json_object_get(op->value, "tbg_info"), "tbg_size");
-  if (is_plain && a->window_chunks * (slices ? slices : 1) > number_of(each, "size"))
+  if (!uses_packets && a->window_chunks * (slices ? slices : 1) > number_of(argument, "size"))
     refuse(c, op->place,
            "runs past the end of this operand, since its pipeline covers more than the operand or its slice");
-  if (a->reuses && (buffer == 's' || buffer == 'S') && !a->window_chunks) {
-    double room = (a->doubles_scratch ? 32 : 64) * 0x1p20 / number_of(a->gpu, "scratch_chunks");
-    double safe =
-        room * number_of(a->gpu, a->plan->collective == COLLECTIVE_ALLGATHER ? "output_chunks" : "input_chunks");
-    if ((double)a->plan->max_bytes > safe)
-      caution(c, op->place, "overflows the fixed scratch of reuse_resources in calls above %.0f bytes", safe);
-  }
+  if (a->reuses_resources && is_scratch && !a->window_chunks) audit_fixed_scratch(a, op);
+}
+
+static void audit_source(const auditor *a, const node *op, size_t index) {
+  peer_check *c = a->check;
+  const char *name = text_of(op->value, "name");
+  json_t *sources = json_object_get(op->value, "src_buff");
+  json_t *source = json_array_get(sources, index);
+  audit_operand(a, op, source, true);
+
+  named_buffer own = buffer_of(a, op, source);
+  named_buffer first = buffer_of(a, op, json_array_get(sources, 0));
+  bool differs = own.kind != first.kind || own.is_remote != first.is_remote;
+  if (differs && !is_on_port(op) && (is_op(op, "put") || is_op(op, "ppkt")))
+    refuse(c, op->place, "reads all sources of a %s from the buffer of the first", name);
+  if (differs && a->reuses_resources && a->window_chunks && (is_op(op, "re") || is_op(op, "res")))
+    caution(c, op->place,
+            "may wrap the further sources of this %s wrongly, once the scratch ring of reuse_resources wraps", name);
+
+  json_t *destination = json_array_get(json_object_get(op->value, "dst_buff"), index);
+  if (is_op(op, "get") && number_of(source, "index") != number_of(destination, "index"))
+    refuse(c, op->place, "exchanges the offsets of a get's source and destination, and here they differ");
 }
 
 static void audit_data(const auditor *a, const node *op) {
   peer_check *c = a->check;
-  const char *name = text_of(op->value, "name");
-  json_t *sources = json_object_get(op->value, "src_buff"), *targets = json_object_get(op->value, "dst_buff"), *each;
-  bool by_port = is(text_of(op->value, "channel_type"), "port");
-  size_t i;
-  if (json_array_size(sources) > OP_OPERANDS || json_array_size(targets) > OP_OPERANDS)
-    refuse(c, op->place, "takes %d sources and %d destinations in an op", OP_OPERANDS, OP_OPERANDS);
-  json_array_foreach(targets, i, each) audit_operand(a, op, each, false);
-  json_array_foreach(sources, i, each) {
-    audit_operand(a, op, each, true);
-    bool differs = buffer_of(a, op->value, each) != buffer_of(a, op->value, json_array_get(sources, 0));
-    if (differs && !by_port && (is(name, "put") || is(name, "ppkt")))
-      refuse(c, op->place, "reads all sources of a %s from the buffer of the first", name);
-    if (differs && a->reuses && a->window_chunks && (is(name, "re") || is(name, "res")))
-      caution(c, op->place,
-              "may wrap the further sources of this %s wrongly, once the scratch ring of reuse_resources wraps", name);
-    if (is(name, "get") && number_of(each, "index") != number_of(json_array_get(targets, i), "index"))
-      refuse(c, op->place, "exchanges the offsets of a get's source and destination, and here they differ");
-  }
-  if (by_port && is(name, "ppkt"))
+  json_t *destinations = json_object_get(op->value, "dst_buff");
+  size_t source_count = length_of(op->value, "src_buff");
+  if (source_count > MSCCLPP_MAX_OP_OPERANDS || json_array_size(destinations) > MSCCLPP_MAX_OP_OPERANDS)
+    refuse(c, op->place, "takes %d sources and %d destinations in an op", MSCCLPP_MAX_OP_OPERANDS,
+           MSCCLPP_MAX_OP_OPERANDS);
+
+  for (size_t i = 0; i < json_array_size(destinations); i++)
+    audit_operand(a, op, json_array_get(destinations, i), false);
+  for (size_t i = 0; i < source_count; i++) audit_source(a, op, i);
+
+  if (is_on_port(op) && is_op(op, "ppkt"))
     caution(c, op->place, "finds the source of a ppkt on a port only in the first plan that it sets up");
-  if (name[0] == 'g' && !is(name, "get"))
+  if (is_op(op, "glres") || is_op(op, "gstore") || is_op(op, "gstorepkt"))
     caution(c, op->place, "silently does nothing for a switch op on GPUs before sm_90");
 }
 
-static void audit_ops(auditor *a, const node *owner) {
+static void audit_op(auditor *a, const node *op) {
   peer_check *c = a->check;
+  a->ops++;
+  if (a->ops > MSCCLPP_MAX_BLOCK_OPS) refuse(c, op->place, "takes %d ops in a thread block", MSCCLPP_MAX_BLOCK_OPS);
+  if (length_of(op->value, "channel_ids") > MSCCLPP_MAX_OP_CHANNELS)
+    refuse(c, op->place, "takes %d channels in an op", MSCCLPP_MAX_OP_CHANNELS);
+  if (length_of(op->value, "semaphore_ids") > MSCCLPP_MAX_OP_SEMAPHORES)
+    refuse(c, op->place, "takes %d semaphores in an op", MSCCLPP_MAX_OP_SEMAPHORES);
+  if (number_of(op->value, "barrier_id") >= MSCCLPP_MAX_RANK_BARRIERS)
+    refuse(c, op->place, "has %d barriers on a rank", MSCCLPP_MAX_RANK_BARRIERS);
+
+  if (*text_of(op->value, "reduce_op") && a->plan->combiner != COMBINE_AS_CALLED)
+    refuse(c, op->place, "ignores reduce_op, and always sums");
+  if (length_of(op->value, "src_buff")) audit_data(a, op);
+}
+
+/* Gives an element of a list, with its number in its place if it is a thread block or an op. */
+static node numbered_element(const node *list, size_t index) {
+  node element = node_element(list, index);
+  if (!list->key) return element;
+
+  if (strcmp(list->key, "threadblocks") == 0) element.place.lane = (uint32_t)index;
+  if (strcmp(list->key, "ops") == 0) {
+    bool in_pipeline = list->place.step != NONE;
+    if (in_pipeline)
+      element.place.inner = (uint32_t)index;
+    else
+      element.place.step = (uint32_t)index;
+  }
+  return element;
+}
+
+/* `owner` is a thread block, or a pipeline within one. */
+static void audit_ops(auditor *a, const node *owner) {
   node list = node_optional(owner, "ops");
   for (size_t i = 0; i < node_length(&list); i++) {
-    *(a->window_chunks ? &list.place.inner : &list.place.step) = (uint32_t)i;
-    node op = node_element(&list, i);
-    const char *name = text_of(op.value, "name"), *combiner_name = text_of(op.value, "reduce_op");
-    if (++a->ops > BLOCK_OPS) refuse(c, op.place, "takes %d ops in a thread block", BLOCK_OPS);
-    if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")])
-      refuse(c, op.place, "knows the names of ops only in lower case");
-    if (length_of(op.value, "channel_ids") > OP_CHANNELS)
-      refuse(c, op.place, "takes %d channels in an op", OP_CHANNELS);
-    if (length_of(op.value, "semaphore_ids") > OP_SEMAPHORES)
-      refuse(c, op.place, "takes %d semaphores in an op", OP_SEMAPHORES);
-    if (number_of(op.value, "barrier_id") >= BARRIERS) refuse(c, op.place, "has %d barriers on a rank", BARRIERS);
-    if (*combiner_name && a->plan->combiner != COMBINE_AS_CALLED)
-      refuse(c, op.place, "ignores reduce_op, and always sums");
-    if (length_of(op.value, "src_buff")) audit_data(a, &op);
-    if (!is(name, "pipeline")) continue;
+    node op = numbered_element(&list, i);
+    audit_op(a, &op);
+    if (!is_op(&op, "pipeline")) continue;
+
     a->window_chunks = number_of(json_object_get(op.value, "iter_context"), "num_chunks");
     audit_ops(a, &op);
     a->window_chunks = 0;
@@ -147,69 +222,90 @@ static void audit_ops(auditor *a, const node *owner) {
 }
 
 static void audit_block(auditor *a, const node *block) {
-  static const char *const types[] = {"memory", "port", "switch"};
-  json_t *unused;
   a->block = block->value;
   a->ops = 0;
-  for (size_t i = 0; i < COUNT_OF(types); i++)
-    if (find_in_tables(json_object_get(a->block, "channels"), "channel_type", types[i], "channel_ids", 0, &unused,
-                       &unused) > BLOCK_TABLE ||
-        find_in_tables(json_object_get(a->block, "remote_buffer_refs"), "access_channel_type", types[i],
-                       "remote_buffer_ids", 0, &unused, &unused) > BLOCK_TABLE)
-      refuse(a->check, block->place, "takes %d channels and %d remote buffers of a type in a thread block", BLOCK_TABLE,
-             BLOCK_TABLE);
-  if (block->index == RESIDENT_BLOCKS)
+
+  for (channel_type type = 0; type < CHANNEL_TYPES; type++) {
+    size_t channels = look_up(a->block, BLOCK_CHANNELS, mscclpp_channel_names[type], 0).length;
+    size_t remote_buffers = look_up(a->block, BLOCK_REMOTE_BUFFERS, mscclpp_channel_names[type], 0).length;
+    if (channels > MSCCLPP_MAX_BLOCK_TABLE || remote_buffers > MSCCLPP_MAX_BLOCK_TABLE)
+      refuse(a->check, block->place, "takes %d channels and %d remote buffers of a type in a thread block",
+             MSCCLPP_MAX_BLOCK_TABLE, MSCCLPP_MAX_BLOCK_TABLE);
+  }
+  if (block->index == H100_MULTIPROCESSORS)
     caution(a->check, block->place,
-            "needs all thread blocks of a rank resident together, and an H100 has %d multiprocessors", RESIDENT_BLOCKS);
+            "needs all thread blocks of a rank resident together, and an H100 has %d multiprocessors",
+            H100_MULTIPROCESSORS);
+
   audit_ops(a, block);
 }
 
-static bool is_lower_case(const char *text) { return !strpbrk(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"); }
+static bool has_key(const node *at, const char *key) { return at->key && strcmp(at->key, key) == 0; }
 
-/* Returns a type of channel or buffer, at any depth, that is not in lower case; or NULL. */
-static const char *misspelt_type(json_t *value) {
+static bool names_an_op(const node *word) { return has_key(word, "name") && has_key(word->parent->parent, "ops"); }
+
+static bool names_a_type(const node *word) {
   static const char *const keys[] = {"type", "buffer_type", "channel_type", "access_channel_type"};
-  const char *found = NULL;
   for (size_t i = 0; i < COUNT_OF(keys); i++)
-    if (!is_lower_case(text_of(value, keys[i]))) return text_of(value, keys[i]);
-  for (size_t i = 0; !found && i < json_array_size(value); i++) found = misspelt_type(json_array_get(value, i));
-  for (void *at = json_object_iter(value); !found && at; at = json_object_iter_next(value, at))
-    found = misspelt_type(json_object_iter_value(at));
-  return found;
+    if (has_key(word, keys[i])) return true;
+  return has_key(word->parent, "access_channel_types");
+}
+
+/* weft reads the names of ops and types in any letter case, and MSCCL++ only in lower case. This checks all such words
+ * at or below `at`, which is within the rank `gpu`. */
+static void audit_spelling(peer_check *c, const node *gpu, const node *at) {
+  const char *word = json_string_value(at->value);
+  if (word && word[strspn(word, "abcdefghijklmnopqrstuvwxyz_")] != '\0') {
+    if (names_an_op(at)) refuse(c, at->parent->place, "knows the names of ops only in lower case");
+    if (names_a_type(at))
+      refuse(c, gpu->place, "knows the types of channels and buffers only in lower case, unlike \"%s\"", word);
+  }
+
+  for (size_t i = 0; i < json_array_size(at->value); i++) {
+    node element = numbered_element(at, i);
+    audit_spelling(c, gpu, &element);
+  }
+  for (void *member = json_object_iter(at->value); member; member = json_object_iter_next(at->value, member)) {
+    node child = node_optional(at, json_object_iter_key(member));
+    audit_spelling(c, gpu, &child);
+  }
 }
 
 static void audit_rank(auditor *a, const node *gpu) {
-  node blocks = node_optional(gpu, "threadblocks"), channels = node_optional(gpu, "channels");
   a->gpu = gpu->value;
-  const char *misspelt = misspelt_type(a->gpu);
-  if (misspelt) {
-    refuse(a->check, gpu->place, "knows the types of channels and buffers only in lower case, unlike \"%s\"", misspelt);
-    return;
-  }
+  audit_spelling(a->check, gpu, gpu);
   if (!a->plan->fragment && (!number_of(a->gpu, "input_chunks") || !number_of(a->gpu, "output_chunks")))
     refuse(a->check, gpu->place, "divides by a chunk count of 0");
+
+  node channels = node_optional(gpu, "channels");
   for (size_t i = 0; i < node_length(&channels); i++) {
     node entry = node_element(&channels, i);
-    if (is(text_of(entry.value, "channel_type"), "switch") && !*text_of(entry.value, "buffer_type"))
+    if (has_word(entry.value, "channel_type", "switch") && !*text_of(entry.value, "buffer_type"))
       refuse(a->check, entry.place, "requires \"buffer_type\" of a switch channel");
   }
+
+  node blocks = node_optional(gpu, "threadblocks");
   for (size_t i = 0; i < node_length(&blocks); i++) {
-    blocks.place.lane = (uint32_t)i;
-    node block = node_element(&blocks, i);
+    node block = numbered_element(&blocks, i);
     audit_block(a, &block);
   }
 }
 
 status check_mscclpp_ops(peer_check *c) {
+  const plan *p = &c->checked->plan;
   document parsed = {0};
   node root;
   status result = node_parse(c->checked->source, c->out, &parsed, &root);
-  auditor a = {c, &c->checked->plan, c->checked->plan.scratch_copies > 1,
-               .reuses = json_is_true(json_object_get(root.value, "reuse_resources"))};
-  node gpus = node_optional(&root, "gpus");
+
   if (c->checked->saved.wide) refuse(c, root.place, "does not read UTF-16");
   if (c->checked->saved.loose) refuse(c, root.place, "reads no comments, single quotes, True or False");
-  if (a.plan->min_bytes >> 32) refuse(c, root.place, "has 32-bit offsets, so buffers must stay below 4 GiB");
+  if (p->min_bytes > UINT32_MAX) refuse(c, root.place, "has 32-bit offsets, so buffers must stay below 4 GiB");
+
+  auditor a = {.check = c,
+               .plan = p,
+               .doubles_scratch = p->scratch_copies > 1,
+               .reuses_resources = json_is_true(json_object_get(root.value, "reuse_resources"))};
+  node gpus = node_optional(&root, "gpus");
   for (size_t rank = 0; result == OK && rank < node_length(&gpus); rank++) {
     gpus.place.rank = (uint32_t)rank;
     node gpu = node_element(&gpus, rank);

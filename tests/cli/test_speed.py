@@ -93,6 +93,15 @@ class Tuning(CommandTest):
             [entry["collective"] for entry in json.loads(path.read_text())["entries"]], ["gather", "allreduce"]
         )
 
+    def test_a_table_on_standard_output_is_all_that_goes_there(self):
+        tune = [WEFT, "tune", "--collective", "gather", "--ranks", "2", "--sizes", "64", "-o"]
+        for name, flags in [("-", []), ("-", ["--ranks-as", "processes"]), ("/dev/stdout", [])]:
+            done = subprocess.run([*tune, name, *flags], cwd=self.folder, capture_output=True, text=True, timeout=120)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertEqual([entry["collective"] for entry in json.loads(done.stdout)["entries"]], ["gather"])
+            self.assertIn("one-shot gather", done.stderr)
+            self.assertEqual(list(self.folder.iterdir()), [])
+
     def test_a_plan_for_one_placement_is_timed_or_named(self):
         flags = ["tune", "--collective", "allreduce", "--ranks", 4, "--sizes", "1K", "-o", self.folder / "t.json"]
         plans = {"WEFT_PLANS": str(ROOT / "plans/allreduce_packets.4.json")}

@@ -116,6 +116,20 @@ class Targets(CommandTest):
             said = self.errors(plan, "mscclpp")
             self.assertTrue(says in said and bool(says) == bool(said), (says, said))
 
+    def test_a_word_in_the_wrong_case_hides_no_other_finding_and_adds_none(self):
+        put = move("put", "i0", "S0")
+        plan = json_plan([[*handshake(), put, *handshake(), move("re", "i0 s0", "o0")]], use_double_scratch_buffer=True)
+        [other] = self.errors(plan, "mscclpp").splitlines()
+        for right, wrong, says in [
+            ('"memory"', '"Memory"', 'unlike "Memory"'),
+            ('["memory", "port"]', '["memory", "PORT"]', 'unlike "PORT"'),
+            ('"type": "s"', '"type": "S"', 'unlike "S"'),
+            ('"put"', '"Put"', "names of ops only in lower case"),
+        ]:
+            spelling, *others = self.errors(plan.replace(right, wrong), "mscclpp").splitlines()
+            self.assertIn(says, spelling)
+            self.assertEqual(others, [other])
+
     def test_another_format_does_not_fit_but_converts_to_one_that_does(self):
         own = (ROOT / "plans/moves/allreduce_two_shot.8.json").read_text()
         for target in [*XML_TARGETS, "mscclpp"]:

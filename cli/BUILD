@@ -19,7 +19,7 @@ c_binary(
     srcs = glob([
         "*.c",
         "*.h",
-        "rivals/*",
+        "baselines/*",
         "simulate/*",
     ]),
     deps = [

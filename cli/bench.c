@@ -1,11 +1,11 @@
 /* Times a plan, and perhaps another library beside it. See harness/timing.h. */
+#include "cli/baselines/baseline.h"
 #include "cli/call_flags.h"
 #include "cli/command.h"
 #include "cli/harness/timing.h"
 #include "cli/launch_setup.h"
 #include "cli/launcher.h"
 #include "cli/output.h"
-#include "cli/rivals/rival.h"
 #include "support/library.h"
 
 typedef struct {
@@ -13,15 +13,15 @@ typedef struct {
   placement where;
   bool as_json, buffers[2];
   uint32_t runs;
-  const rival *rival;
-  phrase rival_name;
+  const baseline *baseline;
+  phrase baseline_name;
 } benchmark;
 
 typedef struct {
   const weft_plan *plan;
   uint64_t size;
   bool registered;
-  timing own, rival;
+  timing own, baseline;
   double floor_us;
 } row;
 
@@ -41,11 +41,11 @@ static status print_objects(const benchmark *b, const row *r) {
   json_t *own = describe_timing(b, r, "weft", r->own);
   json_object_set_new(own, "plan", json_text(r->plan->checked.plan.name));
   json_object_set_new(own, "blocks", json_integer(r->own.blocks));
-  if (!b->rival) return print_json(own);
+  if (!b->baseline) return print_json(own);
   json_object_set_new(own, "floor_us", json_real(r->floor_us));
-  json_object_set_new(own, "ratio", json_real(r->rival.us / r->own.us));
+  json_object_set_new(own, "ratio", json_real(r->baseline.us / r->own.us));
   TRY(print_json(own));
-  return print_json(describe_timing(b, r, b->rival_name.text, r->rival));
+  return print_json(describe_timing(b, r, b->baseline_name.text, r->baseline));
 }
 
 static void print_heading(const benchmark *b) {
@@ -53,7 +53,7 @@ static void print_heading(const benchmark *b) {
   printf("%s on %u ranks, %s, %s, on %s\n%10s %12s %10s %7s", collectives[p->collective].name, p->ranks,
          placement_names[b->where], type_names[b->setup.call.type], b->setup.job.at[0].device->name, "bytes", "us",
          "GB/s", "blocks");
-  if (b->rival) printf(" %10s %12s %7s %10s", "buffers", b->rival_name.text, "ratio", "floor");
+  if (b->baseline) printf(" %10s %12s %7s %10s", "buffers", b->baseline_name.text, "ratio", "floor");
   puts("  plan");
 }
 
@@ -62,8 +62,8 @@ static status print_row(const benchmark *b, const row *r) {
   if (b->as_json) return print_objects(b, r);
   printf("%10s %12.2f %10.2f %7u", size_text(r->size).text, r->own.us, (double)r->size / r->own.us / 1e3,
          r->own.blocks);
-  if (b->rival)
-    printf(" %10s %12.2f %6.2fx %10.2f", buffer_names[r->registered], r->rival.us, r->rival.us / r->own.us,
+  if (b->baseline)
+    printf(" %10s %12.2f %6.2fx %10.2f", buffer_names[r->registered], r->baseline.us, r->baseline.us / r->own.us,
            r->floor_us);
   fputs("  ", stdout);
   print_text(r->plan->checked.plan.name);
@@ -71,26 +71,26 @@ static status print_row(const benchmark *b, const row *r) {
   return OK;
 }
 
-static status time_rival(benchmark *b, trial t, row *r) {
+static status time_baseline(benchmark *b, trial t, row *r) {
   job *j = &b->setup.job;
-  bool borrows = r->registered && b->rival->borrow;
-  t.run = b->rival->run;
-  status result = borrows ? job_each(j, b->rival->borrow, NULL) : OK;
-  if (result == OK) result = time_trial(&t, j, r->size, b->runs, &r->rival);
-  if (result != OK) result = FAIL(result, "%s: %s", b->rival_name.text, error_message());
-  status returned = borrows ? job_each(j, b->rival->give_back, NULL) : OK;
+  bool borrows = r->registered && b->baseline->borrow;
+  t.run = b->baseline->run;
+  status result = borrows ? job_each(j, b->baseline->borrow, NULL) : OK;
+  if (result == OK) result = time_trial(&t, j, r->size, b->runs, &r->baseline);
+  if (result != OK) result = FAIL(result, "%s: %s", b->baseline_name.text, error_message());
+  status returned = borrows ? job_each(j, b->baseline->give_back, NULL) : OK;
   return result == OK ? returned : result;
 }
 
 static status time_rows(benchmark *b, const trial *t) {
   row r = {.plan = t->plan, .size = size_for_count(&b->setup, b->setup.call.count)};
-  if (b->rival) TRY(time_floor(t, &b->setup.job, r.size, &r.floor_us));
+  if (b->baseline) TRY(time_floor(t, &b->setup.job, r.size, &r.floor_us));
   for (uint32_t registered = 0; registered < COUNT_OF(b->buffers); registered++) {
     if (!b->buffers[registered]) continue;
     r.registered = registered;
     job_register(&b->setup.job, registered);
     TRY(time_trial(t, &b->setup.job, r.size, b->runs, &r.own));
-    if (b->rival) TRY(time_rival(b, *t, &r));
+    if (b->baseline) TRY(time_baseline(b, *t, &r));
     TRY(print_row(b, &r));
     fflush(stdout);
   }
@@ -116,29 +116,29 @@ static status bench_sizes(benchmark *b, const uint64_t *sizes, size_t count) {
   return OK;
 }
 
-static status load_rival(benchmark *b, const char *path) {
-  static const rival *const rivals[] = {&nccl_rival, &mpi_rival};
+static status load_baseline(benchmark *b, const char *path) {
+  static const baseline *const baselines[] = {&nccl_baseline, &mpi_baseline};
   const device *d = b->setup.job.at[0].device;
   collective c = b->setup.plan->checked.plan.collective;
   void *symbol;
   if (library_open(path, NULL, 0) != OK) return FAIL(ERROR_FILE, "cannot load %s", error_message());
-  for (size_t i = 0; i < COUNT_OF(rivals) && !b->rival; i++)
-    if (library_open(path, &(library_function){rivals[i]->symbol, &symbol}, 1) == OK) b->rival = rivals[i];
-  if (!b->rival) return FAIL(ERROR_ARGUMENT, "%s has the interface of neither NCCL nor Open MPI", path);
-  if (b->rival->backend != d->backend->id)
-    return FAIL(ERROR_ARGUMENT, "%s is compared on the %s back end", path, backend_names[b->rival->backend]);
+  for (size_t i = 0; i < COUNT_OF(baselines) && !b->baseline; i++)
+    if (library_open(path, &(library_function){baselines[i]->symbol, &symbol}, 1) == OK) b->baseline = baselines[i];
+  if (!b->baseline) return FAIL(ERROR_ARGUMENT, "%s has the interface of neither NCCL nor Open MPI", path);
+  if (b->baseline->backend != d->backend->id)
+    return FAIL(ERROR_ARGUMENT, "%s is compared on the %s back end", path, backend_names[b->baseline->backend]);
   if (c == COLLECTIVE_CUSTOM || c == COLLECTIVE_SENDRECV || b->setup.call.op == WEFT_PREMUL_SUM)
     return FAIL(ERROR_ARGUMENT, "--against takes one of the eight collectives, and no --op premul");
-  if (c == (b->rival == &nccl_rival ? COLLECTIVE_ALLTOALL : COLLECTIVE_REDUCESCATTER)) b->where = OUT_OF_PLACE;
+  if (c == (b->baseline == &nccl_baseline ? COLLECTIVE_ALLTOALL : COLLECTIVE_REDUCESCATTER)) b->where = OUT_OF_PLACE;
   if (!b->setup.placements[b->where])
     return FAIL(ERROR_ARGUMENT, "%s is compared with %s only out of place", collectives[c].name, path);
-  TRY(b->rival->load(path, &b->setup.job, &b->rival_name));
-  return job_each(&b->setup.job, b->rival->join, NULL);
+  TRY(b->baseline->load(path, &b->setup.job, &b->baseline_name));
+  return job_each(&b->setup.job, b->baseline->join, NULL);
 }
 
 static status bench_with(const arguments *given, benchmark *b) {
   const char *against = given->values[FLAG_AGAINST];
-  uint64_t sizes[MOST_SIZES], runs = 1;
+  uint64_t sizes[MAX_SIZES], runs = 1;
   size_t count;
   TRY(read_sizes(given, "1K,8K,64K,1M,16M", sizes, &count));
   TRY(flag_number(given, FLAG_RUNS, 1, 1000, &runs));
@@ -147,9 +147,9 @@ static status bench_with(const arguments *given, benchmark *b) {
   b->where = b->setup.placements[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
   b->buffers[b->setup.job.at[0].registered] = true;
   b->buffers[true] |= against && !given->values[FLAG_BUFFERS];
-  if (against) TRY(load_rival(b, against));
+  if (against) TRY(load_baseline(b, against));
   TRY(bench_sizes(b, sizes, count));
-  return against ? job_each(&b->setup.job, b->rival->leave, NULL) : OK;
+  return against ? job_each(&b->setup.job, b->baseline->leave, NULL) : OK;
 }
 
 static status bench(const arguments *given) {

@@ -4,7 +4,7 @@
 
 #include "support/parse.h"
 
-static status read_call(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted) {
+static status read_call(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted) {
   const char *names[COLLECTIVE_SCATTER];
   uint32_t index = NONE;
   uint64_t ranks = launched, root = 0;
@@ -17,12 +17,12 @@ static status read_call(const arguments *given, uint32_t launched, uint32_t most
   return OK;
 }
 
-status read_collective(const arguments *given, uint32_t launched, recipe *wanted) {
-  return read_call(given, launched, MOST_RANKS, wanted);
+status read_collective(const arguments *given, uint32_t launched, algorithm_spec *wanted) {
+  return read_call(given, launched, MAX_RANKS, wanted);
 }
 
 /* The command has no hosts to go by, so by default two levels are as square as the ranks allow. */
-status read_recipe(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted) {
+status read_algorithm_spec(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted) {
   uint64_t host_ranks = 0;
   TRY(read_call(given, launched, most_ranks, wanted));
   uint32_t chosen = wanted->algorithm;
@@ -37,11 +37,11 @@ status read_recipe(const arguments *given, uint32_t launched, uint32_t most_rank
 
 status read_sizes(const arguments *given, const char *usual, uint64_t *sizes, size_t *count) {
   const char *list = given->values[FLAG_SIZES] ? given->values[FLAG_SIZES] : usual;
-  for (*count = 0; *count < MOST_SIZES; list++) {
+  for (*count = 0; *count < MAX_SIZES; list++) {
     size_t length = strcspn(list, ",");
     TRY(parse_number("a size in --sizes", phrase_of("%.*s", (int)length, list).text, 1, INT64_MAX, &sizes[(*count)++]));
     list += length;
     if (!*list) return OK;
   }
-  return FAIL(ERROR_ARGUMENT, "--sizes takes at most %d sizes", MOST_SIZES);
+  return FAIL(ERROR_ARGUMENT, "--sizes takes at most %d sizes", MAX_SIZES);
 }

@@ -3,15 +3,15 @@
 #define WEFT_CLI_CALL_FLAGS_H
 
 #include "cli/arguments.h"
-#include "runtime/comm.h"
+#include "runtime/comm/comm.h"
 
 /* Reads --collective, --ranks and --root. `launched` is the default for the ranks, or 0. */
-status read_collective(const arguments *given, uint32_t launched, recipe *wanted);
+status read_collective(const arguments *given, uint32_t launched, algorithm_spec *wanted);
 
 /* The same, with --algorithm and --host-ranks. */
-status read_recipe(const arguments *given, uint32_t launched, uint32_t most_ranks, recipe *wanted);
+status read_algorithm_spec(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted);
 
-enum { MOST_SIZES = 64 };
+enum { MAX_SIZES = 64 };
 status read_sizes(const arguments *given, const char *usual, uint64_t *sizes, size_t *count);
 
 #endif

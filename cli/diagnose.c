@@ -9,7 +9,7 @@
 #include "support/clock.h"
 #include "support/settings.h"
 
-enum { MOST_LANE_LINES = 16, ANSWER_NS = 1500000000 };
+enum { MAX_LANE_LINES = 16, ANSWER_NS = 1500000000 };
 
 static bool holds_dumps(const char *folder) {
   dump_set set = {0};
@@ -78,10 +78,10 @@ static status print_finding(const comm_dumps *comm, cause found, bool as_json) {
   print_line("communicator ",
              phrase_of("%s: %u of %u ranks dumped, %s", comm_title(comm).text, dumps, comm->ranks, when).text);
   print_line("  ", found.text.text);
-  for (size_t i = 0; i < min_u64(json_array_size(lanes), MOST_LANE_LINES); i++)
+  for (size_t i = 0; i < min_u64(json_array_size(lanes), MAX_LANE_LINES); i++)
     print_line("    ", json_string_value(json_array_get(lanes, i)));
-  if (json_array_size(lanes) > MOST_LANE_LINES)
-    printf("    and %zu more, which --json lists\n", json_array_size(lanes) - MOST_LANE_LINES);
+  if (json_array_size(lanes) > MAX_LANE_LINES)
+    printf("    and %zu more, which --json lists\n", json_array_size(lanes) - MAX_LANE_LINES);
   json_decref(lanes);
   return OK;
 }

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "runtime/plan_list.h"
+#include "runtime/plans/plan_list.h"
 #include "support/settings.h"
 
 #define LIBRARY "libnccl.so.2"

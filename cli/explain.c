@@ -2,8 +2,8 @@
 #include "cli/command.h"
 
 static status explain_with(const arguments *given, selector *s) {
-  recipe wanted;
-  uint32_t backend_id = WEFT_BACKEND_AUTO, type = WEFT_F32, op = WEFT_SUM, where = NONE, blocks = MOST_BLOCKS;
+  algorithm_spec wanted;
+  uint32_t backend_id = WEFT_BACKEND_AUTO, type = WEFT_F32, op = WEFT_SUM, where = NONE, blocks = MAX_BLOCKS;
   uint64_t size = 1 << 20, count = 0, asked = 0;
   weft_comm rank = {0};
   TRY(read_collective(given, 0, &wanted));

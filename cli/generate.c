@@ -16,13 +16,13 @@ static status generate_plan(const arguments *given) {
   if (given->operand_count != 1 || !given->values[FLAG_ALGORITHM] || !given->values[FLAG_RANKS])
     return FAIL(ERROR_ARGUMENT, "name a collective, and give --algorithm and --ranks; --list shows the choices");
   arguments named = *given;
-  recipe wanted;
+  algorithm_spec wanted;
   checked_plan checked;
   export_options options;
   static const char *const protocols[] = {"bulk", "packets"};
   uint32_t packets = 0;
   named.values[FLAG_COLLECTIVE] = given->operands[0];
-  TRY(read_recipe(&named, 0, limit_of(LIMIT_RANKS), &wanted));
+  TRY(read_algorithm_spec(&named, 0, limit_of(LIMIT_RANKS), &wanted));
   TRY(read_export_options(given, &options));
   TRY(flag_choice(given, FLAG_PROTOCOL, protocols, COUNT_OF(protocols), &packets));
   if (packets && (options.format == EXPORT_MSCCLPP_JSON || options.as_moves))
@@ -31,7 +31,7 @@ static status generate_plan(const arguments *given) {
   wanted.packets = packets;
   options.as_moves |= wanted.lanes == 1 && !packets;
   progress_show();
-  status result = check_recipe(&wanted, &checked);
+  status result = check_algorithm(&wanted, &checked);
   if (result == OK) result = print_plan(given, &checked, options);
   check_free(&checked);
   return result;

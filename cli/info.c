@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "runtime/devices/device.h"
+#include "runtime/device/device.h"
 #include "support/settings.h"
 
 static json_t *describe_devices(const backend *b) {

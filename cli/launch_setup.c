@@ -44,10 +44,10 @@ static status load_plan(const char *path, weft_plan **p) {
 }
 
 static status generate_plan(const arguments *given, uint32_t launched, launch_setup *setup) {
-  recipe wanted;
-  TRY(read_recipe(given, launched, MOST_RANKS, &wanted));
+  algorithm_spec wanted;
+  TRY(read_algorithm_spec(given, launched, MAX_RANKS, &wanted));
   setup->selects = !given->values[FLAG_ALGORITHM];
-  if (!setup->selects) setup->recipe = wanted;
+  if (!setup->selects) setup->algorithm_spec = wanted;
   return plan_generate(&wanted, &setup->plan);
 }
 
@@ -150,15 +150,16 @@ status request_for_call(const launch_setup *setup, placement where, request *wan
 
 status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
   const weft_plan *chosen = setup->plan;
-  selector *s = setup->job.at[0].comm->selector;
+  selector *s = comm_selector(setup->job.at[0].comm);
   request wanted;
   protocol how;
-  if (setup->selects || setup->recipe.ranks) TRY(request_for_call(setup, where, &wanted));
+  if (setup->selects || setup->algorithm_spec.ranks) TRY(request_for_call(setup, where, &wanted));
   if (setup->selects) {
     TRY(selector_choose(s, &wanted, &chosen, &how));
-  } else if (setup->recipe.ranks) {
-    recipe named = builtin_recipe(&s->ensemble, wanted.collective, setup->recipe.algorithm, wanted.root, wanted.size);
-    named.host_ranks = setup->recipe.host_ranks;
+  } else if (setup->algorithm_spec.ranks) {
+    algorithm_spec named = builtin_spec(&s->selection_context, wanted.collective, setup->algorithm_spec.algorithm,
+                                        wanted.root, wanted.size);
+    named.host_ranks = setup->algorithm_spec.host_ranks;
     return plan_generate(&named, result);
   }
   *result = plan_retain(chosen);

@@ -16,8 +16,8 @@ extern const char *const buffer_names[2];
 typedef struct {
   weft_plan *plan; /* with --collective, it only gives the shape of a call */
   bool selects;
-  recipe recipe;       /* of --algorithm; without ranks otherwise */
-  sample_options call; /* without a count */
+  algorithm_spec algorithm_spec; /* of --algorithm; without ranks otherwise */
+  sample_options call;           /* without a count */
   bool placements[PLACEMENTS];
   job job;
 } launch_setup;

@@ -57,7 +57,7 @@ static const struct launcher *present_launcher(void) {
 status launcher_ranks(uint32_t *ranks) {
   const struct launcher *l = present_launcher();
   uint64_t count = 0;
-  if (l) TRY(parse_number(l->ranks, getenv(l->ranks), 1, MOST_RANKS, &count));
+  if (l) TRY(parse_number(l->ranks, getenv(l->ranks), 1, MAX_RANKS, &count));
   if (l) TRY(parse_number(l->rank, getenv(l->rank), 0, count - 1, &own_rank));
   *ranks = count > 1 ? (uint32_t)count : 0;
   return OK;
@@ -182,7 +182,7 @@ static status share_usage_errors(void) {
 
 status launcher_fork(job *j, uint32_t ranks, const weft_comm_options *options) {
   weft_comm_options checked;
-  pid_t children[MOST_RANKS], parent = getpid();
+  pid_t children[MAX_RANKS], parent = getpid();
   int ends[2];
   TRY(comm_read_options(options, (int)ranks, &checked));
   TRY(share_usage_errors());

@@ -10,7 +10,7 @@
 static const uint64_t SIZES[] = {100, 40004, 1200012, 72000036};
 
 static status run_as_messages(job_rank *self, const weft_call *even) {
-  size_t counts[MOST_RANKS];
+  size_t counts[MAX_RANKS];
   weft_call call = *even;
   for (uint32_t rank = 0; rank < self->job->ranks; rank++) counts[rank] = even->count;
   call.collective = WEFT_ALLTOALLV;
@@ -40,7 +40,7 @@ static status try_size(job *j, trial t, uint64_t size, uint64_t *calls) {
 }
 
 static status try_call(job *j, weft_collective kind, bool registered, uint64_t largest) {
-  recipe wanted =
+  algorithm_spec wanted =
       builtin_example(j->ranks, kind == WEFT_ALLTOALLV ? COLLECTIVE_ALLTOALL : (collective)kind, j->ranks - 1);
   weft_plan *shape;
   uint64_t calls = 0;

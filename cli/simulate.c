@@ -19,8 +19,8 @@ static status load_files(const arguments *given, study *s) {
 
 /* Without --algorithm, all that apply and stay within the limits. Two levels follow the topology's hosts. */
 static status add_built_in(const arguments *given, study *s) {
-  recipe wanted;
-  TRY(read_recipe(given, 0, limit_of(LIMIT_RANKS), &wanted));
+  algorithm_spec wanted;
+  TRY(read_algorithm_spec(given, 0, limit_of(LIMIT_RANKS), &wanted));
   uint32_t named = given->values[FLAG_ALGORITHM] ? wanted.algorithm : NONE, host_ranks = s->topology.host_ranks;
   if (!given->values[FLAG_HOST_RANKS] && wanted.ranks > host_ranks && wanted.ranks % host_ranks == 0)
     wanted.host_ranks = host_ranks;
@@ -28,7 +28,7 @@ static status add_built_in(const arguments *given, study *s) {
   for (wanted.algorithm = 0; wanted.algorithm < ALGORITHM_COUNT; wanted.algorithm++) {
     if (named == NONE ? !algorithm_applies(wanted.collective, wanted.algorithm) : wanted.algorithm != named) continue;
     subject *added = &s->subjects[s->count++];
-    status result = check_recipe(&wanted, &added->checked);
+    status result = check_algorithm(&wanted, &added->checked);
     if (result == OK && !added->checked.runnable)
       result = FAIL(ERROR_LIMIT, "%s", added->checked.diagnostics.list.at[0].message);
     added->label = added->checked.plan.name;

@@ -11,13 +11,13 @@
 #include "cli/output.h"
 #include "compiler-tools/ir/render.h"
 
-enum { MOST_PACKET_BYTES = 4 << 20 };
+enum { MAX_PACKET_BYTES = 4 << 20 };
 
 typedef struct {
   launch_setup setup;
   tuning_table table;
   selector *selector;
-  ensemble usual;
+  selection_context usual;
   placement where;
   uint32_t runs;
   size_t size_index, size_count;
@@ -30,8 +30,8 @@ typedef struct {
 static status try_plan(tuner *t, const weft_plan *p, algorithm a) {
   uint64_t size = size_for_count(&t->setup, t->setup.call.count);
   for (protocol how = a == ALGORITHM_COUNT ? PROTOCOL_AS_WRITTEN : PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
-    if (how != PROTOCOL_AS_WRITTEN && !ensemble_allows(&t->usual, how)) continue;
-    if (how == PROTOCOL_PACKETS && size > MOST_PACKET_BYTES) continue;
+    if (how != PROTOCOL_AS_WRITTEN && !selection_allows(&t->usual, how)) continue;
+    if (how == PROTOCOL_PACKETS && size > MAX_PACKET_BYTES) continue;
     timing taken;
     job_use_protocol(&t->setup.job, how);
     TRY(time_trial(&(trial){.plan = p, .sample = &t->data, .where = t->where}, &t->setup.job, size, t->runs, &taken));
@@ -54,8 +54,8 @@ static status try_candidates(tuner *t) {
   for (algorithm a = 0; a < ALGORITHM_COUNT && !t->selector->strict; a++) {
     const weft_plan *p;
     if (!builtin_is_candidate(&t->usual, t->wanted.collective, a)) continue;
-    TRY(selector_generate(t->selector,
-                          builtin_recipe(&t->usual, t->wanted.collective, a, t->wanted.root, t->wanted.size), &p));
+    TRY(selector_generate(t->selector, builtin_spec(&t->usual, t->wanted.collective, a, t->wanted.root, t->wanted.size),
+                          &p));
     TRY(try_plan(t, p, a));
   }
   return OK;
@@ -130,7 +130,7 @@ static status write_table(const arguments *given, tuning_table *table) {
 static status tune_with(const arguments *given, tuner *t) {
   const char *path = output_path(given);
   bool to_file = !output_is_standard(given);
-  uint64_t sizes[MOST_SIZES], runs = 1;
+  uint64_t sizes[MAX_SIZES], runs = 1;
   if (!given->values[FLAG_OUTPUT] || !given->values[FLAG_COLLECTIVE] || given->operand_count)
     return FAIL(ERROR_ARGUMENT, "give --collective, --ranks and -o TABLE; your own plans come from WEFT_PLANS");
   TRY(read_sizes(given, "1K,4K,16K,64K,256K,1M,4M,16M,64M", sizes, &t->size_count));
@@ -142,8 +142,8 @@ static status tune_with(const arguments *given, tuner *t) {
   if (to_file && launcher_is_first()) TRY(file_check_writable(path));
   t->report = to_file ? stdout : stderr;
   t->runs = (uint32_t)runs;
-  t->selector = t->setup.job.at[0].comm->selector;
-  t->usual = t->selector->ensemble;
+  t->selector = comm_selector(t->setup.job.at[0].comm);
+  t->usual = t->selector->selection_context;
   t->usual.protocol = PROTOCOLS;
   t->where = choose_placement(t);
   if (launcher_is_first()) name_left_out(t);

@@ -90,7 +90,7 @@ status check_text(const char *file, bytes text, checked_plan *result) {
 
 status check_file(const char *path, checked_plan *result) { return check_within_limits(path, NULL, result); }
 
-status check_recipe(const recipe *wanted, checked_plan *result) {
+status check_algorithm(const algorithm_spec *wanted, checked_plan *result) {
   const uint32_t parts[] = {wanted->collective, wanted->algorithm,  wanted->ranks,  wanted->root,
                             wanted->lanes,      wanted->host_ranks, wanted->packets};
   *result = (checked_plan){.file = "<built-in>"};

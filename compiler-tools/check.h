@@ -27,7 +27,7 @@ typedef struct {
 /* A faulty plan still gives OK. `text` must outlive any use of check_print. Free the result whatever the status. */
 status check_text(const char *file, bytes text, checked_plan *result);
 status check_file(const char *path, checked_plan *result);
-status check_recipe(const recipe *wanted, checked_plan *result);
+status check_algorithm(const algorithm_spec *wanted, checked_plan *result);
 /* Verifies one whose plan and fingerprint have been filled in. */
 status check_built(checked_plan *built);
 void check_free(checked_plan *checked);

@@ -5,7 +5,7 @@
 #include "support/map.h"
 
 _Static_assert(sizeof(code_word) == 16, "the interpreters copy code as 16-byte words");
-_Static_assert((int)LIMIT_OPERANDS <= (int)MOST_OPERANDS, "a move is one instruction");
+_Static_assert((int)LIMIT_OPERANDS <= (int)MAX_OPERANDS, "a move is one instruction");
 _Static_assert(SPACE_PACKETS - SPACE_INPUT == BUFFER_PACKETS, "spaces stand in the order of buffers");
 
 typedef struct {
@@ -67,7 +67,7 @@ static status add_operand(encoder *e, lane_code *code, bytecode_operand o) {
 static status join(encoder *e, uint32_t lane_index, instruction op, bytecode_operand o) {
   lane_code *code = &e->lanes[lane_index];
   const instruction *last = code->words.at ? &code->words.at[code->latest].op : NULL;
-  if (!last || last->opcode != op.opcode || last->operands == MOST_OPERANDS) TRY(begin(e, code, op));
+  if (!last || last->opcode != op.opcode || last->operands == MAX_OPERANDS) TRY(begin(e, code, op));
   code->words.at[code->latest].op.operands++;
   code->words.at[code->latest].op.flags |= op.flags;
   return add_operand(e, code, o);
@@ -234,7 +234,7 @@ static status assemble(encoder *e) {
   program *result = e->result;
   for (uint32_t l = 0; l < p->lanes.count; l++) {
     rank_program *rank = &result->ranks[p->lanes.at[l].rank];
-    result->most_lanes = max_u32(result->most_lanes, ++rank->lanes);
+    result->max_lanes = max_u32(result->max_lanes, ++rank->lanes);
     rank->lane_words = max_u32(rank->lane_words, e->lanes[l].words.count + 1);
   }
   const lane_code *next = e->lanes;

@@ -8,24 +8,14 @@ package(default_visibility = [
 
 c_library(
     name = "bytecode",
-    hdrs = ["bytecode.h"],
+    hdrs = glob(["isa/*.h"]),
     visibility = ["//compiler-tools:__pkg__"],
     deps = ["//support"],
 )
 
 c_library(
     name = "launch",
-    hdrs = [
-        "addressing.h",
-        "control.h",
-        "express.h",
-        "flat.h",
-        "cuda/kernel.h",
-        "launch.h",
-        "rows.h",
-        "trace.h",
-        "transfers.h",
-    ],
+    hdrs = glob(["abi/*.h", "protocol/*.h", "cuda/**/*.h"]),
     deps = [
         ":bytecode",
         "//kernels:types",
@@ -44,7 +34,7 @@ c_library(
 
 c_library(
     name = "cuda_headers",
-    hdrs = glob(["cuda/*.cuh"]),
+    hdrs = glob(["cuda/**/*.cuh"]),
     textual_hdrs = ["cuda/interpreter.cu"],
     deps = [
         ":launch",

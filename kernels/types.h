@@ -59,6 +59,12 @@ typedef struct {
 /* On the GPU, a scalar of a narrow floating-point type may instead be this, with an element in its lowest bits. */
 #define SCALAR_IS_ELEMENT (UINT64_C(1) << 63)
 
+/* What an average or a premultiplied sum does beyond adding. A zeroed one does nothing. */
+typedef struct {
+  uint16_t divisor; /* unless 0, it divides an integer sum over all ranks */
+  bool scales;      /* raw input is multiplied by its owner's scalar as it is read */
+} reduction_epilogue;
+
 typedef struct {
   const move_end *ends; /* the sources, then the destinations */
   uint32_t sources, destinations;

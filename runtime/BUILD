@@ -19,43 +19,13 @@ c_library(
 
 c_library(
     name = "runtime",
-    srcs = glob([
-        "*.c",
-        "bootstrap/*.c",
-        "buffers/*.c",
-        "calls/*.c",
-        "exchange/*.c",
-        "members/*.c",
-        "observe/*.c",
-        "proxy/*.c",
-    ]) + [
-        "devices/cpu.c",
-        "devices/cpu_sharing.c",
-        "devices/cpu_sharing.h",
-        "devices/device.c",
-    ] + if_cuda(
-        [
-            "devices/cuda.c",
-            "devices/cuda_device.h",
-            "devices/cuda_driver.c",
-            "devices/cuda_driver.h",
-            "devices/cuda_kernels.c",
-            "devices/cuda_ranges.c",
-            "devices/cuda_sharing.c",
-            "devices/cuda_streams.c",
-        ],
-        ["devices/no_cuda.c"],
+    srcs = glob(
+        ["*/*.c", "device/cpu/*"],
+    ) + if_cuda(
+        glob(["device/cuda/*"], exclude = ["device/cuda/absent.c"]),
+        ["device/cuda/absent.c"],
     ),
-    hdrs = glob([
-        "*.h",
-        "bootstrap/*.h",
-        "buffers/*.h",
-        "calls/*.h",
-        "exchange/*.h",
-        "members/*.h",
-        "observe/*.h",
-        "proxy/*.h",
-    ]) + ["devices/device.h"],
+    hdrs = glob(["*/*.h"], exclude = ["include/*"]),
     linkopts = ["-ljansson"],
     deps = [
         ":header",

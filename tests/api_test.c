@@ -56,7 +56,7 @@ static void options_out_of_range_are_refused(void **state) {
   weft_comm *comm;
   const size_t size = sizeof(weft_comm_options);
   EXPECT_ERROR(weft_comm_create_local(0, NULL, &comm), ERROR_ARGUMENT, "at least one rank");
-  EXPECT_ERROR(weft_comm_create_local(MOST_RANKS + 1, NULL, &comm), ERROR_LIMIT, "limit");
+  EXPECT_ERROR(weft_comm_create_local(MAX_RANKS + 1, NULL, &comm), ERROR_LIMIT, "limit");
   EXPECT_ERROR(weft_comm_create_local(1, &(weft_comm_options){size, .blocks = -1}, &comm), ERROR_ARGUMENT,
                "WEFT_BLOCKS");
   EXPECT_ERROR(weft_comm_create_local(1, &(weft_comm_options){size, .scratch_bytes = 9}, &comm), ERROR_ARGUMENT,

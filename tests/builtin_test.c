@@ -4,13 +4,13 @@
 
 #include "tests/suite.h"
 
-static weft_plan *generated(recipe wanted) {
+static weft_plan *generated(algorithm_spec wanted) {
   weft_plan *p;
   EXPECT_OK(plan_generate(&wanted, &p));
   return p;
 }
 
-static void run_recipe(job *j, recipe wanted, uint64_t seed) {
+static void run_algorithm(job *j, algorithm_spec wanted, uint64_t seed) {
   weft_plan *p = generated(wanted);
   const collective_shape *shape = &collectives[wanted.collective];
   assert_int_equal(plan_outcome(p)->root, shape->from_root || shape->to_root ? wanted.root : NONE);
@@ -33,9 +33,10 @@ static void every_algorithm_is_right_for_any_number_of_ranks(void **state) {
       for (algorithm a = 0; a < ALGORITHM_COUNT; a++) {
         uint64_t seed = scramble(hash_next(c * 8U + a, ranks)) >> 8;
         for (uint32_t packets = 0; packets < 2 && algorithm_applies(c, a); packets++)
-          run_recipe(j,
-                     (recipe){c, a, ranks, (uint32_t)((seed + packets) % ranks), 1 + packets * 2, host_ranks, packets},
-                     seed + packets);
+          run_algorithm(
+              j,
+              (algorithm_spec){c, a, ranks, (uint32_t)((seed + packets) % ranks), 1 + packets * 2, host_ranks, packets},
+              seed + packets);
       }
     }
   }
@@ -63,7 +64,7 @@ static void every_rank_gets_the_same_bits_from_an_inexact_sum(void **state) {
   job *j = start_job(RANKS, (weft_comm_options){0});
   for (algorithm a = 0; a < ALGORITHM_COUNT; a++) {
     if (!algorithm_applies(COLLECTIVE_ALLREDUCE, a)) continue;
-    weft_plan *p = generated((recipe){COLLECTIVE_ALLREDUCE, a, RANKS, 0, 1, 3, false});
+    weft_plan *p = generated((algorithm_spec){COLLECTIVE_ALLREDUCE, a, RANKS, 0, 1, 3, false});
     sample s;
     EXPECT_OK(sample_start(p, IN_PLACE, (sample_options){.type = WEFT_BF16, .count = COUNT}, &s));
     for (uint32_t i = 0; i < RANKS * COUNT; i++)

@@ -13,7 +13,7 @@ enum {
   LARGE_COUNT = 10556587,
   LARGE_RANKS = 4,
   SLICE_BYTES = 64,
-  MOST_PLANS = 1024
+  MAX_PLANS = 1024
 };
 
 typedef struct {
@@ -138,15 +138,15 @@ static void runs_right_between_processes(void **state) {
 }
 
 int corpus_suite(void) {
-  static entry entries[MOST_PLANS];
-  static struct CMUnitTest tests[MOST_PLANS];
+  static entry entries[MAX_PLANS];
+  static struct CMUnitTest tests[MAX_PLANS];
   const char *path = getenv("WEFT_TEST_CORPUS");
   FILE *list = path ? fopen(path, "r") : NULL;
   if (!list) return 1;
   size_t count = 0;
   for (uint32_t round = 0; round < (process_count() ? 3 : 1); round++) {
     rewind(list);
-    for (entry *e = entries + count; count < MOST_PLANS && fscanf(list, "%63s %1023[^\n]", e->verdict, e->path) == 2;
+    for (entry *e = entries + count; count < MAX_PLANS && fscanf(list, "%63s %1023[^\n]", e->verdict, e->path) == 2;
          e++) {
       e->registered = round;
       tests[count++] =

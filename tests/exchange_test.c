@@ -161,8 +161,8 @@ static status want_one_row_often(job_rank *self, void *context) {
       e, &(weft_exchange_call){sizeof(weft_exchange_call), self->memory, self->memory + 64, 4, WEFT_F32, 0},
       self->stream));
   const batch *b = &self->comm->batch;
-  REQUIRE_THAT(b->transfers.count == (self->rank ? 1 : 3));
-  VECTOR_EACH (t, b->transfers) REQUIRE_THAT(t->bytes == 16);
+  REQUIRE_THAT(b->p2p_ops.count == (self->rank ? 1 : 3));
+  VECTOR_EACH (t, b->p2p_ops) REQUIRE_THAT(t->bytes == 16);
   REQUIRE_THAT(weft_exchange_run(
                    e, &(weft_exchange_call){sizeof(weft_exchange_call), self->memory, self->memory + 8, 4, WEFT_F32, 0},
                    self->stream) == WEFT_ERROR_ARGUMENT);

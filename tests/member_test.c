@@ -95,13 +95,13 @@ static void set_up_names_the_rank_that_differs_or_is_missing(void **state) {
   expect_of_all(all, ERROR_TIMEOUT, "rank 2 has not joined");
 }
 
-static int knock(const weft_unique_id *id, greeting said, size_t size) {
+static int knock(const weft_unique_id *id, hello_message said, size_t size) {
   meeting_point where;
   int connection;
   memcpy(&where, id, sizeof where);
   said.secret = (secret){{where.secret.words[0] ^ said.secret.words[0], where.secret.words[1] ^ said.secret.words[1]}};
   wait_limit limit = {clock_ns() + UINT64_C(60000000000), -1};
-  EXPECT_OK(socket_connect(where.door, limit, &connection));
+  EXPECT_OK(socket_connect(where.listener, limit, &connection));
   EXPECT_OK(socket_send(connection, &said, size, limit));
   return connection;
 }
@@ -110,18 +110,19 @@ static void strangers_disturb_no_job_and_another_version_is_named(void **state) 
   (void)state;
   joiner all[RANKS];
   weft_unique_id id;
-  int strangers[2 * DOOR_SEATS];
+  int strangers[2 * MAX_PENDING_CONNECTIONS];
   cast(all, &id, NULL);
   /* They are silent, break off, or claim a rank with a secret that is one bit off. */
   for (uint32_t i = 0; i < COUNT_OF(strangers); i++)
-    strangers[i] = knock(&id, (greeting){{{i % 2, !(i % 2)}}, 1, PROTOCOL_VERSION, i % RANKS, RANKS, {0}, 0},
-                         i % 3 * sizeof(greeting) / 2);
+    strangers[i] = knock(&id, (hello_message){{{i % 2, !(i % 2)}}, 1, PROTOCOL_VERSION, i % RANKS, RANKS, {0}, 0},
+                         i % 3 * sizeof(hello_message) / 2);
   expect_of_all(all, OK, "");
   for (uint32_t i = 0; i < COUNT_OF(strangers); i++) socket_close(&strangers[i]);
 
   cast(all, &id, NULL);
   all[3].absent = true;
-  int other = knock(&id, (greeting){.version = PROTOCOL_VERSION + 1, .rank = 3, .ranks = RANKS}, sizeof(greeting));
+  int other =
+      knock(&id, (hello_message){.version = PROTOCOL_VERSION + 1, .rank = 3, .ranks = RANKS}, sizeof(hello_message));
   expect_of_all(all, ERROR_MISMATCH, phrase_of("rank 3 speaks version %d", PROTOCOL_VERSION + 1).text);
   socket_close(&other);
 }

@@ -41,7 +41,7 @@ static void every_collective_type_and_operator_is_right(void **state) {
   job *j = start_guests(4);
   for (collective c = COLLECTIVE_ALLREDUCE; c <= COLLECTIVE_SCATTER; c++) {
     weft_plan *shape;
-    recipe wanted = builtin_example(4, c, c % 4);
+    algorithm_spec wanted = builtin_example(4, c, c % 4);
     EXPECT_OK(plan_generate(&wanted, &shape));
     for (uint32_t k = 0; k < ELEMENT_TYPES * (collectives[c].reduces ? OPERATORS : 1);
          k += (uint32_t)test_setting("STRIDE", 1))
@@ -247,7 +247,7 @@ static status use_registered(job_rank *self, void *context) {
     TRY(expect_numbers(self, 0, COUNT, 4 * round + 6));
     /* Only a call that reads its peers' buffers greets them so. */
     if (round % 2 == 0 && !getenv("WEFT_TRANSPORT"))
-      REQUIRE_THAT(((handle *)self->guest)->comm->batch.items.at->greeting > GREETING_STAGED);
+      REQUIRE_THAT(((handle *)self->guest)->comm->batch.items.at->entry_mode > ENTRY_STAGED);
     NCCL(round % 2 ? ncclCommDeregister(self->guest, token) : ncclCommWindowDeregister(self->guest, window));
   }
   TRY(job_meet(self));

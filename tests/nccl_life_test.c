@@ -129,9 +129,9 @@ static void a_configuration_of_any_size_is_read_and_a_wrong_one_is_refused(void 
     nccl_config known;
     char newer[64];
   } longer = {{sizeof longer, CONFIG_MAGIC, 23200, 1, UNSET, UNSET, UNSET, NULL, 0, 0, "x"}, "hints"};
-  nccl_config older = {24, CONFIG_MAGIC, 21400, 1, .most_blocks = -5, .name = (char *)8};
+  nccl_config older = {24, CONFIG_MAGIC, 21400, 1, .max_blocks = -5, .name = (char *)8};
   const nccl_config *configs[] = {&longer.known, &older, &(nccl_config){.size = 96}, CONFIG(.blocking = 2),
-                                  CONFIG(.most_blocks = 0)};
+                                  CONFIG(.max_blocks = 0)};
   end_guests(start_guests(1));
   for (size_t i = 0; i < COUNT_OF(configs); i++) {
     handle *h;

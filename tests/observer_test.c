@@ -63,8 +63,8 @@ enum { NOTES = 200000 };
 
 static void *write_notes(void *argument) {
   for (uint64_t number = 1; number <= NOTES; number++)
-    recorder_add(argument, (call_note[]){note_of(WEFT_REDUCE, number * 3, WEFT_BF16, WEFT_MIN, 1, (uint32_t)number)},
-                 1);
+    recorder_add(argument,
+                 (call_record[]){call_record_of(WEFT_REDUCE, number * 3, WEFT_BF16, WEFT_MIN, 1, (uint32_t)number)}, 1);
   return NULL;
 }
 
@@ -83,7 +83,7 @@ static void the_recorder_gives_whole_calls_in_order_while_it_is_written(void **s
     size_t count;
     EXPECT_OK(recorder_read(&r, &copy, &calls, &count));
     for (size_t i = 0; i < count; i++) {
-      const call_note *n = &calls[i].note;
+      const call_record *n = &calls[i].note;
       last = calls[i].number;
       assert_true(last == calls->number + i && n->count == 3 * last && n->entry == last);
       assert_true(n->kind == WEFT_REDUCE && n->type == WEFT_BF16 && n->op == WEFT_MIN && n->other == 1);

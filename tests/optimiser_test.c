@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "compiler-tools/optimise/optimise.h"
-#include "runtime/models.h"
+#include "runtime/select/models.h"
 #include "tests/random_plan.h"
 #include "tests/suite.h"
 
@@ -57,7 +57,7 @@ static void data_crosses_only_where_the_plan_has_it_cross(void **state) {
   }
 }
 
-static const rank_program *code_of(recipe wanted, protocol how, bool private_buffers, weft_plan **p) {
+static const rank_program *code_of(algorithm_spec wanted, protocol how, bool private_buffers, weft_plan **p) {
   const program *code;
   EXPECT_OK(plan_generate(&wanted, p));
   EXPECT_OK(plan_program(*p, (compile_target){IN_PLACE, 1, private_buffers, .protocol = how}, &code));
@@ -66,7 +66,7 @@ static const rank_program *code_of(recipe wanted, protocol how, bool private_buf
 }
 
 /* A letter for each instruction after the credits, and the number of its operands. */
-static void expect_code(recipe wanted, protocol how, bool private_buffers, const char *expected) {
+static void expect_code(algorithm_spec wanted, protocol how, bool private_buffers, const char *expected) {
   weft_plan *p;
   phrase text = {""};
   for (const code_word *at = next_instruction(code_of(wanted, how, private_buffers, &p)->code);
@@ -78,11 +78,12 @@ static void expect_code(recipe wanted, protocol how, bool private_buffers, const
 
 static void messages_become_one_direct_move_or_packets_and_waits_are_shared(void **state) {
   (void)state;
-  recipe two_shot = {COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 4, 0, 1, 0, false};
+  algorithm_spec two_shot = {COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 4, 0, 1, 0, false};
   expect_code(two_shot, PROTOCOL_BULK, false, "M8 P3 W3 ");
   expect_code(two_shot, PROTOCOL_BULK, true, "M2 M2 M2 P3 W3 M8 P3 W3 M2 M2 M2 ");
   expect_code(two_shot, PROTOCOL_PACKETS, false, "M2 M2 M2 M8 M2 M2 M2 ");
-  expect_code((recipe){COLLECTIVE_ALLGATHER, ALGORITHM_ONE_SHOT, 4, 0, 2, 0, true}, PROTOCOL_BULK, false, "M4 P3 W3 ");
+  expect_code((algorithm_spec){COLLECTIVE_ALLGATHER, ALGORITHM_ONE_SHOT, 4, 0, 2, 0, true}, PROTOCOL_BULK, false,
+              "M4 P3 W3 ");
 }
 
 static void a_chain_of_local_sums_becomes_one_move(void **state) {
@@ -94,9 +95,9 @@ static void a_chain_of_local_sums_becomes_one_move(void **state) {
 }
 
 static algorithm chosen(uint32_t ranks, uint32_t sharers, collective c, uint64_t size) {
-  ensemble e = {ranks,     sharers > 1 ? 132 / sharers : 32,     0, false, false,
-                PROTOCOLS, model_of(true, ranks, sharers, false)};
-  return builtin_recipe(&e, c, ALGORITHM_COUNT, 0, size).algorithm;
+  selection_context e = {ranks,     sharers > 1 ? 132 / sharers : 32,     0, false, false,
+                         PROTOCOLS, model_of(true, ranks, sharers, false)};
+  return builtin_spec(&e, c, ALGORITHM_COUNT, 0, size).algorithm;
 }
 
 static void separate_gpus_get_algorithms_that_spare_their_links(void **state) {
@@ -123,10 +124,11 @@ static void the_model_ranks_the_protocols_as_they_were_measured(void **state) {
     machine_model model = model_of(true, cases[i].ranks, cases[i].ranks, false);
     double ns[PROTOCOLS];
     weft_plan *p;
-    EXPECT_OK(plan_generate(&(recipe){COLLECTIVE_ALLREDUCE, cases[i].algorithm, cases[i].ranks, 0, 1, 0, false}, &p));
+    EXPECT_OK(
+        plan_generate(&(algorithm_spec){COLLECTIVE_ALLREDUCE, cases[i].algorithm, cases[i].ranks, 0, 1, 0, false}, &p));
     for (protocol how = PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
-      plan_load load;
-      EXPECT_OK(load_of_plan(&p->checked, (compile_target){.where = IN_PLACE, .protocol = how}, &load));
+      plan_cost load;
+      EXPECT_OK(cost_of_plan(&p->checked, (compile_target){.where = IN_PLACE, .protocol = how}, &load));
       ns[how] = estimate_call(&model, &load, how, cases[i].bytes, 132 / cases[i].ranks).ns;
     }
     weft_plan_free(p);

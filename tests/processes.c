@@ -5,10 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_PROCESSES = 64 };
+enum { MAX_PROCESSES = 64 };
 
 static uint32_t processes, own_rank;
-static int pipes[MOST_PROCESSES][2];
+static int pipes[MAX_PROCESSES][2];
 
 uint32_t process_count(void) { return processes; }
 
@@ -22,7 +22,7 @@ static void become_rank(uint32_t rank) {
 }
 
 void processes_start(uint32_t count) {
-  processes = min_u32(count, MOST_PROCESSES);
+  processes = min_u32(count, MAX_PROCESSES);
   for (uint32_t rank = 0; rank < processes; rank++)
     if (pipe(pipes[rank]) != 0) _exit(1);
   for (uint32_t rank = 0; rank < processes; rank++) {

@@ -1,12 +1,12 @@
 #include "tests/random_plan.h"
 
-enum { LANES = 3, SEGMENTS = 3, MOST_PLAN_RANKS = 8, MOST_MOVES = 60, MOST_ENDS = 4 };
+enum { LANES = 3, SEGMENTS = 3, MAX_PLAN_RANKS = 8, MAX_MOVES = 60, MAX_ENDS = 4 };
 
 typedef struct {
   plan *plan;
   placement where;
   uint64_t state;
-  bool written[MOST_PLAN_RANKS][BUFFER_PACKETS][SEGMENTS];
+  bool written[MAX_PLAN_RANKS][BUFFER_PACKETS][SEGMENTS];
 } maker;
 
 static uint32_t below(maker *m, uint32_t limit) { return (uint32_t)(scramble(m->state++) % limit); }
@@ -42,10 +42,10 @@ static status add_ordered(maker *m, step added, const operand *operands) {
 }
 
 static status add_move(maker *m) {
-  operand operands[2 * MOST_ENDS];
+  operand operands[2 * MAX_ENDS];
   step s = step_new(STEP_MOVE, below(m, m->plan->lanes.count), NOWHERE);
-  s.sources = (uint16_t)(below(m, 2) ? 1 : 1 + below(m, MOST_ENDS));
-  s.destinations = (uint16_t)(below(m, 2) ? 1 : 1 + below(m, MOST_ENDS));
+  s.sources = (uint16_t)(below(m, 2) ? 1 : 1 + below(m, MAX_ENDS));
+  s.destinations = (uint16_t)(below(m, 2) ? 1 : 1 + below(m, MAX_ENDS));
   s.cells = m->plan->segment_chunks;
   for (uint32_t i = 0; i < step_operand_count(&s); i++) {
     do operands[i] = any_operand(m, s.lane / LANES);
@@ -80,13 +80,13 @@ static status make(maker *m, uint32_t ranks) {
     for (uint32_t segment = 0; segment < SEGMENTS; segment++) m->written[rank][BUFFER_INPUT][segment] = true;
   }
   TRY(add_meeting(m));
-  for (uint32_t moves = 1 + below(m, MOST_MOVES); moves; moves--) TRY(add_move(m));
+  for (uint32_t moves = 1 + below(m, MAX_MOVES); moves; moves--) TRY(add_move(m));
   return add_meeting(m);
 }
 
 status random_plan(uint32_t ranks, uint64_t seed, weft_plan **result) {
   checked_plan checked = {.file = "<random>", .fingerprint = scramble(seed)};
-  status made = make(&(maker){.plan = &checked.plan, .state = scramble(seed)}, min_u32(ranks, MOST_PLAN_RANKS));
+  status made = make(&(maker){.plan = &checked.plan, .state = scramble(seed)}, min_u32(ranks, MAX_PLAN_RANKS));
   if (made == OK) made = check_built(&checked);
   if (made == OK) return plan_adopt(&checked, result);
   check_free(&checked);

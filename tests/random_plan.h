@@ -3,7 +3,7 @@
 #ifndef WEFT_TESTS_RANDOM_PLAN_H
 #define WEFT_TESTS_RANDOM_PLAN_H
 
-#include "runtime/plan.h"
+#include "runtime/plans/plan.h"
 
 status random_plan(uint32_t ranks, uint64_t seed, weft_plan **result);
 

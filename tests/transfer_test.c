@@ -5,7 +5,7 @@
 #include "support/clock.h"
 #include "tests/suite.h"
 
-enum { MEMORY_BYTES = 16 << 20, OUTPUT_START = MEMORY_BYTES / 2, UNTOUCHED = 0xa5, MOST_CALLS = 2048, MOST_PEERS = 33 };
+enum { MEMORY_BYTES = 16 << 20, OUTPUT_START = MEMORY_BYTES / 2, UNTOUCHED = 0xa5, MAX_CALLS = 2048, MAX_PEERS = 33 };
 
 typedef struct {
   uint32_t messages; /* from each rank to each */
@@ -15,9 +15,9 @@ typedef struct {
 } exchange;
 
 typedef struct {
-  weft_call calls[MOST_CALLS + 16];
+  weft_call calls[MAX_CALLS + 16];
   size_t call_count;
-  size_t counts[2][MOST_PEERS], offsets[2][MOST_PEERS];
+  size_t counts[2][MAX_PEERS], offsets[2][MAX_PEERS];
   char expected[MEMORY_BYTES - OUTPUT_START];
 } script;
 
@@ -128,8 +128,8 @@ static void sends_and_receives_progress_together_on_any_blocks(void **state) {
 
 static void uneven_all_to_alls_are_right_at_any_rank_count(void **state) {
   (void)state;
-  static const uint32_t counts[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 16, MOST_PEERS};
-  for (size_t i = 0; i < (process_count() ? 1 : COUNT_OF(counts)) && counts[i] <= test_setting("RANKS", MOST_PEERS);
+  static const uint32_t counts[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 16, MAX_PEERS};
+  for (size_t i = 0; i < (process_count() ? 1 : COUNT_OF(counts)) && counts[i] <= test_setting("RANKS", MAX_PEERS);
        i++) {
     job *j = start(counts[i], (weft_comm_options){.scratch_bytes = 4 << 20});
     for (int offsets = 0; offsets < 2; offsets++)
@@ -141,9 +141,8 @@ static void a_group_of_two_thousand_calls_is_right_also_from_a_graph(void **stat
   (void)state;
   job *j = start(4, (weft_comm_options){.blocks = 2});
   for (int graph = 0; graph <= on_gpu(); graph++)
-    EXPECT_OK(
-        job_each(j, run_exchange,
-                 &(exchange){MOST_CALLS / 2 / j->ranks, 40000, 7, .with_collectives = true, .from_graph = graph}));
+    EXPECT_OK(job_each(j, run_exchange,
+                       &(exchange){MAX_CALLS / 2 / j->ranks, 40000, 7, .with_collectives = true, .from_graph = graph}));
   EXPECT_OK(job_each(j, run_exchange, &(exchange){1, 40000, 8, .with_collectives = false}));
 }
 

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "runtime/proxy/pci.h"
-#include "runtime/proxy/verbs_port.h"
+#include "runtime/topology/pci.h"
+#include "runtime/transport/verbs_port.h"
 #include "support/clock.h"
 #include "support/settings.h"
 #include "tests/suite.h"

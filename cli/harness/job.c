@@ -12,13 +12,13 @@ static status adopt(job *j, weft_comm **comms, uint32_t count) {
   }
   j->local_ranks = count;
   for (uint32_t i = 0; i < count; i++)
-    j->at[i] = (job_rank){.job = j, .rank = comms[i]->launch.rank, .comm = comms[i], .device = comms[i]->device};
+    j->at[i] = (job_rank){.job = j, .rank = comm_rank(comms[i]), .comm = comms[i], .device = comm_device(comms[i])};
   for (job_rank *r = j->at; r < j->at + count; r++) TRY(r->device->backend->stream_create(r->device, &r->stream));
   return OK;
 }
 
 status job_start(job *j, uint32_t ranks, const weft_comm_options *options) {
-  weft_comm *comms[MOST_RANKS];
+  weft_comm *comms[MAX_RANKS];
   *j = (job){.ranks = ranks, .lock = PTHREAD_MUTEX_INITIALIZER};
   TRY((status)weft_comm_create_local((int)ranks, options, comms));
   return adopt(j, comms, ranks);
@@ -51,7 +51,7 @@ void job_register(job *j, uint32_t every) {
 
 void job_use_protocol(job *j, protocol how) {
   for (job_rank *r = j->at; r < j->at + j->local_ranks; r++) {
-    r->comm->selector->ensemble.protocol = how;
+    comm_selector(r->comm)->selection_context.protocol = how;
     batch_forget_shapes(&r->comm->batch);
   }
 }
@@ -108,7 +108,7 @@ static void *play(void *argument) {
 }
 
 status job_each(job *j, rank_task task, void *context) {
-  rank_thread threads[MOST_RANKS];
+  rank_thread threads[MAX_RANKS];
   uint32_t started = 0;
   for (; started < j->local_ranks; started++) {
     threads[started] = (rank_thread){.rank = &j->at[started], .task = task, .context = context};
@@ -123,11 +123,11 @@ status job_each(job *j, rank_task task, void *context) {
 }
 
 status job_gather(job_rank *self, const void *own, void *all, size_t size) {
-  return self->comm->membership->allgather(self->comm, own, all, size);
+  return comm_allgather(self->comm, own, all, size);
 }
 
 status job_meet(job_rank *self) {
-  char all[MOST_RANKS];
+  char all[MAX_RANKS];
   return job_gather(self, "", all, 1);
 }
 

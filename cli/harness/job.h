@@ -3,7 +3,7 @@
 #ifndef WEFT_CLI_HARNESS_JOB_H
 #define WEFT_CLI_HARNESS_JOB_H
 
-#include "runtime/comm.h"
+#include "runtime/comm/comm.h"
 
 typedef struct {
   struct job *job;

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const char MAGIC[] = "\x93NUMPY";
-enum { MAGIC_BYTES = sizeof MAGIC - 1, MOST_HEADER_BYTES = 1 << 16, HEADER_ALIGNMENT = 64 };
+enum { MAGIC_BYTES = sizeof MAGIC - 1, MAX_HEADER_BYTES = 1 << 16, HEADER_ALIGNMENT = 64 };
 
 #define MALFORMED(path, format, ...) FAIL(ERROR_FILE, "%s " format, path, ##__VA_ARGS__)
 
@@ -68,7 +68,7 @@ status npy_parse(arena *memory, const char *path, bytes file, npy_array *array) 
     return MALFORMED(path, "is of .npy version %d, not 1 to 3", raw[MAGIC_BYTES]);
   size_t start = MAGIC_BYTES + (raw[MAGIC_BYTES] == 1 ? 4 : 6), length = 0, size;
   for (size_t i = start; i-- > MAGIC_BYTES + 2;) length = length << 8 | raw[i];
-  if (length > MOST_HEADER_BYTES || length > file.size - start)
+  if (length > MAX_HEADER_BYTES || length > file.size - start)
     return MALFORMED(path, "has a header that is cut off or too long");
   const char *header = arena_print(memory, "%.*s", (int)length, file.at + start);
   if (!header) return ERROR_MEMORY;

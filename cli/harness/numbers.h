@@ -2,7 +2,7 @@
 #ifndef WEFT_CLI_HARNESS_NUMBERS_H
 #define WEFT_CLI_HARNESS_NUMBERS_H
 
-#include "runtime/names.h"
+#include "runtime/base/names.h"
 #include "support/common.h"
 
 typedef struct {

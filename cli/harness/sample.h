@@ -4,7 +4,7 @@
 #define WEFT_CLI_HARNESS_SAMPLE_H
 
 #include "cli/harness/numbers.h"
-#include "runtime/plan.h"
+#include "runtime/plans/plan.h"
 
 typedef struct {
   weft_type type;

@@ -16,10 +16,10 @@ typedef struct {
   const trial *trial;
   bool is_floor;
   uint32_t batch;
-  rank_times ranks[MOST_RANKS];
+  rank_times ranks[MAX_RANKS];
 } measurement;
 
-static uint32_t sharers(const job_rank *self) { return self->comm->selector->sharers; }
+static uint32_t sharers(const job_rank *self) { return comm_selector(self->comm)->sharers; }
 
 static status run_calls(job_rank *self, const measurement *m, const memory_sweep *sweep, uint32_t count) {
   weft_call call = trial_call(m->trial, self);
@@ -62,7 +62,7 @@ static status take_timings(job_rank *self, measurement *m, const memory_sweep *s
   rank_times *own = &m->ranks[self->rank];
   void *graph = NULL;
   double warm_up;
-  bool captures = self->device->backend->is_asynchronous && (m->is_floor || !self->comm->crowd);
+  bool captures = self->device->backend->is_asynchronous && (m->is_floor || !comm_shares_launch(self->comm));
   status result = captures ? capture_batch(self, m, sweep, &graph) : OK;
   if (result == OK) result = time_batches(self, m, sweep, graph, &warm_up);
   for (int i = 0; i < TIMINGS && result == OK; i++) result = time_batches(self, m, sweep, graph, &own->call[i]);

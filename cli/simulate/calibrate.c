@@ -7,7 +7,7 @@
 #include "cli/simulate/study.h"
 #include "compiler-tools/formats/text.h"
 
-enum { MOST_FILE_BYTES = 1 << 24, LEAST_MEASUREMENTS = 4 };
+enum { MAX_FILE_BYTES = 1 << 24, MIN_MEASUREMENTS = 4 };
 
 typedef VECTOR(measurement) measurement_list;
 
@@ -31,7 +31,7 @@ static status read_measurements(study *s, const char *path, measurement_list *li
   diagnostics faults = {.only_counts = true};
   bytes text;
   text_form saved;
-  TRY(file_read(&s->memory, path, MOST_FILE_BYTES, &text));
+  TRY(file_read(&s->memory, path, MAX_FILE_BYTES, &text));
   TRY(text_decode(&s->memory, &text, &saved, &faults));
   if (has_errors(&faults)) return FAIL(ERROR_ARGUMENT, "%s begins as UTF-16 text, but is not valid", path);
   for (json_cursor c = {text.at, text.at + text.size, 1}; cursor_skip_blanks(&c), c.at < c.end;) {
@@ -43,9 +43,9 @@ static status read_measurements(study *s, const char *path, measurement_list *li
     cursor_find_closing(&c);
     c.at++;
   }
-  if (list->count >= LEAST_MEASUREMENTS) return OK;
+  if (list->count >= MIN_MEASUREMENTS) return OK;
   return FAIL(ERROR_ARGUMENT, "%s has %u times of the given plans, by \"plan\" and \"ranks\"; at least %d are needed",
-              path, list->count, LEAST_MEASUREMENTS);
+              path, list->count, MIN_MEASUREMENTS);
 }
 
 status study_calibrate(const arguments *given, study *s) {

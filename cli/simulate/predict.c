@@ -8,12 +8,12 @@
 #include "cli/simulate/study.h"
 #include "compiler-tools/draw/draw.h"
 
-enum { PATH_ENDS_SHOWN = 8, MOST_PATH_STEPS = 4096 };
+enum { PATH_ENDS_SHOWN = 8, MAX_PATH_STEPS = 4096 };
 
 typedef struct {
   study *study;
   bool as_json;
-  uint64_t sizes[MOST_SIZES];
+  uint64_t sizes[MAX_SIZES];
   size_t size_count;
   double *times;     /* by subject, then size */
   index_vector path; /* of the last run, from its end */
@@ -34,7 +34,7 @@ static status print_object(const prediction *d, const subject *each, uint64_t si
   const simulation *s = &each->simulation;
   uint32_t busiest = busiest_wire(s);
   json_t *path = json_array();
-  for (uint32_t i = min_u32(d->path.count, MOST_PATH_STEPS); i--;) {
+  for (uint32_t i = min_u32(d->path.count, MAX_PATH_STEPS); i--;) {
     json_t *entry =
         json_pack("{sf sf}", "start_us", s->times[d->path.at[i]].start, "end_us", s->times[d->path.at[i]].end);
     json_set_place(entry, s->plan->steps.at[d->path.at[i]].place);

@@ -4,11 +4,11 @@
 #include "compiler-tools/draw/draw.h"
 #include "compiler-tools/ir/render.h"
 
-enum { MOST_MATRIX_RANKS = 16 };
+enum { MAX_MATRIX_RANKS = 16 };
 
 static void print_matrix(const scene *c, FILE *stream) {
   uint32_t ranks = c->checked->plan.ranks;
-  double chunks[MOST_MATRIX_RANKS][MOST_MATRIX_RANKS] = {{0}};
+  double chunks[MAX_MATRIX_RANKS][MAX_MATRIX_RANKS] = {{0}};
   VECTOR_EACH (t, c->traffic) chunks[t->from][t->to] = t->bytes / c->simulation->chunk_bytes;
   fputs("chunks from each rank (row) to each (column):\n    ", stream);
   for (uint32_t to = 0; to < ranks; to++) fprintf(stream, " %5u", to);
@@ -41,6 +41,6 @@ status draw_summary(const scene *c, FILE *stream) {
     render_text(stream, machine, strlen(machine));
     fputc('\n', stream);
   }
-  if (p->ranks <= MOST_MATRIX_RANKS) print_matrix(c, stream);
+  if (p->ranks <= MAX_MATRIX_RANKS) print_matrix(c, stream);
   return OK;
 }

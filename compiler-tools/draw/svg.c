@@ -3,7 +3,7 @@
 
 #include "compiler-tools/draw/draw.h"
 
-enum { WIDTH = 1200, LEFT = 70, RIGHT = 20, TOP = 76, BOTTOM = 34, MOST_HEIGHT = 4000, MOST_ARROWS = 20000 };
+enum { WIDTH = 1200, LEFT = 70, RIGHT = 20, TOP = 76, BOTTOM = 34, MAX_HEIGHT = 4000, MAX_ARROWS = 20000 };
 enum { COPY, SUM, CONTROL, STUCK, CRITICAL, WARNING, FAULT, COLOURS };
 
 static const struct {
@@ -44,7 +44,7 @@ static void paint_bars(const painter *d, int colour) {
 
 static void paint_arrows(const painter *d, bool critical) {
   const simulation *s = d->scene->simulation;
-  if (!critical && s->needs.list.count > MOST_ARROWS) return;
+  if (!critical && s->needs.list.count > MAX_ARROWS) return;
   fprintf(d->stream, "<path fill=\"none\" stroke=\"%s\" stroke-opacity=\"%s\" d=\"",
           critical ? colours[CRITICAL].colour : "#334", critical ? "1" : ".35");
   VECTOR_EACH (n, s->needs.list) {
@@ -99,7 +99,7 @@ status draw_svg(const scene *c, FILE *stream) {
   const plan *p = &c->checked->plan;
   arena work = {0};
   uint32_t *lane_counts;
-  painter d = {c, p, fmin(32, fmax(fmin(8, (double)MOST_HEIGHT / p->lanes.count), 600.0 / p->lanes.count)),
+  painter d = {c, p, fmin(32, fmax(fmin(8, (double)MAX_HEIGHT / p->lanes.count), 600.0 / p->lanes.count)),
                (WIDTH - LEFT - RIGHT) / c->end, stream};
   double bottom = TOP + d.row_height * p->lanes.count;
   TRY(ARENA_NEW(&work, lane_counts, p->ranks));

@@ -38,6 +38,6 @@ status format_read(arena *memory, bytes *text, text_form *saved, reading *result
 }
 
 void reading_drop_variants(reading *result) {
-  for (uint32_t i = 0; i < MOST_VARIANTS; i++) plan_free(&result->variants[i].plan);
+  for (uint32_t i = 0; i < MAX_VARIANTS; i++) plan_free(&result->variants[i].plan);
   result->variant_count = 0;
 }

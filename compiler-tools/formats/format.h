@@ -14,12 +14,12 @@ typedef struct {
   plan plan;
 } plan_variant;
 
-enum { MOST_VARIANTS = 2 };
+enum { MAX_VARIANTS = 2 };
 #define MSCCLPP_WRAP_CONDITION "when the scratch ring of reuse_resources wraps"
 
 typedef struct {
   plan plan;
-  plan_variant variants[MOST_VARIANTS];
+  plan_variant variants[MAX_VARIANTS];
   uint32_t variant_count;
 } reading;
 

@@ -5,8 +5,8 @@
 
 #include "compiler-tools/formats/mscclpp.h"
 
-enum { LEAST_PASSES = 3 };
-static const uint64_t MOST_CHUNK_BYTES = UINT64_C(1) << 39; /* so that an operand's bytes fit 63 bits */
+enum { MIN_PASSES = 3 };
+static const uint64_t MAX_CHUNK_BYTES = UINT64_C(1) << 39; /* so that an operand's bytes fit 63 bits */
 
 /* Thread layouts: steps share one only if the same thread handles the same element in both. */
 enum { LAYOUT_PLAIN, LAYOUT_PACKETS, LAYOUT_SWITCH };
@@ -40,7 +40,7 @@ static status too_fine(void) {
   return FAIL(ERROR_LIMIT,
               "thread-block groups and pipelines cut a chunk into more than the limit of %d parts, or need "
               "chunks above 2^39 bytes",
-              MOST_CHUNK_CELLS);
+              MAX_CHUNK_CELLS);
 }
 
 status mscclpp_even_size(const mscclpp_file *f, chunk_size *size) {
@@ -49,9 +49,9 @@ status mscclpp_even_size(const mscclpp_file *f, chunk_size *size) {
     window = max_u64(window, o->window_bytes);
     if (__builtin_mul_overflow(units, o->slices / common_divisor(units, o->slices), &units)) return too_fine();
   }
-  if (__builtin_mul_overflow(units, f->alignment, &even) || max_u64(even, window) > MOST_CHUNK_BYTES / 8)
+  if (__builtin_mul_overflow(units, f->alignment, &even) || max_u64(even, window) > MAX_CHUNK_BYTES / 8)
     return too_fine();
-  *size = (chunk_size){.chunk_bytes = round_up(window * LEAST_PASSES, even)};
+  *size = (chunk_size){.chunk_bytes = round_up(window * MIN_PASSES, even)};
   return OK;
 }
 
@@ -176,7 +176,7 @@ static status find_cuts(expansion *x) {
       if (*slot == NONE) TRY(VECTOR_PUSH(&x->memory, x->cuts, cut));
       *slot = 0;
     }
-    if (x->cuts.count > MOST_CHUNK_CELLS) return too_fine();
+    if (x->cuts.count > MAX_CHUNK_CELLS) return too_fine();
   }
   VECTOR_SORT(x->cuts, compare_cuts);
   plan *p = x->plan;
@@ -231,7 +231,7 @@ static status expand(expansion *x) {
 }
 
 status mscclpp_expand(const mscclpp_file *f, chunk_size size, plan *p) {
-  if (size.chunk_bytes > MOST_CHUNK_BYTES) return too_fine();
+  if (size.chunk_bytes > MAX_CHUNK_BYTES) return too_fine();
   expansion x = {.file = f, .size = size, .plan = p};
   status result = expand(&x);
   arena_free(&x.memory);

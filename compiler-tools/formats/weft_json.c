@@ -48,8 +48,8 @@ static void read_rules(plan *p, const node *root) {
 static status read_cells(plan *p, const node *root) {
   node list = node_optional(root, "cells");
   size_t count = node_length(&list);
-  if (count > MOST_CHUNK_CELLS)
-    return FAIL(ERROR_LIMIT, "\"cells\" passes the limit of %d parts of a chunk", MOST_CHUNK_CELLS);
+  if (count > MAX_CHUNK_CELLS)
+    return FAIL(ERROR_LIMIT, "\"cells\" passes the limit of %d parts of a chunk", MAX_CHUNK_CELLS);
   if (count) TRY(ARENA_NEW(&p->memory, p->cell_starts, p->chunk_cells = (uint32_t)count));
   for (size_t k = 0; k < count; k++) {
     node start = node_element(&list, k);

@@ -20,8 +20,8 @@ static status place_spot(builder *b, spot s, bool is_source, uint32_t lane_numbe
     o->cell = s.index / b->chunks * p->segment_chunks + lane_number * b->chunks + s.index % b->chunks;
   if (s.buffer == BUFFER_SCRATCH) {
     uint32_t *chunks = &p->buffers[b->rank].chunks[BUFFER_SCRATCH];
-    o->cell += s.index * b->recipe->lanes;
-    *chunks = max_u32(*chunks, (s.index + 1) * b->recipe->lanes);
+    o->cell += s.index * b->algorithm_spec->lanes;
+    *chunks = max_u32(*chunks, (s.index + 1) * b->algorithm_spec->lanes);
   }
   if (s.buffer != BUFFER_MESSAGES) return OK;
   link_ends ends = {is_source ? s.index : b->rank, is_source ? b->rank : s.index, lane_number};
@@ -32,7 +32,7 @@ static status add_move(builder *b, spot_range sources, spot_range destinations, 
   operand operands[LIMIT_OPERANDS], *next = operands;
   for (uint32_t i = 0; i < sources.count; i++) TRY(place_spot(b, sources.at[i], true, lane_number, next++));
   for (uint32_t i = 0; i < destinations.count; i++) TRY(place_spot(b, destinations.at[i], false, lane_number, next++));
-  step added = step_new(STEP_MOVE, b->rank * b->recipe->lanes + lane_number,
+  step added = step_new(STEP_MOVE, b->rank * b->algorithm_spec->lanes + lane_number,
                         (place){NONE, b->rank, lane_number, b->position, NONE});
   added.sources = (uint16_t)sources.count;
   added.destinations = (uint16_t)destinations.count;
@@ -41,7 +41,7 @@ static status add_move(builder *b, spot_range sources, spot_range destinations, 
 }
 
 static void add_in_each_lane(builder *b, spot_range sources, spot_range destinations, uint32_t chunks) {
-  for (uint32_t i = 0; i < b->recipe->lanes && b->failure == OK; i++)
+  for (uint32_t i = 0; i < b->algorithm_spec->lanes && b->failure == OK; i++)
     b->failure = add_move(b, sources, destinations, chunks, i);
   b->position++;
 }

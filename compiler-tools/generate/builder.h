@@ -19,7 +19,7 @@ static inline spot wire(uint32_t peer) { return (spot){BUFFER_MESSAGES, peer}; }
 
 typedef struct {
   arena memory;
-  const recipe *recipe;
+  const algorithm_spec *algorithm_spec;
   plan *plan;
   uint32_t rank, ranks;
   uint32_t chunks; /* of a segment, in one lane */

@@ -52,7 +52,7 @@ void two_shot_allreduce(builder *b) {
 
 /* Each rank sums one share within its host, and then with the ranks that hold that share on the other hosts. */
 void two_level_allreduce(builder *b) {
-  uint32_t size = b->recipe->host_ranks;
+  uint32_t size = b->algorithm_spec->host_ranks;
   group host = {b->rank - b->rank % size, 1, size, b->rank % size},
         rail = {host.own, size, b->ranks / size, b->rank / size};
   send_shares(b, host);
@@ -83,15 +83,15 @@ void pairwise_alltoall(builder *b) {
 }
 
 void one_shot_gather(builder *b) {
-  bool is_root = b->rank == b->recipe->root;
-  copy(b, input(0), is_root ? output(b->rank) : wire(b->recipe->root), 1);
+  bool is_root = b->rank == b->algorithm_spec->root;
+  copy(b, input(0), is_root ? output(b->rank) : wire(b->algorithm_spec->root), 1);
   if (is_root) receive_shares(b, everyone(b));
 }
 
 void one_shot_scatter(builder *b) {
-  bool is_root = b->rank == b->recipe->root;
+  bool is_root = b->rank == b->algorithm_spec->root;
   if (is_root) send_shares(b, everyone(b));
-  copy(b, is_root ? input(b->rank) : wire(b->recipe->root), output(0), 1);
+  copy(b, is_root ? input(b->rank) : wire(b->algorithm_spec->root), output(0), 1);
 }
 
 void send_and_receive(builder *b) { b->rank ? copy(b, wire(0), output(0), 1) : copy(b, input(0), wire(1), 1); }

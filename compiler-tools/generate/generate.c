@@ -26,7 +26,7 @@ static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
 
 bool algorithm_applies(collective c, algorithm a) { return writers[c][a] != NULL; }
 
-static uint32_t chunks_per_lane(const recipe *r) {
+static uint32_t chunks_per_lane(const algorithm_spec *r) {
   if (r->collective != COLLECTIVE_ALLREDUCE) return 1;
   switch (r->algorithm) {
   case ALGORITHM_TWO_SHOT:
@@ -37,7 +37,7 @@ static uint32_t chunks_per_lane(const recipe *r) {
   }
 }
 
-static status validate(const recipe *r) {
+static status validate(const algorithm_spec *r) {
   if (!algorithm_applies(r->collective, r->algorithm))
     return FAIL(ERROR_ARGUMENT, "there is no %s %s", algorithm_names[r->algorithm], collectives[r->collective].name);
   if (r->root >= r->ranks) return FAIL(ERROR_ARGUMENT, "root %u is not among the %u ranks", r->root, r->ranks);
@@ -47,7 +47,7 @@ static status validate(const recipe *r) {
 }
 
 static status write_plan(builder *b, void (*write_rank)(builder *)) {
-  const recipe *r = b->recipe;
+  const algorithm_spec *r = b->algorithm_spec;
   const collective_shape *shape = &collectives[r->collective];
   plan *p = b->plan;
   p->collective = r->collective == COLLECTIVE_SENDRECV ? COLLECTIVE_BROADCAST : r->collective;
@@ -68,10 +68,10 @@ static status write_plan(builder *b, void (*write_rank)(builder *)) {
   return b->failure;
 }
 
-status generate(const recipe *wanted, plan *result) {
+status generate(const algorithm_spec *wanted, plan *result) {
   TRY(plan_start(result, &words));
   TRY(validate(wanted));
-  builder b = {.recipe = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
+  builder b = {.algorithm_spec = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
   status written = write_plan(&b, writers[wanted->collective][wanted->algorithm]);
   arena_free(&b.memory);
   return written;

@@ -25,16 +25,16 @@ typedef struct {
   uint32_t lanes;      /* of each rank; each runs the algorithm on its own part of the data */
   uint32_t host_ranks; /* for two levels: so many consecutive ranks share a host */
   bool packets;
-} recipe;
+} algorithm_spec;
 
 /* A send and its receive, which are proved as an in-place broadcast from rank 0 to rank 1. */
-static inline recipe transfer_recipe(bool packets) {
-  return (recipe){COLLECTIVE_SENDRECV, ALGORITHM_PAIRWISE, 2, 0, 1, 0, packets};
+static inline algorithm_spec p2p_algorithm_spec(bool packets) {
+  return (algorithm_spec){COLLECTIVE_SENDRECV, ALGORITHM_PAIRWISE, 2, 0, 1, 0, packets};
 }
 
 bool algorithm_applies(collective c, algorithm a);
 
 /* Free the plan whatever the status. */
-status generate(const recipe *wanted, plan *result);
+status generate(const algorithm_spec *wanted, plan *result);
 
 #endif

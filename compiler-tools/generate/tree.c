@@ -2,11 +2,15 @@
 #include "compiler-tools/generate/builder.h"
 
 static uint32_t arity(const builder *b) {
-  return b->recipe->algorithm == ALGORITHM_RING ? 1 : b->recipe->algorithm == ALGORITHM_TREE ? 2 : b->ranks;
+  return b->algorithm_spec->algorithm == ALGORITHM_RING   ? 1
+         : b->algorithm_spec->algorithm == ALGORITHM_TREE ? 2
+                                                          : b->ranks;
 }
 
-static uint32_t own_node(const builder *b) { return (b->rank + b->ranks - b->recipe->root) % b->ranks; }
-static spot wire_to(const builder *b, uint64_t node) { return wire((uint32_t)(node + b->recipe->root) % b->ranks); }
+static uint32_t own_node(const builder *b) { return (b->rank + b->ranks - b->algorithm_spec->root) % b->ranks; }
+static spot wire_to(const builder *b, uint64_t node) {
+  return wire((uint32_t)(node + b->algorithm_spec->root) % b->ranks);
+}
 static spot parent(const builder *b) { return wire_to(b, (own_node(b) - 1) / arity(b)); }
 
 static void each_child(builder *b, void (*add)(builder *, spot)) {

@@ -7,7 +7,7 @@
 #include "support/status.h"
 
 /* These two are fixed. */
-enum { LIMIT_OPERANDS = 500 /* of one step */, MOST_CHUNK_CELLS = 1 << 12 };
+enum { LIMIT_OPERANDS = 500 /* of one step */, MAX_CHUNK_CELLS = 1 << 12 };
 
 typedef enum {
   LIMIT_FILE_BYTES,

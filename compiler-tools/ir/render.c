@@ -51,14 +51,14 @@ const char *diagnostic_pointer(const diagnostic *entry, const dialect *words, ph
 }
 
 static void render_folded(FILE *stream, const diagnostic *entry) {
-  enum { MOST_NAMED = 8 };
+  enum { MAX_NAMED = 8 };
   if (entry->twins.count)
     fprintf(stream, "  note: the same on %u more rank%s:", entry->twins.count, entry->twins.count > 1 ? "s" : "");
-  for (uint32_t i = 0; i < min_u32(entry->twins.count, MOST_NAMED); i++) {
+  for (uint32_t i = 0; i < min_u32(entry->twins.count, MAX_NAMED); i++) {
     fprintf(stream, "%s %u", i ? "," : "", entry->twins.at[i].rank);
     if (entry->twins.at[i].line != NONE) fprintf(stream, " (line %u)", entry->twins.at[i].line);
   }
-  if (entry->twins.count) fputs(entry->twins.count > MOST_NAMED ? ", ...\n" : "\n", stream);
+  if (entry->twins.count) fputs(entry->twins.count > MAX_NAMED ? ", ...\n" : "\n", stream);
   if (entry->repeats)
     fprintf(stream, "  note: this spoils %" PRIu64 " more chunk%s\n", entry->repeats, entry->repeats > 1 ? "s" : "");
 }

@@ -1,9 +1,9 @@
 #include "compiler-tools/optimise/flow.h"
 
-enum { MOST_NODES = 1 << 22 };
+enum { MAX_NODES = 1 << 22 };
 
 status flow_add(flow *f, flow_node added, const uint32_t *sources, uint32_t *index) {
-  if (f->nodes.count == MOST_NODES) return FAIL(ERROR_LIMIT, "it has more than %d values", MOST_NODES);
+  if (f->nodes.count == MAX_NODES) return FAIL(ERROR_LIMIT, "it has more than %d values", MAX_NODES);
   added.first_source = f->sources.count;
   for (uint32_t i = 0; i < added.sources; i++) TRY(VECTOR_PUSH(&f->memory, f->sources, sources[i]));
   *index = f->nodes.count;

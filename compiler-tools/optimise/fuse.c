@@ -1,6 +1,6 @@
 #include "compiler-tools/optimise/flow.h"
 
-enum { MOST_FUSED = 128 };
+enum { MAX_FUSED = 128 };
 
 static bool is_local_copy(const flow *f, const flow_node *user, uint32_t source) {
   return f->nodes.at[source].rank == user->rank && f->nodes.at[source].sources == 1;
@@ -9,7 +9,7 @@ static bool is_local_copy(const flow *f, const flow_node *user, uint32_t source)
 static bool can_absorb(const flow *f, const uint32_t *uses, const flow_node *user, uint32_t source) {
   const flow_node *part = &f->nodes.at[source];
   return part->rank == user->rank && part->sources > 1 && uses[source] == 1 &&
-         part->sources + user->sources <= MOST_FUSED;
+         part->sources + user->sources <= MAX_FUSED;
 }
 
 /* Only the first source can be absorbed without changing the order. But a + b is b + a, so the second may go first. */

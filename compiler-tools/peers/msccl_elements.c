@@ -19,12 +19,12 @@ static const struct {
 };
 
 enum {
-  MOST_COUNT = 71,
+  MAX_COUNT = 71,
   CHANNEL_BLOCKS = 32,
   RANK_ELEMENTS = 4096,
-  MOST_ATTRIBUTES = 16,
-  MOST_OFFSET = 32767,
-  MOST_DEPID = 127
+  MAX_ATTRIBUTES = 16,
+  MAX_OFFSET = 32767,
+  MAX_DEPID = 127
 };
 
 typedef struct {
@@ -142,11 +142,11 @@ static status audit_step(auditor *a, const xml_element *e) {
              "weft convert --to msccl-xml --target rccl rewrites them");
   if (xml_integer(e, "s") >= runtimes[c->peer].steps)
     refuse(c, e->place, "takes %" PRId64 " steps in a tb", runtimes[c->peer].steps);
-  if (s.count > MOST_COUNT) refuse(c, e->place, "takes a cnt of at most %d", MOST_COUNT);
-  if ((xml_integer(e, "srcoff") > MOST_OFFSET && !is_among(" r rcs nop ", type)) ||
-      (s.target_offset > MOST_OFFSET && !is_among(" s rrs nop ", type)))
-    refuse(c, e->place, "silently wraps an offset above %d", MOST_OFFSET);
-  if (s.depid > MOST_DEPID) refuse(c, e->place, "silently wraps a depid above %d", MOST_DEPID);
+  if (s.count > MAX_COUNT) refuse(c, e->place, "takes a cnt of at most %d", MAX_COUNT);
+  if ((xml_integer(e, "srcoff") > MAX_OFFSET && !is_among(" r rcs nop ", type)) ||
+      (s.target_offset > MAX_OFFSET && !is_among(" s rrs nop ", type)))
+    refuse(c, e->place, "silently wraps an offset above %d", MAX_OFFSET);
+  if (s.depid > MAX_DEPID) refuse(c, e->place, "silently wraps a depid above %d", MAX_DEPID);
   audit_neighbours(c, &a->previous, &s);
   a->previous = s;
   return OK;
@@ -162,8 +162,8 @@ static status visit(void *context, xml_element *e) {
   a->open_depth = e->depth;
   if (strcmp(e->name, levels[e->depth].name) != 0) return OK;
   a->open_depth++;
-  if (e->attribute_count > MOST_ATTRIBUTES)
-    refuse(a->check, e->place, "takes %d attributes in an element", MOST_ATTRIBUTES);
+  if (e->attribute_count > MAX_ATTRIBUTES)
+    refuse(a->check, e->place, "takes %d attributes in an element", MAX_ATTRIBUTES);
   if (++a->elements > RANK_ELEMENTS) refuse(a->check, e->place, "holds about %d elements for a rank", RANK_ELEMENTS);
   return levels[e->depth].audit(a, e);
 }

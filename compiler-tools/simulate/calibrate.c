@@ -5,7 +5,7 @@
 #include "compiler-tools/simulate/simulate.h"
 #include "support/progress.h"
 
-enum { STARTS = 8, MOST_TRIALS = 1500, STEPS_SIMULATED = 1 << 28 };
+enum { STARTS = 8, MAX_TRIALS = 1500, STEPS_SIMULATED = 1 << 28 };
 
 /* Draws the parameters that the measurements leave open toward the given ones. */
 static const double PULL = 1e-4;
@@ -65,7 +65,7 @@ status calibrate(topology *t, const measurement *list, uint32_t count) {
     point p = f.given;
     progress_tell("calibrating", start, STARTS);
     for (parameter each = 0; start && each < PARAMETERS; each++) p.at[each] += 2.5 * draw(&f);
-    TRY(descend(&f, &p, (uint32_t)min_u64(MOST_TRIALS, max_u64(STEPS_SIMULATED / STARTS / steps, 100))));
+    TRY(descend(&f, &p, (uint32_t)min_u64(MAX_TRIALS, max_u64(STEPS_SIMULATED / STARTS / steps, 100))));
     if (p.error < best.error) best = p;
   }
   return evaluate(&f, &best);

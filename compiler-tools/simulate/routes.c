@@ -5,7 +5,7 @@
 #include "compiler-tools/simulate/topology.h"
 #include "support/heap.h"
 
-enum { MOST_ROUTE_ENTRIES = 1 << 28 };
+enum { MAX_ROUTE_ENTRIES = 1 << 28 };
 
 static status search(arena *work, const topology *t, uint32_t source, uint32_t *arrivals) {
   double *costs;
@@ -35,9 +35,9 @@ status topology_route(topology *t, uint32_t rank) {
   arena work = {0};
   uint32_t *arrivals;
   if (t->routes[rank]) return OK;
-  if ((uint64_t)t->ranks * t->nodes > MOST_ROUTE_ENTRIES)
+  if ((uint64_t)t->ranks * t->nodes > MAX_ROUTE_ENTRIES)
     return FAIL(ERROR_LIMIT, "%u ranks times %u ranks and switches pass the limit of %d routes", t->ranks, t->nodes,
-                MOST_ROUTE_ENTRIES);
+                MAX_ROUTE_ENTRIES);
   TRY(ARENA_INDICES(&t->memory, arrivals, t->nodes));
   status result = search(&work, t, rank, arrivals);
   arena_free(&work);

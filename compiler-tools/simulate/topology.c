@@ -9,7 +9,7 @@
 #include "compiler-tools/ir/plan.h"
 #include "compiler-tools/ir/render.h"
 
-enum { MOST_FILE_BYTES = 1 << 24, MOST_SWITCHES = 1 << 12, MOST_WIRES = 1 << 22 };
+enum { MAX_FILE_BYTES = 1 << 24, MAX_SWITCHES = 1 << 12, MAX_WIRES = 1 << 22 };
 static const double GB_PER_S = 1000;
 
 static const char *const top_keys[] = {
@@ -34,8 +34,8 @@ static double read_amount(const node *at, bool is_rate) {
 static status find_switch(topology *t, const char *name, uint32_t *index) {
   for (*index = 0; *index < t->switch_names.count; ++*index)
     if (strcmp(t->switch_names.at[*index], name) == 0) return OK;
-  if (*index == MOST_SWITCHES)
-    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d named switches", MOST_SWITCHES);
+  if (*index == MAX_SWITCHES)
+    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d named switches", MAX_SWITCHES);
   return VECTOR_PUSH(&t->memory, t->switch_names, name);
 }
 
@@ -51,7 +51,7 @@ static status read_end(reader *r, const node *list, index_vector *ends) {
       TRY(find_switch(t, node_string(&each), &first));
       end = (first += t->host_ranks) + 1;
     }
-    if (ends->count > MOST_WIRES) return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MOST_WIRES);
+    if (ends->count > MAX_WIRES) return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MAX_WIRES);
     for (; first < end; first++) TRY(VECTOR_PUSH(&r->memory, *ends, first));
   }
   return OK;
@@ -77,8 +77,8 @@ static status read_link(reader *r, node entry) {
   wire added = {.latency = read_amount(&latency, false), .rate = read_amount(&rate, true)};
   TRY(read_end(r, &from, &r->ends[0]));
   TRY(read_end(r, &to, &r->ends[1]));
-  if ((uint64_t)r->ends[0].count * r->ends[1].count + r->topology->host_wires.count > MOST_WIRES)
-    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MOST_WIRES);
+  if ((uint64_t)r->ends[0].count * r->ends[1].count + r->topology->host_wires.count > MAX_WIRES)
+    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MAX_WIRES);
   VECTOR_EACH (a, r->ends[0]) {
     VECTOR_EACH (b, r->ends[1]) {
       TRY(add_wire(r, &entry, (wire){*a, *b, added.latency, added.rate}));
@@ -151,8 +151,8 @@ status topology_build(topology *t, uint32_t ranks) {
   if (hosts > 1 && !t->network_switches)
     return FAIL(ERROR_ARGUMENT, "topology %s has %u ranks and no \"network\", and the plan has %u", t->name,
                 t->host_ranks, ranks);
-  if ((uint64_t)hosts * max_u32(t->host_wires.count, host_switches(t)) > MOST_WIRES)
-    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MOST_WIRES);
+  if ((uint64_t)hosts * max_u32(t->host_wires.count, host_switches(t)) > MAX_WIRES)
+    return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MAX_WIRES);
   t->ranks = hosts * t->host_ranks;
   t->nodes = t->ranks + t->network_switches + hosts * host_switches(t);
   for (uint32_t host = 0; host < hosts; host++) {
@@ -194,7 +194,7 @@ status topology_load(const char *name, topology *t) {
   *t = (topology){.name = name ? name : "h100"};
   const char *preset = topology_preset(t->name);
   bytes text = {preset, preset ? strlen(preset) : 0};
-  status result = preset ? OK : file_read(&memory, name, MOST_FILE_BYTES, &text);
+  status result = preset ? OK : file_read(&memory, name, MAX_FILE_BYTES, &text);
   if (result == ERROR_FILE) result = FAIL(result, "%s; nor is it a preset: h100, a100 or h100-2nic", error_message());
   if (result == OK) result = topology_parse(t->name, text, t);
   arena_free(&memory);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_VISITS = 1 << 26 };
+enum { MAX_VISITS = 1 << 26 };
 
 typedef struct {
   bool sound, repeats;
@@ -73,7 +73,7 @@ static uint32_t origin_of(blamer *b, uint32_t index) {
 static status blame_surplus(blamer *b, uint32_t last, finding whole, blame *result) {
   const history *h = b->history;
   uint32_t sum = origin_of(b, last), sound_sources = 0;
-  for (uint32_t blamed = NONE; event_at(b, sum)->step != NONE && b->visits < MOST_VISITS;) {
+  for (uint32_t blamed = NONE; event_at(b, sum)->step != NONE && b->visits < MAX_VISITS;) {
     uint32_t unsound = NONE;
     finding part, worst = whole;
     sound_sources = 0;
@@ -99,7 +99,7 @@ static status blame_surplus(blamer *b, uint32_t last, finding whole, blame *resu
                     .reason = phrase_of("puts %s%s in the wrong place",
                                         event_at(b, origin_of(b, last))->step == NONE ? "" : "the sum with ",
                                         input_name(h->plan, whole.offender).text)};
-  while (event_sources(h, event_at(b, index)) == 1 && result->carrier_count < MOST_CARRIERS) {
+  while (event_sources(h, event_at(b, index)) == 1 && result->carrier_count < MAX_CARRIERS) {
     index = event_source(h, event_at(b, index), 0);
     if (event_at(b, index)->step != NONE) result->carriers[result->carrier_count++] = event_at(b, index)->step;
   }
@@ -164,7 +164,7 @@ static status blame_lack(blamer *b, uint32_t last, blame *result) {
 status find_blame(blamer *b, uint32_t last, const term *wanted, uint32_t count, blame *result) {
   finding whole;
   *result = (blame){last == NONE ? NONE : event_at(b, last)->step, .reason = {"writes it last"}};
-  if (result->step == NONE || b->visits >= MOST_VISITS) return OK;
+  if (result->step == NONE || b->visits >= MAX_VISITS) return OK;
   if (!b->marks) TRY(ARENA_NEW(b->work, b->marks, b->history->events.count));
   if (!b->terms) TRY(ARENA_NEW(b->work, b->terms, b->history->events.count));
   if (count > b->room) TRY(ARENA_NEW(b->work, b->seen, b->room = count));

@@ -9,12 +9,12 @@ typedef struct {
   uint32_t rank, segment;
 } term;
 
-enum { MOST_CARRIERS = 6 };
+enum { MAX_CARRIERS = 6 };
 
 typedef struct {
-  uint32_t step;                                   /* NONE where no step has a part in it */
-  phrase reason;                                   /* follows the step's name */
-  uint32_t carriers[MOST_CARRIERS], carrier_count; /* the copies that brought it misplaced data, the latest first */
+  uint32_t step;                                  /* NONE where no step has a part in it */
+  phrase reason;                                  /* follows the step's name */
+  uint32_t carriers[MAX_CARRIERS], carrier_count; /* the copies that brought it misplaced data, the latest first */
 } blame;
 
 /* Keeps what one search can lend the next. Zero it, and set the first four fields. */

@@ -2,7 +2,7 @@
  * lane that is already explained. */
 #include "compiler-tools/verify/scheduler.h"
 
-enum { MOST_SHOWN = 64 };
+enum { MAX_SHOWN = 64 };
 
 /* Finds, for each counter and packet, a step that has yet to run and would bring it about. */
 static status find_causes(scheduler *r, uint32_t **causes) {
@@ -65,11 +65,11 @@ static void report_cycle(const scheduler *r, const uint32_t *causes, uint32_t fi
   for (uint32_t at = first; !length || at != first; length++) {
     const lane_state *l = &r->lanes[at];
     uint32_t awaited = awaited_step(r, causes, l);
-    if (length < MOST_SHOWN) add_remark(out, entry, p->steps.at[l->step].place, describe_wait(r, l, awaited).text);
+    if (length < MAX_SHOWN) add_remark(out, entry, p->steps.at[l->step].place, describe_wait(r, l, awaited).text);
     at = p->steps.at[awaited].lane;
   }
-  if (length > MOST_SHOWN)
-    add_remark(out, entry, NOWHERE, phrase_of("and %u more waits close the cycle", length - MOST_SHOWN).text);
+  if (length > MAX_SHOWN)
+    add_remark(out, entry, NOWHERE, phrase_of("and %u more waits close the cycle", length - MAX_SHOWN).text);
   add_help(out, entry, "move one of the awaited steps ahead of the wait that holds it up, or drop that wait");
 }
 

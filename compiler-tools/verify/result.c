@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALL_RANKS = NONE, MOST_TERMS_SHOWN = 6 };
+enum { ALL_RANKS = NONE, MAX_TERMS_SHOWN = 6 };
 
 typedef struct {
   arena memory;
@@ -67,9 +67,9 @@ static phrase term_name(const plan *p, term t) {
 
 static phrase sum_name(const plan *p, const term *terms, uint32_t known, uint32_t count) {
   phrase text = phrase_of("%s", count ? "" : "nothing");
-  for (uint32_t i = 0; terms && i < min_u32(known, MOST_TERMS_SHOWN); i++)
+  for (uint32_t i = 0; terms && i < min_u32(known, MAX_TERMS_SHOWN); i++)
     text = phrase_of("%s%s%s", text.text, i ? " + " : "", term_name(p, terms[i]).text);
-  return count > MOST_TERMS_SHOWN ? phrase_of("%s + ... (%u terms)", text.text, count) : text;
+  return count > MAX_TERMS_SHOWN ? phrase_of("%s + ... (%u terms)", text.text, count) : text;
 }
 
 static place last_write(const checker *c, const cell_state *cell) {
@@ -92,7 +92,7 @@ static status report_wrong(checker *c, operand cell, phrase should, severity lev
   TRY(find_blame(&c->blamer, last, c->wanted.at, c->wanted.count, &cause));
   if (cell.buffer == BUFFER_INPUT)
     cause = (blame){c->history.events.at[last].step, .reason = {"writes over the input"}};
-  TRY(expand(c, held, MOST_TERMS_SHOWN));
+  TRY(expand(c, held, MAX_TERMS_SHOWN));
   place where =
       cause.step == NONE ? (place){p->place.line, cell.rank, NONE, NONE, NONE} : p->steps.at[cause.step].place;
   diagnostic *entry = report(

@@ -53,10 +53,10 @@ static bool run_move(machine *m, const code_word *at) {
     }
     if (at->op.opcode == OPCODE_SEND)
       return enqueue(m, send_request(m->launch, m->item, m->space->ends, shape.bytes, shape.rows));
-    if (m->transfer && m->transfer->list != NONE) {
-      row_move rows = rows_of_transfer(&m->launch->rows, m->transfer, m->space->ends, shape.bytes);
+    if (m->p2p_op && m->p2p_op->list != NONE) {
+      row_move rows = rows_of_p2p_op(&m->launch->rows, m->p2p_op, m->space->ends, shape.bytes);
       cpu_move_rows(m->space->math, &rows);
-    } else if (!cpu_move(m->space->math, &described, &m->patience)) {
+    } else if (!cpu_move(m->space->math, &described, &m->spin_wait)) {
       return false;
     }
   }
@@ -101,7 +101,8 @@ static bool trace_lane(machine *m, const code_word *at) {
                          (uint32_t)m->pass.number,
                          (uint16_t)m->item->partner,
                          at->op.opcode,
-                         m->item->rank == SENDING_RANK};
+                         m->item->rank == SENDING_RANK,
+                         SPAN_STEP};
     if (trace_extend(&held, &next)) continue;
     if (held.start) trace_write(ring, &held);
     held = next;

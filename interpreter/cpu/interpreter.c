@@ -42,7 +42,7 @@ static bool await_entries(machine *m, bool *declined) {
     entry_record entry;
     peer_view *peer = &m->space->peers[rank];
     if (!cpu_unpack(&entry, m->control->peers[rank].entries[m->pass.number % 2], sizeof entry, (uint32_t)m->pass.number,
-                    rank, &m->patience))
+                    rank, &m->spin_wait))
       return false;
     *peer = (peer_view){peer->halves, entry.input, entry.output, entry.scalar};
     entry_verdict verdict = judge_entry(m->item, entry.signature);
@@ -58,8 +58,8 @@ static bool enter(machine *m, bool *declined) {
   for (uint32_t rank = 0; m->block == 0 && rank < audience(m); rank++)
     store_release(&progress_at(m, rank)->calls[m->first_pass % CALL_HISTORY],
                   call_stamp(m->item->own.signature, m->first_pass));
-  if (m->item->greeting != GREETING_NONE && m->block == 0 && !post_entries(m)) return false;
-  return m->item->greeting <= GREETING_STAGED || await_entries(m, declined);
+  if (m->item->entry_mode != ENTRY_NONE && m->block == 0 && !post_entries(m)) return false;
+  return m->item->entry_mode <= ENTRY_STAGED || await_entries(m, declined);
 }
 
 /* A block without a lane must still not run two passes ahead of the count of arrivals. */
@@ -70,7 +70,7 @@ static bool run_passes(machine *m) {
   for (m->pass.start = 0; m->pass.start < item->chunk_bytes; m->pass.start += item->slice_bytes, m->pass.number++) {
     if (m->pass.start) finish_pass(m);
     m->step = NONE;
-    if (!is_calm(m) || !(m->pass.replica < item->replicas ? run_lane(m, lane) : await_credit(m, m->launch->rank)))
+    if (!check_failure(m) || !(m->pass.replica < item->replicas ? run_lane(m, lane) : await_credit(m, m->launch->rank)))
       return false;
   }
   return true;
@@ -81,20 +81,20 @@ static bool run_items(machine *m) {
   m->pass.number = m->control->next_pass[m->block];
   for (uint32_t rank = 0; rank < l->ranks; rank++) m->space->peers[rank].halves = l->arenas[rank] + CONTROL_BYTES;
   if (m->block == 0) open_pass(m, m->pass.number);
-  for (const work_item *item = l->spilled; item < l->spilled + l->item_count; item += 1 + item->has_fallback) {
+  for (const work_item *item = l->work_list; item < l->work_list + l->item_count; item += 1 + item->has_fallback) {
     bool declined = false;
     m->item = item;
-    if (item > l->spilled) finish_pass(m);
+    if (item > l->work_list) finish_pass(m);
     if (!enter(m, &declined)) return false;
     m->item += declined;
     if (!run_passes(m)) return false;
   }
-  for (uint32_t copy = m->block; copy < l->most_blocks; copy += m->blocks) m->control->next_pass[copy] = m->pass.number;
+  for (uint32_t copy = m->block; copy < l->max_blocks; copy += m->blocks) m->control->next_pass[copy] = m->pass.number;
   return true;
 }
 
 /* The release pairs with the proxy's acquire of `begun`. */
-static void brief_proxy(const machine *m) {
+static void publish_launch(const machine *m) {
   const launch *l = m->launch;
   store_release(&l->fifo->requests_due, m->control->requests_due += l->requests);
   store_release(&l->fifo->passes_due, m->control->next_pass[0] + l->passes);
@@ -107,14 +107,14 @@ void cpu_interpret(const launch *l, uint32_t block, uint32_t blocks, cpu_workspa
                .space = space,
                .block = block,
                .blocks = blocks,
-               .item = l->spilled};
-  m.patience = (waiter){keep_waiting, &m};
+               .item = l->work_list};
+  m.spin_wait = (waiter){keep_waiting, &m};
   for (uint64_t start = (uint64_t)block * ROW_PIECE_BYTES; start < l->rows.bytes;
        start += (uint64_t)blocks * ROW_PIECE_BYTES) {
     row_move piece = piece_of_rows(l->rows, start);
     cpu_move_rows(space->math, &piece);
   }
-  if (l->fifo && block == 0 && (l->item_count || l->heads)) brief_proxy(&m);
+  if (l->fifo && block == 0 && (l->item_count || l->p2p_lists)) publish_launch(&m);
   if (l->item_count && !run_items(&m)) return;
-  if (l->heads) run_transfers(&m, (const transfer *)(l->spilled + l->item_count));
+  if (l->p2p_lists) run_p2p_ops(&m, (const p2p_op *)(l->work_list + l->item_count));
 }

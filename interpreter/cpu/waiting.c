@@ -23,47 +23,49 @@ static uint32_t disagreeing_rank(const machine *m) {
   return NONE;
 }
 
-static void note_stand(const machine *m, stand_kind kind, uint32_t peer) {
-  lane_stand *stand = &m->launch->report->stands[m->block];
+static void record_wait(const machine *m, wait_state kind, uint32_t peer) {
+  wait_record *stand = &m->launch->report->waits[m->block];
   store_release(&stand->where, pair_key(m->item->program, m->step));
-  store_release(&stand->how, stand_word(kind, real_rank(m->item, peer), m->waited));
+  store_release(&stand->how, wait_status_word(kind, real_rank(m->item, peer), m->waited));
 }
 
 /* The first block to fail writes the report, and alarms all ranks unless it was alarmed itself.
  * The release pairs with the host's acquire of `failure`. */
 bool give_up(const machine *m, failure_kind kind, uint32_t peer) {
-  note_stand(m, STAND_GAVE_UP, peer);
+  record_wait(m, WAIT_GAVE_UP, peer);
   if (__atomic_exchange_n(&m->control->failed, 1, __ATOMIC_RELAXED)) return false;
   host_report *report = m->launch->report;
-  uint64_t heard = load_acquire(&m->control->alarm), alarm = heard;
-  if (!heard) alarm = kind == FAILURE_ABORTED ? load_acquire(&report->abort) : pair_key(kind, m->launch->rank);
+  uint64_t heard = load_acquire(&m->control->failure_word), failure_word = heard;
+  if (!heard) failure_word = kind == FAILURE_ABORTED ? load_acquire(&report->abort) : pair_key(kind, m->launch->rank);
   for (uint32_t rank = 0; !heard && rank < m->launch->ranks; rank++)
-    store_release(&control_of(m->launch->arenas[rank])->alarm, alarm);
+    store_release(&control_of(m->launch->arenas[rank])->failure_word, failure_word);
   report->program = m->item->program;
   report->step = m->step;
   report->peer = real_rank(m->item, peer);
   report->absent = absent_rank(m);
-  report->origin = (uint32_t)alarm;
-  store_release(&report->failure, alarm >> 32);
+  report->origin = (uint32_t)failure_word;
+  store_release(&report->failure, failure_word >> 32);
   return false;
 }
 
-bool is_calm(const machine *m) { return !load_acquire(&m->control->alarm) || give_up(m, FAILURE_NONE, NONE); }
+bool check_failure(const machine *m) {
+  return !load_acquire(&m->control->failure_word) || give_up(m, FAILURE_NONE, NONE);
+}
 
 static bool may_go_on(machine *m, uint32_t peer) {
   m->waited = clock_ns() - m->waiting_since;
-  if (load_acquire(&m->control->alarm)) return give_up(m, FAILURE_NONE, peer);
+  if (load_acquire(&m->control->failure_word)) return give_up(m, FAILURE_NONE, peer);
   uint32_t other = disagreeing_rank(m);
   if (other != NONE) return give_up(m, FAILURE_MISMATCH, other);
   if (load_acquire(&m->launch->report->abort)) return give_up(m, FAILURE_ABORTED, peer);
-  note_stand(m, STAND_WAITS, peer);
+  record_wait(m, WAIT_ONGOING, peer);
   return m->waited < m->launch->timeout_ns || give_up(m, FAILURE_TIMEOUT, peer);
 }
 
 /* Spins, then yields, then sleeps: with more ranks than cores, the peer needs this core. */
 bool keep_waiting(void *context, uint32_t peer, uint64_t polls) {
   machine *m = context;
-  uint64_t spins = m->space->crowded ? 0 : SPINS;
+  uint64_t spins = m->space->oversubscribed ? 0 : SPINS;
   if (polls < spins) {
 #ifdef __x86_64__
     __builtin_ia32_pause();

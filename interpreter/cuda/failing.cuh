@@ -1,7 +1,7 @@
 /* How waits end: on abort, on a deadline, or when ranks disagree. */
 #pragma once
 
-#include "interpreter/control.h"
+#include "interpreter/abi/control.h"
 #include "kernels/cuda/memory.cuh"
 
 /* What a failure is reported with. */
@@ -19,25 +19,25 @@ struct wait_site {
 DEVICE uint32_t ranks_in_call(const wait_site &site) { return site.program == NONE ? 0 : site.ranks; }
 
 /* In an express kernel, the rows of a block are the lanes. */
-DEVICE void note_stand(const wait_site &site, stand_kind kind, uint32_t peer, uint64_t waited_ns) {
-  lane_stand *stand = &site.report->stands[blockDim.y > 1 ? threadIdx.y : blockIdx.x];
+DEVICE void record_wait(const wait_site &site, wait_state kind, uint32_t peer, uint64_t waited_ns) {
+  wait_record *stand = &site.report->waits[blockDim.y > 1 ? threadIdx.y : blockIdx.x];
   store_relaxed(&stand->where, pair_key(site.program, site.step));
-  store_relaxed(&stand->how, stand_word(kind, peer, waited_ns));
+  store_relaxed(&stand->how, wait_status_word(kind, peer, waited_ns));
 }
 
 /* The first thread to fail writes the report, and alarms all ranks unless it was alarmed itself.
  * The fence pairs with the host's acquire of `failure`. */
 DEVICE bool report_failure(const wait_site &site, failure_kind kind, uint32_t peer) {
   control_block *control = control_of(site.arena);
-  note_stand(site, STAND_GAVE_UP, peer, 0);
+  record_wait(site, WAIT_GAVE_UP, peer, 0);
   if (atomicExch((unsigned long long *)&control->failed, 1)) return false;
   host_report *report = site.report;
-  uint64_t heard = load_relaxed(&control->alarm), alarm = heard;
-  if (!heard) alarm = kind == FAILURE_ABORTED ? load_relaxed(&report->abort) : pair_key(kind, site.rank);
+  uint64_t heard = load_relaxed(&control->failure_word), failure_word = heard;
+  if (!heard) failure_word = kind == FAILURE_ABORTED ? load_relaxed(&report->abort) : pair_key(kind, site.rank);
 #pragma unroll 1
   for (uint32_t rank = 0; !heard && rank < site.ranks; rank++)
-    store_relaxed(&control_of(site.arenas[rank])->alarm, alarm);
-  report->origin = (uint32_t)alarm;
+    store_relaxed(&control_of(site.arenas[rank])->failure_word, failure_word);
+  report->origin = (uint32_t)failure_word;
   report->program = site.program;
   report->step = site.step;
   report->peer = peer;
@@ -47,15 +47,15 @@ DEVICE bool report_failure(const wait_site &site, failure_kind kind, uint32_t pe
     if (rank != site.rank && load_relaxed(&control->peers[rank].progress.opened) < site.first_pass)
       report->absent = rank;
   fence_system();
-  store_relaxed(&report->failure, alarm >> 32);
+  store_relaxed(&report->failure, failure_word >> 32);
   return false;
 }
 
 /* Returns the time at which the wait began, or 0 if it must end. It reads host memory, so it is rare. */
-DEVICE uint64_t review(const wait_site &site, uint64_t since, uint32_t peer) {
+DEVICE uint64_t check_wait(const wait_site &site, uint64_t since, uint32_t peer) {
   const control_block *control = control_of(site.arena);
   uint64_t now = time_ns(), own = call_stamp(site.signature, site.first_pass);
-  bool alarmed = load_relaxed(&control->alarm);
+  bool alarmed = load_relaxed(&control->failure_word);
   failure_kind kind = FAILURE_NONE;
 #pragma unroll 1
   for (uint32_t rank = 0; !alarmed && !kind && rank < ranks_in_call(site); rank++)
@@ -64,7 +64,7 @@ DEVICE uint64_t review(const wait_site &site, uint64_t since, uint32_t peer) {
   if (!kind && load_relaxed(&site.report->abort)) kind = FAILURE_ABORTED;
   if (!kind && since && minus_or_zero(now, since) >= site.timeout_ns) kind = FAILURE_TIMEOUT;
   if (alarmed || kind) return report_failure(site, kind, peer);
-  note_stand(site, STAND_WAITS, peer, since ? minus_or_zero(now, since) : 0);
+  record_wait(site, WAIT_ONGOING, peer, since ? minus_or_zero(now, since) : 0);
   return since ? since : now;
 }
 

@@ -1,27 +1,27 @@
 /* The CUDA interpreter. A block runs its lane of each work item, pass by pass and window by window, and then its share
  * of the transfers. */
-#include "interpreter/cuda/brief.cuh"
-#include "interpreter/cuda/express.cuh"
-#include "interpreter/cuda/flat.cuh"
-#include "interpreter/cuda/instructions.cuh"
-#include "interpreter/cuda/starting.cuh"
+#include "interpreter/cuda/direct/kernel.cuh"
+#include "interpreter/cuda/general/instructions.cuh"
+#include "interpreter/cuda/general/p2p.cuh"
+#include "interpreter/cuda/general/single_pass.cuh"
+#include "interpreter/cuda/general/starting.cuh"
+#include "interpreter/cuda/packet/kernel.cuh"
 #include "interpreter/cuda/sweep.cuh"
-#include "interpreter/cuda/transfers.cuh"
 
 static __device__ __noinline__ void load_item(uint32_t index, uint64_t pass) {
   __syncthreads();
   if (threadIdx.x < 32) {
-    copy_by_warp<sizeof(work_item)>(&present_item(), state.own.spilled + index);
+    copy_by_warp<sizeof(work_item)>(&present_item(), state.own.work_list + index);
     state.declined = false;
     position.item_pass = pass;
-    if (blockIdx.x == 0) announce_item(state.own, state.own.spilled[index], pass);
+    if (blockIdx.x == 0) announce_item(state.own, state.own.work_list[index], pass);
   }
   __syncthreads();
 }
 
 DEVICE bool begin_turn(cursor &c) {
   if (!take_turn()) return false;
-  const transfer_queue &q = queues()[state.turn];
+  const p2p_queue &q = queues()[state.turn];
   c.pass = {q.pass, q.start, 0};
   c.where.lane = 0;
   c.cleared = true;
@@ -37,7 +37,7 @@ DEVICE bool advance(cursor &c) {
   if ((c.pass.start += item.slice_bytes) >= item.chunk_bytes) c.pass.start = 0, c.index += 1 + item.has_fallback;
   if (c.index >= state.own.item_count) {
     if (in_last_warp()) count_passes(c.pass.number + 1);
-    return state.own.heads && (open_queues(), begin_turn(c));
+    return state.own.p2p_lists && (open_queues(), begin_turn(c));
   }
   finish_pass(c.pass.number++);
   c.enters = c.pass.start == 0;
@@ -54,19 +54,19 @@ DEVICE bool await_credits(const cursor &c, const decoded_word &word) {
 }
 
 DEVICE bool greet(const work_item &item, const cursor &c) {
-  if (!c.enters || item.greeting == GREETING_NONE || !in_last_warp()) return true;
+  if (!c.enters || item.entry_mode == ENTRY_NONE || !in_last_warp()) return true;
   if (!c.cleared && blockIdx.x == 0 && !post_entries(c.pass.number)) return false;
-  return item.greeting == GREETING_STAGED || await_entries(item, c.pass.number);
+  return item.entry_mode == ENTRY_STAGED || await_entries(item, c.pass.number);
 }
 
 /* For a launch whose lists are elsewhere, or that has only transfers. */
 static __device__ __noinline__ bool start_slowly(const launch *given, uint64_t *pass) {
-  const launch &own = given->crowd ? given->crowd[blockIdx.y] : *given;
-  const work_item *items = own.spilled ? own.spilled : own.items;
+  const launch &own = given->shared_launch ? given->shared_launch[blockIdx.y] : *given;
+  const work_item *items = own.work_list ? own.work_list : own.items;
   const uint64_t first = *pass = first_pass(own);
-  const bool clear = do_chores(own, items, first);
+  const bool clear = launch_prologue(own, items, first);
   __syncthreads();
-  state.own.spilled = items;
+  state.own.work_list = items;
   if (!own.item_count) present_item().program = present_item().partner = NONE;
   return clear;
 }
@@ -74,15 +74,15 @@ static __device__ __noinline__ bool start_slowly(const launch *given, uint64_t *
 template <kernel_kind KIND> DEVICE void interpret(const launch &given) {
   cursor c = {};
   decoded_word word;
-  bool decoded = given.item_count && !given.spilled, clear;
+  bool decoded = given.item_count && !given.work_list, clear;
   await_earlier_kernel();
   if (__builtin_expect(decoded, 1)) {
     find_lane(given.items[0], c);
     word = start_quickly(given, given.items[0], c, clear);
-    if (in_last_warp()) state.own.spilled = given.items;
+    if (in_last_warp()) state.own.work_list = given.items;
   } else {
     __shared__ uint64_t found_pass;
-    if (!given.crowd && !given.arena) return;
+    if (!given.shared_launch && !given.arena) return;
     clear = start_slowly(&given, &found_pass);
     c.pass.number = found_pass;
     c.where.stamp = (uint32_t)found_pass << 8;
@@ -90,7 +90,7 @@ template <kernel_kind KIND> DEVICE void interpret(const launch &given) {
   }
   c.cleared = all_succeed(clear);
   c.enters = state.own.item_count;
-  if (__builtin_expect(!c.cleared, 0) && !all_succeed(threadIdx.x || is_calm())) return;
+  if (__builtin_expect(!c.cleared, 0) && !all_succeed(threadIdx.x || check_failure())) return;
   if (__builtin_expect(!c.enters, 0) && (open_queues(), !begin_turn(c))) return;
   if (decoded) skip_credits(c);
 
@@ -99,7 +99,7 @@ template <kernel_kind KIND> DEVICE void interpret(const launch &given) {
   if (last_pass && in_last_warp()) count_passes(last_pass + 1);
 
   for (const work_item &item = present_item();; decoded = false) {
-    const bool binds = item.greeting > GREETING_STAGED;
+    const bool binds = item.entry_mode > ENTRY_STAGED;
     if (__builtin_expect(!decoded, 0)) {
       c.where.stamp++;
       if (threadIdx.x == 0) position.step = NONE;
@@ -128,19 +128,19 @@ template <kernel_kind KIND> DEVICE void interpret(const launch &given) {
 }
 
 extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(const __grid_constant__ launch given) {
-  interpret<KERNEL_USUAL>(given);
+  interpret<KERNEL_GENERAL>(given);
 }
 
 /* It has a copy of the interpreter, so that neither path costs the other registers or a jump. */
-extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_flat(const __grid_constant__ launch given) {
-  if (given.is_flat && __builtin_expect(!run_flat(given), 0)) interpret<KERNEL_USUAL>(given);
+extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_direct(const __grid_constant__ launch given) {
+  if (given.is_direct && __builtin_expect(!run_direct(given), 0)) interpret<KERNEL_GENERAL>(given);
 }
 
 /* So has this, so that tracing and rows cost the others nothing. */
-extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_extended(const __grid_constant__ launch given) {
+extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_indexed(const __grid_constant__ launch given) {
   await_earlier_kernel();
-  const launch &own = given.crowd ? given.crowd[blockIdx.y] : given;
-  begin_extended(own);
-  if (own.item_count || own.heads) interpret<KERNEL_EXTENDED>(given);
-  end_extended();
+  const launch &own = given.shared_launch ? given.shared_launch[blockIdx.y] : given;
+  begin_indexed(own);
+  if (own.item_count || own.p2p_lists) interpret<KERNEL_INDEXED>(given);
+  end_indexed();
 }

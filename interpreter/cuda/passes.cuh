@@ -2,7 +2,7 @@
  * All but finish_pass are for one warp. */
 #pragma once
 
-#include "interpreter/cuda/decoding.cuh"
+#include "interpreter/cuda/general/decoding.cuh"
 
 DEVICE char *arena_of(const launch &own, uint32_t rank) {
   return (char *)__ldg((const unsigned long long *)own.arenas + rank);
@@ -74,7 +74,7 @@ DEVICE bool await_entries(const work_item &item, uint64_t pass) {
 #pragma unroll 1
   for (uint32_t rank = threadIdx.x % 32; rank < state.own.ranks; rank += 32) {
     entry_record entry;
-    for (patience wait; !load_entry(&own_control()->peers[rank], pass, entry);)
+    for (spin_wait wait; !load_entry(&own_control()->peers[rank], pass, entry);)
       if (!wait.keep_waiting(&rank)) return false;
     entry_verdict verdict = take_entry(item, rank, entry);
     if (verdict == ENTRY_DISAGREES) return give_up(FAILURE_MISMATCH, rank);
@@ -86,7 +86,7 @@ DEVICE bool await_entries(const work_item &item, uint64_t pass) {
 /* Each block keeps its own count of passes, and those of the blocks that this launch lacks. */
 DEVICE void count_passes(uint64_t next) {
 #pragma unroll 1
-  for (uint32_t copy = blockIdx.x + threadIdx.x % 32 * gridDim.x; copy < state.own.most_blocks; copy += 32 * gridDim.x)
+  for (uint32_t copy = blockIdx.x + threadIdx.x % 32 * gridDim.x; copy < state.own.max_blocks; copy += 32 * gridDim.x)
     own_control()->next_pass[copy] = next;
 }
 

@@ -15,12 +15,12 @@ void cpu_pack(char *packets, const void *data, size_t size, uint32_t flag) {
   }
 }
 
-bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uint32_t peer, const waiter *patience) {
+bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uint32_t peer, const waiter *spin_wait) {
   const uint64_t *halves = (const uint64_t *)packets;
   for (size_t i = 0; i < size / sizeof(uint32_t); i++) {
     uint64_t half;
     for (uint64_t polls = 0; (half = __atomic_load_n(&halves[i], __ATOMIC_ACQUIRE)) >> 32 != flag; polls++)
-      if (!patience->keep_waiting(patience->context, peer, polls)) return false;
+      if (!spin_wait->keep_waiting(spin_wait->context, peer, polls)) return false;
     uint32_t word = (uint32_t)half;
     memcpy((char *)data + i * sizeof word, &word, sizeof word);
   }
@@ -30,7 +30,7 @@ bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uin
 typedef struct {
   const arithmetic *math;
   const move *move;
-  const waiter *patience;
+  const waiter *spin_wait;
   uint64_t offset, size;
 } tile;
 
@@ -56,7 +56,7 @@ static const char *fetch(const tile *t, const move_end *end, char *buffer) {
     data = end->at + t->offset;
   else if (!end->packets)
     gather(t, end, buffer);
-  else if (!cpu_unpack(buffer, end->at + 2 * t->offset, t->size, t->move->flag, end->peer, t->patience))
+  else if (!cpu_unpack(buffer, end->at + 2 * t->offset, t->size, t->move->flag, end->peer, t->spin_wait))
     return NULL;
   if (!end->scaled) return data;
   t->math->scale[t->move->type](buffer, data, end->scalar, t->size / type_bytes(t->move->type));
@@ -104,8 +104,8 @@ static bool move_tile(const tile *t, bool sends_packets) {
   return true;
 }
 
-bool cpu_move(const arithmetic *math, const move *m, const waiter *patience) {
-  tile t = {math, m, patience, 0, m->bytes};
+bool cpu_move(const arithmetic *math, const move *m, const waiter *spin_wait) {
+  tile t = {math, m, spin_wait, 0, m->bytes};
   if (m->sources == 1 && m->destinations == 1 && !m->ends[0].scaled && is_whole(&t, m->ends) &&
       is_whole(&t, m->ends + 1)) {
     deliver(&t, &m->ends[1], m->ends[0].at);

@@ -106,7 +106,7 @@ DEVICE bool stream_words(const move &m, uint64_t end) {
         sources[b] = &m.ends[b ? min_u32(first + b, m.sources - 1) : first];
         from[b] = word_address(*sources[b], offset);
       }
-      for (Patience patience;;) {
+      for (Patience spin_wait;;) {
         uint32_t late = NONE;
 #pragma unroll
         for (int b = 0; b < BATCH; b++)
@@ -118,7 +118,7 @@ DEVICE bool stream_words(const move &m, uint64_t end) {
 #pragma unroll
           for (int d = 0; d < DEPTH; d++) late = sources[b]->packets & !loaded[b][d].has(m.flag) ? b : late;
         if (__builtin_expect(late == NONE, 1)) break;
-        if (!patience.keep_waiting(&m.ends[min_u32(first + late, m.sources - 1)].peer)) return false;
+        if (!spin_wait.keep_waiting(&m.ends[min_u32(first + late, m.sources - 1)].peer)) return false;
       }
 #pragma unroll
       for (int b = 0; b < BATCH; b++) {
@@ -149,8 +149,8 @@ template <class Patience>
 DEVICE bool fetch_ragged(const move &m, const move_end &end, uint64_t offset, uint64_t &word) {
   if (!end.packets) return word = load_ragged(end, offset), true;
   packet p;
-  for (Patience patience; !(p = load_packet(word_address(end, offset))).has(m.flag);)
-    if (!patience.keep_waiting(&end.peer)) return false;
+  for (Patience spin_wait; !(p = load_packet(word_address(end, offset))).has(m.flag);)
+    if (!spin_wait.keep_waiting(&end.peer)) return false;
   return word = p.data(), true;
 }
 

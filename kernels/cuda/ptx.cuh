@@ -6,7 +6,7 @@
 #include "kernels/cuda/packet.cuh"
 
 /* So many of these loads take about a millisecond. */
-constexpr uint32_t POLLS_BETWEEN_REVIEWS = 2048;
+constexpr uint32_t POLLS_BETWEEN_CHECKS = 2048;
 
 DEVICE uint64_t load_acquire(const uint64_t *at) {
   uint64_t value;

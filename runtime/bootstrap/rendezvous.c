@@ -7,21 +7,21 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "interpreter/launch.h"
+#include "interpreter/abi/launch.h"
 #include "support/clock.h"
 
 /* After a failure, ranks that come late are still told why for this long. */
 static const uint64_t LINGER_NS = 2000000000;
 
 typedef struct {
-  door door;
+  listener listener;
   uint64_t deadline_ns;
   uint32_t ranks, first_rank, greeted, linked;
-  int connections[MOST_RANKS];
-  endpoint doors[MOST_RANKS];
-  bool is_linked[MOST_RANKS];
+  int connections[MAX_RANKS];
+  endpoint doors[MAX_RANKS];
+  bool is_linked[MAX_RANKS];
   ruling failure;
-  struct pollfd watched[DOOR_WATCHED + MOST_RANKS];
+  struct pollfd watched[LISTENER_POLL_ENTRIES + MAX_RANKS];
 } meeting;
 
 /* A ruling is far smaller than a socket's buffer, so this does not wait. */
@@ -29,11 +29,11 @@ static void tell(int connection, const ruling *r) {
   if (connection >= 0) socket_send(connection, r, sizeof *r, (wait_limit){0, -1});
 }
 
-static status check_greeting(const meeting *m, const greeting *said) {
+static status check_greeting(const meeting *m, const hello_message *said) {
   if (said->version != PROTOCOL_VERSION)
     return FAIL(ERROR_MISMATCH, "rank %u speaks version %u of weft's protocol, but the unique id is of version %d",
                 said->rank, said->version, PROTOCOL_VERSION);
-  if (said->ranks > MOST_RANKS || said->rank >= said->ranks)
+  if (said->ranks > MAX_RANKS || said->rank >= said->ranks)
     return FAIL(ERROR_MISMATCH, "rank %u of %u cannot be", said->rank, said->ranks);
   if (m->ranks && said->ranks != m->ranks)
     return FAIL(ERROR_MISMATCH, "rank %u expects %u ranks, but rank %u expects %u", said->rank, said->ranks,
@@ -41,7 +41,7 @@ static status check_greeting(const meeting *m, const greeting *said) {
   return m->connections[said->rank] < 0 ? OK : FAIL(ERROR_MISMATCH, "two ranks say that they are rank %u", said->rank);
 }
 
-static status seat(meeting *m, int *connection, const greeting *said) {
+static status seat(meeting *m, int *connection, const hello_message *said) {
   TRY(check_greeting(m, said));
   if (!m->greeted++) {
     m->ranks = said->ranks;
@@ -49,7 +49,7 @@ static status seat(meeting *m, int *connection, const greeting *said) {
     m->deadline_ns = clock_ns() + said->timeout_ns;
   }
   m->connections[said->rank] = *connection;
-  m->doors[said->rank] = said->door;
+  m->doors[said->rank] = said->listener;
   *connection = -1;
   for (uint32_t rank = 0; m->greeted == m->ranks && rank < m->ranks; rank++)
     tell(m->connections[rank], &(ruling){.parent = m->doors[tree_parent(rank)]});
@@ -77,27 +77,27 @@ static status time_out(const meeting *m) {
 }
 
 static status serve_once(meeting *m, int *newcomer) {
-  greeting said;
-  door_watch(&m->door, m->watched);
+  hello_message said;
+  listener_poll_entries(&m->listener, m->watched);
   for (uint32_t rank = 0; rank < m->ranks; rank++)
-    m->watched[DOOR_WATCHED + rank] = (struct pollfd){m->connections[rank], POLLIN, 0};
-  status polled = poll_until(m->watched, DOOR_WATCHED + m->ranks, m->deadline_ns);
+    m->watched[LISTENER_POLL_ENTRIES + rank] = (struct pollfd){m->connections[rank], POLLIN, 0};
+  status polled = poll_until(m->watched, LISTENER_POLL_ENTRIES + m->ranks, m->deadline_ns);
   if (polled == ERROR_TIMEOUT || clock_ns() > m->deadline_ns) return time_out(m);
   TRY(polled);
   for (uint32_t rank = 0; rank < m->ranks; rank++)
-    if (m->watched[DOOR_WATCHED + rank].revents) TRY(hear_rank(m, rank));
-  while ((*newcomer = door_admit(&m->door, &said)) >= 0) TRY(seat(m, newcomer, &said));
+    if (m->watched[LISTENER_POLL_ENTRIES + rank].revents) TRY(hear_rank(m, rank));
+  while ((*newcomer = listener_accept(&m->listener, &said)) >= 0) TRY(seat(m, newcomer, &said));
   return OK;
 }
 
 static void tell_latecomers(meeting *m, int newcomer) {
-  greeting said;
-  for (uint64_t end = clock_ns() + LINGER_NS; clock_ns() < end; newcomer = door_admit(&m->door, &said)) {
+  hello_message said;
+  for (uint64_t end = clock_ns() + LINGER_NS; clock_ns() < end; newcomer = listener_accept(&m->listener, &said)) {
     tell(newcomer, &m->failure);
     m->greeted += newcomer >= 0;
     socket_close(&newcomer);
-    door_watch(&m->door, m->watched);
-    if ((m->ranks && m->greeted >= m->ranks) || poll_until(m->watched, DOOR_WATCHED, end) != OK) return;
+    listener_poll_entries(&m->listener, m->watched);
+    if ((m->ranks && m->greeted >= m->ranks) || poll_until(m->watched, LISTENER_POLL_ENTRIES, end) != OK) return;
   }
   socket_close(&newcomer);
 }
@@ -115,7 +115,7 @@ static void *serve(void *argument) {
     socket_close(&m->connections[rank]);
   }
   if (result != OK) tell_latecomers(m, newcomer);
-  door_close(&m->door);
+  listener_close(&m->listener);
   free(m);
   return NULL;
 }
@@ -129,12 +129,12 @@ status rendezvous_start(uint64_t timeout_ns, meeting_point *where) {
   if (!m) return FAIL(ERROR_MEMORY, "out of memory for a unique id");
   memset(m->connections, 0xff, sizeof m->connections);
   m->deadline_ns = clock_ns() + timeout_ns;
-  status result = door_open(&m->door, where->secret);
-  where->door = m->door.where;
+  status result = listener_open(&m->listener, where->secret);
+  where->listener = m->listener.where;
   pthread_t thread;
   int error = result == OK ? pthread_create(&thread, NULL, serve, m) : 0;
   if (result == OK && !error) return pthread_detach(thread), OK;
-  door_close(&m->door);
+  listener_close(&m->listener);
   free(m);
   return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : result;
 }

@@ -3,13 +3,13 @@
 #ifndef WEFT_RUNTIME_BOOTSTRAP_RENDEZVOUS_H
 #define WEFT_RUNTIME_BOOTSTRAP_RENDEZVOUS_H
 
-#include "runtime/bootstrap/door.h"
+#include "runtime/bootstrap/listener.h"
 
 /* The start of a weft_unique_id. */
 typedef struct {
   char magic[8];
   secret secret;
-  endpoint door;
+  endpoint listener;
 } meeting_point;
 
 #define MEETING_MAGIC "weft-id"

@@ -21,7 +21,7 @@ static status hear_ruling(int rendezvous, wait_limit limit, ruling *r) {
                          : FAIL((status)min_u32(r->status, ERROR_PEER), "%.*s", (int)sizeof r->message - 1, r->message);
 }
 
-static bool link_child(tree *t, int connection, const greeting *said) {
+static bool link_child(tree *t, int connection, const hello_message *said) {
   for (tree_link *child = t->links + (t->rank > 0); child < t->links + t->link_count; child++) {
     if (child->rank != said->rank || said->purpose >= PURPOSES || child->connections[said->purpose] >= 0) continue;
     child->connections[said->purpose] = connection;
@@ -31,26 +31,26 @@ static bool link_child(tree *t, int connection, const greeting *said) {
   return false;
 }
 
-static status link_neighbours(tree *t, door *d, endpoint parent, greeting hello, wait_limit limit) {
+static status link_neighbours(tree *t, listener *d, endpoint parent, hello_message hello, wait_limit limit) {
   for (hello.purpose = 0; t->rank && hello.purpose < PURPOSES; hello.purpose++)
-    TRY(door_knock(parent, &hello, limit, &t->links[0].connections[hello.purpose]));
-  struct pollfd watched[DOOR_WATCHED + 1];
+    TRY(connect_with_hello(parent, &hello, limit, &t->links[0].connections[hello.purpose]));
+  struct pollfd watched[LISTENER_POLL_ENTRIES + 1];
   for (uint32_t missing = PURPOSES * (t->link_count - (t->rank > 0)); missing;) {
-    greeting said;
-    door_watch(d, watched);
-    watched[DOOR_WATCHED] = (struct pollfd){limit.interrupt, POLLIN, 0};
+    hello_message said;
+    listener_poll_entries(d, watched);
+    watched[LISTENER_POLL_ENTRIES] = (struct pollfd){limit.interrupt, POLLIN, 0};
     TRY(poll_until(watched, COUNT_OF(watched), limit.deadline_ns));
-    if (watched[DOOR_WATCHED].revents || clock_ns() > limit.deadline_ns) return ERROR_ABORTED;
-    int connection = door_admit(d, &said);
+    if (watched[LISTENER_POLL_ENTRIES].revents || clock_ns() > limit.deadline_ns) return ERROR_ABORTED;
+    int connection = listener_accept(d, &said);
     if (connection >= 0) missing -= link_child(t, connection, &said);
   }
   return OK;
 }
 
-static status meet(const meeting_point *where, uint64_t timeout_ns, tree *t, door *d, int *rendezvous) {
+static status meet(const meeting_point *where, uint64_t timeout_ns, tree *t, listener *d, int *rendezvous) {
   wait_limit limit = {clock_ns() + timeout_ns + GRACE_NS, -1};
-  greeting hello = {where->secret, timeout_ns, PROTOCOL_VERSION, t->rank, t->ranks, d->where, 0};
-  status result = door_knock(where->door, &hello, limit, rendezvous);
+  hello_message hello = {where->secret, timeout_ns, PROTOCOL_VERSION, t->rank, t->ranks, d->where, 0};
+  status result = connect_with_hello(where->listener, &hello, limit, rendezvous);
   if (result != OK)
     return FAIL(result,
                 "cannot reach the process that made the unique id, as a rule rank 0 (%s): it has died, is on another "
@@ -70,12 +70,12 @@ status tree_join(const meeting_point *where, uint32_t rank, uint32_t ranks, uint
   if (rank) t->links[t->link_count++] = (tree_link){tree_parent(rank), {-1, -1}};
   for (uint32_t step = 1; rank + step < subtree_end(rank, ranks); step *= 2)
     t->links[t->link_count++] = (tree_link){rank + step, {-1, -1}};
-  door d;
+  listener d;
   int rendezvous = -1;
-  status result = door_open(&d, where->secret);
+  status result = listener_open(&d, where->secret);
   if (result == OK) result = meet(where, timeout_ns, t, &d, &rendezvous);
   socket_close(&rendezvous);
-  door_close(&d);
+  listener_close(&d);
   return result;
 }
 

@@ -5,7 +5,7 @@
 
 #include "runtime/bootstrap/rendezvous.h"
 
-enum { FOR_DATA, FOR_NEWS, PURPOSES, MOST_LINKS = 12 };
+enum { FOR_DATA, FOR_EVENTS, PURPOSES, MAX_LINKS = 12 };
 
 typedef struct {
   uint32_t rank;
@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
   uint32_t rank, ranks;
   uint32_t link_count;
-  tree_link links[MOST_LINKS]; /* the parent, unless this is rank 0, and then the children */
+  tree_link links[MAX_LINKS]; /* the parent, unless this is rank 0, and then the children */
 } tree;
 
 /* Close it whatever the status. */

@@ -19,11 +19,11 @@ phrase comm_title(const comm_dumps *comm) {
 
 static bool has_calls(const comm_dumps *comm, uint32_t rank) { return comm->of[rank] && comm->of[rank]->totals; }
 
-static const call_note *collective_of(const comm_dumps *comm, uint32_t rank, uint64_t number) {
+static const call_record *collective_of(const comm_dumps *comm, uint32_t rank, uint64_t number) {
   return comm->of[rank] ? dump_find(comm->of[rank], 0, number) : NULL;
 }
 
-static bool alike(const call_note *a, const call_note *b) { return a && b && memcmp(a, b, sizeof *a) == 0; }
+static bool alike(const call_record *a, const call_record *b) { return a && b && memcmp(a, b, sizeof *a) == 0; }
 
 static cause reported_death(const comm_dumps *comm) {
   EACH_DUMP(comm, rank) {
@@ -38,14 +38,14 @@ static cause reported_death(const comm_dumps *comm) {
   return NO_CAUSE;
 }
 
-static bool comes_later(const rank_dump *dump, const call_note *wanted, uint64_t number) {
+static bool comes_later(const rank_dump *dump, const call_record *wanted, uint64_t number) {
   VECTOR_EACH (call, dump->calls)
     if (call->number > number && alike(&call->note, wanted)) return true;
   return false;
 }
 
 static cause describe_difference(const comm_dumps *comm, uint64_t number, uint32_t odd, uint32_t usual) {
-  const call_note *own = collective_of(comm, odd, number), *other = collective_of(comm, usual, number);
+  const call_record *own = collective_of(comm, odd, number), *other = collective_of(comm, usual, number);
   phrase call = phrase_of("%s %" PRIu64, call_name(other->kind), number);
   if (own->kind != other->kind ||
       (comes_later(comm->of[odd], other, number) && comes_later(comm->of[usual], own, number)))
@@ -109,10 +109,10 @@ static cause differing_collective(const comm_dumps *comm) {
 static cause differing_transfer(const comm_dumps *comm) {
   EACH_DUMP(comm, rank) {
     VECTOR_EACH (call, comm->of[rank]->calls) {
-      const call_note *own = &call->note;
-      const call_note *sent = own->kind == WEFT_RECEIVE && comm->of[own->other]
-                                  ? dump_find(comm->of[own->other], series_of(WEFT_SEND, rank), call->number)
-                                  : NULL;
+      const call_record *own = &call->note;
+      const call_record *sent = own->kind == WEFT_RECEIVE && comm->of[own->other]
+                                    ? dump_find(comm->of[own->other], series_of(WEFT_SEND, rank), call->number)
+                                    : NULL;
       if (!sent || (sent->count == own->count && sent->type == own->type)) continue;
       return (cause){sent->count != own->count ? CAUSE_COUNT : CAUSE_ARGUMENT, rank,
                      phrase_of("rank %u passed another %s to its receive %" PRIu64 " from rank %u: %" PRIu64
@@ -129,7 +129,7 @@ static cause missing_call(const comm_dumps *comm, uint32_t rank, uint32_t waiter
   if (rank == waiter || !has_calls(comm, rank) || !has_calls(comm, waiter) || !comm->of[waiter]->lanes.count)
     return NO_CAUSE;
   const uint64_t *own = comm->of[rank]->totals, *theirs = comm->of[waiter]->totals;
-  const call_note *call = collective_of(comm, waiter, *own + 1);
+  const call_record *call = collective_of(comm, waiter, *own + 1);
   if (*own < *theirs)
     return (cause){
         CAUSE_MISSING, rank,

@@ -8,7 +8,7 @@
 #include "compiler-tools/formats/json_values.h"
 #include "support/parse.h"
 
-enum { MOST_DUMP_BYTES = 32 << 20 };
+enum { MAX_DUMP_BYTES = 32 << 20 };
 
 #define UNPACK(value, ...)                                                                                             \
   (json_unpack_ex(value, &error, 0, __VA_ARGS__) == 0 ? OK : FAIL(ERROR_FILE, "%s", error.text))
@@ -31,7 +31,7 @@ static status read_call(json_t *object, uint32_t ranks, recorded_call *call) {
   TRY(parse_choice("a type", type_name, type_names, ELEMENT_TYPES, &type));
   if (op_name) TRY(parse_choice("an operator", op_name, operator_names, OPERATORS, &op));
   TRY(check_rank(other, ranks, kind < WEFT_SEND));
-  *call = (recorded_call){note_of(kind, (uint64_t)count, type, op, (uint32_t)other, NONE), (uint64_t)number};
+  *call = (recorded_call){call_record_of(kind, (uint64_t)count, type, op, (uint32_t)other, NONE), (uint64_t)number};
   return OK;
 }
 
@@ -41,11 +41,11 @@ static int compare_calls(const void *a, const void *b) {
   return by_series ? by_series : compare_u64(x->number, y->number);
 }
 
-const call_note *dump_find(const rank_dump *dump, uint32_t series, uint64_t number) {
-  recorded_call key = {note_of(!series      ? WEFT_CUSTOM
-                               : series % 2 ? WEFT_SEND
-                                            : WEFT_RECEIVE,
-                               0, 0, 0, (series - 1) / 2, NONE),
+const call_record *dump_find(const rank_dump *dump, uint32_t series, uint64_t number) {
+  recorded_call key = {call_record_of(!series      ? WEFT_CUSTOM
+                                      : series % 2 ? WEFT_SEND
+                                                   : WEFT_RECEIVE,
+                                      0, 0, 0, (series - 1) / 2, NONE),
                        number};
   const recorded_call *found =
       dump->calls.count ? bsearch(&key, dump->calls.at, dump->calls.count, sizeof key, compare_calls) : NULL;
@@ -141,7 +141,7 @@ static status read_document(dump_set *set, json_t *root) {
     return FAIL(ERROR_FILE, "it is of version %lld, and this release reads version %d", version, DUMP_VERSION);
   TRY(UNPACK(root, "{ss ss sI sI}", "communicator", &wanted.identity, "name", &wanted.name, "rank", &rank, "ranks",
              &ranks));
-  if (ranks < 1 || ranks > MOST_RANKS) return FAIL(ERROR_FILE, "a communicator cannot have %lld ranks", ranks);
+  if (ranks < 1 || ranks > MAX_RANKS) return FAIL(ERROR_FILE, "a communicator cannot have %lld ranks", ranks);
   TRY(check_rank(rank, wanted.ranks = (uint32_t)ranks, false));
   TRY(ARENA_NEW(&set->memory, dump, 1));
   TRY(read_rank(&set->memory, root, wanted.ranks, dump));
@@ -167,7 +167,7 @@ static status add_file(dump_set *set, const char *folder, const char *name) {
   bytes text;
   bool is_dump;
   const char *path = arena_print(&memory, "%s/%s", folder, name);
-  status result = path ? file_read(&memory, path, MOST_DUMP_BYTES, &text) : ERROR_MEMORY;
+  status result = path ? file_read(&memory, path, MAX_DUMP_BYTES, &text) : ERROR_MEMORY;
   if (result == OK) result = dumps_add(set, text, &is_dump);
   arena_free(&memory);
   return result == OK

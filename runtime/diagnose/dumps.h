@@ -39,6 +39,6 @@ status dumps_add(dump_set *set, bytes text, bool *is_dump);
 status dumps_read(dump_set *set, const char *folder);
 
 /* NULL where the recorder no longer has it. */
-const call_note *dump_find(const rank_dump *dump, uint32_t series, uint64_t number);
+const call_record *dump_find(const rank_dump *dump, uint32_t series, uint64_t number);
 
 #endif

@@ -2,9 +2,9 @@
 #ifndef WEFT_RUNTIME_EXCHANGE_EXCHANGE_H
 #define WEFT_RUNTIME_EXCHANGE_EXCHANGE_H
 
-#include "runtime/comm.h"
+#include "runtime/comm/comm.h"
 
-enum { MOST_EXCHANGE_ROWS = 1 << 28 };
+enum { MAX_EXCHANGE_ROWS = 1 << 28 };
 
 typedef struct {
   uint32_t list, count;

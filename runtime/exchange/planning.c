@@ -29,9 +29,9 @@ typedef struct {
 
 static status check_options(const planner *p) {
   const weft_exchange_options *o = &p->options;
-  if (max_u64(o->count, o->own_rows) > MOST_EXCHANGE_ROWS)
+  if (max_u64(o->count, o->own_rows) > MAX_EXCHANGE_ROWS)
     return FAIL(ERROR_LIMIT, "%" PRIu64 " rows pass the limit of %d", max_u64(o->count, o->own_rows),
-                MOST_EXCHANGE_ROWS);
+                MAX_EXCHANGE_ROWS);
   return o->count && (!o->ranks || !o->rows) ? FAIL(ERROR_ARGUMENT, "the indices are NULL") : OK;
 }
 

@@ -1,14 +1,13 @@
 /* From an exchange's calls to launches. The transpose takes two, since its sums need the rows of all peers. */
-#include "interpreter/rows.h"
+#include "interpreter/protocol/rows.h"
 #include "runtime/exchange/exchange.h"
 
-enum { MOST_ROW_BYTES = 1 << 26 };
+enum { MAX_ROW_BYTES = 1 << 26 };
 
 static status check_call(const weft_exchange *e, const weft_exchange_call *call) {
   if ((unsigned)call->type >= TYPE_COUNT) return FAIL(ERROR_ARGUMENT, "%d is not a weft_type", (int)call->type);
   uint32_t element = type_bytes(call->type);
-  if (call->width > MOST_ROW_BYTES / element)
-    return FAIL(ERROR_LIMIT, "a row may have at most %d bytes", MOST_ROW_BYTES);
+  if (call->width > MAX_ROW_BYTES / element) return FAIL(ERROR_LIMIT, "a row may have at most %d bytes", MAX_ROW_BYTES);
   uint64_t input_bytes = (call->transposed ? e->count : e->own_rows) * call->width * element,
            output_bytes = (call->transposed ? e->own_rows : e->count) * call->width * element;
   uintptr_t input = (uintptr_t)call->input, output = (uintptr_t)call->output;

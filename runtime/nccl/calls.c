@@ -26,11 +26,11 @@ static status bind_sum(queued_call *queued, int op) {
 }
 
 static status check_call(queued_call *queued, int op, int other) {
-  uint32_t ranks = queued->handle->comm->launch.ranks;
+  uint32_t ranks = comm_ranks(queued->handle->comm);
   if ((unsigned)queued->call.type >= ELEMENT_TYPES)
     return FAIL(ERROR_ARGUMENT, "%d is no type", (int)queued->call.type);
   if ((uint32_t)other >= ranks)
-    return FAIL(ERROR_ARGUMENT, "%s %d is not among the %u ranks", is_transfer(&queued->call) ? "peer" : "root", other,
+    return FAIL(ERROR_ARGUMENT, "%s %d is not among the %u ranks", is_p2p(&queued->call) ? "peer" : "root", other,
                 ranks);
   if ((unsigned)op >= BUILT_IN_OPERATORS) return bind_sum(queued, op);
   queued->call.op = op;

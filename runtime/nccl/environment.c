@@ -90,25 +90,25 @@ static status copy_config(const nccl_config *given, nccl_config *known) {
   if (given->magic != CONFIG_MAGIC || given->size < offsetof(nccl_config, cluster_size))
     return FAIL(ERROR_ARGUMENT, "the configuration was not made with NCCL_CONFIG_INITIALIZER");
   memcpy(known, given, min_u64(given->size, sizeof *known));
-  if (known->version < FIRST_WITH_BLOCKS) known->most_blocks = UNSET;
+  if (known->version < FIRST_WITH_BLOCKS) known->max_blocks = UNSET;
   if (known->version < FIRST_WITH_NAME) known->name = NULL;
   if (known->blocking != UNSET && known->blocking != 0 && known->blocking != 1)
     return FAIL(ERROR_ARGUMENT, "the configuration's `blocking` is %d, and not 0 or 1", known->blocking);
-  if (known->most_blocks != UNSET && known->most_blocks < 1)
-    return FAIL(ERROR_ARGUMENT, "the configuration's `maxCTAs` is %d", known->most_blocks);
+  if (known->max_blocks != UNSET && known->max_blocks < 1)
+    return FAIL(ERROR_ARGUMENT, "the configuration's `maxCTAs` is %d", known->max_blocks);
   return OK;
 }
 
 /* As in NCCL, a variable outranks the configuration. */
 status config_read(const nccl_config *given, handle_config *config) {
-  nccl_config known = {.blocking = UNSET, .most_blocks = UNSET};
+  nccl_config known = {.blocking = UNSET, .max_blocks = UNSET};
   uint64_t blocks;
   environment_adopt();
   if (given) TRY(copy_config(given, &known));
   TRY(setting_number(SETTING_BLOCKS, 0, INT32_MAX, &blocks));
   if (known.blocking != UNSET) config->blocking = known.blocking;
   if (variable("NCCL_COMM_BLOCKING")) config->blocking = !says("NCCL_COMM_BLOCKING", "0");
-  if (known.most_blocks != UNSET && !blocks) config->blocks = known.most_blocks;
+  if (known.max_blocks != UNSET && !blocks) config->blocks = known.max_blocks;
   if (known.name) snprintf(config->name, sizeof config->name, "%s", known.name);
   return OK;
 }

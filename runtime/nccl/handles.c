@@ -117,7 +117,7 @@ nccl_result ncclCommGetAsyncError(handle *h, nccl_result *state) {
 
 static status await_launches(handle *h) {
   pthread_mutex_lock(&h->launching);
-  status result = order_wait(&h->order, h->comm->device);
+  status result = order_wait(&h->order, comm_device(h->comm));
   pthread_mutex_unlock(&h->launching);
   return result;
 }
@@ -156,7 +156,7 @@ static void *tear_down(void *argument) {
   while (h->users) pthread_cond_wait(&h->changed, &h->lock);
   weft_comm *comm = h->comm;
   pthread_mutex_unlock(&h->lock);
-  if (comm) await_launches(h), order_close(&h->order, comm->device);
+  if (comm) await_launches(h), order_close(&h->order, comm_device(comm));
   pthread_mutex_lock(&h->lock);
   h->comm = NULL;
   registrations_free(h);

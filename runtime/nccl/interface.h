@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
   size_t size;
   unsigned magic, version;
-  int blocking, cluster_size, least_blocks, most_blocks;
+  int blocking, cluster_size, least_blocks, max_blocks;
   const char *network;
   int split_shares, traffic_class;
   const char *name;

@@ -1,5 +1,5 @@
 /* From the calls of a group to one launch for each communicator. */
-#include "runtime/buffers/unmapper.h"
+#include "runtime/memory/unmapper.h"
 #include "runtime/nccl/layer.h"
 
 typedef struct {
@@ -15,7 +15,7 @@ typedef struct {
 static status check_own_transfers(const share *s) {
   int unpaired = 0;
   VECTOR_EACH (call, s->calls)
-    if (is_transfer(call) && (uint32_t)call->peer == s->handle->comm->launch.rank)
+    if (is_p2p(call) && (uint32_t)call->peer == comm_rank(s->handle->comm))
       unpaired += call->collective == WEFT_SEND ? 1 : -1;
   return unpaired ? FAIL(ERROR_UNAVAILABLE, "a send from a rank to itself and its receive must be in one group") : OK;
 }
@@ -23,9 +23,9 @@ static status check_own_transfers(const share *s) {
 static status launch_in_order(const share *s) {
   handle *h = s->handle;
   TRY(check_own_transfers(s));
-  TRY(order_before(&h->order, h->comm->device, s->streams.at, s->streams.count));
+  TRY(order_before(&h->order, comm_device(h->comm), s->streams.at, s->streams.count));
   TRY((status)weft_run_group(h->comm, s->calls.at, s->calls.count, s->streams.at[0]));
-  return order_after(&h->order, h->comm->device, s->streams.at, s->streams.count);
+  return order_after(&h->order, comm_device(h->comm), s->streams.at, s->streams.count);
 }
 
 static status launch_share(const share *s) {
@@ -46,7 +46,7 @@ static void *launch_aside(void *argument) {
 /* On the CPU, and among ranks that share a launch, a call returns only when other ranks have come. */
 static bool may_wait(handle *h) {
   if (handle_enter(h, false) != OK) return false;
-  bool waits = !h->comm->device->backend->is_asynchronous || h->comm->crowd;
+  bool waits = !comm_device(h->comm)->backend->is_asynchronous || comm_shares_launch(h->comm);
   handle_leave(h);
   return waits;
 }

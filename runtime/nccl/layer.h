@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_NCCL_LAYER_H
 #define WEFT_RUNTIME_NCCL_LAYER_H
 
-#include "runtime/comm.h"
+#include "runtime/comm/comm.h"
 #include "runtime/nccl/interface.h"
 
 typedef enum { STARTING, FAILED, READY, REVOKED, DESTROYED, ABORTED } handle_state;

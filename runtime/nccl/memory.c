@@ -63,13 +63,13 @@ nccl_result ncclMemFree(void *memory) { return ANSWER(memory ? release(memory) :
 static void carry_out(handle *h, registration *r) {
   r->state = UNDER_WAY;
   pthread_mutex_unlock(&h->lock);
-  registry_add(&h->comm->registry, r->memory, r->size);
+  registry_add(comm_registry(h->comm), r->memory, r->size);
   pthread_mutex_lock(&h->lock);
   if (r->state == UNDER_WAY) {
     r->state = REGISTERED;
     return;
   }
-  registry_retire(&h->comm->registry, r->memory, false);
+  registry_retire(comm_registry(h->comm), r->memory, false);
   h->wants_sweep = true;
   free(r);
 }
@@ -87,7 +87,7 @@ static void *keep_register(void *argument) {
     }
     h->wants_sweep = false;
     pthread_mutex_unlock(&h->lock);
-    registry_sweep(&h->comm->registry);
+    registry_sweep(comm_registry(h->comm));
     pthread_mutex_lock(&h->lock);
   }
   h->has_registrar = false;
@@ -127,7 +127,7 @@ static status take_away(handle *h, void *token) {
   bool known = r || !token || h->state >= DESTROYED;
   if (r) *link = r->next;
   if (r && r->state == REGISTERED)
-    registry_retire(&h->comm->registry, r->memory, false), h->wants_sweep = true, call_registrar(h);
+    registry_retire(comm_registry(h->comm), r->memory, false), h->wants_sweep = true, call_registrar(h);
   if (r && r->state == UNDER_WAY)
     r->state = UNWANTED;
   else

@@ -16,7 +16,7 @@ struct setup {
   pthread_t thread;
   status result;
   char message[ERROR_MESSAGE_BYTES];
-  int numbers[MOST_RANKS]; /* devices by rank, or excluded ranks */
+  int numbers[MAX_RANKS]; /* devices by rank, or excluded ranks */
 };
 
 static status join(const setup *s, const weft_comm_options *options, weft_comm **comm) {
@@ -147,7 +147,7 @@ static status place_rank(setup *s) {
   const backend *b;
   if (s->ranks < 1 || s->rank < 0 || s->rank >= s->ranks)
     return FAIL(ERROR_ARGUMENT, "rank %d is not among %d ranks", s->rank, s->ranks);
-  if (s->ranks > MOST_RANKS) return FAIL(ERROR_LIMIT, "%d ranks pass the limit of %d", s->ranks, MOST_RANKS);
+  if (s->ranks > MAX_RANKS) return FAIL(ERROR_LIMIT, "%d ranks pass the limit of %d", s->ranks, MAX_RANKS);
   TRY(backend_choose(WEFT_BACKEND_AUTO, &b));
   int current = b->current_device();
   s->numbers[s->rank] = current < 0 ? 0 : current;
@@ -185,14 +185,14 @@ nccl_result ncclCommShrink(handle *parent, const int *excluded, int count, handl
                            int flags) {
   setup wanted = {
       .make = shrink, .destination = made, .parent = parent, .ranks = count, .interrupts = flags & SHRINK_ABORTS};
-  bool fits = count >= 0 && count <= MOST_RANKS && (excluded || !count);
+  bool fits = count >= 0 && count <= MAX_RANKS && (excluded || !count);
   if (fits && count) memcpy(wanted.numbers, excluded, (size_t)count * sizeof *excluded);
   return answer_setup(__func__, fits ? OK : FAIL(ERROR_ARGUMENT, "the list of %d excluded ranks cannot be", count),
                       &wanted, config);
 }
 
 static status init_all(handle **made, int ranks, const int *devices) {
-  weft_comm *comms[MOST_RANKS];
+  weft_comm *comms[MAX_RANKS];
   handle_config config = {0};
   REQUIRE(made);
   TRY(config_read(NULL, &config));

@@ -1,5 +1,5 @@
 /* The callbacks of profilers and tuners. */
-#include "runtime/comm.h"
+#include "runtime/comm/comm.h"
 #include "support/library.h"
 #include "support/settings.h"
 
@@ -59,14 +59,14 @@ status hooks_choose(weft_comm *comm, weft_call *call, void *stream) {
 /* The batch's collectives have a note each, in their order. */
 void hooks_tell(weft_comm *comm, void (*hook)(void *, const weft_event *), const weft_call *calls, size_t count,
                 void *stream, status result) {
-  const call_note *note = comm->batch.notes.at;
+  const call_record *note = comm->batch.notes.at;
   for (size_t i = 0; i < count; i++) {
     weft_call known;
     weft_event event = event_of(comm, NULL, stream);
     call_at(calls, i, &known, &event.call);
-    while (!is_transfer(event.call) && note->kind >= WEFT_SEND) note++;
-    uint32_t entry = is_transfer(event.call) ? NONE : note++->entry;
-    event.plan = entry != NONE || is_transfer(event.call) ? code_store_name(&comm->code, entry) : "";
+    while (!is_p2p(event.call) && note->kind >= WEFT_SEND) note++;
+    uint32_t entry = is_p2p(event.call) ? NONE : note++->entry;
+    event.plan = entry != NONE || is_p2p(event.call) ? program_store_name(&comm->code, entry) : "";
     event.status = to_public(result);
     hook(comm->observer.hooks.context, &event);
   }

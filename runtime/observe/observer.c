@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "interpreter/cpu/interpreter.h"
-#include "runtime/comm.h"
+#include "runtime/comm/comm.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/settings.h"
@@ -32,7 +32,7 @@ status observer_open(weft_comm *comm) {
   if (o->logs)
     log_line(LOG_CALLS, "version %s serves %s: %u ranks, rank 0 on %s", WEFT_VERSION, comm_label(comm).text,
              comm->launch.ranks, comm->device->name);
-  return sentinel_start(comm);
+  return stall_monitor_start(comm);
 }
 
 /* One plan may have several entries. */
@@ -52,7 +52,7 @@ static void log_totals(weft_comm *comm) {
 
 void observer_stop(weft_comm *comm) {
   observer *o = &comm->observer;
-  sentinel_stop(comm);
+  stall_monitor_stop(comm);
   if (o->logs) log_totals(comm);
   o->logs = false;
   hooks_set(comm, NULL);
@@ -65,7 +65,7 @@ static void count_calls(weft_comm *comm) {
     comm->observer.transfers += note->kind >= WEFT_SEND;
     if (note->entry != NONE && !comm->code.entries.at[note->entry].calls++)
       log_line(LOG_CALLS, "%s: %s of %" PRIu64 " elements runs plan \"%s\"", comm_label(comm).text,
-               call_name(note->kind), note->count, code_store_name(&comm->code, note->entry));
+               call_name(note->kind), note->count, program_store_name(&comm->code, note->entry));
   }
 }
 

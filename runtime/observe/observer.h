@@ -5,8 +5,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "interpreter/control.h"
-#include "runtime/observe/recorder.h"
+#include "interpreter/abi/control.h"
+#include "runtime/health/recorder.h"
 #include "runtime/observe/tracer.h"
 
 /* A thread, where there is anything for it to do. It notices a stall, and writes dumps. */
@@ -19,7 +19,7 @@ typedef struct {
   uint64_t stall_seen_ns, stalled_ns; /* when the last stall was first and last seen */
   unsigned dumps_seen;
   uint64_t request_seen; /* the time of the folder's request file */
-} sentinel;
+} stall_monitor;
 
 typedef struct {
   uint64_t identity; /* the same on all ranks */
@@ -35,7 +35,7 @@ typedef struct {
   const char *dump_folder; /* empty for none */
   atomic_uint dumps_wanted;
   pthread_mutex_t dump_lock;
-  sentinel sentinel;
+  stall_monitor stall_monitor;
 } observer;
 
 uint64_t observer_new_identity(void);
@@ -59,8 +59,8 @@ void hooks_tell(weft_comm *comm, void (*hook)(void *, const weft_event *), const
                 void *stream, status result);
 
 /* sentinel.c */
-status sentinel_start(weft_comm *comm);
-void sentinel_stop(weft_comm *comm);
+status stall_monitor_start(weft_comm *comm);
+void stall_monitor_stop(weft_comm *comm);
 
 /* dump.c. `reason` is "failure", "stall" or "request". */
 #define DUMP_FORMAT "weft dump"
@@ -71,7 +71,7 @@ extern const char *const failure_names[FAILURE_DIED + 1];
 const char *dump_usual_folder(void);
 status dump_make_folder(const char *folder);
 /* Forgets the lanes that wait. Those that still do say so again. */
-void stands_clear(host_report *report);
+void wait_records_clear(host_report *report);
 status dump_write(weft_comm *comm, const char *folder, const char *reason);
 
 #endif

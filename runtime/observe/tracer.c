@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "compiler-tools/formats/json_values.h"
-#include "runtime/comm.h"
+#include "runtime/comm/comm.h"
 #include "runtime/observe/trace_file.h"
 #include "support/clock.h"
 #include "support/log.h"
@@ -21,7 +21,7 @@ struct tracer {
   bool running;
   atomic_bool stopping;
   pthread_mutex_t lock; /* guards the rest, and the emptying of rings */
-  bool is_named[TRACK_BLOCKS + MOST_BLOCKS];
+  bool is_named[TRACK_BLOCKS + MAX_BLOCKS];
   status failure;
   phrase message;
 };
@@ -57,8 +57,8 @@ static void print_number(FILE *out, const char *key, uint32_t value) {
 
 static void print_step(tracer *t, FILE *out, const trace_record *r) {
   const dialect *words;
-  place where = code_store_place(&t->comm->code, r->program, r->step, &words);
-  print_string(out, "plan", code_store_name(&t->comm->code, r->program));
+  place where = program_store_place(&t->comm->code, r->program, r->step, &words);
+  print_string(out, "plan", program_store_name(&t->comm->code, r->program));
   fprintf(out, ", \"pass\": %u, \"compiled_step\": %u", r->pass, r->step);
   if (r->program == NONE) print_number(out, r->sends ? "to" : "from", r->partner);
   print_number(out, "rank", where.rank);
@@ -90,7 +90,7 @@ static void print_event(tracer *t, FILE *out, uint32_t track, const trace_record
   if (track >= TRACK_BLOCKS) print_step(t, out, r);
   if (track == TRACK_PROXY) fprintf(out, "\"to\": %u, \"bytes\": %" PRIu64, r->partner, r->bytes);
   if (track == TRACK_CALLS && r->program != NONE)
-    print_string(out, "plan", code_store_name(&t->comm->code, r->program));
+    print_string(out, "plan", program_store_name(&t->comm->code, r->program));
   fputs("}}", out);
 }
 

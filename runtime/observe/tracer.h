@@ -2,8 +2,8 @@
 #ifndef WEFT_RUNTIME_OBSERVE_TRACER_H
 #define WEFT_RUNTIME_OBSERVE_TRACER_H
 
-#include "interpreter/trace.h"
-#include "runtime/api.h"
+#include "interpreter/abi/trace.h"
+#include "runtime/base/api.h"
 
 typedef struct tracer tracer;
 

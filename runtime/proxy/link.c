@@ -50,7 +50,7 @@ struct pollfd link_watch(const proxy_link *l) {
 
 static void introduce(proxy_link *l) {
   char own[WEFT_TRANSPORT_ADDRESS_BYTES] = {0};
-  go_on_if(l, offer(l, own) && say(l, &l->owner->hello, sizeof(greeting)) && say(l, own, sizeof own),
+  go_on_if(l, offer(l, own) && say(l, &l->owner->hello, sizeof(hello_message)) && say(l, own, sizeof own),
            LINK_AWAITS_ADDRESS);
 }
 

@@ -6,16 +6,16 @@
 #ifndef WEFT_RUNTIME_PROXY_LINK_H
 #define WEFT_RUNTIME_PROXY_LINK_H
 
-#include "interpreter/launch.h"
-#include "runtime/bootstrap/door.h"
-#include "runtime/proxy/transports.h"
+#include "interpreter/abi/launch.h"
+#include "runtime/bootstrap/listener.h"
+#include "runtime/transport/transports.h"
 
 typedef enum { LINK_DIALLING, LINK_AWAITS_ADDRESS, LINK_AWAITS_READY, LINK_OPEN, LINK_CLOSING, LINK_CLOSED } link_phase;
 
 typedef struct {
   const weft_transport *transport;
   void *rank;
-  greeting hello;
+  hello_message hello;
 } link_owner;
 
 typedef struct proxy_link {

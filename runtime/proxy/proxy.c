@@ -9,12 +9,12 @@
 
 #include "interpreter/cpu/interpreter.h"
 #include "runtime/proxy/link.h"
-#include "runtime/proxy/pci.h"
+#include "runtime/topology/pci.h"
 #include "support/clock.h"
 #include "support/thread.h"
 
 enum {
-  MOST_PROXY_LINKS = 2 * MOST_RANKS, /* two ranks may call each other at once */
+  MAX_PROXY_LINKS = 2 * MAX_RANKS, /* two ranks may call each other at once */
   SPIN_NS = 200000,
   LONGEST_PAUSE_NS = 100000,
   AWAKE_NS = 2000000,     /* after the last expected work, for the rest of the rank's state */
@@ -26,29 +26,29 @@ struct proxy {
   proxy_options options;
   link_owner owner;
   proxy_fifo *fifo;
-  lease *graphs;
-  door door;
+  graph_ref *graphs;
+  listener listener;
   int wake;
   pthread_t thread;
   bool running;
   atomic_bool stopping, sleeping, has_new_needs;
-  atomic_bool needed[MOST_RANKS];
+  atomic_bool needed[MAX_RANKS];
   atomic_uint_fast64_t launches; /* eager ones, so far */
 
   /* The rest is the thread's. */
-  endpoint peers[MOST_RANKS];
-  proxy_link *links, *outgoing[MOST_RANKS];
+  endpoint peers[MAX_RANKS];
+  proxy_link *links, *outgoing[MAX_RANKS];
   uint32_t link_count;
   uint64_t taken, completed;       /* requests */
   uint64_t operations[FIFO_SLOTS]; /* by request, its link's count of operations with it */
   uint64_t taken_ns[FIFO_SLOTS];   /* while tracing */
   uint64_t broken_since;
-  struct pollfd watched[1 + DOOR_WATCHED + MOST_PROXY_LINKS];
+  struct pollfd watched[1 + LISTENER_POLL_ENTRIES + MAX_PROXY_LINKS];
 };
 
 /* All of a rank's writes to a peer go by the first link between them, which keeps them in order. */
 static proxy_link *add_link(proxy *p, uint32_t peer) {
-  proxy_link *l = p->link_count < MOST_PROXY_LINKS && peer < p->options.ranks ? calloc(1, sizeof *l) : NULL;
+  proxy_link *l = p->link_count < MAX_PROXY_LINKS && peer < p->options.ranks ? calloc(1, sizeof *l) : NULL;
   if (!l) return NULL;
   *l = (proxy_link){.next = p->links, .owner = &p->owner, .peer = peer, .socket = -1};
   p->links = l;
@@ -58,8 +58,8 @@ static proxy_link *add_link(proxy *p, uint32_t peer) {
 }
 
 static void make_links(proxy *p, bool knocked) {
-  greeting said;
-  for (int connection; knocked && (connection = door_admit(&p->door, &said)) >= 0;) {
+  hello_message said;
+  for (int connection; knocked && (connection = listener_accept(&p->listener, &said)) >= 0;) {
     proxy_link *l = add_link(p, said.rank);
     l ? link_answer(l, connection) : socket_close(&connection);
   }
@@ -72,7 +72,7 @@ static void make_links(proxy *p, bool knocked) {
 
 static void blame(proxy *p, uint32_t peer) {
   if (!p->broken_since) p->broken_since = clock_ns();
-  if (clock_ns() - p->broken_since > BLAME_NS) watch_raise(p->options.watch, FAILURE_DIED, peer);
+  if (clock_ns() - p->broken_since > BLAME_NS) heartbeat_raise(p->options.heartbeat, FAILURE_DIED, peer);
 }
 
 /* The acquire pairs with the interpreter's release of the request. */
@@ -80,7 +80,7 @@ static void take_requests(proxy *p) {
   for (;; p->taken++) {
     const proxy_request *r = &p->fifo->slots[p->taken % FIFO_SLOTS];
     if (__atomic_load_n(&r->ticket, __ATOMIC_ACQUIRE) != (uint32_t)(p->taken + 1)) return;
-    proxy_link *l = p->outgoing[r->peer % MOST_RANKS];
+    proxy_link *l = p->outgoing[r->peer % MAX_RANKS];
     bool gone = l && l->phase > LINK_OPEN;
     if (gone && !r->is_credit) blame(p, l->peer);
     if (p->options.trace) p->taken_ns[p->taken % FIFO_SLOTS] = wall_clock_ns();
@@ -95,7 +95,7 @@ static void take_requests(proxy *p) {
 static void complete_requests(proxy *p) {
   for (; p->completed < p->taken; p->completed++) {
     const proxy_request *r = &p->fifo->slots[p->completed % FIFO_SLOTS];
-    const proxy_link *l = p->outgoing[r->peer % MOST_RANKS];
+    const proxy_link *l = p->outgoing[r->peer % MAX_RANKS];
     if (!r->is_credit && l->completed < p->operations[p->completed % FIFO_SLOTS]) {
       if (l->phase == LINK_CLOSED) blame(p, l->peer);
       break;
@@ -135,7 +135,7 @@ static bool tell_state(const proxy *p) {
 }
 
 static bool has_alarm(const proxy *p) {
-  return __atomic_load_n(p->options.watch->alarm, __ATOMIC_RELAXED) ||
+  return __atomic_load_n(p->options.heartbeat->alarm, __ATOMIC_RELAXED) ||
          __atomic_load_n(&p->options.report->failure, __ATOMIC_RELAXED);
 }
 
@@ -144,7 +144,7 @@ static uint64_t peek(const uint64_t *word) { return __atomic_load_n(word, __ATOM
 static bool expects_work(const proxy *p) {
   const proxy_fifo *f = p->fifo;
   return !has_alarm(p) &&
-         (lease_is_held(p->graphs) || peek(&f->begun) < p->launches || p->completed < peek(&f->requests_due) ||
+         (graph_ref_is_held(p->graphs) || peek(&f->begun) < p->launches || p->completed < peek(&f->requests_due) ||
           max_u64(peek(&f->progress.opened) + 1, FIRST_PASS) < peek(&f->passes_due));
 }
 
@@ -154,14 +154,14 @@ static bool serve_sockets(proxy *p, const struct timespec *pause) {
   *next++ = (struct pollfd){p->wake, POLLIN, 0};
   for (const proxy_link *l = p->links; l; l = l->next) *next++ = link_watch(l);
   struct pollfd *at_door = next;
-  door_watch(&p->door, at_door);
-  int ready = ppoll(p->watched, (nfds_t)(at_door - p->watched) + DOOR_WATCHED, pause, NULL);
+  listener_poll_entries(&p->listener, at_door);
+  int ready = ppoll(p->watched, (nfds_t)(at_door - p->watched) + LISTENER_POLL_ENTRIES, pause, NULL);
   eventfd_t ignored;
   if (p->watched[0].revents) eventfd_read(p->wake, &ignored);
   next = p->watched + 1;
   for (proxy_link *l = p->links; l; l = l->next) link_advance(l, next++->revents);
   bool knocked = false;
-  for (int i = 0; i < DOOR_WATCHED; i++) knocked |= at_door[i].revents != 0;
+  for (int i = 0; i < LISTENER_POLL_ENTRIES; i++) knocked |= at_door[i].revents != 0;
   make_links(p, knocked);
   return ready > 0;
 }
@@ -210,10 +210,10 @@ status proxy_create(const proxy_options *options, proxy **result, endpoint *own)
       NULL,
       {.secret = options->secret, .version = PROTOCOL_VERSION, .rank = options->rank, .ranks = options->ranks}};
   p->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  TRY(door_open(&p->door, options->secret));
-  *own = p->door.where;
+  TRY(listener_open(&p->listener, options->secret));
+  *own = p->listener.where;
   if (p->wake < 0) return FAIL(ERROR_SYSTEM, "cannot make an event: too many open files");
-  TRY(lease_create(&p->graphs));
+  TRY(graph_ref_create(&p->graphs));
   return transport_open(options->transport, &options->memory, &p->owner.rank);
 }
 
@@ -237,9 +237,9 @@ void proxy_destroy(proxy *p) {
     free(l);
   }
   if (p->owner.rank) p->options.transport->close(p->owner.rank);
-  door_close(&p->door);
+  listener_close(&p->listener);
   socket_close(&p->wake);
-  lease_drop(p->graphs);
+  graph_ref_drop(p->graphs);
   free(p);
 }
 
@@ -251,7 +251,7 @@ void proxy_need(proxy *p, uint32_t peer) {
 
 bool proxy_is_needed(const proxy *p, uint32_t peer) { return p->needed[peer]; }
 
-lease *proxy_lease(proxy *p) { return p->graphs; }
+graph_ref *proxy_graph_ref(proxy *p) { return p->graphs; }
 
 uint64_t proxy_expect(proxy *p, bool captured) {
   uint64_t serial = captured ? 0 : ++p->launches;

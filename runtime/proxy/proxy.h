@@ -4,9 +4,9 @@
 #ifndef WEFT_RUNTIME_PROXY_PROXY_H
 #define WEFT_RUNTIME_PROXY_PROXY_H
 
-#include "runtime/bootstrap/watch.h"
-#include "runtime/lease.h"
-#include "runtime/proxy/transports.h"
+#include "runtime/base/graph_ref.h"
+#include "runtime/bootstrap/heartbeat.h"
+#include "runtime/transport/transports.h"
 
 typedef struct proxy proxy;
 
@@ -17,8 +17,8 @@ typedef struct {
   const host_report *report;
   uint32_t rank, ranks;
   secret secret;
-  watch *watch;      /* hears of a peer that cannot be reached */
-  trace_ring *trace; /* or NULL */
+  heartbeat *heartbeat; /* hears of a peer that cannot be reached */
+  trace_ring *trace;    /* or NULL */
 } proxy_options;
 
 /* Destroy it whatever the status. */
@@ -30,7 +30,7 @@ void proxy_destroy(proxy *p);
 void proxy_need(proxy *p, uint32_t peer);
 bool proxy_is_needed(const proxy *p, uint32_t peer);
 /* The proxy stays awake while a graph holds this, since a replay runs no host code. */
-lease *proxy_lease(proxy *p);
+graph_ref *proxy_graph_ref(proxy *p);
 /* Before a launch, and after its graph has taken the lease. Returns the launch's serial number. */
 uint64_t proxy_expect(proxy *p, bool captured);
 

@@ -7,7 +7,7 @@
 #include "compiler-tools/draw/draw.h"
 #include "compiler-tools/export/export.h"
 #include "runtime/diagnose/causes.h"
-#include "runtime/tuning.h"
+#include "runtime/select/tuning.h"
 #include "tests/fuzz/targets.h"
 
 static FILE *nowhere;
@@ -87,7 +87,7 @@ static void feed_topology(bytes input) {
   topology t;
   char *text = NULL;
   if (!ring.valid)
-    PROMISE(check_recipe(&(recipe){COLLECTIVE_ALLGATHER, ALGORITHM_RING, 5, 0, 1, 0, false}, &ring) == OK);
+    PROMISE(check_algorithm(&(algorithm_spec){COLLECTIVE_ALLGATHER, ALGORITHM_RING, 5, 0, 1, 0, false}, &ring) == OK);
   if (topology_parse("input", input, &t) == OK) predict(&ring, &t), topology_text(&t, &text);
   free(text);
   topology_free(&t);

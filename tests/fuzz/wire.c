@@ -2,13 +2,13 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "runtime/bootstrap/watch.h"
-#include "runtime/buffers/mapper.h"
+#include "runtime/bootstrap/heartbeat.h"
+#include "runtime/memory/mapper.h"
 #include "runtime/proxy/link.h"
 #include "support/clock.h"
 #include "tests/fuzz/targets.h"
 
-enum { MOST_BYTES = 16 << 10, ARENA_BYTES = 4096, RANKS = 4 };
+enum { MAX_BYTES = 16 << 10, ARENA_BYTES = 4096, RANKS = 4 };
 
 static wait_limit soon(void) { return (wait_limit){clock_ns() + UINT64_C(20000000000), -1}; }
 
@@ -37,16 +37,16 @@ static void feed_link(bytes said) {
 }
 
 static void feed_news(bytes said) {
-  static watch w;
+  static heartbeat w;
   tree t = {0, RANKS, 1, {{1, {-1, -1}}}};
   uint64_t alarm = 0;
   atomic_uint dumps = 0;
   int ends[2];
   pair_saying(said, ends);
-  t.links->connections[FOR_NEWS] = ends[0];
+  t.links->connections[FOR_EVENTS] = ends[0];
   memset(&w, 0, sizeof w);
-  PROMISE(watch_start(&w, &t, &alarm, &dumps, 1000000000) == OK);
-  watch_stop(&w);
+  PROMISE(heartbeat_start(&w, &t, &alarm, &dumps, 1000000000) == OK);
+  heartbeat_stop(&w);
   PROMISE(alarm >> 32 <= FAILURE_DIED && (uint32_t)alarm < RANKS);
   tree_close(&t);
   socket_close(&ends[1]);
@@ -77,23 +77,24 @@ static void feed_mapper(bytes said) {
   static mapper *m;
   static endpoint where;
   if (!m)
-    PROMISE(mapper_create(&d, (greeting){.ranks = 1}, -1, &m, &where) == OK && mapper_start(m, &(endpoint){0}) == OK);
+    PROMISE(mapper_create(&d, (hello_message){.ranks = 1}, -1, &m, &where) == OK &&
+            mapper_start(m, &(endpoint){0}) == OK);
   visit(where, said);
 }
 
 /* Greetings that hold the secret. A meeting that has failed lingers in a thread, so only so many are held a second. */
 static void feed_rendezvous(bytes said) {
-  enum { MOST_GREETINGS = 4, PAUSE_NS = 5000000 };
-  int connections[MOST_GREETINGS];
-  size_t count = min_u64(said.size / sizeof(greeting), MOST_GREETINGS);
+  enum { MAX_GREETINGS = 4, PAUSE_NS = 5000000 };
+  int connections[MAX_GREETINGS];
+  size_t count = min_u64(said.size / sizeof(hello_message), MAX_GREETINGS);
   meeting_point where;
   PROMISE(rendezvous_start(PAUSE_NS, &where) == OK);
   for (size_t i = 0; i < count; i++) {
-    greeting hello;
+    hello_message hello;
     memcpy(&hello, said.at + i * sizeof hello, sizeof hello);
     hello.secret = where.secret;
     connections[i] = -1;
-    if (socket_connect(where.door, soon(), &connections[i]) == OK)
+    if (socket_connect(where.listener, soon(), &connections[i]) == OK)
       socket_send(connections[i], &hello, sizeof hello, soon());
   }
   for (size_t i = 0; i < count; i++) socket_send(connections[i], "", 1, soon());
@@ -103,6 +104,6 @@ static void feed_rendezvous(bytes said) {
 
 void feed_wire(bytes input) {
   static void (*const readers[])(bytes) = {feed_link, feed_news, feed_mapper, feed_rendezvous};
-  if (input.size && input.size <= MOST_BYTES)
+  if (input.size && input.size <= MAX_BYTES)
     readers[(unsigned char)*input.at % COUNT_OF(readers)]((bytes){input.at + 1, input.size - 1});
 }

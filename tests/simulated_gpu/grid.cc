@@ -20,7 +20,7 @@ thread_local extent threadIdx, blockIdx, blockDim, gridDim;
 
 namespace {
 
-enum { MOST_THREADS = 512, WARP = 32, STACK_BYTES = 64 << 10, MOST_AT_ONCE = 160 };
+enum { MAX_THREADS = 512, WARP = 32, STACK_BYTES = 64 << 10, MAX_AT_ONCE = 160 };
 
 struct meeting {
   uint32_t members, present, ayes;
@@ -45,8 +45,8 @@ struct fiber {
 
 /* Plays one block after another. */
 struct player {
-  fiber fibers[MOST_THREADS];
-  meeting block, warps[MOST_THREADS / WARP];
+  fiber fibers[MAX_THREADS];
+  meeting block, warps[MAX_THREADS / WARP];
   jmp_buf scheduler;
   uint32_t current;
   const kernel_entry *kernel;
@@ -142,7 +142,7 @@ const uint64_t *meet_warp(uint64_t value, ballot *votes) {
 }
 
 void run_grid(const kernel_entry *kernel, const void *parameter, extent grid, extent block) {
-  const uint32_t blocks = grid.x * grid.y, players = std::min<uint32_t>(blocks, MOST_AT_ONCE);
+  const uint32_t blocks = grid.x * grid.y, players = std::min<uint32_t>(blocks, MAX_AT_ONCE);
   uint32_t left = players;
   std::condition_variable ended;
   std::unique_lock held(lock);

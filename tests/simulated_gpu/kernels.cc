@@ -59,7 +59,7 @@ static uint32_t atomicInc(uint32_t *at, uint32_t most) {
   return old;
 }
 
-constexpr uint32_t POLLS_BETWEEN_REVIEWS = 32;
+constexpr uint32_t POLLS_BETWEEN_CHECKS = 32;
 
 static uint64_t load_now(const void *at) { return __atomic_load_n(aligned<uint64_t>(at), __ATOMIC_ACQUIRE); }
 static uint64_t load_acquire(const uint64_t *at) { return give_way(), load_now(at); }
@@ -87,7 +87,7 @@ static void store_word(char *at, uint64_t word) { *aligned<uint64_t>(at) = word;
 
 #include "interpreter/cuda/interpreter.cu"
 
-thread_local peer_view peers[MOST_RANKS + BLOCK_QUEUES * sizeof(transfer_queue) / sizeof(peer_view)];
+thread_local peer_view peers[MAX_RANKS + BLOCK_QUEUES * sizeof(p2p_queue) / sizeof(peer_view)];
 
 template <class Parameter> Parameter parameter_of(void (*)(Parameter));
 
@@ -95,13 +95,13 @@ template <class Parameter> Parameter parameter_of(void (*)(Parameter));
   {                                                                                                                    \
 #name, sizeof(decltype(parameter_of(name))), [](const void *p) { name(*(const decltype(parameter_of(name)) *)p); } \
   }
-#define EXPRESS(kind) KERNEL(weft_express_##kind##_0), KERNEL(weft_express_##kind##_1)
+#define EXPRESS(kind) KERNEL(weft_packet_##kind##_0), KERNEL(weft_packet_##kind##_1)
 
 const kernel_entry *find_kernel(const char *name) {
   static const kernel_entry all[] = {KERNEL(weft_interpret),
-                                     KERNEL(weft_brief),
-                                     KERNEL(weft_flat),
-                                     KERNEL(weft_extended),
+                                     KERNEL(weft_single_pass),
+                                     KERNEL(weft_direct),
+                                     KERNEL(weft_indexed),
                                      KERNEL(weft_sweep),
                                      EXPRESS(0),
                                      EXPRESS(1),

@@ -1,0 +1,139 @@
+/* Any library with NCCL's interface, whose numbers for types and operators are weft's. */
+#include <stdlib.h>
+
+#include "cli/baselines/baseline.h"
+#include "support/library.h"
+
+enum { SYMMETRIC_WINDOW = 1, SHARED_BLOCKS = 128, MAX_NCCL_BLOCKS = 64 };
+
+typedef int (*reducing_call)(const void *input, void *output, size_t count, int type, int op, void *comm, void *stream);
+typedef int (*copying_call)(const void *input, void *output, size_t count, int type, void *comm, void *stream);
+typedef int (*message_call)(void *buffer, size_t count, int type, int peer, void *comm, void *stream);
+
+static struct {
+  int (*GetVersion)(int *version);
+  const char *(*GetErrorString)(int error);
+  int (*GetUniqueId)(weft_unique_id *id);
+  int (*CommInitRank)(void **comm, int ranks, weft_unique_id id, int rank);
+  int (*CommAbort)(void *comm);
+  int (*GroupStart)(void), (*GroupEnd)(void);
+  reducing_call AllReduce, ReduceScatter, Broadcast; /* the last takes its root in place of the operator */
+  copying_call AllGather;
+  message_call Send, Recv;
+  int (*Reduce)(const void *input, void *output, size_t count, int type, int op, int root, void *comm, void *stream);
+  /* Only newer releases have these. */
+  copying_call AlltoAll;
+  int (*MemAlloc)(void **memory, size_t size), (*MemFree)(void *memory);
+  int (*CommWindowRegister)(void *comm, void *memory, size_t size, void **window, int flags);
+  int (*CommWindowDeregister)(void *comm, void *window);
+} nccl;
+
+typedef struct {
+  void *comm, *window;
+  char *own_memory;
+} guest;
+
+#define ENTRY(name)                                                                                                    \
+  { "nccl" #name, (void **)&nccl.name }
+#define NCCL(name, ...) check(nccl.name(__VA_ARGS__), #name)
+
+static status check(int error, const char *name) {
+  return error ? FAIL(ERROR_SYSTEM, "nccl%s failed: %s", name, nccl.GetErrorString(error)) : OK;
+}
+
+/* NCCL must be told where ranks share a GPU. The user's own settings stand. */
+static status load(const char *path, const job *j, phrase *name) {
+  static const library_function needed[] = {
+      ENTRY(GetVersion), ENTRY(GetErrorString), ENTRY(GetUniqueId), ENTRY(CommInitRank),  ENTRY(CommAbort),
+      ENTRY(GroupStart), ENTRY(GroupEnd),       ENTRY(AllReduce),   ENTRY(ReduceScatter), ENTRY(Broadcast),
+      ENTRY(AllGather),  ENTRY(Send),           ENTRY(Recv),        ENTRY(Reduce)};
+  static const library_function newer[] = {ENTRY(AlltoAll), ENTRY(MemAlloc), ENTRY(MemFree), ENTRY(CommWindowRegister),
+                                           ENTRY(CommWindowDeregister)};
+  uint32_t sharers = comm_selector(j->at->comm)->sharers;
+  int version;
+  if (sharers > 1) {
+    setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 0);
+    setenv("NCCL_NVLS_ENABLE", "0", 0);
+    setenv("NCCL_MAX_CTAS", phrase_of("%u", min_u32(max_u32(SHARED_BLOCKS / sharers, 1), MAX_NCCL_BLOCKS)).text, 0);
+  }
+  TRY(library_open(path, needed, COUNT_OF(needed)));
+  for (size_t i = 0; i < COUNT_OF(newer); i++) library_open(path, &newer[i], 1);
+  TRY(NCCL(GetVersion, &version));
+  *name = phrase_of("nccl %d.%d.%d", version / 10000, version / 100 % 100, version % 100);
+  return OK;
+}
+
+static status join(job_rank *self, void *context) {
+  (void)context;
+  weft_unique_id own = {{0}}, all[MAX_RANKS];
+  guest *g = self->guest = calloc(1, sizeof *g);
+  if (!g) return FAIL(ERROR_MEMORY, "out of memory for a rank");
+  if (self->rank == 0) TRY(NCCL(GetUniqueId, &own));
+  TRY(job_gather(self, &own, all, sizeof own));
+  return NCCL(CommInitRank, &g->comm, (int)self->job->ranks, all[0], (int)self->rank);
+}
+
+static status leave(job_rank *self, void *context) {
+  (void)context;
+  guest *g = self->guest;
+  if (g && g->comm) nccl.CommAbort(g->comm);
+  free(g);
+  self->guest = NULL;
+  return OK;
+}
+
+static status run_as_messages(job_rank *self, const weft_call *c, void *comm) {
+  const collective_shape *shape = &collectives[c->collective];
+  size_t bytes = c->count * type_bytes(c->type);
+  TRY(check(nccl.GroupStart(), "GroupStart"));
+  for (int peer = 0, rank = (int)self->rank; peer < (int)self->job->ranks; peer++) {
+    if (shape->to_root ? peer == c->root : !shape->from_root || rank == c->root)
+      TRY(NCCL(Send, (char *)c->input + shape->wide_input * bytes * (size_t)peer, c->count, (int)c->type, peer, comm,
+               self->stream));
+    if (shape->from_root ? peer == c->root : !shape->to_root || rank == c->root)
+      TRY(NCCL(Recv, (char *)c->output + shape->wide_output * bytes * (size_t)peer, c->count, (int)c->type, peer, comm,
+               self->stream));
+  }
+  return check(nccl.GroupEnd(), "GroupEnd");
+}
+
+static status run(job_rank *self, const weft_call *c) {
+  void *comm = ((guest *)self->guest)->comm, *stream = self->stream;
+  int type = (int)c->type, op = (int)c->op;
+  switch (c->collective) {
+  case WEFT_ALLREDUCE: return NCCL(AllReduce, c->input, c->output, c->count, type, op, comm, stream);
+  case WEFT_ALLGATHER: return NCCL(AllGather, c->input, c->output, c->count, type, comm, stream);
+  case WEFT_REDUCESCATTER: return NCCL(ReduceScatter, c->input, c->output, c->count, type, op, comm, stream);
+  case WEFT_BROADCAST: return NCCL(Broadcast, c->input, c->output, c->count, type, c->root, comm, stream);
+  case WEFT_REDUCE: return NCCL(Reduce, c->input, c->output, c->count, type, op, c->root, comm, stream);
+  default:
+    if (c->collective != WEFT_ALLTOALL || !nccl.AlltoAll) return run_as_messages(self, c, comm);
+    return NCCL(AlltoAll, c->input, c->output, c->count, type, comm, stream);
+  }
+}
+
+static status borrow(job_rank *self, void *context) {
+  (void)context;
+  guest *g = self->guest;
+  void *memory;
+  if (!nccl.CommWindowRegister) return FAIL(ERROR_UNAVAILABLE, "this NCCL has no windows; give --buffers plain");
+  TRY(NCCL(MemAlloc, &memory, self->size));
+  TRY(NCCL(CommWindowRegister, g->comm, memory, self->size, &g->window, SYMMETRIC_WINDOW));
+  g->own_memory = self->memory;
+  self->memory = memory;
+  return OK;
+}
+
+static status give_back(job_rank *self, void *context) {
+  (void)context;
+  guest *g = self->guest;
+  void *memory = self->memory;
+  if (!g->own_memory) return OK;
+  self->memory = g->own_memory;
+  g->own_memory = NULL;
+  TRY(job_meet(self));
+  TRY(NCCL(CommWindowDeregister, g->comm, g->window));
+  return NCCL(MemFree, memory);
+}
+
+const baseline nccl_baseline = {"ncclGetUniqueId", WEFT_BACKEND_CUDA, load, join, leave, run, borrow, give_back};

@@ -1,0 +1,78 @@
+#include "runtime/plans/plan_list.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "support/settings.h"
+
+status plan_list_add(plan_list *list, const weft_plan *p, const char *origin) {
+  listed_plan added = {(weft_plan *)p, arena_print(&list->memory, "%s", origin)};
+  TRY(added.origin ? VECTOR_PUSH(&list->memory, list->plans, added) : ERROR_MEMORY);
+  plan_retain(p);
+  return OK;
+}
+
+static status add_file(plan_list *list, const char *path) {
+  weft_plan *p;
+  TRY((status)weft_plan_load(path, &p));
+  status added = plan_list_add(list, p, path);
+  weft_plan_free(p);
+  return added;
+}
+
+static int is_plan_file(const struct dirent *entry) {
+  const char *suffix = strrchr(entry->d_name, '.');
+  return entry->d_name[0] != '.' && suffix && (strcasecmp(suffix, ".xml") == 0 || strcasecmp(suffix, ".json") == 0);
+}
+
+/* Not by the locale's order, which may differ between ranks. */
+static int by_name(const struct dirent **a, const struct dirent **b) { return strcmp((*a)->d_name, (*b)->d_name); }
+
+status plan_list_add_path(plan_list *list, const char *path) {
+  struct dirent **entries;
+  int count = scandir(path, &entries, is_plan_file, by_name);
+  if (count < 0)
+    return errno == ENOTDIR ? add_file(list, path) : FAIL(ERROR_FILE, "cannot open %s: %s", path, strerror(errno));
+  status result = count ? OK : FAIL(ERROR_FILE, "the folder %s holds no .xml or .json file", path);
+  for (int i = 0; i < count; i++) {
+    if (result == OK) {
+      const char *file = arena_print(&list->memory, "%s/%s", path, entries[i]->d_name);
+      result = file ? add_file(list, file) : ERROR_MEMORY;
+    }
+    free(entries[i]);
+  }
+  free(entries);
+  return result;
+}
+
+static status add_paths(plan_list *list, const char *paths) {
+  for (size_t length; *paths; paths += length + (paths[length] == ':')) {
+    length = strcspn(paths, ":");
+    const char *path = arena_print(&list->memory, "%.*s", (int)length, paths);
+    if (length) TRY(path ? plan_list_add_path(list, path) : ERROR_MEMORY);
+  }
+  return OK;
+}
+
+status plan_list_add_from_settings(plan_list *list) {
+  for (setting_id id = SETTING_PLANS; id <= SETTING_MSCCL_FOLDER; id++) {
+    status result = add_paths(list, setting_value(id));
+    if (result != OK) return FAIL(result, "%s: %s", settings[id].name, error_message());
+  }
+  return OK;
+}
+
+void plan_list_free(plan_list *list) {
+  VECTOR_EACH (entry, list->plans) weft_plan_free(entry->plan);
+  arena_free(&list->memory);
+  *list = (plan_list){0};
+}
+
+uint64_t plan_list_fingerprint(const plan_list *list) {
+  uint64_t fingerprint = 0;
+  VECTOR_EACH (entry, list->plans) fingerprint = hash_next(fingerprint, entry->plan->checked.fingerprint);
+  return fingerprint;
+}

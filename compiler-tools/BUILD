@@ -64,7 +64,7 @@ c_library(
         ":formats",
         ":generate",
         ":lower",
-        "//interpreter:bytecode",
+        "//interpreter/isa",
     ],
 )
 

@@ -17,7 +17,8 @@ typedef struct {
   const uint32_t *hosts; /* by rank, the number of its host; NULL where all share one. Needs private buffers */
   uint64_t topology;     /* stands for `hosts` in caches */
   protocol protocol;
-  FILE *listing; /* unless NULL, gets the plan after each pass */
+  FILE *listing;     /* unless NULL, gets the plan after each pass */
+  FILE *disassembly; /* unless NULL, gets the bytecode */
 } compile_target;
 
 /* With `topology`, tells one target from another. */

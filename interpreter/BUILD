@@ -7,17 +7,10 @@ package(default_visibility = [
 ])
 
 c_library(
-    name = "bytecode",
-    hdrs = glob(["isa/*.h"]),
-    visibility = ["//compiler-tools:__pkg__"],
-    deps = ["//support"],
-)
-
-c_library(
     name = "launch",
     hdrs = glob(["abi/*.h", "protocol/*.h", "cuda/**/*.h"]),
     deps = [
-        ":bytecode",
+        "//interpreter/isa",
         "//kernels:types",
     ],
 )

@@ -8,7 +8,7 @@
 #include "support/settings.h"
 
 status log_is_on(log_topic topic, bool *on) {
-  static const char *const names[] = {"0", "selection", "transport", "compiler", "calls", "errors"};
+  static const char *const names[] = {"0", "selection", "transport", "compiler", "calls", "errors", "bytecode"};
   *on = false;
   for (const char *next = setting_value(SETTING_LOG);; next++) {
     char name[64];

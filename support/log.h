@@ -5,7 +5,7 @@
 #include "support/common.h"
 #include "support/status.h"
 
-typedef enum { LOG_SELECTION = 1, LOG_TRANSPORT, LOG_COMPILER, LOG_CALLS, LOG_ERRORS } log_topic;
+typedef enum { LOG_SELECTION = 1, LOG_TRANSPORT, LOG_COMPILER, LOG_CALLS, LOG_ERRORS, LOG_BYTECODE } log_topic;
 
 /* Also refuses a setting that names something else. */
 status log_is_on(log_topic topic, bool *on);

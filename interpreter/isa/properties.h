@@ -1,5 +1,5 @@
-/* What the compiler has proved of one rank's bytecode, beyond its being right. A specialised kernel leaves out work that
- * only some programs need, so its row of the kernel table lists the properties that it relies on. */
+/* What the compiler has proved of one rank's bytecode, beyond its being right. A specialised kernel leaves out work
+ * that only some programs need, so its row of the kernel table lists the properties that it relies on. */
 #ifndef WEFT_INTERPRETER_ISA_PROPERTIES_H
 #define WEFT_INTERPRETER_ISA_PROPERTIES_H
 

@@ -65,13 +65,19 @@ typedef struct {
   bool scales;      /* raw input is multiplied by its owner's scalar as it is read */
 } reduction_epilogue;
 
+/* The part of a call's epilogue that falls to one move: only a move that completes a sum over all ranks divides. */
+SHARED_INLINE reduction_epilogue epilogue_of_move(reduction_epilogue epilogue, bool completes_sum) {
+  if (!completes_sum) epilogue.divisor = 0;
+  return epilogue;
+}
+
 typedef struct {
   const move_end *ends; /* the sources, then the destinations */
   uint32_t sources, destinations;
   uint64_t bytes; /* of data; a multiple of VECTOR_BYTES */
   uint32_t type, reduction;
-  uint32_t divisor; /* unless 0, divides the integer result */
-  uint32_t flag;    /* of this pass's packets */
+  reduction_epilogue epilogue; /* from epilogue_of_move */
+  uint32_t flag;               /* of this pass's packets */
 } move;
 
 /* A list of rows. Its entry k starts a chain, which goes on at `next` of the whole table. */

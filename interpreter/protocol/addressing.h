@@ -84,7 +84,7 @@ SHARED_INLINE move move_of(const work_item *item, pass_position pass, instructio
             bytes,
             item->type,
             item->reduction,
-            op.flags & MOVE_FULL_SUM ? item->epilogue.divisor : 0U,
+            epilogue_of_move(item->epilogue, op.flags & MOVE_FULL_SUM),
             pass_flag(item->own.signature, pass.number)};
   return m;
 }

@@ -49,6 +49,19 @@ static void gather(const tile *t, const move_end *end, char *buffer) {
     memset(buffer + present, 0, t->size - present);
 }
 
+/* The first half of the epilogue. Returns `data`, or `buffer` if the source had to be scaled. */
+static const char *scale_input(const tile *t, const move_end *end, const char *data, char *buffer) {
+  if (!end->scaled) return data;
+  t->math->scale[t->move->type](buffer, data, end->scalar, t->size / type_bytes(t->move->type));
+  return buffer;
+}
+
+/* The second half of the epilogue. */
+static void divide_sum(const tile *t, char *sum) {
+  const move *m = t->move;
+  if (m->epilogue.divisor) t->math->divide[m->type](sum, m->epilogue.divisor, t->size / type_bytes(m->type));
+}
+
 /* Returns the source's tile, where it lies or in `buffer`; NULL if a wait was given up. */
 static const char *fetch(const tile *t, const move_end *end, char *buffer) {
   const char *data = buffer;
@@ -58,9 +71,7 @@ static const char *fetch(const tile *t, const move_end *end, char *buffer) {
     gather(t, end, buffer);
   else if (!cpu_unpack(buffer, end->at + 2 * t->offset, t->size, t->move->flag, end->peer, t->spin_wait))
     return NULL;
-  if (!end->scaled) return data;
-  t->math->scale[t->move->type](buffer, data, end->scalar, t->size / type_bytes(t->move->type));
-  return buffer;
+  return scale_input(t, end, data, buffer);
 }
 
 static void deliver(const tile *t, const move_end *end, const char *data) {
@@ -93,7 +104,7 @@ static bool move_tile(const tile *t, bool sends_packets) {
     bool last = s + 1 == m->sources, direct = last && !sends_packets && m->destinations && is_whole(t, destinations);
     char *out = direct ? destinations->at + t->offset : sum;
     t->math->combine[m->type](m->reduction, out, data, next, count);
-    if (last && m->divisor) t->math->divide[m->type](out, m->divisor, count);
+    if (last) divide_sum(t, out);
     data = out;
   }
   if (!data) return false;

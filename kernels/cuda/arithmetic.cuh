@@ -58,7 +58,7 @@ static __device__ __noinline__ uint64_t combine_any(uint32_t type, uint32_t oper
   });
 }
 
-static __device__ __noinline__ uint64_t scale_any(uint32_t type, uint64_t a, uint64_t scalar) {
+static __device__ __noinline__ uint64_t scale_input(uint32_t type, uint64_t a, uint64_t scalar) {
   return with_type(type, [=](auto sample) {
     using Element = decltype(sample);
     typename working<Element>::type factor;
@@ -71,7 +71,7 @@ static __device__ __noinline__ uint64_t scale_any(uint32_t type, uint64_t a, uin
   });
 }
 
-static __device__ __noinline__ uint64_t divide_any(uint32_t type, uint64_t a, uint32_t divisor) {
+static __device__ __noinline__ uint64_t divide_sum(uint32_t type, uint64_t a, uint32_t divisor) {
   return with_type(type, [=](auto sample) {
     using Element = decltype(sample);
     if constexpr (std::is_integral_v<Element>)
@@ -84,10 +84,12 @@ static __device__ __noinline__ uint64_t divide_any(uint32_t type, uint64_t a, ui
 /* A policy says what happens to a source as it is read, to two values that meet, and to the result. */
 struct any_arithmetic {
   DEVICE uint64_t read(const move &m, const move_end &end, uint64_t a) {
-    return end.scaled ? scale_any(m.type, a, end.scalar) : a;
+    return end.scaled ? scale_input(m.type, a, end.scalar) : a;
   }
   DEVICE uint64_t combine(const move &m, uint64_t a, uint64_t b) { return combine_any(m.type, m.reduction, a, b); }
-  DEVICE uint64_t finish(const move &m, uint64_t a) { return m.divisor ? divide_any(m.type, a, m.divisor) : a; }
+  DEVICE uint64_t finish(const move &m, uint64_t a) {
+    return m.epilogue.divisor ? divide_sum(m.type, a, m.epilogue.divisor) : a;
+  }
 };
 
 template <class Element> struct plain_sum {

@@ -13,7 +13,8 @@ struct __align__(16) decoded_instruction {
 };
 
 struct __align__(16) instruction_extras {
-  uint32_t rows, step, divisor;
+  uint32_t rows, step;
+  reduction_epilogue epilogue;
   uint32_t irregular; /* the stamp of the last decoding that found an end that is not ordinary */
 };
 
@@ -87,7 +88,7 @@ DEVICE decoded_word decode(const work_item &item, pass_position pass, const deco
                          shape.bytes};
   extras[owner].rows = shape.rows;
   extras[owner].step = op.step;
-  extras[owner].divisor = described.divisor;
+  extras[owner].epilogue = described.epilogue;
   return result;
 }
 

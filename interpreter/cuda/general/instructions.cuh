@@ -38,8 +38,8 @@ template <kernel_kind KIND> DEVICE stop_reason run_window(const work_item &item,
     const bool traced = KIND == KERNEL_INDEXED && state.own.trace && op.opcode != OPCODE_CREDIT;
     const uint64_t start = traced ? time_ns() : 0;
     if (op.opcode == OPCODE_MOVE) {
-      const move described = {operands,      op.sources, uint32_t(op.operands - op.sources), op.bytes, type, reduction,
-                              extra.divisor, flag};
+      const move described = {operands,       op.sources, uint32_t(op.operands - op.sources), op.bytes, type, reduction,
+                              extra.epilogue, flag};
       const uint32_t next = where.word + op.first + op.operands;
       const bool is_last = KIND == KERNEL_SINGLE_PASS && instructions[next].opcode == OPCODE_END;
       const bool moved = (KIND == KERNEL_INDEXED && move_listed_rows(described)) ||

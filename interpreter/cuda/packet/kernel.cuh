@@ -141,7 +141,7 @@ template <class Math, int WORDS> DEVICE void run_packet(const sized_packet_param
   for (uint32_t offset = start; offset < h.bytes; value = load_input(m, offset)) {
     const uint32_t list = at + MOVE_WORDS;
     const char *packets = h.arena + CONTROL_BYTES + half + 2 * offset;
-    if (ANY && m.flags & PACKET_KERNEL_SCALES) value = scale_any(h.type, value, h.scalar);
+    if (ANY && m.flags & PACKET_KERNEL_SCALES) value = scale_input(h.type, value, h.scalar);
     if (__builtin_expect(!sum_sources<Math>(e, m, list, packets, flag, value), 0)) {
       if (!(since = review_packet(&h, shared_pass, m.step, late_rank(e.words + list, m.sources, packets, flag), since)))
         return;
@@ -149,7 +149,7 @@ template <class Math, int WORDS> DEVICE void run_packet(const sized_packet_param
       continue;
     }
     since = 0;
-    if (ANY && m.flags & PACKET_KERNEL_DIVIDES) value = divide_any(h.type, value, h.divisor);
+    if (ANY && m.flags & PACKET_KERNEL_DIVIDES) value = divide_sum(h.type, value, h.divisor);
     const packet sent = packet::of(value, flag);
 #pragma unroll 1
     for (uint32_t i = 0; i < m.destinations; i += 4) {

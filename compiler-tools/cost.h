@@ -1,63 +1,73 @@
-/* What a call costs, by a model of latencies and bandwidths. It need only rank the ways to run one call. */
+/* What a call costs, by a model of latencies and bandwidths. It need only rank the ways to run one call, and nothing
+ * that is safe or unsafe depends on it. Every rank must get the same estimate from the same arguments, to the bit. */
 #ifndef WEFT_COMPILER_COST_H
 #define WEFT_COMPILER_COST_H
 
 #include "compiler-tools/check.h"
 #include "compiler-tools/target.h"
 
-/* Times are in nanoseconds, and rates in bytes a nanosecond, loads and stores together. */
+/* Times are in nanoseconds. Rates are in bytes a nanosecond, and count loads and stores together. */
 typedef struct {
-  double hop[PROTOCOLS]; /* from a value being ready until a peer can read it */
-  double start,
-      direct_start; /* of bulk moves, beyond that of packets: as bytecode, and where it is not 0, as a flat call */
-  double pass;      /* from one to the next */
-  double move;      /* of one move, however short */
-  double block_rate[PROTOCOLS];
-  double rank_rate[PROTOCOLS]; /* of a rank's memory, or its share of it */
-  double link_rate;            /* of a rank, to or from its peers */
-  double cache_bytes;          /* of a rank; messages that fit cost its memory little */
-  double min_share;            /* bytes, for which another replica is worth its start */
+  double hop[PROTOCOLS];        /* from a value being ready until a peer can read it */
+  double start;                 /* what a call of bulk moves takes to start, beyond a call of packets */
+  double direct_start;          /* the same in the direct kernel, or 0 where the back end has none */
+  double pass;                  /* from one pass to the next */
+  double move;                  /* of one move, however short */
+  double block_rate[PROTOCOLS]; /* of one block */
+  double rank_rate[PROTOCOLS];  /* of a rank's memory, or its share of it */
+  double link_rate;             /* of a rank, to or from its peers */
+  double cache_bytes;           /* of a rank; messages that fit cost its memory little */
+  double min_share;             /* the bytes of a chunk for which another replica is worth its start */
 } machine_model;
 
-/* So many levels in a row, each as on its busiest rank. Sizes are in chunks, and packets count twice. */
+/* A level is a set of moves that need only those of earlier levels. This describes `repeats` levels in a row, each as
+ * on its busiest rank. Sizes are in chunks, and packets count twice. */
 typedef struct {
   uint32_t repeats;
   uint32_t moves;
-  double widest, traffic;  /* operands of one move, and of all */
-  double messages, remote; /* of those, the ones in scratch, and those on other ranks */
-  uint32_t hops;
+  double widest;   /* the operands of the largest move */
+  double traffic;  /* the operands of all moves */
+  double messages; /* the part of the traffic that lies in scratch */
+  double remote;   /* the part of the traffic that lies on other ranks */
+  uint32_t hops;   /* 1 if the level touches a peer, and so signals it afterwards */
 } level_cost;
 
-enum { MAX_LEVEL_COSTS = 32, MAX_LANES = 16, MAX_DIRECT_MOVES = 16 };
+enum {
+  MAX_LEVEL_COSTS = 32,  /* any further levels of a plan count as repeats of the last */
+  MAX_LANES = 16,        /* that an estimate considers */
+  MAX_DIRECT_MOVES = 16, /* that the direct kernel takes */
+};
 
+/* All that the model needs to know of a plan, whatever the size of a call. */
 typedef struct {
-  uint32_t count;
-  bool is_direct;
+  uint32_t count; /* of `levels` */
+  bool is_direct; /* its moves touch the buffers of peers, so a call begins with entries */
   double segment_chunks, scratch_chunks;
   double busy; /* the share of the levels in which one rank works; in the others it can run other passes */
   level_cost levels[MAX_LEVEL_COSTS];
 } plan_cost;
 
-/* Of the plan as optimised for a target. Gives ERROR_LIMIT where it cannot be. */
-status cost_of_plan(const checked_plan *source, compile_target target, plan_cost *load);
-/* Of a built-in algorithm through messages, without generating it. */
-void cost_of_algorithm(const algorithm_spec *r, protocol how, plan_cost *load);
+/* Measures the plan as optimised for a target. Gives ERROR_LIMIT where it cannot be optimised. */
+status cost_of_plan(const checked_plan *source, compile_target target, plan_cost *cost);
+/* Works out the cost of a built-in algorithm through messages, without generating it. */
+void cost_of_algorithm(const algorithm_spec *spec, protocol how, plan_cost *cost);
 /* The same on the buffers of peers. Returns false for an algorithm that gains little by that. */
-bool direct_cost_of_algorithm(const algorithm_spec *r, plan_cost *load);
+bool direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost);
 
+/* A way to run a call, and its time. */
 typedef struct {
   double ns;
   uint32_t lanes;
   uint64_t passes;
-  uint64_t min_share; /* of a chunk, for one replica */
-  bool is_direct;     /* one direct level, whose moves all blocks share */
+  uint64_t min_share; /* the fewest bytes of a chunk that one replica should get */
+  bool is_direct;     /* the time is that of the direct kernel, whose blocks share all moves of one level */
 } estimate;
 
 /* A simpler way to run a call stands, unless another takes at most this share of its time. */
 static const double WORTHWHILE = 0.97;
 
-/* With the best numbers of lanes and passes. The blocks that the lanes leave over run replicas. */
-estimate estimate_call(const machine_model *m, const plan_cost *load, protocol how, uint64_t segment_bytes,
+/* Finds the best numbers of lanes and passes. The blocks that the lanes leave over run replicas. */
+estimate estimate_call(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
                        uint32_t blocks);
 
 #endif

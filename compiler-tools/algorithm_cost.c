@@ -1,0 +1,164 @@
+/* The costs of the built-in algorithms in closed form, so that choosing among them generates none. A segment counts as
+ * one chunk here. */
+#include "compiler-tools/cost.h"
+
+/* So many levels in a row, whose moves are all alike. */
+typedef struct {
+  uint32_t repeats, moves;
+  double chunks;         /* the length of each operand */
+  uint32_t user_buffers; /* the operands of a move that lie in the input or output */
+  uint32_t receives;     /* the messages that a move reads */
+  uint32_t sends;        /* the messages that a move writes */
+} uniform_levels;
+
+typedef struct {
+  const algorithm_spec *spec;
+  double message_weight;
+  plan_cost *cost;
+} cost_builder;
+
+static void add_levels(const cost_builder *builder, uniform_levels added) {
+  plan_cost *cost = builder->cost;
+  const double width = added.chunks * (added.user_buffers + builder->message_weight * (added.receives + added.sends));
+  cost->levels[cost->count] = (level_cost){.repeats = added.repeats,
+                                           .moves = added.moves,
+                                           .widest = width,
+                                           .traffic = added.moves * width,
+                                           .messages = added.moves * (width - added.chunks * added.user_buffers),
+                                           .remote = added.moves * added.chunks * builder->message_weight * added.sends,
+                                           .hops = added.sends ? 1 : 0};
+  cost->count++;
+  cost->scratch_chunks += added.repeats * added.moves * added.chunks * added.receives;
+}
+
+/* Takes the fields of uniform_levels. Those of an operand that are left out are 0. */
+#define ADD_LEVELS(builder, ...) add_levels(builder, (uniform_levels){__VA_ARGS__})
+
+static uint32_t floor_log2(uint32_t value) { return (uint32_t)__builtin_ctz(largest_power_of_two(value)); }
+
+typedef struct {
+  uint32_t children, depth;
+} tree_shape;
+
+/* A chain and a star are trees too. */
+static tree_shape tree_shape_of(const algorithm_spec *spec) {
+  const uint32_t others = spec->ranks - 1;
+  switch (spec->algorithm) {
+  case ALGORITHM_RING: return (tree_shape){.children = min_u32(others, 1), .depth = max_u32(others, 1)};
+  case ALGORITHM_TREE:
+    return (tree_shape){.children = min_u32(others, 2), .depth = max_u32(floor_log2(spec->ranks), 1)};
+  default: return (tree_shape){.children = others, .depth = 1};
+  }
+}
+
+/* A reduction goes up the tree, a broadcast goes down, and an allreduce does both. */
+static void add_tree(const cost_builder *builder) {
+  const tree_shape tree = tree_shape_of(builder->spec);
+  const bool goes_up = builder->spec->collective != COLLECTIVE_BROADCAST;
+  const bool goes_down = builder->spec->collective != COLLECTIVE_REDUCE;
+  const uint32_t levels_up = goes_down ? tree.depth : tree.depth - 1;
+
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 1, .sends = goes_up ? 1 : tree.children);
+  if (goes_up)
+    ADD_LEVELS(builder, .repeats = levels_up, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = tree.children,
+               .sends = 1);
+  if (goes_down) {
+    ADD_LEVELS(builder, .repeats = tree.depth - 1, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = 1,
+               .sends = tree.children);
+    ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = 1);
+  } else {
+    ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 2, .receives = tree.children);
+  }
+
+  /* Each rank stands at one depth, so it holds the messages of one level for each way. With one way, it also works in
+   * only one level. */
+  plan_cost *cost = builder->cost;
+  cost->scratch_chunks = (goes_up ? tree.children : 0) + (goes_down ? 1 : 0);
+  if (!goes_up || !goes_down) cost->busy = 1.0 / (tree.depth + 1);
+}
+
+static void add_ring(const cost_builder *builder) {
+  const uint32_t ranks = builder->spec->ranks;
+  const bool is_allreduce = builder->spec->collective == COLLECTIVE_ALLREDUCE;
+  const uint32_t hops = is_allreduce ? 2 * (ranks - 1) : ranks - 1;
+  const double chunks = is_allreduce ? 1.0 / ranks : 1;
+  ADD_LEVELS(builder, .repeats = hops, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = 1, .sends = 1);
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = 1);
+}
+
+/* A power of two of the ranks do the work. Any others hand in their input first, and get the result last. */
+static void add_halving_doubling(const cost_builder *builder) {
+  const uint32_t workers = largest_power_of_two(builder->spec->ranks);
+  const uint32_t rounds = floor_log2(workers);
+  const uint32_t extra_levels = workers < builder->spec->ranks ? 2 : 0;
+  const double chunks = 1.0 / workers;
+  ADD_LEVELS(builder, .repeats = extra_levels, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = 1, .sends = 1);
+  ADD_LEVELS(builder, .repeats = 2 * rounds, .moves = workers / max_u32(rounds, 1), .chunks = chunks, .user_buffers = 2,
+             .receives = 1, .sends = 1);
+  ADD_LEVELS(builder, .repeats = 1, .moves = workers / 2, .chunks = chunks, .user_buffers = 1, .receives = 1);
+}
+
+static void add_one_shot_allreduce(const cost_builder *builder) {
+  const uint32_t others = builder->spec->ranks - 1;
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 1, .sends = others);
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 2, .receives = others);
+}
+
+/* Ranks send straight to each other, in up to three levels: a part for each peer, the rank's own part, and a part from
+ * each peer. */
+static void add_all_pairs(const cost_builder *builder) {
+  const collective_shape *shape = &collectives[builder->spec->collective];
+  const bool is_allreduce = builder->spec->collective == COLLECTIVE_ALLREDUCE;
+  const uint32_t others = builder->spec->ranks - 1;
+  const double chunks = is_allreduce ? 1.0 / builder->spec->ranks : 1;
+
+  if (shape->reduces || shape->wide_input)
+    ADD_LEVELS(builder, .repeats = 1, .moves = others, .chunks = chunks, .user_buffers = 1, .sends = 1);
+  if (shape->reduces || !shape->wide_input)
+    ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = chunks, .user_buffers = 2,
+               .receives = shape->reduces ? others : 0, .sends = shape->wide_input ? 0 : others);
+  if (is_allreduce || shape->wide_output)
+    ADD_LEVELS(builder, .repeats = 1, .moves = others, .chunks = chunks, .user_buffers = 1, .receives = 1);
+}
+
+void cost_of_algorithm(const algorithm_spec *spec, protocol how, plan_cost *cost) {
+  const cost_builder builder = {.spec = spec, .message_weight = how == PROTOCOL_PACKETS ? 2 : 1, .cost = cost};
+  *cost = (plan_cost){.segment_chunks = 1, .busy = 1};
+
+  if (spec->algorithm == ALGORITHM_TREE || spec->collective == COLLECTIVE_BROADCAST ||
+      spec->collective == COLLECTIVE_REDUCE)
+    add_tree(&builder);
+  else if (spec->algorithm == ALGORITHM_RING)
+    add_ring(&builder);
+  else if (spec->algorithm == ALGORITHM_HALVING_DOUBLING)
+    add_halving_doubling(&builder);
+  else if (spec->algorithm == ALGORITHM_ONE_SHOT && spec->collective == COLLECTIVE_ALLREDUCE)
+    add_one_shot_allreduce(&builder);
+  else
+    add_all_pairs(&builder);
+}
+
+/* The algorithms in which all ranks send straight to all others become one level, which the root alone may have. */
+bool direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost) {
+  const collective_shape *shape = &collectives[spec->collective];
+  const bool is_allreduce = spec->collective == COLLECTIVE_ALLREDUCE;
+  const uint32_t ranks = spec->ranks;
+  const uint32_t moves = shape->wide_input && !shape->reduces ? ranks : 1;
+
+  /* A move copies one segment, or else has an operand on every rank and one more of its own. That of an allreduce has
+   * two on every rank, each of that rank's share of a segment. */
+  const bool is_copy = moves > 1 || spec->collective == COLLECTIVE_GATHER;
+  const double width = is_allreduce || is_copy ? 2 : ranks + 1;
+  const double spread_over_ranks = is_allreduce ? width : width - 1;
+
+  *cost = (plan_cost){.count = 1, .is_direct = true, .segment_chunks = 1, .busy = 1};
+  cost->levels[0] = (level_cost){.repeats = 1,
+                                 .moves = moves,
+                                 .widest = width,
+                                 .traffic = moves * width,
+                                 .remote = moves * spread_over_ranks * (ranks - 1) / ranks,
+                                 .hops = 1};
+
+  const algorithm all_pairs = is_allreduce ? ALGORITHM_TWO_SHOT : ALGORITHM_ONE_SHOT;
+  return spec->algorithm == all_pairs || spec->algorithm == ALGORITHM_PAIRWISE;
+}

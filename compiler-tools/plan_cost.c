@@ -1,0 +1,77 @@
+/* Measures any plan's cost, by optimising it and counting what each rank does in each level. */
+#include <math.h>
+#include <string.h>
+
+#include "compiler-tools/cost.h"
+#include "compiler-tools/optimise/optimise.h"
+
+static void add_step(const plan *optimised, const step *move, level_cost *level) {
+  double width = 0;
+  for (uint32_t i = 0; i < step_operand_count(move); i++) {
+    const operand *named = step_operand(optimised, move, i);
+    const bool is_message = named->buffer == BUFFER_MESSAGES;
+    const double weight = is_message && optimised->messages_as_packets ? 2 : 1;
+    width += weight;
+    if (is_message) level->messages += weight;
+    if (named->rank != step_rank(optimised, move)) {
+      level->remote += weight;
+      level->hops = 1;
+    }
+  }
+
+  level->moves++;
+  level->widest = fmax(level->widest, width);
+  level->traffic += width;
+}
+
+static void keep_busier(level_cost *busiest, const level_cost *other) {
+  busiest->moves = max_u32(busiest->moves, other->moves);
+  busiest->widest = fmax(busiest->widest, other->widest);
+  busiest->traffic = fmax(busiest->traffic, other->traffic);
+  busiest->messages = fmax(busiest->messages, other->messages);
+  busiest->remote = fmax(busiest->remote, other->remote);
+  busiest->hops = max_u32(busiest->hops, other->hops);
+}
+
+static status measure(optimised_plan *source, plan_cost *cost) {
+  plan *optimised = &source->plan;
+  level_cost *by_rank;     /* in the present level */
+  uint32_t *levels_worked; /* by rank */
+  TRY(ARENA_NEW(&optimised->memory, levels_worked, optimised->ranks));
+  TRY(ARENA_NEW(&optimised->memory, by_rank, optimised->ranks));
+
+  uint32_t levels = 0, max_worked = 0;
+  for (uint32_t index = 0; index < optimised->steps.count; index++) {
+    const bool starts_level = index == 0 || source->levels.at[index] != source->levels.at[index - 1];
+    if (starts_level) {
+      memset(by_rank, 0, optimised->ranks * sizeof *by_rank);
+      levels++;
+      cost->count = min_u32(levels, MAX_LEVEL_COSTS);
+      cost->levels[cost->count - 1].repeats++;
+    }
+
+    const step *move = &optimised->steps.at[index];
+    const uint32_t rank = step_rank(optimised, move);
+    if (!by_rank[rank].moves) levels_worked[rank]++;
+    max_worked = max_u32(max_worked, levels_worked[rank]);
+    cost->scratch_chunks = fmax(cost->scratch_chunks, optimised->buffers[rank].chunks[BUFFER_MESSAGES]);
+    add_step(optimised, move, &by_rank[rank]);
+    keep_busier(&cost->levels[cost->count - 1], &by_rank[rank]);
+  }
+
+  cost->segment_chunks = optimised->segment_chunks;
+  cost->busy = max_worked / fmax(1, levels);
+  return OK;
+}
+
+status cost_of_plan(const checked_plan *source, compile_target target, plan_cost *cost) {
+  *cost = (plan_cost){.is_direct = target.protocol == PROTOCOL_BULK && !target.private_buffers};
+  target.blocks = 1; /* the estimate chooses the lanes */
+  target.listing = NULL;
+
+  optimised_plan optimised;
+  status result = optimise(source, &target, &optimised);
+  if (result == OK) result = measure(&optimised, cost);
+  plan_free(&optimised.plan);
+  return result;
+}

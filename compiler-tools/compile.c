@@ -4,52 +4,101 @@
 #include "compiler-tools/ir/listing.h"
 #include "compiler-tools/lower/lower.h"
 #include "compiler-tools/optimise/optimise.h"
+#include "compiler-tools/prove.h"
+#include "interpreter/isa/checker.h"
+#include "interpreter/isa/disassembler.h"
 
+/* Calls take turns between the two halves of an arena, so the third is the first to use memory again. */
 enum { CALLS_VERIFIED = 3 };
 
-static status lowering_fault(const plan *p, const char *what) {
-  return FAIL(ERROR_INTERNAL, "weft lowered plan \"%s\" wrongly, and will not run it: %s", p->name, what);
-}
+/* The plans between the source and the bytecode, and all else that is freed once the bytecode stands. */
+typedef struct {
+  const checked_plan *source;
+  compile_target target;
+  arena work;
+  optimised_plan optimised;
+  plan lowered;
+  proof proof; /* of the lowered plan */
+  diagnostics faults;
+} compilation;
 
-static status verify_and_encode(arena *work, const lowering *l, const outcome *wanted, diagnostics *faults,
-                                program *result) {
-  const uint32_t *order;
-  proof found = {0};
-  verify_options options = {.where = l->target.where, .calls = CALLS_VERIFIED, .strict = true};
-  TRY(verify_order(l->plan, &order, &options.stuck, faults));
-  if (!has_errors(faults)) TRY(verify_data(work, work, l->plan, order, options, &found, faults));
-  if (faults->out_of_memory) return FAIL(ERROR_MEMORY, "out of memory for diagnostics");
-  if (has_errors(faults)) return lowering_fault(l->plan, faults->list.at[0].message);
-  if (!same_outcome(wanted, &found.outcome)) return lowering_fault(l->plan, "its result has changed");
-  return encode(l->plan, l->target.where, &found.flow, result);
-}
+static status optimise_and_lower(compilation *job) {
+  lowering input = {
+      .source = &job->source->plan, .order = job->source->order, .target = job->target, .plan = &job->lowered};
+  if (job->target.protocol == PROTOCOL_AS_WRITTEN) return lower(&input);
 
-/* An optimised plan's steps stand in their order. */
-static status start_from_optimised(arena *work, const optimised_plan *o, lowering *l) {
+  TRY(optimise(job->source, &job->target, &job->optimised));
+
+  /* An optimised plan's steps already stand in an order in which they can run. */
+  const uint32_t steps = job->optimised.plan.steps.count;
   uint32_t *order;
-  TRY(ARENA_NEW(work, order, o->plan.steps.count));
-  for (uint32_t i = 0; i < o->plan.steps.count; i++) order[i] = i;
-  l->source = &o->plan;
-  l->order = order;
+  TRY(ARENA_NEW(&job->work, order, steps));
+  for (uint32_t i = 0; i < steps; i++) order[i] = i;
+
+  input.source = &job->optimised.plan;
+  input.order = order;
+  return lower(&input);
+}
+
+static status lowering_fault(const plan *lowered, const char *what) {
+  return FAIL(ERROR_INTERNAL, "weft lowered plan \"%s\" wrongly, and will not run it: %s", lowered->name, what);
+}
+
+static status verify_lowered(compilation *job) {
+  plan *lowered = &job->lowered;
+  diagnostics *faults = &job->faults;
+  verify_options options = {.where = job->target.where, .calls = CALLS_VERIFIED, .strict = true};
+  const uint32_t *order;
+  TRY(verify_order(lowered, &order, &options.stuck, faults));
+  if (!has_errors(faults)) TRY(verify_data(&job->work, &job->work, lowered, order, options, &job->proof, faults));
+
+  if (faults->out_of_memory) return FAIL(ERROR_MEMORY, "out of memory for diagnostics");
+  if (has_errors(faults)) return lowering_fault(lowered, faults->list.at[0].message);
+  if (!same_outcome(&job->source->outcomes[job->target.where], &job->proof.outcome))
+    return lowering_fault(lowered, "its result has changed");
   return OK;
 }
 
+static status generate_code(compilation *job, program *result) {
+  plan_list_after("reading", &job->source->plan, job->target.listing);
+  TRY(optimise_and_lower(job));
+  TRY(verify_lowered(job));
+
+  result->merged_chunks = job->optimised.merged_chunks;
+  return encode(&job->lowered, job->target.where, &job->proof.flow, result);
+}
+
+static status check_encoding(const plan *source, const program *code) {
+  const code_bounds bounds = program_bounds(code);
+  status result = check_bytecode(code->ranks, &bounds);
+  if (result != ERROR_INTERNAL) return result;
+  return FAIL(result, "weft encoded plan \"%s\" wrongly, and will not run it: %s", source->name, error_message());
+}
+
+/* The lock keeps the lines together while other threads compile. */
+static void print_bytecode(const plan *source, const compile_target *target, const program *code) {
+  static const char *const protocol_words[PROTOCOLS] = {
+      [PROTOCOL_AS_WRITTEN] = "as written", [PROTOCOL_PACKETS] = "with packets", [PROTOCOL_BULK] = "in bulk"};
+  FILE *out = target->disassembly;
+  flockfile(out);
+  fprintf(out, "bytecode of plan \"%s\", %s, %s, for %s buffers:\n", source->name, placement_names[target->where],
+          protocol_words[target->protocol], target->private_buffers ? "private" : "shared");
+  for (uint32_t rank = 0; rank < code->rank_count; rank++) disassemble(&code->ranks[rank], rank, out);
+  funlockfile(out);
+}
+
 status compile(const checked_plan *source, compile_target target, program *result) {
-  plan lowered = {0};
-  optimised_plan optimised = {.merged_chunks = 1};
-  lowering l = {.source = &source->plan, .order = source->order, .target = target, .plan = &lowered};
-  arena work = {0};
-  diagnostics faults = {0};
-  bool optimises = target.protocol != PROTOCOL_AS_WRITTEN;
-  plan_list_after("reading", &source->plan, target.listing);
-  status outcome = optimises ? optimise(source, &target, &optimised) : OK;
-  if (outcome == OK && optimises) outcome = start_from_optimised(&work, &optimised, &l);
-  *result = (program){.merged_chunks = optimised.merged_chunks};
-  if (outcome == OK) outcome = lower(&l);
-  if (outcome == OK) outcome = verify_and_encode(&work, &l, &source->outcomes[target.where], &faults, result);
-  diagnostics_free(&faults);
-  arena_free(&work);
-  plan_free(&lowered);
-  plan_free(&optimised.plan);
-  return outcome;
+  compilation job = {.source = source, .target = target, .optimised = {.merged_chunks = 1}};
+  *result = (program){0};
+  status generated = generate_code(&job, result);
+  diagnostics_free(&job.faults);
+  arena_free(&job.work);
+  plan_free(&job.lowered);
+  plan_free(&job.optimised.plan);
+  TRY(generated);
+
+  TRY(check_encoding(&source->plan, result));
+  TRY(prove_properties(result));
+  if (target.disassembly) print_bytecode(&source->plan, &target, result);
+  return OK;
 }

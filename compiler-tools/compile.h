@@ -1,4 +1,5 @@
-/* From a checked plan to bytecode: optimise, lower, verify again over three calls in a row, encode. */
+/* From a checked plan to bytecode: optimise, lower, verify again over three calls in a row, encode, check the bytecode,
+ * and prove its properties. It keeps no state, so any thread may compile. */
 #ifndef WEFT_COMPILER_COMPILE_H
 #define WEFT_COMPILER_COMPILE_H
 
@@ -6,7 +7,8 @@
 #include "compiler-tools/program.h"
 #include "compiler-tools/target.h"
 
-/* The plan must be runnable and serve the placement. Free the program's arena whatever the status. */
+/* The plan must be runnable and serve the placement. ERROR_INTERNAL means that the compiler has found a fault in its
+ * own work. The caller frees the program's arena whatever the status. */
 status compile(const checked_plan *source, compile_target target, program *result);
 
 #endif

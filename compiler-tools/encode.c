@@ -8,15 +8,18 @@ _Static_assert(sizeof(code_word) == 16, "the interpreters copy code as 16-byte w
 _Static_assert((int)LIMIT_OPERANDS <= (int)MAX_OPERANDS, "a move is one instruction");
 _Static_assert(SPACE_PACKETS - SPACE_INPUT == BUFFER_PACKETS, "spaces stand in the order of buffers");
 
+/* The code of one lane so far. */
 typedef struct {
   VECTOR(code_word) words;
   uint32_t latest; /* where its last instruction starts */
-} lane_code;
+} lane_builder;
 
+/* What one step raises for one rank, however many of that rank's steps wait for it. */
 typedef struct {
-  uint32_t rank, slot, next;
-  bool releases;
-} flag;
+  uint32_t rank, slot;
+  uint32_t next; /* the step's next flag, or NONE */
+  bool releases; /* some step that waits for it needs the writes before it */
+} step_flag;
 
 typedef struct {
   arena memory;
@@ -24,75 +27,111 @@ typedef struct {
   const dataflow *flow;
   program *result;
   incoming_edges incoming;
-  lane_code *lanes;
-  VECTOR(flag) flags;   /* one for each step and rank that waits for it */
-  uint32_t *step_flags; /* by step, the head of a list */
-  map flag_index;       /* by step and rank */
-  map packet_writers;   /* by rank and cell */
-  uint32_t *rank_slots;
+  lane_builder *lanes;
+  VECTOR(step_flag) flags;
+  uint32_t *first_flag; /* by step, the head of its list */
+  map flag_index;       /* by step and waiting rank */
+  uint32_t *slots_used; /* by rank */
+  map packet_writers;   /* by rank and cell, the rank that writes it first */
   buffer_kind shadowed; /* the user buffer whose short chunks need a stand-in, or BUFFER_KINDS */
 } encoder;
 
-static status emit(encoder *e, lane_code *code, code_word word) { return VECTOR_PUSH(&e->memory, code->words, word); }
+/* Words and windows. */
 
-static status begin(encoder *e, lane_code *code, instruction op) {
+static status begin_instruction(encoder *enc, lane_builder *code, instruction op) {
   code->latest = code->words.count;
-  return emit(e, code, (code_word){.op = op});
+  return VECTOR_PUSH(&enc->memory, code->words, (code_word){.op = op});
 }
 
-/* Moves the lane's last instruction to the next window. */
-static status push_to_next_window(encoder *e, lane_code *code) {
-  uint32_t gap = WINDOW_WORDS - code->latest % WINDOW_WORDS;
-  TRY(VECTOR_RESERVE(&e->memory, code->words, gap));
+/* Moves the lane's last instruction, which has just filled its window, to the next one. A skip takes its place. */
+static status push_to_next_window(encoder *enc, lane_builder *code) {
+  const uint32_t length = WINDOW_WORDS - code->latest % WINDOW_WORDS;
+  TRY(VECTOR_RESERVE(&enc->memory, code->words, length));
+
   code_word *start = code->words.at + code->latest;
-  memcpy(start + gap, start, gap * sizeof *start);
-  memset(start, 0, gap * sizeof *start);
-  start->op = (instruction){.opcode = OPCODE_SKIP, .operands = gap - 1, .step = NONE};
-  code->latest += gap;
-  code->words.count += gap;
+  memcpy(start + length, start, length * sizeof *start);
+  memset(start, 0, length * sizeof *start);
+  start->op = (instruction){.opcode = OPCODE_SKIP, .operands = length - 1, .step = NONE};
+
+  code->latest += length;
+  code->words.count += length;
   return OK;
 }
 
-static status extend(encoder *e, lane_code *code, code_word word) {
-  if (code->words.count % WINDOW_WORDS == 0) TRY(push_to_next_window(e, code));
-  return emit(e, code, word);
+/* Adds a word to the lane's last instruction. */
+static status extend_instruction(encoder *enc, lane_builder *code, code_word word) {
+  if (code->words.count % WINDOW_WORDS == 0) TRY(push_to_next_window(enc, code));
+  return VECTOR_PUSH(&enc->memory, code->words, word);
 }
 
-static status add_operand(encoder *e, lane_code *code, bytecode_operand o) {
-  o.back = code->words.count - code->latest;
-  return extend(e, code, (code_word){.operand = o});
+static status add_operand(encoder *enc, lane_builder *code, bytecode_operand added) {
+  added.back = code->words.count - code->latest;
+  return extend_instruction(enc, code, (code_word){.operand = added});
 }
 
-/* Adds an operand to the lane's last instruction if that has the same opcode, so that threads serve them together. */
-static status join(encoder *e, uint32_t lane_index, instruction op, bytecode_operand o) {
-  lane_code *code = &e->lanes[lane_index];
+/* Adds an instruction of one operand. It joins the lane's last one if that has the same opcode, so that the threads of
+ * a block serve their operands together. */
+static status add_or_join(encoder *enc, uint32_t lane_index, instruction op, bytecode_operand added) {
+  lane_builder *code = &enc->lanes[lane_index];
   const instruction *last = code->words.at ? &code->words.at[code->latest].op : NULL;
-  if (!last || last->opcode != op.opcode || last->operands == MAX_OPERANDS) TRY(begin(e, code, op));
-  code->words.at[code->latest].op.operands++;
-  code->words.at[code->latest].op.flags |= op.flags;
-  return add_operand(e, code, o);
+  if (!last || last->opcode != op.opcode || last->operands == MAX_OPERANDS) TRY(begin_instruction(enc, code, op));
+
+  instruction *joined = &code->words.at[code->latest].op;
+  joined->operands++;
+  joined->flags |= op.flags;
+  return add_operand(enc, code, added);
 }
+
+/* Credits, flags and waits. */
+
+/* Every lane begins with the credit of its own rank and of all that rank's peers. Lanes and credits stand by rank. */
+static status encode_credits(encoder *enc) {
+  const plan *lowered = enc->plan;
+  const instruction op = {.opcode = OPCODE_CREDIT, .step = NONE};
+  const rank_pair *credits = lowered->credits.at;
+  uint32_t first = 0;
+  for (uint32_t lane_index = 0; lane_index < lowered->lanes.count; lane_index++) {
+    const uint32_t rank = lowered->lanes.at[lane_index].rank;
+    while (first < lowered->credits.count && credits[first].rank < rank) first++;
+
+    TRY(add_or_join(enc, lane_index, op, (bytecode_operand){.space = SPACE_CREDIT, .rank = rank}));
+    for (uint32_t i = first; i < lowered->credits.count && credits[i].rank == rank; i++)
+      TRY(add_or_join(enc, lane_index, op, (bytecode_operand){.space = SPACE_CREDIT, .rank = credits[i].peer}));
+  }
+  return OK;
+}
+
+static bool goes_by_proxy(const step *current) { return current->queue != NONE; }
 
 /* An edge from a send to its own rank waits for the proxy to be done with the source. Lowering keeps it in one lane. */
-static bool is_drain(const plan *p, const edge *order) {
-  return p->steps.at[order->from].queue != NONE && p->steps.at[order->from].lane == p->steps.at[order->to].lane;
+static bool is_drain(const plan *lowered, const edge *order) {
+  const step *from = &lowered->steps.at[order->from];
+  return goes_by_proxy(from) && from->lane == lowered->steps.at[order->to].lane;
 }
 
-/* The interpreters exchange all entries before the first instruction. */
-static bool is_entry(const plan *p, const edge *order) { return p->steps.at[order->from].kind == STEP_ENTER; }
+/* Such an edge needs no code, since the interpreters exchange all entries before the first instruction. */
+static bool is_entry(const plan *lowered, const edge *order) {
+  return lowered->steps.at[order->from].kind == STEP_ENTER;
+}
 
-static status assign_flag(encoder *e, const edge *order) {
-  const plan *p = e->plan;
-  if (is_drain(p, order) || is_entry(p, order)) return OK;
-  uint32_t rank = step_rank(p, &p->steps.at[order->to]), *index;
-  TRY(map_slot(&e->memory, &e->flag_index, order->from, rank, &index));
+static status assign_flag(encoder *enc, const edge *order) {
+  const plan *lowered = enc->plan;
+  if (is_drain(lowered, order) || is_entry(lowered, order)) return OK;
+
+  const uint32_t waiting_rank = step_rank(lowered, &lowered->steps.at[order->to]);
+  uint32_t *index;
+  TRY(map_slot(&enc->memory, &enc->flag_index, order->from, waiting_rank, &index));
   if (*index == NONE) {
-    *index = e->flags.count;
-    TRY(VECTOR_PUSH(&e->memory, e->flags, (flag){rank, e->rank_slots[rank], e->step_flags[order->from], false}));
-    e->step_flags[order->from] = *index;
-    e->result->flag_slots = max_u32(e->result->flag_slots, ++e->rank_slots[rank]);
+    step_flag added = {
+        .rank = waiting_rank, .slot = enc->slots_used[waiting_rank], .next = enc->first_flag[order->from]};
+    *index = enc->flags.count;
+    TRY(VECTOR_PUSH(&enc->memory, enc->flags, added));
+    enc->first_flag[order->from] = *index;
+    enc->slots_used[waiting_rank]++;
+    enc->result->flag_slots = max_u32(enc->result->flag_slots, enc->slots_used[waiting_rank]);
   }
-  e->flags.at[*index].releases |= !(order->weakness & WEAK_UNFENCED);
+
+  if (!(order->weakness & WEAK_UNFENCED)) enc->flags.at[*index].releases = true;
   return OK;
 }
 
@@ -100,188 +139,262 @@ static bytecode_operand flag_operand(uint32_t rank, uint32_t slot) {
   return (bytecode_operand){.rank = (uint16_t)rank, .space = SPACE_FLAG, .chunk = slot};
 }
 
-static status encode_waits(encoder *e, uint32_t index) {
-  const plan *p = e->plan;
-  const step *s = &p->steps.at[index];
-  for (uint32_t i = e->incoming.first[index]; i < e->incoming.first[index + 1]; i++) {
-    uint32_t from = e->incoming.at[i].from;
-    const step *poster = &p->steps.at[from];
-    if (is_entry(p, &e->incoming.at[i])) continue;
-    if (is_drain(p, &e->incoming.at[i])) {
-      TRY(join(e, s->lane, (instruction){.opcode = OPCODE_DRAIN, .step = index},
-               flag_operand(step_operand(p, poster, 1)->rank, 0)));
-      continue;
+static status encode_wait(encoder *enc, const edge *order) {
+  const plan *lowered = enc->plan;
+  const step *awaited = &lowered->steps.at[order->from];
+  const step *waiting = &lowered->steps.at[order->to];
+  if (is_entry(lowered, order)) return OK;
+
+  if (is_drain(lowered, order)) {
+    const uint32_t receiver = step_operand(lowered, awaited, awaited->sources)->rank;
+    const instruction drain = {.opcode = OPCODE_DRAIN, .step = order->to};
+    return add_or_join(enc, waiting->lane, drain, flag_operand(receiver, 0));
+  }
+
+  const step_flag *flag = &enc->flags.at[map_get(&enc->flag_index, order->from, step_rank(lowered, waiting))];
+  const instruction wait = {.opcode = OPCODE_WAIT, .step = order->to};
+  return add_or_join(enc, waiting->lane, wait, flag_operand(step_rank(lowered, awaited), flag->slot));
+}
+
+static status encode_signals(encoder *enc, uint32_t index) {
+  const step *current = &enc->plan->steps.at[index];
+  const uint32_t rank = step_rank(enc->plan, current);
+  for (uint32_t i = enc->first_flag[index]; i != NONE; i = enc->flags.at[i].next) {
+    const step_flag *flag = &enc->flags.at[i];
+    instruction op = {.opcode = goes_by_proxy(current) ? OPCODE_NOTIFY : OPCODE_POST, .step = index};
+    if (flag->releases) op.flags |= POST_RELEASE;
+    if (flag->rank != rank) op.flags |= POST_REMOTE;
+
+    TRY(add_or_join(enc, current->lane, op, flag_operand(flag->rank, flag->slot)));
+    if (goes_by_proxy(current)) enc->result->ranks[rank].requests++;
+  }
+  return OK;
+}
+
+/* Moves. */
+
+/* The cells of a step that one instruction moves: whole chunks, or a part of one. */
+typedef struct {
+  uint32_t step;
+  uint32_t offset, cells;
+} move_piece;
+
+/* A reader of packets names their writer, so that a wait that fails can say for whom it waited. */
+static status note_packet_writers(encoder *enc, const step *current) {
+  for (uint32_t i = current->sources; i < step_operand_count(current); i++) {
+    const operand *written = step_operand(enc->plan, current, i);
+    if (written->buffer != BUFFER_PACKETS) continue;
+    for (uint32_t k = 0; k < current->cells; k++) {
+      uint32_t *writer;
+      TRY(map_slot(&enc->memory, &enc->packet_writers, written->rank, written->cell + k, &writer));
+      if (*writer == NONE) *writer = step_rank(enc->plan, current);
     }
-    uint32_t slot = e->flags.at[map_get(&e->flag_index, from, step_rank(p, s))].slot;
-    TRY(join(e, s->lane, (instruction){.opcode = OPCODE_WAIT, .step = index},
-             flag_operand(step_rank(p, poster), slot)));
   }
   return OK;
 }
 
-static status encode_posts(encoder *e, uint32_t index) {
-  const step *s = &e->plan->steps.at[index];
-  for (uint32_t i = e->step_flags[index]; i != NONE; i = e->flags.at[i].next) {
-    const flag *f = &e->flags.at[i];
-    e->result->ranks[step_rank(e->plan, s)].requests += s->queue != NONE;
-    uint8_t flags = (f->releases ? POST_RELEASE : 0) | (f->rank != step_rank(e->plan, s) ? POST_REMOTE : 0);
-    TRY(join(e, s->lane,
-             (instruction){.opcode = s->queue == NONE ? OPCODE_POST : OPCODE_NOTIFY, .flags = flags, .step = index},
-             flag_operand(f->rank, f->slot)));
+static bytecode_operand operand_of_piece(const encoder *enc, move_piece piece, uint32_t position) {
+  const plan *lowered = enc->plan;
+  const step *current = &lowered->steps.at[piece.step];
+  const operand *named = step_operand(lowered, current, position);
+  const uint32_t cell = named->cell + piece.offset;
+  const uint32_t chunk = cell / lowered->chunk_cells;
+  bytecode_operand word = {
+      .rank = (uint16_t)named->rank, .space = SPACE_INPUT + named->buffer, .chunk = chunk, .shadow = NONE};
+
+  if (is_user_buffer(named->buffer)) {
+    word.segment = chunk / lowered->segment_chunks;
+    word.chunk = chunk % lowered->segment_chunks;
   }
-  return OK;
+  /* The shadows follow the rank's own scratch. */
+  if (named->buffer == enc->shadowed) word.shadow = lowered->buffers[named->rank].chunks[BUFFER_SCRATCH] + chunk;
+  if (goes_by_proxy(current)) word.writer = named->rank;
+
+  if (position < current->sources) {
+    const uint8_t *marks = marks_of(&enc->flow->marks, current, piece.step, piece.offset);
+    word.raw = (marks[position] & MARK_RAW_INPUT) != 0;
+    if (named->buffer == BUFFER_PACKETS) word.writer = map_get(&enc->packet_writers, named->rank, cell);
+  }
+  return word;
 }
 
-static status encode_operand(encoder *e, const step *s, const operand *o, uint32_t offset, bytecode_operand *word) {
-  const plan *p = e->plan;
-  uint32_t chunk = (o->cell + offset) / p->chunk_cells, *writer;
-  *word =
-      (bytecode_operand){.rank = (uint16_t)o->rank, .space = SPACE_INPUT + o->buffer, .chunk = chunk, .shadow = NONE};
-  if (is_user_buffer(o->buffer)) {
-    word->segment = chunk / p->segment_chunks;
-    word->chunk = chunk % p->segment_chunks;
-    if (o->buffer == e->shadowed) word->shadow = p->buffers[o->rank].chunks[BUFFER_SCRATCH] + chunk;
-    e->result->ranks[o->rank].uses[o->buffer] = true;
-  }
-  if (s->queue != NONE) word->writer = o->rank;
-  if (o->buffer != BUFFER_PACKETS) return OK;
-  if (o < step_operand(p, s, s->sources)) {
-    word->writer = map_get(&e->packet_writers, o->rank, o->cell + offset);
-    return OK;
-  }
-  for (uint32_t k = 0; offset == 0 && k < s->cells; k++) {
-    TRY(map_slot(&e->memory, &e->packet_writers, o->rank, o->cell + k, &writer));
-    if (*writer == NONE) *writer = step_rank(p, s);
-  }
-  return OK;
-}
+static instruction instruction_of_piece(const encoder *enc, move_piece piece) {
+  const plan *lowered = enc->plan;
+  const step *current = &lowered->steps.at[piece.step];
+  instruction op = {.opcode = goes_by_proxy(current) ? OPCODE_SEND : OPCODE_MOVE,
+                    .sources = current->sources,
+                    .operands = step_operand_count(current),
+                    .chunks = (uint32_t)divide_up(piece.cells, lowered->chunk_cells),
+                    .step = piece.step};
 
-/* Encodes `cells` cells of a move, which are whole chunks or lie within one. */
-static status encode_piece(encoder *e, uint32_t index, uint32_t offset, uint32_t cells) {
-  const plan *p = e->plan;
-  const step *s = &p->steps.at[index];
-  const uint8_t *marks = marks_of(&e->flow->marks, s, index, offset);
-  lane_code *code = &e->lanes[s->lane];
-  instruction op = {s->queue == NONE ? OPCODE_MOVE : OPCODE_SEND,
-                    marks[s->sources] & MARK_FULL_SUM ? MOVE_FULL_SUM : 0,
-                    s->sources,
-                    step_operand_count(s),
-                    (uint32_t)divide_up(cells, p->chunk_cells),
-                    index};
+  const uint8_t *marks = marks_of(&enc->flow->marks, current, piece.step, piece.offset);
+  if (marks[current->sources] & MARK_FULL_SUM) op.flags |= MOVE_FULL_SUM;
   for (uint32_t i = 0; i < op.operands; i++)
-    op.flags |= step_operand(p, s, i)->buffer == BUFFER_PACKETS ? MOVE_PACKETS : 0;
-  if (!s->destinations && !(op.flags & MOVE_PACKETS)) return OK;
-  op.flags |= cells < p->chunk_cells ? MOVE_PARTIAL : 0;
-  op.flags |= cells == p->chunk_cells && !(op.flags & MOVE_PACKETS) ? MOVE_ONE_CHUNK : 0;
-  TRY(begin(e, code, op));
-  e->result->ranks[step_rank(p, s)].requests += s->queue != NONE;
-  uint32_t *widest = &e->result->ranks[step_rank(p, s)].widest_move;
-  *widest = max_u32(*widest, op.flags & MOVE_PACKETS ? 2 * op.chunks : op.chunks);
-  uint32_t first = (step_operand(p, s, 0)->cell + offset) % p->chunk_cells, end = first + cells;
+    if (step_operand(lowered, current, i)->buffer == BUFFER_PACKETS) op.flags |= MOVE_PACKETS;
+  if (piece.cells < lowered->chunk_cells) op.flags |= MOVE_PARTIAL;
+  if (piece.cells == lowered->chunk_cells && !(op.flags & MOVE_PACKETS)) op.flags |= MOVE_ONE_CHUNK;
+  return op;
+}
+
+/* All operands of a step start at the same cell of their chunks. */
+static uint32_t cell_within_chunk(const plan *lowered, const step *current, uint32_t offset) {
+  return (step_operand(lowered, current, 0)->cell + offset) % lowered->chunk_cells;
+}
+
+static cell_range range_of_piece(const plan *lowered, move_piece piece) {
+  const uint32_t first = cell_within_chunk(lowered, &lowered->steps.at[piece.step], piece.offset);
+  const uint32_t end = first + piece.cells;
+  return (cell_range){.first_cell = first,
+                      .first_start = lowered->cell_starts[first],
+                      .end_cell = end,
+                      .end_start = lowered->cell_starts[end % lowered->chunk_cells]};
+}
+
+static status encode_piece(encoder *enc, move_piece piece) {
+  const step *current = &enc->plan->steps.at[piece.step];
+  const instruction op = instruction_of_piece(enc, piece);
+  const bool has_packets = op.flags & MOVE_PACKETS;
+  /* A move without destinations does nothing, unless it waits for packets. */
+  if (!current->destinations && !has_packets) return OK;
+
+  lane_builder *code = &enc->lanes[current->lane];
+  TRY(begin_instruction(enc, code, op));
   if (op.flags & MOVE_PARTIAL)
-    TRY(extend(e, code,
-               (code_word){.range = {0, first, p->cell_starts[first], end, p->cell_starts[end % p->chunk_cells]}}));
+    TRY(extend_instruction(enc, code, (code_word){.range = range_of_piece(enc->plan, piece)}));
   for (uint32_t i = 0; i < op.operands; i++) {
-    bytecode_operand word;
-    TRY(encode_operand(e, s, step_operand(p, s, i), offset, &word));
-    word.raw = i < s->sources && marks[i] & MARK_RAW_INPUT;
-    TRY(add_operand(e, code, word));
+    bytecode_operand word = operand_of_piece(enc, piece, i);
+    TRY(add_operand(enc, code, word));
+    if (is_user_operand(word)) enc->result->ranks[word.rank].uses[word.space - SPACE_INPUT] = true;
+  }
+
+  rank_program *own = &enc->result->ranks[step_rank(enc->plan, current)];
+  own->widest_move = max_u32(own->widest_move, has_packets ? 2 * op.chunks : op.chunks);
+  if (goes_by_proxy(current)) own->requests++;
+  return OK;
+}
+
+/* A piece ends where a user operand enters another segment, or where the verifier's marks change. */
+static bool starts_piece(const encoder *enc, uint32_t index, uint32_t offset) {
+  const plan *lowered = enc->plan;
+  const step *current = &lowered->steps.at[index];
+  const uint32_t segment_cells = lowered->segment_chunks * lowered->chunk_cells;
+  for (uint32_t i = 0; i < step_operand_count(current); i++) {
+    const operand *named = step_operand(lowered, current, i);
+    if (is_user_buffer(named->buffer) && (named->cell + offset) % segment_cells == 0) return true;
+  }
+
+  const uint8_t *marks_before = marks_of(&enc->flow->marks, current, index, offset - 1);
+  const uint8_t *marks = marks_of(&enc->flow->marks, current, index, offset);
+  return memcmp(marks_before, marks, current->sources + 1U) != 0;
+}
+
+/* The longest piece that starts at `offset`. */
+static move_piece piece_at(const encoder *enc, uint32_t index, uint32_t offset) {
+  const step *current = &enc->plan->steps.at[index];
+  const uint32_t chunk_cells = enc->plan->chunk_cells;
+  const uint32_t within = cell_within_chunk(enc->plan, current, offset);
+  uint32_t max_cells = current->cells - offset;
+  if (within) max_cells = min_u32(max_cells, chunk_cells - within);
+
+  uint32_t cells = 1;
+  while (cells < max_cells && !starts_piece(enc, index, offset + cells)) cells++;
+  if (cells > chunk_cells) cells -= cells % chunk_cells;
+  return (move_piece){.step = index, .offset = offset, .cells = cells};
+}
+
+static status encode_move(encoder *enc, uint32_t index) {
+  const step *current = &enc->plan->steps.at[index];
+  uint32_t offset = 0;
+  while (offset < current->cells) {
+    const move_piece piece = piece_at(enc, index, offset);
+    TRY(encode_piece(enc, piece));
+    offset += piece.cells;
+  }
+  return note_packet_writers(enc, current);
+}
+
+/* The whole program. */
+
+static status encode_step(encoder *enc, uint32_t index) {
+  enc->result->places[index] = enc->plan->steps.at[index].place;
+  for (uint32_t i = enc->incoming.first[index]; i < enc->incoming.first[index + 1]; i++)
+    TRY(encode_wait(enc, &enc->incoming.at[i]));
+  TRY(encode_move(enc, index));
+  return encode_signals(enc, index);
+}
+
+/* Lays each rank's lanes side by side. At least one word of zeros follows each, and that is its END. */
+static status assemble(encoder *enc) {
+  const plan *lowered = enc->plan;
+  program *result = enc->result;
+  for (uint32_t lane_index = 0; lane_index < lowered->lanes.count; lane_index++) {
+    rank_program *own = &result->ranks[lowered->lanes.at[lane_index].rank];
+    own->lanes++;
+    own->lane_words = max_u32(own->lane_words, enc->lanes[lane_index].words.count + 1);
+    result->max_lanes = max_u32(result->max_lanes, own->lanes);
+  }
+
+  const lane_builder *built = enc->lanes;
+  for (rank_program *own = result->ranks; own < result->ranks + lowered->ranks; own++) {
+    TRY(ARENA_NEW(&result->memory, own->code, (size_t)own->lanes * own->lane_words));
+    for (size_t i = 0; i < own->lanes; i++)
+      memcpy(own->code + i * own->lane_words, built[i].words.at, built[i].words.count * sizeof(code_word));
+    built += own->lanes;
   }
   return OK;
 }
 
-/* A piece ends where a user operand enters another segment, or where the marks change. */
-static bool must_split(const encoder *e, uint32_t index, uint32_t offset) {
-  const plan *p = e->plan;
-  const step *s = &p->steps.at[index];
-  for (uint32_t i = 0; i < step_operand_count(s); i++) {
-    const operand *o = step_operand(p, s, i);
-    if (is_user_buffer(o->buffer) && (o->cell + offset) % (p->segment_chunks * p->chunk_cells) == 0) return true;
-  }
-  const step_marks *marks = &e->flow->marks;
-  return memcmp(marks_of(marks, s, index, offset - 1), marks_of(marks, s, index, offset), s->sources + 1U) != 0;
-}
-
-static status encode_move(encoder *e, uint32_t index) {
-  const step *s = &e->plan->steps.at[index];
-  uint32_t chunk = e->plan->chunk_cells;
-  for (uint32_t offset = 0, cells; offset < s->cells; offset += cells) {
-    uint32_t within = (step_operand(e->plan, s, 0)->cell + offset) % chunk;
-    uint32_t most = within ? min_u32(chunk - within, s->cells - offset) : s->cells - offset;
-    for (cells = 1; cells < most && !must_split(e, index, offset + cells);) cells++;
-    if (cells > chunk) cells -= cells % chunk;
-    TRY(encode_piece(e, index, offset, cells));
-  }
-  return OK;
-}
-
-static status encode_credits(encoder *e) {
-  const plan *p = e->plan;
-  instruction op = {.opcode = OPCODE_CREDIT, .step = NONE};
-  for (uint32_t l = 0, first = 0; l < p->lanes.count; l++) {
-    uint32_t rank = p->lanes.at[l].rank;
-    TRY(join(e, l, op, (bytecode_operand){.space = SPACE_CREDIT, .rank = rank}));
-    while (first < p->credits.count && p->credits.at[first].rank < rank) first++;
-    for (uint32_t i = first; i < p->credits.count && p->credits.at[i].rank == rank; i++)
-      TRY(join(e, l, op, (bytecode_operand){.space = SPACE_CREDIT, .rank = p->credits.at[i].peer}));
-  }
-  return OK;
-}
-
-/* The padding after each lane is zero, which is OPCODE_END. */
-static status assemble(encoder *e) {
-  const plan *p = e->plan;
-  program *result = e->result;
-  for (uint32_t l = 0; l < p->lanes.count; l++) {
-    rank_program *rank = &result->ranks[p->lanes.at[l].rank];
-    result->max_lanes = max_u32(result->max_lanes, ++rank->lanes);
-    rank->lane_words = max_u32(rank->lane_words, e->lanes[l].words.count + 1);
-  }
-  const lane_code *next = e->lanes;
-  for (rank_program *rank = result->ranks; rank < result->ranks + p->ranks; rank++) {
-    TRY(ARENA_NEW(&result->memory, rank->code, (size_t)rank->lanes * rank->lane_words));
-    for (size_t l = 0; l < rank->lanes; l++, next++)
-      memcpy(rank->code + l * rank->lane_words, next->words.at, next->words.count * sizeof(code_word));
-  }
-  return OK;
-}
-
-static void measure_buffers(encoder *e, placement where) {
-  const plan *p = e->plan;
-  buffer_kind written = plan_resolve(p, where, (operand){.buffer = BUFFER_OUTPUT}).buffer;
-  e->shadowed = e->flow->borrows_short_chunks ? written : BUFFER_KINDS;
-  e->result->chunk_cells = p->chunk_cells;
-  for (uint32_t rank = 0; rank < p->ranks; rank++) {
-    const uint32_t *chunks = p->buffers[rank].chunks;
-    uint32_t shadows = e->flow->borrows_short_chunks ? chunks[written] : 0;
-    e->result->scratch_chunks = max_u32(e->result->scratch_chunks, chunks[BUFFER_SCRATCH] + shadows);
-    e->result->packet_chunks = max_u32(e->result->packet_chunks, chunks[BUFFER_PACKETS]);
+/* In place, the chunks of the inner buffer count towards the outer one, since the code names only that. */
+static void measure_user_buffers(const plan *lowered, placement where, uint32_t rank, rank_program *own) {
+  for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
+    const operand start = plan_resolve(lowered, where, (operand){.rank = rank, .buffer = buffer});
+    const uint32_t end = start.cell / lowered->chunk_cells + lowered->buffers[rank].chunks[buffer];
+    own->user_chunks[start.buffer] = max_u32(own->user_chunks[start.buffer], end);
   }
 }
 
-static status encode_all(encoder *e, placement where) {
-  const plan *p = e->plan;
-  TRY(ARENA_NEW(&e->result->memory, e->result->ranks, p->ranks));
-  TRY(ARENA_NEW(&e->result->memory, e->result->places, e->result->steps = p->steps.count));
-  TRY(ARENA_NEW(&e->memory, e->lanes, p->lanes.count));
-  TRY(ARENA_NEW(&e->memory, e->rank_slots, p->ranks));
-  TRY(ARENA_INDICES(&e->memory, e->step_flags, p->steps.count));
-  TRY(plan_incoming_edges(&e->memory, p, &e->incoming));
-  measure_buffers(e, where);
-  VECTOR_EACH (order, p->edges) TRY(assign_flag(e, order));
-  TRY(encode_credits(e));
-  for (uint32_t index = 0; index < p->steps.count; index++) {
-    e->result->places[index] = p->steps.at[index].place;
-    TRY(encode_waits(e, index));
-    TRY(encode_move(e, index));
-    TRY(encode_posts(e, index));
+/* Where a short chunk may hold a longer one's data for a while, each chunk of the written buffer gets a shadow. */
+static void measure_buffers(encoder *enc, placement where) {
+  const plan *lowered = enc->plan;
+  program *result = enc->result;
+  const bool has_shadows = enc->flow->borrows_short_chunks;
+  const buffer_kind written = plan_resolve(lowered, where, (operand){.buffer = BUFFER_OUTPUT}).buffer;
+  enc->shadowed = has_shadows ? written : BUFFER_KINDS;
+
+  for (uint32_t rank = 0; rank < lowered->ranks; rank++) {
+    const uint32_t *chunks = lowered->buffers[rank].chunks;
+    const uint32_t shadows = has_shadows ? chunks[written] : 0;
+    result->scratch_chunks = max_u32(result->scratch_chunks, chunks[BUFFER_SCRATCH] + shadows);
+    result->packet_chunks = max_u32(result->packet_chunks, chunks[BUFFER_PACKETS]);
+    measure_user_buffers(lowered, where, rank, &result->ranks[rank]);
   }
-  return assemble(e);
+}
+
+static status encode_all(encoder *enc, placement where) {
+  const plan *lowered = enc->plan;
+  program *result = enc->result;
+  result->rank_count = lowered->ranks;
+  result->steps = lowered->steps.count;
+  result->segment_chunks = lowered->segment_chunks;
+  result->chunk_cells = lowered->chunk_cells;
+  TRY(ARENA_NEW(&result->memory, result->ranks, lowered->ranks));
+  TRY(ARENA_NEW(&result->memory, result->places, lowered->steps.count));
+  measure_buffers(enc, where);
+
+  TRY(ARENA_NEW(&enc->memory, enc->lanes, lowered->lanes.count));
+  TRY(ARENA_NEW(&enc->memory, enc->slots_used, lowered->ranks));
+  TRY(ARENA_INDICES(&enc->memory, enc->first_flag, lowered->steps.count));
+  TRY(plan_incoming_edges(&enc->memory, lowered, &enc->incoming));
+  VECTOR_EACH (order, lowered->edges) TRY(assign_flag(enc, order));
+
+  TRY(encode_credits(enc));
+  for (uint32_t index = 0; index < lowered->steps.count; index++) TRY(encode_step(enc, index));
+  return assemble(enc);
 }
 
 status encode(const plan *lowered, placement where, const dataflow *flow, program *result) {
-  encoder e = {.plan = lowered, .flow = flow, .result = result};
-  status outcome = encode_all(&e, where);
-  arena_free(&e.memory);
+  encoder enc = {.plan = lowered, .flow = flow, .result = result};
+  status outcome = encode_all(&enc, where);
+  arena_free(&enc.memory);
   return outcome;
 }

@@ -1,4 +1,4 @@
-/* What a plan is compiled for. */
+/* What a plan is compiled for. A target owns nothing: `hosts` and the streams belong to whoever made it. */
 #ifndef WEFT_COMPILER_TARGET_H
 #define WEFT_COMPILER_TARGET_H
 
@@ -6,24 +6,34 @@
 
 #include "compiler-tools/ir/plan.h"
 
-/* Any but the first has the plan optimised. Packets carry their own flags; a bulk move is followed by a fence and one.
- */
-typedef enum { PROTOCOL_AS_WRITTEN, PROTOCOL_PACKETS, PROTOCOL_BULK, PROTOCOLS } protocol;
+typedef enum {
+  PROTOCOL_AS_WRITTEN, /* the plan is not optimised, and keeps the protocol that it names */
+  PROTOCOL_PACKETS,    /* optimised, with messages whose words carry their own flags */
+  PROTOCOL_BULK,       /* optimised, with plain moves that a fence and one flag follow */
+  PROTOCOLS
+} protocol;
 
 typedef struct {
   placement where;
-  uint32_t blocks;       /* most lanes of a rank */
-  bool private_buffers;  /* no rank can reach another's input or output */
-  const uint32_t *hosts; /* by rank, the number of its host; NULL where all share one. Needs private buffers */
-  uint64_t topology;     /* stands for `hosts` in caches */
+  uint32_t blocks;      /* the most lanes that a rank may have */
+  bool private_buffers; /* no rank can reach another's input or output */
+  /* By rank, the number of its host, or NULL where all share one. With hosts, buffers must be private. */
+  const uint32_t *hosts;
+  uint64_t topology; /* stands for `hosts` in caches */
   protocol protocol;
   FILE *listing;     /* unless NULL, gets the plan after each pass */
   FILE *disassembly; /* unless NULL, gets the bytecode */
 } compile_target;
 
-/* With `topology`, tells one target from another. */
-static inline uint64_t target_key(const compile_target *t) {
-  return pair_key(t->blocks, t->where | (uint32_t)t->private_buffers << 1 | t->protocol << 2);
+/* Whether two ranks share no memory, so that all that passes between them goes through their proxies. */
+static inline bool target_needs_proxy(const compile_target *target, uint32_t rank, uint32_t peer) {
+  return target->hosts && target->hosts[rank] != target->hosts[peer];
+}
+
+/* Together with `topology`, this tells apart any two targets that may give different code. */
+static inline uint64_t target_key(const compile_target *target) {
+  uint32_t choices = target->where | (uint32_t)target->private_buffers << 1 | target->protocol << 2;
+  return pair_key(target->blocks, choices);
 }
 
 #endif

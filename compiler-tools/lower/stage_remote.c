@@ -13,9 +13,7 @@ typedef struct {
   map message_sends; /* by the old number of a step, and the receiver */
 } stager;
 
-static bool apart(const lowering *l, uint32_t a, uint32_t b) {
-  return l->target.hosts && l->target.hosts[a] != l->target.hosts[b];
-}
+static bool apart(const lowering *l, uint32_t a, uint32_t b) { return target_needs_proxy(&l->target, a, b); }
 
 static bool is_out_of_reach(const lowering *l, const step *s, const operand *o) {
   uint32_t rank = step_rank(l->plan, s);

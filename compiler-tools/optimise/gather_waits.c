@@ -15,21 +15,21 @@ static status find_outermost(arena *work, const optimised_plan *o, bool last, ui
 }
 
 /* A proxy's flag follows its own data, so an edge between hosts stays as it is. */
-static status gather(arena *work, optimised_plan *o, const uint32_t *hosts) {
+static status gather(arena *work, optimised_plan *o, const compile_target *target) {
   plan *p = &o->plan;
   uint32_t *first, *last;
   TRY(find_outermost(work, o, false, &first));
   TRY(find_outermost(work, o, true, &last));
   VECTOR_EACH (e, p->edges) {
-    bool apart = hosts && hosts[step_rank(p, &p->steps.at[e->from])] != hosts[step_rank(p, &p->steps.at[e->to])];
+    bool apart = target_needs_proxy(target, step_rank(p, &p->steps.at[e->from]), step_rank(p, &p->steps.at[e->to]));
     if (!apart) e->from = last[e->from], e->to = first[e->to];
   }
   return OK;
 }
 
-status gather_waits(optimised_plan *o, const uint32_t *hosts) {
+status gather_waits(optimised_plan *o, const compile_target *target) {
   arena work = {0};
-  status result = o->plan.messages_as_packets ? OK : gather(&work, o, hosts);
+  status result = o->plan.messages_as_packets ? OK : gather(&work, o, target);
   arena_free(&work);
   return result;
 }

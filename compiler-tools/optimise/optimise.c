@@ -24,7 +24,7 @@ static status run_passes(const checked_plan *source, const compile_target *targe
   TRY(show_plan(target, "route", result, route(f, overlay, direct, result)));
   result->plan.messages_as_packets = target->protocol == PROTOCOL_PACKETS;
   TRY(show_plan(target, "deal_lanes", result, deal_lanes(result, overlay, target->blocks)));
-  return show_plan(target, "gather_waits", result, gather_waits(result, target->hosts));
+  return show_plan(target, "gather_waits", result, gather_waits(result, target));
 }
 
 status optimise(const checked_plan *source, const compile_target *target, optimised_plan *result) {

@@ -25,6 +25,6 @@ status route(flow *f, placement where, bool direct, optimised_plan *result);
  * its rank. */
 status deal_lanes(optimised_plan *o, placement where, uint32_t lanes);
 /* Makes a lane wait once at the start of a level, for all peers together, and signal once at its end. */
-status gather_waits(optimised_plan *o, const uint32_t *hosts);
+status gather_waits(optimised_plan *o, const compile_target *target);
 
 #endif

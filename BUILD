@@ -22,3 +22,18 @@ alias(
     actual = "//cli:weft",
     visibility = ["//visibility:public"],
 )
+
+filegroup(
+    name = "plans",
+    srcs = glob(["plans/**"]),
+    visibility = ["//tests:__subpackages__"],
+)
+
+filegroup(
+    name = "docs",
+    srcs = glob([
+        "*.md",
+        "docs/**",
+    ]),
+    visibility = ["//tests:__subpackages__"],
+)

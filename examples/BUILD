@@ -5,6 +5,7 @@ load("//tools:c.bzl", "c_binary")
         name = name + ".so",
         srcs = [name + ".c"],
         linkshared = True,
+        visibility = ["//tests:__subpackages__"],
         deps = ["//runtime:header"],
     )
     for name in [
@@ -12,3 +13,9 @@ load("//tools:c.bzl", "c_binary")
         "transport_plugin",
     ]
 ]
+
+filegroup(
+    name = "sources",
+    srcs = glob(["*.c"]),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -3,7 +3,7 @@ load("//tools:cuda.bzl", "embedded_fatbin", "gpu_targets", "if_cuda")
 
 package(default_visibility = [
     "//runtime:__pkg__",
-    "//tests:__pkg__",
+    "//tests:__subpackages__",
 ])
 
 c_library(

@@ -15,3 +15,5 @@ config_setting(
     define_values = {"gpus": "all"},
     visibility = ["//visibility:public"],
 )
+
+exports_files(glob(["*.py"]))

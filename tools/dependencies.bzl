@@ -1,4 +1,4 @@
-"""Finds what weft takes from the machine: libxml2 and, where there is one, the CUDA toolkit."""
+"""Finds what weft takes from the machine: libxml2 and, where they are present, the CUDA toolkit and the corpus."""
 
 def _libxml2(context):
     context.symlink("/usr/include/libxml2", "include")
@@ -40,6 +40,26 @@ cc_library(
     visibility = ["//visibility:public"],
 )
 """)
+
+def _corpus(context):
+    checkout = context.path(Label("//:WORKSPACE")).dirname
+    folder = context.path(context.os.environ.get("WEFT_CORPUS", "%s/shared/corpus" % checkout.dirname))
+    if folder.exists:
+        context.symlink(folder, "corpus")
+    context.file("BUILD", """
+filegroup(
+    name = "files",
+    srcs = glob(["corpus/**"]),
+    visibility = ["//visibility:public"],
+)
+""")
+
+corpus_repository = repository_rule(
+    _corpus,
+    doc = "The corpus of plans that tests read, from WEFT_CORPUS or ../shared/corpus. It is empty where there is none.",
+    local = True,
+    environ = ["WEFT_CORPUS"],
+)
 
 def _stub(context):
     stubs = context.path(Label("//tools:BUILD")).dirname.get_child("stubs")

@@ -39,7 +39,7 @@ def wire_seeds() -> Iterator[bytes]:
 
 
 def seeds(target: str) -> Iterator[bytes]:
-    released = ROOT / "tests" / "released"
+    released = ROOT / "tests" / "compat"
     if target in ["xml", "mscclpp", "weft"]:
         yield from plan_seeds({"xml": "msccl-xml", "mscclpp": "mscclpp-json", "weft": "weft"}[target])
         yield from (path.read_bytes() for path in ROOT.glob("plans/*.json") if target == "mscclpp")

@@ -1,99 +1,149 @@
-"""Runs the test programs in out/ on each back end and under each sanitizer, and adds up their results."""
+"""Runs the tests, and adds up their results.
+
+Bazel runs what it can. This program itself runs, from out/, what needs a GPU or a guest machine, and with --no-build
+everything. Both take their runs from the list that tests/rules.bzl writes.
+"""
 
 import argparse
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
 
-import corpus
-from suites import MPS_CONTROL, Run, cpu_runs, gpu_runs, simulated_runs, vector_path_runs
+import bazel_tests
+from bazel_tests import OUT, RUN_LIST, programs_of
+from corpus import CORPUS, ROOT
+from launch_test import backend_error
+from runs import Run, Tally, choose, read_runs, summary
 
 RUN_SECONDS = int(os.environ.get("WEFT_TEST_RUN_SECONDS", "3600"))
-GUEST_UNAVAILABLE = 125
+# A run has many threads or processes of its own, so few run at once.
+RUNS_AT_ONCE = 2
+MPS_CONTROL = "nvidia-cuda-mps-control"
+RECORD = ROOT / ".cache" / "test-cases.tsv"
 
 
-def execute(run: Run, long: bool) -> Counter[str]:
-    if run.skipped_because:
-        print(f"{run.name}: skipped, since {run.skipped_because}", flush=True)
-        return Counter(skipped=1)
+def execute(run: Run, settings: dict[str, str], tally: Tally) -> None:
+    programs = programs_of(run.config)
+    if not (programs / "tests" / "build.json").exists():
+        tally.fail(run.name, f"its programs are not in {programs}")
+        return
+
     environment = {name: value for name, value in os.environ.items() if not name.startswith("WEFT_")}
-    environment |= {
-        "CMOCKA_MESSAGE_OUTPUT": "TAP",
-        "WEFT_BACKEND": "cuda" if run.on_gpu else "cpu",
-        "WEFT_CORPUS": str(corpus.CORPUS),
-        "WEFT_TEST_LONG": str(int(long)),
-        "ASAN_OPTIONS": "allocator_may_return_null=1",
-        **run.environment,
-    }
+    environment |= {"WEFT_CORPUS": str(CORPUS), "WEFT_TEST_PROGRAMS": str(programs)} | settings | run.env
+    command = ["timeout", str(RUN_SECONDS), sys.executable, "tools/launch_test.py", *run.command]
+
     started = time.monotonic()
-    # Without address randomisation, since older sanitizers cannot start under the range that new kernels use.
-    fixed = ["setarch", "-R"] if "san " in run.name and can_fix_addresses() else []
-    command = ["timeout", str(RUN_SECONDS), *fixed, *run.command]
-    done = subprocess.run(command, env=environment, cwd=corpus.ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    lines = done.stdout.decode(errors="replace").splitlines()
-    counts: Counter[str] = Counter()
-    for line in lines:
-        if re.match(r"(not )?ok \d", line):
-            counts["skipped" if "# SKIP" in line else "passed" if line.startswith("ok") else "failed"] += 1
-    if done.returncode == GUEST_UNAVAILABLE and run.command[0].endswith("soft-roce-run"):
-        return execute(replace(run, skipped_because=" ".join(lines[-2:])), long)
-    if (done.returncode or not counts) and not counts["failed"]:
-        counts["failed"] = 1
-    notes = [line for line in lines if re.match(r"# (?!ok )", line)]
-    details = [line for line in lines if not line.startswith("ok ")] if counts["failed"] else notes
-    print("\n".join([*details, f"{run.name}: {summary(counts)} in {time.monotonic() - started:.0f} s"]), flush=True)
-    return counts
+    done = subprocess.run(command, env=environment, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    tally.add(run.name, done.stdout.decode(errors="replace"), done.returncode == 0, time.monotonic() - started)
 
 
-def execute_under_mps(runs: list[Run], long: bool, folder: Path) -> list[Counter[str]]:
-    """With a server of its own, without which processes would take turns on the GPU."""
-    if all(run.skipped_because for run in runs):
-        return [execute(run, long) for run in runs]
-    server = {"CUDA_MPS_PIPE_DIRECTORY": str(folder), "CUDA_MPS_LOG_DIRECTORY": str(folder)}
-    subprocess.run([MPS_CONTROL, "-d"], env=os.environ | server, check=True)
-    try:
-        return [execute(replace(run, environment=run.environment | server), long) for run in runs]
-    finally:
-        subprocess.run([MPS_CONTROL], input=b"quit\n", env=os.environ | server)
+def execute_on_cpu(runs: list[Run], settings: dict[str, str], tally: Tally) -> None:
+    with ThreadPoolExecutor(RUNS_AT_ONCE) as pool:
+        for future in [pool.submit(execute, run, settings, tally) for run in runs]:
+            future.result()
 
 
-def can_fix_addresses() -> bool:
-    return (
-        bool(shutil.which("setarch")) and not subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode
-    )
+def execute_under_mps(runs: list[Run], settings: dict[str, str], tally: Tally) -> None:
+    """Starts a server for these runs, without which their processes would take turns on the GPU."""
+    if not shutil.which(MPS_CONTROL):
+        tally.skip(runs, "runs under MPS", "MPS is not installed")
+        return
+
+    with tempfile.TemporaryDirectory() as folder:
+        server = {"CUDA_MPS_PIPE_DIRECTORY": folder, "CUDA_MPS_LOG_DIRECTORY": folder}
+        if subprocess.run([MPS_CONTROL, "-d"], env=os.environ | server).returncode:
+            tally.fail("runs under MPS", "the server did not start")
+            return
+        try:
+            for run in runs:
+                execute(run, settings | server, tally)
+        finally:
+            subprocess.run([MPS_CONTROL], input=b"quit\n", env=os.environ | server)
 
 
-def summary(counts: Counter[str]) -> str:
-    return f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
+def execute_on_gpu(runs: list[Run], settings: dict[str, str], tally: Tally) -> None:
+    no_gpu = backend_error(OUT, "cuda")
+    if no_gpu:
+        tally.skip(runs, "runs on a GPU", no_gpu)
+        return
+
+    under_mps = [run for run in runs if "mps" in run.needs]
+    for run in runs:
+        if run not in under_mps:
+            execute(run, settings, tally)
+    if under_mps:
+        execute_under_mps(under_mps, settings, tally)
+
+
+def build_and_test(runs: list[Run], settings: dict[str, str], tally: Tally) -> None:
+    """Publishes the programs of each config in out/, and has Bazel run the tests that it can."""
+    flags = [f"--test_timeout={RUN_SECONDS}", f"--local_test_jobs={RUNS_AT_ONCE}"]
+    flags += [f"--test_env={name}={value}" for name, value in settings.items()]
+    for config in sorted({run.config for run in runs}):
+        alike = [run for run in runs if run.config == config]
+        if not bazel_tests.publish_programs(config, alike):
+            tally.fail(f"{config} programs".strip(), "they do not build")
+        in_bazel = [run for run in alike if run.label]
+        if in_bazel:
+            bazel_tests.test(config, in_bazel, flags, tally)
+
+
+def dev(*arguments: str) -> bool:
+    return subprocess.run([ROOT / "dev", *arguments]).returncode == 0
+
+
+def run_all(options: argparse.Namespace, tally: Tally) -> None:
+    builds = not options.no_build
+    if builds and not (dev("build") and bazel_tests.publish_list()):
+        tally.fail("weft", "it does not build")
+        return
+    if not RUN_LIST.exists():
+        tally.fail("out/", "it holds no tests; run the same command once without --no-build")
+        return
+
+    runs = choose(read_runs(RUN_LIST), level_of(options), options.gpu, options.only)
+    if not runs:
+        tally.fail("--only", "no run's name holds the pattern")
+        return
+
+    on_gpu = [run for run in runs if "gpu" in run.needs]
+    on_cpu = [run for run in runs if run not in on_gpu]
+    settings = {"WEFT_TEST_LONG": str(int(options.long))}
+    if builds:
+        if not dev("install", *sorted({need for run in on_cpu for need in run.needs})):
+            tally.fail("packages", "they cannot be installed")
+            return
+        build_and_test(runs, settings, tally)
+        on_cpu = [run for run in on_cpu if not run.label]
+
+    execute_on_cpu(on_cpu, settings, tally)
+    if on_gpu:
+        execute_on_gpu(on_gpu, settings, tally)
+
+
+def level_of(options: argparse.Namespace) -> str:
+    if options.long:
+        return "long"
+    return "all" if options.all or options.only else "quick"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test", description=__doc__)
-    parser.add_argument("--long", action="store_true", help="the full trials")
+    parser.add_argument("--all", action="store_true", help="also the sanitizers, Soft-RoCE, a browser and PyTorch")
+    parser.add_argument("--long", action="store_true", help="all of that, the packages and the full trials")
     parser.add_argument("--gpu", action="store_true", help="only the GPU tests, and the CPU's vector paths")
+    parser.add_argument("--no-build", action="store_true", help="use out/ as it is, for a machine without Bazel")
     parser.add_argument("--only", default="", metavar="PATTERN", help="only the runs whose name holds the pattern")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        plans = corpus.entries(folder)
-        runs = [*([] if options.gpu else cpu_runs(plans, folder, options.long)), *vector_path_runs()]
-        runs += [] if options.gpu else simulated_runs(plans, folder, options.long)
-        runs = [run for run in [*runs, *gpu_runs(plans, folder)] if re.search(options.only, run.name)]
-        with ThreadPoolExecutor(2) as pool:
-            results = list(pool.map(lambda run: execute(run, options.long), [run for run in runs if not run.on_gpu]))
-        results += [execute(run, options.long) for run in runs if run.on_gpu and not run.under_mps]
-        results += execute_under_mps([run for run in runs if run.under_mps], options.long, folder)
-    total = sum(results, Counter[str]())
-    print(summary(total))
-    return 1 if total["failed"] or not results else 0
+
+    tally = Tally(RECORD)
+    run_all(options, tally)
+    print(summary(tally.total))
+    return 1 if tally.total["failed"] else 0
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The commands in the docs do what the docs say. Those of install.md are in test_packages.py."""
+"""The commands in the docs do what the docs say. tests/clients has those of install.md and python.md."""
 
 import os
 import re
@@ -7,12 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from helpers import ROOT, SAMPLE, WEFT, CommandTest
+from helpers import PROGRAMS, ROOT, SAMPLE, WEFT, CommandTest
 
 # Stands in for the launcher and the training script, which need GPUs.
 TORCHRUN = f"""#!/bin/sh
 for rank in $(seq 0 $(($2 - 1))); do
-  {sys.executable} -B {ROOT}/tests/cli/nccl_client.py . $rank $2 allreduce:64 broadcast:8 >/dev/null &
+  {sys.executable} -B {ROOT}/tests/support/nccl_client.py . $rank $2 allreduce:64 broadcast:8 >/dev/null &
 done
 wait
 """
@@ -51,28 +51,18 @@ class Docs(CommandTest):
     def test_the_other_pages_run_as_printed(self):
         if SAMPLE:
             self.skipTest("they use the whole of out/")
-        for name in ["plans", "examples", "out"]:
+        for name in ["plans", "examples"]:
             (self.folder / name).symlink_to(ROOT / name)
-        shutil.copytree(ROOT / "tests/released/dumps", self.folder / "dumps")
+        (self.folder / "out").symlink_to(PROGRAMS)
+        shutil.copytree(ROOT / "tests/compat/dumps", self.folder / "dumps")
         os.chmod(self.file(TORCHRUN, "torchrun"), 0o755)
         pages = [page for page in ROOT.glob("docs/*.md") if page.name != "tutorial.md"]
         self.assertGreaterEqual(sum(map(self.run_page, pages)), 10)
 
-    def test_the_python_examples_run(self):
-        environment = os.environ | {
-            "PYTHONPATH": str(ROOT / "runtime/python"),
-            "WEFT_LIBRARY": str(ROOT / "out/lib/libweft.so"),
-            "GLOO_SOCKET_IFNAME": "lo",
-        }
-        # PyTorch 1.13 has no default back end.
-        local = f'init_process_group("gloo", "file://{self.folder}/store", world_size=1, rank=0)'
-        for program in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
-            command = ["/usr/bin/python3", "-B", "-c", program.replace("init_process_group()", local)]
-            subprocess.run(command, cwd=self.folder, env=environment, check=True)
-        self.weft("run", self.folder / "two_shot.xml", says="allreduce on 4 ranks")
-
     def test_every_link_leads_to_a_file_and_a_heading(self):
-        for page in [ROOT / "README.md", ROOT / "plans/README.md", *ROOT.glob("docs/*.md")]:
+        # A link may lead to any file, so this looks in the checkout itself, and not in Bazel's copy of a part of it.
+        checkout = (ROOT / "README.md").resolve().parent
+        for page in [*checkout.glob("*.md"), checkout / "plans/README.md", *checkout.glob("docs/*.md")]:
             for target, heading in re.findall(
                 r"\]\((?!http)([^)#]+)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", page.read_text())
             ):

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 
-from helpers import PAIR_SUM, RING, ROOT, WEFT, CommandTest
+from helpers import PAIR_SUM, RING, ROOT, SANITIZED, WEFT, CommandTest
 
 PAIR = ["--collective", "allreduce", "--ranks", 2]
 
@@ -51,7 +51,7 @@ class Rivals(CommandTest):
         self.weft("bench", *PAIR, "--against", "libm.so.6", status=2, says="neither NCCL nor Open MPI")
 
     def test_open_mpi_is_checked_and_timed_beside_weft(self):
-        if not shutil.which("mpirun") or "san" in str(WEFT):
+        if not shutil.which("mpirun") or SANITIZED:
             self.skipTest("it needs Open MPI, which leaks")
         self.weft("bench", *PAIR, "--against", "libmpi.so.40", status=2, says="start weft by mpirun")
         launcher = ["mpirun", "-n", "2", "--oversubscribe", *(["--allow-run-as-root"] if os.geteuid() == 0 else [])]

@@ -1,4 +1,7 @@
+load("//tests:rules.bzl", "c_test", "runs", "test_folder")
 load("//tools:c.bzl", "c_binary", "c_library")
+
+test_folder()
 
 c_library(
     name = "targets",
@@ -7,7 +10,6 @@ c_library(
         "wire.c",
     ],
     hdrs = ["targets.h"],
-    visibility = ["//tests:__pkg__"],
     deps = [
         "//cli:harness",
         "//compiler-tools:workbench",
@@ -21,5 +23,12 @@ c_binary(
     srcs = ["main.c"],
     linkopts = ["-fsanitize=fuzzer"],
     tags = ["manual"],
+    deps = [":targets"],
+)
+
+c_test(
+    name = "fuzz",
+    data = glob(["findings/**"]) + ["//tests/compat:files"],
+    runs = runs(["cpu", "asan"]),
     deps = [":targets"],
 )

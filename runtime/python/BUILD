@@ -1,0 +1,5 @@
+filegroup(
+    name = "files",
+    srcs = glob(["weft/*.py"]),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -1,0 +1,31 @@
+load("//tests:rules.bzl", "python_test", "runs", "test_folder")
+
+test_folder()
+
+python_test(
+    name = "autograd",
+    data = [
+        "torch_exchange.py",
+        "//runtime/python:files",
+    ],
+    runs = runs(["cpu"], level = "all", needs = ["torch"]) + runs(["gpu_mps"], needs = ["torch"]),
+)
+
+python_test("library", data = ["//examples:sources"])
+
+python_test("packages", runs(["cpu"], level = "long", needs = ["checkout", "packaging"]))
+
+python_test("python", runs(["cpu", "gpu_mps"]), data = ["//runtime/python:files"])
+
+python_test(
+    name = "python_examples",
+    data = [
+        "//:docs",
+        "//runtime/python:files",
+    ],
+    runs = runs(["cpu", "asan"], level = "all", needs = ["torch"]),
+)
+
+python_test("torch", runs(["gpu_mps"], needs = ["torch"]))
+
+python_test("torch_faults", runs(["gpu"], needs = ["torch"]))

@@ -1,0 +1,32 @@
+load("//tests:rules.bzl", "SAMPLED", "c_test", "python_test", "runs", "test_folder")
+load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS")
+
+test_folder()
+
+c_test(
+    name = "lowering",
+    runs = runs(["cpu"] + SANITIZERS),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "optimiser",
+    runs = runs(EVERY_BACKEND) + runs(IN_PROCESSES + IN_PROCESSES_OVER_TCP, group = "random"),
+    deps = ["//tests/support:random_plan"],
+)
+
+python_test("diagnostics", SAMPLED)
+
+python_test("format", SAMPLED)
+
+python_test("json", runs(["cpu", "asan"]))
+
+python_test("limits", runs(["cpu", "asan"]))
+
+python_test("mutations", SAMPLED, data = ["mutations.py"])
+
+python_test("simulate", SAMPLED)
+
+python_test("targets", SAMPLED)
+
+python_test("xml", runs(["cpu", "asan"]))

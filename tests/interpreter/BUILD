@@ -1,0 +1,37 @@
+load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
+load("//tests:variants.bzl", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "settings")
+
+test_folder()
+
+SMALL_COUNTS = settings(LARGE = 0, LONG = 0)
+
+c_test(
+    name = "corpus",
+    runs = runs(["cpu"], corpus = "--stride=2", suffix = "even") +
+           runs(["cpu"], corpus = "--stride=2 --first=1", suffix = "odd") +
+           runs(["processes", "gpu_processes"], corpus = "--max-ranks=8 --runnable --job-for-each-rank-count") +
+           runs(["asan"], corpus = "--max-ranks=16 --stride=5", env = SMALL_COUNTS) +
+           runs(["tsan"], corpus = "--max-ranks=16 --stride=9", env = SMALL_COUNTS) +
+           runs(["simulated"], corpus = "--max-ranks=8 --stride=12") +
+           runs(["asan"], corpus = "--max-ranks=16", env = SMALL_COUNTS, level = "long", suffix = "long") +
+           runs(["tsan"], corpus = "--max-ranks=16 --stride=3", env = SMALL_COUNTS, level = "long", suffix = "long") +
+           runs(["simulated"], corpus = "--max-ranks=8 --stride=3", level = "long", suffix = "long") +
+           runs(["gpu"], corpus = "--stride=1") +
+           runs(["memcheck"], corpus = "--ranks=2 --not-invalid --stride=3", env = SMALL_COUNTS),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "endurance",
+    runs = runs(["cpu", "gpu"]) +
+           runs(SANITIZERS, group = "random", env = settings(CALLS = 1000)) +
+           runs(["asan_tcp", "tsan_tcp", "simulated", "gpu_tcp", "gpu_direct"], group = "random") +
+           runs(IN_PROCESSES + IN_PROCESSES_OVER_TCP, group = "random"),
+    deps = ["//tests/support:suite"],
+)
+
+python_test(
+    name = "corpus_command",
+    runs = runs(["cpu"], corpus = "--max-ranks=16 --runnable", env = {"WEFT_TRANSPORT": "memory"}) +
+           runs(["tcp"], corpus = "--max-ranks=16 --runnable"),
+)

@@ -1,0 +1,17 @@
+load("//tests:rules.bzl", "c_test", "runs", "test_folder")
+load("//tests:variants.bzl", "SANITIZERS", "settings")
+
+test_folder()
+
+c_test(
+    name = "arithmetic",
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "operator",
+    runs = runs(["portable", "avx2", "avx512", "simulated", "gpu"] + SANITIZERS) +
+           runs(["tcp", "plugin", "gpu_tcp", "gpu_direct"], group = "shapes") +
+           runs(["memcheck"], group = "shapes", env = settings(TIMEOUT = 20)),
+    deps = ["//tests/support:suite"],
+)

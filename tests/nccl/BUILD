@@ -1,0 +1,30 @@
+load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
+load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES")
+load("//tools:c.bzl", "c_library")
+
+test_folder()
+
+c_library(
+    name = "nccl_ranks",
+    testonly = True,
+    srcs = ["nccl_ranks.c"],
+    hdrs = ["nccl_ranks.h"],
+    deps = [
+        "//runtime/nccl",
+        "//tests/support:suite",
+    ],
+)
+
+c_test(
+    name = "nccl_calls",
+    runs = runs(EVERY_BACKEND + IN_PROCESSES + ["simulated_processes"]),
+    deps = [":nccl_ranks"],
+)
+
+c_test(
+    name = "nccl_life",
+    runs = runs(EVERY_BACKEND + ["simulated_several"]),
+    deps = [":nccl_ranks"],
+)
+
+python_test("nccl")

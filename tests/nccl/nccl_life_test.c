@@ -1,0 +1,266 @@
+/* How communicators of the NCCL interface begin and end, as its clients make and break them. */
+#include <string.h>
+
+#include "support/clock.h"
+#include "tests/nccl/nccl_ranks.h"
+
+static status expect_place(handle *h, int rank, int ranks) {
+  int found[3];
+  NCCL(ncclCommUserRank(h, &found[0]));
+  NCCL(ncclCommCount(h, &found[1]));
+  NCCL(ncclCommCuDevice(h, &found[2]));
+  REQUIRE_THAT(found[0] == rank && found[1] == ranks && found[2] >= 0);
+  return OK;
+}
+
+static nccl_result poll_while(handle *h, nccl_result unwanted) {
+  nccl_result state = unwanted;
+  while (ncclCommGetAsyncError(h, &state) == RESULT_SUCCESS && state == unwanted) sleep_ns(100000);
+  return state;
+}
+
+/* RaNNC's: one for each set of ranks. Each rank is in two, and neighbours list them in opposite orders. */
+static status overlap(job_rank *self, void *context) {
+  handle *pairs[2];
+  nccl_id ids[4];
+  uint32_t before = (self->rank + 3) % 4, after = (self->rank + 1) % 4;
+  (void)context;
+  for (uint32_t maker = 0; maker < 4; maker++) TRY(share_id(self, maker, &ids[maker]));
+  NCCL(ncclGroupStart());
+  NCCL(ncclCommInitRank(&pairs[0], 2, ids[self->rank], 0));
+  NCCL(ncclCommInitRankScalable(&pairs[1], 2, 1, 1, &ids[before], NULL));
+  NCCL(ncclGroupEnd());
+  void *other;
+  TRY(self->device->backend->stream_create(self->device, &other));
+  TRY(put_numbers(self, 0, 200, (int32_t)self->rank));
+  NCCL(ncclGroupStart());
+  NCCL(ncclAllReduce(self->memory, self->memory, 100, WEFT_I32, WEFT_SUM, pairs[0], self->stream));
+  NCCL(ncclAllReduce(number_at(self, 100), number_at(self, 100), 100, WEFT_I32, WEFT_SUM, pairs[1], other));
+  NCCL(ncclGroupEnd());
+  NCCL(ncclCommFinalize(pairs[1]));
+  TRY(expect_numbers(self, 0, 100, (int32_t)(self->rank + after)));
+  TRY(expect_numbers(self, 100, 100, (int32_t)(self->rank + before)));
+  TRY(expect_sum(self, self->guest, 10));
+  TRY(job_meet(self));
+  self->device->backend->stream_destroy(self->device, other);
+  for (int i = 0; i < 2; i++) NCCL(ncclCommDestroy(pairs[i]));
+  return OK;
+}
+
+static void one_group_makes_and_uses_communicators_that_overlap(void **state) {
+  (void)state;
+  with_guests(4, overlap);
+}
+
+static void one_thread_may_drive_all_ranks(void **state) {
+  (void)state;
+  handle *all[3];
+  job *j = start_guests(3);
+  assert_int_equal(
+      ncclCommInitAll(all, 3, (int[]){j->at[0].device->index, j->at[1].device->index, j->at[2].device->index}),
+      RESULT_SUCCESS);
+  for (uint32_t rank = 0; rank < 3; rank++) EXPECT_OK(put_numbers(&j->at[rank], 0, 9000, 1 << rank));
+  ncclGroupStart();
+  for (const job_rank *r = j->at; r < j->at + 3; r++)
+    ncclAllReduce(r->memory, r->memory, 9000, WEFT_I32, WEFT_SUM, all[r->rank], r->stream);
+  assert_int_equal(ncclGroupEnd(), RESULT_SUCCESS);
+  for (int rank = 0; rank < 3; rank++) EXPECT_OK(expect_numbers(&j->at[rank], 0, 9000, 7));
+  for (int rank = 0; rank < 3; rank++) EXPECT_OK(expect_place(all[rank], rank, 3));
+  for (int rank = 0; rank < 3; rank++) assert_int_equal(ncclCommDestroy(all[rank]), RESULT_SUCCESS);
+  end_guests(j);
+}
+
+/* Rank 0 returns from its call before the others have made theirs. */
+static status set_up_without_blocking(job_rank *self, void *context) {
+  handle *parent, *child;
+  nccl_id id;
+  nccl_result state;
+  (void)context;
+  TRY(share_id(self, 0, &id));
+  if (self->rank) TRY(job_meet(self));
+  EXPECT_RESULT(ncclCommInitRankConfig(&parent, 4, id, (int)self->rank, CONFIG(0, UNSET, UNSET, 1, NULL, 0, 0, NULL)),
+                RESULT_IN_PROGRESS, "");
+  if (!self->rank) {
+    NCCL(ncclCommGetAsyncError(parent, &state));
+    REQUIRE_THAT(state == RESULT_IN_PROGRESS);
+    EXPECT_RESULT(ncclBcast(self->memory, 1, WEFT_I8, 0, parent, self->stream), RESULT_INVALID_USAGE,
+                  "still being set up");
+    TRY(job_meet(self));
+  }
+  NCCL(poll_while(parent, RESULT_IN_PROGRESS));
+  EXPECT_RESULT(ncclCommSplit(parent, self->rank == 1 ? -1 : 5, -(int)self->rank, &child, NULL), RESULT_IN_PROGRESS,
+                "");
+  NCCL(poll_while(parent, RESULT_IN_PROGRESS));
+  REQUIRE_THAT(!child == (self->rank == 1));
+  if (child) TRY(expect_place(child, self->rank ? 3 - (int)self->rank : 2, 3));
+  if (child) TRY(expect_sum(self, child, 1 + 3 + 4));
+  TRY(expect_sum(self, parent, 10));
+  TRY(job_meet(self));
+  NCCL(ncclCommDestroy(parent));
+  NCCL(ncclCommDestroy(child));
+  return OK;
+}
+
+static void set_up_and_split_need_not_block(void **state) {
+  (void)state;
+  with_guests(4, set_up_without_blocking);
+}
+
+static status fail_without_blocking(job_rank *self, void *context) {
+  handle *h;
+  nccl_id id;
+  (void)context;
+  TRY(share_id(self, 0, &id));
+  EXPECT_RESULT(ncclCommInitRankConfig(&h, 2, id, 0, CONFIG(0, UNSET, UNSET, UNSET, NULL, 0, 0, NULL)),
+                RESULT_IN_PROGRESS, "");
+  EXPECT_RESULT(poll_while(h, RESULT_IN_PROGRESS), RESULT_INVALID_USAGE, "two ranks say that they are rank 0");
+  NCCL(ncclCommAbort(h));
+  return OK;
+}
+
+static void a_set_up_that_fails_in_the_background_says_why(void **state) {
+  (void)state;
+  with_guests(2, fail_without_blocking);
+}
+
+static void a_configuration_of_any_size_is_read_and_a_wrong_one_is_refused(void **state) {
+  (void)state;
+  struct {
+    nccl_config known;
+    char newer[64];
+  } longer = {{sizeof longer, CONFIG_MAGIC, 23200, 1, UNSET, UNSET, UNSET, NULL, 0, 0, "x"}, "hints"};
+  nccl_config older = {24, CONFIG_MAGIC, 21400, 1, .max_blocks = -5, .name = (char *)8};
+  const nccl_config *configs[] = {&longer.known, &older, &(nccl_config){.size = 96}, CONFIG(.blocking = 2),
+                                  CONFIG(.max_blocks = 0)};
+  end_guests(start_guests(1));
+  for (size_t i = 0; i < COUNT_OF(configs); i++) {
+    handle *h;
+    nccl_id id = {{0}};
+    if (i < 2) assert_int_equal(ncclGetUniqueId(&id), RESULT_SUCCESS);
+    assert_memory_equal(id.bytes + 64, (char[64]){0}, 64);
+    assert_int_equal(ncclCommInitRankConfig(&h, 1, id, 0, configs[i]),
+                     i < 2 ? RESULT_SUCCESS : RESULT_INVALID_ARGUMENT);
+    if (i >= 2) assert_non_null(strstr(ncclGetLastError(NULL), "configuration"));
+    assert_int_equal(h != NULL, i < 2);
+    assert_int_equal(ncclCommDestroy(h), RESULT_SUCCESS);
+  }
+}
+
+static void *abort_soon(void *argument) {
+  sleep_ns(50000000);
+  ncclCommAbort(argument);
+  return NULL;
+}
+
+/* The last rank never calls. On the CPU the call itself fails; on the GPU, its stream goes on. */
+static status hang_until_aborted(job_rank *self, void *context) {
+  handle *h = self->guest;
+  pthread_t watchdog;
+  void *token;
+  int op, ranks;
+  (void)context;
+  NCCL(ncclRedOpCreatePreMulSum(&op, &(float){2}, WEFT_F32, SCALAR_ON_HOST, h));
+  NCCL(ncclCommRegister(h, self->memory, 4096, &token));
+  TRY(job_meet(self));
+  if (self->rank == 0) REQUIRE_THAT(pthread_create(&watchdog, NULL, abort_soon, h) == 0);
+  nccl_result called = self->rank < 3 ? ncclAllReduce(self->memory, self->memory, 8, WEFT_F32, op, h, self->stream)
+                                      : RESULT_REMOTE_ERROR;
+  REQUIRE_THAT(on_gpu() || called != RESULT_SUCCESS);
+  TRY(self->device->backend->stream_wait(self->device, self->stream));
+  REQUIRE_THAT(poll_while(h, RESULT_SUCCESS) == (self->rank ? RESULT_REMOTE_ERROR : RESULT_INVALID_USAGE));
+  if (self->rank == 0) pthread_join(watchdog, NULL);
+  NCCL(ncclCommAbort(h));
+  NCCL(ncclCommDeregister(h, token));
+  NCCL(ncclRedOpDestroy(op, h));
+  NCCL(ncclCommDestroy(h));
+  NCCL(ncclCommAbort(h));
+  REQUIRE_THAT(ncclCommCount(h, &ranks) == RESULT_INVALID_USAGE);
+  REQUIRE_THAT(ncclBcast(self->memory, 1, WEFT_I8, 0, h, self->stream) == RESULT_INVALID_USAGE);
+  return OK;
+}
+
+static void a_watchdog_ends_a_hang_and_stale_handles_do_no_harm(void **state) {
+  (void)state;
+  with_guests(4, hang_until_aborted);
+}
+
+static status shrink_twice(job_rank *self, void *context) {
+  handle *three, *two;
+  (void)context;
+  if (self->rank == 0) return ncclCommAbort(self->guest), job_meet(self);
+  REQUIRE_THAT(poll_while(self->guest, RESULT_SUCCESS) == RESULT_REMOTE_ERROR);
+  NCCL(ncclCommShrink(self->guest, (int[]){0}, 1, &three, NULL, SHRINK_ABORTS));
+  TRY(expect_place(three, (int)self->rank - 1, 3));
+  TRY(expect_sum(self, three, 9));
+  nccl_result shrunk = ncclCommShrink(three, (int[]){1}, 1, &two, NULL, 0);
+  REQUIRE_THAT(shrunk == (self->rank == 2 ? RESULT_INVALID_ARGUMENT : RESULT_SUCCESS));
+  if (two) TRY(expect_sum(self, two, 2 + 4));
+  TRY(expect_sum(self, three, 9));
+  TRY(job_meet(self));
+  NCCL(ncclCommDestroy(two));
+  NCCL(ncclCommDestroy(three));
+  return OK;
+}
+
+static void the_others_shrink_after_a_failure_and_go_on(void **state) {
+  (void)state;
+  with_guests(4, shrink_twice);
+}
+
+static status revoke_and_split(job_rank *self, void *context) {
+  handle *child;
+  nccl_result state;
+  (void)context;
+  if (self->rank && on_gpu())
+    NCCL(ncclAllReduce(self->memory, self->memory, 8, WEFT_F32, WEFT_SUM, self->guest, self->stream));
+  TRY(job_meet(self));
+  NCCL(ncclCommRevoke(self->guest, 0));
+  NCCL(ncclCommGetAsyncError(self->guest, &state));
+  REQUIRE_THAT(state == RESULT_SUCCESS);
+  REQUIRE_THAT(ncclBcast(self->memory, 1, WEFT_I8, 0, self->guest, self->stream) == RESULT_INVALID_USAGE);
+  REQUIRE_THAT(ncclCommFinalize(self->guest) == RESULT_INVALID_USAGE);
+  NCCL(ncclCommSplit(self->guest, (int)self->rank % 2, 0, &child, NULL));
+  TRY(expect_sum(self, child, self->rank % 2 ? 6 : 4));
+  TRY(job_meet(self));
+  NCCL(ncclCommDestroy(child));
+  return OK;
+}
+
+static void a_revoked_communicator_takes_no_calls_but_can_be_split(void **state) {
+  (void)state;
+  with_guests(4, revoke_and_split);
+}
+
+static status shrink_natively(job_rank *self, void *context) {
+  weft_comm *smaller;
+  (void)context;
+  if (self->rank == 1) return OK;
+  TRY((status)weft_comm_shrink(self->comm, (int[]){1}, 1, NULL, &smaller));
+  TRY(put_numbers(self, 0, 1, (int32_t)self->rank));
+  weft_call call = {sizeof call, NULL, self->memory, self->memory, 1, WEFT_I32, .collective = WEFT_BROADCAST,
+                    .root = 2};
+  TRY((status)weft_run(smaller, &call, self->stream));
+  TRY(expect_numbers(self, 0, 1, 3));
+  weft_comm_destroy(smaller);
+  return OK;
+}
+
+static void the_c_interface_shrinks_too(void **state) {
+  (void)state;
+  with_guests(4, shrink_natively);
+}
+
+TEST_SUITE(nccl_life) {
+  const test_case cases[] = {
+      TEST(one_group_makes_and_uses_communicators_that_overlap),
+      TEST(one_thread_may_drive_all_ranks),
+      TEST(set_up_and_split_need_not_block),
+      TEST(a_set_up_that_fails_in_the_background_says_why),
+      TEST(a_configuration_of_any_size_is_read_and_a_wrong_one_is_refused),
+      TEST(a_watchdog_ends_a_hang_and_stale_handles_do_no_harm),
+      TEST(the_others_shrink_after_a_failure_and_go_on),
+      TEST(a_revoked_communicator_takes_no_calls_but_can_be_split),
+      TEST(the_c_interface_shrinks_too),
+  };
+  return RUN_CASES(cases);
+}

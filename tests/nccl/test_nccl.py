@@ -1,0 +1,138 @@
+"""libnccl.so.2 under programs that know nothing of weft, with a process for each rank."""
+
+import ctypes
+import json
+import re
+import shutil
+import subprocess
+
+from helpers import PAIR_SUM, PROGRAMS, RING, CommandTest
+from ranks import clients, outcomes, until
+
+LIBRARY = PROGRAMS / "lib/weft/libnccl.so.2"
+WORKING = """GetVersion GetUniqueId GetErrorString GetLastError CommInitRank CommInitRankConfig CommInitRankScalable
+CommInitAll CommSplit CommFinalize CommDestroy CommAbort CommGetAsyncError CommCount CommCuDevice CommUserRank MemAlloc
+MemFree GroupStart GroupEnd AllReduce Reduce Broadcast Bcast AllGather ReduceScatter AlltoAll Gather Scatter Send Recv
+RedOpCreatePreMulSum RedOpDestroy CommRegister CommDeregister CommWindowRegister CommWindowDeregister ResetDebugInit
+ResetDebugInitInternal ParamDumpAll CommShrink CommRevoke""".split()
+REFUSING = """GroupSimulateEnd WinGetUserPtr PutSignal Signal WaitSignal CommMemStats CommGrow CommGetUniqueId
+CommSuspend CommResume ParamBind ParamGet ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate
+DevCommDestroy CommQueryProperties LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption
+GetCftDeviceLeInfo""".split()
+REFUSING += [f"ParamGet{sign}{bits}" for sign in "IU" for bits in (8, 16, 32, 64)]
+REFUSING += [f"Get{kind}DevicePointer" for kind in ["Lsa", "LsaMultimem", "Multimem", "Peer"]]
+REFUSING += [f"Get{kind}DeviceLeInfo" for kind in ["Multimem", "Peer"]]
+REFUSING += [f"Gin{kind}CreateRequirement" for kind in ["Barrier", "InboxA2A", "Outbox"]]
+REFUSING += [
+    f"{name}Config" for name in "AllReduce Reduce Broadcast AllGather ReduceScatter AlltoAll Gather Scatter".split()
+]
+WITHOUT_RESULT = [f"Team{name}" for name in "World Lsa Rail RankToWorld RankToLsa Cft CftMultimem".split()] + [
+    "LLA2ACalcSlots"
+]
+
+
+class Nccl(CommandTest):
+    def said(self, steps, *flags, **settings):
+        with clients(self.folder, steps, *flags, **settings) as ranks:
+            return [text for text, _ in outcomes(ranks)]
+
+    def test_it_exports_the_interface_and_nothing_else(self):
+        symbols = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY], text=True).split()[2::3]
+        names = WORKING + REFUSING + WITHOUT_RESULT
+        self.assertEqual(set(symbols), {f"{prefix}nccl{name}" for name in names for prefix in ["", "p"]})
+        section = subprocess.check_output(["readelf", "-d", LIBRARY], text=True)
+        self.assertIn("soname: [libnccl.so.2]", section)
+        self.assertNotRegex(section, r"NEEDED.*(nccl|cuda|weft)")
+
+    def test_what_it_lacks_refuses_by_name(self):
+        library, version = ctypes.CDLL(str(LIBRARY)), ctypes.c_int()
+        library.ncclGetLastError.restype = library.ncclGetErrorString.restype = ctypes.c_char_p
+        for name in REFUSING + WITHOUT_RESULT:
+            result = getattr(library, f"nccl{name}")(None, None, None, None)
+            self.assertTrue(result == 5 or name in WITHOUT_RESULT, name)
+            self.assertIn(f"nccl{name}: weft does not provide", library.ncclGetLastError(None).decode())
+        self.assertEqual((library.pncclGetVersion(ctypes.byref(version)), version.value), (0, 22809))
+        self.assertEqual(len({library.ncclGetErrorString(code) for code in range(10)}), 10)
+
+    def test_the_log_shows_that_a_users_plan_served_the_calls(self):
+        said = self.said(["allreduce:4000 allreduce:8000 broadcast:5:2"] * 4, "--plans", RING)
+        for text in said:
+            self.assertEqual(re.findall(r"^\w+ (\d+)$", text, re.M), ["10", "10", "3"])
+        self.assertRegex(said[0], r"weft: version \S+ serves communicator \w+: 4 ranks")
+        self.assertIn('allreduce of 4000 elements runs plan "allreduce_ring"', said[0])
+        self.assertIn('plan "allreduce_ring" served 2 calls', said[0])
+        self.assertNotIn("weft:", said[1])
+
+    def test_exec_passes_on_flags_and_status_and_refuses_a_wrong_plan_first(self):
+        self.weft("exec", "sh", "-c", 'echo "$LD_PRELOAD $0"; exit 7', "--help", status=7, says="/libnccl.so.2 --help")
+        self.weft("exec", "--plans", self.file(PAIR_SUM.replace("rrc", "r")), "true", status=1, says="postcondition")
+        self.weft("exec", "--", "./absent", status=2, says="cannot run ./absent")
+        self.weft("exec", status=2, says="name a command")
+
+    def test_exec_works_from_a_moved_folder_with_a_blank_in_its_name(self):
+        for part in ["bin", "lib"]:
+            shutil.copytree(PROGRAMS / part, self.folder / "my weft" / part)
+        maps = subprocess.check_output([self.folder / "my weft/bin/weft", "exec", "cat", "/proc/self/maps"], text=True)
+        self.assertIn("my weft/lib/weft/libnccl.so.2", maps)
+
+    def test_the_settings_of_nccl_are_honoured(self):
+        self.assertNotIn("weft:", self.said(["allreduce:1"], NCCL_DEBUG="WARN")[0].split("allreduce")[0])
+        self.assertIn("weft: ncclBcast: root 7", self.said(["broadcast:1:7"], NCCL_DEBUG="WARN")[0])
+        self.assertIn("by tcp", self.said(["allreduce:1"] * 2, NCCL_DEBUG="info", WEFT_TRANSPORT="tcp")[1])
+        for names in ["absent,l", "=lo"]:
+            self.assertIn("allreduce 3", self.said(["allreduce:1"] * 2, NCCL_SOCKET_IFNAME=names)[1])
+        for names in ["=l", "absent"]:
+            self.assertIn(
+                "4 weft: ncclGetUniqueId: NCCL_SOCKET_IFNAME is", self.said([""], NCCL_SOCKET_IFNAME=names)[0]
+            )
+        for name, value in [
+            ("IB_GID_INDEX", 999),
+            ("IB_TIMEOUT", 99),
+            ("IB_RETRY_CNT", 8),
+            ("IB_SL", 16),
+            ("IB_TC", 256),
+        ]:
+            self.assertIn(f"NCCL_{name}", self.said([""], WEFT_TRANSPORT="verbs", **{f"NCCL_{name}": str(value)})[0])
+        self.assertIn("that NCCL_IB_HCA names", self.said([""], WEFT_TRANSPORT="verbs", NCCL_IB_HCA="absent:1")[0])
+
+    def test_a_block_limit_is_honoured_unless_wefts_own_is_set(self):
+        for settings, blocks in [({"NCCL_MAX_CTAS": "3"}, 3), ({"NCCL_MAX_NCHANNELS": "3", "WEFT_BLOCKS": "2"}, 2)]:
+            self.said(["allreduce:100000"] * 2, "--trace", self.folder / "t.json", WEFT_SLICE_BYTES="64K", **settings)
+            events = json.loads((self.folder / "t.json").read_text())["traceEvents"]
+            self.assertEqual(len({event["tid"] for event in events if event.get("cat") == "step"}), blocks)
+
+    def test_the_deadline_only_logs_and_dumps(self):
+        with clients(self.folder, ["allreduce:8", "await:1 allreduce:8"], WEFT_TIMEOUT="3") as ranks:
+            until(lambda: len(list(self.folder.glob("weft-dumps-*/*.json"))) == 2)
+            self.weft("diagnose", says="rank 1 never entered allreduce 1", TMPDIR=str(self.folder))
+            next(self.folder.glob("*/first")).with_name("mark1").touch()
+            said = outcomes(ranks)
+        self.assertRegex(said[0][0], r"after 3 s, rank 0.* was waiting for rank 1 .* run: weft diagnose ")
+        self.assertEqual([("allreduce 3" in text, status) for text, status in said], [(True, 0)] * 2)
+
+    def test_an_ordinary_end_leaves_no_dump(self):
+        self.said(["allreduce:8 await:1 abort", "allreduce:8 mark:1"])
+        self.assertEqual(list(self.folder.glob("weft-dumps-*")), [])
+
+    def test_a_dead_peer_is_an_error_and_the_others_shrink(self):
+        for victim in [0, 2]:
+            steps = [f"allreduce:8 mark:{rank + 10} allreduce:8 shrink:{victim} allreduce:8" for rank in range(4)]
+            steps[victim] = " ".join(["allreduce:8", *[f"await:{r + 10}" for r in range(4) if r != victim], "signal:9"])
+            for rank, text in enumerate(self.said(steps)):
+                if rank != victim:
+                    self.assertRegex(text, rf"allreduce failed 6 weft: nccl\w+: rank {victim} has died")
+                    self.assertIn(f"allreduce {9 - victim}\n", text)
+
+    def test_registering_deregistering_and_aborting_wait_for_no_stopped_peer(self):
+        with clients(
+            self.folder, ["register:4096 await:1 deregister register:8192 deregister abort", "mark:1 signal:19"]
+        ) as ranks:
+            self.assertEqual(outcomes(ranks[:1])[0][0].count("failed"), 0)
+
+    def test_a_plugin_sees_the_calls_and_chooses_their_plans(self):
+        said = self.said(
+            ["allreduce:9 broadcast:9 allreduce:1"] * 3, WEFT_HOOKS=str(PROGRAMS / "tests/hooks_plugin.so")
+        )
+        self.assertIn("rank 2 made 3 calls, 3 of them on a ring", said[2])
+        self.assertIn("allreduce 6", said[2])
+        self.assertIn("lacks weft_hooks_open", self.said([""], WEFT_HOOKS=str(PROGRAMS / "tests/gpu_direct.so"))[0])

@@ -1,0 +1,90 @@
+load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
+load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "settings")
+
+test_folder()
+
+c_test(
+    name = "allocation",
+    linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=mmap"],
+    runs = runs(["asan"]),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "api",
+    runs = runs(EVERY_BACKEND),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "buffer",
+    runs = runs(IN_PROCESSES + ["simulated_processes", "simulated_several"]),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "builder",
+    runs = runs(["cpu"] + SANITIZERS),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "builtin",
+    runs = runs(EVERY_BACKEND) +
+           runs(IN_PROCESSES, group = "buffers") +
+           runs(["simulated_several"], level = "long"),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "exchange",
+    runs = runs(EVERY_BACKEND + IN_PROCESSES + IN_PROCESSES_OVER_TCP) +
+           runs(["simulated_tcp", "simulated_processes", "simulated_several"]) +
+           # In processes, since planning among threads hangs under the tool.
+           runs(["memcheck_processes"], group = "indices"),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "failure",
+    runs = runs(["cpu", "gpu"] + SANITIZERS) +
+           runs(["simulated"] + IN_PROCESSES + IN_PROCESSES_OVER_TCP, group = "mismatch") +
+           runs(["simulated"], level = "long", suffix = "long"),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "member",
+    runs = runs(EVERY_BACKEND + ["asan_tcp", "tsan_tcp"]),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "observer",
+    runs = runs(EVERY_BACKEND),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "transfer",
+    runs = runs(["cpu", "tcp", "gpu"] + SANITIZERS + IN_PROCESSES) +
+           runs(["plugin", "asan_tcp", "tsan_tcp", "gpu_tcp", "gpu_direct"], group = "progress") +
+           runs(["verbs"], group = "progress", env = {"WEFT_IB_TIMEOUT": "16"}) +
+           runs(IN_PROCESSES_OVER_TCP, group = "matching") +
+           runs(["simulated"], group = "all_to_all") +
+           runs(["simulated"], level = "long", suffix = "long") +
+           runs(["memcheck"], group = "all_to_all", env = settings(RANKS = 2)),
+    deps = ["//tests/support:suite"],
+)
+
+python_test("diagnose", runs(["cpu", "simulated", "gpu"]), data = ["//tests/compat:files"])
+
+python_test("faults", runs(["cpu", "gpu"]))
+
+python_test("gpus", runs(["simulated"]))
+
+python_test("processes", data = ["//examples:sources"])
+
+python_test("selection", runs(["cpu", "asan"]))
+
+python_test("trace", runs(["cpu", "asan", "simulated", "gpu_mps"]))

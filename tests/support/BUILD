@@ -1,0 +1,128 @@
+load("//tools:c.bzl", "c_binary", "c_library")
+load("//tools:cuda.bzl", "if_cuda")
+
+package(default_visibility = ["//tests:__subpackages__"])
+
+c_library(
+    name = "cases",
+    testonly = True,
+    srcs = ["cases.c"],
+    hdrs = ["cases.h"],
+    linkopts = ["-lcmocka"],
+    deps = ["//support"],
+    alwayslink = True,
+)
+
+c_library(
+    name = "suite",
+    testonly = True,
+    srcs = [
+        "processes.c",
+        "suite.c",
+    ],
+    hdrs = [
+        "processes.h",
+        "suite.h",
+    ],
+    deps = [
+        ":cases",
+        "//cli:harness",
+    ],
+    alwayslink = True,
+)
+
+c_library(
+    name = "random_plan",
+    testonly = True,
+    srcs = ["random_plan.c"],
+    hdrs = ["random_plan.h"],
+    deps = [":suite"],
+)
+
+filegroup(
+    name = "python",
+    srcs = glob(["*.py"]),
+)
+
+c_binary(
+    name = "gpu_direct.so",
+    srcs = ["plugins/gpu_direct.c"],
+    linkopts = ["-ldl"],
+    linkshared = True,
+    deps = ["//runtime:header"],
+)
+
+c_binary(
+    name = "profiler.so",
+    srcs = if_cuda(["plugins/profiler.c"]),
+    linkshared = True,
+    deps = if_cuda(["@weft_cuda//:headers"]),
+)
+
+# Stands in for the NVIDIA driver, and runs the device code on the CPU. Without the toolkit's headers it is empty.
+cc_binary(
+    name = "libcuda.so.1",
+    srcs = if_cuda(glob(["simulated_gpu/*"])),
+    copts = [
+        "-std=c++17",
+        "-O1",
+        "-U_FORTIFY_SOURCE",
+        "-fno-strict-aliasing",
+        "-Wno-unknown-pragmas",
+        "-Wno-extra",
+        "-Wno-class-memaccess",
+    ],
+    linkopts = ["-lstdc++"],
+    linkshared = True,
+    deps = if_cuda([
+        "//interpreter:cuda_headers",
+        "@weft_cuda//:headers",
+    ]),
+)
+
+# The rules below fill programs/, which is laid out like out/. They copy, because weft exec finds its library beside
+# the command's real file.
+INSTALLED = {
+    "bin/weft": "//cli:weft",
+    "include/weft.h": "//runtime:include/weft.h",
+    "include/weft_transport.h": "//runtime:include/weft_transport.h",
+    "lib/libweft.so": "//runtime:libweft.so.0",
+    "lib/libweft.so.0": "//runtime:libweft.so.0",
+    "lib/weft/libnccl.so.2": "//runtime/nccl:libnccl.so.2",
+    "tests/gpu_direct.so": ":gpu_direct.so",
+    "tests/hooks_plugin.so": "//examples:hooks_plugin.so",
+    "tests/profiler.so": ":profiler.so",
+    "tests/transport_plugin.so": "//examples:transport_plugin.so",
+}
+
+[
+    genrule(
+        name = "copy_" + path.replace("/", "_"),
+        srcs = [source],
+        outs = ["programs/" + path],
+        cmd = "cp $< $@",
+    )
+    for path, source in INSTALLED.items()
+]
+
+filegroup(
+    name = "installed",
+    srcs = ["programs/" + path for path in INSTALLED] + [":build_facts"],
+)
+
+genrule(
+    name = "simulated_driver",
+    srcs = [":libcuda.so.1"],
+    outs = ["programs/tests/simulated/libcuda.so.1"],
+    cmd = "cp $< $@",
+)
+
+# Tells the tests how the programs were built.
+genrule(
+    name = "build_facts",
+    outs = ["programs/tests/build.json"],
+    cmd = "printf '{\"sanitized\": %s, \"cuda\": %s}' " + select({
+        "//tools:sanitized": "true",
+        "//conditions:default": "false",
+    }) + if_cuda(" true", " false") + " >$@",
+)

@@ -1,0 +1,113 @@
+/* The device code, compiled for the host, with what the GPU and its compiler would supply. */
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "support/clock.h"
+#include "tests/support/simulated_gpu/grid.h"
+
+#undef __shared__
+#undef __launch_bounds__
+#undef __grid_constant__
+#undef __noinline__
+#define __shared__ thread_local
+#define __launch_bounds__(...)
+#define __grid_constant__
+#define __noinline__
+#define WEFT_KERNELS_CUDA_PTX_CUH
+
+#include "kernels/cuda/packet.cuh"
+
+template <class T> static T *aligned(const void *at) {
+  if ((uintptr_t)at % sizeof(T)) fprintf(stderr, "misaligned access of %zu bytes at %p\n", sizeof(T), at), abort();
+  return (T *)at;
+}
+
+static void __syncthreads() { meet_block(true); }
+static bool __syncthreads_or(bool vote) { return meet_block(vote).ayes; }
+static bool __syncthreads_and(bool vote) { return !meet_block(!vote).ayes; }
+
+static bool __any_sync(uint32_t, bool vote) {
+  ballot votes;
+  meet_warp(vote, &votes);
+  return votes.ayes;
+}
+
+static void __syncwarp() { __any_sync(~0U, false); }
+
+static uint64_t __shfl_sync(uint32_t, uint64_t value, uint32_t source, uint32_t width) {
+  ballot votes;
+  return meet_warp(value, &votes)[threadIdx.x % 32 / width * width + source % width];
+}
+
+template <class T> static T __ldg(const T *at) { return *aligned<T>(at); }
+template <class T> static T __ldcg(const T *at) { return *aligned<T>(at); }
+template <class T> static void __stcg(T *at, T value) { *aligned<T>(at) = value; }
+static uint32_t __umulhi(uint32_t a, uint32_t b) { return (uint64_t)a * b >> 32; }
+template <class T> static T atomicExch(T *at, int value) { return __atomic_exchange_n(at, value, __ATOMIC_SEQ_CST); }
+template <class T> static T atomicAdd(T *at, int value) { return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST); }
+static void atomicMin(uint32_t *shared, uint32_t value) { *shared = min_u32(*shared, value); }
+
+static uint32_t atomicInc(uint32_t *at, uint32_t most) {
+  uint32_t old = __atomic_load_n(at, __ATOMIC_SEQ_CST);
+  while (!__atomic_compare_exchange_n(at, &old, old >= most ? 0 : old + 1, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    continue;
+  return old;
+}
+
+constexpr uint32_t POLLS_BETWEEN_CHECKS = 32;
+
+static uint64_t load_now(const void *at) { return __atomic_load_n(aligned<uint64_t>(at), __ATOMIC_ACQUIRE); }
+static uint64_t load_acquire(const uint64_t *at) { return give_way(), load_now(at); }
+static uint64_t load_relaxed(const uint64_t *at) { return load_acquire(at); }
+static void store_release(uint64_t *at, uint64_t value) {
+  __atomic_store_n(aligned<uint64_t>(at), value, __ATOMIC_RELEASE);
+}
+static void store_relaxed(uint64_t *at, uint64_t value) { store_release(at, value); }
+static void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+static void fence_device() { fence_system(); }
+static void await_earlier_kernel() {}
+static void prefetch(const void *) {}
+static uint64_t time_ns() { return wall_clock_ns(); }
+static packet load_packet(const char *at) { return {load_acquire(&aligned<packet>(at)->low), load_now(at + 8)}; }
+
+static void store_packet(char *at, packet p) {
+  store_release(&aligned<packet>(at)->high, p.high);
+  store_release((uint64_t *)at, p.low);
+}
+
+static ulonglong2 load_vector(const char *at) { return *aligned<ulonglong2>(at); }
+static void store_vector(char *at, ulonglong2 v) { *aligned<ulonglong2>(at) = v; }
+static uint64_t load_plain_word(const char *at) { return *aligned<uint64_t>(at); }
+static void store_word(char *at, uint64_t word) { *aligned<uint64_t>(at) = word; }
+
+#include "interpreter/cuda/interpreter.cu"
+
+thread_local peer_view peers[MAX_RANKS + BLOCK_QUEUES * sizeof(p2p_queue) / sizeof(peer_view)];
+
+template <class Parameter> Parameter parameter_of(void (*)(Parameter));
+
+#define KERNEL(name)                                                                                                   \
+  {                                                                                                                    \
+#name, sizeof(decltype(parameter_of(name))), [](const void *p) { name(*(const decltype(parameter_of(name)) *)p); } \
+  }
+#define EXPRESS(kind) KERNEL(weft_packet_##kind##_0), KERNEL(weft_packet_##kind##_1)
+
+const kernel_entry *find_kernel(const char *name) {
+  static const kernel_entry all[] = {KERNEL(weft_interpret),
+                                     KERNEL(weft_single_pass),
+                                     KERNEL(weft_direct),
+                                     KERNEL(weft_indexed),
+                                     KERNEL(weft_sweep),
+                                     EXPRESS(0),
+                                     EXPRESS(1),
+                                     EXPRESS(2),
+                                     EXPRESS(3)};
+  for (const kernel_entry &each : all)
+    if (strcmp(each.name, name) == 0) return &each;
+  return nullptr;
+}

@@ -1,0 +1,3 @@
+load("//tests:rules.bzl", "test_folder")
+
+test_folder()

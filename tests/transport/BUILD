@@ -1,0 +1,13 @@
+load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
+
+test_folder()
+
+c_test(
+    name = "transport",
+    runs = runs(["tcp", "plugin", "verbs"]),
+    deps = ["//tests/support:suite"],
+)
+
+python_test("hosts")
+
+python_test("verbs", runs(["verbs"]))

@@ -1,0 +1,95 @@
+"""The ways in which a test file can run: back end, transport, processes and sanitizer."""
+
+def _variant(title, env = {}, level = "quick", config = "", needs = [], wrapper = [], data = []):
+    """One way to run a test file.
+
+    Args:
+      title: the name of such a run, with {} for the file's name. `./dev test --only` matches it.
+      env: its environment. `{programs}` stands for the folder of programs, which is laid out like out/.
+      level: the first of `./dev test`, `--all` and `--long` that includes it: "quick", "all" or "long".
+      config: the Bazel --config that builds its programs.
+      needs: what it is skipped without, from NEEDS in tools/launch_test.py.
+      wrapper: a command that runs the test's program.
+      data: further targets that it uses.
+    """
+    return dict(title = title, env = env, level = level, config = config, needs = needs, wrapper = wrapper, data = data)
+
+def settings(**values):
+    """Variables that only tests read: `settings(RANKS = 9)` sets WEFT_TEST_RANKS."""
+    return {"WEFT_TEST_" + name: str(value) for name, value in values.items()}
+
+def merged(*tables):
+    """One dictionary of several, in which the later ones win."""
+    return {name: value for table in tables for name, value in table.items()}
+
+_TCP = {"WEFT_TRANSPORT": "tcp"}
+_PLUGIN = {"WEFT_TRANSPORT": "{programs}/tests/transport_plugin.so"}
+_GPU_DIRECT = {"WEFT_TRANSPORT": "{programs}/tests/gpu_direct.so"}
+_PROCESSES = settings(PROCESSES = 4, CALLS = 1000, PLANS = 10)
+_PROCESSES_TCP = merged(_TCP, settings(PROCESSES = 4, CALLS = 200, PLANS = 5))
+
+def _sanitized(config, how = "", env = settings(RANKS = 9, CYCLES = 50, PLANS = 20, STRIDE = 5)):
+    return _variant(config + " {}" + how, env, level = "all", config = config)
+
+def _simulated(how = "", env = {}):
+    driver = {"LD_LIBRARY_PATH": "{programs}/tests/simulated", "WEFT_BACKEND": "cuda", "WEFT_BLOCKS": "2"}
+    sizes = settings(CYCLES = 5, PLANS = 5, RANKS = 5, CALLS = 100, LARGE = 0, LONG = 0)
+    return _variant(
+        "simulated {}" + how,
+        merged(driver, sizes, env),
+        needs = ["toolkit"],
+        data = ["//tests/support:simulated_driver"],
+    )
+
+def _gpu(title, env = {}, needs = [], wrapper = []):
+    return _variant("gpu " + title, merged({"WEFT_BACKEND": "cuda"}, env), needs = ["gpu"] + needs, wrapper = wrapper)
+
+def _memcheck(env = {}, flags = []):
+    wrapper = ["compute-sanitizer"] + flags + ["--tool", "memcheck", "--error-exitcode", "1"]
+    return _gpu("memcheck {}", env, ["compute-sanitizer"], wrapper)
+
+def _vector_path(path):
+    return _variant("cpu {} " + path, {"WEFT_CPU_PATH": path}, needs = ["vector-path"])
+
+VARIANTS = {
+    "cpu": _variant("cpu {}"),
+    "tcp": _variant("cpu {} over tcp", merged(_TCP, settings(RANKS = 9))),
+    "plugin": _variant("cpu {} over plugin", merged(_PLUGIN, settings(RANKS = 9))),
+    "verbs": _variant(
+        "cpu {} over verbs",
+        {"WEFT_TRANSPORT": "verbs", "WEFT_TEST_TIMEOUT": "300", "SOFT_ROCE_TIMEOUT": "900"},
+        level = "all",
+        needs = ["soft-roce"],
+        wrapper = ["tools/soft-roce-run"],
+    ),
+    "processes": _variant("cpu {} in processes", _PROCESSES),
+    "processes_tcp": _variant("cpu {} in processes over tcp", _PROCESSES_TCP),
+    "portable": _vector_path("portable"),
+    "avx2": _vector_path("avx2"),
+    "avx512": _vector_path("avx512"),
+    "asan": _sanitized("asan"),
+    "tsan": _sanitized("tsan"),
+    "asan_tcp": _sanitized("asan", " over tcp", merged(_TCP, settings(CALLS = 500, CYCLES = 20))),
+    "tsan_tcp": _sanitized("tsan", " over tcp", merged(_TCP, settings(CALLS = 500, CYCLES = 20))),
+    "asan_processes": _sanitized("asan", " in processes", _PROCESSES),
+    "asan_processes_tcp": _sanitized("asan", " in processes over tcp", _PROCESSES_TCP),
+    "simulated": _simulated(),
+    "simulated_tcp": _simulated(" over tcp", _TCP),
+    "simulated_processes": _simulated(" in processes", settings(PROCESSES = 4)),
+    "simulated_several": _simulated(" on several", settings(GPUS = 4)),
+    "gpu": _gpu("{}", settings(CYCLES = 20, PLANS = 50)),
+    "gpu_tcp": _gpu("{} over tcp", merged(_TCP, settings(CALLS = 200))),
+    "gpu_direct": _gpu("{} over gpu-direct", merged(_GPU_DIRECT, settings(CALLS = 200))),
+    "gpu_mps": _gpu("{}", needs = ["mps"]),
+    "gpu_processes": _gpu("{} in processes", _PROCESSES, ["mps"]),
+    "gpu_processes_tcp": _gpu("{} in processes over tcp", _PROCESSES_TCP, ["mps"]),
+    "memcheck": _memcheck(),
+    # Joining asks the driver for a context that need not be there, which the tool would report.
+    "memcheck_processes": _memcheck(settings(PROCESSES = 4), ["--report-api-errors", "no"]),
+}
+
+# The usual variants of a suite that runs on any back end.
+SANITIZERS = ["asan", "tsan"]
+EVERY_BACKEND = ["cpu", "simulated", "gpu"] + SANITIZERS
+IN_PROCESSES = ["processes", "asan_processes", "gpu_processes"]
+IN_PROCESSES_OVER_TCP = ["processes_tcp", "asan_processes_tcp", "gpu_processes_tcp"]

@@ -1,4 +1,5 @@
-/* Lines on standard error, for the topics that WEFT_LOG lists. */
+/* Lines on standard error, for the topics that WEFT_LOG lists. Any thread may log, and a line is written in one piece.
+ */
 #ifndef WEFT_SUPPORT_LOG_H
 #define WEFT_SUPPORT_LOG_H
 
@@ -7,8 +8,11 @@
 
 typedef enum { LOG_SELECTION = 1, LOG_TRANSPORT, LOG_COMPILER, LOG_CALLS, LOG_ERRORS, LOG_BYTECODE } log_topic;
 
-/* Also refuses a setting that names something else. */
+/* Says whether WEFT_LOG lists the topic. It fails if the setting lists anything that is no topic. */
 status log_is_on(log_topic topic, bool *on);
+
+/* Prints "weft: " and the line, if the topic is on. Control characters other than newlines become question marks, since
+ * a line may quote a plan's name or a peer's message. */
 void log_line(log_topic topic, const char *format, ...) PRINTF_LIKE(2);
 
 #endif

@@ -30,3 +30,9 @@ python_test("simulate", SAMPLED)
 python_test("targets", SAMPLED)
 
 python_test("xml", runs(["cpu", "asan"]))
+
+c_test(
+    name = "properties",
+    runs = runs(["cpu", "asan"]),
+    deps = ["//tests/interpreter:assembler"],
+)

@@ -1,5 +1,6 @@
 load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
 load("//tests:variants.bzl", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "settings")
+load("//tools:c.bzl", "c_library")
 
 test_folder()
 
@@ -34,4 +35,24 @@ python_test(
     name = "corpus_command",
     runs = runs(["cpu"], corpus = "--max-ranks=16 --runnable", env = {"WEFT_TRANSPORT": "memory"}) +
            runs(["tcp"], corpus = "--max-ranks=16 --runnable"),
+)
+
+c_library(
+    name = "assembler",
+    testonly = True,
+    srcs = ["assembler.c"],
+    hdrs = ["assembler.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//compiler-tools",
+        "//interpreter/isa",
+        "//tests/support:cases",
+    ],
+)
+
+c_test(
+    name = "bytecode",
+    linkopts = ["-Wl,--wrap=encode"],
+    runs = runs(["cpu", "asan"]),
+    deps = [":assembler"],
 )

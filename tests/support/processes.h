@@ -4,10 +4,13 @@
 
 #include "cli/harness/job.h"
 
-/* Before any use of CUDA. Returns in each new process, and ends the calling one with their worst status. */
+/* Call it before any use of CUDA. It returns in each new process, and the calling one exits with their worst status. */
 void processes_start(uint32_t count);
-/* 0 unless they were started. */
+
+/* How many processes were started, or 0. */
 uint32_t process_count(void);
-status processes_join(job *j, const weft_comm_options *options);
+
+/* Makes this process one rank of a new job. Every process calls it. */
+status processes_join(job *joined, const weft_comm_options *options);
 
 #endif

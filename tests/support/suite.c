@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { DEFAULT_TIMEOUT_SECONDS = 60 };
+
 static weft_plan *shipped[SHIPPED_PLANS];
 static job current;
 
@@ -17,12 +19,17 @@ const weft_plan *shipped_plan(uint32_t index) {
   return shipped[index];
 }
 
-placement some_placement(const weft_plan *p) { return p->checked.plan.serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE; }
+placement some_placement(const weft_plan *tested) {
+  return tested->checked.plan.serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
+}
 
 job *start_job(uint32_t ranks, weft_comm_options options) {
   job_end(&current);
+
   options.size = sizeof options;
-  if (options.timeout_seconds == 0) options.timeout_seconds = (double)test_setting("TIMEOUT", 60);
+  if (options.timeout_seconds == 0) options.timeout_seconds = (double)test_setting("TIMEOUT", DEFAULT_TIMEOUT_SECONDS);
+
+  /* A case that needs another number of ranks than there are processes cannot run. */
   if (process_count() && process_count() != ranks) skip();
   EXPECT_OK(process_count() ? processes_join(&current, &options) : job_start(&current, ranks, &options));
   return &current;
@@ -46,37 +53,66 @@ void run_trial(job *j, trial t, sample_options options) {
              j->at[0].comm->target.blocks, error_message());
 }
 
-static void compare_protocols(job *j, const trial *t, arena *memory) {
-  char **first = arena_allocate(memory, j->local_ranks, sizeof *first);
-  for (protocol how = 0; how < PROTOCOLS; how++) {
-    job_use_protocol(j, how);
-    EXPECT_OK(trial_run(t, j));
-    for (uint32_t i = 0; i < j->local_ranks; i++) {
-      uint32_t rank = j->at[i].rank;
-      size_t bytes = t->sample->by_rank[rank].output_bytes, segment = t->sample->segment_bytes;
-      const char *output = trial_output(t, &j->at[i]);
-      if (!first[i]) first[i] = memcpy(arena_allocate(memory, bytes, 1), output, bytes);
-      for (uint32_t k = 0; k * segment < bytes; k++)
-        if (segment_is_defined(t->plan, t->where, rank, k) &&
-            memcmp(first[i] + k * segment, output + k * segment, segment) != 0)
-          fail_msg("plan %016" PRIx64 ", %s: segment %u of rank %u differs", t->plan->checked.fingerprint,
-                   protocol_names[how], k, rank);
-    }
+/* Segments that the plan leaves undefined may differ. */
+static void expect_same_segments(const trial *call, uint32_t rank, const char *first, const char *output,
+                                 protocol how) {
+  size_t output_bytes = call->sample->by_rank[rank].output_bytes;
+  size_t segment_bytes = call->sample->segment_bytes;
+  for (uint32_t segment = 0; segment * segment_bytes < output_bytes; segment++) {
+    if (!segment_is_defined(call->plan, call->where, rank, segment)) continue;
+    size_t offset = segment * segment_bytes;
+    if (memcmp(first + offset, output + offset, segment_bytes) != 0)
+      fail_msg("plan %016" PRIx64 ", %s: segment %u of rank %u differs", call->plan->checked.fingerprint,
+               protocol_names[how], segment, rank);
   }
-  job_use_protocol(j, PROTOCOLS);
 }
 
-void expect_same_bits(job *j, const weft_plan *p, weft_type type, size_t count) {
+static void compare_protocols(job *running, const trial *call, arena *memory) {
+  char **first_outputs = arena_allocate(memory, running->local_ranks, sizeof *first_outputs);
+  for (protocol how = 0; how < PROTOCOLS; how++) {
+    job_use_protocol(running, how);
+    EXPECT_OK(trial_run(call, running));
+
+    for (uint32_t i = 0; i < running->local_ranks; i++) {
+      uint32_t rank = running->at[i].rank;
+      const char *output = trial_output(call, &running->at[i]);
+      if (!first_outputs[i]) {
+        size_t output_bytes = call->sample->by_rank[rank].output_bytes;
+        first_outputs[i] = arena_allocate(memory, output_bytes, 1);
+        memcpy(first_outputs[i], output, output_bytes);
+      }
+      expect_same_segments(call, rank, first_outputs[i], output, how);
+    }
+  }
+
+  /* Leaves the choice to the cost model again. */
+  job_use_protocol(running, PROTOCOLS);
+}
+
+/* Sums of such numbers round, so a change in the order of the additions shows in the bits. */
+static void fill_with_reciprocals(sample *data, weft_type type) {
+  enum { MAX_DENOMINATOR = 997 };
+  for (uint32_t rank = 0; rank < data->ranks; rank++) {
+    size_t elements = data->by_rank[rank].input_bytes / types[type].size;
+    for (size_t i = 0; i < elements; i++) {
+      uint64_t denominator = 1 + scramble(hash_next(rank, i)) % MAX_DENOMINATOR;
+      store_real(type, data->by_rank[rank].input, i, 1.0 / (double)denominator);
+    }
+  }
+}
+
+void expect_same_bits(job *running, const weft_plan *tested, weft_type type, size_t count) {
+  weft_op op = plan_takes_op(tested, WEFT_SUM) ? WEFT_SUM : (weft_op)plan_required_op(tested);
   for (placement where = 0; where < PLACEMENTS; where++) {
-    sample s;
-    if (!p->checked.plan.serves[where]) continue;
-    weft_op op = plan_takes_op(p, WEFT_SUM) ? WEFT_SUM : (weft_op)plan_required_op(p);
-    EXPECT_OK(sample_start(p, where, (sample_options){.type = type, .op = op, .count = count}, &s));
-    for (uint32_t rank = 0; rank < s.ranks; rank++)
-      for (size_t i = 0; i < s.by_rank[rank].input_bytes / types[type].size; i++)
-        store_real(type, s.by_rank[rank].input, i, 1.0 / (double)(1 + scramble(hash_next(rank, i)) % 997));
-    compare_protocols(j, &(trial){.plan = p, .sample = &s, .where = where, .input_shift = count % 2}, &s.memory);
-    arena_free(&s.memory);
+    if (!tested->checked.plan.serves[where]) continue;
+
+    sample data;
+    EXPECT_OK(sample_start(tested, where, (sample_options){.type = type, .op = op, .count = count}, &data));
+    fill_with_reciprocals(&data, type);
+
+    trial call = {.plan = tested, .sample = &data, .where = where, .input_shift = count % 2};
+    compare_protocols(running, &call, &data.memory);
+    arena_free(&data.memory);
   }
 }
 
@@ -94,8 +130,8 @@ status capture_calls(job_rank *self, const weft_call *calls, size_t count, void 
 }
 
 bool on_gpu(void) {
-  const backend *b;
-  return backend_choose(WEFT_BACKEND_AUTO, &b) == OK && b->id == WEFT_BACKEND_CUDA;
+  const backend *chosen;
+  return backend_choose(WEFT_BACKEND_AUTO, &chosen) == OK && chosen->id == WEFT_BACKEND_CUDA;
 }
 
 /* Starts the ranks' processes, if there are to be any, and holds the device open, which spares each job the making of a

@@ -10,25 +10,35 @@
 /* The plans of plans/, which are all for SHIPPED_RANKS ranks. */
 enum { SHIPPED_PLANS = 8, SHIPPED_RANKS = 4 };
 enum { RING, REDUCESCATTER, DIRECT, PACKETS, SWITCH, REDUCING_PLANS, ALLTOALL = REDUCING_PLANS, BROADCAST, ALLGATHER };
-const weft_plan *shipped_plan(uint32_t index);
-placement some_placement(const weft_plan *p);
 
-/* A test has one job at a time, which is ended for it. Calls time out after a minute unless the options say otherwise.
- */
+/* Loads a shipped plan on first use. It is freed when the suite ends. */
+const weft_plan *shipped_plan(uint32_t index);
+
+/* A placement that the plan serves. */
+placement some_placement(const weft_plan *tested);
+
+/* Ends the last job and starts another. Its calls time out after a minute, unless the options say otherwise. */
 job *start_job(uint32_t ranks, weft_comm_options options);
+
+/* Ends the job, if there is one. It runs after each case. */
 int end_job(void **state);
 
-/* Runs one call on random data. `t` needs no sample. */
+/* Runs one call on random data and checks its result. The trial needs no sample. */
 void run_trial(job *j, trial t, sample_options options);
 
 /* Sums inexact numbers as written and under each protocol, and expects the same bits. */
-void expect_same_bits(job *j, const weft_plan *p, weft_type type, size_t count);
+void expect_same_bits(job *running, const weft_plan *tested, weft_type type, size_t count);
 
-/* Within a task. */
+/* A rank's task runs on a thread of its own, where cmocka cannot fail a case, so it returns its failure. */
 #define REQUIRE_THAT(condition) TRY((condition) ? OK : FAIL(ERROR_INTERNAL, "line %d: %s", __LINE__, #condition))
+
+/* Within a task: copies to or from the device, after the rank's calls have ended. */
 status copy_and_wait(job_rank *self, void *to, const void *from, size_t size);
+
+/* Within a task: captures a group of calls in a graph, which the caller destroys. */
 status capture_calls(job_rank *self, const weft_call *calls, size_t count, void **graph);
 
+/* Whether the tests run on the CUDA back end, be it on a real or a simulated GPU. */
 bool on_gpu(void);
 
 #endif

@@ -59,7 +59,13 @@ def seeds(target: str) -> Iterator[bytes]:
 
 def dictionary(target: str) -> Path:
     """Every short word that stands in quotes in the readers."""
-    folders = ["compiler-tools/formats", "compiler-tools/simulate", "runtime/diagnose", "runtime/observe", "runtime"]
+    folders = [
+        "compiler-tools/formats",
+        "compiler-tools/simulate",
+        "runtime/diagnose",
+        "runtime/health",
+        "runtime/select",
+    ]
     text = "".join(path.read_text() for folder in folders for path in (ROOT / folder).glob("*.c"))
     path = WORK / f"{target}.dict"
     path.write_text("".join(f"{word}\n" for word in sorted(set(re.findall(r'"\w{1,24}"', text)))))

@@ -66,6 +66,10 @@ def execute_under_mps(runs: list[Run], settings: dict[str, str], tally: Tally) -
 
 
 def execute_on_gpu(runs: list[Run], settings: dict[str, str], tally: Tally) -> None:
+    if not (OUT / "tests" / "build.json").exists():
+        tally.fail("runs on a GPU", f"their programs are not in {OUT}")
+        return
+
     no_gpu = backend_error(OUT, "cuda")
     if no_gpu:
         tally.skip(runs, "runs on a GPU", no_gpu)
@@ -79,27 +83,36 @@ def execute_on_gpu(runs: list[Run], settings: dict[str, str], tally: Tally) -> N
         execute_under_mps(under_mps, settings, tally)
 
 
+def dev(*arguments: str) -> bool:
+    return subprocess.run([ROOT / "dev", *arguments]).returncode == 0
+
+
+def publish(config: str, runs: list[Run]) -> bool:
+    """Builds the product together with its tests, so that other compilers have work while nvcc runs."""
+    print(f"dev: building the {config or 'plain'} programs, which takes a few minutes the first time", flush=True)
+    if not bazel_tests.publish_programs(config, runs):
+        return False
+    return bool(config) or dev("build")
+
+
 def build_and_test(runs: list[Run], settings: dict[str, str], tally: Tally) -> None:
     """Publishes the programs of each config in out/, and has Bazel run the tests that it can."""
     flags = [f"--test_timeout={RUN_SECONDS}", f"--local_test_jobs={RUNS_AT_ONCE}"]
     flags += [f"--test_env={name}={value}" for name, value in settings.items()]
     for config in sorted({run.config for run in runs}):
         alike = [run for run in runs if run.config == config]
-        if not bazel_tests.publish_programs(config, alike):
+        if not publish(config, alike):
             tally.fail(f"{config} programs".strip(), "they do not build")
+
         in_bazel = [run for run in alike if run.label]
         if in_bazel:
             bazel_tests.test(config, in_bazel, flags, tally)
 
 
-def dev(*arguments: str) -> bool:
-    return subprocess.run([ROOT / "dev", *arguments]).returncode == 0
-
-
 def run_all(options: argparse.Namespace, tally: Tally) -> None:
     builds = not options.no_build
-    if builds and not (dev("build") and bazel_tests.publish_list()):
-        tally.fail("weft", "it does not build")
+    if builds and not (dev("install") and bazel_tests.publish_list()):
+        tally.fail("the list of runs", "it does not build")
         return
     if not RUN_LIST.exists():
         tally.fail("out/", "it holds no tests; run the same command once without --no-build")

@@ -2,6 +2,8 @@ load("//tests:rules.bzl", "SAMPLE", "SAMPLED", "python_test", "runs", "test_fold
 
 test_folder()
 
+exports_files(["test_speed.py"])
+
 python_test("command", runs(["cpu", "asan"]), data = ["//:docs"])
 
 # It follows links into the whole checkout, so Bazel must never reuse its result.

@@ -1,3 +1,9 @@
-load("//tests:rules.bzl", "test_folder")
+load("//tests:rules.bzl", "python_test", "runs", "test_folder")
 
 test_folder()
+
+python_test("build_facts", runs(["cpu", "asan"]), data = ["//tests/cli:test_speed.py"])
+
+python_test("compile_commands", runs(["cpu"], needs = ["checkout"]))
+
+python_test("runner", data = ["//tools:runs.py"])

@@ -121,9 +121,15 @@ static uint32_t finish_lane(program *result, code_word *lane_start) {
   return (uint32_t)(at - lane_start) + 1;
 }
 
+static void *allocate(program *result, size_t count, size_t size) {
+  void *memory = arena_allocate(&result->memory, count, size);
+  if (!memory) abort();
+  return memory;
+}
+
 static void assemble_rank(program *result, uint32_t rank, const char *text) {
   assembler state = {.result = result, .rank = rank};
-  EXPECT_OK(ARENA_NEW(&result->memory, state.lanes, MAX_ASSEMBLED_LANES));
+  state.lanes = allocate(result, MAX_ASSEMBLED_LANES, sizeof *state.lanes);
   begin_lane(&state);
 
   char *rest = arena_print(&result->memory, "%s", text ? text : "");
@@ -131,7 +137,7 @@ static void assemble_rank(program *result, uint32_t rank, const char *text) {
 
   rank_program *own = own_program(&state);
   for (uint32_t i = 0; i < own->lanes; i++) raise_to(&own->lane_words, finish_lane(result, state.lanes[i]));
-  EXPECT_OK(ARENA_NEW(&result->memory, own->code, (size_t)own->lanes * own->lane_words));
+  own->code = allocate(result, (size_t)own->lanes * own->lane_words, sizeof *own->code);
   for (size_t i = 0; i < own->lanes; i++)
     memcpy(own->code + i * own->lane_words, state.lanes[i], own->lane_words * sizeof(code_word));
 }
@@ -140,7 +146,7 @@ program assemble(assembly source) {
   program result = {.rank_count = source.rank_count ? source.rank_count : 2,
                     .segment_chunks = max_u32(source.segment_chunks, 1),
                     .chunk_cells = max_u32(source.chunk_cells, 1)};
-  EXPECT_OK(ARENA_NEW(&result.memory, result.ranks, result.rank_count));
+  result.ranks = allocate(&result, result.rank_count, sizeof *result.ranks);
   for (uint32_t rank = 0; rank < result.rank_count; rank++)
     assemble_rank(&result, rank, rank < MAX_WRITTEN_RANKS ? source.ranks[rank] : NULL);
 

@@ -149,6 +149,7 @@ static void the_exit_joins_each_pair_that_shares_a_buffer(void **state) {
   HAS(PROPERTY_UNORDERED_DIRECT, .ranks = {"wait 1:f[0]", "move 0:i[0] -> 1:o[0] signal 0:f[0]"});
   LACKS(PROPERTY_UNORDERED_DIRECT, .ranks = {"wait 1:f[0]", "signal 0:f[0] move 0:i[0] -> 1:o[0]"});
   LACKS(PROPERTY_UNORDERED_DIRECT, .ranks = {"wait 1:f[0]", "move 0:i[0] -> 1:o[0] lane signal 0:f[0]"});
+  LACKS(PROPERTY_UNORDERED_DIRECT, .ranks = {"signal 1:f[0]", "move 0:i[0] -> 1:o[0] wait 0:f[0]"});
 }
 
 /* Compiled plans. */

@@ -36,12 +36,12 @@ static void begin_instruction(assembler *state, opcode code) {
 
 static void add_operand(assembler *state, uint32_t rank, operand_space space, uint32_t chunk) {
   instruction *op = &state->latest->op;
-  bytecode_operand added = {.space = space, .rank = rank, .back = state->next - state->latest, .chunk = chunk};
+  bytecode_operand added = {
+      .space = space, .rank = rank, .back = state->next - state->latest, .chunk = chunk, .shadow = NONE};
   if (is_user_operand(added)) {
     added.segment = chunk / state->result->segment_chunks;
     added.chunk = chunk % state->result->segment_chunks;
-    added.shadow = NONE;
-  } else {
+  } else if (space == SPACE_PACKETS || op->opcode == OPCODE_SEND) {
     added.writer = rank;
   }
   state->next->operand = added;

@@ -20,7 +20,7 @@ c_library(
     deps = [":types"],
 )
 
-# One source, compiled once for each vector unit.
+# The arithmetic is one source, which is compiled once for each vector unit. paths.c chooses among them at run time.
 [
     c_library(
         name = "arithmetic_" + path,
@@ -54,6 +54,7 @@ c_library(
     name = "cpu",
     srcs = [
         "cpu/move.c",
+        "cpu/packets.c",
         "cpu/paths.c",
         "cpu/rows.c",
     ],

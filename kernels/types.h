@@ -1,4 +1,8 @@
-/* Element types, operators, and the description of a move that both back ends carry out.
+/* Element types, operators, and the descriptions of moves, which both back ends carry out.
+ *
+ * A move is the one data primitive, and does the work of NCCL's reduceCopy: it reads its sources, reduces them in
+ * order, and writes the result to each of its destinations. A description only points at memory, and its maker owns all
+ * of it.
  *
  * Every combination rounds to the element type, so both back ends give the same bits, NaN payloads and the sign of a
  * zero minimum or maximum aside. As in NCCL: integers wrap, min and max prefer a number to a NaN, and fp8 saturates. */
@@ -7,7 +11,7 @@
 
 #include "support/common.h"
 
-/* The values are those of weft_type. */
+/* The values are those of weft_type, and so of ncclDataType_t. */
 typedef enum {
   TYPE_I8,
   TYPE_U8,
@@ -24,8 +28,10 @@ typedef enum {
   TYPE_COUNT
 } element_type;
 
+/* How two elements combine. An average or a premultiplied sum is REDUCE_SUM with a reduction_epilogue. */
 typedef enum { REDUCE_SUM, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_COUNT } reduction;
 
+/* The size of one element of an element_type. */
 SHARED_INLINE uint32_t type_bytes(uint32_t type) {
   switch (type) {
   case TYPE_F16:
@@ -42,27 +48,36 @@ SHARED_INLINE uint32_t type_bytes(uint32_t type) {
 
 SHARED_INLINE bool type_is_integer(uint32_t type) { return type <= TYPE_U64; }
 
-/* A packet is four 32-bit words: data, flag, data, flag. Only each half need be written at once. */
-enum { VECTOR_BYTES = 16, PACKET_BYTES = 16, PACKET_DATA_BYTES = 8 };
+/* A vector is the widest access of a GPU thread, and the unit of a move's length. */
+enum { VECTOR_BYTES = 16 };
 
-/* A source or destination. */
+/* A packet is a line of NCCL's LL protocol: four 32-bit fields, which are data, flag, data, flag. Its reader polls
+ * until both flags have the value that it expects, so only each half has to be written atomically. */
+enum { PACKET_BYTES = 16, PACKET_DATA_BYTES = 8, PACKET_EXPANSION = PACKET_BYTES / PACKET_DATA_BYTES };
+
+/* A source or destination of a move.
+ *
+ * A user's buffer may end before the move does. The bytes from `valid` on are then at the same offset in `shadow`.
+ * Where there is no shadow, they read as zero and are not written. */
 typedef struct {
   char *at;
-  uint32_t peer; /* who writes these packets */
-  uint8_t packets;
-  bool scaled;    /* multiply by `scalar` on reading */
-  uint64_t valid; /* bytes that exist at `at`; the rest are at the same offset in `shadow`, or nowhere */
-  char *shadow;
-  uint64_t scalar; /* an integer, a double for f64, and a float for the narrower types */
+  uint32_t peer;   /* the rank that writes these packets, which is blamed if they do not come */
+  uint8_t packets; /* 1 if `at` holds packets, and 0 if it holds plain data */
+  bool scaled;     /* this source is raw input, which the epilogue multiplies by `scalar` as it is read */
+  uint64_t valid;  /* how many bytes of data exist at `at` */
+  char *shadow;    /* scratch memory that stands in for the rest, or NULL */
+  uint64_t scalar; /* the bits of an integer, of a double for f64, or of a float for the other floating-point types */
 } move_end;
 
-/* On the GPU, a scalar of a narrow floating-point type may instead be this, with an element in its lowest bits. */
+/* On the GPU, the scalar of a type narrower than float may instead have this bit set, and an element of that type in
+ * its lowest bits. That is how a scalar arrives that the user keeps in device memory. */
 #define SCALAR_IS_ELEMENT (UINT64_C(1) << 63)
 
-/* What an average or a premultiplied sum does beyond adding. A zeroed one does nothing. */
+/* What an average or a premultiplied sum does beyond adding. A zeroed one does nothing. Each back end applies it in two
+ * functions: scale_input as a source is read, and divide_sum before the result is written. */
 typedef struct {
   uint16_t divisor; /* unless 0, it divides an integer sum over all ranks */
-  bool scales;      /* raw input is multiplied by its owner's scalar as it is read */
+  bool scales;      /* raw input is multiplied by its owner's scalar; the ends that hold such input are `scaled` */
 } reduction_epilogue;
 
 /* The part of a call's epilogue that falls to one move: only a move that completes a sum over all ranks divides. */
@@ -71,41 +86,49 @@ SHARED_INLINE reduction_epilogue epilogue_of_move(reduction_epilogue epilogue, b
   return epilogue;
 }
 
+/* Reduces at least one source, in order, and writes the result to every destination. */
 typedef struct {
   const move_end *ends; /* the sources, then the destinations */
   uint32_t sources, destinations;
-  uint64_t bytes; /* of data; a multiple of VECTOR_BYTES */
+  uint64_t bytes; /* of data, without the flags of packets; a multiple of VECTOR_BYTES */
   uint32_t type, reduction;
   reduction_epilogue epilogue; /* from epilogue_of_move */
-  uint32_t flag;               /* of this pass's packets */
+  uint32_t flag;               /* that the packets of this pass carry, both those read and those written */
 } move;
 
-/* A list of rows. Its entry k starts a chain, which goes on at `next` of the whole table. */
+/* Moves of rows gather and scatter by index, through a table of links. A list is a range of that table. Its entry k is
+ * the head of a chain, which names the rows of a buffer that belong to row k of the move. */
 typedef struct {
-  uint32_t row, next; /* either may be NONE */
+  uint32_t row;  /* in the buffer, or NONE in the head of an empty chain */
+  uint32_t next; /* the index of the chain's next link in the whole table, or NONE */
 } row_link;
 
-#define SECOND_ROWS UINT32_C(0x80000000) /* in a link's row: it is one of `second` */
+/* Set in a link's row if that row is in the buffer `second`. */
+#define SECOND_ROWS UINT32_C(0x80000000)
 
+/* The source or the destination of a move of rows. */
 typedef struct {
-  char *rows, *second;
-  uint32_t list; /* where it starts in the table; with NONE, the moved bytes follow each other from `rows` on */
+  char *rows, *second; /* the two buffers that links can name */
+  uint32_t list; /* where its list starts in the table. With NONE it is dense: the moved bytes lie from `rows` on */
 } row_end;
 
-/* Moves a range of a sequence of rows. Row k of it is the sum, in order, of chain k of the source, or zero for an empty
- * chain, and is written to every row in chain k of the destination. */
+/* Moves a range of bytes of a sequence of rows. Row k of the sequence is the sum, in order, of chain k of the source,
+ * or zero for an empty chain, and is written to every row in chain k of the destination. */
 typedef struct {
   const row_link *table;
   row_end from, to;
-  uint64_t start, bytes;
+  uint64_t start, bytes; /* the range, which may begin and end inside a row */
   uint32_t row_bytes, type;
 } row_move;
 
+/* The address of the row that a link names. */
 SHARED_INLINE char *row_address(const row_end *end, uint32_t row, uint32_t row_bytes) {
-  return (row & SECOND_ROWS ? end->second : end->rows) + (uint64_t)(row & ~SECOND_ROWS) * row_bytes;
+  char *buffer = row & SECOND_ROWS ? end->second : end->rows;
+  return buffer + (uint64_t)(row & ~SECOND_ROWS) * row_bytes;
 }
 
-/* The least work that a call can take: each byte of input read once, and each of output written once. */
+/* The least work that a call can take: each byte of input is read once, and each byte of output written once. The
+ * benchmark times it as a bound. */
 typedef struct {
   const char *input;
   char *output;

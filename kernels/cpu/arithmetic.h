@@ -1,20 +1,27 @@
-/* Arithmetic on arrays, once for each kind of vector unit. `out` may be an operand, but may not overlap one in part. */
+/* Arithmetic on arrays of elements, as one table of functions for each kind of vector unit. All tables give the same
+ * bits. The functions keep no state, so any thread may call them. `count` is in elements, and `out` may be the same
+ * array as an operand, but may not overlap one in part. */
 #ifndef WEFT_KERNELS_CPU_ARITHMETIC_H
 #define WEFT_KERNELS_CPU_ARITHMETIC_H
 
 #include "kernels/types.h"
 #include "support/status.h"
 
+/* Each array is indexed by element_type. */
 typedef struct {
-  const char *name;
-  void (*combine[TYPE_COUNT])(uint32_t operation, void *out, const void *a, const void *b, size_t count);
-  void (*scale[TYPE_COUNT])(void *out, const void *a, uint64_t scalar, size_t count);
-  void (*divide[TYPE_COUNT])(void *values, uint32_t divisor, size_t count); /* integer types only */
+  const char *name; /* as WEFT_CPU_PATH spells it */
+  /* Reduces two arrays, element by element. `operation` is a `reduction`. */
+  void (*combine[TYPE_COUNT])(uint32_t operation, void *out, const void *left, const void *right, size_t count);
+  /* Multiplies each element by a scalar, which is encoded as in a move_end. */
+  void (*scale[TYPE_COUNT])(void *out, const void *source, uint64_t scalar, size_t count);
+  /* Divides each element in place, rounding towards zero. Only the integer types have this. */
+  void (*divide[TYPE_COUNT])(void *values, uint32_t divisor, size_t count);
 } arithmetic;
 
+/* The last two exist only on x86-64. */
 extern const arithmetic arithmetic_portable, arithmetic_avx2, arithmetic_avx512;
 
-/* Finds a path by name, or the best one for "auto". One that this CPU lacks is ERROR_UNAVAILABLE. */
+/* Finds a table by name, or for "auto" the fastest that this CPU can run. One that it cannot is ERROR_UNAVAILABLE. */
 status arithmetic_choose(const char *name, const arithmetic **path);
 
 #endif

@@ -1,131 +1,154 @@
+/* A move is done a tile at a time, so that the running sum stays in the first-level cache. */
 #include "kernels/cpu/move.h"
 
 #include <string.h>
 
-/* Sources are combined a tile at a time, so that the sum stays in the first-level cache. */
-enum { TILE_BYTES = 4096 };
+enum { TILE_BYTES = 4096, TILE_ALIGNMENT = 64 };
 
-/* Each release store of a half packet pairs with the acquire load in cpu_unpack. */
-void cpu_pack(char *packets, const void *data, size_t size, uint32_t flag) {
-  uint64_t *halves = (uint64_t *)packets;
-  for (size_t i = 0; i < size / sizeof(uint32_t); i++) {
-    uint32_t word;
-    memcpy(&word, (const char *)data + i * sizeof word, sizeof word);
-    __atomic_store_n(&halves[i], pair_key(flag, word), __ATOMIC_RELEASE);
-  }
-}
-
-bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uint32_t peer, const waiter *spin_wait) {
-  const uint64_t *halves = (const uint64_t *)packets;
-  for (size_t i = 0; i < size / sizeof(uint32_t); i++) {
-    uint64_t half;
-    for (uint64_t polls = 0; (half = __atomic_load_n(&halves[i], __ATOMIC_ACQUIRE)) >> 32 != flag; polls++)
-      if (!spin_wait->keep_waiting(spin_wait->context, peer, polls)) return false;
-    uint32_t word = (uint32_t)half;
-    memcpy((char *)data + i * sizeof word, &word, sizeof word);
-  }
-  return true;
-}
-
+/* The range of a move that is being worked on. */
 typedef struct {
   const arithmetic *math;
-  const move *move;
+  const move *work;
   const waiter *spin_wait;
-  uint64_t offset, size;
-} tile;
+  uint64_t offset, size; /* in bytes of data */
+} move_tile;
 
-static uint64_t present_bytes(const tile *t, const move_end *end) {
-  return min_u64(t->size, minus_or_zero(end->valid, t->offset));
+static size_t element_count(const move_tile *tile) { return tile->size / type_bytes(tile->work->type); }
+
+/* How many bytes of the tile lie in an end's own buffer. */
+static uint64_t bytes_present(const move_tile *tile, const move_end *end) {
+  return min_u64(tile->size, minus_or_zero(end->valid, tile->offset));
 }
 
-static bool is_whole(const tile *t, const move_end *end) { return !end->packets && present_bytes(t, end) == t->size; }
+/* Whether an end holds all of the tile as plain data, so that it can be used in place. */
+static bool is_whole(const move_tile *tile, const move_end *end) {
+  return !end->packets && bytes_present(tile, end) == tile->size;
+}
 
-static void gather(const tile *t, const move_end *end, char *buffer) {
-  uint64_t present = present_bytes(t, end);
-  if (present) memcpy(buffer, end->at + t->offset, present);
-  if (end->shadow)
-    memcpy(buffer + present, end->shadow + t->offset + present, t->size - present);
+static char *packets_of(const move_tile *tile, const move_end *end) {
+  return end->at + PACKET_EXPANSION * tile->offset;
+}
+
+/* Copies the tile of a plain source that ends within it, and completes it from the shadow or with zeros. */
+static void read_short_source(const move_tile *tile, const move_end *source, char *buffer) {
+  uint64_t present = bytes_present(tile, source);
+  if (present) memcpy(buffer, source->at + tile->offset, present);
+
+  if (source->shadow)
+    memcpy(buffer + present, source->shadow + tile->offset + present, tile->size - present);
   else
-    memset(buffer + present, 0, t->size - present);
+    memset(buffer + present, 0, tile->size - present);
 }
 
-/* The first half of the epilogue. Returns `data`, or `buffer` if the source had to be scaled. */
-static const char *scale_input(const tile *t, const move_end *end, const char *data, char *buffer) {
-  if (!end->scaled) return data;
-  t->math->scale[t->move->type](buffer, data, end->scalar, t->size / type_bytes(t->move->type));
+/* The first half of the epilogue: multiplies raw input by its owner's scalar. Returns where the result is, which is
+ * `buffer` if the source is scaled, and else `data`. */
+static const char *scale_input(const move_tile *tile, const move_end *source, const char *data, char *buffer) {
+  if (!source->scaled) return data;
+  tile->math->scale[tile->work->type](buffer, data, source->scalar, element_count(tile));
   return buffer;
 }
 
-/* The second half of the epilogue. */
-static void divide_sum(const tile *t, char *sum) {
-  const move *m = t->move;
-  if (m->epilogue.divisor) t->math->divide[m->type](sum, m->epilogue.divisor, t->size / type_bytes(m->type));
+/* The second half of the epilogue: divides a complete integer sum in place. */
+static void divide_sum(const move_tile *tile, char *sum) {
+  const move *work = tile->work;
+  if (work->epilogue.divisor) tile->math->divide[work->type](sum, work->epilogue.divisor, element_count(tile));
 }
 
-/* Returns the source's tile, where it lies or in `buffer`; NULL if a wait was given up. */
-static const char *fetch(const tile *t, const move_end *end, char *buffer) {
+/* Returns a source's tile, either where it lies or in `buffer`. Returns NULL if it gave up a wait. */
+static const char *read_source(const move_tile *tile, const move_end *source, char *buffer) {
   const char *data = buffer;
-  if (is_whole(t, end))
-    data = end->at + t->offset;
-  else if (!end->packets)
-    gather(t, end, buffer);
-  else if (!cpu_unpack(buffer, end->at + 2 * t->offset, t->size, t->move->flag, end->peer, t->spin_wait))
+  if (is_whole(tile, source))
+    data = source->at + tile->offset;
+  else if (!source->packets)
+    read_short_source(tile, source, buffer);
+  else if (!cpu_unpack(buffer, packets_of(tile, source), tile->size, tile->work->flag, source->peer, tile->spin_wait))
     return NULL;
-  return scale_input(t, end, data, buffer);
+
+  return scale_input(tile, source, data, buffer);
 }
 
-static void deliver(const tile *t, const move_end *end, const char *data) {
-  if (end->packets) {
-    cpu_pack(end->at + 2 * t->offset, data, t->size, t->move->flag);
-    return;
+/* Reduces the tiles of all sources into `out`, with `buffer` for the running sum. Returns where the result is: in
+ * `out`, or for a single source wherever read_source left it. Returns NULL if it gave up a wait. */
+static const char *reduce_sources(const move_tile *tile, char *buffer, char *out) {
+  _Alignas(TILE_ALIGNMENT) char operand_buffer[TILE_BYTES];
+  const move *work = tile->work;
+
+  const char *sum = read_source(tile, &work->ends[0], buffer);
+  if (!sum) return NULL;
+
+  for (uint32_t i = 1; i < work->sources; i++) {
+    const char *operand = read_source(tile, &work->ends[i], operand_buffer);
+    if (!operand) return NULL;
+
+    /* `out` may also be a source, so only the last combination writes to it. */
+    bool is_last = i + 1 == work->sources;
+    char *next_sum = is_last ? out : buffer;
+    tile->math->combine[work->type](work->reduction, next_sum, sum, operand, element_count(tile));
+    if (is_last) divide_sum(tile, next_sum);
+    sum = next_sum;
   }
-  uint64_t present = present_bytes(t, end);
-  if (present && end->at + t->offset != data) memcpy(end->at + t->offset, data, present);
-  if (end->shadow) memcpy(end->shadow + t->offset + present, data + present, t->size - present);
+  return sum;
 }
 
-static bool writes_packets(const move *m) {
-  for (uint32_t d = 0; d < m->destinations; d++)
-    if (m->ends[m->sources + d].packets) return true;
+/* Writes the tile to a plain destination, unless it is there already, and to its shadow. */
+static void write_plain(const move_tile *tile, const move_end *destination, const char *data) {
+  uint64_t present = bytes_present(tile, destination);
+  if (present && destination->at + tile->offset != data) memcpy(destination->at + tile->offset, data, present);
+  if (destination->shadow) memcpy(destination->shadow + tile->offset + present, data + present, tile->size - present);
+}
+
+static bool has_packet_destination(const move *work) {
+  for (uint32_t i = 0; i < work->destinations; i++)
+    if (work->ends[work->sources + i].packets) return true;
   return false;
 }
 
-/* Once a packet is out, its reader may overwrite this move's plain operands. So where there are packets, the result
- * is held apart from all operands, and the packets go last. */
-static bool move_tile(const tile *t, bool sends_packets) {
-  _Alignas(64) char sum[TILE_BYTES], addend[TILE_BYTES];
-  const move *m = t->move;
-  const move_end *destinations = m->ends + m->sources;
-  size_t count = t->size / type_bytes(m->type);
-  const char *data = fetch(t, &m->ends[0], sum);
-  for (uint32_t s = 1; data && s < m->sources; s++) {
-    const char *next = fetch(t, &m->ends[s], addend);
-    if (!next) return false;
-    bool last = s + 1 == m->sources, direct = last && !sends_packets && m->destinations && is_whole(t, destinations);
-    char *out = direct ? destinations->at + t->offset : sum;
-    t->math->combine[m->type](m->reduction, out, data, next, count);
-    if (last) divide_sum(t, out);
-    data = out;
+/* Once a packet is out, its reader may overwrite this move's plain operands. So a move that sends packets holds its
+ * result apart from all operands, and writes the packets last. Any other reduces straight into its first destination.
+ */
+static bool move_one_tile(const move_tile *tile, bool sends_packets) {
+  _Alignas(TILE_ALIGNMENT) char buffer[TILE_BYTES];
+  const move *work = tile->work;
+  const move_end *destinations = work->ends + work->sources;
+
+  bool is_in_place = !sends_packets && work->destinations && is_whole(tile, &destinations[0]);
+  const char *result = reduce_sources(tile, buffer, is_in_place ? destinations[0].at + tile->offset : buffer);
+  if (!result) return false;
+
+  if (sends_packets && result != buffer) {
+    memcpy(buffer, result, tile->size);
+    result = buffer;
   }
-  if (!data) return false;
-  if (sends_packets && data != sum) data = memcpy(sum, data, t->size);
-  for (int packets = 0; packets <= sends_packets; packets++)
-    for (uint32_t d = 0; d < m->destinations; d++)
-      if (destinations[d].packets == packets) deliver(t, &destinations[d], data);
+
+  for (uint32_t i = 0; i < work->destinations; i++)
+    if (!destinations[i].packets) write_plain(tile, &destinations[i], result);
+  if (!sends_packets) return true;
+
+  for (uint32_t i = 0; i < work->destinations; i++)
+    if (destinations[i].packets) cpu_pack(packets_of(tile, &destinations[i]), result, tile->size, work->flag);
   return true;
 }
 
-bool cpu_move(const arithmetic *math, const move *m, const waiter *spin_wait) {
-  tile t = {math, m, spin_wait, 0, m->bytes};
-  if (m->sources == 1 && m->destinations == 1 && !m->ends[0].scaled && is_whole(&t, m->ends) &&
-      is_whole(&t, m->ends + 1)) {
-    deliver(&t, &m->ends[1], m->ends[0].at);
+/* Whether the tile only has to be copied from one plain buffer to another. */
+static bool is_plain_copy(const move_tile *tile) {
+  const move *work = tile->work;
+  if (work->sources != 1 || work->destinations != 1) return false;
+  return !work->ends[0].scaled && is_whole(tile, &work->ends[0]) && is_whole(tile, &work->ends[1]);
+}
+
+bool cpu_move(const arithmetic *math, const move *work, const waiter *spin_wait) {
+  move_tile tile = {.math = math, .work = work, .spin_wait = spin_wait, .size = work->bytes};
+
+  /* A plain copy has no sum to keep in the cache, so the whole move is one tile. */
+  if (is_plain_copy(&tile)) {
+    write_plain(&tile, &work->ends[1], work->ends[0].at);
     return true;
   }
-  bool sends_packets = writes_packets(m);
-  for (; t.offset < m->bytes; t.offset += TILE_BYTES) {
-    t.size = min_u64(TILE_BYTES, m->bytes - t.offset);
-    if (!move_tile(&t, sends_packets)) return false;
+
+  bool sends_packets = has_packet_destination(work);
+  for (; tile.offset < work->bytes; tile.offset += TILE_BYTES) {
+    tile.size = min_u64(TILE_BYTES, work->bytes - tile.offset);
+    if (!move_one_tile(&tile, sends_packets)) return false;
   }
   return true;
 }

@@ -1,21 +1,28 @@
-/* Moves and packets on the CPU. */
+/* Moves and packets on the CPU. Each function does all its work in the calling thread, and keeps no state. */
 #ifndef WEFT_KERNELS_CPU_MOVE_H
 #define WEFT_KERNELS_CPU_MOVE_H
 
 #include "kernels/cpu/arithmetic.h"
 
+/* What the caller does while a packet has not arrived. */
 typedef struct {
-  /* Called between polls, with the number of those that have failed. Returns false to give up. */
+  /* Called after each failed poll for a packet from `peer`, with the number of earlier ones. Returns false to give up.
+   */
   bool (*keep_waiting)(void *context, uint32_t peer, uint64_t polls);
   void *context;
 } waiter;
 
-/* Returns false if a wait was given up. Nothing that depends on the missing data has then been written. */
-bool cpu_move(const arithmetic *math, const move *m, const waiter *spin_wait);
+/* Carries out a move. Returns false if it gave up a wait. Nothing that depends on the missing data has then been
+ * written. */
+bool cpu_move(const arithmetic *math, const move *work, const waiter *spin_wait);
 
-void cpu_move_rows(const arithmetic *math, const row_move *m);
+/* Carries out a move of rows, which never waits. */
+void cpu_move_rows(const arithmetic *math, const row_move *work);
 
+/* Writes `size` bytes of data, a multiple of 4, as packets that carry `flag`. */
 void cpu_pack(char *packets, const void *data, size_t size, uint32_t flag);
+
+/* Reads `size` bytes of data from packets, waiting until each carries `flag`. Returns false if it gave up. */
 bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uint32_t peer, const waiter *spin_wait);
 
 #endif

@@ -1,10 +1,16 @@
+/* Chooses the table of arithmetic for this CPU. */
 #include "kernels/cpu/arithmetic.h"
 #include "support/parse.h"
 #include "support/settings.h"
 
+/* After PATH_AUTO, from the slowest to the fastest. */
 enum { PATH_AUTO, PATH_PORTABLE, PATH_AVX2, PATH_AVX512, PATH_COUNT };
 
-static const arithmetic *if_supported(uint32_t path) {
+static const char *const path_names[PATH_COUNT] = {
+    [PATH_AUTO] = "auto", [PATH_PORTABLE] = "portable", [PATH_AVX2] = "avx2", [PATH_AVX512] = "avx512"};
+
+/* The table of a path, or NULL if this CPU cannot run it. */
+static const arithmetic *supported_table(uint32_t path) {
 #ifdef __x86_64__
   if (path == PATH_AVX2 && __builtin_cpu_supports("avx2")) return &arithmetic_avx2;
   if (path == PATH_AVX512 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
@@ -14,11 +20,17 @@ static const arithmetic *if_supported(uint32_t path) {
   return path == PATH_PORTABLE ? &arithmetic_portable : NULL;
 }
 
+static const arithmetic *fastest_table(void) {
+  uint32_t path = PATH_COUNT - 1;
+  while (!supported_table(path)) path--; /* it stops at the portable one, if not before */
+  return supported_table(path);
+}
+
 status arithmetic_choose(const char *name, const arithmetic **path) {
-  static const char *const names[PATH_COUNT] = {"auto", "portable", "avx2", "avx512"};
   uint32_t wanted;
-  TRY(parse_choice(settings[SETTING_CPU_PATH].name, name, names, PATH_COUNT, &wanted));
-  *path = if_supported(wanted);
-  for (uint32_t best = PATH_AVX512; wanted == PATH_AUTO && !*path; best--) *path = if_supported(best);
-  return *path ? OK : FAIL(ERROR_UNAVAILABLE, "this CPU has no %s", names[wanted]);
+  TRY(parse_choice(settings[SETTING_CPU_PATH].name, name, path_names, PATH_COUNT, &wanted));
+
+  *path = wanted == PATH_AUTO ? fastest_table() : supported_table(wanted);
+  if (!*path) return FAIL(ERROR_UNAVAILABLE, "this CPU has no %s", path_names[wanted]);
+  return OK;
 }

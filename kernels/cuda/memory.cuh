@@ -1,57 +1,81 @@
-/* Access to data that is misaligned or short. */
+/* Loads and stores of one 8-byte word of ragged data, which is data that is misaligned or that ends inside the word.
+ * None of them touches a byte past the end of a user's buffer. */
 #pragma once
 
 #include "kernels/cuda/ptx.cuh"
 
-/* Of eight bytes at any address, those from `begin` to before `end`. The others read as zero. */
+constexpr uint32_t BYTES_PER_WORD = 8, BYTES_PER_HALF_WORD = 4, BITS_PER_BYTE = 8;
+
+/* Loads the bytes from `begin` to before `end` of a word at any address. Its other bytes read as zero. */
 static __device__ __noinline__ uint64_t load_bytes(const char *at, uint32_t begin, uint32_t end) {
-  uint64_t value = 0;
+  uint64_t word = 0;
 #pragma unroll
-  for (uint32_t i = 0; i < 8; i++)
-    if (begin <= i && i < end) value |= (uint64_t)__ldcg((const unsigned char *)at + i) << 8 * i;
-  return value;
+  for (uint32_t i = 0; i < BYTES_PER_WORD; i++)
+    if (begin <= i && i < end) word |= (uint64_t)__ldcg((const unsigned char *)at + i) << (BITS_PER_BYTE * i);
+  return word;
 }
 
-static __device__ __noinline__ void store_bytes(char *at, uint32_t begin, uint32_t end, uint64_t value) {
+/* Stores the bytes from `begin` to before `end` of a word at any address. */
+static __device__ __noinline__ void store_bytes(char *at, uint32_t begin, uint32_t end, uint64_t word) {
 #pragma unroll
-  for (uint32_t i = 0; i < 8; i++)
-    if (begin <= i && i < end) __stcg((unsigned char *)at + i, (unsigned char)(value >> 8 * i));
+  for (uint32_t i = 0; i < BYTES_PER_WORD; i++)
+    if (begin <= i && i < end) __stcg((unsigned char *)at + i, (unsigned char)(word >> (BITS_PER_BYTE * i)));
 }
 
+/* How many bytes of the word at `offset` lie in the end's own buffer. */
 DEVICE uint32_t bytes_present(const move_end &end, uint64_t offset) {
-  return (uint32_t)min_u64(minus_or_zero(end.valid, offset), 8);
+  return (uint32_t)min_u64(minus_or_zero(end.valid, offset), BYTES_PER_WORD);
 }
 
-/* The half of a word that begins `into` bytes on: in the end, in its shadow, or nowhere. */
-DEVICE uint32_t *half_at(const move_end &end, uint64_t offset, uint32_t present, uint32_t into) {
-  return (uint32_t *)(into < present ? end.at + offset + into : end.shadow ? end.shadow + offset + into : nullptr);
+/* Whether a word can be accessed as two aligned 32-bit halves, neither of which crosses the end of the buffer. */
+DEVICE bool splits_into_halves(const move_end &end, uint32_t present) {
+  return ((uintptr_t)end.at | present) % BYTES_PER_HALF_WORD == 0;
 }
 
-DEVICE bool goes_by_halves(const move_end &end, uint32_t present) { return ((uintptr_t)end.at | present) % 4 == 0; }
+/* Finds the half that begins `start` bytes into a word. It is in the buffer, in the shadow, or nowhere. */
+DEVICE uint32_t *half_address(const move_end &end, uint64_t offset, uint32_t present, uint32_t start) {
+  char *in_shadow = end.shadow ? end.shadow + offset + start : nullptr;
+  return (uint32_t *)(start < present ? end.at + offset + start : in_shadow);
+}
 
-/* Eight bytes of a move's end that may be misaligned, or run past what exists. */
+/* Loads the word at `offset` of a plain source. */
 DEVICE uint64_t load_ragged(const move_end &end, uint64_t offset) {
   const uint32_t present = bytes_present(end, offset);
-  if (goes_by_halves(end, present)) {
-    const uint32_t *words = (const uint32_t *)(end.at + offset);
-    if (present == 8) return pair_key(__ldcg(words + 1), __ldcg(words));
-    const uint32_t *low = half_at(end, offset, present, 0), *high = half_at(end, offset, present, 4);
+
+  if (splits_into_halves(end, present)) {
+    const uint32_t *halves = (const uint32_t *)(end.at + offset);
+    if (present == BYTES_PER_WORD) return pair_key(__ldcg(halves + 1), __ldcg(halves));
+
+    const uint32_t *low = half_address(end, offset, present, 0);
+    const uint32_t *high = half_address(end, offset, present, BYTES_PER_HALF_WORD);
     return pair_key(high ? __ldcg(high) : 0, low ? __ldcg(low) : 0);
   }
-  return (present ? load_bytes(end.at + offset, 0, present) : 0) |
-         (present < 8 && end.shadow ? load_bytes(end.shadow + offset, present, 8) : 0);
+
+  const uint64_t from_buffer = present ? load_bytes(end.at + offset, 0, present) : 0;
+  const uint64_t from_shadow =
+      present < BYTES_PER_WORD && end.shadow ? load_bytes(end.shadow + offset, present, BYTES_PER_WORD) : 0;
+  return from_buffer | from_shadow;
 }
 
-DEVICE void store_ragged(const move_end &end, uint64_t offset, uint64_t value) {
+/* Stores the word at `offset` of a plain destination. */
+DEVICE void store_ragged(const move_end &end, uint64_t offset, uint64_t word) {
   const uint32_t present = bytes_present(end, offset);
-  if (goes_by_halves(end, present)) {
-    uint32_t *words = (uint32_t *)(end.at + offset);
-    if (present == 8) return __stcg(words, (uint32_t)value), __stcg(words + 1, (uint32_t)(value >> 32));
-    uint32_t *low = half_at(end, offset, present, 0), *high = half_at(end, offset, present, 4);
-    if (low) __stcg(low, (uint32_t)value);
-    if (high) __stcg(high, (uint32_t)(value >> 32));
+
+  if (splits_into_halves(end, present)) {
+    uint32_t *halves = (uint32_t *)(end.at + offset);
+    if (present == BYTES_PER_WORD) {
+      __stcg(halves, (uint32_t)word);
+      __stcg(halves + 1, (uint32_t)(word >> 32));
+      return;
+    }
+
+    uint32_t *low = half_address(end, offset, present, 0);
+    uint32_t *high = half_address(end, offset, present, BYTES_PER_HALF_WORD);
+    if (low) __stcg(low, (uint32_t)word);
+    if (high) __stcg(high, (uint32_t)(word >> 32));
     return;
   }
-  if (present) store_bytes(end.at + offset, 0, present, value);
-  if (present < 8 && end.shadow) store_bytes(end.shadow + offset, present, 8, value);
+
+  if (present) store_bytes(end.at + offset, 0, present, word);
+  if (present < BYTES_PER_WORD && end.shadow) store_bytes(end.shadow + offset, present, BYTES_PER_WORD, word);
 }

@@ -1,12 +1,16 @@
-/* Loads, stores and fences with their scope spelt out. Peers may be on other GPUs, so the scope is the system.
- * All assembly is here, so that the tests' simulated GPU can replace it. */
+/* Loads, stores and fences with their order and scope spelt out. Peers may be on other GPUs, so the scope is the
+ * system. These only supply an ordering: each caller says what its use pairs with.
+ *
+ * All assembly is in this file. The tests' simulated GPU defines the include guard and supplies the same functions. */
 #ifndef WEFT_KERNELS_CUDA_PTX_CUH
 #define WEFT_KERNELS_CUDA_PTX_CUH
 
 #include "kernels/cuda/packet.cuh"
 
-/* So many of these loads take about a millisecond. */
+/* A wait looks for an abort or a timeout after this many polls, which take about a millisecond. */
 constexpr uint32_t POLLS_BETWEEN_CHECKS = 2048;
+
+/* Words that synchronise: flags, credits and counters. */
 
 DEVICE uint64_t load_acquire(const uint64_t *at) {
   uint64_t value;
@@ -28,46 +32,57 @@ DEVICE void store_release(uint64_t *at, uint64_t value) {
   asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 
+/* An acquire and release fence towards the host and all GPUs. */
 DEVICE void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+
+/* An acquire and release fence towards the other blocks of this GPU only, which costs less. */
 DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-/* From Hopper on, a launch may begin before the kernel ahead of it in the stream has ended. */
+/* From Hopper on, a launch may begin before the kernel ahead of it in the stream has ended. This waits until that
+ * kernel has ended and its writes are visible. */
 DEVICE void await_earlier_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
+/* Starts to bring a line into the first-level cache. */
 DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 
+/* The GPU's own timer, which does not start where the host's clock does. */
 DEVICE uint64_t time_ns() {
   uint64_t now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   return now;
 }
 
-/* These name no memory clobber, so that tables stay in registers. Data and barriers order them with other accesses. */
+/* Data. The functions below name no memory clobber, so that the compiler can keep a move's description in registers
+ * across them. Data dependencies and barriers order them with other accesses. */
+
+/* Pairs with store_packet. Relaxed is enough, since each half of a packet carries its own flag. */
 DEVICE packet load_packet(const char *at) {
-  packet p;
-  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];" : "=l"(p.low), "=l"(p.high) : "l"(at));
-  return p;
+  packet loaded;
+  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];" : "=l"(loaded.low), "=l"(loaded.high) : "l"(at));
+  return loaded;
 }
 
-DEVICE void store_packet(char *at, packet p) {
-  asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(p.low), "l"(p.high));
+/* Pairs with load_packet. */
+DEVICE void store_packet(char *at, packet sent) {
+  asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(sent.low), "l"(sent.high));
 }
 
-/* Plain data is read once, so it does not stay in the first-level cache. */
+/* Plain data is read only once, so this load bypasses the first-level cache. */
 DEVICE ulonglong2 load_vector(const char *at) {
-  ulonglong2 v;
-  asm volatile("ld.global.cg.v2.u64 {%0, %1}, [%2];" : "=l"(v.x), "=l"(v.y) : "l"(at));
-  return v;
+  ulonglong2 vector;
+  asm volatile("ld.global.cg.v2.u64 {%0, %1}, [%2];" : "=l"(vector.x), "=l"(vector.y) : "l"(at));
+  return vector;
 }
 
-DEVICE void store_vector(char *at, ulonglong2 v) {
-  asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(v.x), "l"(v.y));
+DEVICE void store_vector(char *at, ulonglong2 vector) {
+  asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(vector.x), "l"(vector.y));
 }
 
+/* An ordinary cached load of eight aligned bytes. */
 DEVICE uint64_t load_plain_word(const char *at) {
   uint64_t word;
   asm volatile("ld.global.u64 %0, [%1];" : "=l"(word) : "l"(at));

@@ -1,0 +1,294 @@
+/* The three loops that carry out a move with all threads of a block: over vectors, over words where there are packets,
+ * and over ragged data. move.cuh chooses among them. None has a barrier, so the caller synchronises the block.
+ *
+ * In one round, each thread of the block handles one vector or word. To hide latency, a thread issues BATCH x DEPTH
+ * loads before it uses the first: DEPTH rounds of each of BATCH sources. The sums stay in registers.
+ *
+ *   THREADS    the size of the block, or one of the two values below
+ *   Math       the arithmetic: see arithmetic.cuh
+ *   SpinWait   one is made for each wait. Its keep_waiting(&peer) is called between polls, and returns false to give up
+ *
+ * The shape of these loops is tuned. Most conditions are on constants and vanish on unrolling, and the rest are meant
+ * to become predicates. Compare the machine code before and after a change. */
+#pragma once
+
+#include "kernels/cuda/arithmetic.cuh"
+
+/* As THREADS: the move takes a single round, so the loop does not repeat. A launch with less than a full block sizes it
+ * so that this holds for every move. */
+constexpr int ONE_ROUND = 0;
+/* As THREADS: the loop fits any size of block and any number of sources. */
+constexpr int ANY_THREADS = 1;
+
+/* The most loads that a thread has in flight, and so the largest BATCH x DEPTH. */
+constexpr int MAX_LOADS_IN_FLIGHT = 8;
+
+template <int THREADS> DEVICE uint32_t block_threads() { return THREADS <= ANY_THREADS ? blockDim.x : THREADS; }
+
+/* Whether a loop may be given more sources than one batch holds. A narrower one is chosen only if it holds them all. */
+template <int THREADS, int BATCH>
+constexpr bool HAS_MANY_BATCHES = THREADS == ANY_THREADS || BATCH >= MAX_LOADS_IN_FLIGHT;
+
+/* The index of operand `first + b` among `count`. A batch that runs past the last operand names that one again, which
+ * costs less than a branch. Operand `first` always exists. */
+DEVICE uint32_t index_in_batch(uint32_t first, int b, uint32_t count) {
+  return b ? min_u32(first + b, count - 1) : first;
+}
+
+/* Adds a batch of sources, from `first` on, to the thread's sums. Its rounds end `remaining` bytes after `offset`. */
+template <class Math, int BATCH, int DEPTH>
+DEVICE void reduce_vectors(const move &work, uint32_t first, uint64_t offset, uint32_t round_bytes, uint32_t remaining,
+                           ulonglong2 (&sums)[DEPTH]) {
+  ulonglong2 loaded[BATCH][DEPTH] = {};
+#pragma unroll
+  for (int b = 0; b < BATCH; b++) {
+    const char *from = work.ends[index_in_batch(first, b, work.sources)].at + offset;
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++)
+      if ((b == 0 || first + b < work.sources) && d * round_bytes < remaining)
+        loaded[b][d] = load_vector(from + d * round_bytes);
+  }
+
+#pragma unroll
+  for (int b = 0; b < BATCH; b++) {
+    const uint32_t source = first + b;
+    if (b > 0 && source >= work.sources) break;
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++) {
+      const uint64_t low = Math::read(work, work.ends[source], loaded[b][d].x);
+      const uint64_t high = Math::read(work, work.ends[source], loaded[b][d].y);
+      sums[d].x = source ? Math::combine(work, sums[d].x, low) : low;
+      sums[d].y = source ? Math::combine(work, sums[d].y, high) : high;
+    }
+  }
+}
+
+/* Stores the thread's sums to every destination. */
+template <int BATCH, int DEPTH>
+DEVICE void store_vector_sums(const move &work, uint64_t offset, uint32_t round_bytes, uint32_t remaining,
+                              const ulonglong2 (&sums)[DEPTH]) {
+  const move_end *destinations = work.ends + work.sources;
+#pragma unroll 1
+  for (uint32_t first = 0; first < work.destinations; first += BATCH) {
+#pragma unroll
+    for (int b = 0; b < BATCH; b++) {
+      char *to = destinations[index_in_batch(first, b, work.destinations)].at + offset;
+#pragma unroll
+      for (int d = 0; d < DEPTH; d++)
+        if (first + b < work.destinations && d * round_bytes < remaining) store_vector(to + d * round_bytes, sums[d]);
+    }
+  }
+}
+
+/* Moves the first `bytes` of operands that are all plain and aligned, a vector at a time. It never waits, and so it
+ * always returns true. */
+template <int THREADS, class Math, int BATCH, int DEPTH> DEVICE bool move_vectors(const move &work, uint64_t bytes) {
+  const uint32_t round_bytes = block_threads<THREADS>() * VECTOR_BYTES;
+#pragma unroll 1
+  for (uint64_t offset = threadIdx.x * VECTOR_BYTES; offset < bytes; offset += DEPTH * round_bytes) {
+    /* The loop's condition already covers the first round, so a constant spares its test. */
+    const uint32_t remaining = DEPTH == 1 ? 1 : (uint32_t)min_u64(bytes - offset, DEPTH * round_bytes);
+
+    uint32_t first = 0;
+    ulonglong2 sums[DEPTH] = {};
+#pragma unroll 1
+    do {
+      reduce_vectors<Math, BATCH>(work, first, offset, round_bytes, remaining, sums);
+      first += BATCH;
+    } while (HAS_MANY_BATCHES<THREADS, BATCH> && first < work.sources);
+
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++) sums[d] = {Math::finish(work, sums[d].x), Math::finish(work, sums[d].y)};
+
+    store_vector_sums<BATCH>(work, offset, round_bytes, remaining, sums);
+    if (THREADS == ONE_ROUND) break;
+  }
+  return true;
+}
+
+/* How much memory so many bytes of data take in an operand. Packets take twice as much, and a shift needs no branch. */
+template <class Integer> DEVICE Integer stored_bytes(const move_end &end, Integer data_bytes) {
+  return data_bytes << end.packets;
+}
+
+/* The address of the 16 bytes that hold the word at `offset`: its packet, or the aligned vector around a plain word.
+ * One instruction can then load from either kind of source, so that no load waits behind a branch. */
+DEVICE const char *word_address(const move_end &source, uint64_t offset) {
+  return source.at + (stored_bytes(source, offset) & ~uint64_t(VECTOR_BYTES - 1));
+}
+
+/* The thread's word among the 16 bytes at word_address. Two neighbouring threads load the same plain vector. */
+DEVICE uint64_t extract_word(const move_end &source, packet loaded) {
+  if (source.packets) return loaded.data();
+  return threadIdx.x % 2 ? loaded.high : loaded.low;
+}
+
+/* Stores the first `rounds` of the thread's words, which may be none, to one destination. */
+template <int DEPTH>
+DEVICE void store_words(const move_end &destination, uint64_t offset, uint32_t round_bytes, uint32_t rounds,
+                        const uint64_t *words, uint32_t flag) {
+  char *to = destination.at + stored_bytes(destination, offset);
+
+  if (DEPTH == 1) {
+    /* For one round, two predicated stores cost less than the branches that && and else would make. */
+    if ((rounds > 0) & destination.packets) store_packet(to, packet::of(words[0], flag));
+    if ((rounds > 0) & !destination.packets) store_word(to, words[0]);
+  } else if (rounds && destination.packets) {
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++)
+      if (d < rounds) store_packet(to + PACKET_EXPANSION * d * round_bytes, packet::of(words[d], flag));
+  } else if (rounds) {
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++)
+      if (d < rounds) store_word(to + d * round_bytes, words[d]);
+  }
+}
+
+/* Stores the thread's sums to every destination. */
+template <int BATCH, int DEPTH>
+DEVICE void store_word_sums(const move &work, uint64_t offset, uint32_t round_bytes, uint32_t rounds,
+                            const uint64_t (&sums)[DEPTH]) {
+  const move_end *destinations = work.ends + work.sources;
+#pragma unroll 1
+  for (uint32_t first = 0; first < work.destinations; first += BATCH) {
+#pragma unroll
+    for (int b = 0; b < BATCH; b++)
+      store_words<DEPTH>(destinations[index_in_batch(first, b, work.destinations)], offset, round_bytes,
+                         first + b < work.destinations ? rounds : 0, sums, work.flag);
+  }
+}
+
+/* Loads a batch once. Returns the place in the batch of a source whose packets have not all arrived, or NONE. A round
+ * past the last loads the last again. */
+template <int BATCH, int DEPTH>
+DEVICE uint32_t poll_batch(const move &work, const move_end *const (&sources)[BATCH], const char *const (&from)[BATCH],
+                           uint32_t round_bytes, uint32_t rounds, packet (&loaded)[BATCH][DEPTH]) {
+#pragma unroll
+  for (int b = 0; b < BATCH; b++)
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++)
+      loaded[b][d] = load_packet(from[b] + (uint64_t)min_u32(d, rounds - 1) * stored_bytes(*sources[b], round_bytes));
+
+  uint32_t late = NONE;
+#pragma unroll
+  for (int b = 0; b < BATCH; b++)
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++) late = sources[b]->packets & !loaded[b][d].has(work.flag) ? b : late;
+  return late;
+}
+
+/* Adds the loaded words of a batch of sources, from `first` on, to the thread's sums. */
+template <class Math, int BATCH, int DEPTH>
+DEVICE void reduce_words(const move &work, uint32_t first, const move_end *const (&sources)[BATCH],
+                         const packet (&loaded)[BATCH][DEPTH], uint64_t (&sums)[DEPTH]) {
+#pragma unroll
+  for (int b = 0; b < BATCH; b++) {
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++) {
+      const uint64_t word = Math::read(work, *sources[b], extract_word(*sources[b], loaded[b][d]));
+      if (b == 0 || first + b < work.sources) sums[d] = first + b ? Math::combine(work, sums[d], word) : word;
+    }
+  }
+}
+
+/* Moves the first `bytes` of aligned operands, some of which are packets, a word at a time. Returns false if it gave up
+ * a wait. */
+template <int THREADS, class Math, int BATCH, int DEPTH, class SpinWait>
+DEVICE bool move_words(const move &work, uint64_t bytes) {
+  const uint32_t round_bytes = block_threads<THREADS>() * PACKET_DATA_BYTES;
+#pragma unroll 1
+  for (uint64_t offset = threadIdx.x * PACKET_DATA_BYTES; offset < bytes; offset += DEPTH * round_bytes) {
+    const uint32_t rounds =
+        DEPTH == 1 ? 1 : ((uint32_t)min_u64(bytes - offset, DEPTH * round_bytes) + round_bytes - 1) / round_bytes;
+
+    uint32_t first = 0;
+    uint64_t sums[DEPTH] = {};
+#pragma unroll 1
+    do {
+      const move_end *sources[BATCH];
+      const char *from[BATCH];
+#pragma unroll
+      for (int b = 0; b < BATCH; b++) {
+        sources[b] = &work.ends[index_in_batch(first, b, work.sources)];
+        from[b] = word_address(*sources[b], offset);
+      }
+
+      /* The whole batch is loaded again until all of it has arrived, so the waits for several peers overlap. */
+      packet loaded[BATCH][DEPTH];
+      SpinWait wait;
+      for (;;) {
+        const uint32_t late = poll_batch(work, sources, from, round_bytes, rounds, loaded);
+        if (__builtin_expect(late == NONE, 1)) break;
+        if (!wait.keep_waiting(&work.ends[min_u32(first + late, work.sources - 1)].peer)) return false;
+      }
+
+      reduce_words<Math>(work, first, sources, loaded, sums);
+      first += BATCH;
+    } while (HAS_MANY_BATCHES<THREADS, BATCH> && first < work.sources);
+
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++) sums[d] = Math::finish(work, sums[d]);
+
+    store_word_sums<BATCH>(work, offset, round_bytes, rounds, sums);
+    if (THREADS == ONE_ROUND) break;
+  }
+  return true;
+}
+
+/* Reads one word of any kind of source. Returns false if it gave up the wait for a packet. */
+template <class SpinWait>
+DEVICE bool read_any_word(const move &work, const move_end &source, uint64_t offset, uint64_t &word) {
+  if (!source.packets) {
+    word = load_ragged(source, offset);
+    return true;
+  }
+
+  packet loaded;
+  SpinWait wait;
+  for (;;) {
+    loaded = load_packet(word_address(source, offset));
+    if (loaded.has(work.flag)) break;
+    if (!wait.keep_waiting(&source.peer)) return false;
+  }
+  word = loaded.data();
+  return true;
+}
+
+/* Writes one word of any kind of destination. */
+DEVICE void write_any_word(const move &work, const move_end &destination, uint64_t offset, uint64_t word) {
+  if (destination.packets)
+    store_packet(destination.at + PACKET_EXPANSION * offset, packet::of(word, work.flag));
+  else
+    store_ragged(destination, offset, word);
+}
+
+/* Moves what lies from `begin` on, where an operand is misaligned or short, a word and two sources at a time. Returns
+ * false if it gave up a wait. */
+template <class SpinWait> DEVICE bool move_ragged(const move &work, uint64_t begin) {
+  /* The threads are rotated by a warp, so that a short tail falls to the last warp, which has the least else to do. */
+  constexpr uint32_t WARP = 32;
+  const uint32_t place = threadIdx.x + WARP < blockDim.x ? threadIdx.x + WARP : threadIdx.x % WARP;
+
+#pragma unroll 1
+  for (uint64_t offset = begin + place * PACKET_DATA_BYTES; offset < work.bytes;
+       offset += blockDim.x * PACKET_DATA_BYTES) {
+    uint64_t sum = 0;
+#pragma unroll 1
+    for (const move_end *pair = work.ends; pair < work.ends + work.sources; pair += 2) {
+      const bool has_second = pair + 1 < work.ends + work.sources;
+      uint64_t first, second = 0;
+      if (!read_any_word<SpinWait>(work, pair[0], offset, first)) return false;
+      if (has_second && !read_any_word<SpinWait>(work, pair[1], offset, second)) return false;
+
+      first = any_arithmetic::read(work, pair[0], first);
+      sum = pair == work.ends ? first : any_arithmetic::combine(work, sum, first);
+      if (has_second) sum = any_arithmetic::combine(work, sum, any_arithmetic::read(work, pair[1], second));
+    }
+    sum = any_arithmetic::finish(work, sum);
+
+#pragma unroll 1
+    for (const move_end *to = work.ends + work.sources; to < work.ends + work.sources + work.destinations; to++)
+      write_any_word(work, *to, offset, sum);
+  }
+  return true;
+}

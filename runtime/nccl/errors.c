@@ -1,19 +1,23 @@
-/* Results and their messages, and the functions that only refuse. */
+/* NCCL's results, and the message of the last failure. */
+#include <stdio.h>
 #include <string.h>
 
 #include "runtime/nccl/layer.h"
 #include "support/log.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* There is one for the whole process, since a watchdog thread reports the failure that another thread met. */
 static char last_error[ERROR_MESSAGE_BYTES];
+static pthread_mutex_t last_error_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* PyTorch knows no RESULT_TIMEOUT. */
-static nccl_result result_of(status failure) {
+/* The message of a failed call to CUDA starts with the name of the driver's function. */
+static bool failed_in_cuda(void) { return strncmp(error_message(), "cu", strlen("cu")) == 0; }
+
+static nccl_result translate_failure(status failure) {
   switch (failure) {
   case ERROR_ARGUMENT: return RESULT_INVALID_ARGUMENT;
   case ERROR_MEMORY:
-  case ERROR_SYSTEM: return strncmp(error_message(), "cu", 2) == 0 ? RESULT_CUDA_ERROR : RESULT_SYSTEM_ERROR;
-  case ERROR_TIMEOUT:
+  case ERROR_SYSTEM: return failed_in_cuda() ? RESULT_CUDA_ERROR : RESULT_SYSTEM_ERROR;
+  case ERROR_TIMEOUT: /* PyTorch does not know RESULT_TIMEOUT */
   case ERROR_ABORTED:
   case ERROR_PEER: return RESULT_REMOTE_ERROR;
   case ERROR_INTERNAL: return RESULT_INTERNAL_ERROR;
@@ -21,63 +25,47 @@ static nccl_result result_of(status failure) {
   }
 }
 
-/* A client that polls is warned once. */
-nccl_result answer(const char *function, status result) {
+/* Makes the thread's message the last error. Returns whether it differs from the one before. */
+static bool keep_last_error(const char *function) {
   char message[ERROR_MESSAGE_BYTES];
-  if (result == OK) return RESULT_SUCCESS;
   snprintf(message, sizeof message, "weft: %s: %s", function, error_message());
-  pthread_mutex_lock(&lock);
+
+  pthread_mutex_lock(&last_error_lock);
   bool is_new = strcmp(message, last_error) != 0;
   memcpy(last_error, message, strlen(message) + 1);
-  pthread_mutex_unlock(&lock);
-  if (is_new && environment_wants_warnings()) log_line(LOG_ERRORS, "%s: %s", function, error_message());
-  return result_of(result);
+  pthread_mutex_unlock(&last_error_lock);
+  return is_new;
 }
 
-/* The last of any thread, since a watchdog reports what another met. */
-const char *ncclGetLastError(handle *h) {
+nccl_result report_result(const char *function, status result) {
+  if (result == OK) return RESULT_SUCCESS;
+
+  /* A client that polls meets the same failure again and again, and is warned only once. */
+  bool is_new = keep_last_error(function);
+  if (is_new && environment_wants_warnings()) log_line(LOG_ERRORS, "%s: %s", function, error_message());
+  return translate_failure(result);
+}
+
+const char *ncclGetLastError(handle *nccl_comm) {
+  /* The caller gets a copy, which no other thread's failure can change while it is being read. */
   static _Thread_local char copy[ERROR_MESSAGE_BYTES];
-  (void)h;
-  pthread_mutex_lock(&lock);
+  (void)nccl_comm;
+
+  pthread_mutex_lock(&last_error_lock);
   memcpy(copy, last_error, sizeof copy);
-  pthread_mutex_unlock(&lock);
+  pthread_mutex_unlock(&last_error_lock);
   return copy;
 }
 
 const char *ncclGetErrorString(nccl_result result) {
-  static const char *const texts[] = {"no error",
-                                      "a CUDA call failed",
-                                      "a system call failed",
-                                      "a fault in weft",
-                                      "invalid argument",
-                                      "invalid usage",
-                                      "another rank failed or cannot be reached",
-                                      "still in progress",
-                                      "timed out"};
+  static const char *const texts[] = {[RESULT_SUCCESS] = "no error",
+                                      [RESULT_CUDA_ERROR] = "a CUDA call failed",
+                                      [RESULT_SYSTEM_ERROR] = "a system call failed",
+                                      [RESULT_INTERNAL_ERROR] = "a fault in weft",
+                                      [RESULT_INVALID_ARGUMENT] = "invalid argument",
+                                      [RESULT_INVALID_USAGE] = "invalid usage",
+                                      [RESULT_REMOTE_ERROR] = "another rank failed or cannot be reached",
+                                      [RESULT_IN_PROGRESS] = "still in progress",
+                                      [RESULT_TIMEOUT] = "timed out"};
   return (size_t)result < COUNT_OF(texts) ? texts[result] : "unknown result";
 }
-
-nccl_result ncclGetVersion(int *version) {
-  if (!version) return ANSWER(FAIL(ERROR_ARGUMENT, "the argument `version` is NULL"));
-  *version = INTERFACE_VERSION;
-  return RESULT_SUCCESS;
-}
-
-void ncclResetDebugInit(void) {}
-void ncclResetDebugInitInternal(void) {}
-void ncclParamDumpAll(void) {}
-
-static nccl_result refuse(const char *function) {
-  return answer(function, FAIL(ERROR_UNAVAILABLE, "weft does not provide this function"));
-}
-
-#define WITH_RESULT(name)                                                                                              \
-  nccl_result name(void) { return refuse(#name); }
-#define WITH_TEAM(name)                                                                                                \
-  nccl_team name(void) { return refuse(#name), (nccl_team){1, 0, 1}; }
-#define WITH_NUMBER(name)                                                                                              \
-  int name(void) { return refuse(#name), -1; }
-
-REFUSED_WITH_RESULT(WITH_RESULT)
-REFUSED_WITH_TEAM(WITH_TEAM)
-REFUSED_WITH_NUMBER(WITH_NUMBER)

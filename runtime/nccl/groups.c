@@ -1,33 +1,36 @@
-/* Each thread's open group. */
+/* Groups. Each thread collects its calls or its set-ups until the outermost ncclGroupEnd, which carries them out. */
 #include "runtime/nccl/layer.h"
 
 typedef struct {
-  uint32_t depth;
-  arena memory;
+  uint32_t depth; /* of nesting; 0 while no group is open */
+  arena memory;   /* holds the calls and the message */
   VECTOR(queued_call) calls;
-  setup *setups;
-  status failure;
-  const char *message;
-} group;
+  setup *setups;               /* in the order of their calls */
+  status failure;              /* of the first thing that was refused inside the group */
+  const char *failure_message; /* NULL if there was no memory for it */
+} call_group;
 
-static _Thread_local group open_group;
+static _Thread_local call_group open_group;
 
-status group_note(status result) {
-  group *g = &open_group;
-  if (result == OK || !g->depth || g->failure != OK) return result;
-  g->failure = result;
-  g->message = arena_print(&g->memory, "%s", error_message());
+status group_record_result(status result) {
+  if (result != OK && open_group.depth && open_group.failure == OK) {
+    open_group.failure = result;
+    open_group.failure_message = arena_print(&open_group.memory, "%s", error_message());
+  }
   return result;
 }
 
-status group_add_call(queued_call *call) {
-  group *g = &open_group;
-  return g->depth ? VECTOR_PUSH(&g->memory, g->calls, *call) : launch_calls(call, 1);
+status group_add_call(queued_call *queued) {
+  if (!open_group.depth) return launch_calls(queued, 1);
+  return VECTOR_PUSH(&open_group.memory, open_group.calls, *queued);
 }
 
-status group_add_setup(setup *added, bool *pending) {
-  if (!open_group.depth) return setups_run(added, pending);
-  setups_append(&open_group.setups, added);
+status group_add_setup(setup *added, bool *in_progress) {
+  if (!open_group.depth) return setups_run(added, in_progress);
+
+  setup **tail = &open_group.setups;
+  while (*tail) tail = &(*tail)->next;
+  *tail = added;
   return OK;
 }
 
@@ -37,32 +40,44 @@ nccl_result ncclGroupStart(void) {
 }
 
 /* A group in which anything was refused does nothing. */
-static status end_group(bool *pending) {
+static status run_group(const call_group *group, bool *in_progress) {
+  if (group->failure != OK) {
+    setups_cancel(group->setups);
+    return FAIL(group->failure, "%s", group->failure_message ? group->failure_message : "out of memory");
+  }
+
+  if (group->setups) return setups_run(group->setups, in_progress);
+  return launch_calls(group->calls.at, group->calls.count);
+}
+
+static status end_group(bool *in_progress) {
   if (!open_group.depth) return FAIL(ERROR_UNAVAILABLE, "no group is open");
   if (open_group.setups && open_group.calls.count)
-    group_note(FAIL(ERROR_UNAVAILABLE, "a group cannot both set up communicators and make calls"));
-  if (--open_group.depth) return OK;
-  group g = open_group;
-  open_group = (group){0};
-  if (g.failure != OK) setups_cancel(g.setups);
-  status result = g.failure != OK ? FAIL(g.failure, "%s", g.message ? g.message : "out of memory")
-                  : g.setups      ? setups_run(g.setups, pending)
-                                  : launch_calls(g.calls.at, g.calls.count);
-  arena_free(&g.memory);
+    group_record_result(FAIL(ERROR_UNAVAILABLE, "a group cannot both set up communicators and make calls"));
+
+  open_group.depth--;
+  if (open_group.depth) return OK;
+
+  call_group closed = open_group;
+  open_group = (call_group){0};
+  status result = run_group(&closed, in_progress);
+  arena_free(&closed.memory);
   return result;
 }
 
 nccl_result ncclGroupEnd(void) {
-  bool pending = false;
-  status result = end_group(&pending);
-  return result == OK && pending ? RESULT_IN_PROGRESS : ANSWER(result);
+  bool in_progress = false;
+  status result = end_group(&in_progress);
+  return result == OK && in_progress ? RESULT_IN_PROGRESS : REPORT_RESULT(result);
 }
 
-/* It closes the group, whose calls are dropped. */
 nccl_result ncclGroupSimulateEnd(void *estimate) {
-  bool pending = false;
   (void)estimate;
-  if (open_group.depth == 1) group_note(FAIL(ERROR_UNAVAILABLE, "the group is only simulated"));
-  end_group(&pending);
-  return ANSWER(FAIL(ERROR_UNAVAILABLE, "weft does not provide this function; weft simulate predicts times"));
+
+  /* The caller expects the group to be closed and its calls not to run, which is what a failed group does. */
+  if (open_group.depth == 1) group_record_result(FAIL(ERROR_UNAVAILABLE, "the group is only simulated"));
+  bool in_progress = false;
+  end_group(&in_progress);
+
+  return REPORT_RESULT(FAIL(ERROR_UNAVAILABLE, "weft does not provide this function; weft simulate predicts times"));
 }

@@ -1,192 +1,176 @@
-/* The life of a handle, from any thread: asking after it, and the ways to end it. */
-#include <string.h>
+/* The state of a handle: how it begins, who is using it, and what the user can ask about it. */
+#include <stdatomic.h>
+#include <stdlib.h>
 
+#include "runtime/base/api.h"
+#include "runtime/comm/comm.h"
 #include "runtime/nccl/layer.h"
-#include "support/clock.h"
+#include "support/thread.h"
 
-static const uint64_t MAGIC = 0x77656674636f6d6dU;
-enum { ABORT_WAIT_NS = 500000000 };
+/* "weftcomm" in ASCII. It tells a handle from a communicator of the real NCCL. */
+static const uint64_t HANDLE_MAGIC = 0x77656674636f6d6dU;
 
-static handle *_Atomic newest;
+/* The list of all handles only keeps them reachable, so that a leak checker does not report them. */
+static handle *_Atomic newest_handle;
 
 status start_detached(void *(*run)(void *), void *argument) {
   pthread_t thread;
-  int error = pthread_create(&thread, NULL, run, argument);
-  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : (pthread_detach(thread), OK);
-}
-
-status handle_create(handle_config config, handle **made) {
-  handle *h = *made = malloc(sizeof *h);
-  if (!h) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
-  *h = (handle){MAGIC, .config = config, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER,
-                .launching = PTHREAD_MUTEX_INITIALIZER};
-  h->older = atomic_exchange(&newest, h);
+  bool is_running;
+  TRY(thread_start(&thread, &is_running, run, argument));
+  pthread_detach(thread);
   return OK;
 }
 
-static void keep_failure(handle *h, status failure) {
-  if (failure == OK || h->failure != OK || h->state >= DESTROYED) return;
-  h->failure = failure;
-  h->message = arena_print(&h->memory, "%s", error_message());
+status handle_create(handle_config config, handle **made) {
+  handle *nccl_comm = malloc(sizeof *nccl_comm);
+  *made = nccl_comm;
+  if (!nccl_comm) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+
+  *nccl_comm = (handle){.magic = HANDLE_MAGIC,
+                        .config = config,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .changed = PTHREAD_COND_INITIALIZER,
+                        .state = HANDLE_STARTING,
+                        .launch_lock = PTHREAD_MUTEX_INITIALIZER};
+  /* Relaxed is enough, since no thread follows the list. */
+  nccl_comm->older = atomic_exchange_explicit(&newest_handle, nccl_comm, memory_order_relaxed);
+  return OK;
 }
 
-static status kept_failure(const handle *h) {
-  return h->failure == OK ? OK : FAIL(h->failure, "%s", h->message ? h->message : "out of memory");
+/* Keeps the handle's first failure, with the thread's message. The caller holds the lock. */
+static void keep_failure(handle *nccl_comm, status result) {
+  if (result == OK || nccl_comm->failure != OK || handle_has_ended(nccl_comm)) return;
+  nccl_comm->failure = result;
+  nccl_comm->failure_message = arena_print(&nccl_comm->memory, "%s", error_message());
 }
 
-void handle_start(handle *h, weft_comm *comm, status result) {
-  pthread_mutex_lock(&h->lock);
-  bool wanted = h->state == STARTING;
-  keep_failure(h, result);
-  if (wanted) h->comm = comm, h->state = comm ? READY : FAILED;
-  pthread_mutex_unlock(&h->lock);
-  if (wanted) return;
+/* Returns the failure that keep_failure has kept, and makes its message the thread's. */
+static status repeat_failure(const handle *nccl_comm) {
+  return FAIL(nccl_comm->failure, "%s", nccl_comm->failure_message ? nccl_comm->failure_message : "out of memory");
+}
+
+void handle_finish_setup(handle *nccl_comm, weft_comm *comm, status result) {
+  pthread_mutex_lock(&nccl_comm->lock);
+  keep_failure(nccl_comm, result);
+  bool is_still_wanted = nccl_comm->state == HANDLE_STARTING;
+  if (is_still_wanted) {
+    nccl_comm->comm = comm;
+    nccl_comm->state = comm ? HANDLE_READY : HANDLE_FAILED;
+  }
+  pthread_mutex_unlock(&nccl_comm->lock);
+  if (is_still_wanted) return;
+
+  /* The user ended the handle during its set-up. The abort tells the other ranks not to wait for this one. */
   weft_comm_abort(comm);
   weft_comm_destroy(comm);
 }
 
-void handle_end_turn(handle *h, status result) {
-  pthread_mutex_lock(&h->lock);
-  keep_failure(h, result);
-  h->turn++;
-  pthread_mutex_unlock(&h->lock);
-  handle_leave(h);
+void handle_finish_split(handle *parent, status result) {
+  pthread_mutex_lock(&parent->lock);
+  keep_failure(parent, result);
+  parent->serving_ticket++;
+  pthread_mutex_unlock(&parent->lock);
+
+  /* This also wakes the holder of the next ticket. */
+  handle_leave(parent);
 }
 
-status handle_lock(handle *h) {
-  if (!h || h->magic != MAGIC)
-    return FAIL(ERROR_ARGUMENT, "the communicator is %s", h ? "not one of this library" : "NULL");
-  pthread_mutex_lock(&h->lock);
+status handle_lock(handle *nccl_comm) {
+  if (!nccl_comm || nccl_comm->magic != HANDLE_MAGIC)
+    return FAIL(ERROR_ARGUMENT, "the communicator is %s", nccl_comm ? "not one of this library" : "NULL");
+  pthread_mutex_lock(&nccl_comm->lock);
   return OK;
 }
 
-static status check_state(const handle *h, bool may_be_revoked) {
-  switch (h->state) {
-  case STARTING: return FAIL(ERROR_UNAVAILABLE, "the communicator is still being set up; poll ncclCommGetAsyncError");
-  case FAILED: return h->failure != OK ? kept_failure(h) : FAIL(ERROR_ARGUMENT, "the communicator was never set up");
-  case REVOKED: return may_be_revoked ? OK : FAIL(ERROR_UNAVAILABLE, "the communicator has been revoked");
-  case DESTROYED: return FAIL(ERROR_ARGUMENT, "the communicator has been destroyed");
-  case ABORTED: return FAIL(ERROR_UNAVAILABLE, "the communicator has been aborted");
-  default: return OK;
+/* Says why the handle cannot be used, if it cannot. The caller holds the lock. */
+static status check_state(const handle *nccl_comm, bool may_be_revoked) {
+  switch (nccl_comm->state) {
+  case HANDLE_STARTING:
+    return FAIL(ERROR_UNAVAILABLE, "the communicator is still being set up; poll ncclCommGetAsyncError");
+  case HANDLE_FAILED:
+    if (nccl_comm->failure != OK) return repeat_failure(nccl_comm);
+    return FAIL(ERROR_ARGUMENT, "the communicator was never set up");
+  case HANDLE_REVOKED: return may_be_revoked ? OK : FAIL(ERROR_UNAVAILABLE, "the communicator has been revoked");
+  case HANDLE_DESTROYED: return FAIL(ERROR_ARGUMENT, "the communicator has been destroyed");
+  case HANDLE_ABORTED: return FAIL(ERROR_UNAVAILABLE, "the communicator has been aborted");
+  case HANDLE_READY: break;
   }
+  return OK;
 }
 
-status handle_enter(handle *h, bool may_be_revoked) {
-  TRY(handle_lock(h));
-  status result = check_state(h, may_be_revoked);
-  h->users += result == OK;
-  pthread_mutex_unlock(&h->lock);
+static status add_user(handle *nccl_comm, bool may_be_revoked) {
+  TRY(handle_lock(nccl_comm));
+  status result = check_state(nccl_comm, may_be_revoked);
+  if (result == OK) nccl_comm->users++;
+  pthread_mutex_unlock(&nccl_comm->lock);
   return result;
 }
 
-void handle_leave(handle *h) {
-  pthread_mutex_lock(&h->lock);
-  h->users--;
-  pthread_cond_broadcast(&h->changed);
-  pthread_mutex_unlock(&h->lock);
+status handle_enter(handle *nccl_comm) { return add_user(nccl_comm, false); }
+
+status handle_enter_even_if_revoked(handle *nccl_comm) { return add_user(nccl_comm, true); }
+
+void handle_leave(handle *nccl_comm) {
+  pthread_mutex_lock(&nccl_comm->lock);
+  nccl_comm->users--;
+  pthread_cond_broadcast(&nccl_comm->changed);
+  pthread_mutex_unlock(&nccl_comm->lock);
 }
 
-static status describe(handle *h, size_t field, int *value) {
-  weft_comm_info info = {.size = sizeof info};
+typedef enum { QUERY_RANKS, QUERY_RANK, QUERY_DEVICE } handle_query;
+
+static status answer_query(handle *nccl_comm, handle_query query, int *value) {
   REQUIRE(value);
-  TRY(handle_enter(h, true));
-  weft_comm_describe(h->comm, &info);
-  handle_leave(h);
-  if (info.device < 0) info.device = 0;
-  memcpy(value, (char *)&info + field, sizeof *value);
+
+  weft_comm_info info = {.size = sizeof info};
+  TRY(handle_enter_even_if_revoked(nccl_comm));
+  weft_comm_describe(nccl_comm->comm, &info);
+  handle_leave(nccl_comm);
+
+  switch (query) {
+  case QUERY_RANKS: *value = info.ranks; break;
+  case QUERY_RANK: *value = info.rank; break;
+  case QUERY_DEVICE: *value = info.device < 0 ? 0 : info.device; break; /* a rank on the CPU reports the first GPU */
+  }
   return OK;
 }
 
-nccl_result ncclCommCount(handle *h, int *ranks) { return ANSWER(describe(h, offsetof(weft_comm_info, ranks), ranks)); }
-nccl_result ncclCommUserRank(handle *h, int *rank) { return ANSWER(describe(h, offsetof(weft_comm_info, rank), rank)); }
-nccl_result ncclCommCuDevice(handle *h, int *index) {
-  return ANSWER(describe(h, offsetof(weft_comm_info, device), index));
+nccl_result ncclCommCount(handle *nccl_comm, int *ranks) {
+  return REPORT_RESULT(answer_query(nccl_comm, QUERY_RANKS, ranks));
 }
 
-nccl_result ncclCommGetAsyncError(handle *h, nccl_result *state) {
-  status asked = state ? handle_lock(h) : FAIL(ERROR_ARGUMENT, "the argument `state` is NULL");
-  if (asked != OK) return ANSWER(asked);
-  bool pending = h->state == STARTING || (h->turn != h->turns_given && h->state < DESTROYED),
-       gone = h->state == DESTROYED;
-  status found = pending ? OK : check_state(h, true);
-  if (!pending && h->state == READY) found = h->failure != OK ? kept_failure(h) : comm_check(h->comm);
-  pthread_mutex_unlock(&h->lock);
-  *state = pending ? RESULT_IN_PROGRESS : ANSWER(found);
-  return gone ? *state : RESULT_SUCCESS;
+nccl_result ncclCommUserRank(handle *nccl_comm, int *rank) {
+  return REPORT_RESULT(answer_query(nccl_comm, QUERY_RANK, rank));
 }
 
-static status await_launches(handle *h) {
-  pthread_mutex_lock(&h->launching);
-  status result = order_wait(&h->order, comm_device(h->comm));
-  pthread_mutex_unlock(&h->launching);
-  return result;
+nccl_result ncclCommCuDevice(handle *nccl_comm, int *index) {
+  return REPORT_RESULT(answer_query(nccl_comm, QUERY_DEVICE, index));
 }
 
-status handle_interrupt(handle *h) {
-  weft_comm_abort(h->comm);
-  return await_launches(h);
+/* Whether its own set-up, or a split or shrink of it, is under way. The caller holds the lock. */
+static bool is_in_progress(const handle *nccl_comm) {
+  if (nccl_comm->state == HANDLE_STARTING) return true;
+  return nccl_comm->serving_ticket != nccl_comm->next_ticket && !handle_has_ended(nccl_comm);
 }
 
-static status finalize(handle *h) {
-  TRY(handle_enter(h, false));
-  status result = await_launches(h);
-  handle_leave(h);
-  return result;
+/* A revoked handle has no error, although its communicator has been aborted. The caller holds the lock. */
+static status find_async_error(const handle *nccl_comm) {
+  if (nccl_comm->state != HANDLE_READY) return check_state(nccl_comm, true);
+  if (nccl_comm->failure != OK) return repeat_failure(nccl_comm);
+  return comm_check(nccl_comm->comm);
 }
 
-nccl_result ncclCommFinalize(handle *h) { return ANSWER(h ? finalize(h) : OK); }
+nccl_result ncclCommGetAsyncError(handle *nccl_comm, nccl_result *state) {
+  if (!state) return REPORT_RESULT(FAIL(ERROR_ARGUMENT, "the argument `state` is NULL"));
+  status locked = handle_lock(nccl_comm);
+  if (locked != OK) return REPORT_RESULT(locked);
 
-static status revoke_calls(handle *h, int flags) {
-  if (flags) return FAIL(ERROR_ARGUMENT, "the flags are %d, and not 0", flags);
-  TRY(handle_enter(h, true));
-  pthread_mutex_lock(&h->lock);
-  if (h->state == READY) h->state = REVOKED;
-  pthread_mutex_unlock(&h->lock);
-  status result = handle_interrupt(h);
-  handle_leave(h);
-  return result;
+  bool in_progress = is_in_progress(nccl_comm);
+  bool is_destroyed = nccl_comm->state == HANDLE_DESTROYED;
+  status error = in_progress ? OK : find_async_error(nccl_comm);
+  pthread_mutex_unlock(&nccl_comm->lock);
+
+  /* The query itself succeeds whatever it finds, unless the handle has been destroyed. */
+  *state = in_progress ? RESULT_IN_PROGRESS : REPORT_RESULT(error);
+  return is_destroyed ? *state : RESULT_SUCCESS;
 }
-
-nccl_result ncclCommRevoke(handle *h, int flags) { return ANSWER(h ? revoke_calls(h, flags) : OK); }
-
-/* `comm` stays in the handle while this waits, so that an abort can still end the wait. */
-static void *tear_down(void *argument) {
-  handle *h = argument;
-  pthread_mutex_lock(&h->lock);
-  while (h->users) pthread_cond_wait(&h->changed, &h->lock);
-  weft_comm *comm = h->comm;
-  pthread_mutex_unlock(&h->lock);
-  if (comm) await_launches(h), order_close(&h->order, comm_device(comm));
-  pthread_mutex_lock(&h->lock);
-  h->comm = NULL;
-  registrations_free(h);
-  arena_free(&h->memory);
-  h->sums.count = 0;
-  pthread_mutex_unlock(&h->lock);
-  weft_comm_destroy(comm);
-  weft_comm_destroy(h->successor);
-  pthread_mutex_lock(&h->lock);
-  h->is_torn_down = true;
-  pthread_cond_broadcast(&h->changed);
-  pthread_mutex_unlock(&h->lock);
-  return NULL;
-}
-
-/* A launch, or the freeing of memory, may be held up by another communicator that the caller has yet to abort. So an
- * abort waits only briefly for the tear-down. */
-static status end(handle *h, handle_state how) {
-  TRY(handle_lock(h));
-  bool is_first = h->state < DESTROYED;
-  if (is_first) h->state = how;
-  if (how == ABORTED) weft_comm_abort(h->comm);
-  pthread_mutex_unlock(&h->lock);
-  if (is_first && (how == DESTROYED || start_detached(tear_down, h) != OK)) tear_down(h);
-  pthread_mutex_lock(&h->lock);
-  for (uint64_t deadline = clock_ns() + ABORT_WAIT_NS; !h->is_torn_down && clock_ns() < deadline;)
-    wait_until(&h->changed, &h->lock, deadline);
-  pthread_mutex_unlock(&h->lock);
-  return OK;
-}
-
-nccl_result ncclCommDestroy(handle *h) { return ANSWER(h ? end(h, DESTROYED) : OK); }
-nccl_result ncclCommAbort(handle *h) { return ANSWER(h ? end(h, ABORTED) : OK); }

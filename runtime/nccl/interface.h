@@ -1,11 +1,15 @@
-/* The binary interface of libnccl.so.2, as weft provides it. Types and built-in operators have the numbers of weft_type
- * and weft_op, and a stream is a cudaStream_t. */
+/* The binary interface of libnccl.so.2, as weft provides it. The functions mean what they do in nccl.h, and
+ * docs/nccl.md lists the differences. Types and built-in operators have the numbers of weft_type and weft_op, and a
+ * stream is a cudaStream_t.
+ *
+ * The build reads the names of the functions from this file, to give each its alias for profilers. */
 #ifndef WEFT_RUNTIME_NCCL_INTERFACE_H
 #define WEFT_RUNTIME_NCCL_INTERFACE_H
 
 #include <limits.h>
 #include <stddef.h>
 
+/* ncclResult_t. */
 typedef enum {
   RESULT_SUCCESS,
   RESULT_CUDA_ERROR,
@@ -18,39 +22,53 @@ typedef enum {
   RESULT_TIMEOUT
 } nccl_result;
 
-enum { INTERFACE_VERSION = 22809, BUILT_IN_OPERATORS = 5, UNSET = INT_MIN };
-enum { SCALAR_ON_DEVICE, SCALAR_ON_HOST };
-enum { SHRINK_ABORTS = 1 };
+enum {
+  INTERFACE_VERSION = 22809, /* 2.28.9 */
+  BUILT_IN_OPERATORS = 5,    /* the operators that a user makes are numbered from here on */
+  UNSET = INT_MIN,           /* NCCL_CONFIG_UNDEF_INT */
+  SPLIT_NO_COLOR = -1,       /* NCCL_SPLIT_NOCOLOR */
+  SHRINK_ABORTS = 1          /* NCCL_SHRINK_ABORT */
+};
 
+/* ncclScalarResidence_t. */
+enum { SCALAR_ON_DEVICE, SCALAR_ON_HOST };
+
+/* What NCCL_CONFIG_INITIALIZER puts into a configuration's `magic`. */
 #define CONFIG_MAGIC 0xcafebeefU
 
+/* An ncclComm_t points at one of these. */
 typedef struct handle handle;
 
+/* ncclUniqueId. */
 typedef struct {
   char bytes[128];
 } nccl_id;
 
-/* A caller's may be shorter or longer. The fields after these are hints that mean nothing here. */
+/* The start of ncclConfig_t. A caller's may be shorter or longer, as its `size` says. Of the options, weft reads only
+ * `blocking`, `max_blocks` (maxCTAs) and `name` (commName). */
 typedef struct {
   size_t size;
   unsigned magic, version;
-  int blocking, cluster_size, least_blocks, max_blocks;
+  int blocking, cluster_size, min_blocks, max_blocks;
   const char *network;
   int split_shares, traffic_class;
   const char *name;
 } nccl_config;
 
+/* ncclTeam_t. */
 typedef struct {
   int ranks, rank, stride;
 } nccl_team;
 
+/* The version, errors and debugging. The last three do nothing. */
 nccl_result ncclGetVersion(int *version);
 const char *ncclGetErrorString(nccl_result result);
-const char *ncclGetLastError(handle *h);
+const char *ncclGetLastError(handle *nccl_comm);
 void ncclResetDebugInit(void);
 void ncclResetDebugInitInternal(void);
 void ncclParamDumpAll(void);
 
+/* Making communicators. */
 nccl_result ncclGetUniqueId(nccl_id *id);
 nccl_result ncclCommInitRank(handle **made, int ranks, nccl_id id, int rank);
 nccl_result ncclCommInitRankConfig(handle **made, int ranks, nccl_id id, int rank, const nccl_config *config);
@@ -61,43 +79,54 @@ nccl_result ncclCommSplit(handle *parent, int color, int key, handle **made, con
 nccl_result ncclCommShrink(handle *parent, const int *excluded, int count, handle **made, const nccl_config *config,
                            int flags);
 
-nccl_result ncclCommCount(handle *h, int *ranks);
-nccl_result ncclCommUserRank(handle *h, int *rank);
-nccl_result ncclCommCuDevice(handle *h, int *index);
-nccl_result ncclCommGetAsyncError(handle *h, nccl_result *state);
-nccl_result ncclCommFinalize(handle *h);
-nccl_result ncclCommRevoke(handle *h, int flags);
-nccl_result ncclCommDestroy(handle *h);
-nccl_result ncclCommAbort(handle *h);
+/* Asking about a communicator, and ending it. */
+nccl_result ncclCommCount(handle *nccl_comm, int *ranks);
+nccl_result ncclCommUserRank(handle *nccl_comm, int *rank);
+nccl_result ncclCommCuDevice(handle *nccl_comm, int *index);
+nccl_result ncclCommGetAsyncError(handle *nccl_comm, nccl_result *state);
+nccl_result ncclCommFinalize(handle *nccl_comm);
+nccl_result ncclCommRevoke(handle *nccl_comm, int flags);
+nccl_result ncclCommDestroy(handle *nccl_comm);
+nccl_result ncclCommAbort(handle *nccl_comm);
 
+/* Memory. A window is only registered memory. */
 nccl_result ncclMemAlloc(void **memory, size_t size);
 nccl_result ncclMemFree(void *memory);
-nccl_result ncclCommRegister(handle *h, void *memory, size_t size, void **token);
-nccl_result ncclCommDeregister(handle *h, void *token);
-nccl_result ncclCommWindowRegister(handle *h, void *memory, size_t size, void **token, int flags);
-nccl_result ncclCommWindowDeregister(handle *h, void *token);
+nccl_result ncclCommRegister(handle *nccl_comm, void *memory, size_t size, void **token);
+nccl_result ncclCommDeregister(handle *nccl_comm, void *token);
+nccl_result ncclCommWindowRegister(handle *nccl_comm, void *memory, size_t size, void **token, int flags);
+nccl_result ncclCommWindowDeregister(handle *nccl_comm, void *token);
 
-nccl_result ncclRedOpCreatePreMulSum(int *op, const void *scalar, int type, int residence, handle *h);
-nccl_result ncclRedOpDestroy(int op, handle *h);
+/* Premultiplied sums. */
+nccl_result ncclRedOpCreatePreMulSum(int *op, const void *scalar, int type, int residence, handle *nccl_comm);
+nccl_result ncclRedOpDestroy(int op, handle *nccl_comm);
 
+/* Groups. A simulated end is refused, but still closes the group. */
 nccl_result ncclGroupStart(void);
 nccl_result ncclGroupEnd(void);
 nccl_result ncclGroupSimulateEnd(void *estimate);
 
-nccl_result ncclAllReduce(const void *input, void *output, size_t count, int type, int op, handle *h, void *stream);
-nccl_result ncclReduce(const void *input, void *output, size_t count, int type, int op, int root, handle *h,
+/* Collectives, sends and receives. */
+nccl_result ncclAllReduce(const void *input, void *output, size_t count, int type, int op, handle *nccl_comm,
+                          void *stream);
+nccl_result ncclReduce(const void *input, void *output, size_t count, int type, int op, int root, handle *nccl_comm,
                        void *stream);
-nccl_result ncclReduceScatter(const void *input, void *output, size_t count, int type, int op, handle *h, void *stream);
-nccl_result ncclBroadcast(const void *input, void *output, size_t count, int type, int root, handle *h, void *stream);
-nccl_result ncclBcast(void *buffer, size_t count, int type, int root, handle *h, void *stream);
-nccl_result ncclAllGather(const void *input, void *output, size_t count, int type, handle *h, void *stream);
-nccl_result ncclAlltoAll(const void *input, void *output, size_t count, int type, handle *h, void *stream);
-nccl_result ncclGather(const void *input, void *output, size_t count, int type, int root, handle *h, void *stream);
-nccl_result ncclScatter(const void *input, void *output, size_t count, int type, int root, handle *h, void *stream);
-nccl_result ncclSend(const void *input, size_t count, int type, int peer, handle *h, void *stream);
-nccl_result ncclRecv(void *output, size_t count, int type, int peer, handle *h, void *stream);
+nccl_result ncclReduceScatter(const void *input, void *output, size_t count, int type, int op, handle *nccl_comm,
+                              void *stream);
+nccl_result ncclBroadcast(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                          void *stream);
+nccl_result ncclBcast(void *buffer, size_t count, int type, int root, handle *nccl_comm, void *stream);
+nccl_result ncclAllGather(const void *input, void *output, size_t count, int type, handle *nccl_comm, void *stream);
+nccl_result ncclAlltoAll(const void *input, void *output, size_t count, int type, handle *nccl_comm, void *stream);
+nccl_result ncclGather(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                       void *stream);
+nccl_result ncclScatter(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                        void *stream);
+nccl_result ncclSend(const void *input, size_t count, int type, int peer, handle *nccl_comm, void *stream);
+nccl_result ncclRecv(void *output, size_t count, int type, int peer, handle *nccl_comm, void *stream);
 
-/* Those that only refuse, by what they return: a result, a team of one, or -1. None reads its arguments. */
+/* The functions that weft exports only so that programs link. Each refuses, without reading its arguments. They are
+ * listed by what they return: a result, a team of one rank, or -1. */
 // clang-format off
 #define REFUSED_WITH_RESULT(X) \
   X(ncclCommGrow) X(ncclCommGetUniqueId) X(ncclCommSuspend) X(ncclCommResume) X(ncclCommMemStats) \

@@ -1,102 +1,153 @@
-/* From the calls of a group to one launch for each communicator. */
+/* Sorts the calls of a group by communicator, and makes one launch for each. */
+#include <stdio.h>
+
+#include "runtime/base/api.h"
+#include "runtime/comm/comm.h"
 #include "runtime/memory/unmapper.h"
 #include "runtime/nccl/layer.h"
+#include "support/thread.h"
 
+/* The part of a group that belongs to one communicator. */
 typedef struct {
-  handle *handle;
+  handle *nccl_comm;
   VECTOR(weft_call) calls;
-  VECTOR(void *) streams;
+  VECTOR(void *) streams; /* each stream once, in the order in which the calls name them */
   bool has_thread;
   pthread_t thread;
   status result;
-  char *message;
-} share;
+  char *message; /* of a failure; it has room for ERROR_MESSAGE_BYTES */
+} comm_launch;
 
-static status check_own_transfers(const share *s) {
-  int unpaired = 0;
-  VECTOR_EACH (call, s->calls)
-    if (is_p2p(call) && (uint32_t)call->peer == comm_rank(s->handle->comm))
-      unpaired += call->collective == WEFT_SEND ? 1 : -1;
-  return unpaired ? FAIL(ERROR_UNAVAILABLE, "a send from a rank to itself and its receive must be in one group") : OK;
+typedef VECTOR(comm_launch) comm_launches;
+
+/* A send from a rank to itself would wait for a receive that is queued behind it. */
+static status check_sends_to_self(const comm_launch *part) {
+  uint32_t own_rank = comm_rank(part->nccl_comm->comm);
+  uint32_t sends = 0, receives = 0;
+  VECTOR_EACH (call, part->calls) {
+    if (!is_p2p(call) || (uint32_t)call->peer != own_rank) continue;
+    if (call->collective == WEFT_SEND)
+      sends++;
+    else
+      receives++;
+  }
+
+  if (sends == receives) return OK;
+  return FAIL(ERROR_UNAVAILABLE, "a send from a rank to itself and its receive must be in one group");
 }
 
-static status launch_in_order(const share *s) {
-  handle *h = s->handle;
-  TRY(check_own_transfers(s));
-  TRY(order_before(&h->order, comm_device(h->comm), s->streams.at, s->streams.count));
-  TRY((status)weft_run_group(h->comm, s->calls.at, s->calls.count, s->streams.at[0]));
-  return order_after(&h->order, comm_device(h->comm), s->streams.at, s->streams.count);
+/* The caller holds the handle's `launch_lock`. */
+static status launch_in_order(const comm_launch *part) {
+  handle *nccl_comm = part->nccl_comm;
+  device *gpu = comm_device(nccl_comm->comm);
+  TRY(check_sends_to_self(part));
+
+  TRY(order_before(&nccl_comm->order, gpu, part->streams.at, part->streams.count));
+  TRY((status)weft_run_group(nccl_comm->comm, part->calls.at, part->calls.count, part->streams.at[0]));
+  return order_after(&nccl_comm->order, gpu, part->streams.at, part->streams.count);
 }
 
-static status launch_share(const share *s) {
-  TRY(handle_enter(s->handle, false));
-  pthread_mutex_lock(&s->handle->launching);
-  status result = launch_in_order(s);
-  pthread_mutex_unlock(&s->handle->launching);
-  handle_leave(s->handle);
+static status launch_part(const comm_launch *part) {
+  handle *nccl_comm = part->nccl_comm;
+
+  TRY(handle_enter(nccl_comm));
+  pthread_mutex_lock(&nccl_comm->launch_lock);
+  status result = launch_in_order(part);
+  pthread_mutex_unlock(&nccl_comm->launch_lock);
+  handle_leave(nccl_comm);
   return result;
 }
 
-static void *launch_aside(void *argument) {
-  share *s = argument;
-  if ((s->result = launch_share(s)) != OK) snprintf(s->message, ERROR_MESSAGE_BYTES, "%s", error_message());
+/* The message belongs to the thread that failed, so it is copied for the thread that ends the group. */
+static void *launch_and_keep_result(void *argument) {
+  comm_launch *part = argument;
+  part->result = launch_part(part);
+  if (part->result != OK) snprintf(part->message, ERROR_MESSAGE_BYTES, "%s", error_message());
   return NULL;
 }
 
-/* On the CPU, and among ranks that share a launch, a call returns only when other ranks have come. */
-static bool may_wait(handle *h) {
-  if (handle_enter(h, false) != OK) return false;
-  bool waits = !comm_device(h->comm)->backend->is_asynchronous || comm_shares_launch(h->comm);
-  handle_leave(h);
-  return waits;
+/* On the CPU, and among ranks that share a launch, a call returns only when other ranks have made theirs. */
+static bool launch_may_block(handle *nccl_comm) {
+  if (handle_enter(nccl_comm) != OK) return false;
+  bool may_block = !comm_device(nccl_comm->comm)->backend->is_asynchronous || comm_shares_launch(nccl_comm->comm);
+  handle_leave(nccl_comm);
+  return may_block;
 }
 
-static weft_call bound(const queued_call *queued) {
+/* The call as weft_run_group takes it. It may point into `queued`, which must not move until the launch is made. */
+static weft_call final_call(const queued_call *queued) {
   weft_call call = queued->call;
-  if (!call.scalar_is_on_device) call.scalar = &queued->scalar;
+  if (!call.scalar_is_on_device) call.scalar = &queued->host_scalar;
   return call;
 }
 
-static status add_to_share(arena *memory, share *s, const queued_call *queued) {
-  bool known = false;
-  VECTOR_EACH (stream, s->streams) known |= *stream == queued->stream;
-  if (!known) TRY(VECTOR_PUSH(memory, s->streams, queued->stream));
-  return VECTOR_PUSH(memory, s->calls, bound(queued));
+static status find_or_add_part(arena *memory, comm_launches *parts, handle *nccl_comm, comm_launch **found) {
+  uint32_t index = 0;
+  while (index < parts->count && parts->at[index].nccl_comm != nccl_comm) index++;
+
+  if (index == parts->count) {
+    TRY(VECTOR_PUSH(memory, *parts, (comm_launch){.nccl_comm = nccl_comm}));
+    TRY(ARENA_NEW(memory, parts->at[index].message, ERROR_MESSAGE_BYTES));
+  }
+  *found = &parts->at[index];
+  return OK;
 }
 
-static status launch_all(arena *memory, const queued_call *calls, size_t count) {
-  VECTOR(share) shares = {0};
-  for (const queued_call *queued = calls; queued < calls + count; queued++) {
-    uint32_t index = 0;
-    while (index < shares.count && shares.at[index].handle != queued->handle) index++;
-    if (index == shares.count) {
-      TRY(VECTOR_PUSH(memory, shares, (share){.handle = queued->handle}));
-      TRY(ARENA_NEW(memory, shares.at[index].message, ERROR_MESSAGE_BYTES));
-    }
-    TRY(add_to_share(memory, &shares.at[index], queued));
+static bool has_stream(const comm_launch *part, const void *wanted) {
+  VECTOR_EACH (stream, part->streams)
+    if (*stream == wanted) return true;
+  return false;
+}
+
+static status sort_by_communicator(arena *memory, const queued_call *calls, size_t count, comm_launches *parts) {
+  for (size_t i = 0; i < count; i++) {
+    comm_launch *part;
+    TRY(find_or_add_part(memory, parts, calls[i].nccl_comm, &part));
+    if (!has_stream(part, calls[i].stream)) TRY(VECTOR_PUSH(memory, part->streams, calls[i].stream));
+    TRY(VECTOR_PUSH(memory, part->calls, final_call(&calls[i])));
   }
-  VECTOR_EACH (s, shares) {
-    s->has_thread = s + 1 < shares.at + shares.count && may_wait(s->handle) &&
-                    pthread_create(&s->thread, NULL, launch_aside, s) == 0;
-    if (!s->has_thread) launch_aside(s);
+  return OK;
+}
+
+/* Makes all launches, even if one fails, and returns the first failure. */
+static status launch_parts(const comm_launches *parts) {
+  /* A launch that blocks may be waiting for a rank whose launch is later in this group, so it gets a thread. */
+  for (uint32_t i = 0; i < parts->count; i++) {
+    comm_launch *part = &parts->at[i];
+    bool is_last = i + 1 == parts->count;
+    if (!is_last && launch_may_block(part->nccl_comm))
+      thread_start(&part->thread, &part->has_thread, launch_and_keep_result, part);
+    if (!part->has_thread) launch_and_keep_result(part);
   }
+
   status result = OK;
-  VECTOR_EACH (s, shares) {
-    if (s->has_thread) pthread_join(s->thread, NULL);
-    if (s->result != OK && result == OK) result = FAIL(s->result, "%s", s->message);
+  VECTOR_EACH (part, *parts) {
+    if (part->has_thread) pthread_join(part->thread, NULL);
+    if (part->result != OK && result == OK) result = FAIL(part->result, "%s", part->message);
   }
   return result;
 }
 
+/* The usual case, which allocates nothing. */
+static status launch_single_call(queued_call *queued) {
+  weft_call call = final_call(queued);
+  comm_launch part = {.nccl_comm = queued->nccl_comm,
+                      .calls = {.at = &call, .count = 1, .capacity = 1},
+                      .streams = {.at = &queued->stream, .count = 1, .capacity = 1}};
+  return launch_part(&part);
+}
+
 status launch_calls(queued_call *calls, size_t count) {
-  if (count == 1) {
-    weft_call call = bound(calls);
-    return launch_share(&(share){calls->handle, {&call, 1, 1}, .streams = {&calls->stream, 1, 1}});
-  }
-  arena memory = {0};
+  if (count == 1) return launch_single_call(calls);
+
+  /* An unmapping would wait for the first launch and hold up the later ones, which the first may need. */
   unmappers_pause();
-  status result = launch_all(&memory, calls, count);
+  arena memory = {0};
+  comm_launches parts = {0};
+  status result = sort_by_communicator(&memory, calls, count, &parts);
+  if (result == OK) result = launch_parts(&parts);
   unmappers_resume();
+
   arena_free(&memory);
   return result;
 }

@@ -1,44 +1,64 @@
-/* A launch waits for all its streams and for the communicator's last launch, and holds up all its streams. */
+/* NCCL's order across streams. A launch waits for all the streams of its calls and for the communicator's last launch,
+ * and the later work of all those streams waits for it. On the CPU a call is complete when it returns, so there is
+ * nothing to order. */
 #include "runtime/nccl/layer.h"
 
+/* The value of cudaStreamPerThread, which names a different stream in each thread. */
 enum { PER_THREAD_STREAM = 2 };
 
-static status link_streams(device *d, void **event, void *earlier, void *later) {
-  if (!*event) TRY(d->backend->event_create(d, event));
-  TRY(d->backend->event_record(d, *event, earlier));
-  return later == earlier ? OK : d->backend->event_precede(d, *event, later);
+/* Records an event, which is created on its first use. */
+static status record_event(device *gpu, void **event, void *stream) {
+  if (!*event) TRY(gpu->backend->event_create(gpu, event));
+  return gpu->backend->event_record(gpu, *event, stream);
 }
 
-/* A capture cannot wait for what is outside it. */
-status order_before(stream_order *order, device *d, void *const *streams, size_t count) {
-  if (!d->backend->is_asynchronous) return OK;
-  uint64_t capture = order->capture = d->backend->capture_of(d, streams[0]);
+/* The last launch of the series that the present launch belongs to. */
+static last_launch *last_in_series(stream_order *order) { return order->capture ? &order->captured : &order->eager; }
+
+static status wait_for_last_launch(stream_order *order, device *gpu, void *stream) {
+  const last_launch *last = last_in_series(order);
+
+  /* A capture cannot wait for what is outside it. */
+  if (!last->event || last->capture != order->capture) return OK;
+
+  bool is_same_stream = last->stream == stream && (uintptr_t)stream != PER_THREAD_STREAM;
+  return is_same_stream ? OK : gpu->backend->event_precede(gpu, last->event, stream);
+}
+
+status order_before(stream_order *order, device *gpu, void *const *streams, size_t count) {
+  if (!gpu->backend->is_asynchronous) return OK;
+
+  order->capture = gpu->backend->capture_of(gpu, streams[0]);
   for (size_t i = 1; i < count; i++)
-    if (d->backend->capture_of(d, streams[i]) != capture)
+    if (gpu->backend->capture_of(gpu, streams[i]) != order->capture)
       return FAIL(ERROR_UNAVAILABLE, "a communicator's streams in a group must all be in one capture, or all in none");
-  for (size_t i = 1; i < count; i++) TRY(link_streams(d, &order->joint, streams[i], streams[0]));
-  const struct last_launch *last = capture ? &order->captured : &order->eager;
-  bool follows = last->stream == streams[0] && (uintptr_t)last->stream != PER_THREAD_STREAM;
-  return !last->event || last->capture != capture || follows ? OK
-                                                             : d->backend->event_precede(d, last->event, streams[0]);
+
+  for (size_t i = 1; i < count; i++) {
+    TRY(record_event(gpu, &order->join_event, streams[i]));
+    TRY(gpu->backend->event_precede(gpu, order->join_event, streams[0]));
+  }
+
+  return wait_for_last_launch(order, gpu, streams[0]);
 }
 
-status order_after(stream_order *order, device *d, void *const *streams, size_t count) {
-  if (!d->backend->is_asynchronous) return OK;
-  struct last_launch *last = order->capture ? &order->captured : &order->eager;
-  TRY(link_streams(d, &last->event, streams[0], streams[0]));
+status order_after(stream_order *order, device *gpu, void *const *streams, size_t count) {
+  if (!gpu->backend->is_asynchronous) return OK;
+
+  last_launch *last = last_in_series(order);
+  TRY(record_event(gpu, &last->event, streams[0]));
   last->stream = streams[0];
   last->capture = order->capture;
-  for (size_t i = 1; i < count; i++) TRY(d->backend->event_precede(d, last->event, streams[i]));
+
+  for (size_t i = 1; i < count; i++) TRY(gpu->backend->event_precede(gpu, last->event, streams[i]));
   return OK;
 }
 
-status order_wait(const stream_order *order, device *d) {
-  return order->eager.event ? d->backend->event_wait(d, order->eager.event) : OK;
+status order_wait(const stream_order *order, device *gpu) {
+  return order->eager.event ? gpu->backend->event_wait(gpu, order->eager.event) : OK;
 }
 
-void order_close(stream_order *order, device *d) {
-  void *const events[] = {order->joint, order->eager.event, order->captured.event};
+void order_close(stream_order *order, device *gpu) {
+  void *const events[] = {order->join_event, order->eager.event, order->captured.event};
   for (size_t i = 0; i < COUNT_OF(events); i++)
-    if (events[i]) d->backend->event_destroy(d, events[i]);
+    if (events[i]) gpu->backend->event_destroy(gpu, events[i]);
 }

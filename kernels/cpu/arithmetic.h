@@ -1,6 +1,6 @@
 /* Arithmetic on arrays of elements, as one table of functions for each kind of vector unit. All tables give the same
- * bits. The functions keep no state, so any thread may call them. `count` is in elements, and `out` may be the same
- * array as an operand, but may not overlap one in part. */
+ * bits, NaN payloads aside. The functions keep no state, so any thread may call them. `count` is in elements, and `out`
+ * may be the same array as an operand, but may not overlap one in part. */
 #ifndef WEFT_KERNELS_CPU_ARITHMETIC_H
 #define WEFT_KERNELS_CPU_ARITHMETIC_H
 

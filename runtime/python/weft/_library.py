@@ -7,6 +7,7 @@ from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint
 from pathlib import Path
 from typing import Any
 
+# Each list holds the names of an enumeration of weft.h, in the order of their values.
 TYPES = ["i8", "u8", "i32", "u32", "i64", "u64", "f16", "f32", "f64", "bf16", "e4m3", "e5m2"]
 COLLECTIVES = [
     "custom",
@@ -22,13 +23,16 @@ COLLECTIVES = [
 ]
 BUFFERS = ["input", "output", "scratch", "packets", "message"]
 BACKENDS = ["auto", "cpu", "cuda"]
+
+# Values of weft_status.
+ERROR_ARGUMENT = 1
 ERROR_PLAN = 3
 
 
 class Error(Exception):
     """A call into weft failed. `status` is its weft_status."""
 
-    def __init__(self, message: str, status: int = 1) -> None:
+    def __init__(self, message: str, status: int = ERROR_ARGUMENT) -> None:
         super().__init__(message)
         self.status = status
 
@@ -38,6 +42,8 @@ class PlanError(Error):
 
 
 class Sized(ctypes.Structure):
+    """A struct of weft.h that starts with its own size, so a subclass may leave out its last fields."""
+
     _fields_: Any = [("size", c_size_t)]
 
     def __init__(self, **fields: object) -> None:
@@ -90,21 +96,25 @@ class ExchangeCall(Sized):
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    """The one that WEFT_LIBRARY names, the package's own, or the system's."""
+    """Loads libweft once: the file that WEFT_LIBRARY names, or else the package's own, or else the system's."""
     own = Path(__file__).with_name("libweft.so.0")
     path = os.environ.get("WEFT_LIBRARY") or (str(own) if own.exists() else own.name)
     try:
         loaded = ctypes.CDLL(path)
     except OSError as error:
         raise Error(f"cannot load weft's library: {error}") from error
-    loaded.weft_last_error.restype = loaded.weft_version.restype = c_char_p
+
+    loaded.weft_last_error.restype = c_char_p
+    loaded.weft_version.restype = c_char_p
     return loaded
 
 
 def call(function: str, *arguments: Any) -> None:
+    """Calls `weft_<function>`, and raises its failure with the library's message."""
     status = getattr(library(), f"weft_{function}")(*arguments)
     if status:
-        raise (PlanError if status == ERROR_PLAN else Error)(text(library().weft_last_error()), status)
+        error_type = PlanError if status == ERROR_PLAN else Error
+        raise error_type(text(library().weft_last_error()), status)
 
 
 def text(raw: bytes) -> str:
@@ -112,17 +122,19 @@ def text(raw: bytes) -> str:
 
 
 def choice(name: str, names: list[str]) -> int:
+    """The value of a name in one of the enumerations above."""
     if name not in names:
         raise Error(f"{name!r} is none of {', '.join(names)}")
     return names.index(name)
 
 
 def integer(value: int) -> int:
-    """ctypes would cut a larger one down in silence."""
+    """Checks that a value fits a C int, since ctypes would truncate it in silence."""
     if not -(2**31) <= value < 2**31:
         raise Error(f"{value} is out of range")
     return value
 
 
 def version() -> str:
+    """The version of the library that is loaded."""
     return text(library().weft_version())

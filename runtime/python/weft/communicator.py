@@ -13,7 +13,7 @@ _Self = TypeVar("_Self")
 
 
 def unique_id() -> bytes:
-    """One rank makes it, and passes it to the others in private."""
+    """Makes the id of a new communicator. One rank calls this, and passes the id to the others in private."""
     made = c.UniqueId()
     c.call("get_unique_id", byref(made))
     return bytes(made)
@@ -35,19 +35,27 @@ class Communicator:
     ) -> None:
         if len(id) != len(bytes(c.UniqueId())):
             raise c.Error("that is no unique id")
-        devices = (c_int * (rank + 1))(*[device] * (rank + 1)) if device is not None and 0 <= rank < ranks else None
+
+        # The options list devices by rank, and only this rank's entry is read. The library refuses a rank out of range.
+        devices = None
+        if device is not None and 0 <= rank < ranks:
+            devices = (c_int * (rank + 1))(*[device] * (rank + 1))
         options = c.CommOptions(
             backend=c.choice(backend, c.BACKENDS), blocks=c.integer(blocks), devices=devices, timeout_seconds=timeout
         )
+
         self.rank, self.ranks = rank, ranks
         self._handle = c_void_p()
-        self._calling, self._closing = threading.RLock(), threading.Lock()
+        # A call holds the first lock while it waits. An abort must not wait for that, so it takes only the second.
+        self._call_lock = threading.RLock()
+        self._close_lock = threading.Lock()
         self._exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
-        self._unused: list[c_void_p] = []
+        self._dropped_exchanges: list[c_void_p] = []
+
         c.call("comm_create", id, c.integer(rank), c.integer(ranks), byref(options), byref(self._handle))
 
     def _call(self, function: str, *arguments: Any) -> None:
-        with self._calling:
+        with self._call_lock:
             if not self._handle:
                 raise c.Error("the communicator is closed")
             c.call(function, *arguments)
@@ -58,19 +66,20 @@ class Communicator:
 
     def abort(self) -> None:
         """Ends the waits of all ranks. Any thread may call it."""
-        with self._closing:
+        with self._close_lock:
             c.library().weft_comm_abort(self._handle)
 
-    def _free_unused(self) -> None:
-        with self._calling:
-            while self._unused:
-                c.library().weft_exchange_destroy(self._unused.pop())
+    def _free_dropped_exchanges(self) -> None:
+        with self._call_lock:
+            while self._dropped_exchanges:
+                c.library().weft_exchange_destroy(self._dropped_exchanges.pop())
 
     def close(self) -> None:
-        with self._calling, self._closing:
+        """Frees the communicator and its exchanges. Closing it again does nothing."""
+        with self._call_lock, self._close_lock:
             for exchange in list(self._exchanges):
                 exchange._retire()
-            self._free_unused()
+            self._free_dropped_exchanges()
             c.library().weft_comm_destroy(self._handle)
             self._handle = c_void_p()
 
@@ -82,6 +91,7 @@ class Communicator:
 
 
 def _indices(values: Iterable[int]) -> Any:
+    """Copies the values into a C array of int64_t."""
     packed = array("q", values)
     return (c_int64 * len(packed)).from_buffer(packed)
 
@@ -89,7 +99,8 @@ def _indices(values: Iterable[int]) -> Any:
 class Exchange:
     """y[i] = x[ranks[i]][rows[i]], planned once by all ranks. A bad index on any rank raises Error on all.
 
-    Freeing a GPU's memory waits for its kernels, so that of one which has been dropped is freed at the next planning.
+    Freeing a GPU's memory waits for its kernels. So an exchange that has been dropped is not freed by the garbage
+    collector, but when the next one is planned or the communicator is closed.
     """
 
     def __init__(
@@ -98,16 +109,18 @@ class Exchange:
         owners, indices = _indices(ranks), _indices(rows)
         if len(owners) != len(indices):
             raise c.Error(f"there are {len(owners)} ranks for {len(indices)} rows")
+
         self.comm, self.own_rows, self.count = comm, own_rows, len(indices)
         self._handle = c_void_p()
         options = c.ExchangeOptions(own_rows=own_rows, count=self.count, ranks=owners, rows=indices)
-        comm._free_unused()
+        comm._free_dropped_exchanges()
         comm._call("exchange_create", comm._handle, byref(options), c_void_p(stream), byref(self._handle))
+
         comm._exchanges.add(self)
-        self._retire = weakref.finalize(self, comm._unused.append, self._handle)
+        self._retire = weakref.finalize(self, comm._dropped_exchanges.append, self._handle)
 
     def run(self, input: int, output: int, width: int, type: str, *, transposed: bool = False, stream: int = 0) -> None:
-        """Takes the addresses of x and y, or transposed of y and x, in the memory of the rank's device."""
+        """`input` and `output` are the addresses of x and y on the rank's device, or of y and x if `transposed`."""
         call = c.ExchangeCall(
             input=input, output=output, width=width, type=c.choice(type, c.TYPES), transposed=transposed
         )

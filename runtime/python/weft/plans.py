@@ -18,6 +18,7 @@ class Plan:
     def __init__(self, handle: c_void_p) -> None:
         self._handle = handle
         weakref.finalize(self, c.library().weft_plan_free, handle)
+
         info = c.PlanInfo()
         c.call("plan_describe", handle, byref(info))
         self.name = c.text(info.name)
@@ -38,17 +39,19 @@ class Plan:
 
     @classmethod
     def parse(cls, text: str | bytes, name: str = "plan") -> "Plan":
-        raw, handle = text.encode() if isinstance(text, str) else text, c_void_p()
+        """Like `load`, but from the text of a file. Diagnostics call it `name`."""
+        raw = text.encode() if isinstance(text, str) else text
+        handle = c_void_p()
         c.call("plan_load_memory", raw, c_size_t(len(raw)), name.encode(), byref(handle))
         return cls(handle)
 
     def save(self, path: FilePath, format: str = "weft") -> None:
-        """The format is weft, msccl-xml, mscclpp-json or listing."""
+        """Writes the plan to a file. The format is weft, msccl-xml, mscclpp-json or listing."""
         c.call("plan_save", self._handle, format.encode(), os.fsencode(path))
 
 
 class Chunk(NamedTuple):
-    """The buffer is input, output, scratch, packets or message."""
+    """A chunk of one rank's buffer. The buffer is input, output, scratch, packets or message."""
 
     rank: int
     buffer: str
@@ -56,14 +59,17 @@ class Chunk(NamedTuple):
     cell: int = 0
 
 
-def _move(sources: Sequence[Chunk], destinations: Sequence[Chunk], count: int, more: Mapping[str, object]) -> c.Move:
-    def raw(chunks: Sequence[Chunk]) -> object:
-        fields = [(rank, c.choice(buffer, c.BUFFERS), number, cell) for rank, buffer, number, cell in chunks]
-        return (c.RawChunk * len(fields))(*[c.RawChunk(*map(c.integer, each)) for each in fields]) if fields else None
+def _chunk_array(chunks: Sequence[Chunk]) -> object:
+    """The chunks as a C array of weft_chunk, or None if there are none."""
+    all_fields = [(rank, c.choice(buffer, c.BUFFERS), number, cell) for rank, buffer, number, cell in chunks]
+    raw_chunks = [c.RawChunk(*map(c.integer, fields)) for fields in all_fields]
+    return (c.RawChunk * len(raw_chunks))(*raw_chunks) if raw_chunks else None
 
+
+def _move(sources: Sequence[Chunk], destinations: Sequence[Chunk], count: int, more: Mapping[str, object]) -> c.Move:
     return c.Move(
-        sources=raw(sources),
-        destinations=raw(destinations),
+        sources=_chunk_array(sources),
+        destinations=_chunk_array(destinations),
         source_count=len(sources),
         destination_count=len(destinations),
         count=c.integer(count),
@@ -94,7 +100,9 @@ class Builder:
             out_of_place=out_of_place,
             header=json.dumps(header).encode(),
         )
-        self._handle, self._lanes = c_void_p(), 0
+
+        self._handle = c_void_p()
+        self._lanes = 0
         c.call("builder_create", byref(options), byref(self._handle))
         weakref.finalize(self, c.library().weft_builder_free, self._handle)
 
@@ -107,6 +115,7 @@ class Builder:
         c.call("builder_result", self._handle, byref(_move(sources, destinations, count, {})))
 
     def lane(self, rank: int) -> int:
+        """Adds a lane to a rank, and returns its number for `step`."""
         c.call("builder_lane", self._handle, c.integer(rank))
         self._lanes += 1
         return self._lanes - 1
@@ -119,10 +128,11 @@ class Builder:
         count: int = 1,
         **more: object,
     ) -> None:
+        """Appends a step to a lane."""
         c.call("builder_step", self._handle, c.integer(lane), byref(_move(sources, destinations, count, more)))
 
     def finish(self) -> Plan:
-        """Verifies the plan. The builder may go on."""
+        """Verifies what has been added so far, and returns it as a plan. The builder can still be added to."""
         handle = c_void_p()
         c.call("builder_finish", self._handle, byref(handle))
         return Plan(handle)

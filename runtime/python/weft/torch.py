@@ -33,19 +33,24 @@ class Communicator(weft.Communicator):
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         if self.device.type == "cuda" and self.device.index is None:
             self.device = torch.device("cuda", torch.cuda.current_device())
-        self._stream: Any = None
+        self._stream: Any = None  # of the last eager call
+
+        # Rank 0 makes the id, and torch.distributed carries it to the others.
         rank, ranks = torch.distributed.get_rank(group), torch.distributed.get_world_size(group)
         ids = [b""] * ranks
         torch.distributed.all_gather_object(ids, b"" if rank else weft.unique_id(), group)
+
         super().__init__(
             ids[0], rank, ranks, backend=self.device.type, device=self.device.index, blocks=blocks, timeout=timeout
         )
 
     def next_stream(self) -> int:
-        """The current one, made to follow that of the last call. A capture cannot wait for what is outside it."""
+        """Returns the current stream, having made it wait for the stream of the last call."""
         if self.device.type != "cuda":
             return 0
+
         stream = torch.cuda.current_stream(self.device)
+        # A capture cannot wait for what is outside it.
         if not torch.cuda.is_current_stream_capturing():
             if self._stream is not None and self._stream != stream:
                 stream.wait_stream(self._stream)
@@ -53,6 +58,7 @@ class Communicator(weft.Communicator):
         return int(stream.cuda_stream)
 
     def close(self) -> None:
+        """Waits for the GPU, since the rank's calls must be complete, and then frees the communicator."""
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
         super().close()
@@ -82,16 +88,18 @@ class IndexedExchange:
         return _Function.apply(y, self, True)
 
     def _run(self, source: torch.Tensor, transposed: bool) -> torch.Tensor:
-        counts = (self._plan.own_rows, self._plan.count)
+        source_rows = self._plan.count if transposed else self._plan.own_rows
+        result_rows = self._plan.own_rows if transposed else self._plan.count
         kind = _TYPES.get(str(source.dtype).removeprefix("torch."))
-        if source.dim() < 1 or len(source) != counts[transposed]:
-            raise weft.Error(f"the tensor has shape {tuple(source.shape)}, but must have {counts[transposed]} rows")
+        if source.dim() < 1 or len(source) != source_rows:
+            raise weft.Error(f"the tensor has shape {tuple(source.shape)}, but must have {source_rows} rows")
         if source.device != self.comm.device:
             raise weft.Error(f"the tensor is on {source.device}, but the communicator on {self.comm.device}")
         if not kind:
             raise weft.Error(f"rows of {source.dtype} cannot be exchanged")
+
         source = source.contiguous()
-        result = source.new_empty((counts[not transposed], *source.shape[1:]))
+        result = source.new_empty((result_rows, *source.shape[1:]))
         self._plan.run(
             source.data_ptr(),
             result.data_ptr(),
@@ -104,6 +112,8 @@ class IndexedExchange:
 
 
 class _Function(torch.autograd.Function):
+    """The exchange is linear, so the gradient of each direction is the other direction."""
+
     @staticmethod
     def forward(context: Any, source: torch.Tensor, exchange: IndexedExchange, transposed: bool) -> torch.Tensor:
         context.exchange, context.transposed = exchange, transposed

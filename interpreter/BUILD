@@ -1,50 +1,43 @@
 load("//tools:c.bzl", "c_library")
-load("//tools:cuda.bzl", "embedded_fatbin", "gpu_targets", "if_cuda")
+load("//tools:cuda.bzl", "device_module", "embedded_fatbin", "gpu_targets", "if_cuda")
 
-package(default_visibility = [
-    "//runtime:__pkg__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//:__subpackages__"])
 
+# The choice of a kernel. It is plain C, and needs no CUDA toolkit.
 c_library(
-    name = "launch",
-    hdrs = glob(["abi/*.h", "protocol/*.h", "cuda/**/*.h"]),
+    name = "table",
+    srcs = ["table.c"],
+    hdrs = ["table.h"],
     deps = [
+        "//interpreter/cuda",
+        "//interpreter/cuda/direct",
+        "//interpreter/cuda/general",
+        "//interpreter/cuda/packet",
         "//interpreter/isa",
-        "//kernels:types",
     ],
 )
 
-c_library(
-    name = "cpu",
-    srcs = glob(["cpu/*.c"]) + ["cpu/machine.h"],
-    hdrs = ["cpu/interpreter.h"],
+# The source of all kernels, as interpreter/device_code.cu.
+device_module(
+    name = "device_code",
     deps = [
-        ":launch",
-        "//kernels:cpu",
-    ],
-)
-
-c_library(
-    name = "cuda_headers",
-    hdrs = glob(["cuda/**/*.cuh"]),
-    textual_hdrs = ["cuda/interpreter.cu"],
-    deps = [
-        ":launch",
-        "//kernels:cuda",
+        "//interpreter/cuda:device",
+        "//interpreter/cuda/direct:device",
+        "//interpreter/cuda/general:device",
+        "//interpreter/cuda/packet:device",
     ],
 )
 
 embedded_fatbin(
     name = "interpreter_fatbin",
-    src = "cuda/interpreter.cu",
+    src = "device_code.cu",
     tags = ["manual"],
     targets = gpu_targets(),
-    deps = [":cuda_headers"],
+    deps = [":device_code"],
 )
 
+# The compiled kernels, for the CUDA back end to load.
 c_library(
-    name = "cuda",
+    name = "fatbin",
     srcs = if_cuda([":interpreter_fatbin"]),
-    deps = [":cuda_headers"],
 )

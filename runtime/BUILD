@@ -30,9 +30,10 @@ c_library(
     deps = [
         ":header",
         "//compiler-tools",
-        "//interpreter:cpu",
+        "//interpreter:table",
+        "//interpreter/cpu",
     ] + if_cuda([
-        "//interpreter:cuda",
+        "//interpreter:fatbin",
         "@weft_cuda//:headers",
     ]),
     alwayslink = True,

@@ -16,11 +16,32 @@ def if_cuda(present, absent = []):
         return absent
     return select({"//tools:cuda_off": absent, "//conditions:default": present})
 
+def device_library(name, deps):
+    """A folder's device code: its kernels in .cu files, and the headers that those share."""
+    native.cc_library(name = name, hdrs = native.glob(["*.cuh"]), textual_hdrs = native.glob(["*.cu"]), deps = deps)
+
+def _headers(deps):
+    return depset(transitive = [dep[CcInfo].compilation_context.headers for dep in deps])
+
+def _include_kernels(context):
+    kernels = [file for file in _headers(context.attr.deps).to_list() if file.extension == "cu"]
+    paths = sorted([kernel.owner.package + "/" + kernel.owner.name for kernel in kernels])
+    context.actions.write(context.outputs.out, "".join(['#include "%s"\n' % path for path in paths]))
+
+_kernel_list = rule(
+    _include_kernels,
+    attrs = {"deps": attr.label_list(providers = [CcInfo]), "out": attr.output()},
+)
+
+def device_module(name, deps):
+    """Writes NAME.cu, which includes every .cu file of the device libraries in `deps`, and makes a library of it."""
+    _kernel_list(name = name + "_list", out = name + ".cu", deps = deps)
+    native.cc_library(name = name, textual_hdrs = [name + ".cu"], deps = deps)
+
 def _embedded_fatbin(context):
-    headers = depset(transitive = [dep[CcInfo].compilation_context.headers for dep in context.attr.deps])
     source = context.actions.declare_file(context.label.name + ".c")
     context.actions.run_shell(
-        inputs = depset([context.file.src], transitive = [headers]),
+        inputs = depset([context.file.src], transitive = [_headers(context.attr.deps)]),
         outputs = [source],
         env = {"NVCC_VERSION": NVCC_VERSION, "PATH": "/usr/bin:/bin"},
         command = """set -e

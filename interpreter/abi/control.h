@@ -1,4 +1,5 @@
-/* The memory that ranks share, and how it is passed from one use to the next.
+/* The layout of the memory that a rank shares with its peers, its proxy and its host. docs/protocol.md tells how it is
+ * used, and interpreter/protocol holds the functions that use it.
  *
  * A call runs in passes, each on one slice of every chunk. Passes are numbered from a communicator's first call on,
  * and take turns between the two halves of each rank's arena:
@@ -7,7 +8,7 @@
  *
  * Nobody touches a half in pass n before its owner has finished pass n - 2, and everyone is done with it when its
  * owner finishes pass n. That holds whichever plans follow each other, and however far a rank runs ahead.
- * The pass number lives in the arena, so a replayed graph counts on. For the channels, see transfers.h. */
+ * The pass number lives in the arena, so a replayed graph goes on counting. For the channels, see protocol/p2p.h. */
 #ifndef WEFT_INTERPRETER_ABI_CONTROL_H
 #define WEFT_INTERPRETER_ABI_CONTROL_H
 
@@ -16,22 +17,28 @@
 enum {
   MAX_BLOCKS = 256,
   MAX_RANKS = 1024,
-  FIRST_PASS = 2,
+  FIRST_PASS = 2,        /* so that zeroed memory is neither a credit nor an entry for it */
   FLAG_PERIOD = 1 << 16, /* passes after which flags repeat; packet memory is cleared in between */
-  CALL_HISTORY = 4,
+  CALL_HISTORY = 4,      /* calls whose stamps a rank's peers keep */
   FIFO_SLOTS = 1024,
-  LINE_BYTES = 128,
+  LINE_BYTES = 128, /* of a cache line */
 };
 
+/* Many shared words hold two 32-bit values, as pair_key joins them, so that one access covers both. */
+SHARED_INLINE uint32_t high_word(uint64_t pair) { return (uint32_t)(pair >> 32); }
+SHARED_INLINE uint32_t low_word(uint64_t pair) { return (uint32_t)pair; }
+
+/* How far a rank has come. */
 typedef struct {
-  uint64_t opened;              /* it has finished all earlier passes, and has been called for this one */
-  uint64_t calls[CALL_HISTORY]; /* call_stamp of its recent calls, by first pass */
+  uint64_t opened;              /* it has finished all passes before this one, and has been called for this one */
+  uint64_t calls[CALL_HISTORY]; /* the call_stamp of its recent calls, by their first pass */
 } rank_progress;
 
 /* What a rank tells the others on entering a call that may touch its buffers. The addresses are the reader's. */
 typedef struct {
   char *input, *output;
-  uint64_t scalar, signature;
+  uint64_t scalar;    /* of a premultiplied sum or an average */
+  uint64_t signature; /* a hash of the arguments that all ranks must agree on */
 } entry_record;
 
 enum { ENTRY_PACKETS = sizeof(entry_record) / PACKET_DATA_BYTES };
@@ -43,36 +50,66 @@ typedef struct {
   char entries[2][ENTRY_PACKETS * PACKET_BYTES]; /* by half; their flag is the low word of the pass */
 } peer_state;
 
+/* The start of an arena. Peers write only `failure_word` and their own place in `peers`. */
 typedef struct {
-  uint64_t next_pass[MAX_BLOCKS];  /* a copy for each block, so that a launch ends without a meeting */
-  uint32_t arrivals[2];            /* blocks that have finished a pass, by half */
-  uint64_t requests, requests_due; /* made to the proxy; and those of all launches that have begun */
-  uint64_t failed;                 /* this rank has written its report */
-  uint64_t failure_word;           /* unless 0, the failure_kind and number of a rank that has failed */
+  uint64_t next_pass[MAX_BLOCKS]; /* a copy for each block, so that a launch ends without a barrier among blocks */
+  uint32_t arrivals[2];           /* blocks that have finished a pass, by half */
+  uint64_t requests;              /* made to the proxy so far */
+  uint64_t requests_due;          /* by the end of the latest launch that has begun */
+  uint64_t failed;                /* some thread of this rank has taken on writing its report */
+  uint64_t failure_word;          /* 0 until some rank fails */
   uint64_t padding[11];
   peer_state peers[MAX_RANKS];
 } control_block;
 
-enum { CONTROL_BYTES = (sizeof(control_block) + 4095) / 4096 * 4096 };
+enum { CONTROL_ALIGNMENT = 4096 };
+enum { CONTROL_BYTES = (sizeof(control_block) + CONTROL_ALIGNMENT - 1) / CONTROL_ALIGNMENT * CONTROL_ALIGNMENT };
+
+SHARED_INLINE control_block *control_of(char *arena) { return (control_block *)arena; }
+SHARED_INLINE char *halves_of(char *arena) { return arena + CONTROL_BYTES; }
 
 typedef enum { FAILURE_NONE, FAILURE_TIMEOUT, FAILURE_ABORTED, FAILURE_MISMATCH, FAILURE_DIED } failure_kind;
 
-/* Where a lane stands in a long wait. It is left as it is when the wait ends well. */
+/* A failure word says how the communicator failed, and at which rank that began. It is never 0. */
+SHARED_INLINE uint64_t failure_word_of(failure_kind kind, uint32_t rank) { return pair_key(kind, rank); }
+SHARED_INLINE failure_kind failure_word_kind(uint64_t word) { return (failure_kind)high_word(word); }
+SHARED_INLINE uint32_t failure_word_rank(uint64_t word) { return low_word(word); }
+
+/* Where a lane stands in a long wait. It is left as it is when the wait ends well. The two words are written one after
+ * the other, so a reader may see those of different waits. Of two `how` words, the greater has waited longer. */
 typedef struct {
   uint64_t where; /* the program and the step */
-  uint64_t how;   /* the milliseconds waited, and then 16 bits each of peer and wait_state */
+  uint64_t how;   /* the milliseconds waited, and then 16 bits each of peer and wait_state; 0 before any wait */
 } wait_record;
 
 typedef enum { WAIT_UNKNOWN, WAIT_ONGOING, WAIT_GAVE_UP } wait_state;
 
-SHARED_INLINE uint64_t wait_status_word(wait_state kind, uint32_t peer, uint64_t waited_ns) {
-  return pair_key((uint32_t)min_u64(waited_ns / 1000000, UINT32_MAX), peer << 16 | kind);
+enum { WAIT_STATE_BITS = 16, WAIT_TICK_NS = 1000000 };
+
+SHARED_INLINE uint64_t wait_place_word(uint32_t program, uint32_t step) { return pair_key(program, step); }
+
+SHARED_INLINE uint64_t wait_status_word(wait_state state, uint32_t peer, uint64_t waited_ns) {
+  uint32_t ticks = (uint32_t)min_u64(waited_ns / WAIT_TICK_NS, UINT32_MAX);
+  return pair_key(ticks, peer << WAIT_STATE_BITS | state);
 }
 
-/* In host memory. The interpreter fills in the rest before it sets `failure`. */
+/* These read a copy of a record. The program, the step and the peer may each be NONE. */
+SHARED_INLINE uint32_t wait_record_program(wait_record record) { return high_word(record.where); }
+SHARED_INLINE uint32_t wait_record_step(wait_record record) { return low_word(record.where); }
+SHARED_INLINE wait_state wait_record_state(wait_record record) { return (wait_state)(uint16_t)record.how; }
+SHARED_INLINE uint64_t wait_record_waited_ns(wait_record record) {
+  return (uint64_t)high_word(record.how) * WAIT_TICK_NS;
+}
+
+SHARED_INLINE uint32_t wait_record_peer(wait_record record) {
+  uint32_t peer = low_word(record.how) >> WAIT_STATE_BITS;
+  return peer == UINT16_MAX ? NONE : peer;
+}
+
+/* In host memory. The host writes `abort`. The interpreter writes the rest, and sets `failure` last. */
 typedef struct {
-  uint64_t abort; /* an alarm that the host raises */
-  uint64_t failure;
+  uint64_t abort;         /* 0, or a failure word that ends all waits */
+  uint64_t failure;       /* a failure_kind */
   uint32_t program, step; /* the program is NONE in a send or receive */
   uint32_t peer;          /* whom the step waited for, or who disagrees */
   uint32_t origin;        /* the rank that failed first */
@@ -88,31 +125,38 @@ typedef struct {
   uint32_t ticket;    /* its number plus one, written last */
 } proxy_request;
 
-/* In host memory: all that an interpreter and its proxy share. */
+/* In host memory: all that an interpreter and its proxy share. The proxy writes only `completed`. */
 typedef struct {
   rank_progress progress;            /* the rank's own, for the proxy to pass on */
   uint64_t requests_due, passes_due; /* by the end of the latest launch that has begun */
-  uint64_t begun;                    /* the serial number of the latest eager one, written after those two */
+  uint64_t begun;                    /* the serial number of the latest eager launch, written after those two */
   uint64_t padding[8];
-  uint64_t completed; /* requests */
+  uint64_t completed; /* the number of requests that the proxy is done with */
   uint64_t more_padding[15];
   proxy_request slots[FIFO_SLOTS];
 } proxy_fifo;
 
-/* Never 0. With the signature in it, data of a call that ranks disagree on is not taken for this call's. */
+/* The flag of a pass's packets and signals, which is never 0. It holds part of the signature, so that data of a call
+ * that ranks disagree on is not taken for this call's. */
 SHARED_INLINE uint32_t pass_flag(uint64_t signature, uint64_t pass) {
-  return ((uint32_t)signature | 1U) * FLAG_PERIOD + (uint32_t)(pass % FLAG_PERIOD);
+  return (low_word(signature) | 1U) * FLAG_PERIOD + (uint32_t)(pass % FLAG_PERIOD);
 }
+
+/* A signal is the first half of a packet, with the flag and no data. */
+SHARED_INLINE uint64_t flag_word_of(uint32_t flag) { return pair_key(flag, 0); }
+SHARED_INLINE uint32_t flag_word_flag(uint64_t word) { return high_word(word); }
 
 /* Whether the half that has just become free, on opening this pass, is next used with flags that start over. */
 SHARED_INLINE bool must_clear_on_opening(uint64_t pass) { return (pass + 1) % FLAG_PERIOD < 2; }
 
+/* A stamp says which call a rank began at which pass. */
 SHARED_INLINE uint64_t call_stamp(uint64_t signature, uint64_t first_pass) {
-  return pair_key((uint32_t)first_pass, (uint32_t)(signature >> 32));
+  return pair_key((uint32_t)first_pass, high_word(signature));
 }
 
-SHARED_INLINE bool stamps_disagree(uint64_t a, uint64_t b) { return a != b && a >> 32 == b >> 32; }
-
-SHARED_INLINE control_block *control_of(char *arena) { return (control_block *)arena; }
+/* Whether two stamps are of different calls at the same pass. */
+SHARED_INLINE bool stamps_disagree(uint64_t own, uint64_t other) {
+  return own != other && high_word(own) == high_word(other);
+}
 
 #endif

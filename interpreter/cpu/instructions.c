@@ -104,10 +104,10 @@ static bool trace_lane(machine *m, const code_word *at) {
                          m->item->rank == SENDING_RANK,
                          SPAN_STEP};
     if (trace_extend(&held, &next)) continue;
-    if (held.start) trace_write(ring, &held);
+    if (held.start) trace_write(ring, &held, m->launch->report, m->launch->timeout_ns);
     held = next;
   }
-  if (held.start) trace_write(ring, &held);
+  if (held.start) trace_write(ring, &held, m->launch->report, m->launch->timeout_ns);
   return at->op.opcode == OPCODE_END;
 }
 
@@ -117,12 +117,4 @@ bool run_lane(machine *m, uint32_t lane) {
   for (; at->op.opcode != OPCODE_END; at = next_instruction(at))
     if (!run_instruction(m, at)) return false;
   return true;
-}
-
-/* The release and the acquire pair with those of the thread that empties the ring. */
-void trace_write(trace_ring *ring, const trace_record *record) {
-  uint64_t written = __atomic_load_n(&ring->written, __ATOMIC_RELAXED);
-  while (written - load_acquire(&ring->taken) >= TRACE_RECORDS) sleep_ns(50000);
-  ring->records[written % TRACE_RECORDS] = *record;
-  store_release(&ring->written, written + 1);
 }

@@ -19,7 +19,4 @@ typedef struct {
  * must be spilled. */
 void cpu_interpret(const launch *l, uint32_t block, uint32_t blocks, cpu_workspace *space);
 
-/* For one thread a ring. Waits while it is full. */
-void trace_write(trace_ring *ring, const trace_record *record);
-
 #endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interpreter/abi/control.h"
+#include "interpreter/cuda/entry_point.cuh"
 #include "kernels/cuda/memory.cuh"
 
 /* What a failure is reported with. */

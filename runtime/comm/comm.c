@@ -99,6 +99,9 @@ status comm_fit(weft_comm *comm, compile_target target, uint32_t sharers) {
   TRY(log_is_on(LOG_COMPILER, &lists));
   comm->target.listing = lists && (l->rank == 0 || !target.private_buffers) ? stderr : NULL;
   TRY(ARENA_NEW(&comm->batch.memory, comm->batch.shapes, REMEMBERED_SHAPES));
+  uint64_t *cache;
+  TRY(ARENA_NEW(&comm->batch.memory, cache, divide_up(kernel_cache_bytes(), sizeof *cache)));
+  comm->batch.kernels = (kernel_cache *)cache;
   TRY(ARENA_INDICES(&comm->batch.memory, comm->batch.last_transfers, (size_t)2 * l->ranks));
   TRY(d->backend->allocate(d, l->ranks * sizeof *l->arenas, (void **)&l->arenas));
   if (target.hosts) TRY(d->backend->allocate_host(d, sizeof *l->fifo, (void **)&l->fifo));

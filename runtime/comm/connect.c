@@ -53,9 +53,16 @@ static status open_proxy(member *m, const backend *kind, endpoint *own) {
   weft_transport_memory memory = {
       sizeof memory, comm->launch.arena, comm_arena_bytes(comm), d->pci_address, on_gpu, -1, on_gpu && d->needs_flush};
   if (on_gpu) memory.dmabuf = kind->export_dmabuf(d, memory.arena, memory.arena_size);
-  proxy_options options = {m->network,          memory,        comm->launch.fifo,
-                           comm->launch.report, m->tree.rank,  m->tree.ranks,
-                           m->secret,           &m->heartbeat, tracer_ring(comm->observer.tracer, TRACK_PROXY)};
+  proxy_options options = {m->network,
+                           memory,
+                           comm->launch.fifo,
+                           comm->launch.report,
+                           m->tree.rank,
+                           m->tree.ranks,
+                           m->secret,
+                           &m->heartbeat,
+                           tracer_ring(comm->observer.tracer, TRACK_PROXY),
+                           comm->launch.timeout_ns};
   status result = proxy_create(&options, &comm->proxy, own);
   socket_close(&memory.dmabuf);
   return result;

@@ -5,7 +5,6 @@
 #include <sched.h>
 
 #include "interpreter/abi/launch.h"
-#include "interpreter/cuda/packet/parameter.h"
 #include "runtime/base/api.h"
 #include "runtime/base/graph_ref.h"
 
@@ -45,6 +44,7 @@ typedef struct {
 
 /* One launch for several ranks, each of which orders it on a stream of its own. */
 typedef struct {
+  kernel_launch kernel; /* its parameter is not used */
   const launch *launches;
   void *const *streams;
   launch *device_copy; /* room for all of them */
@@ -96,9 +96,13 @@ struct backend {
   /* A copy that is complete on return, and that waits for no stream. */
   status (*copy_aside)(device *d, void *to, const void *from, size_t size);
 
-  status (*launch)(device *d, const launch *l, uint32_t blocks, void *stream);
-  status (*launch_packet)(device *d, const packet_parameter *e, void *stream); /* NULL for the CPU */
-  status (*launch_jointly)(device *d, const joint_launch *joint, uint32_t blocks);
+  /* Starts a kernel in the stream's order. On the CPU it has ended on return. */
+  status (*launch)(device *d, const kernel_launch *chosen, void *stream);
+  /* Starts one kernel for several ranks. NULL for the CPU. */
+  status (*launch_jointly)(device *d, const joint_launch *joint);
+  /* Measures how far the timer of the kernels' trace records is ahead of wall_clock_ns(). It waits for no stream of the
+   * caller's, and is safe while those capture. NULL for the CPU, whose records use that clock. */
+  status (*timer_offset)(device *d, int64_t *ns);
 
   status (*sweep)(device *d, const memory_sweep *sweep,
                   void *stream); /* the buffers are whole vectors, and do not overlap in part */

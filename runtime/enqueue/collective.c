@@ -127,12 +127,8 @@ static status add_item(weft_comm *comm, const weft_call *call, const call_shape 
       return FAIL(ERROR_ARGUMENT, "the %s is NULL, but plan \"%s\" uses it on this rank", buffer_names[buffer],
                   s->plan->checked.plan.name);
   b->blocks = max_u32(b->blocks, item->lanes * item->replicas);
-  l->longest_lane = max_u32(l->longest_lane, item->lane_words);
-  uint64_t widest = v->may_be_direct ? item->chunk_bytes : v->own->widest_move * item->share_bytes;
-  l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(widest, INT32_MAX));
-  if (v->may_be_packet) b->packet_code = v->own;
-  if (v->may_be_direct) b->direct_code = v->own;
-  if (v->may_be_single_pass) b->single_pass_code = v->own;
+  TRY(VECTOR_PUSH(&b->memory, b->facts,
+                  (item_facts){v->own->code, v->own->properties, v->own->widest_move, v->passes}));
   l->passes += v->passes;
   l->requests += v->passes * item->replicas * v->own->requests;
   return item->epilogue.scales ? read_scalar(comm, call, &item->own.scalar) : OK;

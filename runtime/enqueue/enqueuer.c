@@ -11,9 +11,9 @@ void batch_begin(weft_comm *comm, void *const *stream) {
   launch *l = &comm->launch;
   b->stream = stream;
   b->keeps_notes = comm->observer.recorder.ring || comm->observer.sees_calls;
-  b->packet_code = b->direct_code = b->single_pass_code = NULL;
+  b->facts.count = 0;
   b->blocks = b->items.count = b->p2p_ops.count = b->graph_refs.count = b->notes.count = b->scalars.count = 0;
-  l->passes = l->requests = l->widest_move = l->longest_lane = l->p2p_lists = l->stripes = 0;
+  l->passes = l->requests = l->p2p_lists = l->stripes = 0;
   l->rows.bytes = l->rows.row_bytes = 0;
 }
 
@@ -64,15 +64,10 @@ static status place_lists(weft_comm *comm, void *stream) {
   size_t size = b->items.count * sizeof(work_item) + b->p2p_ops.count * sizeof(p2p_op);
   l->work_list = comm->device->backend->is_asynchronous ? NULL : b->items.at;
   if (l->work_list) return OK;
-  l->is_direct = batch_flatten(comm);
-  l->is_single_pass = b->single_pass_code && b->items.count == 1 && !b->p2p_ops.count && !l->fifo;
-  l->ends_with_passes = !b->p2p_ops.count;
-  VECTOR_EACH (item, b->items) l->ends_with_passes &= !item->has_fallback;
   if (size > sizeof l->items || b->scalars.count) {
     TRY(spill(comm, size, stream));
     return fetch_scalars(comm, stream);
   }
-  if (size) memcpy(l->items, b->items.at, size);
   return OK;
 }
 
@@ -90,13 +85,23 @@ static status keep_alive(weft_comm *comm, void *stream) {
 
 static status start_kernel(weft_comm *comm, void *stream) {
   batch *b = &comm->batch;
-  if (comm->launch.trace || b->scalars.count) b->packet_code = b->direct_code = b->single_pass_code = NULL;
-  const packet_parameter *packet_call = batch_packet(comm);
-  if (packet_call) return comm->device->backend->launch_packet(comm->device, packet_call, stream);
   TRY(place_lists(comm, stream));
   TRY(keep_alive(comm, stream));
-  if (comm->shared_launch) return shared_launch_join(comm->shared_launch, comm->slot, &comm->launch, b->blocks, stream);
-  return comm->device->backend->launch(comm->device, &comm->launch, b->blocks, stream);
+
+  kernel_launch chosen = {.blocks = b->blocks, .parameter = &comm->launch};
+  if (comm->device->backend->is_asynchronous) {
+    launch_request wanted = {.launch = &comm->launch,
+                             .items = b->items.at,
+                             .facts = b->facts.at,
+                             .p2p_op_count = b->p2p_ops.count,
+                             .arenas = comm->arenas,
+                             .blocks = b->blocks,
+                             .is_shared = comm->shared_launch,
+                             .has_device_scalars = b->scalars.count};
+    kernel_choose(&wanted, ALL_KERNELS, b->kernels, &chosen);
+  }
+  if (comm->shared_launch) return shared_launch_join(comm->shared_launch, comm->slot, &chosen, stream);
+  return comm->device->backend->launch(comm->device, &chosen, stream);
 }
 
 static status start_or_break(weft_comm *comm, void *stream) {

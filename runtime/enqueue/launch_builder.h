@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_ENQUEUE_LAUNCH_BUILDER_H
 #define WEFT_RUNTIME_ENQUEUE_LAUNCH_BUILDER_H
 
-#include "interpreter/cuda/packet/parameter.h"
+#include "interpreter/table.h"
 #include "runtime/health/recorder.h"
 #include "runtime/memory/registry.h"
 #include "runtime/plans/plan.h"
@@ -12,7 +12,6 @@ typedef struct {
   work_item item;
   const rank_program *own;
   uint64_t passes;
-  bool may_be_packet, may_be_direct, may_be_single_pass;
 } variant;
 
 /* The ways to run a call in one placement. */
@@ -65,11 +64,10 @@ typedef struct {
   VECTOR(device_scalar) scalars;
   bool keeps_notes; /* something reads them */
 
-  const rank_program *packet_code, *direct_code, *single_pass_code; /* of an item that may take that form */
+  VECTOR(item_facts) facts; /* by item */
 
   call_shape *shapes;
-  packet_parameter packet_call;
-  work_item packet_item; /* that `express` was last decoded from */
+  kernel_cache *kernels;
   transfer_code transfer_codes[TRANSFER_KINDS][2];
   uint32_t *last_transfers; /* by direction and peer; all NONE between launches */
   void *spill;              /* device memory for the lists of eager launches */
@@ -100,10 +98,5 @@ status batch_finish_transfers(weft_comm *comm);
 /* Chooses the protocol, and makes one of the two variants. Each does nothing the second time. */
 status variant_choose(weft_comm *comm, call_shape *shape, placement where);
 status variant_make(weft_comm *comm, call_shape *shape, placement where, bool direct);
-
-/* Decodes the batch for the express kernel, or returns NULL where that cannot run it. */
-const packet_parameter *batch_packet(weft_comm *comm);
-/* Decodes the batch into the launch's flat call, and returns whether it could. */
-bool batch_flatten(weft_comm *comm);
 
 #endif

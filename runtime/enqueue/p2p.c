@@ -57,7 +57,6 @@ static status queue_transfer(weft_comm *comm, p2p_op t, weft_type type) {
   t.proxied = kind == TRANSFER_PROXIED;
   if (t.proxied) count_requests(comm, &t, code);
   l->stripes = max_u32(l->stripes, t.stripes);
-  l->widest_move = max_u32(l->widest_move, (uint32_t)min_u64(2 * round_up(t.bytes, VECTOR_BYTES), INT32_MAX));
   TRY(batch_add_note(&comm->batch, call_record_of(t.sends ? WEFT_SEND : WEFT_RECEIVE, t.bytes / type_bytes(type), type,
                                                   NO_OPERATOR, t.peer, NONE)));
   return VECTOR_PUSH(&comm->batch.memory, comm->batch.p2p_ops, t);

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "interpreter/protocol/addressing.h"
+#include "interpreter/cuda/direct/parameter.h"
 #include "runtime/comm/comm.h"
+
+_Static_assert((int)MAX_DIRECT_MOVES == MAX_DIRECT_KERNEL_MOVES, "the cost model must know which calls fit");
 
 static const uint64_t MAX_SLICE_BYTES = UINT64_C(1) << 35; /* so that cell_offset cannot overflow */
 
@@ -131,22 +133,6 @@ static void link_peers(weft_comm *comm, const rank_program *own) {
       proxy_need(comm->proxy, word->operand.rank);
 }
 
-/* Each window and each row of a move is decoded by itself. */
-static bool is_decoded_once(const work_item *item, const rank_program *own) {
-  if (own->lane_words > WINDOW_WORDS) return false;
-  for (uint32_t index = 0; index < own->lanes; index++)
-    for (const code_word *at = own->code + (size_t)index * own->lane_words; at->op.opcode != OPCODE_END;
-         at = next_instruction(at))
-      if (moves_data(at->op) && shape_of(item, (pass_position){0}, at).rows > 1) return false;
-  return true;
-}
-
-static bool is_simple(const work_item *item) {
-  work_item copy;
-  simplify_item(memcpy(&copy, item, sizeof copy));
-  return memcmp((const char *)&copy, (const char *)item, sizeof copy) == 0;
-}
-
 status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct) {
   variant_pair *pair = &s->variants[where];
   variant *result = direct ? &pair->direct : &pair->staged;
@@ -177,14 +163,8 @@ status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct
   item.lane_words = own->lane_words;
   item.lanes = own->lanes;
   set_operator(s, where, &item);
-  item.is_simple = is_simple(&item);
   if (comm->proxy) link_peers(comm, own);
   uint64_t passes = divide_up(item.chunk_bytes, item.slice_bytes);
-  *result = (variant){item,
-                      own,
-                      passes,
-                      pair->protocol == PROTOCOL_PACKETS && passes == 1,
-                      best.is_direct && passes == 1,
-                      passes == 1 && is_decoded_once(&item, own)};
+  *result = (variant){item, own, passes};
   return OK;
 }

@@ -27,7 +27,6 @@ static void begin(const weft_exchange *e, const weft_exchange_call *call, void *
   uint32_t row_bytes = (uint32_t)call->width * type_bytes(call->type);
   batch_begin(comm, stream);
   comm->launch.rows = (row_move){e->table, from, to, 0, rows * row_bytes, row_bytes, call->type};
-  comm->launch.widest_move = (uint32_t)min_u64(comm->launch.rows.bytes, ROW_PIECE_BYTES);
   comm->batch.blocks = (uint32_t)min_u64(comm->launch.rows.bytes / ROW_PIECE_BYTES + 1, comm->target.blocks);
 }
 

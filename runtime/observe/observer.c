@@ -2,7 +2,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "interpreter/cpu/interpreter.h"
 #include "runtime/comm/comm.h"
 #include "support/clock.h"
 #include "support/log.h"
@@ -28,6 +27,7 @@ status observer_open(weft_comm *comm) {
   if (!(o->dump_folder = arena_print(memory, "%s", setting_value(SETTING_DUMP_FOLDER)))) return ERROR_MEMORY;
   if (*setting_value(SETTING_TRACE)) TRY(tracer_open(comm, setting_value(SETTING_TRACE), &o->tracer));
   comm->launch.trace = tracer_ring(o->tracer, TRACK_BLOCKS);
+  comm->launch.trace_detail = o->tracer ? TRACE_STEPS : TRACE_OFF;
   TRY(hooks_load(comm));
   if (o->logs)
     log_line(LOG_CALLS, "version %s serves %s: %u ranks, rank 0 on %s", WEFT_VERSION, comm_label(comm).text,
@@ -86,7 +86,8 @@ status observer_after(weft_comm *comm, const weft_call *calls, size_t count, voi
   if (o->tracer)
     trace_write(tracer_ring(o->tracer, TRACK_CALLS),
                 &(trace_record){o->began_ns, wall_clock_ns(), .step = kind,
-                                .program = kind == NONE ? NONE : comm->batch.notes.at->entry});
+                                .program = kind == NONE ? NONE : comm->batch.notes.at->entry},
+                comm->launch.report, comm->launch.timeout_ns);
   if (o->marks_ranges) range_end();
   if (o->hooks.after) hooks_tell(comm, o->hooks.after, calls, count, stream, result);
   return result;

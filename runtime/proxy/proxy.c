@@ -7,7 +7,6 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include "interpreter/cpu/interpreter.h"
 #include "runtime/proxy/link.h"
 #include "runtime/topology/pci.h"
 #include "support/clock.h"
@@ -105,7 +104,8 @@ static void complete_requests(proxy *p) {
                   &(trace_record){p->taken_ns[p->completed % FIFO_SLOTS], wall_clock_ns(), r->size, .partner = r->peer,
                                   .opcode = r->size        ? OPCODE_SEND
                                             : r->is_credit ? OPCODE_CREDIT
-                                                           : OPCODE_NOTIFY});
+                                                           : OPCODE_NOTIFY},
+                  p->options.report, p->options.timeout_ns);
   }
   __atomic_store_n(&p->fifo->completed, p->completed, __ATOMIC_RELEASE);
 }

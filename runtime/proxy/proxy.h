@@ -19,6 +19,7 @@ typedef struct {
   secret secret;
   heartbeat *heartbeat; /* hears of a peer that cannot be reached */
   trace_ring *trace;    /* or NULL */
+  uint64_t timeout_ns;  /* of a wait for room in `trace` */
 } proxy_options;
 
 /* Destroy it whatever the status. */

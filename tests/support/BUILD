@@ -75,7 +75,7 @@ cc_binary(
     linkopts = ["-lstdc++"],
     linkshared = True,
     deps = if_cuda([
-        "//interpreter:cuda_headers",
+        "//interpreter:device_code",
         "@weft_cuda//:headers",
     ]),
 )

@@ -1,30 +1,37 @@
-/* A direct call of one level, decoded by the host: entries, moves between user buffers that do not depend on each
- * other, and an exit flag. The GPU runs it from the launch's parameter, on a path short enough that little time goes
- * into fetching the interpreter's own instructions, which every launch starts without.
+/* The parameter of the direct kernel: a call on the buffers of peers, decoded by the host.
  *
- * It keeps to the entries and flags of the bytecode, so each rank may take it or not. The blocks take tiles of the
- * moves in turn, which keeps them close together in memory. Where peers decline or are misaligned, the bytecode runs.
- */
+ * The call is entries, moves between user buffers that need no order, and an exit handshake. Every launch starts with
+ * cold instruction caches, so such a call gains most from a path that is short. The kernel keeps to the entries and
+ * flags of the bytecode, so each rank may take it or not. Where a peer declines or is misaligned, the bytecode runs.
+ *
+ * Each move is cut into tiles. The blocks take tile 0 of every move, then tile 1 of every move, and so on, which keeps
+ * them close together in memory. */
 #ifndef WEFT_INTERPRETER_CUDA_DIRECT_PARAMETER_H
 #define WEFT_INTERPRETER_CUDA_DIRECT_PARAMETER_H
 
-#include "kernels/types.h"
+#include "interpreter/cuda/request.h"
+
+enum { DIRECT_SEGMENT_BITS = 6, DIRECT_CHUNK_BITS = 20, NO_SLOT = UINT8_MAX };
 
 enum {
-  MAX_DIRECT_KERNEL_RANKS = 32,
+  MAX_DIRECT_KERNEL_RANKS = WARP_THREADS, /* one warp has a thread for each rank */
   MAX_DIRECT_KERNEL_MOVES = 16,
-  MAX_DIRECT_OPERANDS = 64,
-  MAX_DIRECT_SOURCES = 8,
-  NO_SLOT = 255
+  MAX_DIRECT_OPERANDS = 2 * WARP_THREADS, /* of all moves; two warps have a thread for each */
+  MAX_DIRECT_SOURCES = 8,                 /* of one move; also the loads that a thread has in flight */
+
+  /* The highest numbers that an operand can have. */
+  MAX_DIRECT_SEGMENT = (1 << DIRECT_SEGMENT_BITS) - 1,
+  MAX_DIRECT_CHUNK = (1 << DIRECT_CHUNK_BITS) - 1,
+  MAX_DIRECT_SLOT = NO_SLOT - 1,
 };
 
 typedef struct {
-  uint32_t rank : 5, is_output : 1, segment : 6, chunk : 20;
+  uint32_t rank : 5, is_output : 1, segment : DIRECT_SEGMENT_BITS, chunk : DIRECT_CHUNK_BITS;
 } direct_operand;
 
 typedef struct {
   uint64_t bytes;
-  uint32_t first;
+  uint32_t first; /* of its operands, among those of the call; its sources come first */
   uint16_t sources, operands;
 } direct_move;
 
@@ -33,12 +40,23 @@ typedef struct {
   uint8_t fan_in;              /* a power of two up to MAX_DIRECT_SOURCES, and no less than any move's sources */
   uint8_t rows;                /* of a tile, each a vector for every thread; at most MAX_DIRECT_SOURCES / fan_in */
   uint16_t tiles_on, moves_on; /* from a block's tile to its next: the blocks divided by the moves, and the rest */
-  uint32_t move_reciprocal;    /* 2^31 over the moves, rounded up */
-  uint32_t exit_step;
-  bool has_tails; /* some move is not whole vectors long */
-  uint8_t post_slots[MAX_DIRECT_KERNEL_RANKS], wait_slots[MAX_DIRECT_KERNEL_RANKS]; /* by peer */
+  uint32_t move_reciprocal;    /* 2^31 over the moves, rounded up, with which a block divides by them */
+  uint32_t exit_step;          /* for errors */
+  bool has_tails;              /* some move is not a whole number of vectors long */
+  uint8_t post_slots[MAX_DIRECT_KERNEL_RANKS]; /* of the exit's flags, by peer, or NO_SLOT */
+  uint8_t wait_slots[MAX_DIRECT_KERNEL_RANKS];
   direct_move moves[MAX_DIRECT_KERNEL_MOVES];
   direct_operand operands[MAX_DIRECT_OPERANDS];
 } direct_call;
+
+/* The decoded call takes the room of the launch's unused items, so the parameter is no larger than a launch. */
+typedef union {
+  launch work;
+  struct {
+    char fields_before_items[offsetof(launch, items)];
+    work_item item, fallback;
+    direct_call call;
+  };
+} direct_parameter;
 
 #endif

@@ -56,7 +56,7 @@ DEVICE code_word fetch_own_word(const work_item &item, const decoding &where) {
  * Peers' buffers stay unbound until bind_buffers. */
 template <class Halves>
 DEVICE decoded_word decode(const work_item &item, pass_position pass, const decoding &where, code_word word,
-                           Halves halves_of) {
+                           Halves halves_at) {
   decoded_word result = {word.operand, 0};
   bytecode_operand o = word.operand;
   if (o.space < SPACE_INPUT) {
@@ -67,7 +67,7 @@ DEVICE decoded_word decode(const work_item &item, pass_position pass, const deco
   uint32_t owner = threadIdx.x - o.back;
   const code_word head[2] = {fetch(own_word(item, where) - o.back), fetch(own_word(item, where) - o.back + 1)};
   instruction op = head[0].op;
-  char *halves = halves_of(op.opcode == OPCODE_WAIT ? item.rank : o.rank);
+  char *halves = halves_at(op.opcode == OPCODE_WAIT ? item.rank : o.rank);
   uint8_t first = (uint8_t)(first_operand(head) - head);
   move_shape shape = {};
   move_end end = {nullptr, o.rank};

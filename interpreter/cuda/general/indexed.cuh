@@ -16,10 +16,23 @@ static __shared__ block_trace tracing;
 /* The release pairs with the acquire of the thread that empties the ring. */
 DEVICE void publish_trace() { store_release(&state.own.trace[blockIdx.x].written, tracing.written); }
 
+/* The acquire pairs with the reader's release of `taken`. The other words publish no data, so they are relaxed. */
+DEVICE bool await_trace_room(trace_ring *ring) {
+  const uint64_t since = time_ns();
+  for (;;) {
+    tracing.taken = load_acquire(&ring->taken);
+    if (tracing.written - tracing.taken < TRACE_RECORDS) return true;
+    if (load_relaxed(&ring->overflowed)) return false;
+    if (load_relaxed(&state.own.report->abort) || minus_or_zero(time_ns(), since) >= state.own.timeout_ns) break;
+  }
+  store_relaxed(&ring->overflowed, 1);
+  return false;
+}
+
 DEVICE void write_held_record() {
   trace_ring *ring = &state.own.trace[blockIdx.x];
   if (!tracing.held.start) return;
-  while (tracing.written - tracing.taken >= TRACE_RECORDS) tracing.taken = load_acquire(&ring->taken);
+  if (tracing.written - tracing.taken >= TRACE_RECORDS && !await_trace_room(ring)) return;
   ring->records[tracing.written++ % TRACE_RECORDS] = tracing.held;
   if (tracing.written % (TRACE_RECORDS / 4) == 0) publish_trace();
 }

@@ -1,8 +1,8 @@
 /* How a block begins a launch of bytecode. */
 #pragma once
 
+#include "interpreter/cuda/general/passes.cuh"
 #include "interpreter/cuda/general/requests.cuh"
-#include "interpreter/cuda/passes.cuh"
 
 struct cursor {
   pass_position pass;

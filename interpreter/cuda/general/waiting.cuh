@@ -2,7 +2,7 @@
 #pragma once
 
 #include "interpreter/cuda/failing.cuh"
-#include "interpreter/cuda/kernel.h"
+#include "interpreter/cuda/general/parameter.h"
 
 struct block_state {
   launch own;             /* items[0] is the present one, and `spilled` always points to all of them */

@@ -47,8 +47,10 @@ static void *help(void *argument) {
   return NULL;
 }
 
-static status cpu_launch(device *base, const launch *l, uint32_t blocks, void *stream) {
+static status cpu_launch(device *base, const kernel_launch *chosen, void *stream) {
   (void)stream;
+  const launch *l = chosen->parameter;
+  uint32_t blocks = chosen->blocks;
   cpu_device *d = (cpu_device *)base;
   if (blocks > 1) {
     pthread_mutex_lock(&d->lock);

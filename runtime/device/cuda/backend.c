@@ -66,8 +66,7 @@ static status set_up(cuda_device *d) {
 
 static void tear_down(cuda_device *d) {
   if (d->context && cuda_enter(&d->base) == OK) {
-    if (d->aside) driver.cuStreamDestroy(d->aside);
-    if (d->module) driver.cuModuleUnload(d->module);
+    cuda_unload_kernels(d);
     cuda_leave(OK);
   }
   if (d->context) driver.cuDevicePrimaryCtxRelease(d->handle);
@@ -211,8 +210,8 @@ static const backend cuda_backend = {
     .copy = cuda_copy,
     .copy_aside = cuda_copy_aside,
     .launch = cuda_launch,
-    .launch_packet = cuda_launch_packet,
     .launch_jointly = cuda_launch_jointly,
+    .timer_offset = cuda_timer_offset,
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,
     .stream_wait = cuda_stream_wait,

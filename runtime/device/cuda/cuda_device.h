@@ -2,6 +2,7 @@
 #ifndef WEFT_RUNTIME_DEVICE_CUDA_CUDA_DEVICE_H
 #define WEFT_RUNTIME_DEVICE_CUDA_CUDA_DEVICE_H
 
+#include "interpreter/table.h"
 #include "runtime/device/cuda/driver.h"
 #include "runtime/device/device.h"
 
@@ -11,7 +12,9 @@ typedef struct cuda_device {
   CUdevice handle;
   CUcontext context;
   CUmodule module;
-  CUfunction kernel, single_pass, direct, indexed, sweep, packet_call[PACKET_KERNEL_KINDS][2];
+  CUfunction entry_points[MAX_KERNELS][MAX_ENTRY_POINTS]; /* by row of the kernel table */
+  CUfunction sweep, read_timer;
+  uint64_t *timer_word; /* in host memory, for read_timer to write */
   CUstream aside;
   bool starts_early; /* the kernel waits for the one before it by itself, so their end and start may overlap */
   uint32_t users;
@@ -43,11 +46,13 @@ int cuda_export_dmabuf(device *d, void *memory, size_t size);
 status cuda_pin(device *d, void *memory, size_t size);
 void cuda_unpin(device *d, void *memory);
 
-status cuda_load_kernels(cuda_device *d);
-status cuda_launch(device *d, const launch *l, uint32_t blocks, void *stream);
-status cuda_launch_packet(device *d, const packet_parameter *e, void *stream);
-status cuda_sweep(device *d, const memory_sweep *sweep, void *stream);
-status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t blocks);
+/* These two need the device's context current. Unloading also undoes a load that failed. */
+status cuda_load_kernels(cuda_device *gpu);
+void cuda_unload_kernels(cuda_device *gpu);
+status cuda_launch(device *base, const kernel_launch *chosen, void *stream);
+status cuda_launch_jointly(device *base, const joint_launch *joint);
+status cuda_sweep(device *base, const memory_sweep *sweep, void *stream);
+status cuda_timer_offset(device *base, int64_t *offset_ns);
 
 status cuda_stream_create(device *d, void **stream);
 void cuda_stream_destroy(device *d, void *stream);

@@ -1,100 +1,157 @@
-/* Loads and launches the kernels. */
-#include "interpreter/cuda/kernel.h"
+/* Loads the kernels of the kernel table, and launches them. */
+#include <pthread.h>
+
+#include "interpreter/cuda/probes.h"
 #include "runtime/device/cuda/cuda_device.h"
-#include "support/phrase.h"
+#include "support/clock.h"
 
-/* Most callers have the context current already, and then a launch is one call into the driver less. */
-static status start(cuda_device *d, CUfunction kernel, CUlaunchConfig config, const void *parameter) {
+enum {
+  EARLY_START_PTX_VERSION = 90, /* from which a kernel can wait for the one before it by itself */
+  TIMER_SAMPLES = 8,
+};
+
+static CUlaunchConfig row_of_blocks(uint32_t blocks, uint32_t threads, void *stream) {
+  return (CUlaunchConfig){.gridDimX = blocks,
+                          .gridDimY = 1,
+                          .gridDimZ = 1,
+                          .blockDimX = threads,
+                          .blockDimY = 1,
+                          .blockDimZ = 1,
+                          .hStream = stream};
+}
+
+static status start(cuda_device *gpu, CUfunction kernel, CUlaunchConfig config, const void *parameter) {
   void *arguments[] = {(void *)parameter};
-  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                             .value.programmaticStreamSerializationAllowed = 1};
+  CUlaunchAttribute early_start = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                   .value.programmaticStreamSerializationAllowed = 1};
+  config.attrs = &early_start;
+  config.numAttrs = gpu->starts_early ? 1 : 0;
+
+  /* Most callers have the context current already, and then a launch takes one call into the driver less. */
   CUcontext current = NULL;
-  config.attrs = &early;
-  config.numAttrs = d->starts_early;
   driver.cuCtxGetCurrent(&current);
-  if (current == d->context) return CUDA(cuLaunchKernelEx, &config, kernel, arguments, NULL);
-  return IN_CONTEXT(&d->base, CUDA(cuLaunchKernelEx, &config, kernel, arguments, NULL));
+  if (current == gpu->context) return CUDA(cuLaunchKernelEx, &config, kernel, arguments, NULL);
+  return IN_CONTEXT(&gpu->base, CUDA(cuLaunchKernelEx, &config, kernel, arguments, NULL));
 }
 
-static status start_kernel(cuda_device *d, CUfunction kernel, const launch *l, uint32_t blocks, uint32_t rows,
-                           void *stream) {
-  uint32_t shared = kernel_shared_bytes(l->ranks, l->p2p_lists || l->shared_launch);
-  return start(d, kernel, (CUlaunchConfig){blocks, rows, 1, kernel_threads(l, blocks), 1, 1, shared, stream, NULL, 0},
-               l);
+/* The grid has a row of blocks for each rank. */
+static status start_chosen(cuda_device *gpu, const kernel_launch *chosen, uint32_t ranks, void *stream) {
+  CUlaunchConfig config = row_of_blocks(chosen->blocks, chosen->threads_x, stream);
+  config.gridDimY = ranks;
+  config.blockDimY = chosen->threads_y;
+  config.sharedMemBytes = chosen->shared_bytes;
+  return start(gpu, gpu->entry_points[chosen->kernel][chosen->entry_point], config, chosen->parameter);
 }
 
-status cuda_launch(device *base, const launch *l, uint32_t blocks, void *stream) {
-  cuda_device *d = (cuda_device *)base;
-  CUfunction kernel = is_indexed(l)       ? d->indexed
-                      : l->is_direct      ? d->direct
-                      : l->is_single_pass ? d->single_pass
-                                          : d->kernel;
-  return start_kernel(d, kernel, l, blocks, 1, stream);
+status cuda_launch(device *base, const kernel_launch *chosen, void *stream) {
+  return start_chosen((cuda_device *)base, chosen, 1, stream);
 }
 
-status cuda_launch_packet(device *d, const packet_parameter *e, void *stream) {
-  const packet_header *h = &e->header;
-  return start((cuda_device *)d, ((cuda_device *)d)->packet_call[arithmetic_of(h)][h->word_count > FEW_WORDS],
-               (CUlaunchConfig){h->blocks, 1, 1, h->row_threads, h->lanes, 1, 0, stream, NULL, 0}, e);
-}
-
-status cuda_sweep(device *d, const memory_sweep *sweep, void *stream) {
-  uint64_t vectors = max_u64(sweep->input_bytes, sweep->output_bytes) / VECTOR_BYTES;
-  uint32_t blocks = (uint32_t)min_u64(divide_up(vectors + 1, (uint64_t)KERNEL_THREADS * SWEEP_DEPTH), INT32_MAX);
-  return start((cuda_device *)d, ((cuda_device *)d)->sweep,
-               (CUlaunchConfig){blocks, 1, 1, KERNEL_THREADS, 1, 1, 0, stream, NULL, 0}, sweep);
-}
-
-static status load_interpreter(cuda_device *d, const char *name, CUfunction *kernel) {
-  TRY(CUDA(cuModuleGetFunction, kernel, d->module, name));
-  TRY(CUDA(cuFuncSetAttribute, *kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-           (int)kernel_shared_bytes(MAX_RANKS, true)));
-  return start(d, *kernel, (CUlaunchConfig){1, 1, 1, MIN_THREADS, 1, 1, 0, d->aside, NULL, 0}, &(launch){0});
-}
-
-/* An empty launch of each kernel that runs calls makes the driver finish whatever it does lazily. */
-status cuda_load_kernels(cuda_device *d) {
-  static const packet_parameter nothing;
-  int architecture;
-  TRY(CUDA(cuModuleLoadData, &d->module, interpreter_fatbin));
-  TRY(CUDA(cuStreamCreate, &d->aside, CU_STREAM_NON_BLOCKING));
-  TRY(CUDA(cuModuleGetFunction, &d->sweep, d->module, "weft_sweep"));
-  TRY(load_interpreter(d, "weft_interpret", &d->kernel));
-  TRY(load_interpreter(d, "weft_single_pass", &d->single_pass));
-  TRY(load_interpreter(d, "weft_direct", &d->direct));
-  TRY(load_interpreter(d, "weft_indexed", &d->indexed));
-  TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, d->kernel));
-  d->starts_early = architecture >= 90;
-  for (int i = 0; i < 2 * PACKET_KERNEL_KINDS; i++) {
-    CUfunction *kernel = &d->packet_call[i / 2][i % 2];
-    TRY(CUDA(cuModuleGetFunction, kernel, d->module, phrase_of("weft_packet_%d_%d", i / 2, i % 2).text));
-    TRY(start(d, *kernel, (CUlaunchConfig){1, 1, 1, WARP_THREADS, 1, 1, 0, d->aside, NULL, 0}, &nothing));
-  }
-  return CUDA(cuStreamSynchronize, d->aside);
-}
-
-/* A wait refers to the event's latest record, so one event serves all the streams. */
-static status join_and_launch(cuda_device *d, const joint_launch *joint, uint32_t blocks, CUevent event) {
+/* The kernel runs on the first rank's stream, after the earlier work of all streams and before their later work.
+ * A wait refers to the event's latest record, so one event serves all the streams. */
+static status join_and_launch(cuda_device *gpu, const joint_launch *joint, CUevent event) {
   CUstream leader = joint->streams[0];
-  launch all = {.shared_launch = joint->device_copy, .ranks = joint->launches[0].ranks};
   for (uint32_t i = 1; i < joint->count; i++) {
     TRY(CUDA(cuEventRecord, event, joint->streams[i]));
     TRY(CUDA(cuStreamWaitEvent, leader, event, 0));
   }
-  TRY(d->base.backend->copy(&d->base, joint->device_copy, joint->launches, joint->count * sizeof(launch), leader));
-  bool indexed = false;
-  for (uint32_t i = 0; i < joint->count; i++) indexed |= is_indexed(&joint->launches[i]);
-  TRY(start_kernel(d, indexed ? d->indexed : d->kernel, &all, blocks, joint->count, leader));
+
+  launch parameter = {.shared_launch = joint->device_copy};
+  kernel_launch chosen = joint->kernel;
+  chosen.parameter = &parameter;
+  TRY(gpu->base.backend->copy(&gpu->base, joint->device_copy, joint->launches, joint->count * sizeof(launch), leader));
+  TRY(start_chosen(gpu, &chosen, joint->count, leader));
+
   TRY(CUDA(cuEventRecord, event, leader));
   for (uint32_t i = 1; i < joint->count; i++) TRY(CUDA(cuStreamWaitEvent, joint->streams[i], event, 0));
   return OK;
 }
 
-status cuda_launch_jointly(device *d, const joint_launch *joint, uint32_t blocks) {
+status cuda_launch_jointly(device *base, const joint_launch *joint) {
   CUevent event = NULL;
-  TRY(cuda_enter(d));
+  TRY(cuda_enter(base));
   status result = CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-  if (result == OK) result = join_and_launch((cuda_device *)d, joint, blocks, event);
+  if (result == OK) result = join_and_launch((cuda_device *)base, joint, event);
   if (event) driver.cuEventDestroy(event);
   return cuda_leave(result);
+}
+
+status cuda_sweep(device *base, const memory_sweep *sweep, void *stream) {
+  cuda_device *gpu = (cuda_device *)base;
+  uint64_t vectors = max_u64(sweep->input_bytes, sweep->output_bytes) / VECTOR_BYTES;
+  uint32_t blocks = (uint32_t)min_u64(divide_up(vectors + 1, (uint64_t)SWEEP_THREADS * SWEEP_DEPTH), INT32_MAX);
+  return start(gpu, gpu->sweep, row_of_blocks(blocks, SWEEP_THREADS, stream), sweep);
+}
+
+/* The kernel reads the GPU's timer somewhere between two readings of the host's clock, so the middle of those is off by
+ * at most half their distance. The sample in which they are closest wins. */
+static status sample_timer(cuda_device *gpu, int64_t *offset_ns) {
+  const timer_reading reading = {.time_ns = gpu->timer_word};
+  uint64_t shortest = UINT64_MAX;
+
+  for (int sample = 0; sample < TIMER_SAMPLES; sample++) {
+    uint64_t before = wall_clock_ns();
+    TRY(start(gpu, gpu->read_timer, row_of_blocks(1, WARP_THREADS, gpu->aside), &reading));
+    TRY(CUDA(cuStreamSynchronize, gpu->aside));
+    uint64_t duration = wall_clock_ns() - before;
+
+    if (duration >= shortest) continue;
+    shortest = duration;
+    *offset_ns = (int64_t)(*gpu->timer_word - (before + duration / 2));
+  }
+  return OK;
+}
+
+status cuda_timer_offset(device *base, int64_t *offset_ns) {
+  /* The ranks of a GPU share its timer_word. */
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+  pthread_mutex_lock(&lock);
+  status result = BESIDE_CAPTURE(base, sample_timer((cuda_device *)base, offset_ns));
+  pthread_mutex_unlock(&lock);
+  return result;
+}
+
+/* The driver finishes loading a kernel at its first launch, and may then wait for running kernels, which may be waiting
+ * for this rank. So each entry point is launched once here, with nothing to do. */
+static status load_entry_point(cuda_device *gpu, uint32_t kernel, uint32_t entry_point) {
+  static const uint64_t zeroes[MAX_PARAMETER_BYTES / sizeof(uint64_t)];
+  const char *name = kernel_entry_point(kernel, entry_point);
+  if (!name) return OK;
+
+  CUfunction *function = &gpu->entry_points[kernel][entry_point];
+  int shared_bytes = (int)kernel_max_shared_bytes(kernel);
+  TRY(CUDA(cuModuleGetFunction, function, gpu->module, name));
+  if (shared_bytes)
+    TRY(CUDA(cuFuncSetAttribute, *function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes));
+  return start(gpu, *function, row_of_blocks(1, WARP_THREADS, gpu->aside), zeroes);
+}
+
+static status load_probes(cuda_device *gpu) {
+  TRY(CUDA(cuModuleGetFunction, &gpu->sweep, gpu->module, "weft_sweep"));
+  TRY(CUDA(cuModuleGetFunction, &gpu->read_timer, gpu->module, "weft_read_timer"));
+  TRY(gpu->base.backend->allocate_host(&gpu->base, sizeof *gpu->timer_word, (void **)&gpu->timer_word));
+
+  const timer_reading reading = {.time_ns = gpu->timer_word};
+  return start(gpu, gpu->read_timer, row_of_blocks(1, WARP_THREADS, gpu->aside), &reading);
+}
+
+status cuda_load_kernels(cuda_device *gpu) {
+  TRY(CUDA(cuModuleLoadData, &gpu->module, interpreter_fatbin));
+  TRY(CUDA(cuStreamCreate, &gpu->aside, CU_STREAM_NON_BLOCKING));
+  TRY(load_probes(gpu));
+  for (uint32_t kernel = 0; kernel < kernel_count; kernel++)
+    for (uint32_t entry_point = 0; entry_point < MAX_ENTRY_POINTS; entry_point++)
+      TRY(load_entry_point(gpu, kernel, entry_point));
+
+  int ptx_version;
+  TRY(CUDA(cuFuncGetAttribute, &ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, gpu->sweep));
+  gpu->starts_early = ptx_version >= EARLY_START_PTX_VERSION;
+  return CUDA(cuStreamSynchronize, gpu->aside);
+}
+
+void cuda_unload_kernels(cuda_device *gpu) {
+  if (gpu->aside) driver.cuStreamDestroy(gpu->aside);
+  if (gpu->timer_word) driver.cuMemFreeHost(gpu->timer_word);
+  if (gpu->module) driver.cuModuleUnload(gpu->module);
 }

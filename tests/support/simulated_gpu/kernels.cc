@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <vector>
 
 #include "support/clock.h"
 #include "tests/support/simulated_gpu/grid.h"
@@ -14,10 +15,12 @@
 #undef __launch_bounds__
 #undef __grid_constant__
 #undef __noinline__
+#undef __forceinline__
 #define __shared__ thread_local
 #define __launch_bounds__(...)
 #define __grid_constant__
 #define __noinline__
+#define __forceinline__ inline
 #define WEFT_KERNELS_CUDA_PTX_CUH
 
 #include "kernels/cuda/packet.cuh"
@@ -61,6 +64,9 @@ static uint32_t atomicInc(uint32_t *at, uint32_t most) {
 
 constexpr uint32_t POLLS_BETWEEN_CHECKS = 32;
 
+/* A GPU's timer is not the host's clock, and this lag shows any code that takes it for that. */
+constexpr uint64_t TIMER_LAG_NS = UINT64_C(3600) * 1000000000;
+
 static uint64_t load_now(const void *at) { return __atomic_load_n(aligned<uint64_t>(at), __ATOMIC_ACQUIRE); }
 static uint64_t load_acquire(const uint64_t *at) { return give_way(), load_now(at); }
 static uint64_t load_relaxed(const uint64_t *at) { return load_acquire(at); }
@@ -72,7 +78,7 @@ static void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 static void fence_device() { fence_system(); }
 static void await_earlier_kernel() {}
 static void prefetch(const void *) {}
-static uint64_t time_ns() { return wall_clock_ns(); }
+static uint64_t time_ns() { return wall_clock_ns() - TIMER_LAG_NS; }
 static packet load_packet(const char *at) { return {load_acquire(&aligned<packet>(at)->low), load_now(at + 8)}; }
 
 static void store_packet(char *at, packet p) {
@@ -85,29 +91,28 @@ static void store_vector(char *at, ulonglong2 v) { *aligned<ulonglong2>(at) = v;
 static uint64_t load_plain_word(const char *at) { return *aligned<uint64_t>(at); }
 static void store_word(char *at, uint64_t word) { *aligned<uint64_t>(at) = word; }
 
-#include "interpreter/cuda/interpreter.cu"
+static std::vector<kernel_entry> &all_kernels() {
+  static auto &kernels = *new std::vector<kernel_entry>;
+  return kernels;
+}
 
-thread_local peer_view peers[MAX_RANKS + BLOCK_QUEUES * sizeof(p2p_queue) / sizeof(peer_view)];
+struct kernel_registration {
+  kernel_registration(kernel_entry entry) { all_kernels().push_back(entry); }
+};
 
-template <class Parameter> Parameter parameter_of(void (*)(Parameter));
+/* Each kernel registers itself where it is defined. */
+#define ENTRY_POINT(kernel, MAX_THREADS, Parameter, parameter)                                                         \
+  static void kernel(const Parameter &);                                                                               \
+  static const kernel_registration kernel##_registration(                                                              \
+      {#kernel, sizeof(Parameter), [](const void *bytes) { kernel(*(const Parameter *)bytes); }});                     \
+  static void kernel(const Parameter &parameter)
 
-#define KERNEL(name)                                                                                                   \
-  {                                                                                                                    \
-#name, sizeof(decltype(parameter_of(name))), [](const void *p) { name(*(const decltype(parameter_of(name)) *)p); } \
-  }
-#define EXPRESS(kind) KERNEL(weft_packet_##kind##_0), KERNEL(weft_packet_##kind##_1)
+#include "interpreter/device_code.cu"
+
+thread_local peer_view peers[MAX_GENERAL_SHARED_BYTES / sizeof(peer_view)];
 
 const kernel_entry *find_kernel(const char *name) {
-  static const kernel_entry all[] = {KERNEL(weft_interpret),
-                                     KERNEL(weft_single_pass),
-                                     KERNEL(weft_direct),
-                                     KERNEL(weft_indexed),
-                                     KERNEL(weft_sweep),
-                                     EXPRESS(0),
-                                     EXPRESS(1),
-                                     EXPRESS(2),
-                                     EXPRESS(3)};
-  for (const kernel_entry &each : all)
+  for (const kernel_entry &each : all_kernels())
     if (strcmp(each.name, name) == 0) return &each;
   return nullptr;
 }

@@ -1,7 +1,5 @@
 /* The kernel for a launch that is one pass of one item, decoded once, with no proxy. Such a call mostly waits for its
  * own instructions, so the gain is in having few jumps over code that it does not need. */
-#pragma once
-
 #include "interpreter/cuda/general/instructions.cuh"
 #include "interpreter/cuda/general/starting.cuh"
 
@@ -31,12 +29,12 @@ DEVICE decoded_word start_single_pass(const launch &given, cursor &c, bool &clea
   if (__builtin_expect(!given.items[0].is_simple, 0))
     return find_lane(given.items[0], c), start_quickly(given, given.items[0], c, clear);
   work_item item = given.items[0];
-  simplify_item(&item);
+  assume_simple(&item);
   c.where.lane = blockIdx.x;
   return start_quickly(given, item, c, clear);
 }
 
-extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_single_pass(const __grid_constant__ launch given) {
+ENTRY_POINT(weft_single_pass, KERNEL_THREADS, launch, given) {
   const work_item &item = given.items[0];
   const bool binds = item.entry_mode > ENTRY_STAGED;
   cursor c = {};

@@ -1,6 +1,4 @@
 /* The kernels for small calls. See express.h. Row y of a block runs lane y. */
-#pragma once
-
 #include "interpreter/cuda/failing.cuh"
 #include "interpreter/cuda/packet/parameter.h"
 #include "kernels/cuda/arithmetic.cuh"
@@ -138,10 +136,10 @@ template <class Math, int WORDS> DEVICE void run_packet(const sized_packet_param
   const uint64_t pass = shared_pass, half = pass % 2 * h.half_bytes;
   const uint32_t flag = pass_flag(h.signature, pass);
   uint64_t since = 0;
-  for (uint32_t offset = start; offset < h.bytes; value = load_input(m, offset)) {
+  for (uint32_t offset = start; offset < h.chunk_bytes; value = load_input(m, offset)) {
     const uint32_t list = at + MOVE_WORDS;
     const char *packets = h.arena + CONTROL_BYTES + half + 2 * offset;
-    if (ANY && m.flags & PACKET_KERNEL_SCALES) value = scale_input(h.type, value, h.scalar);
+    if (ANY && m.flags & PACKET_MOVE_SCALES) value = scale_input(h.type, value, h.scalar);
     if (__builtin_expect(!sum_sources<Math>(e, m, list, packets, flag, value), 0)) {
       if (!(since = review_packet(&h, shared_pass, m.step, late_rank(e.words + list, m.sources, packets, flag), since)))
         return;
@@ -149,7 +147,7 @@ template <class Math, int WORDS> DEVICE void run_packet(const sized_packet_param
       continue;
     }
     since = 0;
-    if (ANY && m.flags & PACKET_KERNEL_DIVIDES) value = divide_sum(h.type, value, h.divisor);
+    if (ANY && m.flags & PACKET_MOVE_DIVIDES) value = divide_sum(h.type, value, h.divisor);
     const packet sent = packet::of(value, flag);
 #pragma unroll 1
     for (uint32_t i = 0; i < m.destinations; i += 4) {
@@ -158,8 +156,8 @@ template <class Math, int WORDS> DEVICE void run_packet(const sized_packet_param
         if (i + k < m.destinations) store_packet((char *)e.words[list + m.sources + i + k] + half + 2 * offset, sent);
     }
     store_output(m, offset, value);
-    if ((offset += stride) >= h.bytes) {
-      if (m.flags & PACKET_KERNEL_LAST) break;
+    if ((offset += stride) >= h.chunk_bytes) {
+      if (m.flags & PACKET_MOVE_IS_LAST) break;
       m = move_at(e, at = list + m.sources + m.destinations);
       offset = start;
     }
@@ -169,15 +167,15 @@ template <class Math, int WORDS> DEVICE void run_packet(const sized_packet_param
     control_of(h.arena)->next_pass[copy] = shared_pass + 1;
 }
 
-/* Named as cuda_kernels.c looks them up. */
-#define PACKET_KERNEL(kind, size, Math, WORDS)                                                                         \
-  extern "C" __global__ void __launch_bounds__(MAX_PACKET_THREADS, 1)                                                  \
-      weft_packet_##kind##_##size(const __grid_constant__ sized_packet_parameter<WORDS> e) {                           \
-    run_packet<Math>(e);                                                                                               \
+#define PACKET_ENTRY_POINTS(name, Math)                                                                                \
+  ENTRY_POINT(name##_short, MAX_PACKET_THREADS, sized_packet_parameter<SHORT_PACKET_WORDS>, call) {                    \
+    run_packet<Math>(call);                                                                                            \
+  }                                                                                                                    \
+  ENTRY_POINT(name##_long, MAX_PACKET_THREADS, sized_packet_parameter<MAX_PACKET_WORDS>, call) {                       \
+    run_packet<Math>(call);                                                                                            \
   }
-#define PACKET_KERNELS(kind, Math) PACKET_KERNEL(kind, 0, Math, FEW_WORDS) PACKET_KERNEL(kind, 1, Math, MANY_WORDS)
 
-PACKET_KERNELS(0, plain_sum<float>)
-PACKET_KERNELS(1, plain_sum<__half2>)
-PACKET_KERNELS(2, plain_sum<__nv_bfloat162>)
-PACKET_KERNELS(3, any_arithmetic)
+PACKET_ENTRY_POINTS(weft_packet_f32, plain_sum<float>)
+PACKET_ENTRY_POINTS(weft_packet_f16, plain_sum<__half2>)
+PACKET_ENTRY_POINTS(weft_packet_bf16, plain_sum<__nv_bfloat162>)
+PACKET_ENTRY_POINTS(weft_packet_any, any_arithmetic)

@@ -1,12 +1,9 @@
 /* The CUDA interpreter. A block runs its lane of each work item, pass by pass and window by window, and then its share
  * of the transfers. */
-#include "interpreter/cuda/direct/kernel.cuh"
+#pragma once
+
 #include "interpreter/cuda/general/instructions.cuh"
-#include "interpreter/cuda/general/p2p.cuh"
-#include "interpreter/cuda/general/single_pass.cuh"
 #include "interpreter/cuda/general/starting.cuh"
-#include "interpreter/cuda/packet/kernel.cuh"
-#include "interpreter/cuda/sweep.cuh"
 
 static __device__ __noinline__ void load_item(uint32_t index, uint64_t pass) {
   __syncthreads();
@@ -125,22 +122,4 @@ template <kernel_kind KIND> DEVICE void interpret(const launch &given) {
     if (reason == GAVE_UP || (reason == PASS_ENDED && ((last_pass && c.pass.number == last_pass) || !advance(c))))
       return;
   }
-}
-
-extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_interpret(const __grid_constant__ launch given) {
-  interpret<KERNEL_GENERAL>(given);
-}
-
-/* It has a copy of the interpreter, so that neither path costs the other registers or a jump. */
-extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_direct(const __grid_constant__ launch given) {
-  if (given.is_direct && __builtin_expect(!run_direct(given), 0)) interpret<KERNEL_GENERAL>(given);
-}
-
-/* So has this, so that tracing and rows cost the others nothing. */
-extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 1) weft_indexed(const __grid_constant__ launch given) {
-  await_earlier_kernel();
-  const launch &own = given.shared_launch ? given.shared_launch[blockIdx.y] : given;
-  begin_indexed(own);
-  if (own.item_count || own.p2p_lists) interpret<KERNEL_INDEXED>(given);
-  end_indexed();
 }

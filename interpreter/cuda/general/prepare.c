@@ -1,0 +1,86 @@
+#include "interpreter/cuda/general/prepare.h"
+
+#include <string.h>
+
+#include "interpreter/isa/properties.h"
+#include "interpreter/protocol/rows.h"
+
+uint32_t block_threads_for(uint64_t wanted) {
+  uint64_t threads = min_u64(max_u64(wanted, 1), KERNEL_THREADS);
+  return (uint32_t)round_up(threads, MIN_THREADS);
+}
+
+/* The most bytes that one block moves at once. Packets take twice the bytes of their data, and a p2p op may be sent as
+ * packets. */
+static uint64_t widest_move(const launch_request *request) {
+  const launch *work = request->launch;
+  const p2p_op *ops = (const p2p_op *)(request->items + work->item_count);
+  uint64_t widest = min_u64(work->rows.bytes, ROW_PIECE_BYTES);
+
+  for (uint32_t i = 0; i < work->item_count; i++)
+    widest = max_u64(widest, request->facts[i].widest_move * request->items[i].share_bytes);
+  for (uint32_t i = 0; i < request->p2p_op_count; i++)
+    widest = max_u64(widest, 2 * round_up(ops[i].bytes, VECTOR_BYTES));
+  return widest;
+}
+
+/* Idle warps slow the busy ones down, so a block has only the threads that it can use: one for each vector of its
+ * widest move, for each word of its longest lane, and for each of its p2p queues. The ranks of a shared launch all have
+ * full blocks, since those must be of one size. */
+static uint32_t choose_threads(const launch_request *request) {
+  const launch *work = request->launch;
+  if (request->is_shared) return KERNEL_THREADS;
+
+  uint64_t wanted = widest_move(request) / VECTOR_BYTES;
+  for (uint32_t i = 0; i < work->item_count; i++) wanted = max_u64(wanted, request->items[i].lane_words);
+  if (work->p2p_lists) wanted = max_u64(wanted, divide_up((uint64_t)work->p2p_lists * work->stripes, request->blocks));
+  return block_threads_for(wanted);
+}
+
+static uint32_t shared_bytes(const launch_request *request) {
+  size_t bytes = viewed_ranks(request->launch->ranks) * sizeof(peer_view);
+  if (request->launch->p2p_lists || request->is_shared) bytes += BLOCK_QUEUES * sizeof(p2p_queue);
+  return (uint32_t)bytes;
+}
+
+/* Only the device finds out whether a fallback runs, and p2p ops go on after the last pass. */
+static bool ends_with_passes(const launch_request *request) {
+  for (uint32_t i = 0; i < request->launch->item_count; i++)
+    if (request->items[i].has_fallback) return false;
+  return request->p2p_op_count == 0;
+}
+
+const char *prepare_general(const launch_request *request, void *cache, kernel_launch *chosen) {
+  (void)cache;
+  launch *work = request->launch;
+
+  size_t list_bytes = work->item_count * sizeof(work_item) + request->p2p_op_count * sizeof(p2p_op);
+  if (!work->work_list && list_bytes) memcpy(work->items, request->items, list_bytes);
+  work->ends_with_passes = ends_with_passes(request);
+
+  *chosen = (kernel_launch){.blocks = request->blocks,
+                            .threads_x = choose_threads(request),
+                            .threads_y = 1,
+                            .shared_bytes = shared_bytes(request),
+                            .parameter = work};
+  return NULL;
+}
+
+const char *prepare_indexed(const launch_request *request, void *cache, kernel_launch *chosen) {
+  if (!moves_rows(request->launch)) return "The launch moves no rows by index.";
+  return prepare_general(request, cache, chosen);
+}
+
+const char *prepare_single_pass(const launch_request *request, void *cache, kernel_launch *chosen) {
+  const work_item *item = request->items;
+  if (request->launch->work_list) return "The work list is not in the kernel's parameter.";
+
+  /* A block that has all of each chunk moves neighbouring chunks as one row. */
+  bool moves_are_one_row =
+      request->facts->properties & PROPERTY_ONE_CHUNK_MOVES || item->share_bytes == item->chunk_bytes;
+  if (!moves_are_one_row) return "A move covers several chunks, of which a block has only a share.";
+
+  const char *refusal = prepare_general(request, cache, chosen);
+  request->launch->items[0].is_simple = item_is_simple(item);
+  return refusal;
+}

@@ -1,0 +1,18 @@
+/* The host's side of the kernels that interpret bytecode. These functions complete the request's own launch, which is
+ * then the kernel's parameter, so they need no cache. */
+#ifndef WEFT_INTERPRETER_CUDA_GENERAL_PREPARE_H
+#define WEFT_INTERPRETER_CUDA_GENERAL_PREPARE_H
+
+#include "interpreter/cuda/general/parameter.h"
+
+/* Accepts every launch. */
+prepare_function prepare_general;
+/* Accepts a launch that moves rows by index. */
+prepare_function prepare_indexed;
+/* Accepts an item whose every move is one row. */
+prepare_function prepare_single_pass;
+
+/* The size of a block that has work for so many threads. */
+uint32_t block_threads_for(uint64_t wanted);
+
+#endif

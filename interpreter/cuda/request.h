@@ -1,0 +1,41 @@
+/* What the runtime tells the kernel table about a launch, and what a row of that table does with it. See table.h. */
+#ifndef WEFT_INTERPRETER_CUDA_REQUEST_H
+#define WEFT_INTERPRETER_CUDA_REQUEST_H
+
+#include "interpreter/abi/launch.h"
+
+enum {
+  WARP_THREADS = 32,
+  MAX_PARAMETER_BYTES = 4096, /* CUDA's limit on the parameters of a kernel */
+};
+
+/* What the host knows of a work item's program. */
+typedef struct {
+  const code_word *code; /* the host's copy of the item's code */
+  uint32_t properties;   /* the program_property bits that the compiler has proved */
+  uint32_t widest_move;  /* in chunks, of which those of packets count twice */
+  uint64_t passes;
+} item_facts;
+
+/* A launch for which a kernel is wanted. */
+typedef struct {
+  /* It is complete but for what a row's `prepare` adds. If its `work_list` is NULL, the items and p2p ops fit into the
+   * kernel's parameter, and `prepare` copies them there. */
+  struct launch *launch;
+  const work_item *items;  /* the host's copy; the launch's p2p ops follow the last item */
+  const item_facts *facts; /* by item */
+  uint32_t p2p_op_count;
+  char *const *arenas; /* the host's copy of the launch's */
+  uint32_t blocks;
+  bool is_shared;          /* it will run in one launch with other ranks */
+  bool has_device_scalars; /* some item's scalar is copied into the work list on the device */
+} launch_request;
+
+/* Builds a kernel's parameter and chooses its grid. The table has already checked what the kernel's row states.
+ *
+ * `cache` is the row's own memory, which starts zeroed and lasts from one launch of a rank to the next. The function
+ * fills in `chosen`, but for its `kernel`, and returns NULL; or it returns a sentence that says which limit the launch
+ * exceeds. It gives as `entry_point` the number of one of the row's variants. */
+typedef const char *prepare_function(const launch_request *request, void *cache, kernel_launch *chosen);
+
+#endif

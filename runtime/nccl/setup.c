@@ -30,13 +30,6 @@ static status shrink_comm(const setup *task, weft_comm_options options, weft_com
                                   comm);
 }
 
-static status make_comm(const setup *task, weft_comm **comm) {
-  weft_comm_options options = {.size = sizeof options, .blocks = task->config.blocks, .name = task->config.name};
-  if (task->kind == SETUP_INIT) return init_comm(task, options, comm);
-  if (task->kind == SETUP_SPLIT) return split_comm(task, options, comm);
-  return shrink_comm(task, options, comm);
-}
-
 /* All ranks must split and shrink a parent in the same order, however their threads are scheduled. So the user's thread
  * draws the ticket, and the thread that does the work waits for it. */
 static void draw_ticket(setup *task) {
@@ -54,9 +47,16 @@ static void await_ticket(const setup *task) {
   pthread_mutex_unlock(&parent->lock);
 }
 
+static status make_comm(const setup *task, weft_comm **comm) {
+  weft_comm_options options = {.size = sizeof options, .blocks = task->config.blocks, .name = task->config.name};
+  if (!task->parent) return init_comm(task, options, comm);
+
+  await_ticket(task);
+  return task->kind == SETUP_SPLIT ? split_comm(task, options, comm) : shrink_comm(task, options, comm);
+}
+
 static void *run_setup(void *argument) {
   setup *task = argument;
-  if (task->parent) await_ticket(task);
 
   weft_comm *comm = NULL;
   task->result = make_comm(task, &comm);

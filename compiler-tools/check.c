@@ -3,20 +3,26 @@
 #include "compiler-tools/formats/format.h"
 #include "compiler-tools/ir/render.h"
 
-/* Verifies a plan under a condition that weft never runs it in, so that a fault becomes one warning. */
+/* Verifies a plan under a condition that weft never runs it in, so that a fault becomes one warning. `order` is NULL
+ * for a plan that has none yet. */
 static status warn_under(const char *condition, plan *p, const uint32_t *order, verify_options options,
                          diagnostics *out) {
   diagnostics found = {0};
   outcome unused;
   status result = order ? OK : verify_order(p, &order, &options.stuck, &found);
   if (result == OK && !has_errors(&found)) result = verify_once(&found.memory, p, order, options, &unused, &found);
-  if (result == OK && (!options.races_only || first_fault(&found, SEVERITY_ERROR) == FAULT_RACE))
-    add_help(out, diagnostics_adopt(out, SEVERITY_WARNING, FAULT_NONE, &found, condition),
-             "weft runs the plan safely; other runtimes may not");
+
+  if (result == OK && (!options.races_only || first_fault(&found, SEVERITY_ERROR) == FAULT_RACE)) {
+    diagnostic *warning = diagnostics_adopt(out, SEVERITY_WARNING, FAULT_NONE, &found, condition);
+    add_help(out, warning, "weft runs the plan safely; other runtimes may not");
+  }
   diagnostics_free(&found);
+
+  /* A limit that only this check passes costs just the warning, unless it is the limit on all work. */
   return result == ERROR_LIMIT ? work_spend(0) : result;
 }
 
+/* Warns of what would go wrong only in other runtimes: at awkward sizes, or when calls follow each other. */
 static status check_strict_rules(checked_plan *c, reading *read) {
   diagnostics *out = &c->diagnostics;
   verify_options options = {.where = plan_tightest_placement(&c->plan), .calls = 1};
@@ -24,6 +30,8 @@ static status check_strict_rules(checked_plan *c, reading *read) {
     options.races_only = read->variants[i].races_only;
     TRY(warn_under(read->variants[i].condition, &read->variants[i].plan, NULL, options, out));
   }
+
+  /* One call more than there are copies of scratch shows whether a copy is safe to use again. */
   if (c->plan.calls != CALLS_IN_TURN) return OK;
   options.calls = c->plan.scratch_copies + 1;
   options.races_only = true;
@@ -33,6 +41,7 @@ static status check_strict_rules(checked_plan *c, reading *read) {
 static status verify_all(checked_plan *c, reading *read) {
   diagnostics *out = &c->diagnostics;
   TRY(verify_order(&c->plan, &c->order, &c->stuck, out));
+
   verify_options options = {.calls = 1, .stuck = c->stuck, .explains = true};
   for (options.where = 0; options.where < PLACEMENTS; options.where++)
     if (c->plan.serves[options.where])
@@ -45,20 +54,27 @@ static status read_and_verify(checked_plan *c) {
   status result = format_read(&c->memory, &c->source, &c->saved, &read, &c->diagnostics);
   c->plan = read.plan;
   c->fingerprint = hash_bytes(c->source.at, c->source.size);
+
+  /* A plan cannot be verified after a fault that its reader has found, unless that is of a later kind. */
   if (result == OK && first_fault(&c->diagnostics, SEVERITY_ERROR) > FAULT_UNMATCHED) result = verify_all(c, &read);
   reading_drop_variants(&read);
   return result;
 }
 
+/* Settles the diagnostics and gives the plan its verdict. `result` is that of reading and verifying it. */
 static status conclude(checked_plan *c, status result) {
   diagnostics *out = &c->diagnostics;
-  if (result == ERROR_LIMIT)
-    add_help(out, report_error(out, FAULT_LIMIT, c->plan.dialect ? c->plan.place : NOWHERE, "%s", error_message()),
-             "weft info lists the limits that can be set, as WEFT_MAX_...");
-  else
-    TRY(result);
+  if (result == ERROR_LIMIT) {
+    diagnostic *entry =
+        report_error(out, FAULT_LIMIT, c->plan.dialect ? c->plan.place : NOWHERE, "%s", error_message());
+    add_help(out, entry, "weft info lists the limits that can be set, as WEFT_MAX_...");
+  } else if (result != OK) {
+    return result;
+  }
   diagnostics_settle(out);
   c->runnable = !has_errors(out);
+
+  /* A fragment is valid as soon as its text is, whether or not it can run. */
   if (c->plan.fragment && first_fault(out, SEVERITY_ERROR) > FAULT_LIMIT) {
     diagnostics_soften(out);
     report_warning(out, FAULT_POSTCONDITION, c->plan.place,
@@ -95,6 +111,7 @@ status check_algorithm(const algorithm_spec *wanted, checked_plan *result) {
                             wanted->lanes,      wanted->host_ranks, wanted->packets};
   *result = (checked_plan){.file = "<built-in>"};
   for (size_t i = 0; i < COUNT_OF(parts); i++) result->fingerprint = hash_next(result->fingerprint, parts[i]);
+
   TRY(generate(wanted, &result->plan));
   return check_built(result);
 }

@@ -16,15 +16,16 @@ typedef struct {
   outcome outcomes[PLACEMENTS];
   diagnostics diagnostics;
   bool valid;           /* it has no errors */
-  bool runnable;        /* nor, in a fragment, any fault that was only a warning */
+  bool runnable;        /* it has no errors, and is no fragment whose errors became warnings */
   uint64_t fingerprint; /* of its text or recipe */
-  arena memory;
-  const char *file;
-  bytes source;
-  text_form saved;
+  arena memory;         /* holds the text */
+  const char *file;     /* the name that diagnostics give */
+  bytes source;         /* the text, as UTF-8 */
+  text_form saved;      /* how the text was encoded before */
 } checked_plan;
 
-/* A faulty plan still gives OK. `text` must outlive any use of check_print. Free the result whatever the status. */
+/* These read and verify a text, a file or a built-in algorithm. A faulty plan still gives OK. `text` must outlive any
+ * use of check_print. Free the result whatever the status. */
 status check_text(const char *file, bytes text, checked_plan *result);
 status check_file(const char *path, checked_plan *result);
 status check_algorithm(const algorithm_spec *wanted, checked_plan *result);
@@ -32,11 +33,12 @@ status check_algorithm(const algorithm_spec *wanted, checked_plan *result);
 status check_built(checked_plan *built);
 void check_free(checked_plan *checked);
 
+/* Prints the diagnostics as a compiler would. */
 void check_print(const checked_plan *checked, FILE *stream);
 /* Frees the text, after which diagnostics are printed without their lines. */
 void check_drop_source(checked_plan *checked);
 
-/* "valid", "fragment", "debatable:KIND" or "invalid:KIND" */
+/* Gives "valid", "fragment", "debatable:KIND" or "invalid:KIND". */
 phrase check_verdict(const checked_plan *checked);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct {
   const char *name;
   bool wide_input, wide_output; /* the buffer has a segment for each rank, and not just one */
   bool reduces;
-  bool from_root, to_root;
+  bool from_root, to_root; /* only the root's input, or only its output, matters */
 } collective_shape;
 
 extern const collective_shape collectives[COLLECTIVE_COUNT];

@@ -5,8 +5,23 @@
 #include <string.h>
 
 const char *const fault_names[DIAGNOSTIC_KINDS] = {
-    "syntax",        "bounds", "limit",  "unmatched", "deadlock", "race",          "uninitialized",
-    "postcondition", "",       "target", "spelling",  "unused",   "needless-wait", "rounding"};
+    [FAULT_SYNTAX] = "syntax",
+    [FAULT_BOUNDS] = "bounds",
+    [FAULT_LIMIT] = "limit",
+    [FAULT_UNMATCHED] = "unmatched",
+    [FAULT_DEADLOCK] = "deadlock",
+    [FAULT_RACE] = "race",
+    [FAULT_UNINITIALIZED] = "uninitialized",
+    [FAULT_POSTCONDITION] = "postcondition",
+    [FAULT_NONE] = "",
+    [ADVICE_TARGET] = "target",
+    [ADVICE_SPELLING] = "spelling",
+    [ADVICE_UNUSED] = "unused",
+    [ADVICE_WAIT] = "needless-wait",
+    [ADVICE_ROUNDING] = "rounding",
+};
+
+enum { MAX_MESSAGE_BYTES = 1024 };
 
 static const char *keep_text(diagnostics *out, const char *text) {
   const char *copy = arena_print(&out->memory, "%s", text);
@@ -14,62 +29,98 @@ static const char *keep_text(diagnostics *out, const char *text) {
   return copy ? copy : "";
 }
 
+/* A hash of a message without its digits, which is the same for one fault on different ranks. */
 static uint64_t shape_of(const char *message) {
   uint64_t shape = 0;
   for (; *message; message++)
-    if (*message < '0' || *message > '9') shape = shape * 131 + (unsigned char)*message;
+    if (*message < '0' || *message > '9') shape = hash_next(shape, (unsigned char)*message);
   return shape;
 }
 
-static bool is_news(diagnostics *out, place where, const char *message) {
-  uint32_t *heard;
-  if (map_slot(&out->memory, &out->heard, hash_bytes((const char *)&where, sizeof where),
-               hash_bytes(message, strlen(message)), &heard) != OK)
-    return out->out_of_memory = true;
-  bool is_new = *heard == NONE;
-  *heard = 0;
-  return is_new;
+/* Whether this message has not been reported at this place before. */
+static bool is_first_report(diagnostics *out, place where, const char *message) {
+  uint64_t place_hash = hash_bytes((const char *)&where, sizeof where);
+  uint32_t *seen;
+  if (map_slot(&out->memory, &out->seen, place_hash, hash_bytes(message, strlen(message)), &seen) != OK) {
+    out->out_of_memory = true;
+    return true;
+  }
+  bool is_first = *seen == NONE;
+  *seen = 0;
+  return is_first;
 }
 
 static bool same_place(place a, place b) { return memcmp(&a, &b, sizeof a) == 0; }
 
-/* One step spoils many chunks. A fault in a plan's pattern stands at one lane and step of many ranks. */
+/* Whether two places are the same step of a lane with the same number, on whatever ranks. */
+static bool same_position(place first, place second) {
+  if (first.rank == NONE || second.rank == NONE) return false;
+  return first.lane == second.lane && first.inner == second.inner && (first.lane == NONE || first.step == second.step);
+}
+
+/* Counts a new fault as part of a listed one, if it is the same mistake, and gives whether it did. */
 static bool fold(diagnostics *out, diagnostic *into, const diagnostic *added) {
-  place a = into->place, b = added->place;
-  bool met = same_place(a, b), rank_met = a.rank == b.rank;
   if (into->severity != added->severity || into->kind != added->kind) return false;
-  VECTOR_EACH (twin, into->twins) met |= same_place(*twin, b), rank_met |= twin->rank == b.rank;
-  if (met && (into->kind == FAULT_UNINITIALIZED || into->kind == FAULT_POSTCONDITION) &&
-      (b.step != NONE || into->shape == added->shape))
-    return ++into->repeats;
-  if (rank_met || into->shape != added->shape || a.rank == NONE || b.rank == NONE || a.lane != b.lane ||
-      a.inner != b.inner || (a.lane != NONE && a.step != b.step))
-    return false;
-  out->out_of_memory |= VECTOR_PUSH(&out->memory, into->twins, b) != OK;
+  bool has_place = same_place(into->place, added->place);
+  bool has_rank = into->place.rank == added->place.rank;
+  VECTOR_EACH (twin, into->twins) {
+    has_place |= same_place(*twin, added->place);
+    has_rank |= twin->rank == added->place.rank;
+  }
+
+  /* One wrong step spoils many chunks. */
+  bool is_about_chunks = into->kind == FAULT_UNINITIALIZED || into->kind == FAULT_POSTCONDITION;
+  if (has_place && is_about_chunks && (added->place.step != NONE || into->shape == added->shape)) {
+    into->repeats++;
+    return true;
+  }
+
+  /* A mistake in the pattern of a plan shows at the same lane and step of many ranks. */
+  if (has_rank || into->shape != added->shape || !same_position(into->place, added->place)) return false;
+  if (VECTOR_PUSH(&out->memory, into->twins, added->place) != OK) out->out_of_memory = true;
   return true;
 }
 
+/* Gives a fault an entry of its own, unless it folds into another or the list has enough of its kind. */
+static diagnostic *add_entry(diagnostics *out, diagnostic added, const char *message) {
+  uint32_t alike = 0;
+  VECTOR_EACH (entry, out->list) {
+    if (fold(out, entry, &added)) return NULL;
+    if (entry->severity == added.severity && entry->kind == added.kind) alike++;
+  }
+  if (alike >= (added.severity == SEVERITY_ERROR ? ERRORS_KEPT : WARNINGS_KEPT)) {
+    out->left_out[added.severity][added.kind]++;
+    return NULL;
+  }
+
+  added.message = keep_text(out, message);
+  if (VECTOR_PUSH(&out->memory, out->list, added) != OK) {
+    out->out_of_memory = true;
+    return NULL;
+  }
+  return &out->list.at[out->list.count - 1];
+}
+
 diagnostic *report(diagnostics *out, severity level, fault_kind kind, place where, const char *format, ...) {
-  char message[1024];
-  if (out->only_counts) return out->reported[level][kind]++, NULL;
-  if (has_heard_enough(out, level, kind)) return out->left_out[level][kind]++, NULL;
+  if (out->only_counts) {
+    out->reported[level][kind]++;
+    return NULL;
+  }
+  if (has_heard_enough(out, level, kind)) {
+    out->left_out[level][kind]++;
+    return NULL;
+  }
+
+  char message[MAX_MESSAGE_BYTES];
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
-  if (!is_news(out, where, message)) return NULL;
+  if (!is_first_report(out, where, message)) return NULL;
+
   out->reported[level][kind]++;
-  diagnostic added = {.severity = level, .kind = kind, .place = where, .shape = shape_of(message)};
-  uint32_t alike = 0;
-  VECTOR_EACH (entry, out->list) {
-    if (fold(out, entry, &added)) return NULL;
-    alike += entry->severity == level && entry->kind == kind;
-  }
-  if (alike >= (level == SEVERITY_ERROR ? ERRORS_KEPT : WARNINGS_KEPT)) return out->left_out[level][kind]++, NULL;
-  added.message = keep_text(out, message);
-  if (VECTOR_PUSH(&out->memory, out->list, added) == OK) return &out->list.at[out->list.count - 1];
-  out->out_of_memory = true;
-  return NULL;
+  return add_entry(out, (diagnostic){.severity = level, .kind = kind, .place = where, .shape = shape_of(message)},
+                   message);
 }
 
 void add_remark(diagnostics *out, diagnostic *entry, place where, const char *text) {
@@ -96,7 +147,8 @@ static bool stands_before(const diagnostic *a, const diagnostic *b) {
   return a->severity != b->severity ? a->severity < b->severity : a->kind < b->kind;
 }
 
-/* A reader goes on with zero in place of a bad value, which can only mislead it about that step, if it was a step's. */
+/* Whether an entry may be only a consequence of another. After a fault of the text, a reader goes on with zero in place
+ * of the bad value. If that was in a step it can mislead only about that step, and otherwise about anything. */
 static bool may_follow(const diagnostics *out, const diagnostic *entry) {
   if (entry->kind > FAULT_NONE) return false;
   if (entry->severity == SEVERITY_WARNING) return has_errors(out);
@@ -108,18 +160,25 @@ static bool may_follow(const diagnostics *out, const diagnostic *entry) {
   return false;
 }
 
-void diagnostics_settle(diagnostics *out) {
+/* An insertion sort, since entries of one kind must keep their order. */
+static void sort_entries(diagnostics *out) {
+  diagnostic *entries = out->list.at;
   for (uint32_t i = 1; i < out->list.count; i++) {
-    diagnostic entry = out->list.at[i];
+    diagnostic entry = entries[i];
     uint32_t at = i;
-    for (; at > 0 && stands_before(&entry, &out->list.at[at - 1]); at--) out->list.at[at] = out->list.at[at - 1];
-    out->list.at[at] = entry;
+    for (; at > 0 && stands_before(&entry, &entries[at - 1]); at--) entries[at] = entries[at - 1];
+    entries[at] = entry;
   }
+}
+
+void diagnostics_settle(diagnostics *out) {
+  sort_entries(out);
   for (uint32_t i = out->list.count; i--;) {
     diagnostic *entry = &out->list.at[i];
     if (!may_follow(out, entry)) continue;
     out->left_out[entry->severity][entry->kind] = 0;
-    memmove(entry, entry + 1, (--out->list.count - i) * sizeof *entry);
+    out->list.count--;
+    memmove(entry, entry + 1, (out->list.count - i) * sizeof *entry);
   }
 }
 

@@ -28,6 +28,7 @@ extern const char *const fault_names[DIAGNOSTIC_KINDS];
 
 typedef enum { SEVERITY_ERROR, SEVERITY_WARNING } severity;
 
+/* A further place that a diagnostic points at. */
 typedef struct {
   place place;
   const char *text;
@@ -45,16 +46,16 @@ typedef struct {
   uint64_t repeats;    /* further chunks that it spoils */
 } diagnostic;
 
-/* The list keeps so many of each kind, and counts the rest. After REPORTS_HEARD there is no use in looking for more. */
-enum { ERRORS_KEPT = 100, WARNINGS_KEPT = 10, REPORTS_HEARD = 1 << 14 };
+/* The list keeps so many of each kind, and counts the rest. After MAX_REPORTS there is no use in looking for more. */
+enum { ERRORS_KEPT = 100, WARNINGS_KEPT = 10, MAX_REPORTS = 1 << 14 };
 
 typedef struct {
   arena memory;
   VECTOR(diagnostic) list;
-  uint64_t reported[2][DIAGNOSTIC_KINDS]; /* with those that were folded or not kept */
-  uint64_t left_out[2][DIAGNOSTIC_KINDS];
-  map heard;
-  bool only_counts; /* nothing is listed */
+  uint64_t reported[2][DIAGNOSTIC_KINDS]; /* by severity and kind, with those folded or not kept */
+  uint64_t left_out[2][DIAGNOSTIC_KINDS]; /* those not kept */
+  map seen;                               /* the places and messages reported so far */
+  bool only_counts;                       /* nothing is listed */
   bool out_of_memory;
 } diagnostics;
 
@@ -64,15 +65,17 @@ diagnostic *report(diagnostics *out, severity level, fault_kind kind, place wher
 #define report_error(out, ...) report(out, SEVERITY_ERROR, __VA_ARGS__)
 #define report_warning(out, ...) report(out, SEVERITY_WARNING, __VA_ARGS__)
 
+/* Whether further faults of a kind would only be counted. */
 static inline bool has_heard_enough(const diagnostics *out, severity level, fault_kind kind) {
-  return out->reported[level][kind] >= REPORTS_HEARD;
+  return out->reported[level][kind] >= MAX_REPORTS;
 }
 
-/* These accept NULL for `entry`. */
+/* These add to an entry, and copy the text. They do nothing if `entry` is NULL. */
 void add_remark(diagnostics *out, diagnostic *entry, place where, const char *text);
 void add_help(diagnostics *out, diagnostic *entry, const char *text);
 void add_pointer(diagnostics *out, diagnostic *entry, const char *text);
 
+/* The gravest kind that has been reported with a severity, or FAULT_NONE. */
 fault_kind first_fault(const diagnostics *out, severity level);
 static inline bool has_errors(const diagnostics *out) { return first_fault(out, SEVERITY_ERROR) != FAULT_NONE; }
 

@@ -19,9 +19,11 @@ typedef enum {
   LIMITS
 } limit_id;
 
+/* The limit that holds for the calling thread. */
 uint32_t limit_of(limit_id id);
 
-/* Around the checking of a user's text. End them whatever the status. */
+/* Between these two, the calling thread checks a user's text: the settings may also lower the limits, and work is
+ * counted. Call the second whatever the first gave. */
 status limits_begin(void);
 void limits_end(void);
 

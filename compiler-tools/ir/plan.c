@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-const char *const placement_names[PLACEMENTS] = {"out-of-place", "in-place"};
+const char *const placement_names[PLACEMENTS] = {[OUT_OF_PLACE] = "out-of-place", [IN_PLACE] = "in-place"};
 
 status plan_start(plan *p, const dialect *words) {
   *p = (plan){.dialect = words,
@@ -19,6 +19,8 @@ status plan_start(plan *p, const dialect *words) {
 status plan_copy_header(plan *p, const plan *from) {
   *p = (plan){0};
   memcpy(p, from, offsetof(plan, lanes));
+
+  /* What the header points to is copied into an arena of the new plan's own. */
   p->memory = (arena){0};
   TRY(ARENA_NEW(&p->memory, p->buffers, p->ranks));
   TRY(ARENA_NEW(&p->memory, p->cell_starts, p->chunk_cells));
@@ -36,13 +38,18 @@ void plan_free(plan *p) {
 status plan_link(plan *p, arena *memory, map *known, link_ends ends, uint32_t *index) {
   uint32_t *slot;
   TRY(map_slot(memory, known, pair_key(ends.sender, ends.receiver), ends.channel, &slot));
-  *index = *slot = *slot == NONE ? p->links.count : *slot;
-  return *index == p->links.count ? VECTOR_PUSH(&p->memory, p->links, ends) : OK;
+  if (*slot == NONE) {
+    TRY(VECTOR_PUSH(&p->memory, p->links, ends));
+    *slot = p->links.count - 1;
+  }
+  *index = *slot;
+  return OK;
 }
 
 status plan_add_step(plan *p, step added, const operand *operands) {
   if (p->steps.count >= limit_of(LIMIT_STEPS))
     return FAIL(ERROR_LIMIT, "the plan passes the limit of %u steps", limit_of(LIMIT_STEPS));
+
   added.first_operand = p->operands.count;
   for (uint32_t i = 0; operands && i < step_operand_count(&added); i++)
     TRY(VECTOR_PUSH(&p->memory, p->operands, operands[i]));
@@ -58,6 +65,9 @@ bool plan_reaches_buffers(const plan *p) {
 
 operand plan_resolve(const plan *p, placement where, operand named) {
   if (where == OUT_OF_PLACE || !is_user_buffer(named.buffer)) return named;
+
+  /* The input holds the output, except in an allgather or gather. A buffer of one segment lies at its rank's share of a
+   * buffer that has one for each rank. */
   const collective_shape *shape = &collectives[p->collective];
   buffer_kind outer = shape->wide_output && !shape->wide_input ? BUFFER_OUTPUT : BUFFER_INPUT;
   if (named.buffer != outer && shape->wide_input != shape->wide_output)
@@ -66,32 +76,44 @@ operand plan_resolve(const plan *p, placement where, operand named) {
   return named;
 }
 
+/* A counting sort. Step s is counted in first[s + 2], so that after the sums first[s + 1] is where its edges start.
+ * Placing them moves that on to where they end, which is where those of step s + 1 start. */
 status plan_incoming_edges(arena *memory, const plan *p, incoming_edges *incoming) {
   TRY(ARENA_NEW(memory, incoming->first, (size_t)p->steps.count + 2));
   TRY(ARENA_NEW(memory, incoming->at, p->edges.count));
+
   VECTOR_EACH (e, p->edges) incoming->first[e->to + 2]++;
-  for (uint32_t s = 0; s < p->steps.count; s++) incoming->first[s + 2] += incoming->first[s + 1];
+  for (uint32_t i = 0; i < p->steps.count; i++) incoming->first[i + 2] += incoming->first[i + 1];
   VECTOR_EACH (e, p->edges) incoming->at[incoming->first[e->to + 1]++] = *e;
   return OK;
 }
 
+/* The same counting sort, of steps by their lane. */
 status plan_lane_steps(arena *memory, const plan *p, lane_steps *steps) {
   TRY(ARENA_NEW(memory, steps->first, (size_t)p->lanes.count + 2));
   TRY(ARENA_NEW(memory, steps->at, p->steps.count));
+
   VECTOR_EACH (s, p->steps) steps->first[s->lane + 2]++;
-  for (uint32_t l = 0; l < p->lanes.count; l++) steps->first[l + 2] += steps->first[l + 1];
+  for (uint32_t i = 0; i < p->lanes.count; i++) steps->first[i + 2] += steps->first[i + 1];
   VECTOR_EACH (s, p->steps) steps->at[steps->first[s->lane + 1]++] = (uint32_t)(s - p->steps.at);
   return OK;
 }
 
+static const char *placements_served(const plan *p) {
+  if (!p->serves[OUT_OF_PLACE]) return "in place";
+  return p->serves[IN_PLACE] ? "in place or out of place" : "out of place";
+}
+
 phrase plan_summary(const plan *p) {
   return phrase_of("%s on %u rank%s, %s", collectives[p->collective].name, p->ranks, p->ranks == 1 ? "" : "s",
-                   !p->serves[OUT_OF_PLACE] ? "in place"
-                   : p->serves[IN_PLACE]    ? "in place or out of place"
-                                            : "out of place");
+                   placements_served(p));
 }
 
 phrase chunk_name(const plan *p, buffer_kind buffer, uint32_t cell) {
-  static const char *const names[BUFFER_KINDS] = {"i", "o", "s", "s", "message"};
-  return phrase_of("%s%s[%u]", buffer == BUFFER_PACKETS ? "packet " : "", names[buffer], cell / p->chunk_cells);
+  static const char *const names[BUFFER_KINDS] = {[BUFFER_INPUT] = "i",
+                                                  [BUFFER_OUTPUT] = "o",
+                                                  [BUFFER_SCRATCH] = "s",
+                                                  [BUFFER_PACKETS] = "packet s",
+                                                  [BUFFER_MESSAGES] = "message"};
+  return phrase_of("%s[%u]", names[buffer], cell / p->chunk_cells);
 }

@@ -25,7 +25,9 @@ typedef enum {
 typedef struct {
   uint32_t rank;
   uint32_t cell; /* the first one */
-  uint32_t link; /* of a message; once it has its place, nonzero: one more, or just 1 in a plan without links */
+  /* Of a message, the index of its link. Once the message has its place this is never 0: it is that index plus one, or
+   * just 1 in a plan without links. */
+  uint32_t link;
   buffer_kind buffer;
 } operand;
 
@@ -49,7 +51,8 @@ typedef struct {
   step_kind kind : 8;
   step_agent agent : 8;
   bool relaxed; /* a signal or wait that publishes no writes */
-  uint32_t lane, thread;
+  uint32_t lane;
+  uint32_t thread;        /* which thread of the lane, or for BY_CELL which layout of threads */
   uint32_t first_operand; /* the sources, then the destinations */
   uint16_t sources, destinations;
   uint32_t cells;   /* the length of each operand */
@@ -70,10 +73,11 @@ enum {
 typedef struct {
   uint32_t from, to;   /* `from` is NONE for a wait that nothing ends */
   uint32_t calls_back; /* `from` belongs to a call this much earlier */
-  uint8_t weakness;
-  bool message;
+  uint8_t weakness;    /* WEAK_* bits */
+  bool message;        /* it leads from a send to its receive */
 } edge;
 
+/* A sequence of steps on one rank, as a thread block runs them. */
 typedef struct {
   uint32_t rank;
 } lane;
@@ -83,6 +87,7 @@ typedef struct {
   uint32_t sender, receiver, channel;
 } link_ends;
 
+/* A semaphore that signals add to and waits take from, or a barrier. */
 typedef struct {
   const char *name; /* for diagnostics */
   uint32_t initial;
@@ -106,6 +111,7 @@ typedef struct {
 
 typedef enum { OUT_OF_PLACE, IN_PLACE, PLACEMENTS } placement;
 extern const char *const placement_names[PLACEMENTS];
+/* The operator of a plan's sums: the call's, or one that the plan names. */
 typedef enum { COMBINE_AS_CALLED, COMBINE_MIN, COMBINE_MAX } combiner;
 
 /* What keeps one call apart from the next. */
@@ -126,7 +132,7 @@ typedef struct plan {
   uint32_t segment_chunks; /* chunks in one rank's share of a buffer */
   uint32_t count_segments; /* segments that a call's count is spread over: 1, unless no collective is stated */
   bool serves[PLACEMENTS];
-  uint64_t min_bytes, max_bytes;
+  uint64_t min_bytes, max_bytes; /* the sizes for which selection takes it, both inclusive */
   combiner combiner;
   bool messages_as_packets;
   bool mixes_placements; /* its messages are the same in both placements, so each rank may choose its own */
@@ -135,21 +141,21 @@ typedef struct plan {
   call_rule calls;
   uint32_t scratch_copies; /* successive calls take turns among so many */
 
-  uint32_t chunk_cells;
+  uint32_t chunk_cells;  /* into how many cells every chunk is cut */
   uint32_t *cell_starts; /* where each cell starts in its chunk, as a fraction of 2^32 */
 
-  rank_buffers *buffers;
+  rank_buffers *buffers; /* by rank */
 
   /* The header ends here. */
   VECTOR(lane) lanes;
   VECTOR(step) steps; /* a lane's steps stand in order, but not always together */
   VECTOR(operand) operands;
   VECTOR(edge) edges; /* those that the source states, then those of messages, then those of counters */
-  uint32_t stated_edges, first_counter_edge;
-  VECTOR(promised_term) promises; /* by rank and chunk */
+  uint32_t stated_edges, first_counter_edge; /* where the first kind ends, and the last begins */
+  VECTOR(promised_term) promises;            /* by rank and chunk */
   VECTOR(link_ends) links;
   VECTOR(counter) counters;
-  VECTOR(rank_pair) credits;
+  VECTOR(rank_pair) credits; /* of a lowered plan, sorted: a rank, and a peer whose arena it touches */
   uint32_t queues;
 } plan;
 
@@ -159,6 +165,7 @@ status plan_start(plan *p, const dialect *words);
 status plan_copy_header(plan *p, const plan *from);
 void plan_free(plan *p);
 
+/* A step by the whole lane, with no operands, counter or queue. */
 static inline step step_new(step_kind kind, uint32_t lane_index, place where) {
   return (step){.kind = kind, .lane = lane_index, .counter = NONE, .queue = NONE, .place = where};
 }
@@ -179,6 +186,7 @@ static inline uint32_t buffer_cells(const plan *p, uint32_t rank, buffer_kind bu
 }
 static inline bool is_user_buffer(buffer_kind buffer) { return buffer <= BUFFER_OUTPUT; }
 
+/* In place if the plan serves that, since more of its accesses conflict there. */
 static inline placement plan_tightest_placement(const plan *p) { return p->serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE; }
 
 /* Whether any rank touches the input or output of another. */
@@ -200,9 +208,9 @@ typedef struct {
 } lane_steps;
 status plan_lane_steps(arena *memory, const plan *p, lane_steps *steps);
 
-/* "allreduce on 4 ranks, in place" */
+/* Gives words such as "allreduce on 4 ranks, in place". */
 phrase plan_summary(const plan *p);
-/* "i[3]" */
+/* Names the chunk that holds a cell, such as "i[3]". */
 phrase chunk_name(const plan *p, buffer_kind buffer, uint32_t cell);
 
 #endif

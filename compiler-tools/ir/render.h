@@ -21,4 +21,7 @@ void render_text(FILE *stream, const char *text, size_t size);
 /* Does the same for a whole string. */
 void render_string(FILE *stream, const char *text);
 
+/* The length of the longest start of UTF-8 text that fits `max_size` bytes and cuts no character. */
+size_t whole_characters(bytes text, size_t max_size);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "compiler-tools/ir/plan.h"
 
+/* A link in a cell's list of accesses. `next` is an index into `readers`, or NONE. */
 typedef struct {
   uint32_t step, next;
 } sequence_access;
@@ -13,7 +14,7 @@ typedef struct {
   const plan *plan;
   arena memory;
   VECTOR(sequence_access) * buffers; /* by rank and kind, then cell: the last writer, and a list of the readers since */
-  uint64_t cells, visits;
+  uint64_t cells, visits;            /* so far, for the limits */
   VECTOR(sequence_access) readers;
   index_vector before; /* the steps found so far, perhaps more than once; the caller empties it */
 } sequence;

@@ -8,39 +8,40 @@ typedef struct {
 static buffer_kind message_buffer(const plan *p) { return p->messages_as_packets ? BUFFER_PACKETS : BUFFER_SCRATCH; }
 
 static status add_marker(lowering *l, step_kind kind, uint32_t lane_index) {
-  place where = NOWHERE;
-  where.rank = l->plan->lanes.at[lane_index].rank;
-  return plan_add_step(l->plan, step_new(kind, lane_index, where), NULL);
+  return plan_add_step(l->plan, step_new(kind, lane_index, place_of_rank(l->plan->lanes.at[lane_index].rank)), NULL);
 }
 
+/* Adds a step that copies a rank's whole input to `to`. It takes its lane and place from the rank's ENTER step. */
 static status copy_input(lowering *l, operand to) {
   step copy = l->plan->steps.at[to.rank];
   copy.kind = STEP_MOVE;
   copy.sources = copy.destinations = 1;
-  copy.cells = l->plan->buffers[to.rank].chunks[BUFFER_INPUT] * l->plan->chunk_cells;
+  copy.cells = buffer_cells(l->plan, to.rank, BUFFER_INPUT);
   return plan_add_step(l->plan, copy, (operand[]){{.rank = to.rank, .buffer = BUFFER_INPUT}, to});
 }
 
-/* An out-of-place call leaves its input alone, so a plan that writes there works on a copy. And a lone rank that
- * reduces in place may have no step at all, but must still read its input once to scale it. */
 static status stage_inputs(lowering *l, rank_layout *layouts) {
   plan *p = l->plan;
-  if (l->target.where == IN_PLACE)
-    return p->ranks == 1 && collectives[p->collective].reduces && l->target.protocol == PROTOCOL_AS_WRITTEN
-               ? copy_input(l, (operand){.buffer = BUFFER_INPUT})
-               : OK;
+  if (l->target.where == IN_PLACE) {
+    /* A lone rank that reduces in place may have no step at all, but must still read its input once to scale it. */
+    bool must_scale = p->ranks == 1 && collectives[p->collective].reduces && l->target.protocol == PROTOCOL_AS_WRITTEN;
+    return must_scale ? copy_input(l, (operand){.buffer = BUFFER_INPUT}) : OK;
+  }
+
+  /* An out-of-place call leaves its input alone, so a plan that writes there works on a copy. */
   VECTOR_EACH (s, l->source->steps) {
     for (uint32_t i = s->sources; i < step_operand_count(s); i++) {
-      const operand *o = step_operand(l->source, s, i);
-      if (o->buffer != BUFFER_INPUT || layouts[o->rank].input_copy != NONE) continue;
-      layouts[o->rank].input_copy =
-          reserve_chunks(p, o->rank, BUFFER_SCRATCH, p->buffers[o->rank].chunks[BUFFER_INPUT]);
-      TRY(copy_input(l, (operand){.rank = o->rank, .cell = layouts[o->rank].input_copy, .buffer = BUFFER_SCRATCH}));
+      const operand *written = step_operand(l->source, s, i);
+      uint32_t rank = written->rank;
+      if (written->buffer != BUFFER_INPUT || layouts[rank].input_copy != NONE) continue;
+      layouts[rank].input_copy = reserve_chunks(p, rank, BUFFER_SCRATCH, p->buffers[rank].chunks[BUFFER_INPUT]);
+      TRY(copy_input(l, (operand){.rank = rank, .cell = layouts[rank].input_copy, .buffer = BUFFER_SCRATCH}));
     }
   }
   return OK;
 }
 
+/* Gives an operand of the source its place in the lowered plan. A message keeps a `link` of 1 as its mark. */
 static operand relocate(const lowering *l, const rank_layout *layout, operand o) {
   if (o.buffer == BUFFER_MESSAGES)
     return (operand){.rank = o.rank, .cell = layout->messages + o.cell, .link = 1, .buffer = message_buffer(l->plan)};
@@ -49,18 +50,23 @@ static operand relocate(const lowering *l, const rank_layout *layout, operand o)
   return plan_resolve(l->plan, l->target.where, o);
 }
 
-/* In place, a copy to the output may be one onto itself. In a reduction even that may have to scale. */
+/* In place, a copy to the output may be a copy onto itself, which is dropped. In a reduction it stays, since it may
+ * have to scale the data. */
 static void drop_own_destination(plan *p, step *s) {
+  if (s->sources != 1 || collectives[p->collective].reduces) return;
   const operand *source = step_operand(p, s, 0);
-  for (uint32_t i = s->sources; s->sources == 1 && !collectives[p->collective].reduces && i < step_operand_count(s);
-       i++) {
-    operand *o = step_operand(p, s, i);
-    if (is_user_buffer(o->buffer) && o->buffer == source->buffer && o->rank == source->rank && o->cell == source->cell)
-      *o = *step_operand(p, s, s->destinations--);
+  for (uint32_t i = s->sources; i < step_operand_count(s); i++) {
+    operand *to = step_operand(p, s, i);
+    if (is_user_buffer(to->buffer) && to->buffer == source->buffer && to->rank == source->rank &&
+        to->cell == source->cell) {
+      *to = *step_operand(p, s, step_operand_count(s) - 1);
+      s->destinations--;
+    }
   }
 }
 
-/* A queued request is carried out where it is issued, which is one of the orders that its queue allows. */
+/* Copies a step as one by the whole lane. Signals and waits become empty steps, since edges say what they order. A
+ * queued request is carried out where it is issued, which is one of the orders that its queue allows. */
 static status copy_step(lowering *l, const rank_layout *layouts, const step *from) {
   step copy = step_new(from->kind == STEP_MOVE ? STEP_MOVE : STEP_EMPTY, l->lane_of[from->lane], from->place);
   copy.sources = from->sources;
@@ -68,6 +74,7 @@ static status copy_step(lowering *l, const rank_layout *layouts, const step *fro
   copy.cells = from->cells;
   uint32_t first = l->plan->operands.count;
   TRY(plan_add_step(l->plan, copy, from->sources ? step_operand(l->source, from, 0) : NULL));
+
   for (uint32_t i = first; i < l->plan->operands.count; i++) {
     operand *o = &l->plan->operands.at[i];
     *o = relocate(l, &layouts[o->rank], *o);
@@ -76,11 +83,13 @@ static status copy_step(lowering *l, const rank_layout *layouts, const step *fro
   return OK;
 }
 
+/* Finds, for each step of the source, whether it is a move or follows one within its call. */
 static status find_moves_before(lowering *l, bool *follows_move) {
   incoming_edges incoming;
   bool *lane_follows_move;
   TRY(plan_incoming_edges(&l->memory, l->source, &incoming));
   TRY(ARENA_NEW(&l->memory, lane_follows_move, l->source->lanes.count));
+
   for (const uint32_t *index = l->order; index < l->order + l->source->steps.count; index++) {
     const step *s = &l->source->steps.at[*index];
     lane_follows_move[s->lane] |= s->kind == STEP_MOVE;
@@ -91,12 +100,13 @@ static status find_moves_before(lowering *l, bool *follows_move) {
   return OK;
 }
 
-/* Packets order themselves, and credits keep calls apart. An edge that follows no move only says that ranks have
- * entered the call, as their entries do. */
+/* Three kinds of edge are left out. Credits keep calls apart, and packets order themselves. An edge that follows no
+ * move only says that a rank has entered the call, which its entry says too. */
 static status copy_edges(lowering *l, const uint32_t *new_index) {
   bool *follows_move;
   TRY(ARENA_NEW(&l->memory, follows_move, l->source->steps.count));
   TRY(find_moves_before(l, follows_move));
+
   VECTOR_EACH (e, l->source->edges)
     if (!e->calls_back && follows_move[e->from] && !(e->message && l->plan->messages_as_packets))
       TRY(VECTOR_PUSH(&l->plan->memory, l->plan->edges,
@@ -110,17 +120,23 @@ status flatten(lowering *l) {
   uint32_t *new_index;
   TRY(ARENA_NEW(&l->memory, layouts, p->ranks));
   TRY(ARENA_NEW(&l->memory, new_index, l->source->steps.count));
+
+  /* Each rank's messages move to the end of its scratch or packets, and the rank gets its ENTER step. */
   for (uint32_t rank = 0; rank < p->ranks; rank++) {
     uint32_t *messages = &p->buffers[rank].chunks[BUFFER_MESSAGES];
-    layouts[rank] = (rank_layout){reserve_chunks(p, rank, message_buffer(p), *messages), NONE};
+    layouts[rank] =
+        (rank_layout){.messages = reserve_chunks(p, rank, message_buffer(p), *messages), .input_copy = NONE};
     *messages = 0;
     TRY(add_marker(l, STEP_ENTER, l->first_lane[rank]));
   }
+
   TRY(stage_inputs(l, layouts));
   for (uint32_t i = 0; i < l->source->steps.count; i++) {
     new_index[l->order[i]] = p->steps.count;
     TRY(copy_step(l, layouts, &l->source->steps.at[l->order[i]]));
   }
+
+  /* Each lane closes with an empty step, at which the rank's end can wait for its peers. */
   for (uint32_t i = 0; i < p->lanes.count; i++) TRY(add_marker(l, STEP_EMPTY, i));
   return copy_edges(l, new_index);
 }

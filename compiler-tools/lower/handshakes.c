@@ -4,6 +4,7 @@
 #include "compiler-tools/lower/lower.h"
 #include "support/map.h"
 
+/* Adds a pair to a set, and tells whether it is new there. */
 static status first_time(lowering *l, map *seen, uint32_t who, uint32_t peer, bool *first) {
   uint32_t *slot;
   TRY(map_slot(&l->memory, seen, who, peer, &slot));
@@ -19,8 +20,11 @@ status add_entries(lowering *l) {
     const step *s = &p->steps.at[index];
     for (uint32_t i = 0; i < step_operand_count(s); i++) {
       const operand *o = step_operand(p, s, i);
-      bool first = false;
-      if (is_user_buffer(o->buffer) && o->rank != step_rank(p, s)) TRY(first_time(l, &seen, s->lane, o->rank, &first));
+      if (!is_user_buffer(o->buffer) || o->rank == step_rank(p, s)) continue;
+
+      /* Step r is the ENTER step of rank r. It has no writes to publish. */
+      bool first;
+      TRY(first_time(l, &seen, s->lane, o->rank, &first));
       if (first)
         TRY(VECTOR_PUSH(&p->memory, p->edges, (edge){.from = o->rank, .to = index, .weakness = WEAK_UNFENCED}));
     }
@@ -39,7 +43,8 @@ static int compare_pairs(const void *left, const void *right) {
   return compare_u64(pair_key(a->rank, a->peer), pair_key(b->rank, b->peer));
 }
 
-/* Flags lie in the arena too, and so may the end of a short user chunk. */
+/* Any operand on a peer needs a credit, since even the end of a short user chunk may lie in the peer's arena. So does
+ * any edge to a peer, whose flag lies there. */
 status add_credits(lowering *l) {
   plan *p = l->plan;
   map seen = {0};

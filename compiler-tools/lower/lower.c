@@ -21,13 +21,17 @@ status lower(lowering *l) {
                 {"stage_remote", stage_remote},     {"add_entries", add_entries},
                 {"complete_order", complete_order}, {"trim_edges", trim_edges},
                 {"add_credits", add_credits}};
+
   status result = plan_copy_header(l->plan, l->source);
   l->plan->calls = CALLS_BY_CREDITS;
   l->plan->scratch_copies = 2;
   l->plan->may_change_input = false;
   if (l->target.hosts) l->plan->messages_as_packets = false; /* a proxy sends data, and then a flag */
-  for (size_t i = 0; i < COUNT_OF(passes) && result == OK; i++)
-    if ((result = passes[i].run(l)) == OK) plan_list_after(passes[i].name, l->plan, l->target.listing);
+
+  for (size_t i = 0; i < COUNT_OF(passes) && result == OK; i++) {
+    result = passes[i].run(l);
+    if (result == OK) plan_list_after(passes[i].name, l->plan, l->target.listing);
+  }
   arena_free(&l->memory);
   return result;
 }

@@ -1,31 +1,39 @@
+/* Neighbouring cells form a group that can act as one if all its outputs are made in the same way, each from the cells
+ * at its own position in other groups. The largest such groups are taken. */
 #include "compiler-tools/optimise/flow.h"
 
-/* How a node is made, but for the place of its inputs within their groups of cells. */
+/* How a node is made. */
 typedef struct {
-  uint64_t hash;
-  uint32_t within; /* that place, or NONE if its inputs differ in it */
-} making;
+  uint64_t hash;     /* of its ranks, its sums and the groups of its inputs */
+  uint32_t position; /* of its inputs within their groups, or NONE if they differ in it */
+} derivation;
 
-static void describe_nodes(const flow *f, uint32_t group, making *made) {
-  for (uint32_t n = 0; n < f->nodes.count; n++) {
-    const flow_node *node = &f->nodes.at[n];
-    made[n] = (making){hash_next(node->rank, node->sources ? NONE : node->cell / group), node->cell % group};
+static void describe_nodes(const flow *f, uint32_t group, derivation *made) {
+  for (uint32_t index = 0; index < f->nodes.count; index++) {
+    const flow_node *node = &f->nodes.at[index];
+    derivation *own = &made[index];
+    *own = (derivation){.hash = hash_next(node->rank, node->sources ? NONE : node->cell / group),
+                        .position = node->cell % group};
+
     for (uint32_t i = 0; i < node->sources; i++) {
-      const making *source = &made[sources_of(f, node)[i]];
-      made[n].hash = hash_next(made[n].hash, scramble(source->hash));
-      made[n].within = i == 0 || made[n].within == source->within ? source->within : NONE;
+      const derivation *source = &made[sources_of(f, node)[i]];
+      own->hash = hash_next(own->hash, scramble(source->hash));
+      own->position = i == 0 || own->position == source->position ? source->position : NONE;
     }
   }
 }
 
-static bool groups_are_uniform(const flow *f, uint32_t group, making *made) {
+static bool groups_are_uniform(const flow *f, uint32_t group, derivation *made) {
   if (f->outputs.count % group) return false;
   describe_nodes(f, group, made);
+
   for (uint32_t i = 0; i < f->outputs.count; i++) {
-    const flow_output *o = &f->outputs.at[i], *first = o - i % group;
-    if (o->rank != first->rank || o->cell != first->cell + i % group || made[o->node].within != o->cell % group ||
-        o->cell % group != i % group || made[o->node].hash != made[first->node].hash)
-      return false;
+    uint32_t position = i % group;
+    const flow_output *output = &f->outputs.at[i], *first = output - position;
+    bool is_in_group =
+        output->rank == first->rank && output->cell == first->cell + position && output->cell % group == position;
+    bool is_made_alike = made[output->node].position == position && made[output->node].hash == made[first->node].hash;
+    if (!is_in_group || !is_made_alike) return false;
   }
   return true;
 }
@@ -44,8 +52,9 @@ static status merge(flow *f, uint32_t group) {
 
 status flow_coarsen(flow *f) {
   const plan *p = f->source;
-  making *made;
+  derivation *made;
   TRY(ARENA_NEW(&f->memory, made, f->nodes.count));
+
   for (uint32_t chunks = p->segment_chunks; chunks; chunks--)
     if (p->segment_chunks % chunks == 0 && groups_are_uniform(f, chunks * p->chunk_cells, made))
       return merge(f, chunks * p->chunk_cells);

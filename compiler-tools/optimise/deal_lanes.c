@@ -1,12 +1,17 @@
 #include "compiler-tools/optimise/optimise.h"
 #include "support/map.h"
 
-/* Steps form sets, each named by its first step. */
+/* Steps form disjoint sets, each named by its first step. `joined` points from a step to an earlier one of its set, and
+ * each search halves the way. */
 static uint32_t first_of_set(uint32_t *joined, uint32_t index) {
-  while (joined[index] != index) index = joined[index] = joined[joined[index]];
+  while (joined[index] != index) {
+    joined[index] = joined[joined[index]];
+    index = joined[index];
+  }
   return index;
 }
 
+/* Puts the steps of a rank that touch the same chunk into one set. */
 static status join_sharers(arena *work, const plan *p, placement where, uint32_t *joined) {
   map users = {0};
   for (uint32_t index = 0; index < p->steps.count; index++) {
@@ -17,8 +22,9 @@ static status join_sharers(arena *work, const plan *p, placement where, uint32_t
       uint32_t *user;
       TRY(map_slot(work, &users, pair_key(step_rank(p, s), o.rank), pair_key(o.buffer, o.cell), &user));
       *user = min_u32(*user, index);
-      uint32_t a = first_of_set(joined, *user), b = first_of_set(joined, index);
-      joined[max_u32(a, b)] = min_u32(a, b);
+
+      uint32_t other_set = first_of_set(joined, *user), own_set = first_of_set(joined, index);
+      joined[max_u32(other_set, own_set)] = min_u32(other_set, own_set);
     }
   }
   return OK;
@@ -29,10 +35,18 @@ static status deal(arena *work, plan *p, placement where, uint32_t lanes) {
   TRY(ARENA_NEW(work, joined, p->steps.count));
   TRY(ARENA_NEW(work, sets, p->ranks));
   TRY(join_sharers(work, p, where, joined));
+
+  /* Each set goes to the rank's next lane in turn. Until now, lane r has been the only lane of rank r. */
   for (uint32_t index = 0; index < p->steps.count; index++) {
     step *s = &p->steps.at[index];
-    uint32_t first = first_of_set(joined, index), rank = s->lane;
-    s->lane = first == index ? rank * lanes + sets[rank]++ % lanes : p->steps.at[first].lane;
+    uint32_t first = first_of_set(joined, index);
+    if (first == index) {
+      uint32_t rank = s->lane;
+      s->lane = rank * lanes + sets[rank] % lanes;
+      sets[rank]++;
+    } else {
+      s->lane = p->steps.at[first].lane;
+    }
   }
   p->lanes.count = 0;
   for (uint32_t i = 0; i < p->ranks * lanes; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){i / lanes}));

@@ -10,20 +10,32 @@ status flow_add(flow *f, flow_node added, const uint32_t *sources, uint32_t *ind
   return VECTOR_PUSH(&f->memory, f->nodes, added);
 }
 
+/* Sets the entry of each node that some output needs to 0. One pass backwards is enough, since sources come first. */
+static void mark_needed(const flow *f, uint32_t *marks) {
+  VECTOR_EACH (o, f->outputs) marks[o->node] = 0;
+  for (uint32_t index = f->nodes.count; index--;) {
+    const flow_node *node = &f->nodes.at[index];
+    if (marks[index] == NONE) continue;
+    for (uint32_t i = 0; i < node->sources; i++) marks[sources_of(f, node)[i]] = 0;
+  }
+}
+
 status flow_prune(flow *f) {
-  uint32_t *new_index, kept = 0;
+  uint32_t *new_index;
   TRY(ARENA_INDICES(&f->memory, new_index, f->nodes.count));
-  VECTOR_EACH (o, f->outputs) new_index[o->node] = 0;
-  for (uint32_t n = f->nodes.count; n--;)
-    for (uint32_t i = 0; new_index[n] != NONE && i < f->nodes.at[n].sources; i++)
-      new_index[sources_of(f, &f->nodes.at[n])[i]] = 0;
-  for (uint32_t n = 0; n < f->nodes.count; n++) {
-    if (new_index[n] == NONE) continue;
-    flow_node *node = &f->nodes.at[new_index[n] = kept++];
-    *node = f->nodes.at[n];
-    for (uint32_t i = 0; i < node->sources; i++) sources_of(f, node)[i] = new_index[sources_of(f, node)[i]];
+  mark_needed(f, new_index);
+
+  uint32_t kept = 0;
+  for (uint32_t index = 0; index < f->nodes.count; index++) {
+    if (new_index[index] == NONE) continue;
+    flow_node node = f->nodes.at[index];
+    uint32_t *sources = sources_of(f, &node);
+    for (uint32_t i = 0; i < node.sources; i++) sources[i] = new_index[sources[i]];
+    new_index[index] = kept;
+    f->nodes.at[kept++] = node;
   }
   f->nodes.count = kept;
+
   VECTOR_EACH (o, f->outputs) o->node = new_index[o->node];
   return OK;
 }

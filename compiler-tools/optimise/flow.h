@@ -44,7 +44,9 @@ status flow_fuse(flow *f);
 
 /* Removes the nodes that no output needs. */
 status flow_prune(flow *f);
+/* Appends a node and a copy of its sources, and gives its index. */
 status flow_add(flow *f, flow_node added, const uint32_t *sources, uint32_t *index);
+/* Lists the nodes and the outputs, one to a line. */
 void flow_print(const flow *f, FILE *stream);
 
 #endif

@@ -1,5 +1,6 @@
-/* A node's level is one more than its sources', and its step stands at that level. So an input has a step of level 0 if
- * it must be put anywhere, which is also how it is saved from being overwritten in place. */
+/* Turns a flow back into steps. Each node whose value must be put somewhere gets one step, which writes it to all those
+ * places. Inputs are at level 0, and any other node is one level above its highest source. An input that would be
+ * overwritten in place before it is read is saved by its step at level 0. */
 #include <stdlib.h>
 
 #include "compiler-tools/optimise/optimise.h"
@@ -7,10 +8,10 @@
 
 typedef struct {
   uint32_t level;
-  uint32_t targets;    /* the head of a list */
+  uint32_t targets;    /* the head of the list of places that its step writes, or NONE */
   uint32_t output;     /* of a copy: the output into which its source is written directly, or NONE */
   uint32_t overwriter; /* of an input: the node whose step writes over it, or NONE */
-  uint32_t step;
+  uint32_t step;       /* once it has been added */
 } node_route;
 
 typedef struct {
@@ -23,11 +24,11 @@ typedef struct {
   flow *flow;
   plan *plan;
   placement where;
-  bool direct;
-  node_route *routes;
+  bool direct;        /* ranks may load from and store to each other's user buffers */
+  node_route *routes; /* by node */
   VECTOR(target) targets;
-  map inputs;   /* by rank, and buffer and cell as resolved */
-  map messages; /* by node and rank, the cell */
+  map inputs;   /* by rank and resolved_key, the input node that lies there */
+  map messages; /* by node and rank, the cell in which that rank receives it */
 } router;
 
 static operand output_operand(const flow_output *o) {
@@ -38,38 +39,47 @@ static operand input_operand(const flow_node *n) {
   return (operand){.rank = n->rank, .cell = n->cell, .buffer = BUFFER_INPUT};
 }
 
+/* Identifies a cell of a rank's user buffers, by whichever name it has in place. */
 static uint64_t resolved_key(const router *r, operand named) {
   operand o = plan_resolve(r->plan, r->where, named);
   return pair_key(o.buffer, o.cell);
 }
 
-/* The input that some output needs and that lies under this one, or NONE. */
+/* The input node whose memory an output shares, or NONE. */
 static uint32_t input_under(const router *r, const flow_output *o) {
   return map_get(&r->inputs, o->rank, resolved_key(r, output_operand(o)));
 }
 
+/* The new plan has merged chunks of one cell each, no scratch yet, and one lane on each rank. */
 static status start_plan(router *r, optimised_plan *result) {
   plan *p = r->plan;
   TRY(plan_copy_header(p, r->flow->source));
   result->merged_chunks = r->flow->merged_cells / p->chunk_cells;
   p->segment_chunks /= result->merged_chunks;
   p->chunk_cells = 1;
+
   for (uint32_t rank = 0; rank < p->ranks; rank++) {
-    const uint32_t *chunks = p->buffers[rank].chunks;
-    p->buffers[rank] =
-        (rank_buffers){{chunks[BUFFER_INPUT] / result->merged_chunks, chunks[BUFFER_OUTPUT] / result->merged_chunks}};
+    rank_buffers merged = {0};
+    merged.chunks[BUFFER_INPUT] = p->buffers[rank].chunks[BUFFER_INPUT] / result->merged_chunks;
+    merged.chunks[BUFFER_OUTPUT] = p->buffers[rank].chunks[BUFFER_OUTPUT] / result->merged_chunks;
+    p->buffers[rank] = merged;
     TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){rank}));
   }
+  return OK;
+}
+
+static status index_inputs(router *r) {
   VECTOR_EACH (n, r->flow->nodes) {
-    uint32_t *slot;
     if (n->sources) continue;
+    uint32_t *slot;
     TRY(map_slot(&r->memory, &r->inputs, n->rank, resolved_key(r, input_operand(n)), &slot));
     *slot = (uint32_t)(n - r->flow->nodes.at);
   }
   return OK;
 }
 
-/* No step of level 0 may write over an input, so such an output gets a copy of its own. */
+/* No step of level 0 may write over an input. So an output that takes one input and lies over another gets a copy in
+ * between, which is a level later. */
 static status delay_early_writes(router *r) {
   flow *f = r->flow;
   VECTOR_EACH (o, f->outputs) {
@@ -86,13 +96,18 @@ static status add_target(router *r, uint32_t node, operand to) {
   return OK;
 }
 
-/* The node whose step writes an output: where it can, the one on the rank that the value comes from. */
+/* The node whose step writes an output. If the output is a copy from another rank, that rank stores it there directly
+ * where it can. */
 static uint32_t choose_writer(router *r, const flow_output *o) {
   const flow *f = r->flow;
   const flow_node *n = &f->nodes.at[o->node];
   if (!r->direct || n->sources != 1 || r->routes[o->node].output != NONE) return o->node;
+
   uint32_t source = *sources_of(f, n);
-  if (f->nodes.at[source].rank == o->rank || (!r->routes[source].level && input_under(r, o) != NONE)) return o->node;
+  bool is_local = f->nodes.at[source].rank == o->rank;
+  bool would_write_early = r->routes[source].level == 0 && input_under(r, o) != NONE;
+  if (is_local || would_write_early) return o->node;
+
   r->routes[o->node].output = (uint32_t)(o - f->outputs.at);
   return source;
 }
@@ -106,6 +121,8 @@ static status route_outputs(router *r) {
   return OK;
 }
 
+/* Whether a node can read a source straight from an input buffer: one that it can reach, and that is not overwritten
+ * before the read. */
 static bool reads_in_place(const router *r, uint32_t reader, uint32_t source) {
   const flow_node *n = &r->flow->nodes.at[source];
   uint32_t overwriter = r->routes[source].overwriter;
@@ -115,10 +132,18 @@ static bool reads_in_place(const router *r, uint32_t reader, uint32_t source) {
 
 /* Finds where a node reads a source, and has the source's step put it there. */
 static status route_source(router *r, uint32_t reader, uint32_t source, operand *from) {
-  uint32_t rank = r->flow->nodes.at[reader].rank, *cell;
-  if (r->routes[reader].output != NONE)
-    return *from = output_operand(&r->flow->outputs.at[r->routes[reader].output]), OK;
-  if (reads_in_place(r, reader, source)) return *from = input_operand(&r->flow->nodes.at[source]), OK;
+  if (r->routes[reader].output != NONE) {
+    *from = output_operand(&r->flow->outputs.at[r->routes[reader].output]);
+    return OK;
+  }
+  if (reads_in_place(r, reader, source)) {
+    *from = input_operand(&r->flow->nodes.at[source]);
+    return OK;
+  }
+
+  /* Otherwise it comes as a message, which all readers on one rank share. */
+  uint32_t rank = r->flow->nodes.at[reader].rank;
+  uint32_t *cell;
   TRY(map_slot(&r->memory, &r->messages, source, rank, &cell));
   bool is_new = *cell == NONE;
   if (is_new) *cell = r->plan->buffers[rank].chunks[BUFFER_MESSAGES]++;
@@ -126,34 +151,46 @@ static status route_source(router *r, uint32_t reader, uint32_t source, operand 
   return is_new ? add_target(r, source, *from) : OK;
 }
 
+/* `froms` gets an operand for each entry of the flow's `sources`. */
 static status route_sources(router *r, operand *froms) {
   const flow *f = r->flow;
-  for (uint32_t n = 0; n < f->nodes.count; n++)
-    for (uint32_t i = 0; i < f->nodes.at[n].sources; i++)
-      TRY(route_source(r, n, sources_of(f, &f->nodes.at[n])[i], &froms[f->nodes.at[n].first_source + i]));
+  for (uint32_t index = 0; index < f->nodes.count; index++) {
+    const flow_node *node = &f->nodes.at[index];
+    for (uint32_t i = 0; i < node->sources; i++)
+      TRY(route_source(r, index, sources_of(f, node)[i], &froms[node->first_source + i]));
+  }
   return OK;
 }
 
-static status add_step(router *r, uint32_t node, const operand *froms, optimised_plan *result) {
-  const flow_node *n = &r->flow->nodes.at[node];
-  operand operands[LIMIT_OPERANDS] = {input_operand(n)};
-  step s = step_new(STEP_MOVE, n->rank, n->place);
-  s.cells = 1;
-  s.sources = (uint16_t)max_u32(n->sources, 1);
-  r->routes[node].step = r->plan->steps.count;
-  for (uint32_t i = 0; i < n->sources; i++) {
-    operands[i] = froms[n->first_source + i];
-    edge order = {r->routes[sources_of(r->flow, n)[i]].step, r->plan->steps.count, .message = operands[i].link};
-    if (operands[i].buffer != BUFFER_INPUT) TRY(VECTOR_PUSH(&r->plan->memory, r->plan->edges, order));
+static status add_step(router *r, uint32_t index, const operand *froms, optimised_plan *result) {
+  const flow_node *node = &r->flow->nodes.at[index];
+  node_route *own = &r->routes[index];
+  own->step = r->plan->steps.count;
+  step move = step_new(STEP_MOVE, node->rank, node->place);
+  move.cells = 1;
+  move.sources = (uint16_t)max_u32(node->sources, 1);
+
+  /* An input's step reads that input. Any other waits for the steps that put its sources in place. */
+  operand operands[LIMIT_OPERANDS] = {input_operand(node)};
+  for (uint32_t i = 0; i < node->sources; i++) {
+    operands[i] = froms[node->first_source + i];
+    if (operands[i].buffer == BUFFER_INPUT) continue;
+    edge order = {
+        .from = r->routes[sources_of(r->flow, node)[i]].step, .to = own->step, .message = operands[i].link != 0};
+    TRY(VECTOR_PUSH(&r->plan->memory, r->plan->edges, order));
   }
-  for (uint32_t t = r->routes[node].targets; t != NONE; t = r->targets.at[t].next) {
-    if (step_operand_count(&s) == LIMIT_OPERANDS) return FAIL(ERROR_LIMIT, "a value goes to too many places");
-    operands[s.sources + s.destinations++] = r->targets.at[t].operand;
+
+  for (uint32_t i = own->targets; i != NONE; i = r->targets.at[i].next) {
+    if (step_operand_count(&move) == LIMIT_OPERANDS) return FAIL(ERROR_LIMIT, "a value goes to too many places");
+    operands[step_operand_count(&move)] = r->targets.at[i].operand;
+    move.destinations++;
   }
-  TRY(VECTOR_PUSH(&r->plan->memory, result->levels, r->routes[node].level));
-  return plan_add_step(r->plan, s, operands);
+
+  TRY(VECTOR_PUSH(&r->plan->memory, result->levels, own->level));
+  return plan_add_step(r->plan, move, operands);
 }
 
+/* A node's place in the order of steps. */
 typedef struct {
   uint64_t key;
   uint32_t node;
@@ -167,29 +204,39 @@ static int compare_turns(const void *left, const void *right) {
 /* Within a level, each rank first serves its next neighbour, so that no rank gets all first messages. */
 static status add_steps(router *r, const operand *froms, optimised_plan *result) {
   VECTOR(turn) turns = {0};
-  for (uint32_t n = 0; n < r->flow->nodes.count; n++) {
-    if (r->routes[n].targets == NONE) continue;
-    uint32_t ranks = r->plan->ranks, to = r->targets.at[r->routes[n].targets].operand.rank;
-    uint32_t distance = (to + ranks - 1 - r->flow->nodes.at[n].rank) % ranks;
-    TRY(VECTOR_PUSH(&r->memory, turns, (turn){pair_key(r->routes[n].level, distance), n}));
+  uint32_t ranks = r->plan->ranks;
+  for (uint32_t node = 0; node < r->flow->nodes.count; node++) {
+    if (r->routes[node].targets == NONE) continue;
+    uint32_t to = r->targets.at[r->routes[node].targets].operand.rank;
+    uint32_t distance = (to + ranks - 1 - r->flow->nodes.at[node].rank) % ranks;
+    TRY(VECTOR_PUSH(&r->memory, turns, (turn){.key = pair_key(r->routes[node].level, distance), .node = node}));
   }
   VECTOR_SORT(turns, compare_turns);
   VECTOR_EACH (t, turns) TRY(add_step(r, t->node, froms, result));
   return OK;
 }
 
-static status route_all(router *r, optimised_plan *result) {
+static status find_levels(router *r) {
   const flow *f = r->flow;
-  operand *froms;
-  TRY(start_plan(r, result));
-  TRY(delay_early_writes(r));
   TRY(ARENA_NEW(&r->memory, r->routes, f->nodes.count));
-  TRY(ARENA_NEW(&r->memory, froms, f->sources.count));
-  for (uint32_t n = 0; n < f->nodes.count; n++) {
-    r->routes[n] = (node_route){0, NONE, NONE, NONE, NONE};
-    for (uint32_t i = 0; i < f->nodes.at[n].sources; i++)
-      r->routes[n].level = max_u32(r->routes[n].level, 1 + r->routes[sources_of(f, &f->nodes.at[n])[i]].level);
+  for (uint32_t index = 0; index < f->nodes.count; index++) {
+    const flow_node *node = &f->nodes.at[index];
+    uint32_t level = 0;
+    for (uint32_t i = 0; i < node->sources; i++) level = max_u32(level, 1 + r->routes[sources_of(f, node)[i]].level);
+    r->routes[index] = (node_route){.level = level, .targets = NONE, .output = NONE, .overwriter = NONE, .step = NONE};
   }
+  return OK;
+}
+
+static status route_all(router *r, optimised_plan *result) {
+  TRY(start_plan(r, result));
+  TRY(index_inputs(r));
+  TRY(delay_early_writes(r));
+  TRY(find_levels(r));
+
+  /* Outputs come first, since they decide which inputs are overwritten and when. */
+  operand *froms;
+  TRY(ARENA_NEW(&r->memory, froms, r->flow->sources.count));
   TRY(route_outputs(r));
   TRY(route_sources(r, froms));
   return add_steps(r, froms, result);

@@ -4,7 +4,7 @@
 
 #include "compiler-tools/verify/history.h"
 
-/* A cell of input; of a result, it may instead be a segment. */
+/* One addend of a sum: a cell of a rank's input. In an `outcome`, `segment` counts whole segments instead of cells. */
 typedef struct {
   uint32_t rank, segment;
 } term;
@@ -17,18 +17,20 @@ typedef struct {
   uint32_t carriers[MAX_CARRIERS], carrier_count; /* the copies that brought it misplaced data, the latest first */
 } blame;
 
-/* Keeps what one search can lend the next. Zero it, and set the first four fields. */
+/* The state of the searches, whose memory each one reuses. Zero it, and set the first four fields. `belongs` says
+ * whether a term is part of what an output cell should hold. */
 typedef struct {
   arena *work;
   const history *history;
   bool (*belongs)(const void *context, uint32_t rank, uint32_t output_cell, term held);
   const void *context;
 
-  uint64_t visits;
-  uint32_t *marks, mark, *terms; /* by event */
+  uint64_t visits;       /* the work so far, which has a budget */
+  uint32_t *marks, mark; /* by event: it is marked if its entry equals `mark` */
+  uint32_t *terms;       /* by event, how many it sums */
   index_vector stack;
   const term *wanted;
-  uint32_t wanted_count, room;
+  uint32_t wanted_count, seen_capacity;
   bool *seen; /* by wanted term */
 } blamer;
 
@@ -36,6 +38,7 @@ typedef struct {
  * read an unwritten cell. */
 status find_blame(blamer *b, uint32_t last, const term *wanted, uint32_t count, blame *result);
 
+/* For qsort: by rank, and then by segment. */
 int compare_terms(const void *left, const void *right);
 /* "i[3] of rank 1" */
 phrase input_name(const plan *p, term t);

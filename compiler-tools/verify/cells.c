@@ -8,25 +8,36 @@ static status check_visits(const plan *p) {
   return OK;
 }
 
+/* Numbers one rank's cells from `*next` on. In place, a buffer that lies inside another takes no numbers of its own. */
+static status number_rank(const plan *p, placement where, uint32_t rank, uint64_t *next, rank_cells *cells) {
+  operand starts[BUFFER_KINDS];
+  uint64_t sizes[BUFFER_KINDS] = {0};
+  for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++) {
+    starts[buffer] = plan_resolve(p, where, (operand){.rank = rank, .buffer = buffer});
+    buffer_kind outer = starts[buffer].buffer;
+    sizes[outer] = max_u64(sizes[outer], (uint64_t)p->buffers[rank].chunks[buffer] * p->chunk_cells);
+  }
+
+  uint64_t first[BUFFER_KINDS];
+  for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++) {
+    first[buffer] = *next;
+    *next += sizes[buffer];
+  }
+  if (*next > limit_of(LIMIT_CELLS))
+    return FAIL(ERROR_LIMIT, "the buffers pass the limit of %u chunks in all", limit_of(LIMIT_CELLS));
+
+  for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++)
+    cells->first[buffer] = (uint32_t)first[starts[buffer].buffer] + starts[buffer].cell;
+  cells->end = (uint32_t)*next;
+  return OK;
+}
+
 status cell_map_build(arena *work, const plan *p, placement where, cell_map *cells) {
   TRY(check_visits(p));
   TRY(ARENA_NEW(work, cells->ranks, p->ranks));
+
   uint64_t next = 0;
-  for (uint32_t rank = 0; rank < p->ranks; rank++) {
-    uint64_t first[BUFFER_KINDS], sizes[BUFFER_KINDS] = {0};
-    operand starts[BUFFER_KINDS];
-    for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++) {
-      operand *start = &starts[buffer];
-      *start = plan_resolve(p, where, (operand){.rank = rank, .buffer = buffer});
-      sizes[start->buffer] = max_u64(sizes[start->buffer], (uint64_t)p->buffers[rank].chunks[buffer] * p->chunk_cells);
-    }
-    for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; next += sizes[buffer++]) first[buffer] = next;
-    if (next > limit_of(LIMIT_CELLS))
-      return FAIL(ERROR_LIMIT, "the buffers pass the limit of %u chunks in all", limit_of(LIMIT_CELLS));
-    for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++)
-      cells->ranks[rank].first[buffer] = (uint32_t)first[starts[buffer].buffer] + starts[buffer].cell;
-    cells->ranks[rank].end = (uint32_t)next;
-  }
+  for (uint32_t rank = 0; rank < p->ranks; rank++) TRY(number_rank(p, where, rank, &next, &cells->ranks[rank]));
   cells->count = (uint32_t)next;
   return OK;
 }

@@ -17,6 +17,7 @@ typedef struct {
 /* Also refuses a plan that has too many cells, or whose steps visit too many. */
 status cell_map_build(arena *work, const plan *p, placement where, cell_map *cells);
 
+/* The number of an operand's first cell. */
 static inline uint32_t cell_of(const cell_map *cells, const operand *o) {
   return cells->ranks[o->rank].first[o->buffer] + o->cell;
 }

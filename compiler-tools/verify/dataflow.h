@@ -20,18 +20,20 @@ typedef struct {
   };
   uint32_t terms;         /* saturates */
   uint32_t segment_chunk; /* the least position of a term's chunk within its segment */
-  uint64_t fingerprint;
+  uint64_t fingerprint;   /* is equal for equal values */
 } value;
 
 typedef struct {
-  uint32_t value;  /* NONE until written in this call */
-  uint32_t writer; /* node */
-  uint32_t readers;
-  bool is_initial; /* it still holds the rank's own input */
-  bool is_first_packet, was_polled;
+  uint32_t value;       /* NONE until written in this call */
+  uint32_t writer;      /* the node of its last write, or NONE */
+  uint32_t readers;     /* the head of the list of accesses since, or NONE */
+  bool is_initial;      /* it still holds the rank's own input */
+  bool is_first_packet; /* it holds this call's first packet, for which a poll waits */
+  bool was_polled;      /* and a poll has seen that packet */
 } cell_state;
 
-/* What the encoder must know of a step's cell: an entry for each source, and one more for the result. */
+/* What the encoder must know of a step's cell to scale an average or a premultiplied sum. Each source has a mark, which
+ * says whether it is still raw input, and so has the result, which says whether it is the sum over all ranks. */
 enum { MARK_RAW_INPUT = 1, MARK_FULL_SUM = 2 };
 
 typedef struct {
@@ -39,14 +41,15 @@ typedef struct {
   size_t *first; /* by step */
 } step_marks;
 
+/* The marks of the cell at `offset` of the step numbered `index`. */
 static inline const uint8_t *marks_of(const step_marks *marks, const step *s, uint32_t index, uint32_t offset) {
   return marks->at + marks->first[index] + (size_t)offset * (s->sources + 1U);
 }
 
 typedef struct {
   VECTOR(value) values;
-  cell_state *cells; /* at the end of the last call */
-  conflict_list conflicts;
+  cell_state *cells;       /* at the end of the last call */
+  conflict_list conflicts; /* those that the graph does not order without a weak edge */
   step_marks marks;
   uint64_t unwritten_reads;
   /* Some user chunk holds, for a while, data of an earlier chunk of the segment, which may be longer. */
@@ -56,7 +59,8 @@ typedef struct {
 /* A destination that overlaps another operand without being the same range, or NULL. */
 const operand *overlaps_itself(const graph *g, const step *s);
 
-/* Reports only the `race` of a step with itself. */
+/* Walks all calls of the graph. The result lives in `work`. The only fault that it reports is the `race` of a step with
+ * itself. */
 status dataflow_run(arena *work, const graph *g, dataflow *flow, diagnostics *out);
 
 #endif

@@ -6,10 +6,10 @@
 #include "compiler-tools/verify/cells.h"
 
 typedef struct {
-  uint32_t first_edge;
-  uint32_t step;  /* NONE for a rank's start or end */
-  uint32_t lane;  /* NONE for those, and for a queued request */
-  uint32_t phase; /* within one lane and call, a lower phase happens before a higher one */
+  uint32_t first_edge; /* its incoming edges run from here to those of the next node */
+  uint32_t step;       /* NONE for a rank's start or end */
+  uint32_t lane;       /* NONE for those, and for a queued request */
+  uint32_t phase;      /* within one lane and call, a lower phase happens before a higher one */
   uint32_t rank;
   uint32_t call;
 } graph_node;
@@ -21,8 +21,8 @@ typedef struct {
 
 typedef struct {
   uint32_t access; /* the node that touches the step's first cell */
-  uint32_t done;
-  bool per_cell; /* each further cell has the next node */
+  uint32_t done;   /* the node that an edge from the step starts at; NONE for a step by cell */
+  bool per_cell;   /* each further cell has the next node */
 } step_nodes;
 
 typedef struct {
@@ -36,8 +36,10 @@ typedef struct {
   uint32_t *starts, *ends; /* by call, then rank */
 } graph;
 
+/* Builds the graph of so many calls, each of which runs the steps in `order`. It lives in `work`. */
 status graph_build(arena *work, const plan *p, const uint32_t *order, placement where, uint32_t calls, graph *g);
 
+/* The node at which a step touches the cell at `offset` in its operands. */
 static inline uint32_t access_node(const graph *g, uint32_t call, uint32_t step_index, uint32_t offset) {
   const step_nodes *nodes = &g->steps[(size_t)call * g->plan->steps.count + step_index];
   return nodes->access + (nodes->per_cell ? offset : 0);

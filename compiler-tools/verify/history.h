@@ -18,17 +18,20 @@ typedef struct {
   cell_map cells;
   VECTOR(event) events;
   index_vector sources; /* NONE for a cell that nothing has written */
-  uint32_t *last;       /* by cell */
+  uint32_t *last;       /* by cell, the event that it ends up holding, or NONE */
 } history;
 
+/* Runs one call in `order`. The history lives in `work`. */
 status history_build(arena *work, const plan *p, const uint32_t *order, placement where, history *h);
 
+/* How many sources an event has: none for an input, one for a copy, and more for a sum. */
 static inline uint32_t event_sources(const history *h, const event *e) {
   return e->step == NONE ? 0 : h->plan->steps.at[e->step].sources;
 }
 static inline uint32_t event_source(const history *h, const event *e, uint32_t index) {
   return h->sources.at[e->first_source + index];
 }
+/* The event that a cell ends up holding, or NONE. */
 static inline uint32_t last_event(const history *h, uint32_t rank, buffer_kind buffer, uint32_t cell) {
   return h->last[cell_of(&h->cells, &(operand){.rank = rank, .cell = cell, .buffer = buffer})];
 }

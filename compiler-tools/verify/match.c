@@ -8,6 +8,7 @@ typedef struct {
 
 typedef VECTOR(message_end) end_list;
 
+/* All that goes over one link, in order. */
 typedef struct {
   end_list sends, receives;
   bool faulty;
@@ -25,11 +26,16 @@ static void report_unequal_ends(const plan *p, const link_ends *ends, const traf
                t->sends.count, t->receives.count, link_name(ends).text);
 }
 
+/* Gives whether a link's sends and receives pair up, in number and in length. */
 static bool check_link(const plan *p, const link_ends *ends, const traffic *t, diagnostics *out) {
-  if (t->sends.count != t->receives.count) return report_unequal_ends(p, ends, t, out), false;
+  if (t->sends.count != t->receives.count) {
+    report_unequal_ends(p, ends, t, out);
+    return false;
+  }
   for (uint32_t k = 0; k < t->sends.count; k++) {
     const step *send = &p->steps.at[t->sends.at[k].step], *receive = &p->steps.at[t->receives.at[k].step];
     if (send->cells == receive->cells) continue;
+
     diagnostic *entry = report_error(out, FAULT_UNMATCHED, receive->place, "the ends of message %u %s differ in length",
                                      k, link_name(ends).text);
     add_remark(out, entry, send->place, phrase_of("this sends %u chunks", send->cells / p->chunk_cells).text);
@@ -39,21 +45,27 @@ static bool check_link(const plan *p, const link_ends *ends, const traffic *t, d
   return true;
 }
 
+/* Gives each message of a link a place of its own at the receiver, and an edge from its send to its receive. */
 static status place_messages(plan *p, uint32_t link, const traffic *t) {
-  uint32_t receiver = p->links.at[link].receiver, *received = &p->buffers[receiver].chunks[BUFFER_MESSAGES];
+  uint32_t receiver = p->links.at[link].receiver;
+  uint32_t *received = &p->buffers[receiver].chunks[BUFFER_MESSAGES];
   for (uint32_t k = 0; k < t->sends.count; k++) {
-    uint32_t chunks = p->steps.at[t->sends.at[k].step].cells / p->chunk_cells;
+    message_end send = t->sends.at[k], receive = t->receives.at[k];
+    uint32_t chunks = p->steps.at[send.step].cells / p->chunk_cells;
     if (*received + chunks > limit_of(LIMIT_CELLS))
       return FAIL(ERROR_LIMIT, "messages pass the limit of %u chunks", limit_of(LIMIT_CELLS));
-    operand slot = {receiver, *received * p->chunk_cells, link + 1, BUFFER_MESSAGES};
-    p->operands.at[t->sends.at[k].operand] = p->operands.at[t->receives.at[k].operand] = slot;
+
+    operand slot = {.rank = receiver, .cell = *received * p->chunk_cells, .link = link + 1, .buffer = BUFFER_MESSAGES};
+    p->operands.at[send.operand] = slot;
+    p->operands.at[receive.operand] = slot;
     *received += chunks;
-    TRY(VECTOR_PUSH(&p->memory, p->edges, (edge){t->sends.at[k].step, t->receives.at[k].step, .message = true}));
+    TRY(VECTOR_PUSH(&p->memory, p->edges, (edge){.from = send.step, .to = receive.step, .message = true}));
   }
   return OK;
 }
 
-/* Where an end has no step at all, any lane of its rank may be the one that lacks it. */
+/* Halts the lanes at one end of a faulty link. If that end has no step at all, any lane of its rank may be the one that
+ * lacks it, so the whole rank is halted. */
 static void halt_end(plan *p, const end_list *steps, uint32_t rank, bool *halted, bool *halted_ranks) {
   halted_ranks[rank] |= !steps->count;
   VECTOR_EACH (end, *steps) {
@@ -62,38 +74,50 @@ static void halt_end(plan *p, const end_list *steps, uint32_t rank, bool *halted
   }
 }
 
-static status match_links(arena *work, plan *p, bool *halted, diagnostics *out) {
-  traffic *links;
-  bool *halted_ranks;
-  TRY(ARENA_NEW(work, halted_ranks, p->ranks));
-  TRY(ARENA_NEW(work, links, p->links.count));
+static status collect_traffic(arena *work, const plan *p, traffic *links) {
   for (uint32_t index = 0; index < p->steps.count; index++) {
     const step *s = &p->steps.at[index];
     for (uint32_t i = 0; i < step_operand_count(s); i++) {
       const operand *o = step_operand(p, s, i);
       if (o->buffer != BUFFER_MESSAGES) continue;
-      message_end end = {index, s->first_operand + i};
-      TRY(i < s->sources ? VECTOR_PUSH(work, links[o->link].receives, end)
-                         : VECTOR_PUSH(work, links[o->link].sends, end));
+      end_list *ends = i < s->sources ? &links[o->link].receives : &links[o->link].sends;
+      TRY(VECTOR_PUSH(work, *ends, (message_end){.step = index, .operand = s->first_operand + i}));
     }
   }
-  for (uint32_t i = 0; i < p->links.count; i++)
-    if (!(links[i].faulty = !check_link(p, &p->links.at[i], &links[i], out))) TRY(place_messages(p, i, &links[i]));
+  return OK;
+}
+
+static status match_links(arena *work, plan *p, bool *halted, diagnostics *out) {
+  traffic *links;
+  bool *halted_ranks;
+  TRY(ARENA_NEW(work, halted_ranks, p->ranks));
+  TRY(ARENA_NEW(work, links, p->links.count));
+  TRY(collect_traffic(work, p, links));
+
+  for (uint32_t i = 0; i < p->links.count; i++) {
+    links[i].faulty = !check_link(p, &p->links.at[i], &links[i], out);
+    if (!links[i].faulty) TRY(place_messages(p, i, &links[i]));
+  }
+
+  /* Halting clears the lengths of steps, which may be on a second link too, so it waits until all are checked. */
   for (uint32_t i = 0; i < p->links.count; i++) {
     if (!links[i].faulty) continue;
     halt_end(p, &links[i].sends, p->links.at[i].sender, halted, halted_ranks);
     halt_end(p, &links[i].receives, p->links.at[i].receiver, halted, halted_ranks);
   }
-  for (uint32_t l = 0; l < p->lanes.count; l++) halted[l] |= halted_ranks[p->lanes.at[l].rank];
+  for (uint32_t i = 0; i < p->lanes.count; i++) halted[i] |= halted_ranks[p->lanes.at[i].rank];
   return OK;
 }
 
+/* How one call uses a counter. */
 typedef struct {
-  uint32_t signals, waits, last_signal, last_wait;
-  uint32_t lanes, most_by_one_lane;
+  uint32_t signals, waits;
+  uint32_t last_signal, last_wait;  /* steps */
+  uint32_t lanes, most_by_one_lane; /* of a barrier: the lanes that reach it, and how often the busiest does */
   bool faulty;
 } tally;
 
+/* Gives whether a call leaves a counter as it found it, and all lanes of a barrier take part in every round. */
 static bool check_counter(const plan *p, const counter *c, const tally *t, diagnostics *out) {
   if (!t->signals && !t->waits) return true;
   place where = p->steps.at[t->signals > t->waits ? t->last_signal : t->last_wait].place;
@@ -111,26 +135,42 @@ static bool check_counter(const plan *p, const counter *c, const tally *t, diagn
   return false;
 }
 
+/* `arrivals` counts the signals of barriers by counter and lane. */
+static status tally_step(arena *work, const plan *p, uint32_t index, map *arrivals, tally *t) {
+  const step *s = &p->steps.at[index];
+  if (s->kind != STEP_SIGNAL) {
+    t->waits++;
+    t->last_wait = index;
+    return OK;
+  }
+  t->signals++;
+  t->last_signal = index;
+  if (!p->counters.at[s->counter].parties) return OK;
+
+  uint32_t *by_lane;
+  TRY(map_slot(work, arrivals, s->counter, s->lane, &by_lane));
+  if (*by_lane == NONE) {
+    *by_lane = 0;
+    t->lanes++;
+  }
+  ++*by_lane;
+  t->most_by_one_lane = max_u32(t->most_by_one_lane, *by_lane);
+  return OK;
+}
+
 static status match_counters(arena *work, const plan *p, bool *halted, diagnostics *out) {
   tally *tallies;
-  map uses = {0};
+  map arrivals = {0};
   TRY(ARENA_NEW(work, tallies, p->counters.count));
   for (uint32_t index = 0; index < p->steps.count; index++) {
-    const step *s = &p->steps.at[index];
-    if (s->counter == NONE) continue;
-    tally *t = &tallies[s->counter];
-    ++*(s->kind == STEP_SIGNAL ? &t->signals : &t->waits);
-    *(s->kind == STEP_SIGNAL ? &t->last_signal : &t->last_wait) = index;
-    if (s->kind != STEP_SIGNAL || !p->counters.at[s->counter].parties) continue;
-    uint32_t *by_lane;
-    TRY(map_slot(work, &uses, s->counter, s->lane, &by_lane));
-    *by_lane = *by_lane == NONE ? 1 : *by_lane + 1;
-    t->lanes += *by_lane == 1;
-    t->most_by_one_lane = max_u32(t->most_by_one_lane, *by_lane);
+    uint32_t used = p->steps.at[index].counter;
+    if (used != NONE) TRY(tally_step(work, p, index, &arrivals, &tallies[used]));
   }
+
   for (uint32_t i = 0; i < p->counters.count; i++)
     tallies[i].faulty = !check_counter(p, &p->counters.at[i], &tallies[i], out);
-  VECTOR_EACH (s, p->steps) halted[s->lane] |= s->counter != NONE && tallies[s->counter].faulty;
+  VECTOR_EACH (s, p->steps)
+    if (s->counter != NONE && tallies[s->counter].faulty) halted[s->lane] = true;
   return OK;
 }
 

@@ -3,64 +3,86 @@
 #include "compiler-tools/verify/result.h"
 #include "compiler-tools/verify/schedule.h"
 
-enum { STEPS_TRIED = 1 << 20 };
+/* The budget of all trials together, in steps. */
+enum { MAX_STEPS_TRIED = 1 << 20 };
+/* A read of unwritten data counts for more than any number of wrong chunks. */
+enum { UNWRITTEN_READ_DAMAGE = 1 << 24 };
 
-/* Counts the bad reads and wrong chunks in an order that keeps the added edges. */
-static status run_trial(arena *work, const mender *m, diagnostics *faults, uint64_t *spoilt) {
-  plan p = *m->plan;
+/* Runs the plan in an order that keeps the proposed edges, and measures the damage: its bad reads and wrong chunks. If
+ * the edges cause a deadlock, the damage is UINT64_MAX. */
+static status run_trial(arena *work, const mender *m, diagnostics *faults, uint64_t *damage) {
+  /* The trial shares all of the plan but its edges. The scheduler needs none of those that counters gave. */
+  plan trial = *m->plan;
+  trial.memory = (arena){0};
+  trial.edges.at = NULL;
+  trial.edges.count = trial.edges.capacity = 0;
+  for (uint32_t i = 0; i < trial.first_counter_edge; i++) TRY(VECTOR_PUSH(work, trial.edges, m->plan->edges.at[i]));
+  VECTOR_EACH (e, m->added) TRY(VECTOR_PUSH(work, trial.edges, *e));
+
   uint32_t *order, runnable;
+  TRY(ARENA_NEW(work, order, trial.steps.count));
+  TRY(schedule(&trial, NULL, order, &runnable, faults));
+  *damage = UINT64_MAX;
+  if (runnable < trial.steps.count) return OK;
+
   graph g;
   dataflow flow;
   outcome unused;
-  p.memory = (arena){0};
-  p.edges.at = NULL, p.edges.count = p.edges.capacity = 0;
-  for (uint32_t i = 0; i < p.first_counter_edge; i++) TRY(VECTOR_PUSH(work, p.edges, m->plan->edges.at[i]));
-  VECTOR_EACH (e, m->added) TRY(VECTOR_PUSH(work, p.edges, *e));
-  TRY(ARENA_NEW(work, order, p.steps.count));
-  TRY(schedule(&p, NULL, order, &runnable, faults));
-  *spoilt = UINT64_MAX;
-  if (runnable < p.steps.count) return OK;
-  TRY(graph_build(work, &p, order, m->where, 1, &g));
+  TRY(graph_build(work, &trial, order, m->where, 1, &g));
   TRY(dataflow_run(work, &g, &flow, faults));
-  *spoilt = flow.unwritten_reads << 24;
   if (!flow.unwritten_reads) TRY(check_result(work, &g, &flow, m->where, NULL, &unused, faults));
-  *spoilt += faults->reported[SEVERITY_ERROR][FAULT_POSTCONDITION];
+  *damage = flow.unwritten_reads * UNWRITTEN_READ_DAMAGE + faults->reported[SEVERITY_ERROR][FAULT_POSTCONDITION];
   return OK;
 }
 
-static status count_spoilt(mender *m, uint64_t *spoilt) {
+static status measure_damage(mender *m, uint64_t *damage) {
   arena work = {0};
   diagnostics faults = {.only_counts = true};
   m->spent += m->plan->steps.count;
-  status result = run_trial(&work, m, &faults, spoilt);
+  status result = run_trial(&work, m, &faults, damage);
   diagnostics_free(&faults);
   arena_free(&work);
   return result;
 }
 
+/* The schedule ran `earlier` first by chance. This tries the other order, and keeps it if that does less damage. */
 static status is_better_reversed(arena *work, mender *m, uint32_t earlier, uint32_t later, bool *reversed) {
-  uint64_t spoilt;
-  if (!m->spent) TRY(count_spoilt(m, &m->spoilt));
-  if (!m->spoilt || m->spent > STEPS_TRIED) return OK;
+  bool is_first_trial = m->spent == 0;
+  if (is_first_trial) TRY(measure_damage(m, &m->damage));
+  if (!m->damage || m->spent > MAX_STEPS_TRIED) return OK;
+
+  uint64_t damage;
   TRY(VECTOR_PUSH(work, m->added, (edge){.from = later, .to = earlier}));
-  TRY(count_spoilt(m, &spoilt));
-  *reversed = spoilt < m->spoilt;
-  m->spoilt = min_u64(m->spoilt, spoilt);
-  m->added.count -= !*reversed;
+  TRY(measure_damage(m, &damage));
+  *reversed = damage < m->damage;
+  if (*reversed)
+    m->damage = damage;
+  else
+    m->added.count--;
   return OK;
+}
+
+static bool has_stated_wait(const plan *p, uint32_t index) {
+  for (uint32_t i = 0; i < p->stated_edges; i++)
+    if (p->edges.at[i].to == index) return true;
+  return false;
 }
 
 status mend_race(arena *work, mender *m, uint32_t earlier, uint32_t later, phrase *help) {
   const plan *p = m->plan;
-  bool reversed = false, waits = false;
   *help = (phrase){""};
   if (!p->dialect->mend_race) return OK;
-  if (m->tries && p->steps.at[earlier].lane != p->steps.at[later].lane)
+
+  bool reversed = false;
+  if (m->tries_both_orders && p->steps.at[earlier].lane != p->steps.at[later].lane)
     TRY(is_better_reversed(work, m, earlier, later, &reversed));
-  uint32_t first = reversed ? later : earlier, second = reversed ? earlier : later;
-  for (uint32_t i = 0; i < p->stated_edges; i++) waits |= p->edges.at[i].to == second;
-  *help = p->dialect->mend_race(p->steps.at[first].place, p->steps.at[second].place, waits);
-  if (p->dialect->cell_race_help && (p->steps.at[first].agent == BY_CELL || p->steps.at[second].agent == BY_CELL))
+  uint32_t waiter = reversed ? earlier : later;
+  const step *first = &p->steps.at[reversed ? later : earlier];
+  const step *second = &p->steps.at[waiter];
+
+  if (p->dialect->cell_race_help && (first->agent == BY_CELL || second->agent == BY_CELL))
     *help = phrase_of("%s", p->dialect->cell_race_help);
+  else
+    *help = p->dialect->mend_race(first->place, second->place, has_stated_wait(p, waiter));
   return OK;
 }

@@ -8,12 +8,13 @@
 typedef struct {
   const plan *plan;
   placement where;
-  bool tries; /* both orders, within a budget, to see which gives the better result */
-  VECTOR(edge) added;
-  uint64_t spoilt, spent;
+  bool tries_both_orders; /* within a budget, to see which gives the better result */
+  VECTOR(edge) added;     /* the reversed orders that it has proposed */
+  uint64_t damage;        /* how wrong the result is with those */
+  uint64_t spent;         /* steps that its trials have run */
 } mender;
 
-/* `help` is left empty in a format that has no words for it. */
+/* Says how to order two steps that race. `help` is left empty in a format that has no words for it. */
 status mend_race(arena *work, mender *m, uint32_t earlier, uint32_t later, phrase *help);
 
 #endif

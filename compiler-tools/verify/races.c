@@ -2,6 +2,7 @@
 
 #include "compiler-tools/verify/mend.h"
 
+/* How to say that only edges with some weakness order two accesses. The first row that explains a conflict is used. */
 static const struct {
   uint8_t weakness;
   const char *relation;
@@ -18,13 +19,14 @@ static place place_of(const graph *g, uint32_t node) {
   return index == NONE ? NOWHERE : g->plan->steps.at[index].place;
 }
 
-static phrase describe_access(const graph *g, uint32_t node, bool writes) {
-  const graph_node *n = &g->nodes.at[node];
-  if (n->step == NONE)
-    return phrase_of("the %s of rank %u's call",
-                     node == g->starts[(size_t)n->call * g->plan->ranks + n->rank] ? "start" : "end", n->rank);
-  phrase name = place_name(g->plan->dialect, place_of(g, node));
-  return phrase_of("the %s by %s%s", writes ? "write" : "read", name.text, n->call ? " in a later call" : "");
+static phrase describe_access(const graph *g, uint32_t index, bool writes) {
+  const graph_node *node = &g->nodes.at[index];
+  if (node->step == NONE) {
+    bool is_start = index == g->starts[(size_t)node->call * g->plan->ranks + node->rank];
+    return phrase_of("the %s of rank %u's call", is_start ? "start" : "end", node->rank);
+  }
+  phrase name = place_name(g->plan->dialect, place_of(g, index));
+  return phrase_of("the %s by %s%s", writes ? "write" : "read", name.text, node->call ? " in a later call" : "");
 }
 
 static diagnostic *report_conflict(const graph *g, const conflict *c, severity level, const char *relation,
@@ -42,22 +44,25 @@ static diagnostic *report_conflict(const graph *g, const conflict *c, severity l
 
 static uint32_t step_of(const graph *g, uint32_t node) { return g->nodes.at[node].step; }
 
-/* While some steps cannot run, nothing is known of a rank's end. */
+/* Whether a conflict may only follow from another fault. While some steps cannot run, nothing is known of a rank's end.
+ */
 static bool is_excused(const graph *g, const conflict *c, const bool *suspect, bool some_are_stuck) {
   uint32_t earlier = step_of(g, c->earlier), later = step_of(g, c->later);
   return (earlier != NONE && suspect[earlier]) || (later == NONE ? some_are_stuck : suspect[later]);
 }
 
+/* Reports each pair of steps once, however many cells they race on. */
 static status report_unordered(arena *work, const graph *g, const conflict_list *list, verify_options options,
                                diagnostics *out) {
   map pairs = {0};
-  mender m = {.plan = g->plan, .where = options.where, .tries = options.explains && !options.stuck};
+  mender m = {.plan = g->plan, .where = options.where, .tries_both_orders = options.explains && !options.stuck};
   VECTOR_EACH (c, *list) {
     uint32_t earlier = step_of(g, c->earlier), later = step_of(g, c->later), *known;
     if (has_heard_enough(out, SEVERITY_ERROR, FAULT_RACE)) break;
     TRY(map_slot(work, &pairs, earlier, later, &known));
     if (*known != NONE) continue;
     *known = 0;
+
     diagnostic *entry = report_conflict(g, c, SEVERITY_ERROR, "nothing orders", out);
     phrase help = {"touch a peer's input and output only between an entry handshake and an exit handshake"};
     if (entry && earlier != NONE && later != NONE) TRY(mend_race(work, &m, earlier, later, &help));
@@ -66,6 +71,7 @@ static status report_unordered(arena *work, const graph *g, const conflict_list 
   return OK;
 }
 
+/* Copies to `rest` the conflicts that no path orders without an edge of a `refused` weakness. */
 static status still_unordered(arena *work, const graph *g, const conflict_list *all, uint8_t refused,
                               conflict_list *rest) {
   rest->count = 0;
@@ -73,24 +79,34 @@ static status still_unordered(arena *work, const graph *g, const conflict_list *
   return reach_remove_ordered(g, rest, refused);
 }
 
+/* Warns of one conflict that only weak edges order, and names the weakness on which it depends. */
+static status warn_of_weak_order(arena *work, const graph *g, const conflict_list *unordered, diagnostics *out) {
+  conflict_list rest = {0};
+  for (size_t i = 0; i < COUNT_OF(weaknesses); i++) {
+    TRY(still_unordered(work, g, unordered, weaknesses[i].weakness, &rest));
+    if (!rest.count) continue;
+    diagnostic *entry = report_conflict(g, &rest.at[0], SEVERITY_WARNING, weaknesses[i].relation, out);
+    add_help(out, entry, "weft adds the missing order; other runtimes do not");
+    break;
+  }
+  return OK;
+}
+
 status report_races(arena *work, const graph *g, const conflict_list *unordered, verify_options options, bool *suspect,
                     diagnostics *out) {
-  conflict_list rest = {0};
+  conflict_list races = {0};
+  TRY(still_unordered(work, g, unordered, options.strict ? WEAK_ANY : 0, &races));
   uint32_t kept = 0;
-  TRY(still_unordered(work, g, unordered, options.strict ? WEAK_ANY : 0, &rest));
-  VECTOR_EACH (c, rest)
-    if (!is_excused(g, c, suspect, options.stuck)) rest.at[kept++] = *c;
-  rest.count = kept;
-  TRY(report_unordered(work, g, &rest, options, out));
-  VECTOR_EACH (c, rest) {
+  VECTOR_EACH (c, races)
+    if (!is_excused(g, c, suspect, options.stuck)) races.at[kept++] = *c;
+  races.count = kept;
+
+  TRY(report_unordered(work, g, &races, options, out));
+  VECTOR_EACH (c, races) {
     if (step_of(g, c->earlier) != NONE) suspect[step_of(g, c->earlier)] = true;
     if (step_of(g, c->later) != NONE) suspect[step_of(g, c->later)] = true;
   }
-  for (size_t i = 0; i < COUNT_OF(weaknesses) && unordered->count && !rest.count && !options.stuck; i++) {
-    TRY(still_unordered(work, g, unordered, weaknesses[i].weakness, &rest));
-    if (rest.count)
-      add_help(out, report_conflict(g, &rest.at[0], SEVERITY_WARNING, weaknesses[i].relation, out),
-               "weft adds the missing order; other runtimes do not");
-  }
-  return OK;
+
+  bool is_only_weak = unordered->count && !races.count && !options.stuck;
+  return is_only_weak ? warn_of_weak_order(work, g, unordered, out) : OK;
 }

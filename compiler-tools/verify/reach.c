@@ -1,33 +1,43 @@
+/* Most conflicts are ordered by a lane or by a few edges, which a short search backwards finds. The rest are decided in
+ * batches: each earlier node of a batch gets a bit, and one sweep carries the bits forwards along the edges. */
 #include "compiler-tools/verify/reach.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { NEARBY_NODES = 96, SWEEP_WORDS = 8, SWEEP_SOURCES = SWEEP_WORDS * 64 };
+enum { NEARBY_NODES = 96, NEARBY_EDGES = 2 * NEARBY_NODES };
+enum { WORD_BITS = 64, SWEEP_WORDS = 8, SWEEP_SOURCES = SWEEP_WORDS * WORD_BITS };
 
+/* An edge without a fence is good enough where no write must be published. */
 static uint8_t refused_for(const conflict *c, uint8_t refused) {
   return c->needs_fence ? refused : refused & (uint8_t)~WEAK_UNFENCED;
 }
 
-/* Whether `a` is `b`, or precedes it by the order of a lane or of a rank's start and end. */
-static bool plainly_before(const graph *g, uint32_t a, uint32_t b) {
-  const graph_node *x = &g->nodes.at[a], *y = &g->nodes.at[b];
-  if (a == b) return true;
-  if (x->rank != y->rank || x->call != y->call) return false;
-  if (x->step == NONE) return a < b;
-  if (y->step == NONE) return a < b && x->lane != NONE;
-  return x->lane == y->lane && x->lane != NONE && x->phase < y->phase;
+/* Whether `earlier` is `later`, or precedes it by the order of a lane or of a rank's start and end. */
+static bool plainly_before(const graph *g, uint32_t earlier, uint32_t later) {
+  const graph_node *first = &g->nodes.at[earlier], *second = &g->nodes.at[later];
+  if (earlier == later) return true;
+  if (first->rank != second->rank || first->call != second->call) return false;
+
+  /* A start precedes all of its call. An end follows all of it but the queued requests, which have no lane. */
+  if (first->step == NONE) return earlier < later;
+  if (second->step == NONE) return earlier < later && first->lane != NONE;
+  return first->lane == second->lane && first->lane != NONE && first->phase < second->phase;
 }
 
 bool reach_nearby(const graph *g, const conflict *c, uint8_t refused) {
   if (plainly_before(g, c->earlier, c->later)) return true;
   refused = refused_for(c, refused);
-  uint32_t found[NEARBY_NODES], count = 0, looked = 0;
+
+  /* The search goes breadth first. Edges lead to higher numbers, so no path passes through a node below `earlier`. */
+  uint32_t found[NEARBY_NODES];
+  uint32_t count = 0, edges_seen = 0;
   found[count++] = c->later;
   for (uint32_t i = 0; i < count; i++) {
-    for (uint32_t e = g->nodes.at[found[i]].first_edge; e < g->nodes.at[found[i] + 1].first_edge; e++) {
-      const graph_edge *in = &g->edges.at[e];
-      if (++looked > 2 * NEARBY_NODES) return false;
+    for (uint32_t k = g->nodes.at[found[i]].first_edge; k < g->nodes.at[found[i] + 1].first_edge; k++) {
+      const graph_edge *in = &g->edges.at[k];
+      edges_seen++;
+      if (edges_seen > NEARBY_EDGES) return false;
       if (in->from < c->earlier || in->weakness & refused) continue;
       if (plainly_before(g, c->earlier, in->from)) return true;
       if (count < NEARBY_NODES) found[count++] = in->from;
@@ -36,13 +46,14 @@ bool reach_nearby(const graph *g, const conflict *c, uint8_t refused) {
   return false;
 }
 
+/* A bit for each earlier node of a batch. */
 typedef struct {
   uint64_t words[SWEEP_WORDS];
 } source_set;
 
 typedef struct {
   const graph *graph;
-  source_set *reached; /* by node; valid where `touched` is set */
+  source_set *reached; /* by node, the sources that precede it; valid where `touched` is set */
   bool *touched;
   uint64_t swept; /* nodes and edges, in the last batch */
 } sweeper;
@@ -51,9 +62,10 @@ typedef struct {
 static void sweep(const sweeper *w, uint32_t first, uint32_t last, uint8_t refused) {
   const graph *g = w->graph;
   for (uint32_t node = first; node <= last; node++) {
-    for (uint32_t e = g->nodes.at[node].first_edge; e < g->nodes.at[node + 1].first_edge; e++) {
-      const graph_edge *in = &g->edges.at[e];
+    for (uint32_t i = g->nodes.at[node].first_edge; i < g->nodes.at[node + 1].first_edge; i++) {
+      const graph_edge *in = &g->edges.at[i];
       if (!w->touched[in->from] || in->weakness & refused) continue;
+
       source_set set = w->reached[in->from];
       if (w->touched[node])
         for (int k = 0; k < SWEEP_WORDS; k++) set.words[k] |= w->reached[node].words[k];
@@ -63,33 +75,54 @@ static void sweep(const sweeper *w, uint32_t first, uint32_t last, uint8_t refus
   }
 }
 
-/* Decides as many conflicts from `begin` on as share one sweep. Moves those left unordered to `*kept`. */
-static uint32_t decide_batch(sweeper *w, conflict_list *list, uint32_t begin, uint8_t refused, uint32_t *kept) {
-  const conflict head = list->at[begin];
-  uint32_t end = begin, sources = 0, last = 0;
-  for (; end < list->count && list->at[end].needs_fence == head.needs_fence; end++) {
+/* Gives a bit to each earlier node of the conflicts from `begin` on, while bits last and the conflicts agree on the
+ * need for a fence. Returns where that batch ends. `last_node` becomes the highest node to sweep. */
+static uint32_t seed_batch(sweeper *w, const conflict_list *list, uint32_t begin, uint32_t *last_node) {
+  uint32_t end = begin, sources = 0;
+  *last_node = 0;
+  for (; end < list->count && list->at[end].needs_fence == list->at[begin].needs_fence; end++) {
     const conflict *c = &list->at[end];
-    last = max_u32(last, c->later);
+    *last_node = max_u32(*last_node, c->later);
     if (w->touched[c->earlier]) continue;
     if (sources == SWEEP_SOURCES) break;
+
     w->reached[c->earlier] = (source_set){0};
-    w->reached[c->earlier].words[sources / 64] = UINT64_C(1) << sources % 64;
+    w->reached[c->earlier].words[sources / WORD_BITS] = UINT64_C(1) << sources % WORD_BITS;
     w->touched[c->earlier] = true;
     sources++;
   }
-  sweep(w, head.earlier, last, refused_for(&head, refused));
-  w->swept =
-      last + 1 - head.earlier + w->graph->nodes.at[last + 1].first_edge - w->graph->nodes.at[head.earlier].first_edge;
-  for (uint32_t i = begin, source = 0, previous = head.earlier; i < end; i++) {
-    const conflict c = list->at[i];
-    source += c.earlier != previous;
-    previous = c.earlier;
-    if (!w->touched[c.later] || !(w->reached[c.later].words[source / 64] >> source % 64 & 1)) list->at[(*kept)++] = c;
-  }
-  memset(w->touched + head.earlier, 0, last + 1 - head.earlier);
   return end;
 }
 
+static bool was_reached(const sweeper *w, uint32_t node, uint32_t source) {
+  return w->touched[node] && (w->reached[node].words[source / WORD_BITS] >> source % WORD_BITS & 1);
+}
+
+/* Decides as many conflicts from `begin` on as share one sweep, and returns where they end. Those that stay unordered
+ * are moved down to index `*kept`. */
+static uint32_t decide_batch(sweeper *w, conflict_list *list, uint32_t begin, uint8_t refused, uint32_t *kept) {
+  const graph_node *nodes = w->graph->nodes.at;
+  uint32_t first_node = list->at[begin].earlier, last_node;
+  uint32_t end = seed_batch(w, list, begin, &last_node);
+
+  sweep(w, first_node, last_node, refused_for(&list->at[begin], refused));
+  uint32_t node_count = last_node + 1 - first_node;
+  w->swept = node_count + nodes[last_node + 1].first_edge - nodes[first_node].first_edge;
+
+  /* The list is sorted by the earlier node, so the next bit belongs to the next such node. */
+  uint32_t source = 0, source_node = first_node;
+  for (uint32_t i = begin; i < end; i++) {
+    const conflict each = list->at[i];
+    if (each.earlier != source_node) source++;
+    source_node = each.earlier;
+    if (!was_reached(w, each.later, source)) list->at[(*kept)++] = each;
+  }
+
+  memset(w->touched + first_node, 0, node_count);
+  return end;
+}
+
+/* Those that need a fence come first, and then they go by their nodes. */
 static int compare_conflicts(const void *left, const void *right) {
   const conflict *a = left, *b = right;
   if (a->needs_fence != b->needs_fence) return b->needs_fence - a->needs_fence;
@@ -99,13 +132,17 @@ static int compare_conflicts(const void *left, const void *right) {
 status reach_remove_ordered(const graph *g, conflict_list *conflicts, uint8_t refused) {
   if (!conflicts->count) return OK;
   VECTOR_SORT(*conflicts, compare_conflicts);
+
   arena work = {0};
   sweeper w = {.graph = g};
   status result = ARENA_NEW(&work, w.reached, g->nodes.count);
   if (result == OK) result = ARENA_NEW(&work, w.touched, g->nodes.count);
-  uint32_t kept = 0;
-  for (uint32_t at = 0; result == OK && at < conflicts->count; result = work_spend(w.swept))
-    at = decide_batch(&w, conflicts, at, refused, &kept);
+
+  uint32_t decided = 0, kept = 0;
+  while (result == OK && decided < conflicts->count) {
+    decided = decide_batch(&w, conflicts, decided, refused, &kept);
+    result = work_spend(w.swept);
+  }
   if (result == OK) conflicts->count = kept;
   arena_free(&work);
   return result;

@@ -14,7 +14,8 @@ typedef struct {
 
 typedef VECTOR(conflict) conflict_list;
 
-/* Looks only at lanes and at a few nodes near `later`, so false means "not known". */
+/* Whether a path without a `refused` weakness orders a conflict. It looks only at lanes and at a few nodes near
+ * `later`, so false means "not known". */
 bool reach_nearby(const graph *g, const conflict *c, uint8_t refused);
 
 /* Removes the conflicts that a path orders. A path may not use an edge with a `refused` weakness, except that

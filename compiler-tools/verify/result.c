@@ -12,16 +12,16 @@ typedef struct {
   const dataflow *flow;
   diagnostics *out;
   uint32_t *summed_cell; /* by value: the input cell whose full sum it was found to be */
-  uint32_t *seen, stamp; /* by rank */
+  uint32_t *seen, stamp; /* by rank: it has a term in the sum at hand if its entry equals `stamp` */
   index_vector stack;
   VECTOR(term) terms; /* of the value last expanded, with cells in place of segments */
-  uint64_t expanded;
+  uint64_t expanded;  /* terms listed so far, which have a limit */
   placement where;
-  const bool *excused;
-  uint32_t source; /* the root, or for sendrecv the sender of the rank at hand */
-  history history;
+  const bool *excused; /* by cell, or NULL */
+  uint32_t source;     /* the root, or for sendrecv the sender of the rank at hand */
+  history history;     /* built for the first fault */
   blamer blamer;
-  VECTOR(term) wanted;
+  VECTOR(term) wanted; /* what the cell at hand should hold */
 } checker;
 
 static const cell_state *final_state(const checker *c, uint32_t rank, buffer_kind buffer, uint32_t cell) {
@@ -44,20 +44,33 @@ static status expand(checker *c, uint32_t index, uint32_t most) {
   return OK;
 }
 
-/* Whether a value is one cell of input: of one rank, or of ALL_RANKS, each once. */
-static status holds(checker *c, uint32_t index, term wanted, bool *fits) {
-  const value *v = index == NONE ? NULL : &c->flow->values.at[index];
-  *fits = v && v->terms == (wanted.rank == ALL_RANKS ? c->plan->ranks : 1);
-  if (*fits && wanted.rank != ALL_RANKS) *fits = v->rank == wanted.rank && v->cell == wanted.segment;
-  if (!*fits || wanted.rank != ALL_RANKS || c->summed_cell[index] == wanted.segment) return OK;
+/* Whether a value with as many terms as there are ranks has the given cell of each rank's input once. */
+static status is_full_sum(checker *c, uint32_t index, uint32_t cell, bool *fits) {
+  /* Many outputs hold copies of one sum, which is expanded only once. */
+  *fits = true;
+  if (c->summed_cell[index] == cell) return OK;
+
   TRY(expand(c, index, NONE));
   c->stamp++;
   VECTOR_EACH (t, c->terms) {
-    *fits &= t->segment == wanted.segment && c->seen[t->rank] != c->stamp;
+    if (t->segment != cell || c->seen[t->rank] == c->stamp) *fits = false;
     c->seen[t->rank] = c->stamp;
   }
-  if (*fits) c->summed_cell[index] = wanted.segment;
+  if (*fits) c->summed_cell[index] = cell;
   return OK;
+}
+
+/* Whether a value is the wanted cell of one rank's input or, for ALL_RANKS, the sum of that cell over all ranks. */
+static status holds(checker *c, uint32_t index, term wanted, bool *fits) {
+  *fits = false;
+  if (index == NONE) return OK;
+
+  const value *held = &c->flow->values.at[index];
+  if (wanted.rank != ALL_RANKS) {
+    *fits = held->terms == 1 && held->rank == wanted.rank && held->cell == wanted.segment;
+    return OK;
+  }
+  return held->terms == c->plan->ranks ? is_full_sum(c, index, wanted.segment, fits) : OK;
 }
 
 static phrase term_name(const plan *p, term t) {
@@ -65,6 +78,7 @@ static phrase term_name(const plan *p, term t) {
   return phrase_of("the sum of %s over all %u ranks", chunk_name(p, BUFFER_INPUT, t.segment).text, p->ranks);
 }
 
+/* Spells out a sum of `count` terms, of which the first `known` are given. */
 static phrase sum_name(const plan *p, const term *terms, uint32_t known, uint32_t count) {
   phrase text = phrase_of("%s", count ? "" : "nothing");
   for (uint32_t i = 0; terms && i < min_u32(known, MAX_TERMS_SHOWN); i++)
@@ -81,51 +95,79 @@ static bool is_excused(const checker *c, uint32_t rank, buffer_kind buffer, uint
   return c->excused && c->excused[final_state(c, rank, buffer, cell) - c->flow->cells];
 }
 
-/* The terms that the cell should hold are in c->wanted. */
-static status report_wrong(checker *c, operand cell, phrase should, severity level) {
-  const plan *p = c->plan;
-  uint32_t held = final_state(c, cell.rank, cell.buffer, cell.cell)->value;
-  blame cause;
-  if (c->out->only_counts) return report(c->out, level, FAULT_POSTCONDITION, NOWHERE, "%s", ""), OK;
-  if (!c->history.plan) TRY(history_build(&c->memory, p, c->graph->order, c->where, &c->history));
+/* Finds the step to blame for a cell that does not hold the terms in c->wanted. */
+static status blame_cell(checker *c, operand cell, blame *cause) {
+  if (!c->history.plan) TRY(history_build(&c->memory, c->plan, c->graph->order, c->where, &c->history));
   uint32_t last = last_event(&c->history, cell.rank, cell.buffer, cell.cell);
-  TRY(find_blame(&c->blamer, last, c->wanted.at, c->wanted.count, &cause));
+  TRY(find_blame(&c->blamer, last, c->wanted.at, c->wanted.count, cause));
   if (cell.buffer == BUFFER_INPUT)
-    cause = (blame){c->history.events.at[last].step, .reason = {"writes over the input"}};
-  TRY(expand(c, held, MAX_TERMS_SHOWN));
-  place where =
-      cause.step == NONE ? (place){p->place.line, cell.rank, NONE, NONE, NONE} : p->steps.at[cause.step].place;
-  diagnostic *entry = report(
-      c->out, level, FAULT_POSTCONDITION, where, "%s of rank %u ends up holding %s, but should hold %s",
-      chunk_name(p, cell.buffer, cell.cell).text, cell.rank,
-      sum_name(p, c->terms.at, c->terms.count, held == NONE ? 0 : c->flow->values.at[held].terms).text, should.text);
-  if (cause.step != NONE)
-    add_remark(c->out, entry, where, phrase_of("%s %s", place_name(p->dialect, where).text, cause.reason.text).text);
-  for (const uint32_t *index = cause.carriers; index < cause.carriers + cause.carrier_count; index++)
-    add_remark(c->out, entry, p->steps.at[*index].place,
-               phrase_of("having got it from %s", place_name(p->dialect, p->steps.at[*index].place).text).text);
-  add_help(c->out, entry,
-           cell.buffer == BUFFER_INPUT ? "an out-of-place plan must leave its input as it found it"
-           : cause.step != NONE        ? NULL
-           : c->where == IN_PLACE      ? "no step writes this chunk"
-                                       : "no step writes this chunk, and out of place the input is another buffer");
+    *cause = (blame){.step = c->history.events.at[last].step, .reason = {"writes over the input"}};
   return OK;
 }
 
+static const char *help_for(const checker *c, operand cell, const blame *cause) {
+  if (cell.buffer == BUFFER_INPUT) return "an out-of-place plan must leave its input as it found it";
+  if (cause->step != NONE) return NULL;
+  if (c->where == IN_PLACE) return "no step writes this chunk";
+  return "no step writes this chunk, and out of place the input is another buffer";
+}
+
+/* Reports a cell that does not hold the terms in c->wanted, which `should` puts into words. */
+static status report_wrong(checker *c, operand cell, phrase should, severity level) {
+  const plan *p = c->plan;
+  if (c->out->only_counts) {
+    report(c->out, level, FAULT_POSTCONDITION, NOWHERE, "%s", "");
+    return OK;
+  }
+
+  blame cause;
+  TRY(blame_cell(c, cell, &cause));
+  uint32_t held = final_state(c, cell.rank, cell.buffer, cell.cell)->value;
+  TRY(expand(c, held, MAX_TERMS_SHOWN));
+  phrase holding = sum_name(p, c->terms.at, c->terms.count, held == NONE ? 0 : c->flow->values.at[held].terms);
+
+  place where = place_of_rank(cell.rank);
+  where.line = p->place.line;
+  if (cause.step != NONE) where = p->steps.at[cause.step].place;
+  diagnostic *entry =
+      report(c->out, level, FAULT_POSTCONDITION, where, "%s of rank %u ends up holding %s, but should hold %s",
+             chunk_name(p, cell.buffer, cell.cell).text, cell.rank, holding.text, should.text);
+
+  if (cause.step != NONE)
+    add_remark(c->out, entry, where, phrase_of("%s %s", place_name(p->dialect, where).text, cause.reason.text).text);
+  for (uint32_t i = 0; i < cause.carrier_count; i++) {
+    place carrier = p->steps.at[cause.carriers[i]].place;
+    add_remark(c->out, entry, carrier, phrase_of("having got it from %s", place_name(p->dialect, carrier).text).text);
+  }
+  add_help(c->out, entry, help_for(c, cell, &cause));
+  return OK;
+}
+
+/* Reports a cell for which `holds` is false. */
 static status report_unlike(checker *c, operand cell, term wanted, severity level) {
   if (has_heard_enough(c->out, level, FAULT_POSTCONDITION)) return OK;
+
   c->wanted.count = 0;
-  for (uint32_t rank = 0; rank < (wanted.rank == ALL_RANKS ? c->plan->ranks : 1); rank++)
-    TRY(VECTOR_PUSH(&c->memory, c->wanted, (term){wanted.rank == ALL_RANKS ? rank : wanted.rank, wanted.segment}));
+  if (wanted.rank == ALL_RANKS) {
+    for (uint32_t rank = 0; rank < c->plan->ranks; rank++)
+      TRY(VECTOR_PUSH(&c->memory, c->wanted, (term){rank, wanted.segment}));
+  } else {
+    TRY(VECTOR_PUSH(&c->memory, c->wanted, wanted));
+  }
   return report_wrong(c, cell, term_name(c->plan, wanted), level);
 }
 
-/* `source` is the root, or for sendrecv the rank's sender. */
+/* What the collective puts into a cell of a rank's output. `source` is the root, or for sendrecv the rank's sender. */
 static term wanted_at(const plan *p, uint32_t rank, uint32_t cell, uint32_t source) {
   const collective_shape *shape = &collectives[p->collective];
-  uint32_t segment = p->segment_chunks * p->chunk_cells;
-  uint32_t from = shape->reduces ? ALL_RANKS : shape->wide_output ? cell / segment : source;
-  return (term){from, (shape->wide_input ? rank * segment : 0) + cell % segment};
+  uint32_t segment_cells = p->segment_chunks * p->chunk_cells;
+  term wanted = {.rank = source, .segment = cell % segment_cells};
+  if (shape->reduces)
+    wanted.rank = ALL_RANKS;
+  else if (shape->wide_output)
+    wanted.rank = cell / segment_cells;
+  if (shape->wide_input) wanted.segment += rank * segment_cells;
+  return wanted;
 }
 
 static bool belongs(const void *context, uint32_t rank, uint32_t cell, term held) {
@@ -135,6 +177,7 @@ static bool belongs(const void *context, uint32_t rank, uint32_t cell, term held
   return wanted.segment == held.segment && (wanted.rank == ALL_RANKS || wanted.rank == held.rank);
 }
 
+/* Counts the wrong cells of a rank's output and, unless `quietly`, reports them. */
 static status check_rank(checker *c, uint32_t rank, uint32_t source, bool quietly, uint32_t *wrong) {
   *wrong = 0;
   c->source = source;
@@ -142,9 +185,11 @@ static status check_rank(checker *c, uint32_t rank, uint32_t source, bool quietl
     term wanted = wanted_at(c->plan, rank, cell, source);
     bool fits = is_excused(c, rank, BUFFER_OUTPUT, cell);
     if (!fits) TRY(holds(c, final_state(c, rank, BUFFER_OUTPUT, cell)->value, wanted, &fits));
-    if (!fits && !quietly)
+    if (fits) continue;
+
+    ++*wrong;
+    if (!quietly)
       TRY(report_unlike(c, (operand){.rank = rank, .cell = cell, .buffer = BUFFER_OUTPUT}, wanted, SEVERITY_ERROR));
-    *wrong += !fits;
   }
   return OK;
 }
@@ -172,21 +217,25 @@ static status check_collective(checker *c, outcome *result) {
   result->reduces = shape->reduces;
   if (shape->from_root) result->root = first_source(c, 0);
   if (shape->to_root) TRY(find_root(c, &result->root));
+
   for (uint32_t rank = 0; rank < c->plan->ranks; rank++)
     if (!shape->to_root || rank == result->root) TRY(check_rank(c, rank, result->root, false, &wrong));
   return OK;
 }
 
+/* In a sendrecv, each rank must get the whole input of one rank, and no two the same. */
 static status check_permutation(checker *c) {
   uint32_t *receivers, wrong;
   TRY(ARENA_INDICES(&c->memory, receivers, c->plan->ranks));
   for (uint32_t rank = 0; rank < c->plan->ranks; rank++) {
     uint32_t source = first_source(c, rank);
     TRY(check_rank(c, rank, source, false, &wrong));
-    if (!wrong && receivers[source] != NONE)
+    if (wrong) continue;
+
+    if (receivers[source] != NONE)
       report_error(c->out, FAULT_POSTCONDITION, last_write(c, final_state(c, rank, BUFFER_OUTPUT, 0)),
                    "ranks %u and %u both receive the input of rank %u", receivers[source], rank, source);
-    if (!wrong) receivers[source] = rank;
+    receivers[source] = rank;
   }
   return OK;
 }
@@ -194,21 +243,26 @@ static status check_permutation(checker *c) {
 /* Leaves the terms of one output cell in c->terms, sorted, in units of so many cells. */
 static status sorted_terms(checker *c, uint32_t rank, uint32_t cell, uint32_t unit) {
   uint32_t index = final_state(c, rank, BUFFER_OUTPUT, cell)->value;
-  if (index != NONE && (c->expanded += c->flow->values.at[index].terms) > limit_of(LIMIT_VISITS))
+  if (index != NONE) c->expanded += c->flow->values.at[index].terms;
+  if (c->expanded > limit_of(LIMIT_VISITS))
     return FAIL(ERROR_LIMIT, "the plan's result passes the limit of %u terms", limit_of(LIMIT_VISITS));
+
   TRY(expand(c, index, NONE));
   VECTOR_EACH (t, c->terms) t->segment /= unit;
   VECTOR_SORT(c->terms, compare_terms);
   return OK;
 }
 
-/* Where the parts of a segment differ, what it holds depends on where the runtime cuts it: it is undefined. */
+/* Adds the terms of one output segment to the outcome. */
 static status derive_segment(checker *c, arena *keep, uint32_t rank, uint32_t first_cell, outcome *result) {
   uint32_t first = result->terms.count, cells = c->plan->segment_chunks * c->plan->chunk_cells;
   TRY(sorted_terms(c, rank, first_cell, cells));
   VECTOR_EACH (t, c->terms) TRY(VECTOR_PUSH(keep, result->terms, *t));
   uint32_t count = c->terms.count;
   result->reduces |= count > 1;
+
+  /* If the cells of a segment differ, what it holds depends on where the runtime cuts it. It is then undefined, and
+   * gets no terms. */
   for (uint32_t k = 1; count && k < cells; k++) {
     TRY(sorted_terms(c, rank, first_cell + k, cells));
     if (c->terms.count != count || memcmp(c->terms.at, result->terms.at + first, count * sizeof(term)) != 0) count = 0;
@@ -217,6 +271,7 @@ static status derive_segment(checker *c, arena *keep, uint32_t rank, uint32_t fi
   return VECTOR_PUSH(keep, result->segment_first, result->terms.count);
 }
 
+/* Records what each output segment holds, for a plan whose collective does not say. */
 static status derive(checker *c, arena *keep, outcome *result) {
   const plan *p = c->plan;
   TRY(ARENA_NEW(keep, result->rank_first, p->ranks));
@@ -229,20 +284,24 @@ static status derive(checker *c, arena *keep, outcome *result) {
   return OK;
 }
 
+/* Checks the cell at `offset` of an output chunk against the `count` terms that the plan states for it. */
 static status check_promise(checker *c, const promised_term *first, uint32_t count, uint32_t offset) {
   const plan *p = c->plan;
   operand cell = {.rank = first->rank, .cell = first->chunk * p->chunk_cells + offset, .buffer = BUFFER_OUTPUT};
   if (is_excused(c, cell.rank, cell.buffer, cell.cell)) return OK;
+
   c->wanted.count = 0;
   for (const promised_term *t = first; t < first + count; t++)
     TRY(VECTOR_PUSH(&c->memory, c->wanted, (term){t->from_rank, t->from_chunk * p->chunk_cells + offset}));
   VECTOR_SORT(c->wanted, compare_terms);
+
   TRY(sorted_terms(c, cell.rank, cell.cell, 1));
   if (c->terms.count == count && c->wanted.at && memcmp(c->terms.at, c->wanted.at, count * sizeof(term)) == 0)
     return OK;
   return report_wrong(c, cell, sum_name(p, c->wanted.at, count, count), SEVERITY_ERROR);
 }
 
+/* The stated terms are sorted, so those of one output chunk stand together. */
 static status check_promises(checker *c) {
   const promised_term *all = c->plan->promises.at;
   for (uint32_t first = 0, end = 0; first < c->plan->promises.count; first = end) {
@@ -253,10 +312,11 @@ static status check_promises(checker *c) {
   return OK;
 }
 
+/* Reports the first changed cell of each rank's input. */
 static status check_input_intact(checker *c) {
   const plan *p = c->plan;
   for (uint32_t rank = 0; rank < p->ranks; rank++) {
-    for (uint32_t cell = 0; cell < p->buffers[rank].chunks[BUFFER_INPUT] * p->chunk_cells; cell++) {
+    for (uint32_t cell = 0; cell < buffer_cells(p, rank, BUFFER_INPUT); cell++) {
       bool fits = is_excused(c, rank, BUFFER_INPUT, cell);
       if (!fits) TRY(holds(c, final_state(c, rank, BUFFER_INPUT, cell)->value, (term){rank, cell}, &fits));
       if (fits) continue;
@@ -273,11 +333,16 @@ static status check(checker *c, arena *keep, outcome *result) {
   const collective_shape *shape = &collectives[stated];
   TRY(ARENA_INDICES(&c->memory, c->summed_cell, c->flow->values.count));
   TRY(ARENA_NEW(&c->memory, c->seen, c->plan->ranks));
+
   TRY(check_promises(c));
   if (stated == COLLECTIVE_CUSTOM) return c->excused ? OK : derive(c, keep, result);
-  /* A root or a permutation is found from the outputs, and so cannot be while another fault spoils them. */
+
+  /* A root or a permutation is found from the outputs, which cannot be done while another fault spoils them. */
   if (c->excused && (stated == COLLECTIVE_SENDRECV || shape->from_root || shape->to_root)) return OK;
-  TRY(stated == COLLECTIVE_SENDRECV ? check_permutation(c) : check_collective(c, result));
+  if (stated == COLLECTIVE_SENDRECV)
+    TRY(check_permutation(c));
+  else
+    TRY(check_collective(c, result));
   if (c->where == OUT_OF_PLACE) TRY(check_input_intact(c));
   return stated == COLLECTIVE_SENDRECV && !has_errors(c->out) ? derive(c, keep, result) : OK;
 }

@@ -11,7 +11,7 @@ typedef struct {
   /* Only for COLLECTIVE_CUSTOM and COLLECTIVE_SENDRECV: the input segments that make up each output segment.
    * The segments of rank r start at rank_first[r]; one with no terms is undefined. */
   uint32_t *rank_first;
-  index_vector segment_first;
+  index_vector segment_first; /* by segment, and one more: where its terms start */
   VECTOR(term) terms;
 } outcome;
 
@@ -20,6 +20,7 @@ typedef struct {
 status check_result(arena *keep, const graph *g, const dataflow *flow, placement where, const bool *excused,
                     outcome *result, diagnostics *out);
 
+/* Whether two plans of one collective have the same root and the same derived result. */
 bool same_outcome(const outcome *a, const outcome *b);
 
 #endif

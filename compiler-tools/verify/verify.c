@@ -11,10 +11,12 @@ static status find_order(arena *work, plan *p, const uint32_t **result, uint32_t
   bool *halted;
   TRY(ARENA_NEW(work, halted, p->lanes.count));
   TRY(match(work, p, halted, out));
+
   TRY(ARENA_NEW(&p->memory, order, p->steps.count));
   TRY(schedule(p, halted, order, &runnable, out));
   *result = order;
   *stuck = p->steps.count - runnable;
+
   return counters_to_edges(work, p, order, runnable);
 }
 
@@ -27,16 +29,21 @@ status verify_order(plan *p, const uint32_t **order, uint32_t *stuck, diagnostic
 
 status verify_data(arena *work, arena *keep, const plan *p, const uint32_t *order, verify_options options,
                    proof *result, diagnostics *out) {
-  bool *suspect, *excused = NULL;
+  /* A step is suspect if it cannot run or is in a race. What only follows from that is not reported as a further fault.
+   */
+  bool *suspect;
   TRY(ARENA_NEW(work, suspect, p->steps.count));
   for (uint32_t i = p->steps.count - options.stuck; i < p->steps.count; i++) suspect[order[i]] = true;
+
   TRY(graph_build(work, p, order, options.where, options.calls, &result->graph));
   TRY(dataflow_run(work, &result->graph, &result->flow, out));
   TRY(report_races(work, &result->graph, &result->flow.conflicts, options, suspect, out));
   if (options.races_only) return OK;
+
+  bool *excused = NULL;
   if (result->flow.unwritten_reads || first_fault(out, SEVERITY_ERROR) < FAULT_POSTCONDITION) {
     for (uint32_t i = 0; i < p->steps.count; i++)
-      suspect[i] |= overlaps_itself(&result->graph, &p->steps.at[i]) != NULL;
+      if (overlaps_itself(&result->graph, &p->steps.at[i])) suspect[i] = true;
     TRY(spread_taint(work, p, order, options.stuck, options.where, suspect, &excused, out));
   }
   return check_result(keep, &result->graph, &result->flow, options.where, excused, &result->outcome, out);

@@ -11,8 +11,8 @@ status verify_order(plan *p, const uint32_t **order, uint32_t *stuck, diagnostic
 
 typedef struct {
   placement where;
-  uint32_t calls;
-  uint32_t stuck;  /* faults are then looked for among the other steps */
+  uint32_t calls;  /* so many in a row are verified together */
+  uint32_t stuck;  /* as verify_order gave it; faults are looked for among the other steps */
   bool strict;     /* an order that is only weak is an error */
   bool races_only; /* the values are of no interest */
   bool explains;   /* a person will read the faults, so it is worth time to find what would mend them */
@@ -24,7 +24,8 @@ typedef struct {
   outcome outcome;
 } proof;
 
-/* Finds the other faults. The proof lives in `work`, except for its outcome, which lives in `keep`. */
+/* Finds races, reads of unwritten data and wrong results. The proof lives in `work`, except for its outcome, which
+ * lives in `keep`. */
 status verify_data(arena *work, arena *keep, const plan *p, const uint32_t *order, verify_options options,
                    proof *result, diagnostics *out);
 /* The same, for a caller that needs no more of the proof. */

@@ -9,14 +9,15 @@
 
 /* The same file as another runtime would run it at an awkward size. Its faults are only warnings. */
 typedef struct {
-  const char *condition;
-  bool races_only;
+  const char *condition; /* opens the warning, as in "when ..." */
+  bool races_only;       /* other faults are not reported */
   plan plan;
 } plan_variant;
 
 enum { MAX_VARIANTS = 2 };
 #define MSCCLPP_WRAP_CONDITION "when the scratch ring of reuse_resources wraps"
 
+/* What a reader gives. The caller frees the plan and the variants, whatever the status. */
 typedef struct {
   plan plan;
   plan_variant variants[MAX_VARIANTS];
@@ -38,6 +39,7 @@ status weft_json_read(plan_text source, reading *result, diagnostics *out);
 
 /* Decodes `text` in place, with memory from `memory`, and reads it in the format that its content shows. */
 status format_read(arena *memory, bytes *text, text_form *saved, reading *result, diagnostics *out);
+/* Frees the variants, and leaves the plan. */
 void reading_drop_variants(reading *result);
 
 #endif

@@ -4,18 +4,18 @@
 #define WEFT_FORMATS_JSON_H
 
 #include "compiler-tools/formats/json_text.h"
-
 #include "compiler-tools/ir/diagnostics.h"
 #include "support/file.h"
 
-/* A zeroed one is empty. */
+/* A parsed text, which owns its values. A zeroed one is empty. */
 typedef struct {
   json_t *value;
   arena memory;
-  map lines;
+  map lines; /* by address, of each value that is not on its parent's line */
 } document;
 
-/* Refers to its parent and its document, which must outlive it. Children inherit `place`, but for its line. */
+/* A value and the way to it. It refers to its parent and its document, which must outlive it. Children inherit `place`,
+ * but for its line. */
 typedef struct node {
   json_t *value; /* NULL where absent */
   const struct node *parent;
@@ -44,19 +44,26 @@ status node_parse_around(bytes text, const char *key, diagnostics *out, document
 /* The element holds until the next call. After the last it has no value. */
 status node_stream_next(node_stream *stream, node *element);
 
+/* Reports a fault at a value's place, with its JSON pointer. */
 void node_report(const node *at, severity level, fault_kind kind, const char *format, ...) PRINTF_LIKE(4);
 #define node_error(at, ...) node_report(at, SEVERITY_ERROR, __VA_ARGS__)
 
+/* Gives a member of an object. A null counts as absent. */
 node node_optional(const node *object, const char *key);
 /* The same in an object whose unknown keys are ignored: warns of one that looks misspelt. */
 node node_optional_among_any(const node *object, const char *key);
+/* Gives a member that must be there. */
 node node_member(const node *object, const char *key);
 node node_element(const node *array, size_t index);
-/* A misspelt key would otherwise be a silent default. */
+/* These read a value that may be a list or stand alone, as a list of one. An absent one has no items. */
+size_t node_item_count(const node *list);
+node node_item(const node *list, size_t index);
+/* Reports each key that is not among `keys`, since a misspelt one would otherwise be a silent default. */
 void node_refuse_other_keys(const node *object, const char *const *keys, size_t count);
 /* Checks that the value is an object, and makes it absent if it is not. */
 node node_object(node at);
 
+/* These read a value of one type. They report one of another type, but not an absent one. */
 size_t node_length(const node *array);
 const char *node_string(const node *at);
 uint32_t node_choice(const node *at, const char *const *choices, size_t count); /* or NONE */

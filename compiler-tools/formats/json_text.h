@@ -12,6 +12,10 @@ typedef struct {
   uint32_t line;
 } json_cursor;
 
+static inline json_cursor cursor_at_start(bytes text) {
+  return (json_cursor){.at = text.at, .end = text.at + text.size, .line = 1};
+}
+
 void cursor_skip_blanks(json_cursor *c);
 
 /* Leaves the cursor on the value of a member of the outermost object, and returns whether there is one. */

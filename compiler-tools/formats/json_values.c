@@ -6,7 +6,8 @@
 
 #include "compiler-tools/formats/text.h"
 
-/* jansson takes some of its own failures to allocate for faults of the text, and passes over others. */
+/* jansson reports some of its own failures to allocate as faults of the text, and others not at all, so errno decides.
+ */
 status json_load(bytes text, size_t flags, json_t **value, json_error_t *error) {
   errno = 0;
   *value = json_loadb(text.at, text.size, flags | JSON_REJECT_DUPLICATES, error);
@@ -24,6 +25,7 @@ status json_parse_text(bytes text, json_t **root) {
   status result = text_decode(&memory, &text, &saved, &faults);
   if (result == ERROR_LIMIT) result = FAIL(ERROR_FILE, "1: %s", error_message());
   if (has_errors(&faults)) result = FAIL(ERROR_FILE, "1: %s", faults.list.at[0].message);
+
   if (result == OK) result = json_load(text, 0, root, &error);
   if (result == OK && !*root) result = FAIL(ERROR_FILE, "%d: %s", error.line, error.text);
   diagnostics_free(&faults);
@@ -31,6 +33,7 @@ status json_parse_text(bytes text, json_t **root) {
   return result;
 }
 
+/* Whether the bytes are valid UTF-8, as jansson judges it. */
 static bool is_character(const char *at, size_t length) {
   json_t *probe = json_stringn(at, length);
   json_decref(probe);
@@ -39,18 +42,18 @@ static bool is_character(const char *at, size_t length) {
 
 json_t *json_text(const char *text) {
   json_t *string = json_string(text);
-  char *mended = string ? NULL : strdup(text);
-  for (char *at = mended; at && *at;) {
-    size_t length = strnlen(at, (unsigned char)*at < 0xc0   ? 1
-                                : (unsigned char)*at < 0xe0 ? 2
-                                : (unsigned char)*at < 0xf0 ? 3
-                                                            : 4);
-    if (is_character(at, length))
+  if (string) return string;
+
+  char *mended = strdup(text);
+  if (!mended) return NULL;
+  for (char *at = mended; *at;) {
+    size_t length = strnlen(at, utf8_length((unsigned char)*at));
+    if (length && is_character(at, length))
       at += length;
     else
       *at++ = '?';
   }
-  if (mended) string = json_string(mended);
+  string = json_string(mended);
   free(mended);
   return string;
 }

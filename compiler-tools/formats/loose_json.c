@@ -8,92 +8,117 @@
 
 typedef struct {
   arena *memory;
-  const char *end, *copied; /* up to where the text has been passed on */
-  char *begin, *next;       /* of the new text; NULL until it differs */
+  const char *end, *copied;  /* up to where the text has been passed on */
+  char *begin, *next;        /* of the new text; NULL until it differs */
+  bool has_unclosed_comment; /* then no later comment of that kind can be closed either */
 } rewriter;
 
 /* Passes on the text before `at`, and leaves out `dropped` bytes from there. */
 static status catch_up(rewriter *r, const char *at, size_t dropped) {
-  if (!r->begin) TRY(ARENA_NEW(r->memory, r->begin, 2 * (size_t)(r->end - r->copied)));
-  r->next = mempcpy(r->next ? r->next : r->begin, r->copied, (size_t)(at - r->copied));
+  if (!r->begin) {
+    /* At worst, every character gains a backslash. */
+    TRY(ARENA_NEW(r->memory, r->begin, 2 * (size_t)(r->end - r->copied)));
+    r->next = r->begin;
+  }
+  r->next = mempcpy(r->next, r->copied, (size_t)(at - r->copied));
   r->copied = at + dropped;
   return OK;
 }
 
-/* Returns its closing quote, or the end of its line. */
+/* Finds the closing quote of the string that opens at `at`, or else the end of its line. */
 static const char *end_of_string(const char *at, const char *end) {
   char quote = *at++;
   while (at < end && *at != quote && *at != '\n') at += *at == '\\' && at + 1 < end ? 2 : 1;
   return at;
 }
 
+/* Rewrites a string in single quotes with double ones. A double quote within it gains a backslash, and a single one
+ * loses it. */
 static status requote(rewriter *r, const char *opening, const char *closing) {
   TRY(catch_up(r, opening, (size_t)(closing + 1 - opening)));
   *r->next++ = '"';
   for (const char *at = opening + 1; at < closing; at++) {
-    bool escaped = *at == '\\';
-    at += escaped;
-    if (escaped ? *at != '\'' : *at == '"') *r->next++ = '\\';
+    bool was_escaped = *at == '\\';
+    if (was_escaped) at++;
+    bool needs_escape = was_escaped ? *at != '\'' : *at == '"';
+    if (needs_escape) *r->next++ = '\\';
     *r->next++ = *at;
   }
   *r->next++ = '"';
   return OK;
 }
 
-/* Returns 0 where none begins. One that is never closed is none, and neither is any later one. */
-static size_t comment_length(const char *at, const char *end, bool *unclosed) {
-  const char *past = at + 2;
-  if (end - at < 2 || (at[1] != '/' && (at[1] != '*' || *unclosed))) return 0;
-  while (at[1] == '/' && past < end && *past != '\n' && *past != '\r') past++;
-  if (at[1] == '/') return (size_t)(past - at);
-  past = memmem(past, (size_t)(end - past), "*/", 2);
-  *unclosed = !past;
-  return past ? (size_t)(past + 2 - at) : 0;
+static status pass_string(rewriter *r, const char *at, size_t *length) {
+  const char *closing = end_of_string(at, r->end);
+  bool has_last = closing < r->end;
+  *length = (size_t)(closing - at) + (has_last ? 1 : 0);
+  return *at == '\'' && has_last && *closing == '\'' ? requote(r, at, closing) : OK;
 }
 
+/* The length of the comment that begins at a slash, or 0 if none does. */
+static size_t comment_length(rewriter *r, const char *at) {
+  if (r->end - at < 2) return 0;
+  const char *past = at + 2;
+  if (at[1] == '/') {
+    while (past < r->end && *past != '\n' && *past != '\r') past++;
+    return (size_t)(past - at);
+  }
+
+  if (at[1] != '*' || r->has_unclosed_comment) return 0;
+  const char *closing = memmem(past, (size_t)(r->end - past), "*/", 2);
+  r->has_unclosed_comment = !closing;
+  return closing ? (size_t)(closing + 2 - at) : 0;
+}
+
+/* Replaces a comment by blanks, and keeps its line breaks. */
 static status blank_out(rewriter *r, const char *at, size_t length) {
   TRY(catch_up(r, at, length));
   for (size_t i = 0; i < length; i++) *r->next++ = (char)(at[i] == '\n' || at[i] == '\r' ? at[i] : ' ');
   return OK;
 }
 
+/* Rewrites Python's True or False, if one begins at `at`, and gives its length. */
 static status lower_truth(rewriter *r, const char *at, size_t *length) {
   const char *word = *at == 'T' ? "true" : "false";
   if ((size_t)(r->end - at) < strlen(word) || strncasecmp(at, word, strlen(word)) != 0) return OK;
-  TRY(catch_up(r, at, *length = strlen(word)));
+  *length = strlen(word);
+  TRY(catch_up(r, at, *length));
   r->next = mempcpy(r->next, word, *length);
   return OK;
 }
 
 status json_tighten(arena *memory, bytes *text, bool *changed) {
-  rewriter r = {memory, text->at + text->size, text->at, NULL, NULL};
-  uint32_t depth = 0, deepest = limit_of(LIMIT_NESTING);
-  bool unclosed = false;
-  for (const char *at = text->at, *closing; at < r.end; at++) {
-    size_t length = 0;
+  rewriter r = {.memory = memory, .end = text->at + text->size, .copied = text->at};
+  uint32_t depth = 0, max_depth = limit_of(LIMIT_NESTING);
+
+  for (const char *at = text->at; at < r.end;) {
+    size_t length = 0; /* of what is dealt with as a whole */
     switch (*at) {
     case '{':
     case '[':
-      if (++depth > deepest) return FAIL(ERROR_LIMIT, "the text passes the limit of %u levels of nesting", deepest);
+      depth++;
+      if (depth > max_depth) return FAIL(ERROR_LIMIT, "the text passes the limit of %u levels of nesting", max_depth);
       break;
     case '}':
-    case ']': depth -= depth > 0; break;
-    case '"':
-    case '\'':
-      closing = end_of_string(at, r.end);
-      if (*at == '\'' && closing < r.end && *closing == '\'') TRY(requote(&r, at, closing));
-      length = (size_t)(closing - at) + (closing < r.end);
+    case ']':
+      if (depth) depth--;
       break;
+    case '"':
+    case '\'': TRY(pass_string(&r, at, &length)); break;
     case '/':
-      if ((length = comment_length(at, r.end, &unclosed))) TRY(blank_out(&r, at, length));
+      length = comment_length(&r, at);
+      if (length) TRY(blank_out(&r, at, length));
       break;
     case 'T':
     case 'F': TRY(lower_truth(&r, at, &length)); break;
     default: break;
     }
-    at += minus_or_zero(length, 1);
+    at += max_u64(length, 1);
   }
+
   *changed = r.begin != NULL;
-  if (*changed) catch_up(&r, r.end, 0), *text = (bytes){r.begin, (size_t)(r.next - r.begin)};
+  if (!*changed) return OK;
+  TRY(catch_up(&r, r.end, 0));
+  *text = (bytes){r.begin, (size_t)(r.next - r.begin)};
   return OK;
 }

@@ -14,7 +14,7 @@ extern const char *const mscclpp_buffer_names[3];
 
 typedef struct {
   uint32_t peer;
-  uint32_t outgoing, incoming; /* counters */
+  uint32_t outgoing, incoming; /* the counters that its signals and its waits use */
   uint32_t queue;              /* of a port channel */
   buffer_kind buffer;          /* of a switch channel, with its members in rank order */
   index_vector members;
@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
   VECTOR(channel) channels[CHANNEL_TYPES];
   VECTOR(remote_buffer) remote_buffers;
-  uint32_t first_semaphore, semaphores; /* counters */
+  uint32_t first_semaphore, semaphores; /* a range of the plan's counters */
   place place;
 } rank_tables;
 
@@ -44,13 +44,13 @@ typedef enum { OP_DATA, OP_SIGNAL, OP_WAIT, OP_FLUSH, OP_NOP, OP_BARRIER, OP_PIP
 enum {
   TRAIT_PAIRWISE = 1, /* source k goes to destination k */
   TRAIT_REDUCES = 2,
-  TRAIT_PACKETS = 4,
-  TRAIT_SIGNALS = 8,
-  TRAIT_FLUSHES = 16,
+  TRAIT_PACKETS = 4,  /* some operand holds packets */
+  TRAIT_SIGNALS = 8,  /* each transfer is followed by a signal */
+  TRAIT_FLUSHES = 16, /* and then by a flush */
   TRAIT_RELAXED = 32,
-  TRAIT_SEMAPHORE = 64,
-  TRAIT_QUEUED = 128, /* on a port channel */
-  TRAIT_SWITCH_LOAD = 256,
+  TRAIT_SEMAPHORE = 64,    /* it signals or waits within its rank, and not on a channel */
+  TRAIT_QUEUED = 128,      /* on a port channel */
+  TRAIT_SWITCH_LOAD = 256, /* the switch makes the sum */
 };
 
 typedef struct {
@@ -79,10 +79,11 @@ typedef struct {
 typedef struct {
   arena memory;
   diagnostics *out;
-  plan header; /* all but the steps */
-  bool is_ll, scratch_is_ring;
-  uint64_t alignment;
-  bool combiner_stated;
+  plan header;          /* all but the steps */
+  bool is_ll;           /* its protocol is LL, so its scratch chunks count packets */
+  bool scratch_is_ring; /* it has reuse_resources */
+  uint64_t alignment;   /* the bytes in whose multiples a group of blocks slices its operands */
+  bool combiner_stated; /* an op has fixed the header's operator */
   rank_tables *ranks;
   map counters, switch_groups;
   VECTOR(op) ops;
@@ -90,11 +91,16 @@ typedef struct {
   VECTOR(op_target) targets;
 } mscclpp_file;
 
+/* Reads a rank's channels, remote buffers and semaphores. */
 status mscclpp_read_rank_tables(mscclpp_file *f, const node *gpu);
+/* Once all ranks' tables are read, reports the switch groups whose members disagree. */
 void mscclpp_match_switches(const mscclpp_file *f);
+/* Reads which of its rank's channels and remote buffers a thread block uses. */
 status mscclpp_read_block_tables(mscclpp_file *f, const node *block, block_tables *tables);
+/* Finds or adds the counter of a barrier op. */
 status mscclpp_barrier_counter(mscclpp_file *f, const node *barrier, uint32_t *counter_index);
 
+/* Appends a thread block's ops, with their operands and targets, to the file's. */
 status mscclpp_read_ops(mscclpp_file *f, const block_tables *tables, const node *block);
 
 typedef struct {

@@ -49,17 +49,25 @@ status mscclpp_even_size(const mscclpp_file *f, chunk_size *size) {
     window = max_u64(window, o->window_bytes);
     if (__builtin_mul_overflow(units, o->slices / common_divisor(units, o->slices), &units)) return too_fine();
   }
+
+  /* `units` is the least common multiple of the groups' sizes. The limit leaves room for the passes and for rounding.
+   */
   if (__builtin_mul_overflow(units, f->alignment, &even) || max_u64(even, window) > MAX_CHUNK_BYTES / 8)
     return too_fine();
   *size = (chunk_size){.chunk_bytes = round_up(window * MIN_PASSES, even)};
   return OK;
 }
 
+/* The bytes that an op covers of an operand of so many chunks. */
 static byte_range range_of(const expansion *x, const op *o, uint32_t chunks) {
-  uint64_t unit = x->file->alignment, units = chunks * (x->size.chunk_bytes / unit);
+  /* The blocks of a group share the aligned units, and the first ones take one more each where they do not divide. */
+  uint64_t unit = x->file->alignment;
+  uint64_t units = chunks * (x->size.chunk_bytes / unit);
   uint64_t share = units / o->slices, extra = units % o->slices;
   byte_range range = {.begin = unit * (o->slice * share + min_u64(o->slice, extra))};
-  range.end = range.begin + unit * (share + (o->slice < extra));
+  range.end = range.begin + unit * (o->slice < extra ? share + 1 : share);
+
+  /* A pipeline narrows that to its window, except for the ops on packets. */
   if (!x->window_bytes || o->traits & TRAIT_PACKETS) return range;
   range.begin = min_u64(range.begin + x->window_start, range.end);
   range.end = min_u64(range.begin + x->window_bytes, range.end);
@@ -71,7 +79,8 @@ static const sized_operand *operand_of(const expansion *x, const op *o, uint32_t
   return &x->file->operands.at[o->first_operand + index];
 }
 
-/* The caller has put the move's operands into x->operands. */
+/* Adds a move, unless it covers no bytes. The caller has put its operands into x->operands. They count whole chunks
+ * until count_in_cells has run. */
 static status add_move(expansion *x, const op *o, step move, uint32_t chunks) {
   byte_range range = range_of(x, o, chunks);
   if (range.begin == range.end) return OK;
@@ -79,17 +88,22 @@ static status add_move(expansion *x, const op *o, step move, uint32_t chunks) {
   return plan_add_step(x->plan, move, x->operands);
 }
 
+static uint32_t layout_of(const op *o) {
+  if (o->traits & TRAIT_PACKETS) return LAYOUT_PACKETS;
+  return o->traits & TRAIT_SWITCH_LOAD ? LAYOUT_SWITCH : LAYOUT_PLAIN;
+}
+
+/* A move that all threads of the block share. */
 static step spread_move(const op *o, uint32_t sources, uint32_t destinations) {
   step move = step_new(STEP_MOVE, o->lane, o->place);
   move.agent = BY_CELL;
-  move.thread = o->traits & TRAIT_PACKETS       ? LAYOUT_PACKETS
-                : o->traits & TRAIT_SWITCH_LOAD ? LAYOUT_SWITCH
-                                                : LAYOUT_PLAIN;
+  move.thread = layout_of(o);
   move.sources = (uint16_t)sources;
   move.destinations = (uint16_t)destinations;
   return move;
 }
 
+/* A step for one of an op's targets. MSCCL++ gives target k to thread k, but a barrier to the whole block. */
 static step control_step(const expansion *x, const op *o, step_kind kind, uint32_t entry) {
   const op_target *target = &x->file->targets.at[o->first_target + entry];
   step control = step_new(kind, o->lane, o->place);
@@ -109,6 +123,7 @@ static status add_nop(expansion *x, const op *o) {
   return plan_add_step(x->plan, step_new(STEP_EMPTY, o->lane, o->place), NULL);
 }
 
+/* Adds a copy for each destination, with the signal and the flush that the op has follow it. */
 static status add_pairs(expansion *x, const op *o) {
   for (uint32_t k = 0; k < o->destinations; k++) {
     const sized_operand *source = operand_of(x, o, o->traits & TRAIT_PAIRWISE ? k : 0);
@@ -125,44 +140,59 @@ static status add_pairs(expansion *x, const op *o) {
 
 static status add_data(expansion *x, const op *o) {
   if (o->traits & TRAIT_PAIRWISE) return add_pairs(x, o);
-  if (o->traits & TRAIT_QUEUED) { /* forwarding packets by port: poll them all, meet, then queue the copies */
+
+  /* To forward packets by port, the block polls them all, synchronises, and then queues the copies. */
+  if (o->traits & TRAIT_QUEUED) {
     x->operands[0] = operand_of(x, o, 0)->start;
     TRY(add_move(x, o, spread_move(o, 1, 0), o->chunks));
     TRY(add_nop(x, o));
     return add_pairs(x, o);
   }
-  /* A packet reduction adds its plain first source last. */
-  uint32_t turn = (o->traits & TRAIT_PACKETS) != 0;
-  for (uint32_t i = 0; i < o->sources; i++) x->operands[i] = operand_of(x, o, (i + turn) % o->sources)->start;
+
+  /* A reduction of packets adds its first source, which is plain, last. */
+  uint32_t rotation = o->traits & TRAIT_PACKETS ? 1 : 0;
+  for (uint32_t i = 0; i < o->sources; i++) x->operands[i] = operand_of(x, o, (i + rotation) % o->sources)->start;
   for (uint32_t i = o->sources; i < o->sources + o->destinations; i++) x->operands[i] = operand_of(x, o, i)->start;
   return add_move(x, o, spread_move(o, o->sources, o->destinations), o->chunks);
 }
 
-static status add_op(expansion *x, const op *o) {
-  if (o->kind == OP_DATA) return add_data(x, o);
-  if (o->kind == OP_NOP) return add_nop(x, o);
-  if (o->kind == OP_BARRIER) TRY(add_control(x, o, STEP_SIGNAL, 0));
-  step_kind kind = o->kind == OP_SIGNAL ? STEP_SIGNAL : o->kind == OP_FLUSH ? STEP_FLUSH : STEP_WAIT;
+static status add_for_each_target(expansion *x, const op *o, step_kind kind) {
   for (uint32_t k = 0; k < o->targets; k++) TRY(add_control(x, o, kind, k));
   return OK;
 }
 
+/* Adds the steps of any op but a pipeline. */
+static status add_op(expansion *x, const op *o) {
+  switch (o->kind) {
+  case OP_DATA: return add_data(x, o);
+  case OP_NOP: return add_nop(x, o);
+  case OP_SIGNAL: return add_for_each_target(x, o, STEP_SIGNAL);
+  case OP_FLUSH: return add_for_each_target(x, o, STEP_FLUSH);
+  case OP_BARRIER: TRY(add_control(x, o, STEP_SIGNAL, 0)); return add_control(x, o, STEP_WAIT, 0);
+  default: return add_for_each_target(x, o, STEP_WAIT);
+  }
+}
+
+/* Adds the ops that follow a pipeline, once for each of its windows. */
 static status add_pipeline(expansion *x, const op *pipeline) {
   uint64_t covered = min_u64(pipeline->chunks, limit_of(LIMIT_CELLS)) * x->size.chunk_bytes;
   if (pipeline->chunks >= limit_of(LIMIT_CELLS) ||
       divide_up(covered, pipeline->window_bytes) > limit_of(LIMIT_STEPS) / (pipeline->inner + 1))
     return FAIL(ERROR_LIMIT, "a pipeline's passes go beyond the limit of %u steps", limit_of(LIMIT_STEPS));
+  if (!pipeline->inner) return OK;
+
   x->window_bytes = pipeline->window_bytes;
-  for (x->window_start = 0; pipeline->inner && x->window_start < covered; x->window_start += x->window_bytes)
+  for (x->window_start = 0; x->window_start < covered; x->window_start += x->window_bytes)
     for (uint32_t i = 1; i <= pipeline->inner; i++) TRY(add_op(x, pipeline + i));
   x->window_bytes = 0;
   return OK;
 }
 
-static int compare_cuts(const void *a, const void *b) {
-  return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+static int compare_cuts(const void *left, const void *right) {
+  return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
+/* Cuts the chunks into cells, at every offset within a chunk at which some move begins or ends. */
 static status find_cuts(expansion *x) {
   map seen = {0};
   TRY(VECTOR_PUSH(&x->memory, x->cuts, 0));
@@ -179,6 +209,7 @@ static status find_cuts(expansion *x) {
     if (x->cuts.count > MAX_CHUNK_CELLS) return too_fine();
   }
   VECTOR_SORT(x->cuts, compare_cuts);
+
   plan *p = x->plan;
   p->chunk_cells = x->cuts.count;
   TRY(ARENA_NEW(&p->memory, p->cell_starts, p->chunk_cells));
@@ -187,18 +218,21 @@ static status find_cuts(expansion *x) {
   return OK;
 }
 
+/* The cell that starts at a byte of an operand, which must be at a cut. */
 static uint32_t cell_at(const expansion *x, uint64_t byte) {
   uint64_t cut = byte % x->size.chunk_bytes;
   const uint64_t *found = bsearch(&cut, x->cuts.at, x->cuts.count, sizeof cut, compare_cuts);
   return (uint32_t)(byte / x->size.chunk_bytes * x->cuts.count) + (uint32_t)(found - x->cuts.at);
 }
 
+/* Turns the operands of all moves from chunks and ranges of bytes into cells. */
 static status count_in_cells(expansion *x) {
   plan *p = x->plan;
   for (uint32_t rank = 0; rank < p->ranks; rank++)
     for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++)
       if ((uint64_t)p->buffers[rank].chunks[buffer] * p->chunk_cells > limit_of(LIMIT_CELLS))
         return FAIL(ERROR_LIMIT, "a buffer passes the limit of %u chunks and parts of chunks", limit_of(LIMIT_CELLS));
+
   const byte_range *range = x->ranges.at;
   VECTOR_EACH (s, p->steps) {
     if (s->kind != STEP_MOVE || !range) continue;
@@ -218,13 +252,19 @@ static status expand(expansion *x) {
   TRY(plan_copy_header(x->plan, &x->file->header));
   VECTOR_EACH (l, x->file->header.lanes) TRY(VECTOR_PUSH(&x->plan->memory, x->plan->lanes, *l));
   VECTOR_EACH (c, x->file->header.counters) {
-    counter copy = {arena_print(&x->plan->memory, "%s", c->name), c->initial, c->parties};
-    TRY(copy.name ? VECTOR_PUSH(&x->plan->memory, x->plan->counters, copy) : ERROR_MEMORY);
+    counter copy = *c;
+    copy.name = arena_print(&x->plan->memory, "%s", c->name);
+    if (!copy.name) return ERROR_MEMORY;
+    TRY(VECTOR_PUSH(&x->plan->memory, x->plan->counters, copy));
   }
   x->plan->queues = x->file->header.queues;
+
   for (uint32_t i = 0; i < x->file->ops.count; i += 1 + x->file->ops.at[i].inner) {
     const op *o = &x->file->ops.at[i];
-    TRY(o->kind == OP_PIPELINE ? add_pipeline(x, o) : add_op(x, o));
+    if (o->kind == OP_PIPELINE)
+      TRY(add_pipeline(x, o));
+    else
+      TRY(add_op(x, o));
   }
   TRY(find_cuts(x));
   return count_in_cells(x);

@@ -6,6 +6,10 @@
 #include "compiler-tools/formats/mscclpp_limits.h"
 #include "support/parse.h"
 
+enum { DEFAULT_ALIGNMENT = 16 };
+/* A ring of scratch is verified with so many windows beyond the head start that its semaphores give. */
+enum { SPARE_RING_WINDOWS = 8 };
+
 static phrase pointer_to(place where) {
   phrase path = {""};
   if (where.rank != NONE) path = phrase_of("/gpus/%u", where.rank);
@@ -35,15 +39,20 @@ const dialect mscclpp_words = {
     .pointer = pointer_to,
 };
 
+static bool has_root(collective kind) { return collectives[kind].from_root || collectives[kind].to_root; }
+
+/* The format has no collective with a root. Any name that it does not know makes the plan a fragment. */
 static collective read_collective(const node *root) {
   node name = node_member(root, "collective");
   const char *text = node_string(&name);
   collective named = collective_named(text);
-  for (collective c = COLLECTIVE_ALLREDUCE; named == COLLECTIVE_CUSTOM && c < COLLECTIVE_COUNT; c++)
-    if (nearest_name(text, &collectives[c].name, 1) != NONE && !collectives[c].from_root && !collectives[c].to_root)
+  if (named != COLLECTIVE_CUSTOM) return has_root(named) ? COLLECTIVE_CUSTOM : named;
+
+  for (collective each = COLLECTIVE_ALLREDUCE; each < COLLECTIVE_COUNT; each++)
+    if (!has_root(each) && nearest_name(text, &collectives[each].name, 1) != NONE)
       node_report(&name, SEVERITY_WARNING, ADVICE_SPELLING, "\"%s\" is no collective (did you mean %s?)", text,
-                  collectives[c].name);
-  return collectives[named].from_root || collectives[named].to_root ? COLLECTIVE_CUSTOM : named;
+                  collectives[each].name);
+  return COLLECTIVE_CUSTOM;
 }
 
 static void read_limits(mscclpp_file *f, const node *root) {
@@ -51,24 +60,29 @@ static void read_limits(mscclpp_file *f, const node *root) {
        alignment = node_optional_among_any(root, "buffer_alignment");
   node least = node_optional_among_any(root, "min_message_size"),
        most = node_optional_among_any(root, "max_message_size");
-  int64_t thread_count = node_integer(&threads, 1024), unit = node_integer(&alignment, 16);
+  int64_t thread_count = node_integer(&threads, MSCCLPP_MAX_BLOCK_THREADS),
+          unit = node_integer(&alignment, DEFAULT_ALIGNMENT);
   int64_t min_bytes = node_integer(&least, 0), max_bytes = node_integer(&most, INT64_MAX);
-  if (thread_count < 1 || thread_count > 1024)
-    node_error(&threads, FAULT_SYNTAX, "num_threads_per_block must be from 1 to 1024");
+
+  if (thread_count < 1 || thread_count > MSCCLPP_MAX_BLOCK_THREADS)
+    node_error(&threads, FAULT_SYNTAX, "num_threads_per_block must be from 1 to %d", MSCCLPP_MAX_BLOCK_THREADS);
   if (unit < 1) node_error(&alignment, FAULT_SYNTAX, "buffer_alignment must be at least 1");
   if (min_bytes < 0 || min_bytes > max_bytes)
     node_error(&least, FAULT_SYNTAX, "min_message_size must be from 0 to max_message_size");
+
   f->alignment = (uint64_t)unit;
   f->header.min_bytes = (uint64_t)min_bytes;
   f->header.max_bytes = max_bytes == INT64_MAX ? UINT64_MAX : (uint64_t)max_bytes;
 }
 
 static status read_header(mscclpp_file *f, const node *root) {
-  static const char *const protocols[] = {"Simple", "LL"};
+  enum { SIMPLE, LL };
+  static const char *const protocols[] = {[SIMPLE] = "Simple", [LL] = "LL"};
   plan *p = &f->header;
   node name = node_member(root, "name"), protocol = node_member(root, "protocol");
   node in_place = node_member(root, "inplace"), reuse = node_optional_among_any(root, "reuse_resources");
   node alternate = node_optional_among_any(root, "use_double_scratch_buffer");
+
   p->name = arena_print(&p->memory, "%s", node_string(&name));
   p->place.line = node_optional(root, "collective").place.line;
   p->collective = read_collective(root);
@@ -77,7 +91,7 @@ static status read_header(mscclpp_file *f, const node *root) {
   p->serves[node_bool(&in_place) ? IN_PLACE : OUT_OF_PLACE] = true;
   p->calls = CALLS_IN_TURN;
   p->scratch_copies = node_bool(&alternate) ? 2 : 1;
-  f->is_ll = node_choice(&protocol, protocols, COUNT_OF(protocols)) == 1;
+  f->is_ll = node_choice(&protocol, protocols, COUNT_OF(protocols)) == LL;
   f->scratch_is_ring = node_bool(&reuse);
   read_limits(f, root);
   return p->name ? OK : ERROR_MEMORY;
@@ -92,19 +106,22 @@ static uint32_t read_count(const node *gpu, const char *key) {
   return count < 0 ? 0 : (uint32_t)min_u64((uint64_t)count, limit_of(LIMIT_CELLS) + 1);
 }
 
-/* An in-place plan may give 0 for the buffer that it does not name. */
+/* Finds the chunks of a segment from a rank's counts, and checks that they fit the collective. */
 static void derive_counts(plan *p, const node *gpu, uint32_t *chunks) {
   const collective_shape *shape = &collectives[p->collective];
   uint64_t input_segments = shape->wide_input ? p->ranks : 1, output_segments = shape->wide_output ? p->ranks : 1;
   uint64_t input = chunks[BUFFER_INPUT], output = chunks[BUFFER_OUTPUT];
   uint64_t segment = input ? input / input_segments : output / output_segments;
-  if (p->serves[IN_PLACE] && !input != !output) {
+
+  /* An in-place plan may give 0 for the buffer that it does not name. */
+  if (p->serves[IN_PLACE] && (input == 0) != (output == 0)) {
     if (gpu->place.rank == 0)
       node_report(gpu, SEVERITY_WARNING, FAULT_SYNTAX, "%s_chunks is 0 and has been derived; MSCCL++ divides by it",
                   input ? "output" : "input");
     if (!input) input = segment * input_segments;
     if (!output) output = segment * output_segments;
   }
+
   if (p->collective == COLLECTIVE_CUSTOM)
     p->count_segments = (uint32_t)max_u64(segment, 1);
   else if (!segment || input != segment * input_segments || output != segment * output_segments)
@@ -130,7 +147,9 @@ static void read_buffers(mscclpp_file *f, const node *gpu) {
   chunks[BUFFER_INPUT] = read_count(gpu, "input_chunks");
   chunks[BUFFER_OUTPUT] = read_count(gpu, "output_chunks");
   chunks[BUFFER_SCRATCH] = read_count(gpu, "scratch_chunks");
+  /* With their flags, packets take twice the room of their data. Only under LL do the counts allow for that. */
   chunks[BUFFER_PACKETS] = chunks[BUFFER_SCRATCH] / (f->is_ll ? 1 : 2);
+
   if (first_fault(f->out, SEVERITY_ERROR) != FAULT_LIMIT) derive_counts(p, gpu, chunks);
   if (chunks[BUFFER_INPUT] != first[BUFFER_INPUT] || chunks[BUFFER_OUTPUT] != first[BUFFER_OUTPUT])
     node_error(gpu, FAULT_SYNTAX, "input_chunks and output_chunks differ from those of rank 0");
@@ -164,6 +183,8 @@ static status read_ranks(mscclpp_file *f, const node *gpus) {
   f->header.ranks = (uint32_t)ranks;
   TRY(ARENA_NEW(&f->header.memory, f->header.buffers, ranks));
   TRY(ARENA_NEW(&f->memory, f->ranks, ranks));
+
+  /* The tables of all ranks come first, since an op may refer to a peer's buffers. */
   for (uint32_t rank = 0; rank < ranks; rank++) {
     node gpu = gpu_at(gpus, rank);
     check_id(&gpu, rank);
@@ -172,6 +193,7 @@ static status read_ranks(mscclpp_file *f, const node *gpus) {
   }
   if (first_fault(f->out, SEVERITY_ERROR) == FAULT_LIMIT) return OK;
   mscclpp_match_switches(f);
+
   for (uint32_t rank = 0; rank < ranks; rank++) {
     node gpu = gpu_at(gpus, rank);
     TRY(read_blocks(f, &gpu));
@@ -188,7 +210,30 @@ static bool is_older_dialect(const node *root) {
   return true;
 }
 
-/* In MSCCL++, packets take twice the room in the same scratch, so packet chunk c covers plain chunks 2c and 2c + 1. */
+/* Notes that an op uses some scratch, and reports an earlier op that uses the same memory in the other way. `users`
+ * holds the last op by rank and packet chunk, and by whether it used packets. */
+static status note_scratch_use(mscclpp_file *f, map *users, uint32_t index, const sized_operand *used) {
+  bool as_packets = used->start.buffer == BUFFER_PACKETS;
+  uint32_t rank = used->start.rank;
+  place where = f->ops.at[index].place;
+  for (uint32_t chunk = used->start.cell; chunk < used->start.cell + used->chunks; chunk++) {
+    uint32_t packet_chunk = as_packets ? chunk : chunk / 2;
+    uint32_t other = map_get(users, pair_key(rank, packet_chunk), !as_packets);
+    if (other != NONE)
+      report_error(f->out, FAULT_RACE, where,
+                   "on rank %u, packet s[%u] covers plain s[%u] and s[%u]: %s and %s use that memory in both ways",
+                   rank, packet_chunk, 2 * packet_chunk, 2 * packet_chunk + 1,
+                   place_name(&mscclpp_words, f->ops.at[other].place).text, place_name(&mscclpp_words, where).text);
+
+    uint32_t *last_user;
+    TRY(map_slot(&f->memory, users, pair_key(rank, packet_chunk), as_packets, &last_user));
+    *last_user = index;
+  }
+  return OK;
+}
+
+/* The IR keeps packets in a buffer of their own. In MSCCL++ they take twice the room in the same scratch, so packet
+ * chunk c covers the plain chunks 2c and 2c + 1. */
 static status check_scratch_overlap(mscclpp_file *f) {
   map users = {0};
   uint64_t visits = 0;
@@ -196,23 +241,11 @@ static status check_scratch_overlap(mscclpp_file *f) {
     const op *o = &f->ops.at[index];
     for (uint32_t i = 0; i < o->sources + o->destinations; i++) {
       const sized_operand *used = &f->operands.at[o->first_operand + i];
-      bool packets = used->start.buffer == BUFFER_PACKETS;
       if (is_user_buffer(used->start.buffer)) continue;
-      if ((visits += used->chunks) > limit_of(LIMIT_CELLS))
+      visits += used->chunks;
+      if (visits > limit_of(LIMIT_CELLS))
         return FAIL(ERROR_LIMIT, "the ops pass the limit of %u chunks of scratch in all", limit_of(LIMIT_CELLS));
-      for (uint32_t chunk = used->start.cell; chunk < used->start.cell + used->chunks; chunk++) {
-        uint32_t wide = packets ? chunk : chunk / 2, *slot;
-        uint32_t other = map_get(&users, pair_key(used->start.rank, wide), !packets);
-        if (other != NONE)
-          report_error(f->out, FAULT_RACE, o->place,
-                       "on rank %u, packet s[%u] covers plain s[%u] and s[%u]: %s and %s "
-                       "use that memory in both ways",
-                       used->start.rank, wide, 2 * wide, 2 * wide + 1,
-                       place_name(&mscclpp_words, f->ops.at[other].place).text,
-                       place_name(&mscclpp_words, o->place).text);
-        TRY(map_slot(&f->memory, &users, pair_key(used->start.rank, wide), packets, &slot));
-        *slot = index;
-      }
+      TRY(note_scratch_use(f, &users, index, used));
     }
   }
   return OK;
@@ -231,8 +264,8 @@ static status add_variant(const mscclpp_file *f, chunk_size size, const char *co
   return outcome == ERROR_LIMIT ? OK : outcome;
 }
 
-/* With reuse_resources, MSCCL++ has 64 MiB of scratch, and windows wrap in chunks that outgrow their share of it.
- * Order that holds in a short ring holds in a longer one, so the ring is only as long as the semaphores' head start. */
+/* With reuse_resources, MSCCL++ has a fixed scratch, and a pipeline's windows wrap around in a chunk that outgrows its
+ * share of it. This gives a size at which they wrap, or zeros if the plan is for no such size. */
 static chunk_size wrapping_size(const mscclpp_file *f, uint64_t window) {
   const plan *p = &f->header;
   uint64_t scratch_chunks = 1, head_start = 0;
@@ -243,11 +276,15 @@ static chunk_size wrapping_size(const mscclpp_file *f, uint64_t window) {
     head_start = max_u64(head_start, initial);
     scratch_chunks = max_u64(scratch_chunks, p->buffers[rank].chunks[BUFFER_SCRATCH]);
   }
+
   uint64_t room = MSCCLPP_REUSED_SCRATCH_BYTES / p->scratch_copies / scratch_chunks;
   buffer_kind measured = p->collective == COLLECTIVE_ALLGATHER ? BUFFER_OUTPUT : BUFFER_INPUT;
   if (p->max_bytes / max_u64(p->buffers[0].chunks[measured], 1) <= room) return (chunk_size){0};
-  uint64_t ring = max_u64(1, min_u64(room / window, head_start + 8));
-  return (chunk_size){round_up((ring + 2) * window, f->alignment), ring * window};
+
+  /* An order that holds in a short ring holds in a longer one, so a short one is verified, with two windows past it. */
+  uint64_t ring_windows = max_u64(1, min_u64(room / window, head_start + SPARE_RING_WINDOWS));
+  return (chunk_size){.chunk_bytes = round_up((ring_windows + 2) * window, f->alignment),
+                      .ring_bytes = ring_windows * window};
 }
 
 static status add_variants(const mscclpp_file *f, chunk_size even, reading *result) {
@@ -257,9 +294,12 @@ static status add_variants(const mscclpp_file *f, chunk_size even, reading *resu
     window = max_u64(window, o->window_bytes);
     grouped |= o->slices > 1;
   }
+
+  /* Two units more than a multiple of the even size leave a remainder in groups of three or more blocks. */
   if (grouped)
     TRY(add_variant(f, (chunk_size){.chunk_bytes = 3 * even.chunk_bytes + 2 * f->alignment},
                     "when the slices of a group have remainders", result));
+
   chunk_size wrapping = window && f->scratch_is_ring ? wrapping_size(f, window) : (chunk_size){0};
   return wrapping.ring_bytes ? add_variant(f, wrapping, MSCCLPP_WRAP_CONDITION, result) : OK;
 }
@@ -269,10 +309,12 @@ static status read_document(mscclpp_file *f, const node *root, reading *result) 
   result->plan.dialect = &mscclpp_words;
   result->plan.place = NOWHERE;
   if (!root->value || is_older_dialect(root)) return OK;
+
   TRY(read_header(f, root));
   node gpus = node_member(root, "gpus");
   TRY(read_ranks(f, &gpus));
   if (first_fault(f->out, SEVERITY_ERROR) <= FAULT_LIMIT) return OK;
+
   chunk_size even;
   TRY(mscclpp_even_size(f, &even));
   TRY(mscclpp_expand(f, even, &result->plan));

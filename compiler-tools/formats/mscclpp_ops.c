@@ -7,7 +7,9 @@
 
 enum { MEMORY = 1 << CHANNEL_MEMORY, PORT = 1 << CHANNEL_PORT };
 
-/* In a list of operands, L is local, R remote and W a switch; lower case means packets; * allows any number. */
+/* One way to write an op. `channels` has a bit for each type of channel that it takes, or is 0 if it names none. Its
+ * operands are given by a letter each: L is local, R remote and W behind a switch. Lower case means packets, and a star
+ * allows any number of the kind before it. */
 typedef struct {
   const char *name;
   op_kind kind;
@@ -55,40 +57,43 @@ typedef struct {
   const node *at;
   const op_form *form;
   channel_type type;
-  op op;
+  op op; /* as far as it has been read */
 } op_reader;
 
 static void report_unknown_name(const node *name, const char *text) {
   const char *names[COUNT_OF(forms)];
   for (size_t i = 0; i < COUNT_OF(forms); i++) names[i] = forms[i].name;
+  /* "sync" is a likely guess at the name of a nop, which synchronises the threads of a block. */
   uint32_t nearest =
       same_name(text, "sync") ? find_name("nop", names, COUNT_OF(names)) : nearest_name(text, names, COUNT_OF(names));
   node_error(name, FAULT_SYNTAX, "there is no op named \"%s\"%s", text,
              nearest == NONE ? "" : phrase_of(" (did you mean %s?)", names[nearest]).text);
 }
 
+/* Finds the form that has the op's name and takes its type of channel. If there is none, that has been reported. */
 static bool find_form(op_reader *r) {
   node name = node_member(r->at, "name");
   const char *text = node_string(&name);
-  const op_form *named = NULL;
-  uint32_t type = NONE;
-  for (const op_form *form = forms; form < forms + COUNT_OF(forms); form++) {
-    if (!same_name(text, form->name)) continue;
-    if (form->channels && !named) {
-      node type_name = node_member(r->at, "channel_type");
-      type = node_choice(&type_name, mscclpp_channel_names, CHANNEL_TYPES);
-      if (type == NONE) return false;
-    }
-    named = form;
-    if (form->channels && !(form->channels >> type & 1)) continue;
-    r->form = form;
-    r->type = form->channels ? type : CHANNEL_MEMORY;
-    return true;
+  const op_form *end = forms + COUNT_OF(forms);
+  const op_form *named = forms;
+  while (named < end && !same_name(text, named->name)) named++;
+  if (named == end) {
+    if (json_is_string(name.value)) report_unknown_name(&name, text);
+    return false;
   }
-  if (named)
-    node_error(r->at, FAULT_SYNTAX, "%s does not work on a %s channel", named->name, mscclpp_channel_names[type]);
-  else if (json_is_string(name.value))
-    report_unknown_name(&name, text);
+
+  r->form = named;
+  r->type = CHANNEL_MEMORY;
+  if (!named->channels) return true;
+
+  node type_name = node_member(r->at, "channel_type");
+  uint32_t type = node_choice(&type_name, mscclpp_channel_names, CHANNEL_TYPES);
+  if (type == NONE) return false;
+  r->type = type;
+  for (; r->form < end; r->form++)
+    if (same_name(text, r->form->name) && r->form->channels & 1U << type) return true;
+
+  node_error(r->at, FAULT_SYNTAX, "%s does not work on a %s channel", named->name, mscclpp_channel_names[type]);
   return false;
 }
 
@@ -100,11 +105,13 @@ static const channel *find_channel(const op_reader *r, const node *id, channel_t
   return &r->file->ranks[r->block->rank].channels[type].at[own->at[index]];
 }
 
+/* Reads an operand's index and size. `rank` is NONE where an earlier fault hides whose buffer it is. */
 static status add_operand(op_reader *r, const node *at, uint32_t rank, buffer_kind buffer, bool packets) {
   node index_node = node_member(at, "index"), size_node = node_member(at, "size");
   int64_t index = node_integer(&index_node, 0), size = node_integer(&size_node, 1);
   if (packets && buffer != BUFFER_SCRATCH) node_error(at, FAULT_SYNTAX, "packets must be in scratch");
   operand added = {.rank = rank, .cell = (uint32_t)index, .buffer = packets ? BUFFER_PACKETS : buffer};
+
   int64_t room = rank == NONE ? INT64_MAX : r->file->header.buffers[rank].chunks[added.buffer];
   if (index < 0 || size < 1 || size > room - index)
     node_error(at, FAULT_BOUNDS,
@@ -112,6 +119,7 @@ static status add_operand(op_reader *r, const node *at, uint32_t rank, buffer_ki
                index, size, mscclpp_buffer_names[buffer], rank, room, packets ? " of packets" : "");
   else if (r->op.chunks && size != r->op.chunks && !(r->form->traits & TRAIT_PAIRWISE))
     node_error(at, FAULT_BOUNDS, "the size is %" PRId64 " here, and %u in the op's first operand", size, r->op.chunks);
+
   if (!r->op.chunks) r->op.chunks = (uint32_t)size;
   sized_operand sized = {added, (uint32_t)size};
   return VECTOR_PUSH(&r->file->memory, r->file->operands, sized);
@@ -127,13 +135,15 @@ static status read_remote(op_reader *r, const node *at, bool packets) {
 }
 
 static status read_operand(op_reader *r, const node *at, char letter) {
-  bool packets = letter >= 'a';
+  bool packets = letter == 'l' || letter == 'r' || letter == 'w';
   if (letter == 'R' || letter == 'r') return read_remote(r, at, packets);
   if (letter == 'L' || letter == 'l') {
     node type = node_member(at, "type");
     uint32_t buffer = node_choice(&type, mscclpp_buffer_names, COUNT_OF(mscclpp_buffer_names));
     return add_operand(r, at, r->block->rank, buffer == NONE ? BUFFER_SCRATCH : buffer, packets);
   }
+
+  /* A switch operand stands for the same place on every member of its group. */
   node id = node_member(at, "switch_channel_id");
   const channel *group = find_channel(r, &id, CHANNEL_SWITCH);
   if (!group || !group->members.count) return add_operand(r, at, NONE, BUFFER_SCRATCH, packets);
@@ -143,19 +153,21 @@ static status read_operand(op_reader *r, const node *at, char letter) {
 
 static status read_operands(op_reader *r, const char *key, const char *letters, uint32_t *count) {
   node list = node_member(r->at, key);
-  size_t length = node_length(&list), fixed = strcspn(letters, "*");
-  bool open = letters[fixed] == '*';
-  size_t least = fixed - open;
-  if (length < least || (!open && length > least)) {
+  size_t length = node_length(&list);
+  size_t kinds = strcspn(letters, "*");
+  bool last_repeats = letters[kinds] == '*';
+  size_t least = last_repeats ? kinds - 1 : kinds;
+  if (length < least || (!last_repeats && length > least)) {
     if (json_is_array(list.value))
-      node_error(&list, FAULT_SYNTAX, "%s takes %s%zu in \"%s\", not %zu", r->form->name, open ? "at least " : "",
-                 least, key, length);
+      node_error(&list, FAULT_SYNTAX, "%s takes %s%zu in \"%s\", not %zu", r->form->name,
+                 last_repeats ? "at least " : "", least, key, length);
     return OK;
   }
+
   uint32_t first = r->file->operands.count;
   for (size_t i = 0; i < length; i++) {
     node entry = node_object(node_element(&list, i));
-    TRY(read_operand(r, &entry, letters[min_u64(i, fixed - 1)]));
+    TRY(read_operand(r, &entry, letters[min_u64(i, kinds - 1)]));
   }
   *count = r->file->operands.count - first;
   return OK;
@@ -173,12 +185,14 @@ static void check_pairs(const op_reader *r) {
   }
 }
 
+/* An op's "sum" is taken as whatever operator the call has. All ops that reduce must agree. */
 static void read_combiner(op_reader *r) {
   static const char *const names[] = {[COMBINE_AS_CALLED] = "sum", [COMBINE_MIN] = "min", [COMBINE_MAX] = "max"};
   mscclpp_file *f = r->file;
   node name = node_optional_among_any(r->at, "reduce_op");
   uint32_t stated = name.value ? node_choice(&name, names, COUNT_OF(names)) : COMBINE_AS_CALLED;
   if (stated == NONE || !(r->form->traits & TRAIT_REDUCES) || r->op.sources < 2) return;
+
   if (f->combiner_stated && f->header.combiner != stated)
     node_error(r->at, FAULT_POSTCONDITION, "this op reduces by %s and an earlier one by %s; a plan has one operator",
                names[stated], names[f->header.combiner]);
@@ -187,6 +201,7 @@ static void read_combiner(op_reader *r) {
   f->combiner_stated = true;
 }
 
+/* Several thread blocks may share an op, each taking one slice of its operands. */
 static void read_group(op_reader *r) {
   node group = node_object(node_optional_among_any(r->at, "tbg_info"));
   if (!group.value) return;
@@ -209,6 +224,7 @@ static status read_channels(op_reader *r) {
     node_error(&ids, FAULT_SYNTAX, "%s needs one channel for each destination", r->form->name);
     return OK;
   }
+
   for (size_t k = 0; k < count; k++) {
     node id = node_element(&ids, k);
     const channel *used = find_channel(r, &id, r->type);
@@ -244,7 +260,7 @@ static status read_data(op_reader *r) {
   return r->type == CHANNEL_PORT ? read_channels(r) : OK;
 }
 
-static void read_pipeline(op_reader *r) {
+static status read_pipeline(op_reader *r) {
   node context = node_object(node_member(r->at, "iter_context"));
   node unit = node_member(&context, "unit_size"), chunks = node_member(&context, "num_chunks");
   int64_t window = node_integer(&unit, 1), covered = node_integer(&chunks, 1);
@@ -252,15 +268,21 @@ static void read_pipeline(op_reader *r) {
   if (r->op.place.inner != NONE) node_error(r->at, FAULT_SYNTAX, "a pipeline may not hold another");
   r->op.window_bytes = (uint64_t)window;
   r->op.chunks = (uint32_t)min_u64((uint64_t)covered, NONE);
+  return OK;
+}
+
+static status read_barrier(op_reader *r) {
+  uint32_t counter_index;
+  TRY(mscclpp_barrier_counter(r->file, r->at, &counter_index));
+  return add_target(r, counter_index, NONE);
 }
 
 static status read_fields(op_reader *r) {
-  uint32_t barrier;
   switch (r->form->kind) {
   case OP_DATA: return read_data(r);
   case OP_NOP: return OK;
-  case OP_PIPELINE: read_pipeline(r); return OK;
-  case OP_BARRIER: TRY(mscclpp_barrier_counter(r->file, r->at, &barrier)); return add_target(r, barrier, NONE);
+  case OP_PIPELINE: return read_pipeline(r);
+  case OP_BARRIER: return read_barrier(r);
   default: return r->form->traits & TRAIT_SEMAPHORE ? read_semaphore_ids(r) : read_channels(r);
   }
 }
@@ -268,6 +290,8 @@ static status read_fields(op_reader *r) {
 static status read_op(mscclpp_file *f, const block_tables *tables, const node *at) {
   op_reader r = {.file = f, .block = tables, .at = at};
   if (!find_form(&r)) return OK;
+
+  /* On a port channel an op is a request to the proxy, which has no relaxed form. */
   r.op = (op){.kind = r.form->kind,
               .traits = r.type == CHANNEL_PORT ? (r.form->traits & ~TRAIT_RELAXED) | TRAIT_QUEUED : r.form->traits,
               .place = at->place,

@@ -10,10 +10,11 @@ const char *const mscclpp_buffer_names[3] = {"i", "o", "s"};
 enum { KEY_BARRIER = CHANNEL_TYPES, KEY_CHANNEL_COUNT };
 
 static status add_counter(mscclpp_file *f, phrase name, uint32_t initial, uint32_t parties) {
-  counter added = {arena_print(&f->header.memory, "%s", name.text), initial, parties};
+  counter added = {.name = arena_print(&f->header.memory, "%s", name.text), .initial = initial, .parties = parties};
   return added.name ? VECTOR_PUSH(&f->header.memory, f->header.counters, added) : ERROR_MEMORY;
 }
 
+/* Finds or adds the counter of one direction of a channel. */
 static status channel_counter(mscclpp_file *f, channel_type type, uint32_t from, uint32_t to, uint32_t ordinal,
                               uint32_t *index) {
   uint32_t *slot;
@@ -35,9 +36,11 @@ static status read_pair_channels(mscclpp_file *f, const node *entry, channel_typ
     node peer = node_element(&peers, i);
     channel added = {.peer = node_index(&peer, f->header.ranks, "ranks")};
     added.queue = type == CHANNEL_PORT ? f->header.queues++ : NONE;
-    uint32_t *latest;
+
+    uint32_t *latest; /* the ordinal of the rank's last channel of this type to this peer */
     TRY(map_slot(&f->memory, &f->counters, pair_key(KEY_CHANNEL_COUNT, type), pair_key(rank, added.peer), &latest));
-    uint32_t ordinal = *latest = *latest == NONE ? 0 : *latest + 1;
+    uint32_t ordinal = *latest == NONE ? 0 : *latest + 1;
+    *latest = ordinal;
     TRY(channel_counter(f, type, rank, added.peer, ordinal, &added.outgoing));
     TRY(channel_counter(f, type, added.peer, rank, ordinal, &added.incoming));
     TRY(VECTOR_PUSH(&f->memory, f->ranks[rank].channels[type], added));
@@ -45,8 +48,8 @@ static status read_pair_channels(mscclpp_file *f, const node *entry, channel_typ
   return OK;
 }
 
-static int compare_ranks(const void *a, const void *b) {
-  return (*(const uint32_t *)a > *(const uint32_t *)b) - (*(const uint32_t *)a < *(const uint32_t *)b);
+static int compare_ranks(const void *left, const void *right) {
+  return compare_u64(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
 static uint64_t group_key(const channel *group) {
@@ -65,24 +68,30 @@ static buffer_kind read_switch_buffer(const node *entry) {
   return buffer == NONE ? BUFFER_SCRATCH : buffer;
 }
 
+static status read_switch_group(mscclpp_file *f, const node *group, buffer_kind buffer) {
+  node size = node_member(group, "size"), members = node_member(group, "ranks");
+  node_integer(&size, 0); /* only its type is checked */
+
+  channel added = {.buffer = buffer};
+  for (size_t i = 0, count = node_length(&members); i < count; i++) {
+    node member = node_element(&members, i);
+    uint32_t rank = node_index(&member, f->header.ranks, "ranks");
+    if (rank != NONE) TRY(VECTOR_PUSH(&f->memory, added.members, rank));
+  }
+  VECTOR_SORT(added.members, compare_ranks);
+
+  uint32_t *declared;
+  TRY(map_slot(&f->memory, &f->switch_groups, group->place.rank, group_key(&added), &declared));
+  *declared = 1;
+  return VECTOR_PUSH(&f->memory, f->ranks[group->place.rank].channels[CHANNEL_SWITCH], added);
+}
+
 static status read_switch_channels(mscclpp_file *f, const node *entry) {
   buffer_kind buffer = read_switch_buffer(entry);
   node groups = node_member(entry, "rank_groups");
-  for (size_t g = 0, count = node_length(&groups); g < count; g++) {
-    node group = node_object(node_element(&groups, g));
-    node size = node_member(&group, "size"), members = node_member(&group, "ranks");
-    node_integer(&size, 0);
-    channel added = {.buffer = buffer};
-    for (size_t m = 0, length = node_length(&members); m < length; m++) {
-      node member = node_element(&members, m);
-      uint32_t rank = node_index(&member, f->header.ranks, "ranks");
-      if (rank != NONE) TRY(VECTOR_PUSH(&f->memory, added.members, rank));
-    }
-    VECTOR_SORT(added.members, compare_ranks);
-    uint32_t *declared;
-    TRY(map_slot(&f->memory, &f->switch_groups, entry->place.rank, group_key(&added), &declared));
-    *declared = 1;
-    TRY(VECTOR_PUSH(&f->memory, f->ranks[entry->place.rank].channels[CHANNEL_SWITCH], added));
+  for (size_t i = 0, count = node_length(&groups); i < count; i++) {
+    node group = node_object(node_element(&groups, i));
+    TRY(read_switch_group(f, &group, buffer));
   }
   return OK;
 }
@@ -93,6 +102,7 @@ static status read_remote_buffer(mscclpp_file *f, const node *entry) {
   remote_buffer added = {.rank = node_index(&rank, f->header.ranks, "ranks")};
   uint32_t buffer = node_choice(&type, mscclpp_buffer_names, COUNT_OF(mscclpp_buffer_names));
   added.buffer = buffer == NONE ? BUFFER_SCRATCH : buffer;
+
   for (size_t i = 0, count = node_length(&accesses); i < count; i++) {
     node access = node_element(&accesses, i);
     uint32_t by = node_choice(&access, mscclpp_channel_names, CHANNEL_SWITCH);
@@ -122,8 +132,10 @@ status mscclpp_read_rank_tables(mscclpp_file *f, const node *gpu) {
   for (size_t i = 0, count = node_length(&channels); i < count; i++) {
     node entry = node_object(node_element(&channels, i)), name = node_member(&entry, "channel_type");
     uint32_t type = node_choice(&name, mscclpp_channel_names, CHANNEL_TYPES);
-    if (type != NONE)
-      TRY(type == CHANNEL_SWITCH ? read_switch_channels(f, &entry) : read_pair_channels(f, &entry, type));
+    if (type == CHANNEL_SWITCH)
+      TRY(read_switch_channels(f, &entry));
+    else if (type != NONE)
+      TRY(read_pair_channels(f, &entry, type));
   }
   for (size_t i = 0, count = node_length(&buffers); i < count; i++) {
     node entry = node_object(node_element(&buffers, i));
@@ -178,6 +190,7 @@ status mscclpp_read_block_tables(mscclpp_file *f, const node *block, block_table
     TRY(read_indices(f, &ids, rank->channels[type].count, "channels of that type in the rank",
                      &tables->channels[type]));
   }
+
   for (size_t i = 0, count = node_length(&references); i < count; i++) {
     node entry = node_object(node_element(&references, i));
     node name = node_member(&entry, "access_channel_type"), ids = node_member(&entry, "remote_buffer_ids");
@@ -191,15 +204,19 @@ status mscclpp_read_block_tables(mscclpp_file *f, const node *block, block_table
 
 status mscclpp_barrier_counter(mscclpp_file *f, const node *barrier, uint32_t *counter_index) {
   node id_node = node_member(barrier, "barrier_id"), count_node = node_member(barrier, "num_threadblocks");
-  uint32_t id = node_index(&id_node, INT32_MAX, "possible barriers"), rank = barrier->place.rank, *slot;
+  uint32_t id = node_index(&id_node, INT32_MAX, "possible barriers");
+  uint32_t rank = barrier->place.rank;
   int64_t stated = node_integer(&count_node, 1);
   uint32_t parties = stated < 1 ? NONE : (uint32_t)min_u64((uint64_t)stated, NONE);
+
+  uint32_t *slot;
   TRY(map_slot(&f->memory, &f->counters, pair_key(KEY_BARRIER, 0), pair_key(rank, id), &slot));
   if (*slot == NONE) {
     *slot = f->header.counters.count;
     TRY(add_counter(f, phrase_of("barrier %u of rank %u", id, rank), 0, parties));
   }
   *counter_index = *slot;
+
   if (stated < 1)
     node_error(&count_node, FAULT_UNMATCHED, "a barrier needs at least one thread block");
   else if (f->header.counters.at[*slot].parties != parties)

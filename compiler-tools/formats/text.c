@@ -10,6 +10,7 @@ static bool skip_prefix(bytes *text, const char *prefix) {
   return true;
 }
 
+/* Gives the name of the text's UTF-16 encoding, and skips its byte-order mark. For other text it gives NULL. */
 static const char *wide_encoding(bytes *text) {
   if (skip_prefix(text, "\xff\xfe")) return "UTF-16LE";
   if (skip_prefix(text, "\xfe\xff")) return "UTF-16BE";
@@ -18,12 +19,13 @@ static const char *wide_encoding(bytes *text) {
   return text->at[0] ? "UTF-16LE" : "UTF-16BE";
 }
 
-static status narrow(arena *memory, bytes *text, const char *encoding, diagnostics *out) {
+static status convert_to_utf8(arena *memory, bytes *text, const char *encoding, diagnostics *out) {
   size_t unread = text->size, room = text->size * 2;
   char *converted, *from = (char *)text->at;
   TRY(ARENA_NEW(memory, converted, room));
   iconv_t converter = iconv_open("UTF-8", encoding);
   if ((intptr_t)converter == -1) return FAIL(ERROR_SYSTEM, "this system cannot convert %s text", encoding);
+
   char *to = converted;
   if (iconv(converter, &from, &unread, &to, &room) == (size_t)-1)
     report_error(out, FAULT_SYNTAX, NOWHERE, "the file begins as %s text, but is not valid from byte %zu on", encoding,
@@ -34,12 +36,22 @@ static status narrow(arena *memory, bytes *text, const char *encoding, diagnosti
 }
 
 status text_decode(arena *memory, bytes *text, text_form *saved, diagnostics *out) {
-  bool marked = skip_prefix(text, "\xef\xbb\xbf");
+  bool marked = skip_prefix(text, "\xef\xbb\xbf"); /* UTF-8's byte-order mark */
   const char *encoding = marked ? NULL : wide_encoding(text);
-  *saved = (text_form){marked || encoding, encoding, false};
-  if (encoding) TRY(narrow(memory, text, encoding, out));
+  *saved = (text_form){.recoded = marked || encoding, .wide = encoding != NULL};
+  if (encoding) TRY(convert_to_utf8(memory, text, encoding, out));
+
+  /* JSON begins with a brace, or with a comment. */
   char first = text_first_character(*text);
   return first == '{' || first == '/' ? json_tighten(memory, text, &saved->loose) : OK;
+}
+
+size_t utf8_length(unsigned char first) {
+  if (first < 0x80) return 1;
+  if (first < 0xc0) return 0; /* it continues a character */
+  if (first < 0xe0) return 2;
+  if (first < 0xf0) return 3;
+  return first < 0xf8 ? 4 : 0;
 }
 
 char text_first_character(bytes text) {

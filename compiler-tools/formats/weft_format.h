@@ -22,6 +22,7 @@ status weft_read_operands(weft_reader *r, const node *move, uint32_t rank, step 
 /* The rank that carries out a move with no "on": that of its sources, or if they differ, of its first destination. */
 uint32_t weft_usual_rank(const operand *operands, uint32_t sources);
 
+/* These read the body of a plan whose header is complete. */
 status weft_read_moves(weft_reader *r, node_stream *moves);
 status weft_read_lanes(weft_reader *r, const node *root, node_stream *lanes);
 

@@ -14,6 +14,7 @@ const dialect weft_lane_words = {
     .cell_race_help = "put an empty step after the one and before the other, and order those by \"after\""};
 const char *const weft_agent_names[3] = {[BY_LANE] = "lane", [BY_ONE_THREAD] = "thread", [BY_CELL] = "cell"};
 
+/* An entry of "after", which is resolved once all lanes are known. */
 typedef struct {
   uint32_t waiter;
   uint32_t lane, step;
@@ -22,8 +23,9 @@ typedef struct {
 typedef struct {
   weft_reader *file;
   plan *plan;
-  index_vector lane_first, last_steps; /* by lane into the second; by step of the file, the last of the IR's */
-  index_vector queue_ranks;
+  index_vector last_steps;  /* by step of the file, the last IR step that it became; a barrier becomes two */
+  index_vector lane_first;  /* by lane, and one more: where its steps start in `last_steps` */
+  index_vector queue_ranks; /* by queue, the rank that uses it, or NONE */
   VECTOR(dependency) dependencies;
 } reader;
 
@@ -34,17 +36,22 @@ static status read_counters(plan *p, const node *root) {
     node entry = node_object(node_element(&list, i)), name = node_optional(&entry, "name");
     node initial = node_optional(&entry, "initial"), parties = node_optional(&entry, "parties");
     node_refuse_other_keys(&entry, keys, COUNT_OF(keys));
-    counter added = {name.value ? arena_print(&p->memory, "%s", node_string(&name))
-                                : arena_print(&p->memory, "counter %zu", i),
-                     node_count(&initial, 0, 0, INT32_MAX), node_count(&parties, 0, 1, limit_of(LIMIT_STEPS))};
+
+    counter added = {0};
+    added.name =
+        name.value ? arena_print(&p->memory, "%s", node_string(&name)) : arena_print(&p->memory, "counter %zu", i);
+    if (!added.name) return ERROR_MEMORY;
+    added.initial = node_count(&initial, 0, 0, INT32_MAX);
+    added.parties = node_count(&parties, 0, 1, limit_of(LIMIT_STEPS));
     if (added.initial && added.parties) node_error(&entry, FAULT_SYNTAX, "a barrier has no \"initial\"");
-    TRY(added.name ? VECTOR_PUSH(&p->memory, p->counters, added) : ERROR_MEMORY);
+    TRY(VECTOR_PUSH(&p->memory, p->counters, added));
   }
   return OK;
 }
 
 static status read_queue(reader *r, const node *at, step *s) {
-  if ((s->queue = node_count(at, NONE, 0, limit_of(LIMIT_STEPS))) == NONE) return OK;
+  s->queue = node_count(at, NONE, 0, limit_of(LIMIT_STEPS));
+  if (s->queue == NONE) return OK;
   while (r->queue_ranks.count <= s->queue) TRY(VECTOR_PUSH(&r->file->memory, r->queue_ranks, NONE));
   uint32_t *owner = &r->queue_ranks.at[s->queue];
   if (*owner != NONE && *owner != s->place.rank)
@@ -60,16 +67,20 @@ static status read_dependencies(reader *r, const node *at, const step *s) {
     if (json_array_size(pair.value) != 2) node_error(&pair, FAULT_SYNTAX, "\"after\" holds pairs, each [lane, step]");
     if (s->agent == BY_CELL)
       node_error(&list, FAULT_SYNTAX, "a step by cell has no \"after\"; give it to an empty step before it");
-    TRY(VECTOR_PUSH(&r->file->memory, r->dependencies,
-                    (dependency){r->plan->steps.count, node_count(&lane_node, 0, 0, INT32_MAX),
-                                 node_count(&step_node, 0, 0, INT32_MAX)}));
+
+    dependency wait = {.waiter = r->plan->steps.count};
+    wait.lane = node_count(&lane_node, 0, 0, INT32_MAX);
+    wait.step = node_count(&step_node, 0, 0, INT32_MAX);
+    TRY(VECTOR_PUSH(&r->file->memory, r->dependencies, wait));
   }
   return OK;
 }
 
+/* Reports a step that its agent cannot carry out. Of several faults, the last below is named. */
 static void check_agent(const node *at, const step *s, const operand *operands) {
   bool messages = false;
   for (uint32_t i = 0; i < step_operand_count(s); i++) messages |= operands[i].buffer == BUFFER_MESSAGES;
+
   const char *fault = NULL;
   if (messages && s->agent != BY_LANE) fault = "a step with a message is by lane";
   if (s->agent == BY_CELL && s->kind != STEP_MOVE) fault = "only a move can be by cell";
@@ -90,40 +101,61 @@ static void read_counter(const plan *p, const node *at, bool is_barrier, step *s
     node_error(at, FAULT_SYNTAX, "a barrier is by lane, and not relaxed");
 }
 
-static status read_step(reader *r, node at) {
-  static const char *const keys[] = {"from",  "signal", "wait", "flush",  "barrier", "to",
-                                     "count", "after",  "by",   "thread", "queue",   "relaxed"};
-  enum { BARRIER = 4 }; /* the keys before it stand in the order of step_kind */
-  operand operands[LIMIT_OPERANDS];
-  at.place.step = (uint32_t)at.index;
-  at = node_object(at);
-  node_refuse_other_keys(&at, keys, COUNT_OF(keys));
-  uint32_t form = node_optional(&at, "to").value || node_optional(&at, "count").value ? STEP_MOVE : NONE;
-  for (uint32_t each = 0; each <= BARRIER; each++) {
-    if (!node_optional(&at, keys[each]).value) continue;
-    if (form != NONE && form != each)
-      node_error(&at, FAULT_SYNTAX, "a step is one of a move, a signal, a wait, a flush and a barrier");
+/* What a step of the file is. Each form but the last is named by the key with its number. */
+typedef enum { FORM_MOVE, FORM_SIGNAL, FORM_WAIT, FORM_FLUSH, FORM_BARRIER, FORM_EMPTY } step_form;
+
+static const char *const step_keys[] = {"from",  "signal", "wait", "flush",  "barrier", "to",
+                                        "count", "after",  "by",   "thread", "queue",   "relaxed"};
+
+static step_form read_form(const node *at) {
+  step_form form = node_optional(at, "to").value || node_optional(at, "count").value ? FORM_MOVE : FORM_EMPTY;
+  for (step_form each = FORM_MOVE; each < FORM_EMPTY; each++) {
+    if (!node_optional(at, step_keys[each]).value) continue;
+    if (form != FORM_EMPTY && form != each)
+      node_error(at, FAULT_SYNTAX, "a step is one of a move, a signal, a wait, a flush and a barrier");
     form = each;
   }
-  step s = step_new(form == NONE      ? STEP_EMPTY
-                    : form == BARRIER ? STEP_SIGNAL
-                                      : form,
-                    r->plan->lanes.count - 1, at.place);
-  node by = node_optional(&at, "by"), thread = node_optional(&at, "thread"), relaxed = node_optional(&at, "relaxed");
-  node queue = node_optional(&at, form == STEP_FLUSH ? "flush" : "queue"),
-       subject = node_optional(&at, keys[form == NONE ? 0 : form]);
+  return form;
+}
+
+/* Reads who carries a step out. One that names a queue is by one thread unless it says otherwise. */
+static status read_agent(reader *r, const node *at, step *s) {
+  node by = node_optional(at, "by"), thread = node_optional(at, "thread"), relaxed = node_optional(at, "relaxed");
+  node queue = node_optional(at, s->kind == STEP_FLUSH ? "flush" : "queue");
+
   uint32_t agent = node_choice(&by, weft_agent_names, COUNT_OF(weft_agent_names));
-  s.agent = agent != NONE ? agent : queue.value ? BY_ONE_THREAD : BY_LANE;
-  s.thread = node_count(&thread, 0, 0, INT32_MAX);
-  s.relaxed = node_bool(&relaxed);
-  TRY(read_queue(r, &queue, &s));
+  if (agent == NONE) agent = queue.value ? BY_ONE_THREAD : BY_LANE;
+  s->agent = agent;
+  s->thread = node_count(&thread, 0, 0, INT32_MAX);
+  s->relaxed = node_bool(&relaxed);
+  return read_queue(r, &queue, s);
+}
+
+static status read_step(reader *r, node at) {
+  static const step_kind kinds[] = {[FORM_MOVE] = STEP_MOVE,   [FORM_SIGNAL] = STEP_SIGNAL,  [FORM_WAIT] = STEP_WAIT,
+                                    [FORM_FLUSH] = STEP_FLUSH, [FORM_BARRIER] = STEP_SIGNAL, [FORM_EMPTY] = STEP_EMPTY};
+  at.place.step = (uint32_t)at.index;
+  at = node_object(at);
+  node_refuse_other_keys(&at, step_keys, COUNT_OF(step_keys));
+
+  step_form form = read_form(&at);
+  step s = step_new(kinds[form], r->plan->lanes.count - 1, at.place);
+  operand operands[LIMIT_OPERANDS];
+  TRY(read_agent(r, &at, &s));
   if (s.kind == STEP_MOVE) TRY(weft_read_operands(r->file, &at, at.place.rank, &s, operands));
-  if (s.kind == STEP_SIGNAL || s.kind == STEP_WAIT) read_counter(r->plan, &subject, form == BARRIER, &s);
+  if (s.kind == STEP_SIGNAL || s.kind == STEP_WAIT) {
+    node counter_node = node_optional(&at, step_keys[form]);
+    read_counter(r->plan, &counter_node, form == FORM_BARRIER, &s);
+  }
   if (!has_errors(r->file->out)) check_agent(&at, &s, operands);
   TRY(read_dependencies(r, &at, &s));
+
+  /* In the IR, a barrier is a signal and then a wait. */
   TRY(plan_add_step(r->plan, s, operands));
-  s.kind = STEP_WAIT;
-  if (form == BARRIER) TRY(plan_add_step(r->plan, s, operands));
+  if (form == FORM_BARRIER) {
+    s.kind = STEP_WAIT;
+    TRY(plan_add_step(r->plan, s, operands));
+  }
   return VECTOR_PUSH(&r->file->memory, r->last_steps, r->plan->steps.count - 1);
 }
 
@@ -134,6 +166,7 @@ static status read_lane(reader *r, node at) {
   node rank = node_member(&at, "rank"), steps = node_member(&at, "steps");
   steps.place.rank = node_index(&rank, r->plan->ranks, "ranks");
   steps.place.lane = (uint32_t)at.index;
+
   TRY(VECTOR_PUSH(&r->plan->memory, r->plan->lanes, (lane){steps.place.rank}));
   for (size_t i = 0, count = node_length(&steps); i < count && steps.place.rank != NONE; i++)
     TRY(read_step(r, node_element(&steps, i)));
@@ -143,10 +176,11 @@ static status read_lane(reader *r, node at) {
 static status resolve(reader *r, const dependency *d) {
   plan *p = r->plan;
   place where = p->steps.at[d->waiter].place;
-  if (d->lane >= p->lanes.count || d->step >= r->lane_first.at[d->lane + 1] - r->lane_first.at[d->lane])
-    return report_error(r->file->out, FAULT_BOUNDS, where, "\"after\" names step %u of lane %u, and there is none",
-                        d->step, d->lane),
-           OK;
+  if (d->lane >= p->lanes.count || d->step >= r->lane_first.at[d->lane + 1] - r->lane_first.at[d->lane]) {
+    report_error(r->file->out, FAULT_BOUNDS, where, "\"after\" names step %u of lane %u, and there is none", d->step,
+                 d->lane);
+    return OK;
+  }
   uint32_t from = r->last_steps.at[r->lane_first.at[d->lane] + d->step];
   if (p->steps.at[from].agent == BY_CELL)
     report_error(r->file->out, FAULT_SYNTAX, where, "\"after\" names a step by cell; name an empty step after it");
@@ -158,11 +192,13 @@ status weft_read_lanes(weft_reader *file, const node *root, node_stream *lanes) 
   node each;
   TRY(read_counters(r.plan, root));
   TRY(VECTOR_PUSH(&file->memory, r.lane_first, 0));
+
   for (;;) {
     TRY(node_stream_next(lanes, &each));
     if (!each.value) break;
     TRY(read_lane(&r, each));
   }
+
   r.plan->queues = r.queue_ranks.count;
   VECTOR_EACH (d, r.dependencies) TRY(resolve(&r, d));
   return OK;

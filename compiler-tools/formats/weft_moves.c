@@ -5,32 +5,38 @@
 
 const dialect weft_move_words = {.name = "weft", .lane = "lane", .step = "move", .is_sequential = true};
 
+/* A rank's use of a peer's input or output, which must lie between the peer's start and its end. */
 typedef struct {
   rank_pair ranks;
-  uint32_t last; /* move of that rank which touches the peer's input or output */
+  uint32_t last; /* the last move that makes such use */
 } visit;
 
 typedef struct {
   sequence order;
   plan *plan;
-  map visit_index;
+  map visit_index; /* by rank and peer */
   VECTOR(visit) visits;
 } orderer;
 
 static status add_edge(plan *p, uint32_t from, uint32_t to) {
   if (p->edges.count >= limit_of(LIMIT_VISITS))
     return FAIL(ERROR_LIMIT, "the waits pass the limit of %u edges", limit_of(LIMIT_VISITS));
-  return p->steps.at[from].lane == p->steps.at[to].lane
-             ? OK
-             : VECTOR_PUSH(&p->memory, p->edges, (edge){.from = from, .to = to});
+  if (p->steps.at[from].lane == p->steps.at[to].lane) return OK;
+  return VECTOR_PUSH(&p->memory, p->edges, (edge){.from = from, .to = to});
 }
 
+/* A rank's first move that touches a peer's user buffers waits for that peer's start. */
 static status note_visit(orderer *o, uint32_t index, uint32_t owner) {
-  uint32_t rank = o->plan->steps.at[index].lane, *known;
+  uint32_t rank = o->plan->steps.at[index].lane;
+  uint32_t *known;
   TRY(map_slot(&o->order.memory, &o->visit_index, rank, owner, &known));
-  if (*known != NONE) return o->visits.at[*known].last = index, OK;
+  if (*known != NONE) {
+    o->visits.at[*known].last = index;
+    return OK;
+  }
+
   *known = o->visits.count;
-  TRY(VECTOR_PUSH(&o->order.memory, o->visits, (visit){{rank, owner}, index}));
+  TRY(VECTOR_PUSH(&o->order.memory, o->visits, (visit){.ranks = {rank, owner}, .last = index}));
   return add_edge(o->plan, owner, index);
 }
 
@@ -59,18 +65,21 @@ static status read_move(weft_reader *r, orderer *o, node move) {
   move.place.step = (uint32_t)move.index;
   move = node_object(move);
   node_refuse_other_keys(&move, keys, COUNT_OF(keys));
+
   node on = node_optional(&move, "on");
   step s = step_new(STEP_MOVE, node_index(&on, r->plan->ranks, "ranks"), move.place);
   TRY(weft_read_operands(r, &move, NONE, &s, operands));
   if (has_errors(r->out)) return OK;
-  s.place.rank = s.lane = on.value ? s.lane : weft_usual_rank(operands, s.sources);
+
+  if (!on.value) s.lane = weft_usual_rank(operands, s.sources);
+  s.place.rank = s.lane;
   TRY(plan_add_step(r->plan, s, operands));
   return order_move(o, r->plan->steps.count - 1);
 }
 
 static status add_point_on_each_rank(plan *p) {
   for (uint32_t rank = 0; rank < p->ranks; rank++)
-    TRY(plan_add_step(p, step_new(STEP_EMPTY, rank, (place){NONE, rank, NONE, NONE, NONE}), NULL));
+    TRY(plan_add_step(p, step_new(STEP_EMPTY, rank, place_of_rank(rank)), NULL));
   return OK;
 }
 
@@ -79,11 +88,14 @@ static status read_all(weft_reader *r, orderer *o, node_stream *moves) {
   node move;
   for (uint32_t rank = 0; rank < p->ranks; rank++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){rank}));
   TRY(add_point_on_each_rank(p));
+
   for (;;) {
     TRY(node_stream_next(moves, &move));
     if (!move.value) break;
     TRY(read_move(r, o, move));
   }
+
+  /* Each rank ends after the last move of each peer that touches its user buffers. */
   uint32_t first_end = p->steps.count;
   TRY(add_point_on_each_rank(p));
   VECTOR_EACH (v, o->visits) TRY(add_edge(p, v->last, first_end + v->ranks.peer));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler-tools/ir/limits.h"
+#include "compiler-tools/ir/render.h"
 #include "support/parse.h"
 #include "support/progress.h"
 
@@ -21,46 +22,55 @@ typedef struct {
   uint32_t depth;
   status result;
   bool malformed;
-} stream;
+} xml_stream;
 
-static place at_line(int line) {
-  place where = NOWHERE;
-  where.line = line > 0 ? (uint32_t)line : 1;
-  return where;
-}
+static place at_line(int line) { return place_of_line(line > 0 ? (uint32_t)line : 1); }
 
-/* The parser stands at the end of the tag, which it keeps whole in its buffer; no value can hold a '<'. */
+/* The line on which the present tag begins. The parser stands at the end of the tag, which it keeps whole in its
+ * buffer, and no value can hold a '<'. */
 static int tag_line(const xmlParserInput *input) {
   int line = input->line;
-  for (const xmlChar *at = input->cur; at > input->base && *at != '<'; at--) line -= at[-1] == '\n';
+  for (const xmlChar *at = input->cur; at > input->base && *at != '<'; at--)
+    if (at[-1] == '\n') line--;
   return line;
 }
 
 static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri, int namespace_count,
                      const xmlChar **namespaces, int attribute_count, int defaulted, const xmlChar **attributes) {
-  (void)uri, (void)namespace_count, (void)namespaces, (void)defaulted;
-  stream *s = context;
-  xml_element element = {prefix ? "" : (const char *)name,
-                         s->depth++,
-                         at_line(tag_line(s->parser->input)),
-                         attribute_count,
-                         attributes,
-                         s->out};
+  (void)uri;
+  (void)namespace_count;
+  (void)namespaces;
+  (void)defaulted;
+  xml_stream *s = context;
+  xml_element element = {.name = prefix ? "" : (const char *)name,
+                         .depth = s->depth,
+                         .place = at_line(tag_line(s->parser->input)),
+                         .attribute_count = attribute_count,
+                         .attributes = attributes,
+                         .out = s->out};
+
+  s->depth++;
   if (s->depth > limit_of(LIMIT_NESTING) && s->result == OK)
     s->result = FAIL(ERROR_LIMIT, "the text passes the limit of %u levels of nesting", limit_of(LIMIT_NESTING));
+
+  /* libxml2 also calls this for a tag that breaks off, whose attributes may be incomplete. */
   bool is_closed = *s->parser->input->cur == '>' || *s->parser->input->cur == '/';
   if (s->result == OK && !s->malformed && is_closed) s->result = s->visit(s->reader, &element);
   if (s->result != OK) xmlStopParser(s->parser);
 }
 
 static void on_end(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri) {
-  (void)name, (void)prefix, (void)uri;
-  ((stream *)context)->depth--;
+  (void)name;
+  (void)prefix;
+  (void)uri;
+  ((xml_stream *)context)->depth--;
 }
 
 static void on_doctype(void *context, const xmlChar *name, const xmlChar *public_id, const xmlChar *system_id) {
-  (void)name, (void)public_id, (void)system_id;
-  stream *s = context;
+  (void)name;
+  (void)public_id;
+  (void)system_id;
+  xml_stream *s = context;
   add_help(s->out, report_error(s->out, FAULT_SYNTAX, at_line(s->parser->input->line), "a plan may not have a DOCTYPE"),
            "remove it, and write out any entity that it defines");
   s->malformed = true;
@@ -68,7 +78,7 @@ static void on_doctype(void *context, const xmlChar *name, const xmlChar *public
 }
 
 static void on_error(void *context, xmlErrorPtr error) {
-  stream *s = context;
+  xml_stream *s = context;
   if (error->code == XML_ERR_NO_MEMORY) s->result = FAIL(ERROR_MEMORY, "out of memory while reading XML");
   if (error->level < XML_ERR_FATAL || s->malformed || s->result != OK) return;
   const char *message = error->message ? error->message : "";
@@ -76,8 +86,9 @@ static void on_error(void *context, xmlErrorPtr error) {
   s->malformed = true;
 }
 
+/* Hands the parser the next piece of the text. */
 static int supply(void *context, char *buffer, int room) {
-  stream *s = context;
+  xml_stream *s = context;
   size_t size = min_u64((size_t)room, s->unread.size);
   memcpy(buffer, s->unread.at, size);
   s->unread = (bytes){s->unread.at + size, s->unread.size - size};
@@ -91,9 +102,10 @@ static status parse(plan_text source, xml_visitor visit, void *reader, diagnosti
                            .endElementNs = on_end,
                            .internalSubset = on_doctype,
                            .serror = (xmlStructuredErrorFunc)on_error};
-  stream s = {.unread = source.text, .size = source.text.size, .visit = visit, .reader = reader, .out = out};
+  xml_stream s = {.unread = source.text, .size = source.text.size, .visit = visit, .reader = reader, .out = out};
   s.parser = xmlCreateIOParserCtxt(&handler, &s, supply, NULL, &s, XML_CHAR_ENCODING_NONE);
   if (!s.parser) return FAIL(ERROR_MEMORY, "out of memory while reading XML");
+
   /* With no DOCTYPE, NOENT only decodes the five predefined entities. */
   xmlCtxtUseOptions(s.parser, XML_PARSE_NONET | XML_PARSE_NOENT | (source.recoded ? XML_PARSE_IGNORE_ENC : 0));
   xmlParseDocument(s.parser);
@@ -101,6 +113,7 @@ static status parse(plan_text source, xml_visitor visit, void *reader, diagnosti
     report_error(out, FAULT_SYNTAX, at_line(s.parser->input ? s.parser->input->line : 1), "malformed XML");
     s.malformed = true;
   }
+
   xmlFreeParserCtxt(s.parser);
   *well_formed = !s.malformed;
   return s.result;
@@ -112,6 +125,7 @@ static void note_memory(void *ran_out, xmlErrorPtr error) { *(bool *)ran_out |= 
 status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *out, bool *well_formed) {
   static pthread_once_t initialized = PTHREAD_ONCE_INIT;
   pthread_once(&initialized, xmlInitParser);
+
   xmlStructuredErrorFunc callers = xmlStructuredError;
   void *callers_context = xmlStructuredErrorContext;
   bool ran_out = false;
@@ -138,13 +152,16 @@ static const char *misspelling_of(const xml_element *element, const char *name) 
   return NULL;
 }
 
+/* An attribute's value without the blanks around it. A missing one is reported, and has no text. */
 static bytes required_value(const xml_element *element, const char *name) {
   bytes value = find_value(element, name);
-  const char *slip = value.at ? NULL : misspelling_of(element, name);
-  if (!value.at)
+  if (!value.at) {
+    const char *slip = misspelling_of(element, name);
     report_error(element->out, FAULT_SYNTAX, element->place, "<%s> lacks the attribute %s%s", element->name, name,
                  slip ? phrase_of("; it has %s (did you mean %s?)", slip, name).text : "");
-  if (!value.at) return (bytes){0};
+    return value;
+  }
+
   while (value.size && value.at[0] == ' ') value = (bytes){value.at + 1, value.size - 1};
   while (value.size && value.at[value.size - 1] == ' ') value.size--;
   return value;
@@ -152,8 +169,7 @@ static bytes required_value(const xml_element *element, const char *name) {
 
 static phrase to_phrase(bytes value) {
   phrase result;
-  size_t size = min_u64(value.size, sizeof result.text - 1);
-  while (size && size < value.size && (value.at[size] & 0xc0) == 0x80) size--;
+  size_t size = whole_characters(value, sizeof result.text - 1);
   if (size) memcpy(result.text, value.at, size);
   result.text[size] = 0;
   return result;
@@ -173,19 +189,26 @@ phrase xml_text(const xml_element *element, const char *name) { return to_phrase
 int64_t xml_integer(const xml_element *element, const char *name) {
   bytes value = required_value(element, name);
   if (!value.at) return 0;
-  size_t first = value.size && value.at[0] == '-', at = first;
+
+  bool is_negative = value.size && value.at[0] == '-';
+  size_t first_digit = is_negative ? 1 : 0, end = first_digit;
   int64_t number = 0;
-  for (; at < value.size && value.at[at] >= '0' && value.at[at] <= '9'; at++)
-    number = number > (INT64_MAX - 9) / 10 ? INT64_MAX : number * 10 + (value.at[at] - '0');
-  if (at == first || at < value.size)
+  for (; end < value.size && value.at[end] >= '0' && value.at[end] <= '9'; end++) {
+    bool may_overflow = number > (INT64_MAX - 9) / 10;
+    number = may_overflow ? INT64_MAX : number * 10 + (value.at[end] - '0');
+  }
+
+  if (end == first_digit || end < value.size) {
     report_error(element->out, FAULT_SYNTAX, element->place, "%s=\"%s\" is not a decimal integer", name,
                  to_phrase(value).text);
-  else if (value.at[first] == '0' && at > first + 1)
+    return 0;
+  }
+  if (value.at[first_digit] == '0' && end > first_digit + 1) {
     report_error(element->out, FAULT_SYNTAX, element->place,
                  "%s=\"%s\" has a leading zero, which other runtimes read as octal", name, to_phrase(value).text);
-  else
-    return first ? -number : number;
-  return 0;
+    return 0;
+  }
+  return is_negative ? -number : number;
 }
 
 uint32_t xml_choice(const xml_element *element, const char *name, const char *const *choices, size_t count) {

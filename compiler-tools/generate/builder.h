@@ -10,31 +10,34 @@
 typedef struct {
   buffer_kind buffer;
   uint32_t index;
-} spot;
+} location;
 
-static inline spot input(uint32_t chunk) { return (spot){BUFFER_INPUT, chunk}; }
-static inline spot output(uint32_t chunk) { return (spot){BUFFER_OUTPUT, chunk}; }
-static inline spot spare(void) { return (spot){BUFFER_SCRATCH, 0}; }
-static inline spot wire(uint32_t peer) { return (spot){BUFFER_MESSAGES, peer}; }
+static inline location input(uint32_t chunk) { return (location){BUFFER_INPUT, chunk}; }
+static inline location output(uint32_t chunk) { return (location){BUFFER_OUTPUT, chunk}; }
+static inline location scratch(void) { return (location){BUFFER_SCRATCH, 0}; }
+static inline location message(uint32_t peer) { return (location){BUFFER_MESSAGES, peer}; }
 
 typedef struct {
   arena memory;
-  const algorithm_spec *algorithm_spec;
+  const algorithm_spec *spec;
   plan *plan;
   uint32_t rank, ranks;
-  uint32_t chunks; /* of a segment, in one lane */
-  uint32_t position;
-  VECTOR(spot) sources, destinations;
+  uint32_t chunks;                        /* of a segment, in one lane */
+  uint32_t position;                      /* of the next step in the rank's lanes */
+  VECTOR(location) sources, destinations; /* of the move that is being made */
   map links;
-  status failure;
+  status failure; /* the first; after it, nothing more is added */
 } builder;
 
-/* A move is some calls of from and to, and then one of emit. */
-void from(builder *b, spot source);
-void to(builder *b, spot destination);
+/* A move is some calls of `from` and `to`, and then one of `emit`. It sums its sources in the order given, and each
+ * operand is so many chunks long. A move with no destination is dropped. */
+void from(builder *b, location source);
+void to(builder *b, location destination);
 void emit(builder *b, uint32_t chunks);
-void copy(builder *b, spot source, spot destination, uint32_t chunks);
+/* Does all three for a last source and one destination. */
+void copy(builder *b, location source, location destination, uint32_t chunks);
 
+/* The algorithms. Each adds the steps of the builder's present rank. */
 void one_shot_allreduce(builder *b);
 void two_shot_allreduce(builder *b);
 void two_level_allreduce(builder *b);

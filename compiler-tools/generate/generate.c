@@ -1,7 +1,14 @@
 #include "compiler-tools/generate/builder.h"
 
-const char *const algorithm_names[ALGORITHM_COUNT] = {"one-shot",         "two-shot", "ring",     "tree",
-                                                      "halving-doubling", "pairwise", "two-level"};
+const char *const algorithm_names[ALGORITHM_COUNT] = {
+    [ALGORITHM_ONE_SHOT] = "one-shot",
+    [ALGORITHM_TWO_SHOT] = "two-shot",
+    [ALGORITHM_RING] = "ring",
+    [ALGORITHM_TREE] = "tree",
+    [ALGORITHM_HALVING_DOUBLING] = "halving-doubling",
+    [ALGORITHM_PAIRWISE] = "pairwise",
+    [ALGORITHM_TWO_LEVEL] = "two-level",
+};
 
 static const dialect words = {.name = "built-in", .lane = "lane", .step = "step"};
 
@@ -26,6 +33,7 @@ static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
 
 bool algorithm_applies(collective c, algorithm a) { return writers[c][a] != NULL; }
 
+/* Into how many chunks each lane cuts its part of a segment. */
 static uint32_t chunks_per_lane(const algorithm_spec *r) {
   if (r->collective != COLLECTIVE_ALLREDUCE) return 1;
   switch (r->algorithm) {
@@ -46,22 +54,32 @@ static status validate(const algorithm_spec *r) {
   return OK;
 }
 
-static status write_plan(builder *b, void (*write_rank)(builder *)) {
-  const algorithm_spec *r = b->algorithm_spec;
-  const collective_shape *shape = &collectives[r->collective];
-  plan *p = b->plan;
-  p->collective = r->collective == COLLECTIVE_SENDRECV ? COLLECTIVE_BROADCAST : r->collective;
-  p->ranks = r->ranks;
-  p->segment_chunks = b->chunks * r->lanes;
+static status write_header(plan *p, const algorithm_spec *spec, uint32_t lane_chunks) {
+  const collective_shape *shape = &collectives[spec->collective];
+  bool is_send = spec->collective == COLLECTIVE_SENDRECV; /* see p2p_algorithm_spec */
+  p->collective = is_send ? COLLECTIVE_BROADCAST : spec->collective;
+  p->ranks = spec->ranks;
+  p->segment_chunks = lane_chunks * spec->lanes;
   p->serves[IN_PLACE] = true;
-  p->serves[OUT_OF_PLACE] = p->mixes_placements = r->collective != COLLECTIVE_SENDRECV;
-  p->messages_as_packets = r->packets;
-  if (!(p->name = arena_print(&p->memory, "%s %s", algorithm_names[r->algorithm], shape->name))) return ERROR_MEMORY;
+  p->serves[OUT_OF_PLACE] = !is_send;
+  p->mixes_placements = !is_send;
+  p->messages_as_packets = spec->packets;
+  p->name = arena_print(&p->memory, "%s %s", algorithm_names[spec->algorithm], shape->name);
+  if (!p->name) return ERROR_MEMORY;
+
   TRY(ARENA_NEW(&p->memory, p->buffers, p->ranks));
+  for (uint32_t rank = 0; rank < p->ranks; rank++) {
+    p->buffers[rank].chunks[BUFFER_INPUT] = p->segment_chunks * (shape->wide_input ? p->ranks : 1);
+    p->buffers[rank].chunks[BUFFER_OUTPUT] = p->segment_chunks * (shape->wide_output ? p->ranks : 1);
+  }
+  return OK;
+}
+
+static status write_plan(builder *b, void (*write_rank)(builder *)) {
+  plan *p = b->plan;
+  TRY(write_header(p, b->spec, b->chunks));
   for (b->rank = 0; b->rank < p->ranks && b->failure == OK; b->rank++) {
-    p->buffers[b->rank].chunks[BUFFER_INPUT] = p->segment_chunks * (shape->wide_input ? p->ranks : 1);
-    p->buffers[b->rank].chunks[BUFFER_OUTPUT] = p->segment_chunks * (shape->wide_output ? p->ranks : 1);
-    for (uint32_t i = 0; i < r->lanes; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){b->rank}));
+    for (uint32_t i = 0; i < b->spec->lanes; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){b->rank}));
     b->position = 0;
     write_rank(b);
   }
@@ -71,7 +89,8 @@ static status write_plan(builder *b, void (*write_rank)(builder *)) {
 status generate(const algorithm_spec *wanted, plan *result) {
   TRY(plan_start(result, &words));
   TRY(validate(wanted));
-  builder b = {.algorithm_spec = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
+
+  builder b = {.spec = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
   status written = write_plan(&b, writers[wanted->collective][wanted->algorithm]);
   arena_free(&b.memory);
   return written;

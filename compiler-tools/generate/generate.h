@@ -24,17 +24,19 @@ typedef struct {
   uint32_t ranks, root;
   uint32_t lanes;      /* of each rank; each runs the algorithm on its own part of the data */
   uint32_t host_ranks; /* for two levels: so many consecutive ranks share a host */
-  bool packets;
+  bool packets;        /* its messages go as packets */
 } algorithm_spec;
 
 /* A send and its receive, which are proved as an in-place broadcast from rank 0 to rank 1. */
 static inline algorithm_spec p2p_algorithm_spec(bool packets) {
-  return (algorithm_spec){COLLECTIVE_SENDRECV, ALGORITHM_PAIRWISE, 2, 0, 1, 0, packets};
+  return (algorithm_spec){
+      .collective = COLLECTIVE_SENDRECV, .algorithm = ALGORITHM_PAIRWISE, .ranks = 2, .lanes = 1, .packets = packets};
 }
 
+/* Whether there is such a built-in plan. */
 bool algorithm_applies(collective c, algorithm a);
 
-/* Free the plan whatever the status. */
+/* Builds the plan, without verifying it. Free it whatever the status. */
 status generate(const algorithm_spec *wanted, plan *result);
 
 #endif

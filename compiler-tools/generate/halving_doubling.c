@@ -2,29 +2,41 @@
  * power of two hand their input to a partner first, and get the result from it last. */
 #include "compiler-tools/generate/builder.h"
 
-static void add_from_peer(builder *b, spot own, uint32_t peer, uint32_t chunks) {
+/* Adds a peer's message to `own`, and puts the sum at the same place in the output. */
+static void add_from_peer(builder *b, location own, uint32_t peer, uint32_t chunks) {
   from(b, own);
-  copy(b, wire(peer), output(own.index), chunks);
+  copy(b, message(peer), output(own.index), chunks);
 }
 
+/* The first chunk of the aligned range of so many that holds a rank's own chunk. */
+static uint32_t range_of(uint32_t rank, uint32_t chunks) { return rank / chunks * chunks; }
+
 void halving_doubling_allreduce(builder *b) {
-  uint32_t core = b->chunks, rank = b->rank;
+  uint32_t core = b->chunks; /* the largest power of two among the ranks, each of which owns a chunk */
+  uint32_t rank = b->rank;
   if (rank >= core) {
-    copy(b, input(0), wire(rank - core), core);
-    copy(b, wire(rank - core), output(0), core);
+    copy(b, input(0), message(rank - core), core);
+    copy(b, message(rank - core), output(0), core);
     return;
   }
-  bool has_guest = rank + core < b->ranks;
-  spot (*current)(uint32_t) = has_guest ? output : input;
-  if (has_guest) add_from_peer(b, input(0), rank + core, core);
+
+  bool has_extra_rank = rank + core < b->ranks;
+  if (has_extra_rank) add_from_peer(b, input(0), rank + core, core);
   if (b->ranks == 1) copy(b, input(0), output(0), 1);
-  for (uint32_t half = core / 2; half; half /= 2, current = output) {
-    copy(b, current((rank ^ half) / half * half), wire(rank ^ half), half);
-    add_from_peer(b, current(rank / half * half), rank ^ half, half);
+
+  /* The data is in the input until the first sum has been made. */
+  location (*current)(uint32_t) = has_extra_rank ? output : input;
+  for (uint32_t half = core / 2; half; half /= 2) {
+    uint32_t partner = rank ^ half;
+    copy(b, current(range_of(partner, half)), message(partner), half);
+    add_from_peer(b, current(range_of(rank, half)), partner, half);
+    current = output;
   }
+
   for (uint32_t half = 1; half < core; half *= 2) {
-    copy(b, output(rank / half * half), wire(rank ^ half), half);
-    copy(b, wire(rank ^ half), output((rank ^ half) / half * half), half);
+    uint32_t partner = rank ^ half;
+    copy(b, output(range_of(rank, half)), message(partner), half);
+    copy(b, message(partner), output(range_of(partner, half)), half);
   }
-  if (has_guest) copy(b, output(0), wire(rank + core), core);
+  if (has_extra_rank) copy(b, output(0), message(rank + core), core);
 }

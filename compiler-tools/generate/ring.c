@@ -1,13 +1,14 @@
 /* Rings: each share goes round to the rank that owns it, being summed, and then round again from there. */
 #include "compiler-tools/generate/builder.h"
 
+/* The rank so many places earlier in the ring. */
 static uint32_t behind(const builder *b, uint32_t distance) {
   return (b->rank + b->ranks - distance % b->ranks) % b->ranks;
 }
-static spot previous(const builder *b) { return wire(behind(b, 1)); }
-static spot next(const builder *b) { return wire((b->rank + 1) % b->ranks); }
+static location previous(const builder *b) { return message(behind(b, 1)); }
+static location next(const builder *b) { return message((b->rank + 1) % b->ranks); }
 
-/* Leaves a move open whose sources give this rank's share. */
+/* The reduce-scatter. It leaves a move open, whose sources give this rank's share. */
 static void sum_round(builder *b) {
   for (uint32_t k = 1; k <= b->ranks; k++) {
     if (k > 1) from(b, previous(b));
@@ -18,7 +19,7 @@ static void sum_round(builder *b) {
   }
 }
 
-/* Completes a move whose sources give this rank's share. */
+/* The all-gather. It starts by completing a move whose sources give this rank's share. */
 static void share_round(builder *b) {
   for (uint32_t k = 0; k < b->ranks; k++) {
     if (k) from(b, previous(b));

@@ -2,20 +2,20 @@
 #include "compiler-tools/generate/builder.h"
 
 static uint32_t arity(const builder *b) {
-  return b->algorithm_spec->algorithm == ALGORITHM_RING   ? 1
-         : b->algorithm_spec->algorithm == ALGORITHM_TREE ? 2
-                                                          : b->ranks;
+  if (b->spec->algorithm == ALGORITHM_RING) return 1;
+  return b->spec->algorithm == ALGORITHM_TREE ? 2 : b->ranks;
 }
 
-static uint32_t own_node(const builder *b) { return (b->rank + b->ranks - b->algorithm_spec->root) % b->ranks; }
-static spot wire_to(const builder *b, uint64_t node) {
-  return wire((uint32_t)(node + b->algorithm_spec->root) % b->ranks);
+/* Nodes are numbered level by level, from the root at 0. */
+static uint32_t own_node(const builder *b) { return (b->rank + b->ranks - b->spec->root) % b->ranks; }
+static location message_with(const builder *b, uint64_t node) {
+  return message((uint32_t)(node + b->spec->root) % b->ranks);
 }
-static spot parent(const builder *b) { return wire_to(b, (own_node(b) - 1) / arity(b)); }
+static location parent(const builder *b) { return message_with(b, (own_node(b) - 1) / arity(b)); }
 
-static void each_child(builder *b, void (*add)(builder *, spot)) {
+static void each_child(builder *b, void (*add)(builder *, location)) {
   uint64_t first = (uint64_t)own_node(b) * arity(b) + 1;
-  for (uint64_t node = first; node < first + arity(b) && node < b->ranks; node++) add(b, wire_to(b, node));
+  for (uint64_t node = first; node < first + arity(b) && node < b->ranks; node++) add(b, message_with(b, node));
 }
 
 /* On the root, leaves a move open whose sources give the sum. */
@@ -27,6 +27,7 @@ static void sum_upward(builder *b) {
   emit(b, 1);
 }
 
+/* On the root, starts by completing a move whose sources give the data. */
 static void hand_downward(builder *b) {
   if (own_node(b)) from(b, parent(b));
   to(b, output(0));

@@ -121,6 +121,9 @@ typedef enum {
   CALLS_BY_CREDITS, /* lowered: a rank starts after it and its `credits` peers have ended the call before the last */
 } call_rule;
 
+/* The length of a chunk, in the units of `cell_starts`. */
+#define WHOLE_CHUNK 0x1p32
+
 typedef struct plan {
   arena memory;
   const dialect *dialect;
@@ -142,7 +145,7 @@ typedef struct plan {
   uint32_t scratch_copies; /* successive calls take turns among so many */
 
   uint32_t chunk_cells;  /* into how many cells every chunk is cut */
-  uint32_t *cell_starts; /* where each cell starts in its chunk, as a fraction of 2^32 */
+  uint32_t *cell_starts; /* where each cell starts in its chunk, as a share of WHOLE_CHUNK */
 
   rank_buffers *buffers; /* by rank */
 

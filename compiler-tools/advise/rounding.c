@@ -19,20 +19,31 @@ static void report_difference(const history *h, uint32_t rank, uint32_t cell, di
   add_help(out, entry, "add the terms in one order on all ranks, or add them on one rank and copy the sum");
 }
 
-/* Addition commutes in floating point, and does not associate; so does the hash. */
+/* Hashes the way in which each event's value is summed. Like a floating-point addition, one step of the hash commutes
+ * and does not associate, so equal hashes mean equal bits. */
+static void hash_orders(const history *h, uint64_t *hashes) {
+  for (uint32_t index = 0; index < h->events.count; index++) {
+    const event *e = &h->events.at[index];
+    uint64_t hash = e->step == NONE ? scramble(hash_next(e->rank, e->cell)) : hashes[event_source(h, e, 0)];
+    for (uint32_t i = 1; i < event_sources(h, e); i++) hash = scramble(hash + hashes[event_source(h, e, i)]);
+    hashes[index] = hash;
+  }
+}
+
 status advise_on_rounding(arena *work, const history *h, diagnostics *out) {
   const plan *p = h->plan;
-  uint64_t *orders;
   if (p->collective != COLLECTIVE_ALLREDUCE || p->combiner != COMBINE_AS_CALLED) return OK;
-  TRY(ARENA_NEW(work, orders, h->events.count));
-  VECTOR_EACH (e, h->events) {
-    uint64_t *order = &orders[e - h->events.at];
-    *order = e->step == NONE ? scramble(hash_next(e->rank, e->cell)) : orders[event_source(h, e, 0)];
-    for (uint32_t i = 1; i < event_sources(h, e); i++) *order = scramble(*order + orders[event_source(h, e, i)]);
+
+  uint64_t *hashes;
+  TRY(ARENA_NEW(work, hashes, h->events.count));
+  hash_orders(h, hashes);
+
+  for (uint32_t rank = 1; rank < p->ranks; rank++) {
+    for (uint32_t cell = 0; cell < buffer_cells(p, rank, BUFFER_OUTPUT); cell++) {
+      if (hashes[last_event(h, rank, BUFFER_OUTPUT, cell)] == hashes[last_event(h, 0, BUFFER_OUTPUT, cell)]) continue;
+      report_difference(h, rank, cell, out);
+      return OK;
+    }
   }
-  for (uint32_t rank = 1; rank < p->ranks; rank++)
-    for (uint32_t cell = 0; cell < buffer_cells(p, rank, BUFFER_OUTPUT); cell++)
-      if (orders[last_event(h, rank, BUFFER_OUTPUT, cell)] != orders[last_event(h, 0, BUFFER_OUTPUT, cell)])
-        return report_difference(h, rank, cell, out), OK;
   return OK;
 }

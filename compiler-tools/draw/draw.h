@@ -6,9 +6,10 @@
 
 enum { MARK_CRITICAL = 1, MARK_FAULT = 2, MARK_WARNING = 4, MARK_STUCK = 8 };
 
+/* A step on the timeline. */
 typedef struct {
   double start, end;
-  uint32_t marks;
+  uint32_t marks; /* MARK_* bits */
 } bar;
 
 typedef struct {
@@ -35,11 +36,12 @@ status scene_build(const checked_plan *checked, const simulation *s, double size
 /* The first step that stands at a place, or NONE. */
 uint32_t scene_step_at(const scene *c, place where);
 
+/* These write a scene as an interactive HTML page, as a still picture, and as a few lines of text. */
 status draw_page(const scene *c, FILE *stream);
 status draw_svg(const scene *c, FILE *stream);
 status draw_summary(const scene *c, FILE *stream);
 
-/* "1.5 MiB" */
+/* Gives a rounded size, such as "1.5 MiB". */
 phrase bytes_text(double size);
 /* Writes any bytes as UTF-8 that is safe in markup, or else within a JSON string in a script. */
 void write_escaped(const char *text, bool in_json, FILE *stream);

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "compiler-tools/draw/draw.h"
+#include "compiler-tools/formats/text.h"
 
 phrase bytes_text(double size) {
   static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
@@ -9,26 +10,37 @@ phrase bytes_text(double size) {
   return phrase_of("%.4g %s", size, units[unit]);
 }
 
-/* The bytes of the character that the text begins with, or 0 if XML could not hold it. */
+/* XML has no surrogates, and neither of the last two codes of the basic plane. */
+static bool is_xml_character(uint32_t code) {
+  bool is_surrogate = code >= 0xd800 && code < 0xe000;
+  return code <= 0x10ffff && !is_surrogate && code != 0xfffe && code != 0xffff;
+}
+
+/* The bytes of the UTF-8 character that the text begins with, or 0 if XML could not hold it. */
 static size_t character_length(const unsigned char *at) {
-  static const uint32_t least[] = {0, ' ', 0x80, 0x800, 0x10000};
-  size_t length = *at < 0x80 ? 1 : *at < 0xc0 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : *at < 0xf8 ? 4 : 0;
+  /* By length, the least code that may have it. A lower one is a control character, or has a shorter form. */
+  static const uint32_t min_codes[] = {[1] = ' ', [2] = 0x80, [3] = 0x800, [4] = 0x10000};
+  size_t length = utf8_length(*at);
+  if (!length) return 0;
+
+  /* The first byte has the code's highest bits below its tag. Each further one has the tag 10 and six more. */
   uint32_t code = length == 1 ? *at : *at & (0x7fU >> length);
   for (size_t i = 1; i < length; i++) {
     if ((at[i] & 0xc0) != 0x80) return 0;
     code = code << 6 | (at[i] & 0x3fU);
   }
-  return code < least[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) || (code | 1) == 0xffff ? 0
-                                                                                                              : length;
+  return code >= min_codes[length] && is_xml_character(code) ? length : 0;
 }
 
 void write_escaped(const char *text, bool in_json, FILE *stream) {
   for (const unsigned char *at = (const unsigned char *)text; *at;) {
     size_t length = character_length(at);
-    if (length == 1 && strchr("<>&\"'\\", *at))
+    if (!length)
+      fputc('?', stream);
+    else if (length == 1 && strchr("<>&\"'\\", *at))
       fprintf(stream, in_json ? "\\u%04x" : "&#%u;", *at);
     else
-      fwrite(length ? (const char *)at : "?", 1, max_u64(length, 1), stream);
+      fwrite(at, 1, length, stream);
     at += max_u64(length, 1);
   }
 }

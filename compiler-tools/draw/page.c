@@ -9,6 +9,7 @@ static void write_string(const char *before, const char *text, FILE *stream) {
   fputc('"', stream);
 }
 
+/* Each part of the JSON leaves its last array open, and the next part closes it. */
 static void write_facts(const scene *c, FILE *stream) {
   const plan *p = &c->checked->plan;
   write_string("{\"name\":", *p->name ? p->name : c->checked->file, stream);
@@ -20,10 +21,11 @@ static void write_facts(const scene *c, FILE *stream) {
   write_string(",\"stepWord\":", p->dialect->step, stream);
   fprintf(stream, ",\"ranks\":%u,\"chunkCells\":%u,\"us\":%.9g,\"end\":%.9g,\"stuck\":%u,\n\"counters\":[", p->ranks,
           p->chunk_cells, c->simulation->us, c->end, c->checked->stuck);
+
   VECTOR_EACH (each, p->counters) write_string(each > p->counters.at ? "," : "", each->name, stream);
   fputs("],\n\"lanes\":[", stream);
-  for (uint32_t l = 0; l < p->lanes.count; l++)
-    fprintf(stream, "%s%u,%u", l ? "," : "", p->lanes.at[l].rank, c->rows[l]);
+  for (uint32_t i = 0; i < p->lanes.count; i++)
+    fprintf(stream, "%s%u,%u", i ? "," : "", p->lanes.at[i].rank, c->rows[i]);
   fputs("],\n\"traffic\":[", stream);
   VECTOR_EACH (t, c->traffic) fprintf(stream, "%s%u,%u,%.0f", t > c->traffic.at ? "," : "", t->from, t->to, t->bytes);
 }
@@ -55,21 +57,35 @@ static void write_buffers(const plan *p, const cell_map *cells, FILE *stream) {
   }
 }
 
-/* In an order in which they can run. A move on a link that does not pair up has no cells, and its operands no place. */
-static void write_steps(const scene *c, FILE *stream) {
+/* page/model.js reads these numbers in the same order. NONE is written as -1. */
+static void write_step(const scene *c, uint32_t index, FILE *stream) {
   const plan *p = &c->checked->plan;
-  fputs("],\n\"steps\":[", stream);
-  for (const uint32_t *index = c->checked->order; index < c->checked->order + p->steps.count; index++) {
-    const step *s = &p->steps.at[*index];
-    const bar *b = &c->bars[*index];
-    fprintf(stream, "%s%u,%u,%.7g,%.7g,%u,%d,%d,%d,%d,%d,%d,%d,%u,%u,%u", index > c->checked->order ? ",\n" : "",
-            *index, s->lane, b->start, b->end, b->marks, (int)c->simulation->times[*index].cause, s->kind,
-            (int)s->counter, (int)s->place.line, (int)s->place.lane, (int)s->place.step, (int)s->place.inner, s->cells,
-            s->cells ? s->sources : 0, s->cells ? s->destinations : 0);
-    for (uint32_t i = 0; s->cells && i < step_operand_count(s); i++)
-      fprintf(stream, ",%u,%d,%u", step_operand(p, s, i)->rank, step_operand(p, s, i)->buffer,
-              step_operand(p, s, i)->cell);
+  const step *s = &p->steps.at[index];
+  const bar *b = &c->bars[index];
+  fprintf(stream, "%u,%u,%.7g,%.7g,%u,", index, s->lane, b->start, b->end, b->marks);
+  fprintf(stream, "%d,%d,%d,", (int)c->simulation->times[index].cause, s->kind, (int)s->counter);
+  fprintf(stream, "%d,%d,%d,%d,", (int)s->place.line, (int)s->place.lane, (int)s->place.step, (int)s->place.inner);
+
+  /* A move on a link that does not pair up has no cells, and its operands have no place. */
+  if (!s->cells) {
+    fputs("0,0,0", stream);
+    return;
   }
+  fprintf(stream, "%u,%u,%u", s->cells, s->sources, s->destinations);
+  for (uint32_t i = 0; i < step_operand_count(s); i++) {
+    const operand *o = step_operand(p, s, i);
+    fprintf(stream, ",%u,%d,%u", o->rank, o->buffer, o->cell);
+  }
+}
+
+/* The steps stand in an order in which they can run. */
+static void write_steps(const scene *c, FILE *stream) {
+  fputs("],\n\"steps\":[", stream);
+  for (uint32_t i = 0; i < c->checked->plan.steps.count; i++) {
+    if (i) fputs(",\n", stream);
+    write_step(c, c->checked->order[i], stream);
+  }
+
   fputs("],\n\"needs\":[", stream);
   VECTOR_EACH (n, c->simulation->needs.list)
     fprintf(stream, "%s%u,%u", n > c->simulation->needs.list.at ? "," : "", n->from, n->to);

@@ -4,7 +4,10 @@
 #include "compiler-tools/export/writers.h"
 #include "compiler-tools/ir/listing.h"
 
-const char *const export_names[EXPORT_FORMATS] = {"weft", "msccl-xml", "mscclpp-json", "listing"};
+const char *const export_names[EXPORT_FORMATS] = {[EXPORT_WEFT] = "weft",
+                                                  [EXPORT_MSCCL_XML] = "msccl-xml",
+                                                  [EXPORT_MSCCLPP_JSON] = "mscclpp-json",
+                                                  [EXPORT_LISTING] = "listing"};
 
 status write_json_string(const char *text, FILE *stream) {
   json_t *string = json_string(text);
@@ -18,18 +21,24 @@ static status write_as_it_is(const checked_plan *source, export_options options,
   const plan *p = &source->plan;
   if (options.format == EXPORT_LISTING) return plan_list(p, stream);
   if (options.format == EXPORT_MSCCL_XML) return write_msccl_xml(p, options.peer, stream);
-  return options.as_moves || p->dialect->is_sequential ? write_weft_moves(p, source->order, stream)
-                                                       : write_weft_lanes(p, stream);
+  if (options.as_moves || p->dialect->is_sequential) return write_weft_moves(p, source->order, stream);
+  return write_weft_lanes(p, stream);
+}
+
+static status write_split_by_peer(const plan *messages, uint32_t peer, FILE *stream) {
+  plan blocks = {0};
+  status result = split_by_peer(messages, &blocks);
+  if (result == OK) result = write_msccl_xml(&blocks, peer, stream);
+  plan_free(&blocks);
+  return result;
 }
 
 static status write_rewritten(const checked_plan *source, export_options options, FILE *stream) {
   optimised_plan messages = {0};
-  plan blocks = {0};
   status result = rewrite_as_messages(source, max_u32(options.copies, 1), &messages);
   if (result == OK && options.format == EXPORT_MSCCLPP_JSON) result = write_mscclpp_json(&messages, stream);
-  if (result == OK && options.format == EXPORT_MSCCL_XML) result = split_by_peer(&messages.plan, &blocks);
-  if (result == OK && options.format == EXPORT_MSCCL_XML) result = write_msccl_xml(&blocks, options.peer, stream);
-  plan_free(&blocks);
+  if (result == OK && options.format == EXPORT_MSCCL_XML)
+    result = write_split_by_peer(&messages.plan, options.peer, stream);
   plan_free(&messages.plan);
   return result == ERROR_LIMIT ? ERROR_UNAVAILABLE : result;
 }
@@ -40,31 +49,37 @@ static bool keeps_result(const checked_plan *source, const checked_plan *copy) {
   return true;
 }
 
-static status compare(const checked_plan *source, checked_plan *copy, uint32_t peer) {
+/* Accepts the plan that was read back if it can run, fits the peer, and has the source's result. */
+static status check_copy(const checked_plan *source, checked_plan *copy, uint32_t peer) {
   bool fits = true;
   if (copy->runnable && peer != NONE) TRY(check_for_peer(copy, peer, &fits));
   if (!copy->runnable || !fits) return FAIL(ERROR_UNAVAILABLE, "%s", copy->diagnostics.list.at[0].message);
-  return keeps_result(source, copy)
-             ? OK
-             : FAIL(ERROR_UNAVAILABLE, "it states no collective, and the format would cut its buffers differently");
+  if (!keeps_result(source, copy))
+    return FAIL(ERROR_UNAVAILABLE, "it states no collective, and the format would cut its buffers differently");
+  return OK;
 }
 
+/* Writes the plan in one way, in place of any earlier text, and reads it back. */
 static status attempt(status (*write)(const checked_plan *, export_options, FILE *), const checked_plan *source,
                       export_options options, char **text, size_t *size) {
-  checked_plan copy = {0};
   free(*text);
   *text = NULL;
   FILE *stream = open_memstream(text, size);
   if (!stream) return FAIL(ERROR_MEMORY, "out of memory for a plan's text");
+
   status result = write(source, options, stream);
-  if (ferror(stream) | (fclose(stream) != 0)) result = FAIL(ERROR_MEMORY, "out of memory for a plan's text");
-  if (options.format == EXPORT_LISTING) return result;
-  if (result == OK) result = check_text("", (bytes){*text, *size}, &copy);
-  if (result == OK) result = compare(source, &copy, options.peer);
+  bool has_failed = ferror(stream);
+  if (fclose(stream) != 0 || has_failed) result = FAIL(ERROR_MEMORY, "out of memory for a plan's text");
+  if (result != OK || options.format == EXPORT_LISTING) return result;
+
+  checked_plan copy = {0};
+  result = check_text("", (bytes){*text, *size}, &copy);
+  if (result == OK) result = check_copy(source, &copy, options.peer);
   check_free(&copy);
   return result;
 }
 
+/* Narrows a plan to the placement that was asked for. MSCCL++'s format can state only one, so there one is chosen. */
 static status choose_placement(plan *p, export_options options) {
   uint32_t where = options.where;
   if (where != NONE && !p->serves[where])
@@ -75,15 +90,21 @@ static status choose_placement(plan *p, export_options options) {
   return OK;
 }
 
+static status write_in_any_way(const checked_plan *source, export_options options, char **text, size_t *size) {
+  /* No plan has the shape of MSCCL++'s ops as it stands. */
+  if (options.format == EXPORT_MSCCLPP_JSON) return attempt(write_rewritten, source, options, text, size);
+
+  status result = attempt(write_as_it_is, source, options, text, size);
+  if (result != ERROR_UNAVAILABLE || options.format != EXPORT_MSCCL_XML) return result;
+  return attempt(write_rewritten, source, options, text, size);
+}
+
 status export_plan(const checked_plan *source, export_options options, char **text, size_t *size) {
-  checked_plan view = *source;
+  checked_plan view = *source; /* shares all that the source points to */
   *text = NULL;
-  bool rewrites = options.format == EXPORT_MSCCL_XML || options.format == EXPORT_MSCCLPP_JSON;
   status result = choose_placement(&view.plan, options);
-  if (result == OK)
-    result =
-        options.format == EXPORT_MSCCLPP_JSON ? ERROR_UNAVAILABLE : attempt(write_as_it_is, &view, options, text, size);
-  if (result == ERROR_UNAVAILABLE && rewrites) result = attempt(write_rewritten, &view, options, text, size);
-  return result == OK ? OK
-                      : FAIL(result, "cannot write the plan as %s: %s", export_names[options.format], error_message());
+  if (result == OK) result = write_in_any_way(&view, options, text, size);
+  if (result != OK)
+    return FAIL(result, "cannot write the plan as %s: %s", export_names[options.format], error_message());
+  return OK;
 }

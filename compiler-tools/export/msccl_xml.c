@@ -6,17 +6,20 @@
 #include "compiler-tools/export/writers.h"
 #include "support/progress.h"
 
+/* The <step> that a step of the plan becomes. Nops and a send may stand before it. */
 typedef struct {
   const char *type;
   const operand *from, *to; /* NULL where unused */
   bool sends_first;         /* it is a send, and then this copy */
   uint32_t number;          /* in its tb, of its last element */
-  bool publishes;
+  bool publishes;           /* another step waits for it */
 } element;
 
+/* The <tb> that a lane becomes. */
 typedef struct {
-  uint32_t id, next;           /* in its rank */
-  uint32_t sending, receiving; /* links, as operands number them */
+  uint32_t id;                 /* in its rank */
+  uint32_t next;               /* the rank's next lane, or NONE */
+  uint32_t sending, receiving; /* one more than the index of a link, or 0 for none */
 } block;
 
 typedef struct {
@@ -24,37 +27,81 @@ typedef struct {
   const plan *plan;
   lane_steps steps;
   incoming_edges waits;
-  element *elements;
-  block *blocks;
-  uint32_t *first_blocks;
+  element *elements;      /* by step */
+  block *blocks;          /* by lane */
+  uint32_t *first_blocks; /* by rank, its first lane */
   FILE *stream;
 } writer;
 
-static bool claim_link(uint32_t *held, uint32_t link) { return (*held = *held ? *held : link) == link; }
+/* The sources of a step, or its destinations. */
+typedef struct {
+  const operand *locals[2];
+  uint32_t local_count;
+  bool has_message;
+} step_side;
 
-static bool find_type(const plan *p, const step *s, block *b, element *e) {
-  /* By whether the step reads, receives, writes and sends. */
-  static const char *const types[2][2][2][2] = {{{{"nop"}}, {{NULL}, {"r", "rcs"}}},
-                                                {{{"cpy", "s"}, {"cpy", "cpy"}}, {{NULL, "rrs"}, {"rrc", "rrcs"}}}};
-  const operand *local[2][2] = {{NULL}};
-  uint32_t locals[2] = {0}, messages[2] = {0};
-  for (uint32_t i = 0; i < step_operand_count(s); i++) {
-    const operand *o = step_operand(p, s, i);
-    bool writes = i >= s->sources;
-    if (o->buffer == BUFFER_MESSAGES
-            ? messages[writes]++ || !claim_link(writes ? &b->sending : &b->receiving, o->link)
-            : o->buffer == BUFFER_PACKETS || o->rank != step_rank(p, s) || locals[writes] == 2U - writes)
-      return false;
-    if (o->buffer != BUFFER_MESSAGES) local[writes][locals[writes]++] = o;
+/* Sorts an operand into its side, and gives whether MSCCL can express it. A tb has one link in each direction, a step
+ * one message on it, and all other operands are plain chunks of the step's own rank. */
+static bool add_to_side(step_side *side, const operand *o, uint32_t rank, uint32_t max_locals, uint32_t *block_link) {
+  if (o->buffer == BUFFER_MESSAGES) {
+    if (side->has_message || (*block_link && *block_link != o->link)) return false;
+    side->has_message = true;
+    *block_link = o->link;
+    return true;
   }
-  *e = (element){types[locals[0] > 0][messages[0]][locals[1]][messages[1]], local[0][0], local[1][0],
-                 .sends_first = locals[0] && !messages[0] && locals[1] && messages[1]};
-  if (locals[0] && !s->destinations) e->to = e->from;
-  if (locals[0] < 2) return e->type && (s->kind == STEP_MOVE || s->kind == STEP_EMPTY) && s->agent == BY_LANE;
-  uint32_t target = e->to && memcmp(local[0][1], e->to, sizeof *e->to) == 0;
-  *e = (element){"re", local[0][!target], .to = local[1][0]};
-  return e->to && !messages[0] && !messages[1] && memcmp(local[0][target], e->to, sizeof *e->to) == 0 &&
-         s->agent == BY_LANE;
+
+  if (o->buffer == BUFFER_PACKETS || o->rank != rank || side->local_count == max_locals) return false;
+  side->locals[side->local_count++] = o;
+  return true;
+}
+
+static bool same_operand(const operand *first, const operand *second) {
+  return memcmp(first, second, sizeof *first) == 0;
+}
+
+/* The only step with two local sources is `re`, which adds one of them to the other in place. */
+static bool find_local_sum(const step_side *in, const step_side *out, element *e) {
+  const operand *to = out->locals[0];
+  if (!to || in->has_message || out->has_message) return false;
+  bool adds_to_second = same_operand(in->locals[1], to);
+  if (!adds_to_second && !same_operand(in->locals[0], to)) return false;
+
+  *e = (element){.type = "re", .from = in->locals[adds_to_second ? 0 : 1], .to = to};
+  return true;
+}
+
+/* The type of a step with at most one local source, or NULL. */
+static const char *type_of(bool reads, bool receives, bool writes, bool sends) {
+  if (reads && receives) {
+    if (writes) return sends ? "rrcs" : "rrc";
+    return sends ? "rrs" : NULL;
+  }
+  if (receives) {
+    if (!writes) return NULL;
+    return sends ? "rcs" : "r";
+  }
+  if (reads) return sends && !writes ? "s" : "cpy";
+  return writes || sends ? NULL : "nop";
+}
+
+/* Gives whether a step is of one of MSCCL's types, and then fills in its element. */
+static bool find_type(const plan *p, const step *s, block *b, element *e) {
+  if (s->agent != BY_LANE || (s->kind != STEP_MOVE && s->kind != STEP_EMPTY)) return false;
+
+  step_side in = {0}, out = {0};
+  for (uint32_t i = 0; i < s->sources; i++)
+    if (!add_to_side(&in, step_operand(p, s, i), step_rank(p, s), 2, &b->receiving)) return false;
+  for (uint32_t i = s->sources; i < step_operand_count(s); i++)
+    if (!add_to_side(&out, step_operand(p, s, i), step_rank(p, s), 1, &b->sending)) return false;
+  if (in.local_count == 2) return find_local_sum(&in, &out, e);
+
+  bool reads = in.local_count > 0, writes = out.local_count > 0;
+  *e = (element){.type = type_of(reads, in.has_message, writes, out.has_message),
+                 .from = in.locals[0],
+                 .to = out.locals[0],
+                 .sends_first = reads && !in.has_message && writes && out.has_message};
+  if (reads && !s->destinations) e->to = e->from; /* a step that only reads is a copy onto itself */
+  return e->type != NULL;
 }
 
 static uint32_t wait_count(const writer *w, uint32_t index) {
@@ -63,46 +110,70 @@ static uint32_t wait_count(const writer *w, uint32_t index) {
 
 static uint32_t channel_of(const plan *p, uint32_t link) { return link ? p->links.at[link - 1].channel : 0; }
 
+/* Numbers the elements of a lane, and gives whether the lane can be a tb. */
 static bool lay_out_block(writer *w, uint32_t lane_index) {
   const plan *p = w->plan;
   block *b = &w->blocks[lane_index];
-  for (uint32_t i = w->steps.first[lane_index], number = 0; i < w->steps.first[lane_index + 1]; i++) {
-    element *e = &w->elements[w->steps.at[i]];
-    if (!find_type(p, &p->steps.at[w->steps.at[i]], b, e)) return false;
-    number += max_u32(wait_count(w, w->steps.at[i]), 1) + e->sends_first;
-    e->number = number - 1;
+  uint32_t count = 0;
+  for (uint32_t i = w->steps.first[lane_index]; i < w->steps.first[lane_index + 1]; i++) {
+    uint32_t index = w->steps.at[i];
+    element *e = &w->elements[index];
+    if (!find_type(p, &p->steps.at[index], b, e)) return false;
+    count += max_u32(wait_count(w, index), 1);
+    if (e->sends_first) count++;
+    e->number = count - 1;
   }
   return !b->sending || !b->receiving || channel_of(p, b->sending) == channel_of(p, b->receiving);
 }
 
+/* Chains the lanes of each rank in their order, and numbers them from 0. */
+static void number_blocks(writer *w) {
+  const plan *p = w->plan;
+  for (uint32_t i = p->lanes.count; i--;) {
+    w->blocks[i].next = w->first_blocks[p->lanes.at[i].rank];
+    w->first_blocks[p->lanes.at[i].rank] = i;
+  }
+  for (uint32_t rank = 0; rank < p->ranks; rank++) {
+    uint32_t id = 0;
+    for (uint32_t i = w->first_blocks[rank]; i != NONE; i = w->blocks[i].next) w->blocks[i].id = id++;
+  }
+}
+
+static bool lay_out_elements(writer *w) {
+  const plan *p = w->plan;
+  if (p->chunk_cells != 1) return false;
+  for (uint32_t i = 0; i < p->lanes.count; i++)
+    if (!lay_out_block(w, i)) return false;
+
+  /* A step can wait only for a move of its own rank. */
+  for (uint32_t i = 0; i < p->stated_edges; i++) {
+    const edge *wait = &p->edges.at[i];
+    const step *from = &p->steps.at[wait->from];
+    if (from->kind != STEP_MOVE || step_rank(p, from) != step_rank(p, &p->steps.at[wait->to])) return false;
+    w->elements[wait->from].publishes = true;
+  }
+  return true;
+}
+
 static status lay_out(writer *w) {
   const plan *p = w->plan;
-  plan stated = *p;
+  plan stated = *p; /* without the edges that the verifier has added */
   stated.edges.count = p->stated_edges;
   TRY(plan_incoming_edges(&w->memory, &stated, &w->waits));
   TRY(plan_lane_steps(&w->memory, p, &w->steps));
   TRY(ARENA_NEW(&w->memory, w->elements, p->steps.count));
   TRY(ARENA_NEW(&w->memory, w->blocks, p->lanes.count));
   TRY(ARENA_INDICES(&w->memory, w->first_blocks, p->ranks));
-  bool fits = p->chunk_cells == 1;
-  for (uint32_t l = p->lanes.count; fits && l--;) {
-    w->blocks[l].next = w->first_blocks[p->lanes.at[l].rank];
-    w->first_blocks[p->lanes.at[l].rank] = l;
-    fits = lay_out_block(w, l);
-  }
-  for (uint32_t rank = 0; fits && rank < p->ranks; rank++)
-    for (uint32_t l = w->first_blocks[rank], id = 0; l != NONE; l = w->blocks[l].next) w->blocks[l].id = id++;
-  VECTOR_EACH (e, stated.edges) {
-    const step *from = &p->steps.at[e->from];
-    fits &= from->kind == STEP_MOVE && step_rank(p, from) == step_rank(p, &p->steps.at[e->to]);
-    w->elements[e->from].publishes = true;
-  }
-  return fits ? OK : FAIL(ERROR_UNAVAILABLE, "its steps are not of MSCCL's kinds");
+
+  number_blocks(w);
+  return lay_out_elements(w) ? OK : FAIL(ERROR_UNAVAILABLE, "its steps are not of MSCCL's kinds");
 }
 
 static void write_element(const writer *w, const element *e, uint32_t count, const edge *wait) {
-  const operand unused = {.cell = NONE}, *from = e->from ? e->from : &unused, *to = e->to ? e->to : &unused;
-  const char letters[] = "ios";
+  static const char letters[] = "ios";
+  static const operand unused = {.cell = NONE}; /* is written as offset -1 */
+  const operand *from = e->from ? e->from : &unused;
+  const operand *to = e->to ? e->to : &unused;
   fprintf(w->stream,
           "      <step s=\"%u\" type=\"%s\" srcbuf=\"%c\" srcoff=\"%d\" dstbuf=\"%c\" dstoff=\"%d\" cnt=\"%u\" "
           "depid=\"%d\" deps=\"%d\" hasdep=\"%d\"/>\n",
@@ -111,15 +182,23 @@ static void write_element(const writer *w, const element *e, uint32_t count, con
           wait ? (int)w->elements[wait->from].number : -1, e->publishes);
 }
 
-/* An element can wait for one other, so each further wait is a `nop` in front of it. */
 static void write_step(const writer *w, uint32_t index) {
   const element *e = &w->elements[index];
-  const edge *wait = &w->waits.at[w->waits.first[index]];
-  uint32_t waits = wait_count(w, index), cells = w->plan->steps.at[index].cells;
-  for (uint32_t left = waits; left > 1; left--)
-    write_element(w, &(element){"nop", .number = e->number - e->sends_first + 1 - left}, 0, wait++);
-  if (e->sends_first) write_element(w, &(element){"s", e->from, .number = e->number - 1}, cells, waits ? wait : NULL);
-  write_element(w, e, cells, waits && !e->sends_first ? wait : NULL);
+  const edge *waits = &w->waits.at[w->waits.first[index]];
+  uint32_t count = wait_count(w, index), cells = w->plan->steps.at[index].cells;
+
+  /* An element can wait for only one other, so each wait but the last is a `nop` in front of it. */
+  uint32_t nops = count ? count - 1 : 0;
+  uint32_t first_working = e->sends_first ? e->number - 1 : e->number;
+  for (uint32_t i = 0; i < nops; i++)
+    write_element(w, &(element){.type = "nop", .number = first_working - nops + i}, 0, &waits[i]);
+
+  const edge *last_wait = count ? &waits[nops] : NULL;
+  if (e->sends_first) {
+    write_element(w, &(element){.type = "s", .from = e->from, .number = first_working}, cells, last_wait);
+    last_wait = NULL;
+  }
+  write_element(w, e, cells, last_wait);
 }
 
 /* A plan's range of sizes includes its end, and so does `maxBytes`, except that 0 stands for no limit. For the original
@@ -168,13 +247,13 @@ static void write_rank(const writer *w, uint32_t rank) {
   const uint32_t *chunks = p->buffers[rank].chunks;
   fprintf(w->stream, "  <gpu id=\"%u\" i_chunks=\"%u\" o_chunks=\"%u\" s_chunks=\"%u\">\n", rank, chunks[BUFFER_INPUT],
           chunks[BUFFER_OUTPUT], chunks[BUFFER_SCRATCH]);
-  for (uint32_t l = w->first_blocks[rank]; l != NONE; l = w->blocks[l].next) {
-    const block *b = &w->blocks[l];
+  for (uint32_t index = w->first_blocks[rank]; index != NONE; index = w->blocks[index].next) {
+    const block *b = &w->blocks[index];
     fprintf(w->stream, "    <tb id=\"%u\" send=\"%d\" recv=\"%d\" chan=\"%u\">\n", b->id,
             b->sending ? (int)p->links.at[b->sending - 1].receiver : -1,
             b->receiving ? (int)p->links.at[b->receiving - 1].sender : -1,
             channel_of(p, max_u32(b->sending, b->receiving)));
-    for (uint32_t i = w->steps.first[l]; i < w->steps.first[l + 1]; i++) write_step(w, w->steps.at[i]);
+    for (uint32_t i = w->steps.first[index]; i < w->steps.first[index + 1]; i++) write_step(w, w->steps.at[i]);
     fputs("    </tb>\n", w->stream);
   }
   fputs("  </gpu>\n", w->stream);
@@ -184,6 +263,7 @@ status write_msccl_xml(const plan *p, uint32_t peer, FILE *stream) {
   writer w = {.plan = p, .stream = stream};
   if (p->combiner != COMBINE_AS_CALLED)
     return FAIL(ERROR_UNAVAILABLE, "it names its operator, which there always comes from the call");
+
   status result = lay_out(&w);
   if (result == OK) result = write_header(p, peer, stream);
   for (uint32_t rank = 0; result == OK && rank < p->ranks; rank++) {

@@ -7,6 +7,7 @@
 #include "compiler-tools/formats/mscclpp_limits.h"
 #include "compiler-tools/formats/weft_format.h"
 
+/* A peer writes into a lane's scratch in some level. */
 typedef struct {
   uint32_t lane, level, peer;
 } arrival;
@@ -18,20 +19,21 @@ typedef struct {
 typedef struct {
   arena memory;
   const plan *plan;
-  const uint32_t *levels;
-  uint32_t copies;
+  const uint32_t *levels; /* by step */
+  uint32_t copies;        /* the lanes of each rank */
   FILE *stream;
   lane_steps steps;
   VECTOR(arrival) arrivals; /* by lane and level, each once */
-  uint32_t next_arrival;
+  uint32_t next_arrival;    /* the first for which no wait has been written */
 
   /* Of the rank at hand. */
-  index_vector peers, chosen;
-  uint32_t *channels; /* by rank, its place in `peers` */
-  uint32_t *marks, mark;
-  uint32_t spare; /* a chunk of scratch for sums */
-  VECTOR(transfer) puts;
-  bool has_ops;
+  index_vector peers;
+  uint32_t *channels;    /* by rank, its place in `peers` */
+  index_vector chosen;   /* the peers of the next signal or wait, each once */
+  uint32_t *marks, mark; /* by rank: it is chosen if its entry equals `mark` */
+  uint32_t spare;        /* the next free chunk of scratch for sums */
+  VECTOR(transfer) puts; /* those of the level at hand, which are written together */
+  bool has_ops;          /* the block at hand has, so the next needs a comma */
 } writer;
 
 static int compare_arrivals(const void *left, const void *right) {
@@ -42,16 +44,21 @@ static int compare_arrivals(const void *left, const void *right) {
 
 static status list_arrivals(writer *w) {
   const plan *p = w->plan;
-  uint32_t kept = 0;
-  VECTOR_EACH (s, p->steps)
-    for (const operand *to = step_operand(p, s, s->sources); to < step_operand(p, s, step_operand_count(s)); to++)
-      if (to->rank != step_rank(p, s))
-        TRY(VECTOR_PUSH(
-            &w->memory, w->arrivals,
-            (arrival){to->rank * w->copies + s->lane % w->copies, w->levels[s - p->steps.at], step_rank(p, s)}));
+  VECTOR_EACH (s, p->steps) {
+    for (uint32_t i = s->sources; i < step_operand_count(s); i++) {
+      uint32_t receiver = step_operand(p, s, i)->rank;
+      if (receiver == step_rank(p, s)) continue;
+      arrival added = {.lane = receiver * w->copies + s->lane % w->copies,
+                       .level = w->levels[s - p->steps.at],
+                       .peer = step_rank(p, s)};
+      TRY(VECTOR_PUSH(&w->memory, w->arrivals, added));
+    }
+  }
+
   VECTOR_SORT(w->arrivals, compare_arrivals);
-  VECTOR_EACH (a, w->arrivals)
-    if (!kept || compare_arrivals(a, &w->arrivals.at[kept - 1])) w->arrivals.at[kept++] = *a;
+  uint32_t kept = 0;
+  VECTOR_EACH (each, w->arrivals)
+    if (!kept || compare_arrivals(each, &w->arrivals.at[kept - 1]) != 0) w->arrivals.at[kept++] = *each;
   w->arrivals.count = kept;
   return OK;
 }
@@ -61,7 +68,11 @@ static void begin_op(writer *w, const char *name) {
   w->has_ops = true;
 }
 
-static void write_nop(writer *w) { begin_op(w, "nop"), fputc('}', w->stream); }
+/* A nop synchronises the threads of a block. */
+static void write_nop(writer *w) {
+  begin_op(w, "nop");
+  fputc('}', w->stream);
+}
 
 static status choose(writer *w, uint32_t peer) {
   if (w->marks[peer] == w->mark) return OK;
@@ -69,27 +80,40 @@ static status choose(writer *w, uint32_t peer) {
   return VECTOR_PUSH(&w->memory, w->chosen, peer);
 }
 
-/* Signals to the chosen peers, or waits for them, and forgets them. */
-static void write_control(writer *w, const char *name) {
-  for (uint32_t i = 0; i < w->chosen.count; i++) {
-    if (i % MSCCLPP_MAX_OP_CHANNELS == 0)
-      begin_op(w, name), fputs(", \"channel_type\": \"memory\", \"channel_ids\": [", w->stream);
-    fprintf(w->stream, "%u%s", w->channels[w->chosen.at[i]],
-            (i + 1) % MSCCLPP_MAX_OP_CHANNELS && i + 1 < w->chosen.count ? ", " : "]}");
-  }
+static void forget_chosen(writer *w) {
   w->chosen.count = 0;
   w->mark++;
 }
 
+/* Writes as many "signal" or "wait" ops as the chosen peers need, and forgets those. */
+static void write_control(writer *w, const char *name) {
+  for (uint32_t first = 0; first < w->chosen.count; first += MSCCLPP_MAX_OP_CHANNELS) {
+    uint32_t end = min_u32(first + MSCCLPP_MAX_OP_CHANNELS, w->chosen.count);
+    begin_op(w, name);
+    fputs(", \"channel_type\": \"memory\", \"channel_ids\": [", w->stream);
+    for (uint32_t i = first; i < end; i++)
+      fprintf(w->stream, "%s%u", i > first ? ", " : "", w->channels[w->chosen.at[i]]);
+    fputs("]}", w->stream);
+  }
+  forget_chosen(w);
+}
+
+/* Makes all threads of the block wait for the chosen peers. */
+static void write_block_wait(writer *w) {
+  write_control(w, "wait");
+  write_nop(w);
+}
+
 static int letter_of(const operand *o) {
-  return o->buffer == BUFFER_INPUT ? 'i' : o->buffer == BUFFER_OUTPUT ? 'o' : 's';
+  if (o->buffer == BUFFER_INPUT) return 'i';
+  return o->buffer == BUFFER_OUTPUT ? 'o' : 's';
 }
 
 static void write_local(const writer *w, const operand *o, const char *after) {
   fprintf(w->stream, "{\"type\": \"%c\", \"index\": %u, \"size\": 1}%s", letter_of(o), o->cell, after);
 }
 
-/* The first source stands apart, since it may be the sum so far. */
+/* Writes a copy, or with further sources a sum. The first source is given apart, since it may be the sum so far. */
 static void write_data(writer *w, const operand *first, const operand *rest, uint32_t rest_count, const operand *to) {
   begin_op(w, rest_count ? "re" : "copy");
   fputs(", \"src_buff\": [", w->stream);
@@ -101,13 +125,14 @@ static void write_data(writer *w, const operand *first, const operand *rest, uin
   fputc('}', w->stream);
 }
 
-/* One put takes its sources from one buffer. */
+/* Writes the level's puts in as few ops as it can. One op takes all its sources from one buffer. */
 static void write_puts(writer *w) {
   for (uint32_t first = 0, end = 0; first < w->puts.count; first = end) {
     const transfer *all = w->puts.at;
     while (end < w->puts.count && end < first + MSCCLPP_MAX_OP_CHANNELS &&
            letter_of(&all[end].from) == letter_of(&all[first].from))
       end++;
+
     begin_op(w, "put");
     fputs(", \"channel_type\": \"memory\", \"src_buff\": [", w->stream);
     for (uint32_t i = first; i < end; i++) write_local(w, &all[i].from, i + 1 < end ? ", " : "], \"dst_buff\": [");
@@ -124,41 +149,64 @@ static const operand *local_destination(const plan *p, const step *s) {
   return NULL;
 }
 
+/* A sum is made in spare scratch if it has no local destination, or takes several ops and so could overwrite a source.
+ */
 static bool needs_spare(const plan *p, const step *s) {
   return s->sources > MSCCLPP_MAX_OP_OPERANDS || (s->sources > 1 && !local_destination(p, s));
 }
 
+/* Writes the ops that make a step's sum, and gives where it then lies. */
+static operand write_sum(writer *w, const step *s) {
+  const plan *p = w->plan;
+  const operand *sources = step_operand(p, s, 0);
+  const operand *local = local_destination(p, s);
+  operand sum = {.rank = step_rank(p, s), .cell = w->spare, .buffer = BUFFER_SCRATCH};
+  if (needs_spare(p, s))
+    w->spare++;
+  else if (local)
+    sum = *local;
+
+  /* Each op after the first has the sum so far as one of its sources. */
+  const uint32_t per_op = MSCCLPP_MAX_OP_OPERANDS - 1;
+  for (uint32_t done = 1; done < s->sources; done += per_op)
+    write_data(w, done == 1 ? sources : &sum, sources + done, min_u32(s->sources - done, per_op), &sum);
+  return sum;
+}
+
+static bool same_memory(const plan *p, operand first, operand second) {
+  first = plan_resolve(p, plan_tightest_placement(p), first);
+  second = plan_resolve(p, plan_tightest_placement(p), second);
+  return first.buffer == second.buffer && first.cell == second.cell;
+}
+
+/* Writes a step's local work, and notes its puts and their receivers for the end of the level. */
 static status write_move(writer *w, const step *s) {
   const plan *p = w->plan;
-  const operand *sources = step_operand(p, s, 0),
-                spare = {.rank = step_rank(p, s), .cell = w->spare, .buffer = BUFFER_SCRATCH};
-  const operand *value = s->sources == 1 ? sources : needs_spare(p, s) ? &spare : local_destination(p, s);
-  w->spare += needs_spare(p, s);
-  for (uint32_t done = 1; done < s->sources; done += MSCCLPP_MAX_OP_OPERANDS - 1)
-    write_data(w, done == 1 ? sources : value, sources + done, min_u32(s->sources - done, MSCCLPP_MAX_OP_OPERANDS - 1),
-               value);
-  for (const operand *to = sources + s->sources; to < sources + step_operand_count(s); to++) {
-    placement where = plan_tightest_placement(p);
-    operand a = plan_resolve(p, where, *value), b = plan_resolve(p, where, *to);
-    if (to->rank != spare.rank) {
-      TRY(VECTOR_PUSH(&w->memory, w->puts, (transfer){*value, *to}));
+  operand result = s->sources > 1 ? write_sum(w, s) : *step_operand(p, s, 0);
+  for (uint32_t i = s->sources; i < step_operand_count(s); i++) {
+    const operand *to = step_operand(p, s, i);
+    if (to->rank != step_rank(p, s)) {
+      TRY(VECTOR_PUSH(&w->memory, w->puts, (transfer){.from = result, .to = *to}));
       TRY(choose(w, to->rank));
-    } else if (a.buffer != b.buffer || a.cell != b.cell) {
-      write_data(w, value, NULL, 0, to);
+    } else if (!same_memory(p, result, *to)) {
+      write_data(w, &result, NULL, 0, to);
     }
   }
   return OK;
 }
 
+/* Waits for all that arrives before a level. A peer signals once in each level, so each level gets a wait of its own.
+ */
 static status write_waits(writer *w, uint32_t lane_index, uint32_t level) {
-  const arrival *all = w->arrivals.at;
-  uint32_t first = w->next_arrival;
-  for (uint32_t i = first; i < w->arrivals.count && all[i].lane == lane_index && all[i].level < level;
-       w->next_arrival = ++i) {
-    if (i > first && all[i].level != all[i - 1].level) write_control(w, "wait"), write_nop(w);
-    TRY(choose(w, all[i].peer));
+  const arrival *previous = NULL;
+  for (; w->next_arrival < w->arrivals.count; w->next_arrival++) {
+    const arrival *next = &w->arrivals.at[w->next_arrival];
+    if (next->lane != lane_index || next->level >= level) break;
+    if (previous && next->level != previous->level) write_block_wait(w);
+    TRY(choose(w, next->peer));
+    previous = next;
   }
-  if (w->chosen.count) write_control(w, "wait"), write_nop(w);
+  if (w->chosen.count) write_block_wait(w);
   return OK;
 }
 
@@ -179,16 +227,21 @@ static status choose_receivers(writer *w, uint32_t lane_index) {
 
 static status write_ops(writer *w, uint32_t lane_index) {
   w->has_ops = false;
+
+  /* The block tells its senders that its scratch is free, and waits until that of its receivers is. */
   TRY(choose_senders(w, lane_index));
   write_control(w, "signal");
   TRY(choose_receivers(w, lane_index));
-  write_control(w, "wait");
-  write_nop(w);
-  for (uint32_t i = w->steps.first[lane_index], end = w->steps.first[lane_index + 1]; i < end;) {
+  write_block_wait(w);
+
+  uint32_t i = w->steps.first[lane_index], end = w->steps.first[lane_index + 1];
+  while (i < end) {
     uint32_t level = w->levels[w->steps.at[i]];
     TRY(write_waits(w, lane_index, level));
     for (; i < end && w->levels[w->steps.at[i]] == level; i++) TRY(write_move(w, &w->plan->steps.at[w->steps.at[i]]));
     write_puts(w);
+
+    /* All threads must be done before a signal, and before the next level. */
     if (w->chosen.count || i < end) write_nop(w);
     write_control(w, "signal");
   }
@@ -208,8 +261,7 @@ static status find_peers(writer *w, uint32_t rank) {
     w->channels[*peer] = w->peers.count;
     TRY(VECTOR_PUSH(&w->memory, w->peers, *peer));
   }
-  w->chosen.count = 0;
-  w->mark++;
+  forget_chosen(w);
   return OK;
 }
 
@@ -217,7 +269,7 @@ static void write_tables(const writer *w, uint32_t rank) {
   const plan *p = w->plan;
   uint32_t scratch = p->buffers[rank].chunks[BUFFER_MESSAGES];
   for (uint32_t i = w->steps.first[(size_t)rank * w->copies]; i < w->steps.first[(size_t)(rank + 1) * w->copies]; i++)
-    scratch += needs_spare(p, &p->steps.at[w->steps.at[i]]);
+    if (needs_spare(p, &p->steps.at[w->steps.at[i]])) scratch++;
   fprintf(
       w->stream,
       "%s\n    {\"id\": %u, \"input_chunks\": %u, \"output_chunks\": %u, \"scratch_chunks\": %u, \"semaphores\": [],\n"
@@ -236,6 +288,8 @@ static status write_rank(writer *w, uint32_t rank) {
   TRY(find_peers(w, rank));
   write_tables(w, rank);
   w->spare = w->plan->buffers[rank].chunks[BUFFER_MESSAGES];
+
+  /* Each block has channels of its own, and all share the remote buffers. */
   for (uint32_t k = 0; k < w->copies; k++) {
     fprintf(w->stream, "%s\n      {\"id\": %u, \"channels\": [{\"channel_type\": \"memory\", \"channel_ids\": [",
             k ? "," : "", k);
@@ -255,10 +309,12 @@ static status write_plan(writer *w) {
   const plan *p = w->plan;
   const collective_shape *shape = &collectives[p->collective];
   if (shape->from_root || shape->to_root) return FAIL(ERROR_UNAVAILABLE, "the format has no %s", shape->name);
+
   TRY(plan_lane_steps(&w->memory, p, &w->steps));
   TRY(ARENA_NEW(&w->memory, w->channels, p->ranks));
   TRY(ARENA_NEW(&w->memory, w->marks, p->ranks));
   TRY(list_arrivals(w));
+
   fputs("{\n  \"name\": ", w->stream);
   TRY(write_json_string(p->name, w->stream));
   fprintf(

@@ -9,22 +9,38 @@ typedef struct {
   sequence order;
   plan *plan;
   uint32_t copies;
-  map lanes, links;
+  map lanes; /* by rank, channel and link, which is 0 for local work */
+  map links;
 } splitter;
 
-/* A message that is a source is received, and one that is a destination is sent. */
-static status add_step(splitter *x, uint32_t rank, uint32_t channel, uint32_t sources, const operand *operands) {
+static status find_lane(splitter *x, uint32_t rank, uint32_t channel, uint32_t link, uint32_t *lane_index) {
   plan *p = x->plan;
-  uint32_t *lane_index, index = p->steps.count, link = operands[0].link | operands[sources].link;
-  TRY(map_slot(&x->order.memory, &x->lanes, pair_key(rank, channel), link, &lane_index));
-  if (*lane_index == NONE) {
-    *lane_index = p->lanes.count;
+  uint32_t *known;
+  TRY(map_slot(&x->order.memory, &x->lanes, pair_key(rank, channel), link, &known));
+  if (*known == NONE) {
+    *known = p->lanes.count;
     TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){rank}));
   }
-  step added = step_new(STEP_MOVE, *lane_index, NOWHERE);
+  *lane_index = *known;
+  return OK;
+}
+
+/* Adds a move with one destination, which follows its sources in `operands`. At most one operand is a message: a source
+ * is received, and a destination is sent. */
+static status add_step(splitter *x, uint32_t rank, uint32_t channel, uint32_t sources, const operand *operands) {
+  plan *p = x->plan;
+  uint32_t index = p->steps.count;
+  uint32_t link = operands[0].link ? operands[0].link : operands[sources].link;
+  uint32_t lane_index;
+  TRY(find_lane(x, rank, channel, link, &lane_index));
+
+  step added = step_new(STEP_MOVE, lane_index, NOWHERE);
   added.sources = (uint16_t)sources;
-  added.destinations = added.cells = 1;
+  added.destinations = 1;
+  added.cells = 1;
   TRY(plan_add_step(p, added, operands));
+
+  /* It waits for the steps of other lanes with which it conflicts. */
   x->order.before.count = 0;
   for (uint32_t i = 0; i <= sources; i++)
     if (!operands[i].link) TRY(sequence_touch(&x->order, index, operands[i], 1, i == sources));
@@ -35,16 +51,20 @@ static status add_step(splitter *x, uint32_t rank, uint32_t channel, uint32_t so
   return OK;
 }
 
+/* Adds a local copy, or a send and its receive. */
 static status add_copy(splitter *x, uint32_t channel, operand from, operand to) {
-  operand message = {.buffer = BUFFER_MESSAGES};
-  if (from.rank == to.rank)
-    return memcmp(&from, &to, sizeof to) == 0 ? OK : add_step(x, to.rank, channel, 1, (operand[]){from, to});
-  TRY(plan_link(x->plan, &x->order.memory, &x->links, (link_ends){from.rank, to.rank, channel}, &message.link));
-  message.link++;
+  if (memcmp(&from, &to, sizeof to) == 0) return OK;
+  if (from.rank == to.rank) return add_step(x, to.rank, channel, 1, (operand[]){from, to});
+
+  uint32_t link;
+  link_ends ends = {.sender = from.rank, .receiver = to.rank, .channel = channel};
+  TRY(plan_link(x->plan, &x->order.memory, &x->links, ends, &link));
+  operand message = {.link = link + 1, .buffer = BUFFER_MESSAGES}; /* numbered as in a verified plan */
   TRY(add_step(x, from.rank, channel, 1, (operand[]){from, message}));
   return add_step(x, to.rank, channel, 1, (operand[]){message, to});
 }
 
+/* The places of the source's messages become the first chunks of scratch. */
 static operand in_scratch(const operand *o) {
   return (operand){.rank = o->rank, .cell = o->cell, .buffer = min_u32(o->buffer, BUFFER_SCRATCH)};
 }
@@ -54,12 +74,14 @@ static status add_move(splitter *x, const plan *source, const step *s) {
   uint32_t rank = step_rank(source, s), channel = s->lane % x->copies;
   operand value = in_scratch(step_operand(source, s, 0));
   if (s->sources > 1) {
-    operand sum = {.rank = rank, .cell = x->plan->buffers[rank].chunks[BUFFER_SCRATCH]++, .buffer = BUFFER_SCRATCH};
+    operand sum = {.rank = rank, .cell = x->plan->buffers[rank].chunks[BUFFER_SCRATCH], .buffer = BUFFER_SCRATCH};
+    x->plan->buffers[rank].chunks[BUFFER_SCRATCH]++;
     TRY(add_copy(x, channel, value, sum));
     for (uint32_t i = 1; i < s->sources; i++)
       TRY(add_step(x, rank, channel, 2, (operand[]){sum, in_scratch(step_operand(source, s, i)), sum}));
     value = sum;
   }
+
   for (uint32_t i = s->sources; i < step_operand_count(s); i++)
     TRY(add_copy(x, channel, value, in_scratch(step_operand(source, s, i))));
   return OK;

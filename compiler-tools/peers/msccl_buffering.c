@@ -7,80 +7,123 @@
 #include "support/parse.h"
 
 typedef struct {
-  uint32_t next, moved; /* its place among the lanes' steps, and the chunks of that step which are done */
+  uint32_t next;  /* where its present step stands in `steps.at` */
+  uint32_t moved; /* the chunks of that step which are done */
 } lane_state;
 
 typedef struct {
   const plan *plan;
   lane_steps steps;
   incoming_edges waits;
-  uint32_t slots, slot_chunks;
+  uint32_t slots;       /* of each link */
+  uint32_t slot_chunks; /* so many fit a slot */
   lane_state *lanes;
-  bool *done;
-  uint32_t *filled; /* by link */
+  bool *done;       /* by step */
+  uint32_t *filled; /* by link, its slots that hold data */
 } machine;
 
-static uint32_t *link_of(const machine *m, const step *s, bool sends) {
-  for (uint32_t i = sends ? s->sources : 0; i < (sends ? step_operand_count(s) : s->sources); i++)
-    if (step_operand(m->plan, s, i)->buffer == BUFFER_MESSAGES)
-      return &m->filled[step_operand(m->plan, s, i)->link - 1];
+/* The count of filled slots of the link that a step sends on, or receives from. It is NULL if there is none. */
+static uint32_t *filled_slots(const machine *m, const step *s, bool sends) {
+  uint32_t first = sends ? s->sources : 0, end = sends ? step_operand_count(s) : s->sources;
+  for (uint32_t i = first; i < end; i++) {
+    const operand *o = step_operand(m->plan, s, i);
+    if (o->buffer == BUFFER_MESSAGES) return &m->filled[o->link - 1];
+  }
   return NULL;
 }
 
+static bool has_ended(const machine *m, uint32_t lane_index) {
+  return m->lanes[lane_index].next == m->steps.first[lane_index + 1];
+}
+
+/* Runs the next piece of a lane's step, and gives whether it could. */
 static bool run_piece(machine *m, uint32_t lane_index) {
+  if (has_ended(m, lane_index)) return false;
   lane_state *l = &m->lanes[lane_index];
-  if (l->next == m->steps.first[lane_index + 1]) return false;
   uint32_t index = m->steps.at[l->next];
   const step *s = &m->plan->steps.at[index];
+
   for (uint32_t i = m->waits.first[index]; i < m->waits.first[index + 1]; i++)
     if (!m->waits.at[i].message && !m->done[m->waits.at[i].from]) return false;
-  uint32_t *in = link_of(m, s, false), *out = link_of(m, s, true);
-  if ((in && !*in) || (out && *out == m->slots)) return false;
-  if (in) --*in;
-  if (out) ++*out;
-  m->done[index] = (l->moved += m->slot_chunks) >= s->cells;
-  if (m->done[index]) *l = (lane_state){l->next + 1, 0};
+  uint32_t *incoming = filled_slots(m, s, false), *outgoing = filled_slots(m, s, true);
+  if ((incoming && *incoming == 0) || (outgoing && *outgoing == m->slots)) return false;
+
+  if (incoming) --*incoming;
+  if (outgoing) ++*outgoing;
+  l->moved += m->slot_chunks;
+  if (l->moved >= s->cells) {
+    m->done[index] = true;
+    *l = (lane_state){.next = l->next + 1};
+  }
   return true;
 }
 
-/* A step that waits for a slot for ever, or NULL. */
+/* Runs the plan as far as it goes. Gives a step that waits for a slot for ever, or NULL. */
 static const step *find_stuck(machine *m, uint32_t slot_chunks) {
   const plan *p = m->plan;
   m->slot_chunks = slot_chunks;
   memset(m->done, 0, p->steps.count);
   memset(m->filled, 0, p->links.count * sizeof *m->filled);
-  for (uint32_t l = 0; l < p->lanes.count; l++) m->lanes[l] = (lane_state){m->steps.first[l], 0};
-  for (bool moves = true; moves;) {
-    moves = false;
-    for (uint32_t l = 0; l < p->lanes.count; l++)
-      while (run_piece(m, l)) moves = true;
+  for (uint32_t i = 0; i < p->lanes.count; i++) m->lanes[i] = (lane_state){.next = m->steps.first[i]};
+
+  for (bool has_moved = true; has_moved;) {
+    has_moved = false;
+    for (uint32_t i = 0; i < p->lanes.count; i++)
+      while (run_piece(m, i)) has_moved = true;
   }
-  for (uint32_t l = 0; l < p->lanes.count; l++) {
-    const step *s = m->lanes[l].next < m->steps.first[l + 1] ? &p->steps.at[m->steps.at[m->lanes[l].next]] : NULL;
-    if (s && link_of(m, s, true) && *link_of(m, s, true) == m->slots) return s;
+
+  for (uint32_t i = 0; i < p->lanes.count; i++) {
+    if (has_ended(m, i)) continue;
+    const step *s = &p->steps.at[m->steps.at[m->lanes[i].next]];
+    const uint32_t *outgoing = filled_slots(m, s, true);
+    if (outgoing && *outgoing == m->slots) return s;
   }
   return NULL;
 }
 
-status check_msccl_buffering(peer_check *c, const char *protocol_name, uint64_t chunks, uint64_t most_bytes) {
+/* Bisects for the least number of chunks to a slot with which the plan runs. */
+static uint32_t least_that_runs(machine *m, uint32_t hangs, uint32_t runs) {
+  while (runs - hangs > 1) {
+    uint32_t middle = hangs + (runs - hangs) / 2;
+    if (find_stuck(m, middle))
+      hangs = middle;
+    else
+      runs = middle;
+  }
+  return runs;
+}
+
+typedef struct {
+  uint32_t slots, slot_bytes;
+} link_buffer;
+
+static link_buffer buffer_for(const char *protocol_name) {
+  if (same_name(protocol_name, "Simple")) return (link_buffer){.slots = 2, .slot_bytes = 2 << 20};
+  if (same_name(protocol_name, "LL")) return (link_buffer){.slots = 8, .slot_bytes = 32 << 10};
+  return (link_buffer){.slots = 8, .slot_bytes = 560 << 10}; /* LL128 */
+}
+
+status check_msccl_buffering(peer_check *c, const char *protocol_name, uint64_t chunks, uint64_t max_bytes) {
   const plan *p = &c->checked->plan;
-  bool is_simple = same_name(protocol_name, "Simple");
-  uint64_t slot_bytes = is_simple ? 2 << 20 : same_name(protocol_name, "LL") ? 32 << 10 : 560 << 10;
-  machine m = {.plan = p, .slots = is_simple ? 2 : 8};
+  link_buffer buffer = buffer_for(protocol_name);
+  machine m = {.plan = p, .slots = buffer.slots};
   TRY(plan_lane_steps(&c->memory, p, &m.steps));
   TRY(plan_incoming_edges(&c->memory, p, &m.waits));
   TRY(ARENA_NEW(&c->memory, m.lanes, p->lanes.count));
   TRY(ARENA_NEW(&c->memory, m.done, p->steps.count));
   TRY(ARENA_NEW(&c->memory, m.filled, p->links.count));
-  uint32_t hangs = (uint32_t)max_u64(slot_bytes / max_u64(most_bytes / chunks, 1), 1), runs = (uint32_t)slot_bytes + 1;
-  const step *stuck = find_stuck(&m, hangs);
+
+  /* The largest call is the worst, since the fewest of its chunks fit a slot. */
+  uint64_t max_chunk_bytes = max_u64(max_bytes / chunks, 1);
+  uint32_t slot_chunks = (uint32_t)max_u64(buffer.slot_bytes / max_chunk_bytes, 1);
+  const step *stuck = find_stuck(&m, slot_chunks);
   if (!stuck) return OK;
-  for (uint32_t middle; (middle = hangs + (runs - hangs) / 2) > hangs;)
-    *(find_stuck(&m, middle) ? &hangs : &runs) = middle;
-  uint64_t safe_bytes = slot_bytes / runs * chunks;
+
+  /* More chunks to a slot than it has bytes stands for no size at all. */
+  uint64_t safe_bytes = buffer.slot_bytes / least_that_runs(&m, slot_chunks, buffer.slot_bytes + 1) * chunks;
   diagnostic *entry =
-      refuse(c, stuck->place, "gives a link %u slots of %" PRIu64 " KiB, so %s would wait for ever %s", m.slots,
-             slot_bytes >> 10, place_name(p->dialect, stuck->place).text,
+      refuse(c, stuck->place, "gives a link %u slots of %u KiB, so %s would wait for ever %s", buffer.slots,
+             buffer.slot_bytes >> 10, place_name(p->dialect, stuck->place).text,
              safe_bytes ? phrase_of("in calls above %" PRIu64 " bytes", safe_bytes).text : "at any size");
   add_help(c->out, entry,
            safe_bytes ? "lower maxBytes, or receive in a tb that does not send first"

@@ -5,23 +5,34 @@
 #include "compiler-tools/formats/xml.h"
 #include "compiler-tools/peers/rules.h"
 
+/* In a list of names, each stands between blanks. */
+#define NEWER_COLLECTIVES                                                                                              \
+  " allreduce allgather alltoall broadcast reduce reducescatter gather scatter send recv alltoallv "
+#define NEWER_REQUIRED " outofplace minBytes maxBytes "
+
 static const struct {
-  int64_t steps, blocks, channels;
-  const char *collectives, *required; /* each name between blanks */
+  int64_t steps, blocks, channels; /* the most in a tb, on a rank and in a plan */
+  const char *collectives;
+  const char *required; /* the attributes of <algo> that weft takes as optional, and it does not */
 } runtimes[] = {
-    [PEER_MSCCL] = {256, 216, 32, " allreduce allgather alltoall broadcast reduce reduce_scatter custom ", " name "},
-    [PEER_AZURE] = {64, 1024, 32,
-                    " allreduce allgather alltoall broadcast reduce reducescatter gather scatter send recv alltoallv ",
-                    " outofplace minBytes maxBytes "},
-    [PEER_RCCL] = {64, 64, 128,
-                   " allreduce allgather alltoall broadcast reduce reducescatter gather scatter send recv alltoallv ",
-                   " outofplace minBytes maxBytes "},
+    [PEER_MSCCL] = {.steps = 256,
+                    .blocks = 216,
+                    .channels = 32,
+                    .collectives = " allreduce allgather alltoall broadcast reduce reduce_scatter custom ",
+                    .required = " name "},
+    [PEER_AZURE] =
+        {.steps = 64, .blocks = 1024, .channels = 32, .collectives = NEWER_COLLECTIVES, .required = NEWER_REQUIRED},
+    [PEER_RCCL] =
+        {.steps = 64, .blocks = 64, .channels = 128, .collectives = NEWER_COLLECTIVES, .required = NEWER_REQUIRED},
 };
 
+enum { MSCCL_DEFAULT_MAX_BYTES = 1 << 27 };
+
+/* The limits that all three share. */
 enum {
   MAX_COUNT = 71,
-  CHANNEL_BLOCKS = 32,
-  RANK_ELEMENTS = 4096,
+  MAX_CHANNEL_BLOCKS = 32,
+  MAX_RANK_ELEMENTS = 4096,
   MAX_ATTRIBUTES = 16,
   MAX_OFFSET = 32767,
   MAX_DEPID = 127
@@ -36,10 +47,11 @@ typedef struct {
 
 typedef struct {
   peer_check *check;
-  uint32_t open_depth, rank, elements;
+  uint32_t open_depth;     /* so many levels above the next element are known elements */
+  uint32_t rank, elements; /* the rank at hand, and its elements so far */
   phrase protocol;
-  uint64_t chunks, most_bytes;
-  map channel_users;
+  uint64_t chunks, max_bytes;
+  map channel_users;   /* by rank, direction and channel, how many tbs use it */
   step_facts previous; /* in this tb */
 } auditor;
 
@@ -49,10 +61,11 @@ static bool is_among(const char *names, const char *name) {
 
 static void audit_sizes(auditor *a, const xml_element *e) {
   const plan *p = &a->check->checked->plan;
-  a->most_bytes = p->max_bytes;
+  a->max_bytes = p->max_bytes;
   if (a->check->peer != PEER_MSCCL) return;
+
   if (!xml_has(e, "maxBytes"))
-    a->most_bytes = UINT64_C(1) << 27;
+    a->max_bytes = MSCCL_DEFAULT_MAX_BYTES;
   else if (!xml_integer(e, "maxBytes") || p->min_bytes == p->max_bytes)
     caution(a->check, e->place,
             "will choose this plan for no size, unless MSCCL_CONFIG overrides its range: there maxBytes is exclusive, "
@@ -69,6 +82,7 @@ static status audit_algo(auditor *a, const xml_element *e) {
     if (is_among(runtimes[c->peer].required, optional[i]) && !xml_has(e, optional[i]))
       lacking = phrase_of("%s %s", lacking.text, optional[i]);
   if (*lacking.text) refuse(c, e->place, "requires these attributes of <algo>:%s", lacking.text);
+
   if (!is_among(runtimes[c->peer].collectives, name.text))
     refuse(c, e->place, "does not know coll=\"%s\"; it knows%.*s", name.text,
            (int)strlen(runtimes[c->peer].collectives) - 1, runtimes[c->peer].collectives);
@@ -78,6 +92,7 @@ static status audit_algo(auditor *a, const xml_element *e) {
   if (xml_integer(e, "nchannels") > runtimes[c->peer].channels)
     refuse(c, e->place, "has %" PRId64 " channels, and the plan %" PRId64, runtimes[c->peer].channels,
            xml_integer(e, "nchannels"));
+
   a->chunks = (uint64_t)xml_integer(e, "nchunksperloop");
   audit_sizes(a, e);
   return OK;
@@ -101,27 +116,34 @@ static void end_block(auditor *a) {
   a->previous = (step_facts){0};
 }
 
+static status count_channel_user(auditor *a, const xml_element *e, bool sends) {
+  if (xml_integer(e, sends ? "send" : "recv") < 0) return OK;
+  uint32_t *users;
+  TRY(map_slot(&a->check->memory, &a->channel_users, pair_key(a->rank, sends), (uint64_t)xml_integer(e, "chan"),
+               &users));
+  *users = *users == NONE ? 1 : *users + 1;
+  if (*users > MAX_CHANNEL_BLOCKS)
+    refuse(a->check, e->place, "takes %d sending and %d receiving tbs on a channel of a rank", MAX_CHANNEL_BLOCKS,
+           MAX_CHANNEL_BLOCKS);
+  return OK;
+}
+
 static status audit_tb(auditor *a, const xml_element *e) {
   peer_check *c = a->check;
   end_block(a);
   if (xml_integer(e, "id") >= runtimes[c->peer].blocks)
     refuse(c, e->place, "takes %" PRId64 " tbs on a rank", runtimes[c->peer].blocks);
-  for (uint32_t sends = 0; sends < 2; sends++) {
-    uint32_t *users;
-    if (xml_integer(e, sends ? "send" : "recv") < 0) continue;
-    TRY(map_slot(&c->memory, &a->channel_users, pair_key(a->rank, sends), (uint64_t)xml_integer(e, "chan"), &users));
-    if (++*users == CHANNEL_BLOCKS)
-      refuse(c, e->place, "takes %d sending and %d receiving tbs on a channel of a rank", CHANNEL_BLOCKS,
-             CHANNEL_BLOCKS);
-  }
-  return OK;
+  TRY(count_channel_user(a, e, false));
+  return count_channel_user(a, e, true);
 }
 
+/* The runtimes fold nops into the dependencies of the next step, and a run of `re` steps into one. */
 static void audit_neighbours(peer_check *c, const step_facts *before, const step_facts *s) {
   bool is_nop = strcmp(s->type.text, "nop") == 0;
   if (is_nop && s->depid < 0) refuse(c, s->place, "miscounts the steps after a nop that has no dependency");
   if (!is_nop && s->depid < 0 && strcmp(before->type.text, "nop") == 0)
     refuse(c, s->place, "requires a dependency of the step after a nop");
+
   bool merges = strcmp(s->type.text, "re") == 0 && strcmp(before->type.text, "re") == 0 && s->depid < 0 &&
                 !before->publishes && *s->source.text == *before->source.text &&
                 *s->target.text == *before->target.text && s->target_offset == before->target_offset;
@@ -131,8 +153,14 @@ static void audit_neighbours(peer_check *c, const step_facts *before, const step
 
 static status audit_step(auditor *a, const xml_element *e) {
   peer_check *c = a->check;
-  step_facts s = {xml_text(e, "type"),   xml_text(e, "srcbuf"),   xml_text(e, "dstbuf"),    xml_integer(e, "dstoff"),
-                  xml_integer(e, "cnt"), xml_integer(e, "depid"), xml_integer(e, "hasdep"), e->place};
+  step_facts s = {.type = xml_text(e, "type"),
+                  .source = xml_text(e, "srcbuf"),
+                  .target = xml_text(e, "dstbuf"),
+                  .target_offset = xml_integer(e, "dstoff"),
+                  .count = xml_integer(e, "cnt"),
+                  .depid = xml_integer(e, "depid"),
+                  .publishes = xml_integer(e, "hasdep") != 0,
+                  .place = e->place};
   const char *type = s.type.text;
   if (!is_among(" s r rcs rrs rrc rrcs cpy re nop ", type) || !strchr("ios", *s.source.text) ||
       !strchr("ios", *s.target.text))
@@ -140,6 +168,7 @@ static status audit_step(auditor *a, const xml_element *e) {
   if (c->peer == PEER_RCCL && is_among(" rcs rrs rrc rrcs ", type))
     add_help(c->out, refuse(c, e->place, "refuses steps of type %s at launch", type),
              "weft convert --to msccl-xml --target rccl rewrites them");
+
   if (xml_integer(e, "s") >= runtimes[c->peer].steps)
     refuse(c, e->place, "takes %" PRId64 " steps in a tb", runtimes[c->peer].steps);
   if (s.count > MAX_COUNT) refuse(c, e->place, "takes a cnt of at most %d", MAX_COUNT);
@@ -147,6 +176,7 @@ static status audit_step(auditor *a, const xml_element *e) {
       (s.target_offset > MAX_OFFSET && !is_among(" s rrs nop ", type)))
     refuse(c, e->place, "silently wraps an offset above %d", MAX_OFFSET);
   if (s.depid > MAX_DEPID) refuse(c, e->place, "silently wraps a depid above %d", MAX_DEPID);
+
   audit_neighbours(c, &a->previous, &s);
   a->previous = s;
   return OK;
@@ -162,16 +192,20 @@ static status visit(void *context, xml_element *e) {
   a->open_depth = e->depth;
   if (strcmp(e->name, levels[e->depth].name) != 0) return OK;
   a->open_depth++;
+
+  a->elements++;
   if (e->attribute_count > MAX_ATTRIBUTES)
     refuse(a->check, e->place, "takes %d attributes in an element", MAX_ATTRIBUTES);
-  if (++a->elements > RANK_ELEMENTS) refuse(a->check, e->place, "holds about %d elements for a rank", RANK_ELEMENTS);
+  if (a->elements > MAX_RANK_ELEMENTS)
+    refuse(a->check, e->place, "holds about %d elements for a rank", MAX_RANK_ELEMENTS);
   return levels[e->depth].audit(a, e);
 }
 
 status check_msccl_elements(peer_check *c) {
   auditor a = {.check = c};
   bool well_formed;
-  TRY(xml_read((plan_text){c->checked->source, c->checked->saved.recoded}, visit, &a, c->out, &well_formed));
+  plan_text source = {.text = c->checked->source, .recoded = c->checked->saved.recoded};
+  TRY(xml_read(source, visit, &a, c->out, &well_formed));
   end_block(&a);
-  return check_msccl_buffering(c, a.protocol.text, a.chunks, a.most_bytes);
+  return check_msccl_buffering(c, a.protocol.text, a.chunks, a.max_bytes);
 }

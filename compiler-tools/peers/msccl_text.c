@@ -3,24 +3,43 @@
 
 #include "compiler-tools/peers/rules.h"
 
+typedef struct {
+  place place;
+  bool in_tag, in_value;
+} scanner;
+
+/* Checks one character that is outside any comment. */
+static void audit_character(peer_check *c, scanner *scan, char previous, char character) {
+  if (scan->in_tag && character == '"') scan->in_value = !scan->in_value;
+  if (character == '&') refuse(c, scan->place, "reads no entities");
+  if (scan->in_value) return;
+
+  if (character == '\t') refuse(c, scan->place, "reads no tabs");
+  if (character == '?' && previous == '<') refuse(c, scan->place, "reads no <?xml?> line");
+  if (scan->in_tag && character == '\'') refuse(c, scan->place, "reads only double quotes");
+  if (scan->in_tag && character == '\n') refuse(c, scan->place, "reads no line break inside a tag");
+
+  if (character == '<') scan->in_tag = true;
+  if (character == '>') scan->in_tag = false;
+}
+
 void check_msccl_text(peer_check *c) {
+  static const char opening[] = "<!--", closing[] = "-->";
   bytes text = c->checked->source;
-  const char *end = text.at + text.size, *comment_end = text.at;
-  place where = {1, NONE, NONE, NONE, NONE};
-  bool in_tag = false, in_value = false;
-  if (c->checked->saved.recoded) refuse(c, where, "reads neither UTF-16 nor a byte-order mark");
-  for (const char *at = text.at; at < end; where.line += *at++ == '\n') {
-    if (at >= comment_end && end - at >= 4 && memcmp(at, "<!--", 4) == 0)
-      comment_end = memmem(at, (size_t)(end - at), "-->", 3);
+  scanner scan = {.place = place_of_line(1)};
+  if (c->checked->saved.recoded) refuse(c, scan.place, "reads neither UTF-16 nor a byte-order mark");
+
+  const char *comment_end = text.at;
+  char previous = 0;
+  for (size_t i = 0; i < text.size; i++) {
+    const char *at = text.at + i;
+    size_t left = text.size - i;
+    if (at >= comment_end && left >= strlen(opening) && memcmp(at, opening, strlen(opening)) == 0)
+      comment_end = memmem(at, left, closing, strlen(closing));
     if (!comment_end) return;
-    if (at < comment_end) continue;
-    in_value ^= in_tag && *at == '"';
-    if (*at == '&') refuse(c, where, "reads no entities");
-    if (in_value) continue;
-    if (*at == '\t') refuse(c, where, "reads no tabs");
-    if (*at == '?' && at > text.at && at[-1] == '<') refuse(c, where, "reads no <?xml?> line");
-    if (in_tag && *at == '\'') refuse(c, where, "reads only double quotes");
-    if (in_tag && *at == '\n') refuse(c, where, "reads no line break inside a tag");
-    in_tag = *at == '<' || (in_tag && *at != '>');
+
+    if (at >= comment_end) audit_character(c, &scan, previous, *at);
+    if (*at == '\n') scan.place.line++;
+    previous = *at;
   }
 }

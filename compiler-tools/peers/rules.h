@@ -9,7 +9,7 @@ typedef struct {
   const checked_plan *checked;
   peer_runtime peer;
   diagnostics *out;
-  map said;
+  map said; /* the rules that have been reported */
 } peer_check;
 
 /* The message follows the runtime's name. A rule is known by its format, and is reported once, where it is first
@@ -18,11 +18,13 @@ diagnostic *break_rule(peer_check *c, severity level, place where, const char *f
 #define refuse(c, ...) break_rule(c, SEVERITY_ERROR, __VA_ARGS__)
 #define caution(c, ...) break_rule(c, SEVERITY_WARNING, __VA_ARGS__)
 
+/* The rules of the runtimes that read XML: of the elements, and of the text as their parser reads it. */
 status check_msccl_elements(peer_check *c);
 void check_msccl_text(peer_check *c);
-/* `chunks` is nchunksperloop. */
-status check_msccl_buffering(peer_check *c, const char *protocol_name, uint64_t chunks, uint64_t most_bytes);
+/* Finds whether a call of up to `max_bytes` would hang for want of buffering. `chunks` is nchunksperloop. */
+status check_msccl_buffering(peer_check *c, const char *protocol_name, uint64_t chunks, uint64_t max_bytes);
 
+/* The rules of MSCCL++: of each op, and of the order between them. */
 status check_mscclpp_ops(peer_check *c);
 status check_mscclpp_order(peer_check *c);
 

@@ -5,13 +5,22 @@
 #include "compiler-tools/simulate/simulate.h"
 #include "support/progress.h"
 
-enum { STARTS = 8, MAX_TRIALS = 1500, STEPS_SIMULATED = 1 << 28 };
+/* Each start gets as many trials as the budget of simulated steps allows, within these bounds. */
+enum { STARTS = 8, MIN_TRIALS = 100, MAX_TRIALS = 1500, MAX_STEPS_SIMULATED = 1 << 28 };
 
-/* Draws the parameters that the measurements leave open toward the given ones. */
+/* How far a start lies from the given parameters at most, and how far the first trial moves, as logarithms. */
+static const double START_SPREAD = 2.5, FIRST_REACH = 2;
+/* The reach shrinks steadily, to this share of the first. */
+static const double LAST_REACH_SHARE = 0.005;
+/* Each trial moves one parameter, and any other whose draw is above this: about one in five. */
+static const double JOINS_ABOVE = 0.6;
+
+/* The weight that pulls the parameters which the measurements leave open toward the given ones. */
 static const double PULL = 1e-4;
 
 typedef struct {
-  double at[PARAMETERS], error;
+  double at[PARAMETERS]; /* logarithms */
+  double error;
 } point;
 
 typedef struct {
@@ -22,6 +31,7 @@ typedef struct {
   uint64_t seed;
 } fit;
 
+/* Gives the topology a point's parameters, and finds the point's error. */
 static status evaluate(const fit *f, point *p) {
   p->error = 0;
   for (parameter each = 0; each < PARAMETERS; each++) {
@@ -35,38 +45,58 @@ static status evaluate(const fit *f, point *p) {
   return OK;
 }
 
-/* From -1 to 1. */
-static double draw(fit *f) { return (double)(scramble(++f->seed) >> 11) / 0x1p52 - 1; }
+/* The next of a fixed sequence of numbers that are spread evenly from -1 to 1. */
+static double draw(fit *f) {
+  enum { DOUBLE_BITS = 53 };
+  f->seed++;
+  uint64_t bits = scramble(f->seed) >> (64 - DOUBLE_BITS);
+  return ldexp((double)bits, 1 - DOUBLE_BITS) - 1;
+}
 
 static status descend(fit *f, point *best, uint32_t trials) {
   TRY(evaluate(f, best));
   for (uint32_t trial = 0; trial < trials; trial++) {
     point moved = *best;
-    double reach = 2 * pow(0.005, (double)trial / trials);
+    double reach = FIRST_REACH * pow(LAST_REACH_SHARE, (double)trial / trials);
     for (parameter each = 0; each < PARAMETERS; each++)
-      if (each == trial % PARAMETERS || draw(f) > 0.6) moved.at[each] += reach * draw(f);
+      if (each == trial % PARAMETERS || draw(f) > JOINS_ABOVE) moved.at[each] += reach * draw(f);
     TRY(evaluate(f, &moved));
     if (moved.error < best->error) *best = moved;
   }
   return OK;
 }
 
-status calibrate(topology *t, const measurement *list, uint32_t count) {
-  static const double where_absent[PARAMETERS] = {1, 0.1, 0.1, 1e5, 1e5, 1e6};
-  fit f = {t, list, count, .seed = 0};
-  uint64_t steps = 1;
+/* A parameter that is 0 or infinite has no logarithm, and starts from a usual value instead. */
+static point given_point(const topology *t) {
+  static const double usual[PARAMETERS] = {[COST_START] = 1,  [COST_STEP] = 0.1,        [COST_FENCE] = 0.1,
+                                           [RATE_LANE] = 1e5, [RATE_PACKET_LANE] = 1e5, [RATE_MEMORY] = 1e6};
+  point given = {0};
+  for (parameter each = 0; each < PARAMETERS; each++) {
+    double stated = t->parameters[each];
+    given.at[each] = log(stated > 0 && isfinite(stated) ? stated : usual[each]);
+  }
+  return given;
+}
+
+static uint32_t trials_for(const measurement *list, uint32_t count) {
+  uint64_t trial_cost = 1;
   for (uint32_t i = 0; i < count; i++)
-    steps += list[i].simulation->plan->operands.count + list[i].simulation->plan->steps.count;
-  for (parameter each = 0; each < PARAMETERS; each++)
-    f.given.at[each] =
-        log(t->parameters[each] > 0 && isfinite(t->parameters[each]) ? t->parameters[each] : where_absent[each]);
+    trial_cost += list[i].simulation->plan->operands.count + list[i].simulation->plan->steps.count;
+  return (uint32_t)min_u64(MAX_TRIALS, max_u64(MAX_STEPS_SIMULATED / STARTS / trial_cost, MIN_TRIALS));
+}
+
+status calibrate(topology *t, const measurement *list, uint32_t count) {
+  fit f = {.topology = t, .list = list, .count = count, .given = given_point(t)};
   point best = {.error = INFINITY};
   for (uint32_t start = 0; start < STARTS; start++) {
-    point p = f.given;
     progress_tell("calibrating", start, STARTS);
-    for (parameter each = 0; start && each < PARAMETERS; each++) p.at[each] += 2.5 * draw(&f);
-    TRY(descend(&f, &p, (uint32_t)min_u64(MAX_TRIALS, max_u64(STEPS_SIMULATED / STARTS / steps, 100))));
-    if (p.error < best.error) best = p;
+    point found = f.given;
+    if (start > 0)
+      for (parameter each = 0; each < PARAMETERS; each++) found.at[each] += START_SPREAD * draw(&f);
+    TRY(descend(&f, &found, trials_for(list, count)));
+    if (found.error < best.error) best = found;
   }
+
+  /* This leaves the topology with the best parameters. */
   return evaluate(&f, &best);
 }

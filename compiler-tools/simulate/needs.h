@@ -5,14 +5,14 @@
 #include "compiler-tools/check.h"
 
 typedef struct {
-  uint32_t from, to;
-  uint32_t operand; /* by which `from` writes the message or packets; NONE where only a flag passes */
-  bool is_fenced;
+  uint32_t from, to; /* steps: the second needs the first */
+  uint32_t operand;  /* by which `from` writes the message or packets; NONE where only a flag passes */
+  bool is_fenced;    /* between ranks, it costs a fence */
 } need;
 
 typedef struct {
   VECTOR(need) list;   /* by `from` */
-  uint32_t *first;     /* by step, and one more */
+  uint32_t *first;     /* by step, and one more: where those from it start in the list */
   uint32_t *following; /* by step, the next of its lane */
   uint32_t *counts;    /* by step, of its needs and its lane's; NONE if it can never run */
 } needs;

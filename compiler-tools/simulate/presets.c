@@ -3,6 +3,7 @@
 #include "compiler-tools/simulate/topology.h"
 #include "support/parse.h"
 
+/* These spell out the text of a topology file. All rates are in GB/s. */
 #define HOST(name, memory, nvlink, nics)                                                                               \
   "{\"weft_topology\": 1, \"name\": \"" name                                                                           \
   "\", \"ranks\": 8, \"network\": [\"fabric\"], \"start_us\": 1.5, \"step_us\": 0.2, "                                 \

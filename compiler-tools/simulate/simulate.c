@@ -7,11 +7,12 @@
 
 #include "support/progress.h"
 
-static double later(double a, double b) { return a > b ? a : b; }
+static double later(double first, double second) { return first > second ? first : second; }
 
+/* Where a cell starts, in chunks from the start of its buffer. */
 static double chunks_before(const plan *p, uint32_t cell) {
   uint32_t whole = cell / p->chunk_cells;
-  return whole + p->cell_starts[cell % p->chunk_cells] / 0x1p32;
+  return whole + p->cell_starts[cell % p->chunk_cells] / WHOLE_CHUNK;
 }
 
 double step_bytes(const simulation *s, const step *move) {
@@ -19,24 +20,30 @@ double step_bytes(const simulation *s, const step *move) {
   return s->chunk_bytes * (chunks_before(s->plan, first + move->cells) - chunks_before(s->plan, first));
 }
 
+/* Gives a wire or a memory some bytes to serve, from a time on or once it is free. Returns when it is done. */
 static double occupy(usage *u, double from, double size, double rate) {
   u->busy += size / rate;
   u->bytes += size;
   u->transfers++;
-  return u->free_at = later(u->free_at, from) + size / rate;
+  u->free_at = later(u->free_at, from) + size / rate;
+  return u->free_at;
 }
 
-/* Gives the latency of the way. With some bytes, moves `*time` on to when they have left. */
+/* Gives the latency of the way between two ranks. With some bytes to carry, it also moves `*time` on to when they have
+ * left. */
 static status travel(simulation *s, uint32_t from, uint32_t to, double size, double *time, double *latency) {
   topology *t = s->topology;
   double start = *time;
   *latency = 0;
   if (from != to) TRY(topology_route(t, from));
-  for (uint32_t at = to; at != from; at = t->wires.at[t->routes[from][at]].from) {
-    const wire *w = &t->wires.at[t->routes[from][at]];
+
+  /* A route is kept from its end backwards. */
+  for (uint32_t at = to; at != from;) {
+    uint32_t index = t->routes[from][at];
+    const wire *w = &t->wires.at[index];
     *latency += w->latency * t->parameters[SCALE_LATENCY];
-    if (size > 0)
-      *time = later(*time, occupy(&s->wires[w - t->wires.at], start, size, w->rate * t->parameters[SCALE_RATE]));
+    if (size > 0) *time = later(*time, occupy(&s->wires[index], start, size, w->rate * t->parameters[SCALE_RATE]));
+    at = w->from;
   }
   return OK;
 }
@@ -45,70 +52,100 @@ static bool is_packets(const plan *p, const operand *o) {
   return o->buffer == BUFFER_PACKETS || (o->buffer == BUFFER_MESSAGES && p->messages_as_packets);
 }
 
+/* Returns when a move's lane and its rank's memory are done with it. Packets count twice, for their flags. */
 static double do_work(simulation *s, const step *move, double start) {
   const topology *t = s->topology;
-  uint32_t packets = 0, rank = step_rank(s->plan, move);
+  uint32_t packet_operands = 0;
   for (uint32_t i = 0; i < step_operand_count(move); i++)
-    packets += is_packets(s->plan, step_operand(s->plan, move, i));
-  double traffic = step_bytes(s, move) * (step_operand_count(move) + packets);
-  double by_lane = move->queue == NONE ? traffic / t->parameters[packets ? RATE_PACKET_LANE : RATE_LANE] : 0;
-  if (isinf(t->parameters[RATE_MEMORY])) return start + by_lane;
-  return later(start + by_lane, occupy(&s->memories[t->shares_memory ? rank / t->host_ranks : rank], start, traffic,
-                                       t->parameters[RATE_MEMORY]));
+    if (is_packets(s->plan, step_operand(s->plan, move, i))) packet_operands++;
+  double traffic = step_bytes(s, move) * (step_operand_count(move) + packet_operands);
+
+  /* A queued move takes none of its lane's time. */
+  double lane_rate = t->parameters[packet_operands ? RATE_PACKET_LANE : RATE_LANE];
+  double lane_done = move->queue == NONE ? start + traffic / lane_rate : start;
+  if (isinf(t->parameters[RATE_MEMORY])) return lane_done;
+
+  uint32_t rank = step_rank(s->plan, move);
+  usage *memory = &s->memories[t->shares_memory ? rank / t->host_ranks : rank];
+  return later(lane_done, occupy(memory, start, traffic, t->parameters[RATE_MEMORY]));
 }
 
-/* Moves `*time` from the start of the move to its end, by which its last byte has left. */
+/* Moves `*time` from the start of the move to its end, by which its last byte has left. `*landed` is raised to when
+ * that byte has arrived. */
 static status run_move(simulation *s, const step *move, double *time, double *landed) {
   const plan *p = s->plan;
   uint32_t rank = step_rank(p, move);
-  double start = *time + s->topology->parameters[COST_STEP], has_data = do_work(s, move, start),
-         size = step_bytes(s, move), latency;
+  double size = step_bytes(s, move);
+  double start = *time + s->topology->parameters[COST_STEP];
+  double has_data = do_work(s, move, start);
   *time = has_data;
+
+  /* The sources come first, so no write can end before the last read has arrived. */
   for (uint32_t i = 0; i < step_operand_count(move); i++) {
     const operand *o = step_operand(p, move, i);
     bool reads = i < move->sources;
-    double left = start;
+    double left = start, latency;
     TRY(travel(s, reads ? o->rank : rank, reads ? rank : o->rank, is_packets(p, o) ? 2 * size : size, &left, &latency));
     if (reads) has_data = later(has_data, left + latency);
-    *time = later(*time, later(left, has_data));
-    s->landings[move->first_operand + i] = later(left, has_data) + (reads ? 0 : latency);
-    *landed = later(*landed, s->landings[move->first_operand + i]);
+
+    double done = later(left, has_data);
+    double landing = reads ? done : done + latency;
+    s->landings[move->first_operand + i] = landing;
+    *time = later(*time, done);
+    *landed = later(*landed, landing);
   }
   return OK;
 }
 
+/* Notes that the step `cause` has met a need of another at some time. After its last need, that one is ready. */
 static status meet_need(simulation *s, uint32_t index, uint32_t cause, double time) {
-  step_time *t = &s->times[index];
-  if (t->unmet == NONE) return OK;
-  if (time > t->start || t->cause == NONE) t->start = later(time, t->start), t->cause = cause;
-  return --t->unmet ? OK : heap_push(&s->memory, &s->ready, t->start, index);
+  step_time *times = &s->times[index];
+  if (times->unmet == NONE) return OK;
+  if (time > times->start || times->cause == NONE) {
+    times->start = later(time, times->start);
+    times->cause = cause;
+  }
+
+  times->unmet--;
+  return times->unmet ? OK : heap_push(&s->memory, &s->ready, times->start, index);
 }
 
+/* Meets the needs that others have of a step. Data has its time of landing, and a flag leaves when the step ends. */
 static status pass_on(simulation *s, uint32_t index) {
   const plan *p = s->plan;
-  for (const need *n = s->needs.list.at + s->needs.first[index]; n < s->needs.list.at + s->needs.first[index + 1];
-       n++) {
-    uint32_t from = step_rank(p, &p->steps.at[index]), to = step_rank(p, &p->steps.at[n->to]);
-    double time = n->operand == NONE ? s->times[index].end : s->landings[n->operand], latency = 0;
-    if (n->operand == NONE) TRY(travel(s, from, to, 0, &time, &latency));
-    TRY(meet_need(s, n->to, index,
-                  time + latency + (n->is_fenced && from != to ? s->topology->parameters[COST_FENCE] : 0)));
+  uint32_t from = step_rank(p, &p->steps.at[index]);
+  for (uint32_t i = s->needs.first[index]; i < s->needs.first[index + 1]; i++) {
+    const need *each = &s->needs.list.at[i];
+    uint32_t to = step_rank(p, &p->steps.at[each->to]);
+    bool is_flag = each->operand == NONE;
+
+    double time = is_flag ? s->times[index].end : s->landings[each->operand];
+    double latency = 0;
+    if (is_flag) TRY(travel(s, from, to, 0, &time, &latency));
+    double fence = each->is_fenced && from != to ? s->topology->parameters[COST_FENCE] : 0;
+    TRY(meet_need(s, each->to, index, time + latency + fence));
   }
   return OK;
 }
 
-/* A request in a queue holds up the queue, and its lane only if it is a flush. */
 static status run_step(simulation *s, uint32_t index) {
   const step *each = &s->plan->steps.at[index];
-  step_time *t = &s->times[index];
-  double landed = t->end = each->queue == NONE ? t->start : later(t->start, s->queues[each->queue]);
-  if (each->cells) TRY(run_move(s, each, &t->end, &landed));
-  if (each->queue != NONE) s->queues[each->queue] = t->end;
-  if (landed >= s->us) s->us = landed, s->last_step = index;
-  if (s->needs.following[index] != NONE)
-    TRY(meet_need(s, s->needs.following[index], index,
-                  each->queue == NONE || each->kind == STEP_FLUSH ? t->end : t->start));
-  return s->needs.list.at ? pass_on(s, index) : OK;
+  step_time *times = &s->times[index];
+  bool is_queued = each->queue != NONE;
+
+  times->end = is_queued ? later(times->start, s->queues[each->queue]) : times->start;
+  double landed = times->end;
+  if (each->cells) TRY(run_move(s, each, &times->end, &landed));
+  if (is_queued) s->queues[each->queue] = times->end;
+  if (landed >= s->us) {
+    s->us = landed;
+    s->last_step = index;
+  }
+
+  /* A request in a queue holds up its lane only if it is a flush. */
+  double lane_free = is_queued && each->kind != STEP_FLUSH ? times->start : times->end;
+  if (s->needs.following[index] != NONE) TRY(meet_need(s, s->needs.following[index], index, lane_free));
+  return pass_on(s, index);
 }
 
 status simulation_run(simulation *s, double size) {
@@ -117,15 +154,19 @@ status simulation_run(simulation *s, double size) {
   for (uint32_t rank = 0; rank < p->ranks; rank++)
     chunks = max_u32(chunks, max_u32(p->buffers[rank].chunks[BUFFER_INPUT], p->buffers[rank].chunks[BUFFER_OUTPUT]));
   s->chunk_bytes = size / chunks;
+
   s->us = s->topology->parameters[COST_START];
   s->last_step = NONE;
   memset(s->wires, 0, s->topology->wires.count * sizeof *s->wires);
   memset(s->memories, 0, p->ranks * sizeof *s->memories);
   memset(s->queues, 0, p->queues * sizeof *s->queues);
+
   for (uint32_t i = 0; i < p->steps.count; i++) {
-    s->times[i] = (step_time){s->needs.counts[i] == NONE ? -1 : s->us, -1, NONE, s->needs.counts[i]};
+    bool can_run = s->needs.counts[i] != NONE;
+    s->times[i] = (step_time){.start = can_run ? s->us : -1, .end = -1, .cause = NONE, .unmet = s->needs.counts[i]};
     if (!s->needs.counts[i]) TRY(heap_push(&s->memory, &s->ready, s->us, i));
   }
+
   for (uint32_t done = 0; s->ready.count; done++) {
     progress_count("simulating", done, p->steps.count);
     TRY(run_step(s, heap_pop(&s->ready).index));

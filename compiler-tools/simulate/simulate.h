@@ -9,8 +9,10 @@
 typedef struct {
   double start, end; /* both below 0 for a step that can never run */
   uint32_t cause;    /* the step that it last waited for, or NONE */
-  uint32_t unmet;
+  uint32_t unmet;    /* its needs that are still open, or NONE if it can never run */
 } step_time;
+
+/* How a wire or a memory has been used. */
 
 typedef struct {
   double free_at, busy;
@@ -23,21 +25,21 @@ typedef struct {
   const plan *plan;
   topology *topology;
   needs needs;
-  heap ready;
-  double *landings; /* by operand */
-  double *queues;
-  usage *memories;
+  heap ready;       /* the steps whose needs are met, by their start */
+  double *landings; /* by operand, when its data has arrived */
+  double *queues;   /* by queue, when it is free */
+  usage *memories;  /* by rank, or by host where ranks share one */
 
   /* Of the last run. */
   double chunk_bytes, us;
-  step_time *times;
-  usage *wires;
+  step_time *times;   /* by step */
+  usage *wires;       /* by wire of the topology */
   uint32_t last_step; /* ends the critical path, which `cause` leads back along; or NONE */
 } simulation;
 
 /* The plan must have an order, and both must outlive the simulation. Free its arena whatever the status. */
 status simulation_start(const checked_plan *checked, topology *t, simulation *s);
-/* `size` is the bytes of a rank's larger buffer. */
+/* Simulates one call. `size` is the bytes of a rank's larger buffer. */
 status simulation_run(simulation *s, double size);
 
 /* The wire that was in use for longest, or NONE. */

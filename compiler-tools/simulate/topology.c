@@ -10,8 +10,10 @@
 #include "compiler-tools/ir/render.h"
 
 enum { MAX_FILE_BYTES = 1 << 24, MAX_SWITCHES = 1 << 12, MAX_WIRES = 1 << 22 };
-static const double GB_PER_S = 1000;
+static const double GB_PER_S = 1000;                    /* in bytes a microsecond */
+static const double MIN_RATE = 1e-9, MAX_AMOUNT = 1e12; /* as a file gives them */
 
+/* The first keys are those of the parameters before SCALE_LATENCY, in their order. */
 static const char *const top_keys[] = {
     "start_us", "step_us", "fence_us", "lane_gb_per_s", "packet_lane_gb_per_s", "memory_gb_per_s", "weft_topology",
     "name",     "ranks",   "links",    "network",       "shared_memory",        "$schema"};
@@ -19,18 +21,18 @@ static const char *const top_keys[] = {
 typedef struct {
   arena memory;
   topology *topology;
-  index_vector ends[2];
-
-  map named;
+  index_vector from_nodes, to_nodes; /* of the link at hand */
+  map named;                         /* by its two nodes, the entry that gave a wire */
 } reader;
 
 static double read_amount(const node *at, bool is_rate) {
   double amount = node_real(at, is_rate ? INFINITY : 0);
-  if (at->value && !(amount >= (is_rate ? 1e-9 : 0) && amount <= 1e12))
+  if (at->value && !(amount >= (is_rate ? MIN_RATE : 0) && amount <= MAX_AMOUNT))
     node_error(at, FAULT_BOUNDS, "\"%s\" must be %s, and at most 1e12", at->key, is_rate ? "above 0" : "at least 0");
   return is_rate ? amount * GB_PER_S : amount;
 }
 
+/* Finds or adds a switch by its name. */
 static status find_switch(topology *t, const char *name, uint32_t *index) {
   for (*index = 0; *index < t->switch_names.count; ++*index)
     if (strcmp(t->switch_names.at[*index], name) == 0) return OK;
@@ -39,20 +41,25 @@ static status find_switch(topology *t, const char *name, uint32_t *index) {
   return VECTOR_PUSH(&t->memory, t->switch_names, name);
 }
 
+/* Lists the nodes at one end of a link: ranks by number, "*" for all of a host's, and switches by name. */
 static status read_end(reader *r, const node *list, index_vector *ends) {
   topology *t = r->topology;
   ends->count = 0;
-  for (size_t i = 0; i < (json_is_array(list->value) ? node_length(list) : list->value != NULL); i++) {
-    node each = json_is_array(list->value) ? node_element(list, i) : *list;
-    uint32_t first = 0, end = t->host_ranks;
+  for (size_t i = 0; i < node_item_count(list); i++) {
+    node each = node_item(list, i);
+    uint32_t first = 0, count = 1;
     if (!json_is_string(each.value)) {
-      end = (first = node_index(&each, t->host_ranks, "ranks of a host")) + 1;
-    } else if (strcmp(node_string(&each), "*") != 0) {
+      first = node_index(&each, t->host_ranks, "ranks of a host");
+      if (first == NONE) count = 0;
+    } else if (strcmp(node_string(&each), "*") == 0) {
+      count = t->host_ranks;
+    } else {
       TRY(find_switch(t, node_string(&each), &first));
-      end = (first += t->host_ranks) + 1;
+      first += t->host_ranks;
     }
+
     if (ends->count > MAX_WIRES) return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MAX_WIRES);
-    for (; first < end; first++) TRY(VECTOR_PUSH(&r->memory, *ends, first));
+    for (uint32_t k = 0; k < count; k++) TRY(VECTOR_PUSH(&r->memory, *ends, first + k));
   }
   return OK;
 }
@@ -73,16 +80,20 @@ static status read_link(reader *r, node entry) {
   entry = node_object(entry);
   node_refuse_other_keys(&entry, keys, COUNT_OF(keys));
   node from = node_member(&entry, "from"), to = node_member(&entry, "to"), one_way = node_optional(&entry, "one_way");
-  node latency = node_member(&entry, "us"), rate = node_member(&entry, "gb_per_s");
-  wire added = {.latency = read_amount(&latency, false), .rate = read_amount(&rate, true)};
-  TRY(read_end(r, &from, &r->ends[0]));
-  TRY(read_end(r, &to, &r->ends[1]));
-  if ((uint64_t)r->ends[0].count * r->ends[1].count + r->topology->host_wires.count > MAX_WIRES)
+  node us = node_member(&entry, "us"), gb_per_s = node_member(&entry, "gb_per_s");
+  double latency = read_amount(&us, false);
+  double rate = read_amount(&gb_per_s, true);
+
+  TRY(read_end(r, &from, &r->from_nodes));
+  TRY(read_end(r, &to, &r->to_nodes));
+  if ((uint64_t)r->from_nodes.count * r->to_nodes.count + r->topology->host_wires.count > MAX_WIRES)
     return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MAX_WIRES);
-  VECTOR_EACH (a, r->ends[0]) {
-    VECTOR_EACH (b, r->ends[1]) {
-      TRY(add_wire(r, &entry, (wire){*a, *b, added.latency, added.rate}));
-      if (!node_bool(&one_way)) TRY(add_wire(r, &entry, (wire){*b, *a, added.latency, added.rate}));
+
+  VECTOR_EACH (near, r->from_nodes) {
+    VECTOR_EACH (far, r->to_nodes) {
+      TRY(add_wire(r, &entry, (wire){.from = *near, .to = *far, .latency = latency, .rate = rate}));
+      if (!node_bool(&one_way))
+        TRY(add_wire(r, &entry, (wire){.from = *far, .to = *near, .latency = latency, .rate = rate}));
     }
   }
   return OK;
@@ -98,16 +109,22 @@ static status read_host(reader *r, node root) {
     return OK;
   }
   node_refuse_other_keys(&root, top_keys, COUNT_OF(top_keys));
+
   node name = node_optional(&root, "name"), ranks = node_member(&root, "ranks"),
        shares = node_optional(&root, "shared_memory");
   node network = node_optional(&root, "network"), links = node_member(&root, "links");
   if (name.value) t->name = node_string(&name);
   t->host_ranks = node_count(&ranks, 1, 1, limit_of(LIMIT_RANKS));
   t->shares_memory = node_bool(&shares);
-  for (parameter each = 0; each < PARAMETERS; each++) {
-    node at = node_optional(&root, top_keys[min_u32(each, RATE_MEMORY)]);
-    t->parameters[each] = each < SCALE_LATENCY ? read_amount(&at, each >= RATE_LANE) : 1;
+
+  for (parameter each = 0; each < SCALE_LATENCY; each++) {
+    node at = node_optional(&root, top_keys[each]);
+    t->parameters[each] = read_amount(&at, each >= RATE_LANE);
   }
+  t->parameters[SCALE_LATENCY] = 1;
+  t->parameters[SCALE_RATE] = 1;
+
+  /* The network's switches are named first, so that they get the lowest numbers. */
   for (size_t i = 0, count = node_length(&network); i < count; i++) {
     node each = node_element(&network, i);
     uint32_t index;
@@ -120,17 +137,19 @@ static status read_host(reader *r, node root) {
 
 static uint32_t host_switches(const topology *t) { return t->switch_names.count - t->network_switches; }
 
+/* The number, in the whole machine, of a node of the file on one host. All hosts share the network's switches. */
 static uint32_t node_on_host(const topology *t, uint32_t local, uint32_t host) {
   if (local < t->host_ranks) return host * t->host_ranks + local;
-  local -= t->host_ranks;
-  return t->ranks + local + (local < t->network_switches ? 0 : host * host_switches(t));
+  uint32_t switch_index = local - t->host_ranks;
+  if (switch_index < t->network_switches) return t->ranks + switch_index;
+  return t->ranks + switch_index + host * host_switches(t);
 }
 
 uint32_t node_host(const topology *t, uint32_t node_index) {
   if (node_index < t->ranks) return node_index / t->host_ranks;
-  return node_index - t->ranks < t->network_switches
-             ? NONE
-             : (node_index - t->ranks - t->network_switches) / max_u32(host_switches(t), 1);
+  uint32_t switch_index = node_index - t->ranks;
+  if (switch_index < t->network_switches) return NONE;
+  return (switch_index - t->network_switches) / max_u32(host_switches(t), 1);
 }
 
 phrase node_name(const topology *t, uint32_t node_index) {
@@ -153,19 +172,23 @@ status topology_build(topology *t, uint32_t ranks) {
                 t->host_ranks, ranks);
   if ((uint64_t)hosts * max_u32(t->host_wires.count, host_switches(t)) > MAX_WIRES)
     return FAIL(ERROR_LIMIT, "the topology passes the limit of %d links", MAX_WIRES);
+
   t->ranks = hosts * t->host_ranks;
   t->nodes = t->ranks + t->network_switches + hosts * host_switches(t);
   for (uint32_t host = 0; host < hosts; host++) {
     VECTOR_EACH (w, t->host_wires) {
-      wire added = {node_on_host(t, w->from, host), node_on_host(t, w->to, host), w->latency, w->rate};
-      if (!host || node_host(t, added.from) != NONE || node_host(t, added.to) != NONE)
-        TRY(VECTOR_PUSH(&t->memory, t->wires, added));
+      wire added = *w;
+      added.from = node_on_host(t, w->from, host);
+      added.to = node_on_host(t, w->to, host);
+      bool is_within_network = node_host(t, added.from) == NONE && node_host(t, added.to) == NONE;
+      if (host == 0 || !is_within_network) TRY(VECTOR_PUSH(&t->memory, t->wires, added));
     }
   }
+
   VECTOR_SORT(t->wires, compare_wires);
   TRY(ARENA_NEW(&t->memory, t->first_wires, (size_t)t->nodes + 1));
   VECTOR_EACH (w, t->wires) t->first_wires[w->from + 1]++;
-  for (uint32_t n = 0; n < t->nodes; n++) t->first_wires[n + 1] += t->first_wires[n];
+  for (uint32_t i = 0; i < t->nodes; i++) t->first_wires[i + 1] += t->first_wires[i];
   return ARENA_NEW(&t->memory, t->routes, t->ranks);
 }
 
@@ -194,6 +217,7 @@ status topology_load(const char *name, topology *t) {
   *t = (topology){.name = name ? name : "h100"};
   const char *preset = topology_preset(t->name);
   bytes text = {preset, preset ? strlen(preset) : 0};
+
   status result = preset ? OK : file_read(&memory, name, MAX_FILE_BYTES, &text);
   if (result == ERROR_FILE) result = FAIL(result, "%s; nor is it a preset: h100, a100 or h100-2nic", error_message());
   if (result == OK) result = topology_parse(t->name, text, t);
@@ -210,7 +234,8 @@ static bool scale(json_t *link, const char *key, double factor) {
   return json_object_set_new(link, key, json_real(json_number_value(json_object_get(link, key)) * factor)) == 0;
 }
 
-/* The reader has made every number a real one. */
+/* The reader has made every number a real one. This gives a new reference to a value in which the whole ones are
+ * integers again. */
 static json_t *with_whole_numbers(json_t *value) {
   double number = json_real_value(value);
   if (json_is_real(value) && number == floor(number)) return json_integer((json_int_t)number);
@@ -221,18 +246,30 @@ static json_t *with_whole_numbers(json_t *value) {
   return json_incref(value);
 }
 
+/* Writes the present parameters into a copy of the file, and gives whether memory sufficed. */
+static bool store_parameters(const topology *t, json_t *root) {
+  for (parameter each = 0; each < SCALE_LATENCY; each++) {
+    if (!isfinite(t->parameters[each])) continue;
+    double stated = t->parameters[each] / (each >= RATE_LANE ? GB_PER_S : 1);
+    if (json_object_set_new(root, top_keys[each], json_real(stated)) != 0) return false;
+  }
+
+  json_t *links = json_object_get(root, "links");
+  for (size_t i = 0; i < json_array_size(links); i++) {
+    json_t *link = json_array_get(links, i);
+    if (!scale(link, "us", t->parameters[SCALE_LATENCY]) || !scale(link, "gb_per_s", t->parameters[SCALE_RATE]))
+      return false;
+  }
+  return true;
+}
+
 status topology_text(const topology *t, char **text) {
-  json_t *root = json_deep_copy(t->source.value), *link;
-  bool made = root != NULL;
-  size_t i;
-  for (parameter each = 0; made && each < SCALE_LATENCY; each++)
-    if (isfinite(t->parameters[each]))
-      made = json_object_set_new(root, top_keys[each],
-                                 json_real(t->parameters[each] / (each >= RATE_LANE ? GB_PER_S : 1))) == 0;
-  json_array_foreach(json_object_get(root, "links"), i, link) made &=
-      scale(link, "us", t->parameters[SCALE_LATENCY]) && scale(link, "gb_per_s", t->parameters[SCALE_RATE]);
-  json_decref(with_whole_numbers(root));
-  *text = made ? json_dumps(root, JSON_INDENT(1) | JSON_REAL_PRECISION(6)) : NULL;
+  json_t *root = json_deep_copy(t->source.value);
+  *text = NULL;
+  if (root && store_parameters(t, root)) {
+    json_decref(with_whole_numbers(root));
+    *text = json_dumps(root, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
+  }
   json_decref(root);
   return *text ? OK : FAIL(ERROR_MEMORY, "out of memory for a topology's text");
 }

@@ -8,137 +8,207 @@
 #include "support/clock.h"
 #include "support/thread.h"
 
-/* Kinds of news, besides a failure_kind. */
-enum { NEWS_PULSE = 16, NEWS_GOODBYE, NEWS_SILENT, NEWS_HEARD_AGAIN, NEWS_DUMP };
-enum { DUMP_PAUSE_NS = 50000000 };
-enum { LONGEST_PULSE_NS = 1000000000, SHORTEST_PULSE_NS = 10000000, PULSES_IN_TIMEOUT = 10, MISSED_PULSES = 5 };
+/* The kinds of peer_event that are not failures. They start above every failure_kind. */
+enum { EVENT_HEARTBEAT = 16, EVENT_GOODBYE, EVENT_SILENT, EVENT_HEARD_AGAIN, EVENT_DUMP_REQUEST };
 
-/* A neighbour whose buffer is full has not been reading for hours, and loses the news. */
-static void tell_all_but(const heartbeat *w, uint32_t except, peer_event item) {
-  for (uint32_t i = 0; i < w->tree->link_count; i++)
-    if (i != except && !w->neighbours[i].gone)
-      send(w->tree->links[i].connections[FOR_EVENTS], &item, sizeof item, MSG_NOSIGNAL);
+enum {
+  HEARTBEATS_PER_TIMEOUT = 10,
+  MIN_INTERVAL_NS = 10000000,
+  MAX_INTERVAL_NS = 1000000000,
+  MAX_MISSED_HEARTBEATS = 5,  /* A neighbour that misses more is silent. */
+  MIN_DUMP_GAP_NS = 50000000, /* A request for dumps that follows another more closely is not forwarded. */
+};
+
+static int event_socket(const heartbeat *heartbeat, uint32_t link) {
+  return heartbeat->tree->links[link].connections[FOR_EVENTS];
 }
 
-static void set_alarm(heartbeat *w, failure_kind kind, uint32_t rank) {
-  uint64_t none = 0;
-  __atomic_compare_exchange_n(w->alarm, &none, pair_key(kind, rank), false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-}
-
-/* The news goes out before this rank can act on it, so that its own exit is not taken for the cause. */
-static void spread_alarm(heartbeat *w, peer_event item) {
-  if (w->alarm_spread) return;
-  w->alarm_spread = true;
-  tell_all_but(w, NONE, item);
-  set_alarm(w, item.kind, item.rank);
-  eventfd_write(w->raised, 1);
-}
-
-static void spread_request(heartbeat *w, uint32_t except) {
-  if (clock_ns() - w->asked_ns < DUMP_PAUSE_NS) return;
-  w->asked_ns = clock_ns();
-  tell_all_but(w, except, (peer_event){NEWS_DUMP, NONE});
-}
-
-static void take(heartbeat *w, uint32_t link, peer_event item) {
-  if (item.kind == NEWS_DUMP) {
-    atomic_fetch_add(w->dumps_wanted, 1);
-    spread_request(w, link);
+/* Sends an event on every link but `source_link`, which may be NONE. Since a tree has no cycles, an event that each
+ * rank forwards in this way reaches all ranks once.
+ *
+ * The send does not wait. A neighbour whose buffer is full has not read for hours, and loses the event. */
+static void forward_event(const heartbeat *heartbeat, uint32_t source_link, peer_event event) {
+  for (uint32_t link = 0; link < heartbeat->tree->link_count; link++) {
+    if (link == source_link || heartbeat->neighbours[link].has_left) continue;
+    send(event_socket(heartbeat, link), &event, sizeof event, MSG_NOSIGNAL);
   }
-  if (item.kind == NEWS_GOODBYE) w->neighbours[link].gone = true;
-  if (item.rank >= w->tree->ranks) return;
-  if (item.kind != FAILURE_NONE && item.kind <= FAILURE_DIED) spread_alarm(w, item);
-  if (item.kind != NEWS_SILENT && item.kind != NEWS_HEARD_AGAIN) return;
-  w->silent[item.rank] = item.kind == NEWS_SILENT;
-  tell_all_but(w, link, item);
 }
 
-static void note_silence(heartbeat *w, uint32_t link, bool silent) {
-  if (w->neighbours[link].silent != silent)
-    take(w, link, (peer_event){silent ? NEWS_SILENT : NEWS_HEARD_AGAIN, w->tree->links[link].rank});
-  w->neighbours[link].silent = silent;
+/* Keeps the first failure. Relaxed order is enough, because the word is the whole message and publishes nothing. */
+static void set_failure_word(heartbeat *heartbeat, failure_kind kind, uint32_t rank) {
+  uint64_t no_failure = 0;
+  __atomic_compare_exchange_n(heartbeat->alarm, &no_failure, failure_word_of(kind, rank), false, __ATOMIC_RELAXED,
+                              __ATOMIC_RELAXED);
 }
 
-static void listen_to(heartbeat *w, uint32_t link) {
-  neighbour_state *n = &w->neighbours[link];
-  while (!n->gone) {
-    ssize_t got = recv(w->tree->links[link].connections[FOR_EVENTS], (char *)&n->partial + n->received,
-                       sizeof(peer_event) - n->received, 0);
-    if (got < 0 && (errno == EAGAIN || errno == EINTR)) break;
-    if (got <= 0) {
-      n->gone = true;
-      spread_alarm(w, (peer_event){FAILURE_DIED, w->tree->links[link].rank});
-      break;
+static void forward_failure(heartbeat *heartbeat, failure_kind kind, uint32_t rank) {
+  if (heartbeat->has_forwarded_failure) return;
+  heartbeat->has_forwarded_failure = true;
+
+  /* The neighbours are told before this rank can react. Otherwise it might exit first, and be taken for the cause. */
+  forward_event(heartbeat, NONE, (peer_event){.kind = kind, .rank = rank});
+  set_failure_word(heartbeat, kind, rank);
+  eventfd_write(heartbeat->raised, 1);
+}
+
+static void forward_dump_request(heartbeat *heartbeat, uint32_t source_link) {
+  uint64_t now_ns = clock_ns();
+  if (now_ns - heartbeat->last_dump_request_ns < MIN_DUMP_GAP_NS) return;
+
+  heartbeat->last_dump_request_ns = now_ns;
+  forward_event(heartbeat, source_link, (peer_event){.kind = EVENT_DUMP_REQUEST, .rank = NONE});
+}
+
+static void forward_silence(heartbeat *heartbeat, uint32_t source_link, uint32_t rank, bool is_silent) {
+  heartbeat->is_silent[rank] = is_silent;
+
+  peer_event event = {.kind = is_silent ? EVENT_SILENT : EVENT_HEARD_AGAIN, .rank = rank};
+  forward_event(heartbeat, source_link, event);
+}
+
+/* The event comes from the network, so one of an unknown kind or about an unknown rank is ignored. */
+static void handle_event(heartbeat *heartbeat, uint32_t link, peer_event event) {
+  bool is_about_a_rank = event.rank < heartbeat->tree->ranks;
+  bool is_failure = event.kind != FAILURE_NONE && event.kind <= FAILURE_DIED;
+  bool is_about_silence = event.kind == EVENT_SILENT || event.kind == EVENT_HEARD_AGAIN;
+
+  if (event.kind == EVENT_GOODBYE) {
+    heartbeat->neighbours[link].has_left = true;
+  } else if (event.kind == EVENT_DUMP_REQUEST) {
+    /* The stall monitor polls this count, and writes a dump when it has changed. */
+    atomic_fetch_add(heartbeat->dumps_wanted, 1);
+    forward_dump_request(heartbeat, link);
+  } else if (is_failure && is_about_a_rank) {
+    forward_failure(heartbeat, (failure_kind)event.kind, event.rank);
+  } else if (is_about_silence && is_about_a_rank) {
+    forward_silence(heartbeat, link, event.rank, event.kind == EVENT_SILENT);
+  }
+}
+
+/* Handles all that a neighbour has sent so far. A connection that closes without a goodbye means that it has died. */
+static void receive_events(heartbeat *heartbeat, uint32_t link) {
+  neighbour_state *neighbour = &heartbeat->neighbours[link];
+
+  while (!neighbour->has_left) {
+    receive_result result = socket_receive_part(event_socket(heartbeat, link), &neighbour->incoming,
+                                                sizeof neighbour->incoming, &neighbour->received_bytes);
+    if (result == RECEIVED_NOTHING) return;
+    if (result == RECEIVED_CLOSE) {
+      neighbour->has_left = true;
+      forward_failure(heartbeat, FAILURE_DIED, heartbeat->tree->links[link].rank);
+      return;
     }
-    n->heard_ns = clock_ns();
-    n->received = (n->received + (uint32_t)got) % sizeof(peer_event);
-    if (!n->received) take(w, link, n->partial);
+
+    neighbour->last_heard_ns = clock_ns();
+    if (result == RECEIVED_ALL) handle_event(heartbeat, link, neighbour->incoming);
   }
-  note_silence(w, link, !n->gone && clock_ns() - n->heard_ns > MISSED_PULSES * w->pulse_ns);
 }
 
-static void *keep_watch(void *argument) {
-  heartbeat *w = argument;
-  struct pollfd watched[MAX_LINKS + 1] = {{w->wake, POLLIN, 0}};
-  for (uint64_t next_pulse = 0;;) {
-    eventfd_t ignored;
-    eventfd_read(w->wake, &ignored);
-    bool stopping = w->stopping;
-    uint64_t alarm = __atomic_load_n(w->alarm, __ATOMIC_RELAXED);
-    if (alarm) spread_alarm(w, (peer_event){(uint32_t)(alarm >> 32), (uint32_t)alarm});
-    if (atomic_exchange(&w->asks_for_dumps, false)) spread_request(w, NONE);
-    for (uint32_t i = 0; i < w->tree->link_count; i++) {
-      listen_to(w, i);
-      watched[i + 1] =
-          (struct pollfd){w->neighbours[i].gone ? -1 : w->tree->links[i].connections[FOR_EVENTS], POLLIN, 0};
+/* Tells the other ranks when a neighbour goes silent, and when it is heard again. */
+static void check_silence(heartbeat *heartbeat, uint32_t link) {
+  neighbour_state *neighbour = &heartbeat->neighbours[link];
+  uint64_t unheard_ns = clock_ns() - neighbour->last_heard_ns;
+  bool is_silent = !neighbour->has_left && unheard_ns > MAX_MISSED_HEARTBEATS * heartbeat->interval_ns;
+  if (is_silent == neighbour->is_silent) return;
+
+  neighbour->is_silent = is_silent;
+  forward_silence(heartbeat, link, heartbeat->tree->links[link].rank, is_silent);
+}
+
+/* Forwards what the rank's other threads have reported. */
+static void forward_own_events(heartbeat *heartbeat) {
+  /* Relaxed, like the store in set_failure_word. */
+  uint64_t failure_word = __atomic_load_n(heartbeat->alarm, __ATOMIC_RELAXED);
+  if (failure_word) forward_failure(heartbeat, failure_word_kind(failure_word), failure_word_rank(failure_word));
+
+  /* Pairs with the store in heartbeat_ask_for_dumps. */
+  bool has_dump_request = atomic_exchange(&heartbeat->has_dump_request, false);
+  if (has_dump_request) forward_dump_request(heartbeat, NONE);
+}
+
+static void wait_for_events(const heartbeat *heartbeat, uint64_t deadline_ns) {
+  struct pollfd entries[1 + MAX_TREE_LINKS] = {poll_for_input(heartbeat->wake)};
+  uint32_t link_count = heartbeat->tree->link_count;
+  for (uint32_t link = 0; link < link_count; link++)
+    entries[1 + link] = poll_for_input(heartbeat->neighbours[link].has_left ? -1 : event_socket(heartbeat, link));
+
+  poll_until(entries, 1 + link_count, deadline_ns);
+}
+
+static void *run_heartbeat(void *argument) {
+  heartbeat *heartbeat = argument;
+  uint64_t next_heartbeat_ns = 0;
+
+  for (;;) {
+    eventfd_t wake_count;
+    eventfd_read(heartbeat->wake, &wake_count);
+
+    /* Pairs with the store in heartbeat_stop. It is read before the last round of events, so that a failure that was
+     * raised before the stop still goes out. */
+    bool stopping = heartbeat->stopping;
+
+    forward_own_events(heartbeat);
+    for (uint32_t link = 0; link < heartbeat->tree->link_count; link++) {
+      receive_events(heartbeat, link);
+      check_silence(heartbeat, link);
     }
     if (stopping) break;
-    if (clock_ns() >= next_pulse) {
-      tell_all_but(w, NONE, (peer_event){NEWS_PULSE, NONE});
-      next_pulse = clock_ns() + w->pulse_ns;
+
+    if (clock_ns() >= next_heartbeat_ns) {
+      forward_event(heartbeat, NONE, (peer_event){.kind = EVENT_HEARTBEAT, .rank = NONE});
+      next_heartbeat_ns = clock_ns() + heartbeat->interval_ns;
     }
-    poll_until(watched, w->tree->link_count + 1, next_pulse);
+    wait_for_events(heartbeat, next_heartbeat_ns);
   }
-  tell_all_but(w, NONE, (peer_event){NEWS_GOODBYE, NONE});
+
+  forward_event(heartbeat, NONE, (peer_event){.kind = EVENT_GOODBYE, .rank = NONE});
   return NULL;
 }
 
-status heartbeat_start(heartbeat *w, const tree *t, uint64_t *alarm, atomic_uint *dumps_wanted, uint64_t timeout_ns) {
-  w->dumps_wanted = dumps_wanted;
-  w->tree = t;
-  w->alarm = alarm;
-  w->pulse_ns = min_u64(max_u64(timeout_ns / PULSES_IN_TIMEOUT, SHORTEST_PULSE_NS), LONGEST_PULSE_NS);
-  for (uint32_t i = 0; i < t->link_count; i++) w->neighbours[i].heard_ns = clock_ns();
-  w->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  w->raised = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  if (w->wake < 0 || w->raised < 0) return FAIL(ERROR_SYSTEM, "cannot make an event: %s", strerror(errno));
-  return thread_start(&w->thread, &w->running, keep_watch, w);
+status heartbeat_start(heartbeat *heartbeat, const tree *tree, uint64_t *failure_word, atomic_uint *dumps_wanted,
+                       uint64_t timeout_ns) {
+  heartbeat->tree = tree;
+  heartbeat->alarm = failure_word;
+  heartbeat->dumps_wanted = dumps_wanted;
+  heartbeat->interval_ns = min_u64(max_u64(timeout_ns / HEARTBEATS_PER_TIMEOUT, MIN_INTERVAL_NS), MAX_INTERVAL_NS);
+  for (uint32_t link = 0; link < tree->link_count; link++) heartbeat->neighbours[link].last_heard_ns = clock_ns();
+
+  heartbeat->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  heartbeat->raised = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  if (heartbeat->wake < 0 || heartbeat->raised < 0)
+    return FAIL(ERROR_SYSTEM, "cannot make an event: %s", strerror(errno));
+
+  return thread_start(&heartbeat->thread, &heartbeat->running, run_heartbeat, heartbeat);
 }
 
-void heartbeat_stop(heartbeat *w) {
-  if (!w->tree) return;
-  if (w->running) {
-    w->stopping = true;
-    eventfd_write(w->wake, 1);
-    pthread_join(w->thread, NULL);
+void heartbeat_stop(heartbeat *heartbeat) {
+  bool was_started = heartbeat->tree != NULL;
+  if (!was_started) return;
+
+  if (heartbeat->running) {
+    heartbeat->stopping = true;
+    eventfd_write(heartbeat->wake, 1);
+    pthread_join(heartbeat->thread, NULL);
   }
-  socket_close(&w->wake);
-  socket_close(&w->raised);
+
+  socket_close(&heartbeat->wake);
+  socket_close(&heartbeat->raised);
 }
 
-void heartbeat_raise(heartbeat *w, failure_kind kind, uint32_t rank) {
-  if (!w->running) return;
-  set_alarm(w, kind, rank);
-  eventfd_write(w->wake, 1);
+void heartbeat_raise(heartbeat *heartbeat, failure_kind kind, uint32_t rank) {
+  if (!heartbeat->running) return;
+
+  set_failure_word(heartbeat, kind, rank);
+  eventfd_write(heartbeat->wake, 1);
 }
 
-void heartbeat_ask_for_dumps(heartbeat *w) {
-  w->asks_for_dumps = true;
-  eventfd_write(w->wake, 1);
+void heartbeat_ask_for_dumps(heartbeat *heartbeat) {
+  heartbeat->has_dump_request = true;
+  eventfd_write(heartbeat->wake, 1);
 }
 
-uint32_t heartbeat_silent_rank(const heartbeat *w) {
-  for (uint32_t rank = 0; rank < w->tree->ranks; rank++)
-    if (w->silent[rank]) return rank;
+uint32_t heartbeat_silent_rank(const heartbeat *heartbeat) {
+  for (uint32_t rank = 0; rank < heartbeat->tree->ranks; rank++)
+    if (heartbeat->is_silent[rank]) return rank;
   return NONE;
 }

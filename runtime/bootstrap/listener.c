@@ -1,65 +1,96 @@
 #include "runtime/bootstrap/listener.h"
 
-#include <errno.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
+#include "support/clock.h"
 
-status listener_open(listener *d, secret key) {
-  *d = (listener){.listener = -1, .secret = key};
-  for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++) d->pending[i].connection = -1;
-  struct rlimit files;
-  if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur <= LISTENER_POLL_ENTRIES)
-    return FAIL(ERROR_SYSTEM, "cannot wait on %d sockets; raise ulimit -n", LISTENER_POLL_ENTRIES + 1);
-  status result = socket_listen(&d->listener, &d->where);
-  if (result != OK) socket_close(&d->listener);
+/* listener_wait polls the listener's own entries, and then the interrupt. */
+enum { INTERRUPT_ENTRY = LISTENER_POLL_ENTRIES, WAIT_ENTRIES };
+
+status listener_open(listener *listener, secret job_secret) {
+  *listener = (struct listener){.socket = -1, .secret = job_secret};
+  for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++) listener->pending[i].socket = -1;
+
+  /* A background thread that could not poll the listener would have nobody to tell, so find that out here. */
+  TRY(poll_check_count(WAIT_ENTRIES));
+
+  status result = socket_listen(&listener->socket, &listener->where);
+  if (result != OK) socket_close(&listener->socket);
   return result;
 }
 
-void listener_close(listener *d) {
-  socket_close(&d->listener);
-  for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++) socket_close(&d->pending[i].connection);
+void listener_close(listener *listener) {
+  socket_close(&listener->socket);
+  for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++) socket_close(&listener->pending[i].socket);
 }
 
-void listener_poll_entries(const listener *d, struct pollfd *watched) {
+void listener_poll_entries(const listener *listener, struct pollfd *entries) {
+  for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++) entries[i] = poll_for_input(listener->pending[i].socket);
+  entries[MAX_PENDING_CONNECTIONS] = poll_for_input(listener->socket);
+}
+
+status listener_wait(const listener *listener, wait_limit limit) {
+  struct pollfd entries[WAIT_ENTRIES];
+  listener_poll_entries(listener, entries);
+  entries[INTERRUPT_ENTRY] = poll_for_input(limit.interrupt);
+  TRY(poll_until(entries, WAIT_ENTRIES, limit.deadline_ns));
+
+  /* Clients that keep connecting must not keep the caller past its limit. */
+  if (entries[INTERRUPT_ENTRY].revents) return FAIL(ERROR_ABORTED, "interrupted");
+  if (clock_ns() > limit.deadline_ns) return FAIL(ERROR_TIMEOUT, "timed out");
+  return OK;
+}
+
+/* Both words are compared without a branch, so the time taken does not tell how much of a guess was right. */
+static bool same_secret(secret first, secret second) {
+  uint64_t difference = (first.words[0] ^ second.words[0]) | (first.words[1] ^ second.words[1]);
+  return difference == 0;
+}
+
+/* Reads more of a hello. If that completes it and its secret is right, frees the slot and returns the connection.
+ * Otherwise returns -1. */
+static int receive_hello(const listener *listener, pending_connection *pending, hello_message *hello) {
+  receive_result result =
+      socket_receive_part(pending->socket, &pending->hello, sizeof pending->hello, &pending->received_bytes);
+  if (result == RECEIVED_NOTHING || result == RECEIVED_PART) return -1;
+
+  if (result == RECEIVED_CLOSE || !same_secret(pending->hello.secret, listener->secret)) {
+    socket_close(&pending->socket);
+    return -1;
+  }
+
+  int connection = pending->socket;
+  pending->socket = -1;
+  *hello = pending->hello;
+  return connection;
+}
+
+/* When all slots are in use they are emptied in turn, so that silent clients cannot lock the ranks out. */
+static pending_connection *take_slot(listener *listener) {
   for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++)
-    watched[i] = (struct pollfd){d->pending[i].connection, POLLIN, 0};
-  watched[MAX_PENDING_CONNECTIONS] = (struct pollfd){d->listener, POLLIN, 0};
-}
+    if (listener->pending[i].socket < 0) return &listener->pending[i];
 
-static int hear(const listener *d, pending_connection *v, hello_message *said) {
-  if (v->connection < 0) return -1;
-  ssize_t got = recv(v->connection, (char *)&v->said + v->received, sizeof v->said - v->received, 0);
-  if (got < 0 && (errno == EAGAIN || errno == EINTR)) return -1;
-  if (got > 0 && (v->received += (uint32_t)got) < sizeof v->said) return -1;
-  /* Both words are compared at once, so the time taken tells nothing. */
-  uint64_t difference = (v->said.secret.words[0] ^ d->secret.words[0]) | (v->said.secret.words[1] ^ d->secret.words[1]);
-  if (got <= 0 || difference) socket_close(&v->connection);
-  int admitted = v->connection;
-  v->connection = -1;
-  *said = v->said;
-  return admitted;
-}
-
-/* When all seats are taken, they are given up in turn. */
-static pending_connection *free_seat(listener *d) {
-  for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++)
-    if (d->pending[i].connection < 0) return &d->pending[i];
-  pending_connection *evicted = &d->pending[d->next_seat++ % MAX_PENDING_CONNECTIONS];
-  socket_close(&evicted->connection);
+  pending_connection *evicted = &listener->pending[listener->evictions % MAX_PENDING_CONNECTIONS];
+  listener->evictions++;
+  socket_close(&evicted->socket);
   return evicted;
 }
 
-int listener_accept(listener *d, hello_message *said) {
-  int admitted = -1;
-  for (size_t i = 0; i < MAX_PENDING_CONNECTIONS && admitted < 0; i++) admitted = hear(d, &d->pending[i], said);
-  int arrived = admitted < 0 ? socket_accept(d->listener) : -1;
-  if (arrived < 0) return admitted;
-  pending_connection *seat = free_seat(d);
-  *seat = (pending_connection){.connection = arrived};
-  return hear(d, seat, said);
+int listener_accept(listener *listener, hello_message *hello) {
+  /* Pending connections come first, so that none is evicted while its whole hello waits to be read. */
+  for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++) {
+    if (listener->pending[i].socket < 0) continue;
+    int connection = receive_hello(listener, &listener->pending[i], hello);
+    if (connection >= 0) return connection;
+  }
+
+  int accepted = socket_accept(listener->socket);
+  if (accepted < 0) return -1;
+
+  pending_connection *slot = take_slot(listener);
+  *slot = (pending_connection){.socket = accepted};
+  return receive_hello(listener, slot, hello);
 }
 
-status connect_with_hello(endpoint where, const hello_message *hello, wait_limit limit, int *connection) {
-  TRY(socket_connect(where, limit, connection));
+status connect_with_hello(endpoint peer, const hello_message *hello, wait_limit limit, int *connection) {
+  TRY(socket_connect(peer, limit, connection));
   return socket_send(*connection, hello, sizeof *hello, limit);
 }

@@ -1,140 +1,220 @@
 #include "runtime/bootstrap/rendezvous.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
-#include "interpreter/abi/launch.h"
+#include "interpreter/abi/control.h"
 #include "support/clock.h"
+#include "support/thread.h"
 
-/* After a failure, ranks that come late are still told why for this long. */
+/* After a failure the server stays for this long, to give the reason to ranks that join late. */
 static const uint64_t LINGER_NS = 2000000000;
+
+static const wait_limit NO_WAIT = {.deadline_ns = 0, .interrupt = -1};
+
+typedef struct {
+  int connection; /* -1 until the rank has joined. */
+  endpoint listener;
+  bool is_linked; /* It has connected to all its neighbours in the tree. */
+} joining_rank;
 
 typedef struct {
   listener listener;
   uint64_t deadline_ns;
-  uint32_t ranks, first_rank, greeted, linked;
-  int connections[MAX_RANKS];
-  endpoint doors[MAX_RANKS];
-  bool is_linked[MAX_RANKS];
-  ruling failure;
-  struct pollfd watched[LISTENER_POLL_ENTRIES + MAX_RANKS];
-} meeting;
+  uint32_t ranks;      /* As the first rank to join gave it, and 0 until then. */
+  uint32_t first_rank; /* The first rank to join. */
+  uint32_t joined_count, linked_count;
+  int refused; /* The connection whose hello made set-up fail, or -1. It is still owed the reason. */
+  joining_rank by_rank[MAX_RANKS];
+  struct pollfd poll_entries[LISTENER_POLL_ENTRIES + MAX_RANKS];
+} rendezvous_server;
 
-/* A ruling is far smaller than a socket's buffer, so this does not wait. */
-static void tell(int connection, const ruling *r) {
-  if (connection >= 0) socket_send(connection, r, sizeof *r, (wait_limit){0, -1});
+static bool have_all_joined(const rendezvous_server *server) {
+  return server->ranks > 0 && server->joined_count >= server->ranks;
 }
 
-static status check_greeting(const meeting *m, const hello_message *said) {
-  if (said->version != PROTOCOL_VERSION)
+static bool are_all_linked(const rendezvous_server *server) {
+  return server->ranks > 0 && server->linked_count >= server->ranks;
+}
+
+/* A reply is far smaller than a socket's buffer, so sending it needs no wait. */
+static void send_reply(int connection, const rendezvous_reply *reply) {
+  if (connection >= 0) socket_send(connection, reply, sizeof *reply, NO_WAIT);
+}
+
+static void send_parents(const rendezvous_server *server) {
+  for (uint32_t rank = 0; rank < server->ranks; rank++) {
+    rendezvous_reply reply = {.status = OK, .parent = server->by_rank[tree_parent(rank)].listener};
+    send_reply(server->by_rank[rank].connection, &reply);
+  }
+}
+
+static status check_hello(const rendezvous_server *server, const hello_message *hello) {
+  if (hello->version != PROTOCOL_VERSION)
     return FAIL(ERROR_MISMATCH, "rank %u speaks version %u of weft's protocol, but the unique id is of version %d",
-                said->rank, said->version, PROTOCOL_VERSION);
-  if (said->ranks > MAX_RANKS || said->rank >= said->ranks)
-    return FAIL(ERROR_MISMATCH, "rank %u of %u cannot be", said->rank, said->ranks);
-  if (m->ranks && said->ranks != m->ranks)
-    return FAIL(ERROR_MISMATCH, "rank %u expects %u ranks, but rank %u expects %u", said->rank, said->ranks,
-                m->first_rank, m->ranks);
-  return m->connections[said->rank] < 0 ? OK : FAIL(ERROR_MISMATCH, "two ranks say that they are rank %u", said->rank);
-}
-
-static status seat(meeting *m, int *connection, const hello_message *said) {
-  TRY(check_greeting(m, said));
-  if (!m->greeted++) {
-    m->ranks = said->ranks;
-    m->first_rank = said->rank;
-    m->deadline_ns = clock_ns() + said->timeout_ns;
-  }
-  m->connections[said->rank] = *connection;
-  m->doors[said->rank] = said->listener;
-  *connection = -1;
-  for (uint32_t rank = 0; m->greeted == m->ranks && rank < m->ranks; rank++)
-    tell(m->connections[rank], &(ruling){.parent = m->doors[tree_parent(rank)]});
+                hello->rank, hello->version, PROTOCOL_VERSION);
+  if (hello->ranks > MAX_RANKS || hello->rank >= hello->ranks)
+    return FAIL(ERROR_MISMATCH, "rank %u of %u cannot be", hello->rank, hello->ranks);
+  if (server->ranks > 0 && hello->ranks != server->ranks)
+    return FAIL(ERROR_MISMATCH, "rank %u expects %u ranks, but rank %u expects %u", hello->rank, hello->ranks,
+                server->first_rank, server->ranks);
+  if (server->by_rank[hello->rank].connection >= 0)
+    return FAIL(ERROR_MISMATCH, "two ranks say that they are rank %u", hello->rank);
   return OK;
 }
 
-static status hear_rank(meeting *m, uint32_t rank) {
-  char linked;
-  if (socket_receive(m->connections[rank], &linked, 1, (wait_limit){0, -1}) != OK || m->is_linked[rank])
-    return FAIL(ERROR_PEER, "rank %u died or gave up during set-up", rank);
-  m->is_linked[rank] = true;
-  m->linked++;
+static void add_rank(rendezvous_server *server, int connection, const hello_message *hello) {
+  /* The unique id knows neither the number of ranks nor their timeout, so the first rank to join sets both. */
+  if (server->joined_count == 0) {
+    server->ranks = hello->ranks;
+    server->first_rank = hello->rank;
+    server->deadline_ns = clock_ns() + hello->timeout_ns;
+  }
+
+  server->by_rank[hello->rank] = (joining_rank){.connection = connection, .listener = hello->listener};
+  server->joined_count++;
+}
+
+static status accept_ranks(rendezvous_server *server) {
+  for (;;) {
+    hello_message hello;
+    int connection = listener_accept(&server->listener, &hello);
+    if (connection < 0) return OK;
+
+    status checked = check_hello(server, &hello);
+    if (checked != OK) {
+      server->refused = connection;
+      return checked;
+    }
+
+    add_rank(server, connection, &hello);
+    if (have_all_joined(server)) send_parents(server);
+  }
+}
+
+/* A rank sends just one byte after its hello. Any other event on its connection means that the rank has gone. */
+static status receive_linked_byte(rendezvous_server *server, uint32_t rank) {
+  joining_rank *sender = &server->by_rank[rank];
+  char byte;
+  status received = socket_receive(sender->connection, &byte, sizeof byte, NO_WAIT);
+  if (received != OK || sender->is_linked) return FAIL(ERROR_PEER, "rank %u died or gave up during set-up", rank);
+
+  sender->is_linked = true;
+  server->linked_count++;
   return OK;
 }
 
-static status time_out(const meeting *m) {
-  if (!m->ranks) return FAIL(ERROR_TIMEOUT, "set-up timed out: the unique id expired before any rank used it");
-  uint32_t rank = 0;
-  bool all_came = m->greeted == m->ranks;
-  /* A parent waits for its children, so the last rank that is not linked is the one that holds the others up. */
-  for (uint32_t each = 0; each < m->ranks; each++)
-    if (all_came ? !m->is_linked[each] : m->connections[each] < 0) rank = each;
-  return FAIL(ERROR_TIMEOUT, "set-up timed out: rank %u %s", rank,
-              all_came ? "has stopped responding" : "has not joined");
+static status explain_timeout(const rendezvous_server *server) {
+  if (server->ranks == 0) return FAIL(ERROR_TIMEOUT, "set-up timed out: the unique id expired before any rank used it");
+
+  uint32_t rank = server->ranks - 1;
+  if (!have_all_joined(server)) {
+    while (rank > 0 && server->by_rank[rank].connection >= 0) rank--;
+    return FAIL(ERROR_TIMEOUT, "set-up timed out: rank %u has not joined", rank);
+  }
+
+  /* A parent waits for its children, which have higher ranks, so the highest rank that is not linked is the cause. */
+  while (rank > 0 && server->by_rank[rank].is_linked) rank--;
+  return FAIL(ERROR_TIMEOUT, "set-up timed out: rank %u has stopped responding", rank);
 }
 
-static status serve_once(meeting *m, int *newcomer) {
-  hello_message said;
-  listener_poll_entries(&m->listener, m->watched);
-  for (uint32_t rank = 0; rank < m->ranks; rank++)
-    m->watched[LISTENER_POLL_ENTRIES + rank] = (struct pollfd){m->connections[rank], POLLIN, 0};
-  status polled = poll_until(m->watched, LISTENER_POLL_ENTRIES + m->ranks, m->deadline_ns);
-  if (polled == ERROR_TIMEOUT || clock_ns() > m->deadline_ns) return time_out(m);
-  TRY(polled);
-  for (uint32_t rank = 0; rank < m->ranks; rank++)
-    if (m->watched[LISTENER_POLL_ENTRIES + rank].revents) TRY(hear_rank(m, rank));
-  while ((*newcomer = listener_accept(&m->listener, &said)) >= 0) TRY(seat(m, newcomer, &said));
+static status serve_until_linked(rendezvous_server *server) {
+  struct pollfd *rank_entries = server->poll_entries + LISTENER_POLL_ENTRIES;
+
+  while (!are_all_linked(server)) {
+    listener_poll_entries(&server->listener, server->poll_entries);
+    for (uint32_t rank = 0; rank < server->ranks; rank++)
+      rank_entries[rank] = poll_for_input(server->by_rank[rank].connection);
+
+    /* The clock is read too, since poll never times out while clients keep connecting. */
+    status polled = poll_until(server->poll_entries, LISTENER_POLL_ENTRIES + server->ranks, server->deadline_ns);
+    if (polled == ERROR_TIMEOUT || clock_ns() > server->deadline_ns) return explain_timeout(server);
+    TRY(polled);
+
+    for (uint32_t rank = 0; rank < server->ranks; rank++)
+      if (rank_entries[rank].revents) TRY(receive_linked_byte(server, rank));
+    TRY(accept_ranks(server));
+  }
   return OK;
 }
 
-static void tell_latecomers(meeting *m, int newcomer) {
-  hello_message said;
-  for (uint64_t end = clock_ns() + LINGER_NS; clock_ns() < end; newcomer = listener_accept(&m->listener, &said)) {
-    tell(newcomer, &m->failure);
-    m->greeted += newcomer >= 0;
-    socket_close(&newcomer);
-    listener_poll_entries(&m->listener, m->watched);
-    if ((m->ranks && m->greeted >= m->ranks) || poll_until(m->watched, LISTENER_POLL_ENTRIES, end) != OK) return;
+/* Rank 0 is told last, because the server usually runs in its process, which may exit as soon as it sees an error. */
+static void send_outcome(rendezvous_server *server, const rendezvous_reply *outcome) {
+  for (uint32_t left = server->ranks; left > 0; left--) {
+    int *connection = &server->by_rank[left - 1].connection;
+    send_reply(*connection, outcome);
+    socket_close(connection);
   }
-  socket_close(&newcomer);
 }
 
-static void *serve(void *argument) {
-  meeting *m = argument;
-  int newcomer = -1;
-  status result = OK;
-  while (result == OK && (!m->ranks || m->linked < m->ranks)) result = serve_once(m, &newcomer);
-  m->failure.status = result;
-  if (result != OK) snprintf(m->failure.message, sizeof m->failure.message, "%s", error_message());
-  /* Rank 0 hears last: this thread is as a rule in its process, which may exit on a failure. */
-  for (uint32_t rank = m->ranks; rank--;) {
-    tell(m->connections[rank], &m->failure);
-    socket_close(&m->connections[rank]);
+static void turn_away(rendezvous_server *server, int connection, const rendezvous_reply *failure) {
+  if (connection < 0) return;
+
+  send_reply(connection, failure);
+  socket_close(&connection);
+  server->joined_count++;
+}
+
+/* Without this, a rank that joins after the failure would learn only that its connection was refused. */
+static void tell_late_ranks(rendezvous_server *server, const rendezvous_reply *failure) {
+  wait_limit linger = {.deadline_ns = clock_ns() + LINGER_NS, .interrupt = -1};
+  turn_away(server, server->refused, failure);
+
+  while (!have_all_joined(server)) {
+    if (listener_wait(&server->listener, linger) != OK) return;
+
+    hello_message hello;
+    int connection = listener_accept(&server->listener, &hello);
+    turn_away(server, connection, failure);
   }
-  if (result != OK) tell_latecomers(m, newcomer);
-  listener_close(&m->listener);
-  free(m);
+}
+
+static void destroy_server(rendezvous_server *server) {
+  listener_close(&server->listener);
+  free(server);
+}
+
+static void *run_server(void *argument) {
+  rendezvous_server *server = argument;
+
+  status result = serve_until_linked(server);
+  rendezvous_reply outcome = {.status = result};
+  if (result != OK) snprintf(outcome.message, sizeof outcome.message, "%s", error_message());
+
+  send_outcome(server, &outcome);
+  if (result != OK) tell_late_ranks(server, &outcome);
+
+  destroy_server(server);
   return NULL;
 }
 
-status rendezvous_start(uint64_t timeout_ns, meeting_point *where) {
-  memset(where, 0, sizeof *where);
-  memcpy(where->magic, MEETING_MAGIC, sizeof where->magic);
-  if (getentropy(&where->secret, sizeof where->secret) != 0)
-    return FAIL(ERROR_SYSTEM, "cannot make a secret: %s", strerror(errno));
-  meeting *m = calloc(1, sizeof *m);
-  if (!m) return FAIL(ERROR_MEMORY, "out of memory for a unique id");
-  memset(m->connections, 0xff, sizeof m->connections);
-  m->deadline_ns = clock_ns() + timeout_ns;
-  status result = listener_open(&m->listener, where->secret);
-  where->listener = m->listener.where;
+/* On success the thread owns the server, and may already have freed it. */
+static status start_server(rendezvous_server *server, meeting_point *point) {
+  TRY(listener_open(&server->listener, point->secret));
+  point->listener = server->listener.where;
+
   pthread_t thread;
-  int error = result == OK ? pthread_create(&thread, NULL, serve, m) : 0;
-  if (result == OK && !error) return pthread_detach(thread), OK;
-  listener_close(&m->listener);
-  free(m);
-  return error ? FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error)) : result;
+  bool is_running;
+  TRY(thread_start(&thread, &is_running, run_server, server));
+  pthread_detach(thread);
+  return OK;
+}
+
+status rendezvous_start(uint64_t timeout_ns, meeting_point *point) {
+  *point = (meeting_point){.magic = MEETING_MAGIC};
+  if (getentropy(&point->secret, sizeof point->secret) != 0)
+    return FAIL(ERROR_SYSTEM, "cannot make a secret: %s", strerror(errno));
+
+  rendezvous_server *server = calloc(1, sizeof *server);
+  if (!server) return FAIL(ERROR_MEMORY, "out of memory for a unique id");
+  server->deadline_ns = clock_ns() + timeout_ns;
+  server->refused = -1;
+  for (uint32_t rank = 0; rank < MAX_RANKS; rank++) server->by_rank[rank].connection = -1;
+
+  status result = start_server(server, point);
+  if (result != OK) destroy_server(server);
+  return result;
 }

@@ -1,4 +1,5 @@
-/* TCP over IPv4, with deadlines. */
+/* TCP over IPv4, with a limit on every wait. All sockets are non-blocking and are closed on exec. The caller owns each
+ * descriptor that it is given, and -1 stands for none. The module has no state, so any thread may call it. */
 #ifndef WEFT_RUNTIME_BOOTSTRAP_SOCKET_H
 #define WEFT_RUNTIME_BOOTSTRAP_SOCKET_H
 
@@ -7,32 +8,51 @@
 #include "support/common.h"
 #include "support/status.h"
 
-/* A wait ends at a time, with ERROR_TIMEOUT, or when a descriptor (unless -1) is readable, with ERROR_ABORTED. */
+/* The two things that end a wait early. */
 typedef struct {
-  uint64_t deadline_ns;
-  int interrupt;
+  uint64_t deadline_ns; /* At this time, by clock_ns, the wait fails with ERROR_TIMEOUT. */
+  int interrupt;        /* When this descriptor is readable, the wait fails with ERROR_ABORTED. It may be -1. */
 } wait_limit;
 
-/* In the network's byte order. */
+/* An address and a port, both in the network's byte order. Ranks send these to each other as they are. */
 typedef struct {
   uint32_t address;
   uint16_t port, unused;
 } endpoint;
 
-/* Listens on the interface that WEFT_SOCKET_IFNAME names. */
-status socket_listen(int *listener, endpoint *where);
-/* Starts to connect. The socket is writable when that has succeeded or failed. */
-status socket_dial(endpoint where, int *connection);
-/* These give ERROR_PEER where the other end is gone. */
-status socket_connect(endpoint where, wait_limit limit, int *connection);
+/* What one call of socket_receive_part has achieved. */
+typedef enum { RECEIVED_NOTHING, RECEIVED_PART, RECEIVED_ALL, RECEIVED_CLOSE } receive_result;
+
+/* Listens on a free port of the interface that WEFT_SOCKET_IFNAME names. Close the socket whatever the status. */
+status socket_listen(int *listening, endpoint *address);
+/* Returns the next connection, or -1 if none is waiting. */
+int socket_accept(int listening);
+
+/* Starts to connect, and does not wait. The socket becomes writable when the attempt has succeeded or failed. Close it
+ * whatever the status. */
+status socket_start_connect(endpoint peer, int *connection);
+/* Connects, or fails with ERROR_PEER if the peer cannot be reached. Close the socket whatever the status. */
+status socket_connect(endpoint peer, wait_limit limit, int *connection);
+
+/* These transfer exactly `size` bytes, or fail with ERROR_PEER if the connection closes first. */
 status socket_send(int connection, const void *data, size_t size, wait_limit limit);
 status socket_receive(int connection, void *data, size_t size, wait_limit limit);
-/* Returns -1 if nobody is there. */
-int socket_accept(int listener);
-/* Accepts -1, and leaves it. */
+
+/* Receives what has arrived of a message of `size` bytes, and does not wait. `*received` counts the bytes from one call
+ * to the next: it starts at 0, and is 0 again once the message is complete. */
+receive_result socket_receive_part(int connection, void *message, uint32_t size, uint32_t *received);
+
+/* Closes a descriptor of any kind, unless it is -1, and sets it to -1. */
 void socket_close(int *descriptor);
 
-/* Waits until any is ready, and gives ERROR_TIMEOUT otherwise. */
-status poll_until(struct pollfd *watched, size_t count, uint64_t deadline_ns);
+/* An entry for poll that waits until the descriptor is readable. poll skips it if the descriptor is -1. */
+static inline struct pollfd poll_for_input(int descriptor) {
+  return (struct pollfd){.fd = descriptor, .events = POLLIN};
+}
+
+/* Waits until any entry is ready, or fails with ERROR_TIMEOUT. It polls once even if the deadline has passed. */
+status poll_until(struct pollfd *entries, size_t count, uint64_t deadline_ns);
+/* Fails if poll would refuse so many entries. It takes no more than the process may have open files, used or not. */
+status poll_check_count(size_t count);
 
 #endif

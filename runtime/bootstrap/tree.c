@@ -2,106 +2,180 @@
 
 #include <string.h>
 
+#include "interpreter/abi/control.h"
 #include "support/clock.h"
 
-/* A rank waits this much longer than the rendezvous does, so that it hears whom the rendezvous blames. */
+_Static_assert(MAX_RANKS <= 1 << MAX_TREE_LINKS, "the root has a link for each of its children");
+
+/* A rank waits this much longer than the rendezvous server, whose timeout can name the rank at fault. */
 static const uint64_t GRACE_NS = 1000000000;
 
-/* A rank's subtree is the ranks from it up to this one. */
-static uint32_t subtree_end(uint32_t rank, uint32_t ranks) {
-  return rank ? min_u32(rank + (rank & -rank), ranks) : ranks;
+enum { PARENT_LINK = 0 };
+
+static bool has_parent(const tree *tree) { return tree->rank != 0; }
+
+static uint32_t first_child_link(const tree *tree) { return has_parent(tree) ? PARENT_LINK + 1 : 0; }
+
+/* The number of ranks in the subtree under `root`, itself included. They are consecutive, and start with `root`. */
+static uint32_t subtree_size(uint32_t root, uint32_t ranks) {
+  if (root == 0) return ranks;
+
+  uint32_t lowest_bit = root & -root;
+  return min_u32(lowest_bit, ranks - root);
 }
 
-static status hear_ruling(int rendezvous, wait_limit limit, ruling *r) {
-  status heard = socket_receive(rendezvous, r, sizeof *r, limit);
-  if (heard != OK)
-    return FAIL(heard, "the process that made the unique id, as a rule rank 0, %s during set-up",
-                heard == ERROR_TIMEOUT ? "stopped responding" : "died");
-  return r->status == OK ? OK
-                         : FAIL((status)min_u32(r->status, ERROR_PEER), "%.*s", (int)sizeof r->message - 1, r->message);
+static void add_link(tree *tree, uint32_t neighbour) {
+  tree->links[tree->link_count] = (tree_link){.rank = neighbour, .connections = {-1, -1}};
+  tree->link_count++;
 }
 
-static bool link_child(tree *t, int connection, const hello_message *said) {
-  for (tree_link *child = t->links + (t->rank > 0); child < t->links + t->link_count; child++) {
-    if (child->rank != said->rank || said->purpose >= PURPOSES || child->connections[said->purpose] >= 0) continue;
-    child->connections[said->purpose] = connection;
-    return true;
-  }
-  socket_close(&connection);
-  return false;
+static void list_neighbours(tree *tree) {
+  if (has_parent(tree)) add_link(tree, tree_parent(tree->rank));
+
+  uint32_t size = subtree_size(tree->rank, tree->ranks);
+  for (uint32_t distance = 1; distance < size; distance *= 2) add_link(tree, tree->rank + distance);
 }
 
-static status link_neighbours(tree *t, listener *d, endpoint parent, hello_message hello, wait_limit limit) {
-  for (hello.purpose = 0; t->rank && hello.purpose < PURPOSES; hello.purpose++)
-    TRY(connect_with_hello(parent, &hello, limit, &t->links[0].connections[hello.purpose]));
-  struct pollfd watched[LISTENER_POLL_ENTRIES + 1];
-  for (uint32_t missing = PURPOSES * (t->link_count - (t->rank > 0)); missing;) {
-    hello_message said;
-    listener_poll_entries(d, watched);
-    watched[LISTENER_POLL_ENTRIES] = (struct pollfd){limit.interrupt, POLLIN, 0};
-    TRY(poll_until(watched, COUNT_OF(watched), limit.deadline_ns));
-    if (watched[LISTENER_POLL_ENTRIES].revents || clock_ns() > limit.deadline_ns) return ERROR_ABORTED;
-    int connection = listener_accept(d, &said);
-    if (connection >= 0) missing -= link_child(t, connection, &said);
+static status connect_to_parent(tree *tree, endpoint parent, hello_message hello, wait_limit limit) {
+  for (uint32_t purpose = 0; purpose < PURPOSES; purpose++) {
+    hello.purpose = purpose;
+    TRY(connect_with_hello(parent, &hello, limit, &tree->links[PARENT_LINK].connections[purpose]));
   }
   return OK;
 }
 
-static status meet(const meeting_point *where, uint64_t timeout_ns, tree *t, listener *d, int *rendezvous) {
-  wait_limit limit = {clock_ns() + timeout_ns + GRACE_NS, -1};
-  hello_message hello = {where->secret, timeout_ns, PROTOCOL_VERSION, t->rank, t->ranks, d->where, 0};
-  status result = connect_with_hello(where->listener, &hello, limit, rendezvous);
-  if (result != OK)
-    return FAIL(result,
-                "cannot reach the process that made the unique id, as a rule rank 0 (%s): it has died, is on another "
-                "host and WEFT_SOCKET_IFNAME is not set, or the id has been used or has expired",
-                error_message());
-  ruling r;
-  TRY(hear_ruling(*rendezvous, limit, &r));
-  /* If a neighbour has failed, the rendezvous knows which rank is to blame. */
-  result = link_neighbours(t, d, r.parent, hello, (wait_limit){limit.deadline_ns, *rendezvous});
-  if (result == ERROR_SYSTEM) return result;
-  if (result == OK) socket_send(*rendezvous, "", 1, limit);
-  return hear_ruling(*rendezvous, limit, &r);
+/* Returns where the connection with this hello belongs, or NULL if it is not one that the rank still waits for. */
+static int *find_child_slot(tree *tree, const hello_message *hello) {
+  if (hello->purpose >= PURPOSES) return NULL;
+
+  for (uint32_t i = first_child_link(tree); i < tree->link_count; i++) {
+    int *slot = &tree->links[i].connections[hello->purpose];
+    if (tree->links[i].rank == hello->rank && *slot < 0) return slot;
+  }
+  return NULL;
 }
 
-status tree_join(const meeting_point *where, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *t) {
-  *t = (tree){.rank = rank, .ranks = ranks};
-  if (rank) t->links[t->link_count++] = (tree_link){tree_parent(rank), {-1, -1}};
-  for (uint32_t step = 1; rank + step < subtree_end(rank, ranks); step *= 2)
-    t->links[t->link_count++] = (tree_link){rank + step, {-1, -1}};
-  listener d;
-  int rendezvous = -1;
-  status result = listener_open(&d, where->secret);
-  if (result == OK) result = meet(where, timeout_ns, t, &d, &rendezvous);
-  socket_close(&rendezvous);
-  listener_close(&d);
+static status accept_children(tree *tree, listener *listener, wait_limit limit) {
+  uint32_t missing = PURPOSES * (tree->link_count - first_child_link(tree));
+
+  while (missing > 0) {
+    TRY(listener_wait(listener, limit));
+    hello_message hello;
+    int connection = listener_accept(listener, &hello);
+    if (connection < 0) continue;
+
+    int *slot = find_child_slot(tree, &hello);
+    if (slot) {
+      *slot = connection;
+      missing--;
+    } else {
+      socket_close(&connection);
+    }
+  }
+  return OK;
+}
+
+static status link_neighbours(tree *tree, listener *listener, endpoint parent, hello_message hello, wait_limit limit) {
+  if (has_parent(tree)) TRY(connect_to_parent(tree, parent, hello, limit));
+  return accept_children(tree, listener, limit);
+}
+
+static status connect_to_server(endpoint address, const hello_message *hello, wait_limit limit, int *server) {
+  status result = connect_with_hello(address, hello, limit, server);
+  if (result == OK) return OK;
+
+  return FAIL(result,
+              "cannot reach the process that made the unique id, as a rule rank 0 (%s): it has died, is on another "
+              "host and WEFT_SOCKET_IFNAME is not set, or the id has been used or has expired",
+              error_message());
+}
+
+/* An error in the reply becomes this rank's own. */
+static status receive_reply(int server, wait_limit limit, rendezvous_reply *reply) {
+  status received = socket_receive(server, reply, sizeof *reply, limit);
+  if (received != OK)
+    return FAIL(received, "the process that made the unique id, as a rule rank 0, %s during set-up",
+                received == ERROR_TIMEOUT ? "stopped responding" : "died");
+  if (reply->status == OK) return OK;
+
+  /* The reply comes from the network, so neither the range of its status nor the end of its text is trusted. */
+  status failure = (status)min_u32(reply->status, ERROR_PEER);
+  return FAIL(failure, "%.*s", (int)sizeof reply->message - 1, reply->message);
+}
+
+/* The rank's side of the exchange that rendezvous.h draws. The caller closes `server`, whatever the status. */
+static status rendezvous(const meeting_point *point, uint64_t timeout_ns, tree *tree, listener *listener, int *server) {
+  wait_limit limit = {.deadline_ns = clock_ns() + timeout_ns + GRACE_NS, .interrupt = -1};
+  hello_message hello = {.secret = point->secret,
+                         .timeout_ns = timeout_ns,
+                         .version = PROTOCOL_VERSION,
+                         .rank = tree->rank,
+                         .ranks = tree->ranks,
+                         .listener = listener->where};
+
+  rendezvous_reply reply;
+  TRY(connect_to_server(point->listener, &hello, limit, server));
+  TRY(receive_reply(*server, limit, &reply));
+
+  /* A second reply that comes before this rank is linked can only be an error, so it ends the linking. */
+  wait_limit until_reply = {.deadline_ns = limit.deadline_ns, .interrupt = *server};
+  status linked = link_neighbours(tree, listener, reply.parent, hello, until_reply);
+  if (linked == ERROR_SYSTEM) return linked;
+
+  /* Any other failure to link is another rank's fault, and the server's reply says whose. */
+  const char linked_byte = 0;
+  if (linked == OK) socket_send(*server, &linked_byte, sizeof linked_byte, limit);
+  return receive_reply(*server, limit, &reply);
+}
+
+status tree_join(const meeting_point *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree) {
+  *tree = (struct tree){.rank = rank, .ranks = ranks};
+  list_neighbours(tree);
+
+  listener for_children;
+  int server = -1;
+  status result = listener_open(&for_children, point->secret);
+  if (result == OK) result = rendezvous(point, timeout_ns, tree, &for_children, &server);
+
+  socket_close(&server);
+  listener_close(&for_children);
   return result;
 }
 
-void tree_close(tree *t) {
-  for (uint32_t i = 0; i < t->link_count; i++)
-    for (int purpose = 0; purpose < PURPOSES; purpose++) socket_close(&t->links[i].connections[purpose]);
+void tree_close(tree *tree) {
+  for (uint32_t i = 0; i < tree->link_count; i++)
+    for (uint32_t purpose = 0; purpose < PURPOSES; purpose++) socket_close(&tree->links[i].connections[purpose]);
 }
 
-status tree_allgather(const tree *t, const void *own, void *all, size_t size, wait_limit limit, uint32_t *neighbour) {
-  const tree_link *children = t->links + (t->rank > 0), *end = t->links + t->link_count;
+status tree_allgather(const tree *tree, const void *own, void *all, size_t size, wait_limit limit,
+                      uint32_t *neighbour) {
   char *parts = all;
-  memmove(parts + t->rank * size, own, size);
-  for (const tree_link *child = children; child < end; child++) {
+  char *own_part = parts + tree->rank * size;
+  size_t all_bytes = tree->ranks * size;
+  memmove(own_part, own, size);
+
+  /* Each child sends the parts of its whole subtree, which lie side by side. */
+  for (uint32_t i = first_child_link(tree); i < tree->link_count; i++) {
+    const tree_link *child = &tree->links[i];
+    size_t subtree_bytes = subtree_size(child->rank, tree->ranks) * size;
     *neighbour = child->rank;
-    TRY(socket_receive(child->connections[FOR_DATA], parts + child->rank * size,
-                       (subtree_end(child->rank, t->ranks) - child->rank) * size, limit));
+    TRY(socket_receive(child->connections[FOR_DATA], parts + child->rank * size, subtree_bytes, limit));
   }
-  if (t->rank) {
-    int parent = t->links[0].connections[FOR_DATA];
-    *neighbour = t->links[0].rank;
-    TRY(socket_send(parent, parts + t->rank * size, (subtree_end(t->rank, t->ranks) - t->rank) * size, limit));
-    TRY(socket_receive(parent, all, t->ranks * size, limit));
+
+  /* This rank's subtree goes up to the parent, and the parts of all ranks come back. */
+  if (has_parent(tree)) {
+    const tree_link *parent = &tree->links[PARENT_LINK];
+    size_t subtree_bytes = subtree_size(tree->rank, tree->ranks) * size;
+    *neighbour = parent->rank;
+    TRY(socket_send(parent->connections[FOR_DATA], own_part, subtree_bytes, limit));
+    TRY(socket_receive(parent->connections[FOR_DATA], all, all_bytes, limit));
   }
-  for (const tree_link *child = end; child-- > children;) {
+
+  /* The last child is served first, since later children have deeper subtrees. */
+  for (uint32_t i = tree->link_count; i > first_child_link(tree); i--) {
+    const tree_link *child = &tree->links[i - 1];
     *neighbour = child->rank;
-    TRY(socket_send(child->connections[FOR_DATA], all, t->ranks * size, limit));
+    TRY(socket_send(child->connections[FOR_DATA], all, all_bytes, limit));
   }
   return OK;
 }

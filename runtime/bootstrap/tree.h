@@ -1,28 +1,40 @@
-/* The connections that ranks keep: a binomial tree, so that no rank has more than a few. Each link has one connection
- * for all-gathers, and one on which the watch passes news. */
+/* The bootstrap network: the sockets that ranks keep for a communicator's life, and an all-gather over them. They form
+ * a binomial tree with rank 0 at its root, so no rank has more than a few neighbours.
+ *
+ * The tree owns its connections, of which it has two to each neighbour. The thread that calls tree_allgather uses one,
+ * and the heartbeat's thread uses the other. */
 #ifndef WEFT_RUNTIME_BOOTSTRAP_TREE_H
 #define WEFT_RUNTIME_BOOTSTRAP_TREE_H
 
 #include "runtime/bootstrap/rendezvous.h"
 
-enum { FOR_DATA, FOR_EVENTS, PURPOSES, MAX_LINKS = 12 };
+/* What a connection carries. This is the `purpose` in its hello. */
+enum { FOR_DATA, FOR_EVENTS, PURPOSES };
 
+/* A rank has at most one neighbour for each bit of the highest rank. */
+enum { MAX_TREE_LINKS = 12 };
+
+/* The connections to one neighbour. */
 typedef struct {
   uint32_t rank;
   int connections[PURPOSES];
 } tree_link;
 
-typedef struct {
+/* One rank's part of the tree. */
+typedef struct tree {
   uint32_t rank, ranks;
   uint32_t link_count;
-  tree_link links[MAX_LINKS]; /* the parent, unless this is rank 0, and then the children */
+  tree_link links[MAX_TREE_LINKS]; /* First the parent, unless this is rank 0, and then the children in order. */
 } tree;
 
-/* Close it whatever the status. */
-status tree_join(const meeting_point *where, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *t);
-void tree_close(tree *t);
+/* Meets the other ranks at the rendezvous and connects to this rank's neighbours. It returns once all ranks are linked,
+ * or with an error that names the rank at fault. Close the tree whatever the status. */
+status tree_join(const meeting_point *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree);
+/* Closes all connections. It accepts a zeroed tree. */
+void tree_close(tree *tree);
 
-/* On failure, `neighbour` is the rank that was being spoken to. */
-status tree_allgather(const tree *t, const void *own, void *all, size_t size, wait_limit limit, uint32_t *neighbour);
+/* Gathers `size` bytes from each rank into `all`, in rank order. Every rank must call it. On failure, `neighbour` is
+ * the rank that this one was sending to or receiving from. */
+status tree_allgather(const tree *tree, const void *own, void *all, size_t size, wait_limit limit, uint32_t *neighbour);
 
 #endif

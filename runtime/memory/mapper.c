@@ -2,23 +2,35 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "interpreter/abi/control.h"
 #include "runtime/memory/unmapper.h"
 #include "support/arena.h"
 #include "support/clock.h"
 #include "support/thread.h"
 
-static const uint64_t MAPPING_NS = 20000000000, BRIEF_NS = 1000000000, UNMAPPING_NS = 20000000;
+static const uint64_t MAP_TIMEOUT_NS = 20000000000; /* For the whole exchange by which a peer maps an allocation. */
+static const uint64_t SEND_TIMEOUT_NS = 1000000000; /* For sending an answer, or a request to unmap. */
+static const uint64_t UNMAP_WAIT_NS = 20000000;     /* For peers to confirm that they have unmapped. */
 
-/* The answer is an address, or 0. One to unmap is answered by the end of the connection. */
+/* A stalled peer is named by the next call's timeout, which waiting here must not put off by much. So no wait for peers
+ * takes more than the communicator's timeout divided by this. */
+enum { TIMEOUT_DIVISOR = 8 };
+
+/* Each request has a connection of its own, on which it follows the hello. A request to map is answered with the
+ * address of the mapping, or with NOT_MAPPED. A request to unmap is answered by closing the connection. */
 typedef struct {
   uint64_t serial;
-  uint64_t size; /* 0 to unmap */
+  uint64_t size; /* A size of 0 asks to unmap. */
   shared_memory description;
 } mapping_request;
 
+enum { NOT_MAPPED = 0 };
+
+/* A peer's allocation, as it is mapped in this process. */
 typedef struct {
   uint32_t owner;
   uint64_t serial, size;
@@ -26,125 +38,207 @@ typedef struct {
 } mapping;
 
 struct mapper {
+  /* These are constant while the thread runs. */
   device *device;
   hello_message hello;
-  listener listener;
-  int interrupt, stop;
-  uint64_t longest_wait_ns;
+  endpoint peers[MAX_RANKS];
+  int interrupt; /* The caller's descriptor, which ends this rank's waits for its peers. */
+  int stop;      /* An eventfd that ends the thread. */
   pthread_t thread;
   bool running;
-  endpoint peers[MAX_RANKS];
+
+  /* Only the thread uses these. */
+  listener listener;
   arena memory;
-  VECTOR(mapping) mappings; /* the thread's */
+  VECTOR(mapping) mappings;
   unmapper unmapper;
 };
 
-static void withdraw(mapper *m, uint32_t owner, uint64_t serial, int *connection) {
-  VECTOR_EACH (each, m->mappings) {
-    if (each->owner != owner || each->serial != serial) continue;
-    unmapper_add(&m->unmapper, each->address, each->size, *connection);
-    *connection = -1;
-    *each = m->mappings.at[--m->mappings.count];
+/* The thread, which serves the requests of peers. */
+
+static wait_limit unless_stopped(const mapper *mapper, uint64_t timeout_ns) {
+  return (wait_limit){.deadline_ns = clock_ns() + timeout_ns, .interrupt = mapper->stop};
+}
+
+/* Returns the address of the new mapping, or NOT_MAPPED. */
+static uint64_t add_mapping(mapper *mapper, uint32_t owner, const mapping_request *request) {
+  /* The room is reserved first, so that a mapping that has been made can always be recorded. */
+  if (VECTOR_RESERVE(&mapper->memory, mapper->mappings, 1) != OK) return NOT_MAPPED;
+
+  device *device = mapper->device;
+  mapping added = {.owner = owner, .serial = request->serial, .size = request->size};
+  if (device->backend->map_shared(device, &request->description, request->size, &added.address) != OK)
+    return NOT_MAPPED;
+
+  mapper->mappings.at[mapper->mappings.count] = added;
+  mapper->mappings.count++;
+  return (uintptr_t)added.address;
+}
+
+/* Takes a mapping out of the list. Returns false if there is no such mapping. */
+static bool take_mapping(mapper *mapper, uint32_t owner, uint64_t serial, mapping *taken) {
+  VECTOR_EACH (candidate, mapper->mappings) {
+    if (candidate->owner != owner || candidate->serial != serial) continue;
+
+    *taken = *candidate;
+    mapper->mappings.count--;
+    *candidate = mapper->mappings.at[mapper->mappings.count];
+    return true;
+  }
+  return false;
+}
+
+/* `*connection` becomes -1 if the unmapper has taken it over. */
+static void serve_request(mapper *mapper, uint32_t owner, int *connection) {
+  mapping_request request;
+  if (socket_receive(*connection, &request, sizeof request, unless_stopped(mapper, MAP_TIMEOUT_NS)) != OK) return;
+
+  if (request.size > 0) {
+    uint64_t address = add_mapping(mapper, owner, &request);
+    socket_send(*connection, &address, sizeof address, unless_stopped(mapper, SEND_TIMEOUT_NS));
     return;
   }
+
+  mapping withdrawn;
+  if (!take_mapping(mapper, owner, request.serial, &withdrawn)) return;
+  unmapper_add(&mapper->unmapper, withdrawn.address, withdrawn.size, *connection);
+  *connection = -1;
 }
 
-static void map(mapper *m, uint32_t owner, const mapping_request *r, int connection) {
-  mapping added = {owner, r->serial, r->size, NULL};
-  bool mapped = VECTOR_RESERVE(&m->memory, m->mappings, 1) == OK &&
-                m->device->backend->map_shared(m->device, &r->description, r->size, &added.address) == OK;
-  uint64_t address = mapped ? (uintptr_t)added.address : 0;
-  if (mapped) m->mappings.at[m->mappings.count++] = added;
-  socket_send(connection, &address, sizeof address, (wait_limit){clock_ns() + BRIEF_NS, m->stop});
-}
-
-static void *serve(void *argument) {
-  mapper *m = argument;
-  struct pollfd watched[LISTENER_POLL_ENTRIES + 1];
+static void serve_waiting_peers(mapper *mapper) {
   for (;;) {
-    listener_poll_entries(&m->listener, watched);
-    watched[LISTENER_POLL_ENTRIES] = (struct pollfd){m->stop, POLLIN, 0};
-    if (poll(watched, COUNT_OF(watched), -1) > 0 && watched[LISTENER_POLL_ENTRIES].revents) return NULL;
-    hello_message said;
-    for (int connection; (connection = listener_accept(&m->listener, &said)) >= 0; socket_close(&connection)) {
-      mapping_request r;
-      if (socket_receive(connection, &r, sizeof r, (wait_limit){clock_ns() + MAPPING_NS, m->stop}) != OK) continue;
-      r.size ? map(m, said.rank, &r, connection) : withdraw(m, said.rank, r.serial, &connection);
-    }
+    hello_message hello;
+    int connection = listener_accept(&mapper->listener, &hello);
+    if (connection < 0) return;
+
+    serve_request(mapper, hello.rank, &connection);
+    socket_close(&connection);
   }
 }
 
-status mapper_create(device *d, hello_message hello, int interrupt, mapper **result, endpoint *own) {
-  mapper *m = *result = calloc(1, sizeof *m);
-  if (!m) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
-  m->device = m->unmapper.device = d;
-  m->hello = hello;
-  m->interrupt = interrupt;
-  /* A stalled peer is for the next call to name, and that must not come much after the deadline. */
-  m->longest_wait_ns = hello.timeout_ns / 8;
-  m->stop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  TRY(listener_open(&m->listener, hello.secret));
-  *own = m->listener.where;
-  return m->stop < 0 ? FAIL(ERROR_SYSTEM, "cannot make an event: too many open files") : OK;
+static void *run_mapper(void *argument) {
+  mapper *mapper = argument;
+  wait_limit until_stopped = {.deadline_ns = UINT64_MAX, .interrupt = mapper->stop};
+
+  while (listener_wait(&mapper->listener, until_stopped) != ERROR_ABORTED) serve_waiting_peers(mapper);
+  return NULL;
 }
 
-status mapper_start(mapper *m, const endpoint *peers) {
-  memcpy(m->peers, peers, m->hello.ranks * sizeof *peers);
-  return thread_start(&m->thread, &m->running, serve, m);
-}
+status mapper_create(device *device, hello_message hello, int interrupt, mapper **result, endpoint *own_address) {
+  mapper *mapper = calloc(1, sizeof *mapper);
+  *result = mapper;
+  if (!mapper) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
 
-void mapper_destroy(mapper *m) {
-  if (!m) return;
-  if (m->running) {
-    eventfd_write(m->stop, 1);
-    pthread_join(m->thread, NULL);
-  }
-  unmapper_close(&m->unmapper);
-  VECTOR_EACH (each, m->mappings) m->device->backend->unmap_shared(m->device, each->address, each->size);
-  listener_close(&m->listener);
-  socket_close(&m->stop);
-  arena_free(&m->memory);
-  free(m);
-}
+  mapper->device = device;
+  mapper->unmapper.device = device;
+  mapper->hello = hello;
+  mapper->interrupt = interrupt;
 
-static status ask(const mapper *m, uint32_t rank, const mapping_request *r, wait_limit limit, int *connection) {
-  TRY(connect_with_hello(m->peers[rank], &m->hello, limit, connection));
-  return socket_send(*connection, r, sizeof *r, limit);
-}
+  /* Both are set up before either is checked, since mapper_destroy closes both. */
+  mapper->stop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  TRY(listener_open(&mapper->listener, hello.secret));
+  if (mapper->stop < 0) return FAIL(ERROR_SYSTEM, "cannot make an event: too many open files");
 
-/* All peers are asked before any is heard, so that they work side by side. One that fails answers 0.
- * Of the patience, at most `hearing_ns` goes to the answers. */
-static void ask_all(const mapper *m, const mapping_request *r, uint64_t patience_ns, uint64_t hearing_ns,
-                    uint64_t *answers) {
-  int connections[MAX_RANKS];
-  const uint32_t ranks = m->hello.ranks;
-  wait_limit limit = {clock_ns() + min_u64(patience_ns, m->longest_wait_ns), m->interrupt};
-  for (uint32_t rank = 0; rank < ranks; rank++) {
-    connections[rank] = -1;
-    if (m->peers[rank].port && ask(m, rank, r, limit, &connections[rank]) != OK) socket_close(&connections[rank]);
-  }
-  limit.deadline_ns = min_u64(limit.deadline_ns, clock_ns() + hearing_ns);
-  for (uint32_t rank = 0; rank < ranks; rank++) {
-    if (connections[rank] < 0 || socket_receive(connections[rank], &answers[rank], sizeof *answers, limit) != OK)
-      answers[rank] = 0;
-    socket_close(&connections[rank]);
-  }
-}
-
-status mapper_share(mapper *m, uint64_t serial, const allocation *memory, uint64_t *shifts) {
-  ask_all(m, &(mapping_request){serial, memory->size, memory->description}, MAPPING_NS, MAPPING_NS, shifts);
-  for (uint32_t rank = 0; rank < m->hello.ranks; rank++) {
-    if (!m->peers[rank].port) continue;
-    if (!shifts[rank]) return FAIL(ERROR_UNAVAILABLE, "rank %u has not mapped it", rank);
-    shifts[rank] -= (uintptr_t)memory->base;
-  }
+  *own_address = mapper->listener.where;
   return OK;
 }
 
-void mapper_withdraw(mapper *m, uint64_t serial) {
-  uint64_t answers[MAX_RANKS];
-  char earlier[ERROR_MESSAGE_BYTES];
-  snprintf(earlier, sizeof earlier, "%s", error_message());
-  ask_all(m, &(mapping_request){.serial = serial}, BRIEF_NS, UNMAPPING_NS, answers);
-  error_set("%s", earlier);
+status mapper_start(mapper *mapper, const endpoint *peers) {
+  memcpy(mapper->peers, peers, mapper->hello.ranks * sizeof *peers);
+  return thread_start(&mapper->thread, &mapper->running, run_mapper, mapper);
+}
+
+void mapper_destroy(mapper *mapper) {
+  if (!mapper) return;
+
+  if (mapper->running) {
+    eventfd_write(mapper->stop, 1);
+    pthread_join(mapper->thread, NULL);
+  }
+
+  unmapper_close(&mapper->unmapper);
+  VECTOR_EACH (remaining, mapper->mappings)
+    mapper->device->backend->unmap_shared(mapper->device, remaining->address, remaining->size);
+
+  listener_close(&mapper->listener);
+  socket_close(&mapper->stop);
+  arena_free(&mapper->memory);
+  free(mapper);
+}
+
+/* This rank's own requests to its peers. */
+
+static bool is_in_other_process(const mapper *mapper, uint32_t rank) { return mapper->peers[rank].port != 0; }
+
+static wait_limit limit_for_peers(const mapper *mapper, uint64_t timeout_ns) {
+  uint64_t wait_ns = min_u64(timeout_ns, mapper->hello.timeout_ns / TIMEOUT_DIVISOR);
+  return (wait_limit){.deadline_ns = clock_ns() + wait_ns, .interrupt = mapper->interrupt};
+}
+
+/* Returns the connection on which the answer will come, or -1 if the request could not be sent. */
+static int send_request(const mapper *mapper, uint32_t rank, const mapping_request *request, wait_limit limit) {
+  int connection = -1;
+  status result = connect_with_hello(mapper->peers[rank], &mapper->hello, limit, &connection);
+  if (result == OK) result = socket_send(connection, request, sizeof *request, limit);
+
+  if (result != OK) socket_close(&connection);
+  return connection;
+}
+
+/* All peers are asked before any answer is read, so that they work side by side. */
+static void send_to_all(const mapper *mapper, const mapping_request *request, wait_limit limit, int *connections) {
+  for (uint32_t rank = 0; rank < mapper->hello.ranks; rank++) {
+    connections[rank] = -1;
+    if (is_in_other_process(mapper, rank)) connections[rank] = send_request(mapper, rank, request, limit);
+  }
+}
+
+/* Waits for an answer and closes the connection. Returns NOT_MAPPED if none comes, or if the connection is -1. */
+static uint64_t receive_answer(int connection, wait_limit limit) {
+  if (connection < 0) return NOT_MAPPED;
+
+  uint64_t address;
+  status received = socket_receive(connection, &address, sizeof address, limit);
+  socket_close(&connection);
+  return received == OK ? address : NOT_MAPPED;
+}
+
+status mapper_share(mapper *mapper, uint64_t serial, const allocation *memory, uint64_t *shifts) {
+  const uint32_t ranks = mapper->hello.ranks;
+  mapping_request request = {.serial = serial, .size = memory->size, .description = memory->description};
+  wait_limit limit = limit_for_peers(mapper, MAP_TIMEOUT_NS);
+  int connections[MAX_RANKS];
+  send_to_all(mapper, &request, limit, connections);
+
+  /* The loop goes on after a failure, to close every connection. */
+  uint32_t first_failed = NONE;
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    shifts[rank] = 0;
+    if (!is_in_other_process(mapper, rank)) continue;
+
+    uint64_t address = receive_answer(connections[rank], limit);
+    if (address == NOT_MAPPED) first_failed = min_u32(first_failed, rank);
+    shifts[rank] = address - (uintptr_t)memory->base;
+  }
+
+  if (first_failed != NONE) return FAIL(ERROR_UNAVAILABLE, "rank %u has not mapped it", first_failed);
+  return OK;
+}
+
+void mapper_withdraw(mapper *mapper, uint64_t serial) {
+  /* A peer answers by closing its connection, which sets the thread's message. The caller may still need the old one.
+   */
+  char earlier_message[ERROR_MESSAGE_BYTES];
+  snprintf(earlier_message, sizeof earlier_message, "%s", error_message());
+
+  const uint32_t ranks = mapper->hello.ranks;
+  mapping_request request = {.serial = serial, .size = 0};
+  wait_limit limit = limit_for_peers(mapper, SEND_TIMEOUT_NS);
+  int connections[MAX_RANKS];
+  send_to_all(mapper, &request, limit, connections);
+
+  limit.deadline_ns = min_u64(limit.deadline_ns, clock_ns() + UNMAP_WAIT_NS);
+  for (uint32_t rank = 0; rank < ranks; rank++) receive_answer(connections[rank], limit);
+
+  error_set("%s", earlier_message);
 }

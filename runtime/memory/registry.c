@@ -1,152 +1,236 @@
 #include "runtime/memory/registry.h"
 
+#include <stdlib.h>
+
+#include "interpreter/abi/control.h"
 #include "support/log.h"
 
 enum { SHIFT_PAGE_BYTES = 256 << 10 };
 
-void registry_open(registry *r, device *d, uint32_t ranks) {
-  *r = (registry){.device = d,
-                  .ranks = ranks,
-                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                  .heap = {.device = d, .page_bytes = SHIFT_PAGE_BYTES}};
-}
+static status create_region(void *memory, size_t size, region **result) {
+  if (size == 0 || size > INT64_MAX) return FAIL(ERROR_ARGUMENT, "a buffer cannot have %zu bytes", size);
 
-static void free_region(registry *r, region *gone) {
-  if (gone->owned) {
-    r->device->backend->stop_sharing(&gone->description);
-    r->device->backend->unmap_shared(r->device, gone->begin, gone->size);
+  region *created = malloc(sizeof *created);
+  if (!created) return FAIL(ERROR_MEMORY, "out of memory for a registration");
+  *created = (region){.begin = memory, .size = size};
+
+  if (graph_ref_create(&created->graphs) != OK) {
+    free(created);
+    return ERROR_MEMORY;
   }
-  graph_ref_drop(gone->graphs);
-  free(gone);
+
+  *result = created;
+  return OK;
 }
 
-void registry_close(registry *r) {
-  mapper_destroy(r->mapper);
-  for (region *each = r->regions, *next; each; each = next) {
-    next = each->next;
-    free_region(r, each);
+static void free_region(const registry *registry, region *region) {
+  if (region->is_owned) {
+    const backend *backend = registry->device->backend;
+    backend->stop_sharing(&region->description);
+    backend->unmap_shared(registry->device, region->begin, region->size);
   }
-  device_heap_free(&r->heap);
+
+  graph_ref_drop(region->graphs);
+  free(region);
 }
 
-static bool is_stale(const registry *r, const region *each) {
-  return each->identity && r->device->backend->identify(r->device, each->begin) != each->identity;
+static bool regions_overlap(const region *first, const region *second) {
+  return first->begin < second->begin + second->size && second->begin < first->begin + first->size;
 }
 
-/* Takes out a region that the user and all graphs have let go. */
-static region *take_unused(registry *r) {
-  pthread_mutex_lock(&r->lock);
-  region **link = &r->regions;
-  while (*link && (!(*link)->retired || graph_ref_is_held((*link)->graphs))) link = &(*link)->next;
-  region *taken = *link;
-  if (taken) *link = taken->next;
-  if (taken && taken->shifts) (void)VECTOR_PUSH(&r->heap.memory, r->spare_shifts, taken->shifts);
-  pthread_mutex_unlock(&r->lock);
+static bool region_holds(const region *region, const char *begin, size_t size) {
+  /* For a range that starts before the region, the offset wraps around and fails the test. */
+  uintptr_t offset = (uintptr_t)begin - (uintptr_t)region->begin;
+  return size <= region->size && offset <= region->size - size;
+}
+
+/* Whether the user has freed the allocation that peers have mapped. */
+static bool is_stale(const registry *registry, const region *region) {
+  if (region->allocation_identity == 0) return false;
+  return registry->device->backend->identify(registry->device, region->begin) != region->allocation_identity;
+}
+
+void registry_open(registry *registry, device *device, uint32_t ranks) {
+  *registry = (struct registry){.device = device,
+                                .ranks = ranks,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .shift_heap = {.device = device, .page_bytes = SHIFT_PAGE_BYTES}};
+}
+
+void registry_close(registry *registry) {
+  mapper_destroy(registry->mapper);
+
+  while (registry->regions) {
+    region *newest = registry->regions;
+    registry->regions = newest->next;
+    free_region(registry, newest);
+  }
+  device_heap_free(&registry->shift_heap);
+}
+
+/* Retiring and sweeping. */
+
+status registry_retire(registry *registry, void *memory, bool is_owned) {
+  pthread_mutex_lock(&registry->lock);
+  region *found = registry->regions;
+  while (found) {
+    if (found->begin == memory && found->is_owned == is_owned && !found->is_retired) break;
+    found = found->next;
+  }
+  if (found) found->is_retired = true;
+  pthread_mutex_unlock(&registry->lock);
+
+  if (found) return OK;
+  return FAIL(ERROR_ARGUMENT, "%p was not given %s on this communicator, or has been given back", memory,
+              is_owned ? "by weft_mem_alloc" : "to weft_register");
+}
+
+static bool is_unused(const region *region) { return region->is_retired && !graph_ref_is_held(region->graphs); }
+
+/* Unlinks and returns one region that the user and all graphs have let go of, or returns NULL. */
+static region *take_unused_region(registry *registry) {
+  pthread_mutex_lock(&registry->lock);
+  region **place = &registry->regions;
+  while (*place && !is_unused(*place)) place = &(*place)->next;
+
+  region *taken = *place;
+  if (taken) {
+    *place = taken->next;
+
+    /* If there is no memory to note the table as spare, it merely stays unused until the registry closes. */
+    if (taken->shifts) (void)VECTOR_PUSH(&registry->shift_heap.memory, registry->spare_shifts, taken->shifts);
+  }
+  pthread_mutex_unlock(&registry->lock);
   return taken;
 }
 
-void registry_sweep(registry *r) {
-  for (region *gone; (gone = take_unused(r)); free_region(r, gone))
-    if (gone->shifts) mapper_withdraw(r->mapper, gone->serial);
+/* Regions are taken one at a time, so that the lock is not held during the wait for peers. */
+void registry_sweep(registry *registry) {
+  for (;;) {
+    region *unused = take_unused_region(registry);
+    if (!unused) return;
+
+    if (unused->shifts) mapper_withdraw(registry->mapper, unused->serial);
+    free_region(registry, unused);
+  }
 }
 
-static status reserve_shifts(registry *r, region *added) {
-  pthread_mutex_lock(&r->lock);
-  added->serial = ++r->last_serial;
-  if (r->spare_shifts.count) added->shifts = r->spare_shifts.at[--r->spare_shifts.count];
-  status result = added->shifts ? OK : device_heap_take(&r->heap, r->ranks * sizeof(uint64_t), (void **)&added->shifts);
-  pthread_mutex_unlock(&r->lock);
+/* Adding. */
+
+static size_t shift_table_bytes(const registry *registry) { return registry->ranks * sizeof(uint64_t); }
+
+static status assign_serial_and_shifts(registry *registry, region *region) {
+  status result = OK;
+  pthread_mutex_lock(&registry->lock);
+  registry->last_serial++;
+  region->serial = registry->last_serial;
+
+  if (registry->spare_shifts.count > 0) {
+    registry->spare_shifts.count--;
+    region->shifts = registry->spare_shifts.at[registry->spare_shifts.count];
+  } else {
+    result = device_heap_take(&registry->shift_heap, shift_table_bytes(registry), (void **)&region->shifts);
+  }
+  pthread_mutex_unlock(&registry->lock);
   return result;
 }
 
-static status share(registry *r, region *added) {
-  const backend *b = r->device->backend;
-  uint64_t shifts[MAX_RANKS];
+/* Another process can map only a whole allocation, so it is given the one around the region. */
+static status share_with_other_processes(registry *registry, region *region) {
+  device *device = registry->device;
   allocation whole;
-  TRY(b->describe(r->device, added->begin, &whole));
-  if (added->size > whole.size - (size_t)(added->begin - whole.base))
-    return FAIL(ERROR_UNAVAILABLE, "it is not within one allocation");
-  added->identity = added->owned ? 0 : b->identify(r->device, added->begin);
-  if (!added->owned && !added->identity) return FAIL(ERROR_UNAVAILABLE, "its allocation has no identity");
-  TRY(reserve_shifts(r, added));
-  TRY(mapper_share(r->mapper, added->serial, &whole, shifts));
-  return b->copy_aside(r->device, added->shifts, shifts, r->ranks * sizeof *shifts);
+  TRY(device->backend->describe(device, region->begin, &whole));
+  size_t offset = (size_t)(region->begin - whole.base);
+  if (region->size > whole.size - offset) return FAIL(ERROR_UNAVAILABLE, "it is not within one allocation");
+
+  if (!region->is_owned) {
+    region->allocation_identity = device->backend->identify(device, region->begin);
+    if (region->allocation_identity == 0) return FAIL(ERROR_UNAVAILABLE, "its allocation has no identity");
+  }
+
+  uint64_t shifts[MAX_RANKS];
+  TRY(assign_serial_and_shifts(registry, region));
+  TRY(mapper_share(registry->mapper, region->serial, &whole, shifts));
+  return device->backend->copy_aside(device, region->shifts, shifts, shift_table_bytes(registry));
 }
 
-static bool overlap(const region *a, const region *b) {
-  return a->begin < b->begin + b->size && b->begin < a->begin + a->size;
+/* Ranks of one process need no mapping, but one GPU cannot reach every kind of memory on another. */
+static status check_open_to_peers(const registry *registry, const char *address) {
+  const backend *backend = registry->device->backend;
+  if (backend->is_open_to_peers && !backend->is_open_to_peers(address))
+    return FAIL(ERROR_UNAVAILABLE, "it does not come from cudaMalloc");
+  return OK;
 }
 
-static status check_reach(const registry *r, const char *begin) {
-  bool (*is_open)(const void *) = r->device->backend->is_open_to_peers;
-  return !is_open || is_open(begin) ? OK : FAIL(ERROR_UNAVAILABLE, "it does not come from cudaMalloc");
-}
+/* Returns whether all ranks can reach the region. Failure is only logged, since calls can still stage its data. */
+static bool make_reachable(registry *registry, region *region) {
+  if (!registry->has_use) return false;
 
-/* Memory that cannot be shared still works, so that is no error. */
-static void enter(registry *r, region *added) {
-  added->reachable = r->has_use && (r->mapper ? share(r, added) : check_reach(r, added->begin)) == OK;
-  if (r->has_use && !added->reachable)
-    log_line(LOG_TRANSPORT, "%zu registered bytes at %p will be staged: %s", added->size, (void *)added->begin,
+  status result =
+      registry->mapper ? share_with_other_processes(registry, region) : check_open_to_peers(registry, region->begin);
+  if (result != OK)
+    log_line(LOG_TRANSPORT, "%zu registered bytes at %p will be staged: %s", region->size, (void *)region->begin,
              error_message());
-  pthread_mutex_lock(&r->lock);
-  for (region *each = r->regions; each; each = each->next) each->retired |= overlap(each, added) && is_stale(r, each);
-  added->next = r->regions;
-  r->regions = added;
-  pthread_mutex_unlock(&r->lock);
-  registry_sweep(r);
+  return result == OK;
 }
 
-static status new_region(void *memory, size_t size, region **result) {
-  if (!size || size > INT64_MAX) return FAIL(ERROR_ARGUMENT, "a buffer cannot have %zu bytes", size);
-  if (!(*result = malloc(sizeof **result))) return FAIL(ERROR_MEMORY, "out of memory for a registration");
-  **result = (region){.begin = memory, .size = size};
-  if (graph_ref_create(&(*result)->graphs) == OK) return OK;
-  free(*result);
-  return ERROR_MEMORY;
+static void insert_region(registry *registry, region *added) {
+  added->is_reachable = make_reachable(registry, added);
+
+  /* The new region may have the address of one whose memory the user has freed without deregistering it. */
+  pthread_mutex_lock(&registry->lock);
+  for (region *older = registry->regions; older; older = older->next)
+    if (regions_overlap(older, added) && is_stale(registry, older)) older->is_retired = true;
+
+  added->next = registry->regions;
+  registry->regions = added;
+  pthread_mutex_unlock(&registry->lock);
+
+  registry_sweep(registry);
 }
 
-status registry_allocate(registry *r, size_t size, void **memory) {
+status registry_allocate(registry *registry, size_t size, void **memory) {
+  /* The sweep may free the very memory that this allocation needs. */
+  registry_sweep(registry);
+
   region *added;
-  registry_sweep(r);
-  TRY(new_region(NULL, size, &added));
-  status result = r->device->backend->allocate_shared(r->device, size, memory, &added->description);
-  if (result != OK) return free_region(r, added), result;
+  TRY(create_region(NULL, size, &added));
+  status result = registry->device->backend->allocate_shared(registry->device, size, memory, &added->description);
+  if (result != OK) {
+    free_region(registry, added);
+    return result;
+  }
+
   added->begin = *memory;
-  added->owned = true;
-  enter(r, added);
+  added->is_owned = true;
+  insert_region(registry, added);
   return OK;
 }
 
-status registry_add(registry *r, void *memory, size_t size) {
+status registry_add(registry *registry, void *memory, size_t size) {
   region *added;
-  TRY(new_region(memory, size, &added));
-  enter(r, added);
+  TRY(create_region(memory, size, &added));
+  insert_region(registry, added);
   return OK;
 }
 
-status registry_retire(registry *r, void *memory, bool owned) {
-  pthread_mutex_lock(&r->lock);
-  region *found = r->regions;
-  while (found && (found->begin != memory || found->owned != owned || found->retired)) found = found->next;
-  if (found) found->retired = true;
-  pthread_mutex_unlock(&r->lock);
-  if (found) return OK;
-  return FAIL(ERROR_ARGUMENT, "%p was not given %s on this communicator, or has been given back", memory,
-              owned ? "by weft_mem_alloc" : "to weft_register");
+/* Looking up. */
+
+/* Staleness is tested last, since it takes a call into the driver. */
+static bool is_usable_for(const registry *registry, const region *region, const char *begin, size_t size) {
+  return region_holds(region, begin, size) && region->is_reachable && !region->is_retired &&
+         !is_stale(registry, region);
 }
 
-static bool holds(const region *each, const char *begin, size_t size) {
-  return size <= each->size && (uintptr_t)begin - (uintptr_t)each->begin <= each->size - size;
-}
-
-bool registry_reaches(registry *r, const char *begin, size_t size, const region **holder) {
+bool registry_reaches(registry *registry, const char *begin, size_t size, const region **holder) {
   *holder = NULL;
-  if (r->needs_no_registering) return check_reach(r, begin) == OK;
-  pthread_mutex_lock(&r->lock);
-  const region *found = r->regions;
-  while (found && (!holds(found, begin, size) || !found->reachable || found->retired || is_stale(r, found)))
-    found = found->next;
-  pthread_mutex_unlock(&r->lock);
+  if (registry->needs_no_registering) return check_open_to_peers(registry, begin) == OK;
+
+  pthread_mutex_lock(&registry->lock);
+  const region *found = registry->regions;
+  while (found && !is_usable_for(registry, found, begin, size)) found = found->next;
+  pthread_mutex_unlock(&registry->lock);
+
   *holder = found;
   return found != NULL;
 }

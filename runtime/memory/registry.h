@@ -1,49 +1,72 @@
-/* The memory that a rank has registered. Any thread may use it. */
+/* The buffers that a rank has registered or allocated for its calls. Peers can read and write such a buffer in place,
+ * where any other has to be staged through the arena. A buffer that cannot be shared still works, by staging.
+ *
+ * The registry owns its regions, the memory that it has allocated, and its mapper. A region goes through three steps:
+ * it is added; it is retired when the user gives it back; and it is freed by a sweep once no captured graph uses it.
+ * Between open and close, any thread may call these functions. */
 #ifndef WEFT_RUNTIME_MEMORY_REGISTRY_H
 #define WEFT_RUNTIME_MEMORY_REGISTRY_H
 
 #include <pthread.h>
 
+#include "runtime/base/graph_ref.h"
 #include "runtime/device/device_heap.h"
 #include "runtime/memory/mapper.h"
 
+/* One registered buffer. */
 typedef struct region {
   struct region *next;
   char *begin;
   size_t size;
-  uint64_t serial;
-  uint64_t identity; /* of its allocation, which the user may free at any time; 0 if that does not matter */
-  uint64_t *shifts;  /* on the device, as in a work_item */
-  graph_ref *graphs;
-  bool reachable; /* by all ranks */
-  bool owned, retired;
-  shared_memory description; /* if owned */
+  uint64_t serial; /* The number by which the mappers of peers know it. */
+
+  /* The user may free the allocation without telling weft, and another may then get its address. This is the back
+   * end's identity of the one that peers have mapped. It is 0 if there is no such risk. */
+  uint64_t allocation_identity;
+
+  /* A table on the device, of what each rank adds to an address in the region. It is NULL unless peers were asked to
+   * map the region. */
+  uint64_t *shifts;
+
+  graph_ref *graphs; /* Each graph that has captured a call on the region holds this. */
+  bool is_reachable; /* All ranks can read and write it. */
+  bool is_retired;
+  bool is_owned;             /* It comes from registry_allocate, */
+  shared_memory description; /* which then has this from the back end. */
 } region;
 
-typedef struct {
+typedef struct registry {
   device *device;
   uint32_t ranks;
-  bool has_use;              /* all ranks are on one host */
-  bool needs_no_registering; /* the ranks are a team on several GPUs, which asks after each buffer instead */
-  mapper *mapper;            /* NULL where they are also in one process */
-  pthread_mutex_t lock;
-  region *regions;
+
+  /* The communicator sets these three during set-up. */
+  bool has_use;              /* Ranks can reach each other's device memory at all, which needs them on one host. */
+  bool needs_no_registering; /* They are GPUs of one process, so each buffer is checked when a call uses it. */
+  mapper *mapper;            /* It is NULL unless some rank of the host is in another process. */
+
+  pthread_mutex_t lock; /* It guards all that follows, and each listed region's `next` and `is_retired`. */
+  region *regions;      /* The newest is first. */
   uint64_t last_serial;
-  device_heap heap;
-  VECTOR(void *) spare_shifts;
+  device_heap shift_heap;
+  VECTOR(void *) spare_shifts; /* The tables of freed regions. They are reused, since the heap frees only as a whole. */
 } registry;
 
-void registry_open(registry *r, device *d, uint32_t ranks);
-/* Accepts a zeroed one. */
-void registry_close(registry *r);
+/* Starts an empty registry. */
+void registry_open(registry *registry, device *device, uint32_t ranks);
+/* Frees all regions and destroys the mapper. It accepts a zeroed registry. */
+void registry_close(registry *registry);
 
-status registry_allocate(registry *r, size_t size, void **memory);
-status registry_add(registry *r, void *memory, size_t size);
-/* Retiring waits for nobody. Sweeping has the peers unmap what is retired, and frees it. */
-status registry_retire(registry *r, void *memory, bool owned);
-void registry_sweep(registry *r);
+/* Allocates memory that peers can map, and registers it. */
+status registry_allocate(registry *registry, size_t size, void **memory);
+/* Registers the user's own memory. */
+status registry_add(registry *registry, void *memory, size_t size);
+/* Ends the use of a region by later calls, and waits for no peer. `is_owned` says whether registry_allocate made it. */
+status registry_retire(registry *registry, void *memory, bool is_owned);
+/* Frees the retired regions that no graph uses, after asking the peers to unmap them. */
+void registry_sweep(registry *registry);
 
-/* Whether all ranks can reach the range. `*holder` is its region, or NULL where they need none. */
-bool registry_reaches(registry *r, const char *begin, size_t size, const region **holder);
+/* Whether all ranks can reach a range in place. `*holder` becomes the region that holds the range, or NULL if there is
+ * none or none is needed. */
+bool registry_reaches(registry *registry, const char *begin, size_t size, const region **holder);
 
 #endif

@@ -2,54 +2,83 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "runtime/bootstrap/socket.h"
+#include "support/thread.h"
 
-/* A pipe carries so few bytes whole. */
+enum { READ_END, WRITE_END };
+
 typedef struct {
   void *address;
   size_t size;
-  int64_t connection;
-} chore;
+  int64_t connection; /* It is this wide so that the struct has no padding to leave unset. */
+} unmap_request;
 
-static pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+_Static_assert(sizeof(unmap_request) <= PIPE_BUF, "a pipe carries a request in one piece");
 
-void unmappers_pause(void) { pthread_rwlock_rdlock(&gate); }
-void unmappers_resume(void) { pthread_rwlock_unlock(&gate); }
+/* Threads that launch hold this for reading, so that they do not block each other. An unmapper holds it for writing. */
+static pthread_rwlock_t launch_lock = PTHREAD_RWLOCK_INITIALIZER;
 
-static void carry_out(const unmapper *u, chore c) {
-  int connection = (int)c.connection;
-  bool holds_up_launches = u->device->backend->is_asynchronous;
-  if (holds_up_launches) pthread_rwlock_wrlock(&gate);
-  u->device->backend->unmap_shared(u->device, c.address, c.size);
-  if (holds_up_launches) pthread_rwlock_unlock(&gate);
+void unmappers_pause(void) { pthread_rwlock_rdlock(&launch_lock); }
+
+void unmappers_resume(void) { pthread_rwlock_unlock(&launch_lock); }
+
+static void unmap_now(device *device, const unmap_request *request) {
+  bool blocks_launches = device->backend->is_asynchronous;
+  if (blocks_launches) pthread_rwlock_wrlock(&launch_lock);
+  device->backend->unmap_shared(device, request->address, request->size);
+  if (blocks_launches) pthread_rwlock_unlock(&launch_lock);
+
+  int connection = (int)request->connection;
   socket_close(&connection);
 }
 
-static void *serve(void *argument) {
-  const unmapper *u = argument;
-  for (chore c; TEMP_FAILURE_RETRY(read(u->queue[0], &c, sizeof c)) == sizeof c;) carry_out(u, c);
-  return NULL;
+/* The thread ends when it reads anything shorter than a request. */
+static void *run_unmapper(void *argument) {
+  const unmapper *unmapper = argument;
+
+  for (;;) {
+    unmap_request request;
+    ssize_t received = TEMP_FAILURE_RETRY(read(unmapper->queue[READ_END], &request, sizeof request));
+    if (received != sizeof request) return NULL;
+    unmap_now(unmapper->device, &request);
+  }
 }
 
-static bool start(unmapper *u) {
-  if (pipe2(u->queue, O_CLOEXEC) != 0) return false;
-  u->running = pthread_create(&u->thread, NULL, serve, u) == 0;
-  for (int end = 0; end < 2 && !u->running; end++) close(u->queue[end]);
-  return u->running;
+static void close_queue(const unmapper *unmapper) {
+  close(unmapper->queue[READ_END]);
+  close(unmapper->queue[WRITE_END]);
 }
 
-void unmapper_add(unmapper *u, void *address, size_t size, int connection) {
-  chore c = {address, size, connection};
-  if (!(u->running || start(u)) || TEMP_FAILURE_RETRY(write(u->queue[1], &c, sizeof c)) != sizeof c) carry_out(u, c);
+static void start_thread(unmapper *unmapper) {
+  if (pipe2(unmapper->queue, O_CLOEXEC) != 0) return;
+  if (thread_start(&unmapper->thread, &unmapper->running, run_unmapper, unmapper) != OK) close_queue(unmapper);
 }
 
-/* A forked child may hold the pipe open, so its end is marked by a short chore. */
-void unmapper_close(unmapper *u) {
-  if (!u->running) return;
-  while (write(u->queue[1], "", 1) < 0 && errno == EINTR) continue;
-  pthread_join(u->thread, NULL);
-  for (int end = 0; end < 2; end++) close(u->queue[end]);
-  u->running = false;
+static bool write_to_queue(const unmapper *unmapper, const void *message, size_t size) {
+  ssize_t written = TEMP_FAILURE_RETRY(write(unmapper->queue[WRITE_END], message, size));
+  return written == (ssize_t)size;
+}
+
+void unmapper_add(unmapper *unmapper, void *address, size_t size, int connection) {
+  unmap_request request = {.address = address, .size = size, .connection = connection};
+  if (!unmapper->running) start_thread(unmapper);
+  if (unmapper->running && write_to_queue(unmapper, &request, sizeof request)) return;
+
+  /* Without a thread, it is better to block the caller than to keep the peer's memory for good. */
+  unmap_now(unmapper->device, &request);
+}
+
+void unmapper_close(unmapper *unmapper) {
+  if (!unmapper->running) return;
+
+  /* Closing the pipe would not end the thread if a forked child still had it open, so a single byte does. */
+  const char end_mark = 0;
+  write_to_queue(unmapper, &end_mark, sizeof end_mark);
+  pthread_join(unmapper->thread, NULL);
+
+  close_queue(unmapper);
+  unmapper->running = false;
 }

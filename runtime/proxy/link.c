@@ -6,99 +6,154 @@
 
 #include "support/log.h"
 
-void link_close(proxy_link *l) {
-  if (l->handle) l->owner->transport->disconnect(l->handle);
-  socket_close(&l->socket);
-  l->handle = NULL;
-  l->phase = LINK_CLOSED;
+void link_close(proxy_link *link) {
+  if (link->handle) link->owner->transport->disconnect(link->handle);
+  link->handle = NULL;
+  socket_close(&link->socket);
+  link->phase = LINK_CLOSED;
 }
 
-static void go_on_if(proxy_link *l, bool succeeded, link_phase next) {
-  l->phase = next;
-  if (!succeeded) link_close(l);
+void link_connect(proxy_link *link, endpoint peer) {
+  link->is_initiator = true;
+  link->phase = LINK_CONNECTING;
+  if (socket_start_connect(peer, &link->socket) == OK) return;
+
+  log_line(LOG_ERRORS, "rank %u has no link to rank %u: %s", link->owner->hello.rank, link->peer, error_message());
+  link_close(link);
 }
 
-/* The handshake is far smaller than a new socket's buffer. */
-static bool say(const proxy_link *l, const void *data, size_t size) {
-  return send(l->socket, data, size, MSG_NOSIGNAL) == (ssize_t)size;
+void link_accept(proxy_link *link, int connection) {
+  link->socket = connection;
+  link->phase = LINK_AWAITS_ADDRESS;
 }
 
-static bool offer(proxy_link *l, char *address) {
+struct pollfd link_poll_entry(const proxy_link *link) {
+  if (link->phase == LINK_CONNECTING) return (struct pollfd){.fd = link->socket, .events = POLLOUT};
+
+  /* A socket that the peer has closed is always ready, so it must be left out. */
+  if (link->phase == LINK_CLOSING) return (struct pollfd){.fd = -1};
+  return (struct pollfd){.fd = link->socket, .events = POLLIN | POLLRDHUP};
+}
+
+/* The handshake is far smaller than a new socket's buffer, so a send that is cut short has failed. */
+static bool send_handshake(const proxy_link *link, const void *message, size_t size) {
+  return send(link->socket, message, size, MSG_NOSIGNAL) == (ssize_t)size;
+}
+
+/* Returns whether the message is complete. */
+static bool receive_handshake(proxy_link *link, void *message, uint32_t size) {
+  receive_result result = socket_receive_part(link->socket, message, size, &link->received_bytes);
+  if (result == RECEIVED_CLOSE) link_close(link);
+  return result == RECEIVED_ALL;
+}
+
+/* Has the transport make its end of the link. A handle from an offer that failed is not kept. */
+static bool make_offer(proxy_link *link, char *own_address) {
+  const link_owner *owner = link->owner;
   void *handle = NULL;
-  if (l->owner->transport->offer(l->owner->rank, l->socket, &handle, address) != 0) return false;
-  l->handle = handle;
+  if (owner->transport->offer(owner->transport_rank, link->socket, &handle, own_address) != 0) return false;
+
+  link->handle = handle;
   return true;
 }
 
-void link_dial(proxy_link *l, endpoint peer) {
-  l->is_caller = true;
-  status dialled = socket_dial(peer, &l->socket);
-  if (dialled != OK)
-    log_line(LOG_ERRORS, "rank %u has no link to rank %u: %s", l->owner->hello.rank, l->peer, error_message());
-  go_on_if(l, dialled == OK, LINK_DIALLING);
+static bool accept_peer_address(const proxy_link *link) {
+  return link->owner->transport->accept(link->handle, link->peer_address) == 0;
 }
 
-void link_answer(proxy_link *l, int connection) {
-  l->socket = connection;
-  l->phase = LINK_AWAITS_ADDRESS;
+/* The next three functions each send one message of the handshake, and return false if the link has failed. */
+
+static bool send_first_address(proxy_link *link) {
+  char own_address[WEFT_TRANSPORT_ADDRESS_BYTES] = {0};
+  if (!make_offer(link, own_address)) return false;
+  if (!send_handshake(link, &link->owner->hello, sizeof link->owner->hello)) return false;
+
+  link->phase = LINK_AWAITS_ADDRESS;
+  return send_handshake(link, own_address, sizeof own_address);
 }
 
-struct pollfd link_watch(const proxy_link *l) {
-  return (struct pollfd){l->phase == LINK_CLOSING ? -1 : l->socket,
-                         l->phase == LINK_DIALLING ? POLLOUT : POLLIN | POLLRDHUP, 0};
+static bool answer_with_address(proxy_link *link) {
+  char own_address[WEFT_TRANSPORT_ADDRESS_BYTES] = {0};
+  if (!make_offer(link, own_address)) return false;
+  if (!accept_peer_address(link)) return false;
+
+  link->phase = LINK_AWAITS_READY;
+  return send_handshake(link, own_address, sizeof own_address);
 }
 
-static void introduce(proxy_link *l) {
-  char own[WEFT_TRANSPORT_ADDRESS_BYTES] = {0};
-  go_on_if(l, offer(l, own) && say(l, &l->owner->hello, sizeof(hello_message)) && say(l, own, sizeof own),
-           LINK_AWAITS_ADDRESS);
+static bool answer_with_ready(proxy_link *link) {
+  const char ready = 0;
+  if (!accept_peer_address(link)) return false;
+
+  link->phase = LINK_OPEN;
+  return send_handshake(link, &ready, sizeof ready);
 }
 
-static bool hear(proxy_link *l, uint32_t size) {
-  ssize_t got = recv(l->socket, l->address + l->received, size - l->received, 0);
-  if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) link_close(l);
-  if (got <= 0 || (l->received += (uint32_t)got) < size) return false;
-  l->received = 0;
-  return true;
+static void advance_handshake(proxy_link *link) {
+  if (link->phase == LINK_CONNECTING) {
+    /* If the attempt to connect has failed, so does the first send. */
+    if (!send_first_address(link)) link_close(link);
+  } else if (link->phase == LINK_AWAITS_ADDRESS) {
+    if (!receive_handshake(link, link->peer_address, sizeof link->peer_address)) return;
+    bool has_answered = link->is_initiator ? answer_with_ready(link) : answer_with_address(link);
+    if (!has_answered) link_close(link);
+  } else {
+    char ready;
+    if (receive_handshake(link, &ready, sizeof ready)) link->phase = LINK_OPEN;
+  }
 }
 
-static void take_address(proxy_link *l) {
-  char own[WEFT_TRANSPORT_ADDRESS_BYTES] = {0};
-  bool accepted = (l->is_caller || offer(l, own)) && l->owner->transport->accept(l->handle, l->address) == 0;
-  go_on_if(l, accepted && say(l, own, l->is_caller ? 1 : sizeof own), l->is_caller ? LINK_OPEN : LINK_AWAITS_READY);
+/* A peer has left once it has closed its end and the transport has read all that it sent before. */
+static bool has_peer_left(const proxy_link *link, short events) {
+  if (!(events & (POLLRDHUP | POLLHUP | POLLERR))) return false;
+
+  int unread_bytes = 0;
+  return ioctl(link->socket, FIONREAD, &unread_bytes) != 0 || unread_bytes == 0;
 }
 
-/* A peer that leaves waits for this end to close, so that what is under way can complete. */
-static void carry(proxy_link *l, short events) {
-  int unread = 0;
-  if (!events && l->completed == l->posted && l->phase == LINK_OPEN) return;
-  bool healthy = l->owner->transport->progress(l->handle, &l->completed) == 0;
-  if (events & (POLLRDHUP | POLLHUP | POLLERR) && (ioctl(l->socket, FIONREAD, &unread) != 0 || !unread))
-    l->phase = LINK_CLOSING;
-  if (!healthy || (l->phase == LINK_CLOSING && l->completed == l->posted)) link_close(l);
+static void advance_transfers(proxy_link *link, short events) {
+  bool is_idle = link->phase == LINK_OPEN && !events && link_is_drained(link);
+  if (is_idle) return;
+
+  if (link->owner->transport->progress(link->handle, &link->completed) != 0) {
+    link_close(link);
+    return;
+  }
+
+  /* A peer that leaves in order waits for this end to close, so what has been posted can still complete. */
+  if (has_peer_left(link, events)) link->phase = LINK_CLOSING;
+  if (link->phase == LINK_CLOSING && link_is_drained(link)) link_close(link);
 }
 
-void link_advance(proxy_link *l, short events) {
-  if (l->phase == LINK_OPEN || l->phase == LINK_CLOSING)
-    carry(l, events);
-  else if (l->phase == LINK_DIALLING && events)
-    introduce(l);
-  else if (l->phase == LINK_AWAITS_ADDRESS && events && hear(l, sizeof l->address))
-    take_address(l);
-  else if (l->phase == LINK_AWAITS_READY && events && hear(l, 1))
-    l->phase = LINK_OPEN;
+void link_advance(proxy_link *link, short events) {
+  if (link_is_opening(link)) {
+    if (events) advance_handshake(link);
+  } else if (link->phase != LINK_CLOSED) {
+    advance_transfers(link, events);
+  }
 }
 
-static bool count_posted(proxy_link *l, int error) {
-  if (error && error != EAGAIN) link_close(l);
-  l->posted += !error;
-  return !error;
+/* Takes the transport's answer to a write or a store, and returns whether the operation was posted. */
+static bool record_post(proxy_link *link, int error) {
+  if (error == 0) {
+    link->posted++;
+    return true;
+  }
+
+  if (error != EAGAIN) link_close(link);
+  return false;
 }
 
-bool link_write(proxy_link *l, uint64_t from, uint64_t to, uint64_t size) {
-  return l->phase == LINK_OPEN && count_posted(l, l->owner->transport->write(l->handle, from, to, size));
+bool link_write(proxy_link *link, uint64_t from, uint64_t to, uint64_t size) {
+  if (link->phase != LINK_OPEN) return false;
+
+  int error = link->owner->transport->write(link->handle, from, to, size);
+  return record_post(link, error);
 }
 
-bool link_store(proxy_link *l, uint64_t to, uint64_t value) {
-  return l->phase == LINK_OPEN && count_posted(l, l->owner->transport->store(l->handle, to, value));
+bool link_store(proxy_link *link, uint64_t to, uint64_t value) {
+  if (link->phase != LINK_OPEN) return false;
+
+  int error = link->owner->transport->store(link->handle, to, value);
+  return record_post(link, error);
 }

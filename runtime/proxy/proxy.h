@@ -1,9 +1,17 @@
-/* A rank's proxy: a thread that carries out the requests in its FIFO over a transport, and passes the rank's
- * state on to the peers that it is linked with. Links are made when a plan first needs them. The thread sleeps unless
- * work is expected; then it polls, backing off to 100 microseconds. */
+/* A rank's proxy: a host thread that does for the interpreter what it cannot do itself, which is to reach ranks on
+ * other hosts. It carries out the requests in the rank's FIFO over a transport, and copies the rank's progress into the
+ * arenas of the peers that it has links to. A link is made when a plan first needs it.
+ *
+ * The thread sleeps while no work is expected. Otherwise it polls, and backs off to one look in 100 microseconds.
+ *
+ * The proxy owns its thread, its listener, its links and the open transport. All that the options point to belongs to
+ * the caller, and must last until proxy_destroy returns. The thread that makes the rank's calls uses these functions.
+ */
 #ifndef WEFT_RUNTIME_PROXY_PROXY_H
 #define WEFT_RUNTIME_PROXY_PROXY_H
 
+#include "interpreter/abi/control.h"
+#include "interpreter/abi/trace.h"
 #include "runtime/base/graph_ref.h"
 #include "runtime/bootstrap/heartbeat.h"
 #include "runtime/transport/transports.h"
@@ -12,27 +20,33 @@ typedef struct proxy proxy;
 
 typedef struct {
   const weft_transport *transport;
-  weft_transport_memory memory;
+  weft_transport_memory memory; /* The rank's arena. */
   proxy_fifo *fifo;
-  const host_report *report;
+  const host_report *report; /* Once this shows a failure, the proxy expects no more work. */
   uint32_t rank, ranks;
   secret secret;
-  heartbeat *heartbeat; /* hears of a peer that cannot be reached */
-  trace_ring *trace;    /* or NULL */
-  uint64_t timeout_ns;  /* of a wait for room in `trace` */
+  heartbeat *heartbeat; /* The proxy reports here a peer that it cannot reach. */
+  trace_ring *trace;    /* It gets a record for each request. NULL turns tracing off. */
+  uint64_t timeout_ns;  /* The longest wait for room in the trace ring. */
 } proxy_options;
 
-/* Destroy it whatever the status. */
-status proxy_create(const proxy_options *options, proxy **result, endpoint *own);
-status proxy_start(proxy *p, const endpoint *peers);
-/* Accepts NULL. */
-void proxy_destroy(proxy *p);
+/* Opens the transport and a listener, whose address the peers must be given. Destroy the proxy whatever the status. */
+status proxy_create(const proxy_options *options, proxy **result, endpoint *own_address);
+/* Starts the thread. `peers` has the address of each rank's proxy, and is copied. */
+status proxy_start(proxy *proxy, const endpoint *peers);
+/* Gives the peers a moment to receive what has been sent, joins the thread and frees the proxy. It accepts NULL. */
+void proxy_destroy(proxy *proxy);
 
-void proxy_need(proxy *p, uint32_t peer);
-bool proxy_is_needed(const proxy *p, uint32_t peer);
-/* The proxy stays awake while a graph holds this, since a replay runs no host code. */
-graph_ref *proxy_graph_ref(proxy *p);
-/* Before a launch, and after its graph has taken the lease. Returns the launch's serial number. */
-uint64_t proxy_expect(proxy *p, bool captured);
+/* Asks for a link to a peer, and does not wait for it. Call it before any launch that makes requests to that peer. */
+void proxy_need(proxy *proxy, uint32_t peer);
+/* Whether proxy_need has been called for the peer. */
+bool proxy_is_needed(const proxy *proxy, uint32_t peer);
+
+/* The reference that a graph must hold if it captures a launch of this rank. The proxy stays awake while one does,
+ * because a replay runs no host code that could wake it. */
+graph_ref *proxy_graph_ref(proxy *proxy);
+/* Wakes the proxy for a launch. Call it before the launch and, during capture, after the graph has taken the reference.
+ * It returns the serial number that the launch writes to the FIFO's `begun`, or 0 for one that is captured. */
+uint64_t proxy_expect(proxy *proxy, bool is_captured);
 
 #endif

@@ -1,4 +1,5 @@
-/* What a rank reads from its sockets. The first byte picks the reader, and the rest is what its peer says. */
+/* Fuzzes what a rank reads from its sockets. The input's first byte picks the reader, and the rest is what the reader's
+ * peer sends. */
 #include <string.h>
 #include <sys/socket.h>
 
@@ -8,102 +9,140 @@
 #include "support/clock.h"
 #include "tests/fuzz/targets.h"
 
-enum { MAX_BYTES = 16 << 10, ARENA_BYTES = 4096, RANKS = 4 };
+/* An input fits in a socket's buffer, so all of it can be sent before the reader starts. */
+enum { MAX_INPUT_BYTES = 16 << 10 };
 
-static wait_limit soon(void) { return (wait_limit){clock_ns() + UINT64_C(20000000000), -1}; }
+enum { ARENA_BYTES = 4096, RANKS = 4, HEARTBEAT_TIMEOUT_NS = 1000000000 };
 
-static void say_all(int connection, bytes said) {
-  socket_send(connection, said.at, said.size, soon());
+/* No wait should come near this limit. It only keeps a fault from hanging the fuzzer. */
+static wait_limit generous_limit(void) {
+  return (wait_limit){.deadline_ns = clock_ns() + UINT64_C(20000000000), .interrupt = -1};
+}
+
+static void send_and_shut_down(int connection, bytes input) {
+  socket_send(connection, input.at, input.size, generous_limit());
   shutdown(connection, SHUT_WR);
 }
 
-static void pair_saying(bytes said, int *ends) {
+typedef struct {
+  int reader, peer;
+} socket_pair;
+
+/* Returns two connected sockets. The reader's holds the input, and then the end of the stream. */
+static socket_pair socket_pair_holding(bytes input) {
+  int ends[2];
   PROMISE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-  say_all(ends[1], said);
+
+  socket_pair sockets = {.reader = ends[0], .peer = ends[1]};
+  send_and_shut_down(sockets.peer, input);
+  return sockets;
 }
 
-/* A proxy's handshake, and then the TCP transport's writes, which must stay in the arena. */
-static void feed_link(bytes said) {
+/* The input is a proxy's handshake and then the TCP transport's operations. The arena is on the heap, so that the
+ * address sanitizer sees any that lands outside it. */
+static void feed_link(bytes input) {
+  char *arena = malloc(ARENA_BYTES);
   link_owner owner = {.transport = &tcp_transport};
-  proxy_link l = {.owner = &owner};
-  char *memory = malloc(ARENA_BYTES);
-  int ends[2];
-  PROMISE(memory && tcp_transport.open(memory, ARENA_BYTES, &owner.rank, NULL) == 0);
-  pair_saying(said, ends);
-  for (link_answer(&l, ends[0]); l.phase != LINK_CLOSED;) link_advance(&l, POLLIN | POLLRDHUP);
-  socket_close(&ends[1]);
-  tcp_transport.close(owner.rank);
-  free(memory);
+  PROMISE(arena != NULL);
+  PROMISE(tcp_transport.open(arena, ARENA_BYTES, &owner.transport_rank, NULL) == 0);
+
+  socket_pair sockets = socket_pair_holding(input);
+  proxy_link link = {.owner = &owner};
+  link_accept(&link, sockets.reader);
+  while (link.phase != LINK_CLOSED) link_advance(&link, POLLIN | POLLRDHUP);
+
+  socket_close(&sockets.peer);
+  tcp_transport.close(owner.transport_rank);
+  free(arena);
 }
 
-static void feed_news(bytes said) {
-  static heartbeat w;
-  tree t = {0, RANKS, 1, {{1, {-1, -1}}}};
-  uint64_t alarm = 0;
-  atomic_uint dumps = 0;
-  int ends[2];
-  pair_saying(said, ends);
-  t.links->connections[FOR_EVENTS] = ends[0];
-  memset(&w, 0, sizeof w);
-  PROMISE(heartbeat_start(&w, &t, &alarm, &dumps, 1000000000) == OK);
-  heartbeat_stop(&w);
-  PROMISE(alarm >> 32 <= FAILURE_DIED && (uint32_t)alarm < RANKS);
-  tree_close(&t);
-  socket_close(&ends[1]);
+/* The input is the events that rank 1 sends to rank 0. Any failure that they raise must be one that can exist. */
+static void feed_heartbeat(bytes input) {
+  socket_pair sockets = socket_pair_holding(input);
+  tree_link child = {.rank = 1, .connections = {[FOR_DATA] = -1, [FOR_EVENTS] = sockets.reader}};
+  tree tree = {.rank = 0, .ranks = RANKS, .link_count = 1, .links = {child}};
+
+  /* The thread handles all that has arrived before it stops. */
+  heartbeat heartbeat = {0};
+  uint64_t failure_word = 0;
+  atomic_uint dumps_wanted = 0;
+  PROMISE(heartbeat_start(&heartbeat, &tree, &failure_word, &dumps_wanted, HEARTBEAT_TIMEOUT_NS) == OK);
+  heartbeat_stop(&heartbeat);
+  PROMISE(failure_word_kind(failure_word) <= FAILURE_DIED && failure_word_rank(failure_word) < RANKS);
+
+  tree_close(&tree);
+  socket_close(&sockets.peer);
 }
 
-/* The peer hangs up at once, which spares the system a port that lingers. */
-static void visit(endpoint where, bytes said) {
-  char answer[256];
+/* Connects to a listener, sends the input, and reads until the other end closes. */
+static void send_as_client(endpoint address, bytes input) {
   int connection = -1;
-  PROMISE(socket_connect(where, soon(), &connection) == OK);
+  PROMISE(socket_connect(address, generous_limit(), &connection) == OK);
+  send_and_shut_down(connection, input);
 
-  say_all(connection, said);
-  while (socket_receive(connection, answer, sizeof answer, soon()) == OK) continue;
-  setsockopt(connection, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+  char answer[256];
+  while (socket_receive(connection, answer, sizeof answer, generous_limit()) == OK) continue;
+
+  /* Closing with a reset leaves no port in TIME_WAIT, of which a fuzzer would soon run out. */
+  struct linger reset = {.l_onoff = 1, .l_linger = 0};
+  setsockopt(connection, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
   socket_close(&connection);
 }
 
-/* It never maps anything, since a request names another process's file. */
-static status refuse_to_map(device *d, const shared_memory *description, size_t size, void **memory) {
-  (void)d, (void)description, (void)size, (void)memory;
+/* A request names a file of another process, so a fuzzed one must never really be mapped. */
+static status refuse_to_map(device *device, const shared_memory *description, size_t size, void **memory) {
+  (void)device;
+  (void)description;
+  (void)size;
+  (void)memory;
   return ERROR_UNAVAILABLE;
 }
 
-/* A door, by a stranger or a peer, and the requests behind it. */
-static void feed_mapper(bytes said) {
-  static const backend none = {.map_shared = refuse_to_map};
-  static device d = {.backend = &none};
-  static mapper *m;
-  static endpoint where;
-  if (!m)
-    PROMISE(mapper_create(&d, (hello_message){.ranks = 1}, -1, &m, &where) == OK &&
-            mapper_start(m, &(endpoint){0}) == OK);
-  visit(where, said);
+/* The input is a hello and then a mapping request. The secret is all zeros, so that the fuzzer can find it. One mapper
+ * serves all inputs. */
+static void feed_mapper(bytes input) {
+  static const backend refusing_backend = {.map_shared = refuse_to_map};
+  static device refusing_device = {.backend = &refusing_backend};
+  static mapper *shared_mapper;
+  static endpoint address;
+
+  if (!shared_mapper) {
+    const endpoint no_peer = {0};
+    PROMISE(mapper_create(&refusing_device, (hello_message){.ranks = 1}, -1, &shared_mapper, &address) == OK);
+    PROMISE(mapper_start(shared_mapper, &no_peer) == OK);
+  }
+  send_as_client(address, input);
 }
 
-/* Greetings that hold the secret. A meeting that has failed lingers in a thread, so only so many are held a second. */
-static void feed_rendezvous(bytes said) {
-  enum { MAX_GREETINGS = 4, PAUSE_NS = 5000000 };
-  int connections[MAX_GREETINGS];
-  size_t count = min_u64(said.size / sizeof(hello_message), MAX_GREETINGS);
-  meeting_point where;
-  PROMISE(rendezvous_start(PAUSE_NS, &where) == OK);
+/* The input is the hellos of a few ranks, which are given the right secret. */
+static void feed_rendezvous(bytes input) {
+  enum { MAX_HELLOS = 4, PAUSE_NS = 5000000 };
+  size_t count = min_u64(input.size / sizeof(hello_message), MAX_HELLOS);
+  meeting_point point;
+  PROMISE(rendezvous_start(PAUSE_NS, &point) == OK);
+
+  int connections[MAX_HELLOS];
   for (size_t i = 0; i < count; i++) {
     hello_message hello;
-    memcpy(&hello, said.at + i * sizeof hello, sizeof hello);
-    hello.secret = where.secret;
+    memcpy(&hello, input.at + i * sizeof hello, sizeof hello);
+    hello.secret = point.secret;
+
     connections[i] = -1;
-    if (socket_connect(where.listener, soon(), &connections[i]) == OK)
-      socket_send(connections[i], &hello, sizeof hello, soon());
+    connect_with_hello(point.listener, &hello, generous_limit(), &connections[i]);
   }
-  for (size_t i = 0; i < count; i++) socket_send(connections[i], "", 1, soon());
+
+  const char linked_byte = 0;
+  for (size_t i = 0; i < count; i++) socket_send(connections[i], &linked_byte, sizeof linked_byte, generous_limit());
+
+  /* The thread of a server that has failed lingers, and the pause keeps such threads from piling up. */
   sleep_ns(PAUSE_NS);
   for (size_t i = 0; i < count; i++) socket_close(&connections[i]);
 }
 
 void feed_wire(bytes input) {
-  static void (*const readers[])(bytes) = {feed_link, feed_news, feed_mapper, feed_rendezvous};
-  if (input.size && input.size <= MAX_BYTES)
-    readers[(unsigned char)*input.at % COUNT_OF(readers)]((bytes){input.at + 1, input.size - 1});
+  static void (*const readers[])(bytes) = {feed_link, feed_heartbeat, feed_mapper, feed_rendezvous};
+  if (input.size == 0 || input.size > MAX_INPUT_BYTES) return;
+
+  size_t choice = (unsigned char)input.at[0] % COUNT_OF(readers);
+  readers[choice]((bytes){.at = input.at + 1, .size = input.size - 1});
 }

@@ -1,5 +1,5 @@
-/* The TCP transport: each operation is a header, and for a write its bytes, which are received straight into the arena.
- */
+/* The TCP transport. It sends operations over the socket on which the link was made, and TCP keeps them in order. Each
+ * is a header, followed for a write by its bytes. Those go from arena to arena, with no buffer in between. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -8,107 +8,191 @@
 
 enum { QUEUE_DEPTH = 64 };
 
+/* The header of a write or a store, both in the send queue and on the wire. */
 typedef struct {
-  uint64_t to;
-  uint64_t size;  /* 0 for a store */
-  uint64_t value; /* of a store; in a queued write, its source */
-} header;
+  uint64_t to;    /* An offset into the receiver's arena. */
+  uint64_t size;  /* The bytes that follow the header. It is 0 for a store. */
+  uint64_t value; /* The word that a store stores. In a write it is the source's offset, which the receiver ignores. */
+} operation;
 
 typedef struct {
   char *arena;
-  size_t size;
+  size_t arena_size;
 } tcp_rank;
 
 typedef struct {
   tcp_rank rank;
   int socket;
-  header queue[QUEUE_DEPTH];
-  uint64_t queued, completed, sent; /* `sent` is bytes of the oldest operation */
-  header incoming;
-  uint64_t received;
+
+  /* The send queue is a ring. An operation is complete once the socket has taken all of it. */
+  operation queue[QUEUE_DEPTH];
+  uint64_t queued, completed;
+  uint64_t sent_bytes; /* How much of the oldest operation has been sent, counting its header. */
+
+  operation incoming;
+  uint64_t received_bytes; /* How much of the incoming operation has arrived, counting its header. */
 } tcp_link;
 
-static int tcp_open(void *arena, size_t size, void **rank, char *reason) {
+static bool is_store(const operation *header) { return header->size == 0; }
+
+static uint64_t wire_bytes(const operation *header) { return sizeof *header + header->size; }
+
+/* The result for a send or recv that has failed. A socket that is merely full or empty is not an error. */
+static int errno_unless_blocked(void) { return errno == EAGAIN || errno == EINTR ? 0 : errno; }
+
+bool tcp_is_usable(void) { return true; }
+
+static int tcp_open(void *arena, size_t arena_size, void **result, char *reason) {
   (void)reason;
-  tcp_rank *r = *rank = malloc(sizeof *r);
-  if (r) *r = (tcp_rank){arena, size};
-  return r ? 0 : ENOMEM;
-}
+  tcp_rank *rank = malloc(sizeof *rank);
+  if (!rank) return ENOMEM;
 
-static int tcp_offer(void *rank, int socket, void **link, void *address) {
-  (void)address;
-  tcp_link *l = *link = malloc(sizeof *l);
-  if (l) *l = (tcp_link){.rank = *(tcp_rank *)rank, .socket = socket};
-  return l ? 0 : ENOMEM;
-}
-
-static int tcp_accept(void *link, const void *address) {
-  (void)link, (void)address;
+  *rank = (tcp_rank){.arena = arena, .arena_size = arena_size};
+  *result = rank;
   return 0;
 }
 
-static int enqueue(tcp_link *l, header h) {
-  if (l->queued - l->completed == QUEUE_DEPTH) return EAGAIN;
-  l->queue[l->queued++ % QUEUE_DEPTH] = h;
+/* The socket already joins the two ends, so there is no address to offer or to accept. */
+static int tcp_offer(void *rank, int socket, void **result, void *address) {
+  (void)address;
+  tcp_link *link = malloc(sizeof *link);
+  if (!link) return ENOMEM;
+
+  *link = (tcp_link){.rank = *(tcp_rank *)rank, .socket = socket};
+  *result = link;
+  return 0;
+}
+
+static int tcp_accept(void *link, const void *address) {
+  (void)link;
+  (void)address;
+  return 0;
+}
+
+static int enqueue(tcp_link *link, operation header) {
+  if (link->queued - link->completed == QUEUE_DEPTH) return EAGAIN;
+
+  link->queue[link->queued % QUEUE_DEPTH] = header;
+  link->queued++;
   return 0;
 }
 
 static int tcp_write(void *link, uint64_t from, uint64_t to, uint64_t size) {
-  return enqueue(link, (header){to, size, from});
+  return enqueue(link, (operation){.to = to, .size = size, .value = from});
 }
 
-static int tcp_store(void *link, uint64_t to, uint64_t value) { return enqueue(link, (header){to, 0, value}); }
+static int tcp_store(void *link, uint64_t to, uint64_t value) {
+  return enqueue(link, (operation){.to = to, .size = 0, .value = value});
+}
 
-static int quiet_if_blocked(void) { return errno == EAGAIN || errno == EINTR ? 0 : errno; }
-
-/* All that is queued goes in one call, so data and its flag share a segment. */
-static int send_queued(tcp_link *l) {
-  struct iovec parts[2 * QUEUE_DEPTH], *first = parts, *end = parts;
-  for (uint64_t i = l->completed; i < l->queued; i++) {
-    header *h = &l->queue[i % QUEUE_DEPTH];
-    *end++ = (struct iovec){h, sizeof *h};
-    if (h->size) *end++ = (struct iovec){l->rank.arena + h->value, h->size};
+/* Lists the header and the data of each queued operation, and returns the number of parts. */
+static size_t list_queued_parts(tcp_link *link, struct iovec *parts) {
+  size_t count = 0;
+  for (uint64_t i = link->completed; i < link->queued; i++) {
+    operation *header = &link->queue[i % QUEUE_DEPTH];
+    parts[count++] = (struct iovec){.iov_base = header, .iov_len = sizeof *header};
+    if (!is_store(header))
+      parts[count++] = (struct iovec){.iov_base = link->rank.arena + header->value, .iov_len = header->size};
   }
-  if (first == end) return 0;
-  uint64_t skipped = l->sent;
-  if (skipped >= sizeof(header) && first + 1 < end) skipped -= first++->iov_len;
-  *first = (struct iovec){(char *)first->iov_base + skipped, first->iov_len - skipped};
-  ssize_t sent =
-      sendmsg(l->socket, &(struct msghdr){.msg_iov = first, .msg_iovlen = (size_t)(end - first)}, MSG_NOSIGNAL);
-  if (sent < 0) return quiet_if_blocked();
-  l->sent += (uint64_t)sent;
-  for (uint64_t whole;
-       l->completed < l->queued && l->sent >= (whole = sizeof(header) + l->queue[l->completed % QUEUE_DEPTH].size);
-       l->completed++)
-    l->sent -= whole;
+  return count;
+}
+
+/* Removes from the front of a message the bytes that an earlier call has sent. At least one byte always remains. */
+static void skip_sent_bytes(struct msghdr *message, uint64_t sent_bytes) {
+  while (message->msg_iovlen > 1 && sent_bytes >= message->msg_iov->iov_len) {
+    sent_bytes -= message->msg_iov->iov_len;
+    message->msg_iov++;
+    message->msg_iovlen--;
+  }
+
+  struct iovec *first = message->msg_iov;
+  first->iov_base = (char *)first->iov_base + sent_bytes;
+  first->iov_len -= sent_bytes;
+}
+
+static void complete_sent_operations(tcp_link *link) {
+  while (link->completed < link->queued) {
+    uint64_t oldest_bytes = wire_bytes(&link->queue[link->completed % QUEUE_DEPTH]);
+    if (link->sent_bytes < oldest_bytes) return;
+
+    link->sent_bytes -= oldest_bytes;
+    link->completed++;
+  }
+}
+
+/* The whole queue goes in one system call, so that a small write and the flag after it share a TCP segment. */
+static int send_queued(tcp_link *link) {
+  struct iovec parts[2 * QUEUE_DEPTH];
+  struct msghdr message = {.msg_iov = parts, .msg_iovlen = list_queued_parts(link, parts)};
+  if (message.msg_iovlen == 0) return 0;
+  skip_sent_bytes(&message, link->sent_bytes);
+
+  ssize_t sent = sendmsg(link->socket, &message, MSG_NOSIGNAL);
+  if (sent < 0) return errno_unless_blocked();
+
+  link->sent_bytes += (uint64_t)sent;
+  complete_sent_operations(link);
   return 0;
 }
 
-static bool is_inside(const tcp_link *l, const header *h) {
-  uint64_t size = h->size ? h->size : sizeof h->value;
-  return h->to <= l->rank.size && size <= l->rank.size - h->to && (h->size || h->to % sizeof h->value == 0);
+/* A header comes from the network, so it is checked before any byte lands, and in a way that cannot overflow. */
+static bool fits_arena(const tcp_rank *rank, const operation *header) {
+  if (is_store(header) && header->to % sizeof header->value != 0) return false;
+
+  uint64_t size = is_store(header) ? sizeof header->value : header->size;
+  return header->to <= rank->arena_size && size <= rank->arena_size - header->to;
 }
 
-/* The release pairs with the interpreter's acquire of the flag. */
-static int receive_all(tcp_link *l) {
-  for (header *h = &l->incoming;;) {
-    bool in_header = l->received < sizeof *h;
-    char *to = in_header ? (char *)h + l->received : l->rank.arena + h->to + (l->received - sizeof *h);
-    ssize_t got = recv(l->socket, to, sizeof *h + (in_header ? 0 : h->size) - l->received, 0);
-    if (got <= 0) return got ? quiet_if_blocked() : 0;
-    if ((l->received += (uint64_t)got) < sizeof *h) continue;
-    if (!is_inside(l, h)) return EFAULT;
-    if (!h->size) __atomic_store_n((uint64_t *)(l->rank.arena + h->to), h->value, __ATOMIC_RELEASE);
-    if (l->received == sizeof *h + h->size) l->received = 0;
+/* Receives more of the incoming header or, once that is complete, of its data. Returns what recv does. */
+static ssize_t receive_more(tcp_link *link) {
+  operation *header = &link->incoming;
+  if (link->received_bytes < sizeof *header)
+    return recv(link->socket, (char *)header + link->received_bytes, sizeof *header - link->received_bytes, 0);
+
+  uint64_t landed = link->received_bytes - sizeof *header;
+  return recv(link->socket, link->rank.arena + header->to + landed, header->size - landed, 0);
+}
+
+/* Carries out all that has arrived. The end of the stream is not an error here: the proxy sees it on the socket. */
+static int receive_available(tcp_link *link) {
+  const operation *header = &link->incoming;
+
+  for (;;) {
+    ssize_t received = receive_more(link);
+    if (received < 0) return errno_unless_blocked();
+    if (received == 0) return 0;
+
+    link->received_bytes += (uint64_t)received;
+    if (link->received_bytes < sizeof *header) continue;
+    if (!fits_arena(&link->rank, header)) return EFAULT;
+
+    /* The release pairs with the interpreter's acquire of this word, and publishes the writes received before it. */
+    if (is_store(header))
+      __atomic_store_n((uint64_t *)(link->rank.arena + header->to), header->value, __ATOMIC_RELEASE);
+    if (link->received_bytes == wire_bytes(header)) link->received_bytes = 0;
   }
 }
 
-static int tcp_progress(void *link, uint64_t *completed) {
-  tcp_link *l = link;
-  int sending = send_queued(l), receiving = receive_all(l);
-  *completed = l->completed;
-  return receiving ? receiving : sending;
+static int tcp_progress(void *handle, uint64_t *completed) {
+  tcp_link *link = handle;
+
+  /* Receiving goes on after a failed send, since a peer that has left may have sent data first. */
+  int send_error = send_queued(link);
+  int receive_error = receive_available(link);
+
+  *completed = link->completed;
+  return receive_error ? receive_error : send_error;
 }
 
 const weft_transport tcp_transport = {
-    sizeof tcp_transport, "tcp", tcp_open, free, tcp_offer, tcp_accept, free, tcp_write, tcp_store, tcp_progress, NULL};
+    .size = sizeof(weft_transport),
+    .name = "tcp",
+    .open = tcp_open,
+    .close = free,
+    .offer = tcp_offer,
+    .accept = tcp_accept,
+    .disconnect = free,
+    .write = tcp_write,
+    .store = tcp_store,
+    .progress = tcp_progress,
+};

@@ -1,4 +1,5 @@
-/* libibverbs, opened at run time, and the choice of a port and of how to address it. */
+/* Chooses the RDMA port that a rank uses, and how to address its peers from there. It also loads libibverbs, which is
+ * opened at run time so that weft works without it. Any thread may call these functions. */
 #ifndef WEFT_RUNTIME_TRANSPORT_VERBS_PORT_H
 #define WEFT_RUNTIME_TRANSPORT_VERBS_PORT_H
 
@@ -7,7 +8,8 @@
 #include "support/common.h"
 #include "support/status.h"
 
-/* Some of these names are also macros in verbs.h, so they are called in brackets: (verbs.ibv_reg_mr)(...). */
+/* The functions of libibverbs that weft calls. Some of their names are also macros in verbs.h, and a call of one of
+ * those needs parentheses to stop the expansion: (verbs.ibv_reg_mr)(...). */
 // clang-format off
 #define VERBS_FUNCTIONS(X) \
   X(ibv_get_device_list) X(ibv_free_device_list) X(ibv_open_device) X(ibv_close_device) X(ibv_query_device) \
@@ -22,30 +24,35 @@ typedef struct {
 } verbs_library;
 #undef DECLARE_POINTER
 
+/* It is filled in once for the process, and may be used after any verbs_port_open that has succeeded. */
 extern verbs_library verbs;
 
-/* How others reach a port. */
+/* What a peer must know to reach a port. */
 typedef struct {
   union ibv_gid gid;
   uint16_t lid;
-  uint8_t link_layer, mtu;
-  bool needs_global_route;
+  uint8_t link_layer;      /* InfiniBand or Ethernet, as an IBV_LINK_LAYER_ value. */
+  uint8_t mtu;             /* An ibv_mtu. */
+  bool needs_global_route; /* The port demands a global routing header even within its subnet. */
 } port_address;
 
 typedef struct {
-  struct ibv_context *context;
+  struct ibv_context *context; /* The open device that has the port. */
   uint8_t number, gid_index;
-  uint8_t service_level, traffic_class, timeout, retries;
-  uint16_t partition;
-  uint32_t largest_message;
-  uint32_t closeness; /* to the GPU */
   port_address address;
+  uint32_t max_message_bytes;
+  uint32_t closeness; /* The device's pci_closeness to the GPU. */
+
+  /* These come from the WEFT_IB_ settings, in the encodings of verbs. */
+  uint8_t service_level, traffic_class, timeout, retries;
+  uint16_t partition; /* An index into the port's table of partition keys. */
 } verbs_port;
 
-/* Of the active ports that WEFT_IB_HCA allows, opens the nearest to a GPU, or else the first. */
+/* Of the active ports that WEFT_IB_HCA allows, opens the nearest to the GPU, and the first of those that are equally
+ * near. `gpu` is a PCI address, or empty. The caller closes the port's context, which is NULL on failure. */
 status verbs_port_open(const char *gpu, verbs_port *port);
 
-/* Returns false for ports that cannot reach each other. */
+/* Fills in the route from a port to a peer's. Returns false if one is InfiniBand and the other Ethernet. */
 bool verbs_route(const verbs_port *own, const port_address *peer, struct ibv_ah_attr *route);
 
 #endif

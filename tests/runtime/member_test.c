@@ -95,6 +95,22 @@ static void set_up_names_the_rank_that_differs_or_is_missing(void **state) {
   expect_of_all(all, ERROR_TIMEOUT, "rank 2 has not joined");
 }
 
+/* The server lingers after the id has expired, so ranks that come soon afterwards are told what has happened. */
+static void ranks_that_come_after_the_id_has_expired_are_told_so(void **state) {
+  (void)state;
+  const uint64_t lifetime_ns = 1000000;
+  meeting_point point;
+  EXPECT_OK(rendezvous_start(lifetime_ns, &point));
+  sleep_ns(2 * lifetime_ns);
+
+  weft_unique_id id = {{0}};
+  memcpy(&id, &point, sizeof point);
+  joiner all[RANKS];
+  for (uint32_t rank = 0; rank < RANKS; rank++)
+    all[rank] = (joiner){.rank = rank, .ranks = RANKS, .options.size = sizeof(weft_comm_options), .id = &id};
+  expect_of_all(all, ERROR_TIMEOUT, "set-up timed out: the unique id expired before any rank used it");
+}
+
 static int knock(const weft_unique_id *id, hello_message said, size_t size) {
   meeting_point where;
   int connection;
@@ -287,6 +303,7 @@ TEST_SUITE(member) {
       TEST(making_and_destroying_leaks_nothing),
       TEST(ranks_that_join_by_an_id_run_every_kind_of_plan),
       TEST(set_up_names_the_rank_that_differs_or_is_missing),
+      TEST(ranks_that_come_after_the_id_has_expired_are_told_so),
       TEST(strangers_disturb_no_job_and_another_version_is_named),
       TEST(an_abort_reaches_every_rank_and_names_its_source),
       TEST(split_and_callback_communicators_overlap),

@@ -106,7 +106,7 @@ status launch_setup_start(const arguments *given, launch_setup *setup) {
 
 status launch_setup_end(launch_setup *setup, status result) {
   for (uint32_t i = 0; result == OK && i < setup->job.local_ranks; i++)
-    result = tracer_flush(setup->job.at[i].comm->observer.tracer);
+    result = comm_flush_trace(setup->job.at[i].comm);
   job_end(&setup->job);
   weft_plan_free(setup->plan);
   return result;
@@ -137,7 +137,7 @@ uint64_t size_for_count(const launch_setup *setup, size_t count) {
   return plan_segment_count(setup->plan, count) * bytes_per_element(setup);
 }
 
-status request_for_call(const launch_setup *setup, placement where, request *wanted) {
+status request_for_call(const launch_setup *setup, placement where, selection_request *wanted) {
   weft_call call = {.count = setup->call.count,
                     .type = setup->call.type,
                     .op = setup->call.op,
@@ -151,14 +151,14 @@ status request_for_call(const launch_setup *setup, placement where, request *wan
 status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
   const weft_plan *chosen = setup->plan;
   selector *s = comm_selector(setup->job.at[0].comm);
-  request wanted;
+  selection_request wanted;
   protocol how;
   if (setup->selects || setup->algorithm_spec.ranks) TRY(request_for_call(setup, where, &wanted));
   if (setup->selects) {
     TRY(selector_choose(s, &wanted, &chosen, &how));
   } else if (setup->algorithm_spec.ranks) {
-    algorithm_spec named = builtin_spec(&s->selection_context, wanted.collective, setup->algorithm_spec.algorithm,
-                                        wanted.root, wanted.size);
+    algorithm_spec named =
+        builtin_spec(&s->context, wanted.collective, setup->algorithm_spec.algorithm, wanted.root, wanted.size);
     named.host_ranks = setup->algorithm_spec.host_ranks;
     return plan_generate(&named, result);
   }

@@ -37,6 +37,6 @@ uint64_t size_for_count(const launch_setup *setup, size_t count);
 status plan_for_call(launch_setup *setup, placement where, weft_plan **result);
 
 /* What selection is asked for a call of the present count. */
-status request_for_call(const launch_setup *setup, placement where, request *wanted);
+status request_for_call(const launch_setup *setup, placement where, selection_request *wanted);
 
 #endif

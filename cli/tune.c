@@ -21,7 +21,7 @@ typedef struct {
   placement where;
   uint32_t runs;
   size_t size_index, size_count;
-  request wanted;
+  selection_request wanted;
   sample data;
   tuning_entry best;
   FILE *report; /* gets the lines for people: standard output, unless the table goes there */
@@ -143,7 +143,7 @@ static status tune_with(const arguments *given, tuner *t) {
   t->report = to_file ? stdout : stderr;
   t->runs = (uint32_t)runs;
   t->selector = comm_selector(t->setup.job.at[0].comm);
-  t->usual = t->selector->selection_context;
+  t->usual = t->selector->context;
   t->usual.protocol = PROTOCOLS;
   t->where = choose_placement(t);
   if (launcher_is_first()) name_left_out(t);

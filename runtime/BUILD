@@ -1,5 +1,4 @@
 load("//tools:c.bzl", "c_binary", "c_library")
-load("//tools:cuda.bzl", "if_cuda")
 
 package(default_visibility = [
     "//:__pkg__",
@@ -8,35 +7,19 @@ package(default_visibility = [
     "//tests:__subpackages__",
 ])
 
-exports_files(glob(["include/*.h"]))
-
-c_library(
+alias(
     name = "header",
-    hdrs = glob(["include/*.h"]),
-    strip_include_prefix = "include",
+    actual = "//runtime/include",
     visibility = ["//visibility:public"],
 )
 
+# All of weft.h. docs/architecture.md shows the layers below it.
 c_library(
     name = "runtime",
-    srcs = glob(
-        ["*/*.c", "device/cpu/*"],
-    ) + if_cuda(
-        glob(["device/cuda/*"], exclude = ["device/cuda/absent.c"]),
-        ["device/cuda/absent.c"],
-    ),
-    hdrs = glob(["*/*.h"], exclude = ["include/*"]),
-    linkopts = ["-ljansson"],
     deps = [
-        ":header",
-        "//compiler-tools",
-        "//interpreter:table",
-        "//interpreter/cpu",
-    ] + if_cuda([
-        "//interpreter:fatbin",
-        "@weft_cuda//:headers",
-    ]),
-    alwayslink = True,
+        "//runtime/comm",
+        "//runtime/exchange",
+    ],
 )
 
 c_binary(
@@ -44,12 +27,12 @@ c_binary(
     linkopts = [
         "-Wl,-soname,libweft.so.0",
         "-Wl,-z,nodelete",  # a graph may call back after the last communicator has gone
-        "-Wl,--version-script=$(location libweft.lds)",
+        "-Wl,--version-script=$(location //runtime/include:libweft.lds)",
     ],
     linkshared = True,
     visibility = ["//:__subpackages__"],
     deps = [
-        "libweft.lds",
         ":runtime",
+        "//runtime/include:libweft.lds",
     ],
 )

@@ -43,6 +43,9 @@ status arena_grow(arena *memory, void *array, uint32_t *capacity, uint64_t wante
   (VECTOR_RESERVE(memory, vector, 1) != OK ? ERROR_MEMORY                                                              \
                                            : ((vector).at[(vector).count] = (__VA_ARGS__), (vector).count++, OK))
 
+/* Removes the item at a pointer, by moving the last item into its place. */
+#define VECTOR_REMOVE(vector, item) (*(item) = (vector).at[--(vector).count])
+
 #define VECTOR_EACH(item, vector)                                                                                      \
   for (__typeof__ (&*(vector).at)(item) = (vector).at; (item) && (item) != (vector).at + (vector).count; (item)++)
 

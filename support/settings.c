@@ -25,6 +25,7 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_LOG] = {"WEFT_LOG", "0",
                      "what to say on standard error: errors, calls, selection, transport, compiler, bytecode"},
     [SETTING_TRACE] = {"WEFT_TRACE", "", "a file for a trace of every step, in Chrome's format"},
+    [SETTING_TRACE_DETAIL] = {"WEFT_TRACE_DETAIL", "steps", "steps, or phases to time only entry, moves and exit"},
     [SETTING_RECORDER] = {"WEFT_RECORDER", "4096", "calls that the flight recorder keeps; 0 turns it off"},
     [SETTING_DUMP_FOLDER] = {"WEFT_DUMP_DIR", "", "where it dumps them on a failure, a stall or a request"},
     [SETTING_HOOKS] = {"WEFT_HOOKS", "", "the path of a plugin that sees each call, and may choose its plan"},

@@ -49,7 +49,7 @@ static status load(const char *path, const job *j, phrase *name) {
       ENTRY(AllGather),  ENTRY(Send),           ENTRY(Recv),        ENTRY(Reduce)};
   static const library_function newer[] = {ENTRY(AlltoAll), ENTRY(MemAlloc), ENTRY(MemFree), ENTRY(CommWindowRegister),
                                            ENTRY(CommWindowDeregister)};
-  uint32_t sharers = comm_selector(j->at->comm)->sharers;
+  uint32_t sharers = comm_peers(j->at->comm)->max_gpu_ranks;
   int version;
   if (sharers > 1) {
     setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 0);

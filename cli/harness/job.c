@@ -50,10 +50,7 @@ void job_register(job *j, uint32_t every) {
 }
 
 void job_use_protocol(job *j, protocol how) {
-  for (job_rank *r = j->at; r < j->at + j->local_ranks; r++) {
-    comm_selector(r->comm)->selection_context.protocol = how;
-    batch_forget_shapes(&r->comm->batch);
-  }
+  for (job_rank *r = j->at; r < j->at + j->local_ranks; r++) comm_use_protocol(r->comm, how);
 }
 
 void job_end(job *j) {

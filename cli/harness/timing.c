@@ -19,7 +19,7 @@ typedef struct {
   rank_times ranks[MAX_RANKS];
 } measurement;
 
-static uint32_t sharers(const job_rank *self) { return comm_selector(self->comm)->sharers; }
+static uint32_t sharers(const job_rank *self) { return comm_peers(self->comm)->max_gpu_ranks; }
 
 static status run_calls(job_rank *self, const measurement *m, const memory_sweep *sweep, uint32_t count) {
   weft_call call = trial_call(m->trial, self);
@@ -69,7 +69,7 @@ static status take_timings(job_rank *self, measurement *m, const memory_sweep *s
   if (graph) self->device->backend->graph_destroy(self->device, graph);
   bool enqueues = captures && !m->is_floor && m->batch == SMALL_BATCH;
   for (int i = 0; enqueues && i < TIMINGS && result == OK; i++) result = time_enqueue(self, m, &own->enqueue[i]);
-  own->blocks = self->comm->batch.blocks;
+  own->blocks = comm_last_launch_blocks(self->comm);
   return result;
 }
 

@@ -7,6 +7,6 @@ const char *const type_names[ELEMENT_TYPES] = {"i8",  "u8",  "i32", "u32",  "i64
 const char *const operator_names[OPERATORS] = {"sum", "prod", "max", "min", "avg", "premul"};
 
 const char *call_name(weft_collective kind) {
-  static const char *const transfers[] = {"send", "receive", "alltoallv"};
-  return kind < WEFT_SEND ? collectives[kind].name : transfers[kind - WEFT_SEND];
+  static const char *const p2p_names[] = {"send", "receive", "alltoallv"};
+  return kind < WEFT_SEND ? collectives[kind].name : p2p_names[kind - WEFT_SEND];
 }

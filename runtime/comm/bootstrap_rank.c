@@ -1,256 +1,281 @@
-/* How members meet, and what they agree on. */
+/* How ranks that join by a unique id meet, and what they agree on. */
 #include "runtime/comm/bootstrap_rank.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/comm/profile.h"
 #include "runtime/topology/host.h"
 #include "support/clock.h"
 #include "support/parse.h"
 #include "support/settings.h"
 
-/* What each rank tells all others first. */
-typedef struct {
-  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, overlap, strict, transport, protocol, tuning;
-  uint64_t host, process;
-  uint64_t has_rdma;
-  uint64_t identity; /* rank 0's stands for the communicator */
-  endpoint reunion;
-  device_capacity capacity;
-  uint32_t status; /* of its own preparations */
-  char message[252];
-} profile;
-
-bool member_await_news(const member *m) {
-  enum { NEWS_DELAY_NS = 500000000 };
-  return poll_until(&(struct pollfd){m->heartbeat.raised, POLLIN, 0}, 1, clock_ns() + NEWS_DELAY_NS) == OK;
+bool bootstrap_rank_await_failure(const bootstrap_rank *self) {
+  enum { FAILURE_DELAY_NS = 500000000 };
+  struct pollfd raised = {.fd = self->heartbeat.raised, .events = POLLIN};
+  return poll_until(&raised, 1, clock_ns() + FAILURE_DELAY_NS) == OK;
 }
 
-static status member_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
-  member *m = (member *)comm;
-  uint32_t neighbour = NONE;
-  wait_limit limit = {clock_ns() + comm_timeout_ns(comm), m->heartbeat.raised};
-  status result = tree_allgather(&m->tree, own, all, size, limit, &neighbour);
-  if (result == OK || result == ERROR_SYSTEM) return result;
-  if (result == ERROR_PEER) member_await_news(m);
-  uint32_t silent = heartbeat_silent_rank(&m->heartbeat);
-  uint64_t alarm = __atomic_load_n(m->heartbeat.alarm, __ATOMIC_RELAXED);
-  if (silent != NONE && alarm >> 32 != FAILURE_DIED)
+hello_message bootstrap_rank_hello(const bootstrap_rank *self) {
+  const rank_info *info = &self->comm.info;
+  return (hello_message){.secret = self->secret,
+                         .timeout_ns = info->timeout_ns,
+                         .version = PROTOCOL_VERSION,
+                         .rank = info->rank,
+                         .ranks = info->ranks};
+}
+
+/* The tree knows only which neighbour did not answer. The heartbeat may know which rank is to blame. */
+static status explain_broken_allgather(const bootstrap_rank *self, status result, uint32_t neighbour) {
+  if (result == ERROR_PEER) bootstrap_rank_await_failure(self);
+
+  /* The failure word publishes nothing else, so the load is relaxed. */
+  uint64_t failure_word = __atomic_load_n(self->heartbeat.alarm, __ATOMIC_RELAXED);
+  uint32_t silent = heartbeat_silent_rank(&self->heartbeat);
+  if (silent != NONE && failure_word_kind(failure_word) != FAILURE_DIED)
     return FAIL(ERROR_TIMEOUT, "timed out: rank %u has stopped responding", silent);
-  if (alarm) return explain_alarm(alarm, "");
-  return FAIL(result,
-              result == ERROR_PEER ? "rank %u has left" : "timed out waiting for rank %u, or for a rank behind it",
-              neighbour);
+  if (failure_word) return explain_failure_word(failure_word, "");
+
+  if (result == ERROR_PEER) return FAIL(result, "rank %u has left", neighbour);
+  return FAIL(result, "timed out waiting for rank %u, or for a rank behind it", neighbour);
 }
 
-static void member_raise(weft_comm *comm, failure_kind kind, uint32_t rank) {
-  heartbeat_raise(&((member *)comm)->heartbeat, kind, rank);
+static status bootstrap_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
+  const bootstrap_rank *self = (bootstrap_rank *)comm;
+  wait_limit limit = {.deadline_ns = clock_ns() + comm->info.timeout_ns, .interrupt = self->heartbeat.raised};
+  uint32_t neighbour = NONE;
+
+  status result = tree_allgather(&self->tree, own, all, size, limit, &neighbour);
+  if (result == OK || result == ERROR_SYSTEM) return result;
+  return explain_broken_allgather(self, result, neighbour);
 }
 
-static uint32_t member_silent_rank(const weft_comm *comm) {
-  return heartbeat_silent_rank(&((const member *)comm)->heartbeat);
+static void bootstrap_destroy(weft_comm *comm) {
+  bootstrap_rank *self = (bootstrap_rank *)comm;
+  comm_stop(comm);
+
+  /* The heartbeat writes into the communicator's health, so it ends before that is closed. */
+  heartbeat_stop(&self->heartbeat);
+  if (self->shrink_listener.where.port) listener_close(&self->shrink_listener);
+  tree_close(&self->tree);
+
+  comm_close(comm);
+  peer_table_close(&self->peers);
+  selector_close(&self->selector);
+  arena_free(&self->memory);
+  free(self);
 }
 
-static void member_ask_for_dumps(weft_comm *comm) { heartbeat_ask_for_dumps(&((member *)comm)->heartbeat); }
-
-static void member_destroy(weft_comm *comm) {
-  member *m = (member *)comm;
-  observer_stop(comm);
-  proxy_destroy(comm->proxy);
-  comm->proxy = NULL;
-  heartbeat_stop(&m->heartbeat);
-  if (m->reunion.where.port) listener_close(&m->reunion);
-  tree_close(&m->tree);
-  member_disconnect(m);
-  comm_release(comm);
-  selector_close(&m->selector);
-  arena_free(&m->memory);
-  free(m);
+static void bootstrap_raise(void *comm, failure_kind kind, uint32_t origin) {
+  heartbeat_raise(&((bootstrap_rank *)comm)->heartbeat, kind, origin);
 }
 
-static const membership by_id = {member_allgather,     member_raise,   member_silent_rank,
-                                 member_ask_for_dumps, member_pass_id, member_destroy};
+static uint32_t bootstrap_silent_rank(void *comm) {
+  return heartbeat_silent_rank(&((bootstrap_rank *)comm)->heartbeat);
+}
 
-static status prepare(member *m, const weft_comm_options *options, const weft_comm *parent, profile *own) {
-  const backend *b;
-  TRY(selector_open(&m->selector, options, parent ? parent->selector : NULL));
-  TRY(transport_find(options->transport, &m->network));
-  TRY(backend_choose(options->backend, &b));
-  int index = parent ? parent->device->index : b->current_device();
-  TRY(comm_start(&m->comm, options, m->tree.rank, m->tree.ranks, index < 0 ? m->tree.rank : (uint32_t)index));
-  TRY(listener_open(&m->reunion, m->secret));
-  const char *transport = m->network ? m->network->name : options->transport;
-  bool may_leave_host = !same_name(setting_value(SETTING_INTERFACE), "lo");
-  *own = (profile){plan_list_fingerprint(&m->selector.user),
-                   b->id,
-                   options->scratch_bytes,
-                   options->slice_bytes,
-                   (uint64_t)options->blocks,
-                   m->comm.overlap,
-                   m->selector.strict,
-                   hash_bytes(transport, strlen(transport)),
-                   m->selector.selection_context.protocol,
-                   selector_tuning_fingerprint(&m->selector, m->comm.device),
-                   host_identity(),
-                   (uint64_t)getpid(),
-                   same_name(transport, "auto") && may_leave_host && verbs_is_usable(),
-                   observer_new_identity(),
-                   m->reunion.where,
-                   m->comm.device->capacity,
-                   OK,
-                   ""};
+static bool bootstrap_hears_progress_of(void *context, uint32_t rank) {
+  const weft_comm *comm = context;
+  return !peer_table_needs_proxy(comm->peers, comm->info.rank, rank) || proxy_is_needed(comm->proxy, rank);
+}
+
+static void bootstrap_ask_for_dumps(void *comm) { heartbeat_ask_for_dumps(&((bootstrap_rank *)comm)->heartbeat); }
+
+static const comm_ops bootstrap_ops = {.allgather = bootstrap_allgather,
+                                       .pass_id = bootstrap_rank_pass_id,
+                                       .destroy = bootstrap_destroy,
+                                       .health = {.raise = bootstrap_raise,
+                                                  .silent_rank = bootstrap_silent_rank,
+                                                  .hears_progress_of = bootstrap_hears_progress_of,
+                                                  .ask_for_dumps = bootstrap_ask_for_dumps}};
+
+static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_options *options) {
+  const device *own = self->comm.device;
+  const char *transport = self->network ? self->network->name : options->transport;
+  /* A job that listens only on loopback has one host, so it need not probe for a network. */
+  bool may_need_network = same_name(transport, "auto") && !same_name(setting_value(SETTING_INTERFACE), "lo");
+
+  return (rank_profile){.plans = plan_list_fingerprint(&self->selector.user),
+                        .backend = own->backend->id,
+                        .scratch_bytes = options->scratch_bytes,
+                        .slice_bytes = options->slice_bytes,
+                        .blocks = (uint64_t)options->blocks,
+                        .overlap = self->comm.block_limits.overlap,
+                        .strict = self->selector.strict,
+                        .transport = hash_bytes(transport, strlen(transport)),
+                        .protocol = self->selector.context.protocol,
+                        .tuning = selector_tuning_fingerprint(&self->selector, own->kind),
+                        .host = host_identity(),
+                        .process = (uint64_t)getpid(),
+                        .usable_transports = may_need_network ? transports_usable() : 0,
+                        .identity = comm_new_identity(),
+                        .shrink_address = self->shrink_listener.where,
+                        .capacity = own->capacity};
+}
+
+/* The parent's device, or the calling thread's current one, or else the one with the rank's own number. */
+static status default_device(const weft_comm_options *options, const weft_comm *parent, uint32_t rank,
+                             uint32_t *index) {
+  const backend *kind;
+  TRY(backend_choose(options->backend, &kind));
+  int current = parent ? parent->device->index : kind->current_device();
+  *index = current < 0 ? rank : (uint32_t)current;
   return OK;
 }
 
-static const char *difference(const profile *a, const profile *b) {
-  if (a->plans != b->plans) return "plans";
-  if (a->backend != b->backend) return settings[SETTING_BACKEND].name;
-  if (a->scratch_bytes != b->scratch_bytes) return settings[SETTING_SCRATCH_BYTES].name;
-  if (a->slice_bytes != b->slice_bytes) return settings[SETTING_SLICE_BYTES].name;
-  if (a->blocks != b->blocks) return settings[SETTING_BLOCKS].name;
-  if (a->overlap != b->overlap) return settings[SETTING_OVERLAP].name;
-  if (a->transport != b->transport) return settings[SETTING_TRANSPORT].name;
-  if (a->protocol != b->protocol) return settings[SETTING_PROTOCOL].name;
-  if (a->tuning != b->tuning) return "WEFT_TUNING, or the kind of device that it is read for";
-  return a->strict != b->strict ? settings[SETTING_STRICT].name : NULL;
+/* All that a rank can do before it has heard from the others. */
+static status prepare(bootstrap_rank *self, const weft_comm_options *options, const weft_comm *parent) {
+  uint32_t device_index;
+  TRY(selector_open(&self->selector, options, parent ? parent->selector : NULL));
+  TRY(transport_find(options->transport, &self->network));
+  TRY(default_device(options, parent, self->comm.info.rank, &device_index));
+  TRY(comm_open_device(&self->comm, options, device_index));
+  return listener_open(&self->shrink_listener, self->secret);
 }
 
-/* The odd one out is found by a majority vote, so that it can be rank 0. */
-static status check_agreement(const profile *all, uint32_t ranks) {
-  uint32_t usual = 0, lead = 0;
-  for (uint32_t rank = 0; rank < ranks; rank++) {
-    if (all[rank].status != OK)
-      return FAIL((status)min_u32(all[rank].status, ERROR_PEER), "rank %u: %.*s", rank, (int)sizeof all->message - 1,
-                  all[rank].message);
-    if (!lead) usual = rank;
-    lead = difference(&all[rank], &all[usual]) ? lead - 1 : lead + 1;
+static status exchange_profiles(bootstrap_rank *self, const rank_profile *own, rank_profile *all) {
+  health *own_health = &self->comm.health;
+  uint64_t *failure_word = own->status == OK ? &own_health->report->abort : &self->spare_failure_word;
+  TRY(heartbeat_start(&self->heartbeat, &self->tree, failure_word, &own_health->dumps_wanted,
+                      self->comm.info.timeout_ns));
+  return bootstrap_allgather(&self->comm, own, all, sizeof *own);
+}
+
+/* A rank whose preparations fail still takes part, so that the others hear why at once. */
+static status prepare_and_compare(bootstrap_rank *self, const weft_comm_options *options, const weft_comm *parent,
+                                  rank_profile *all) {
+  status prepared = prepare(self, options, parent);
+  if (prepared == OK) {
+    rank_profile own = own_profile(self, options);
+    TRY(exchange_profiles(self, &own, all));
+    return profiles_check(all, self->comm.info.ranks);
   }
+
+  char cause[ERROR_MESSAGE_BYTES];
+  snprintf(cause, sizeof cause, "%s", error_message());
+  rank_profile failed = {.status = prepared};
+  memcpy(failed.message, cause, strnlen(cause, sizeof failed.message - 1));
+  exchange_profiles(self, &failed, all);
+  return FAIL(prepared, "%s", cause);
+}
+
+static status learn_peers(bootstrap_rank *self, const rank_profile *all) {
+  uint32_t ranks = self->comm.info.ranks;
+  peer_location *locations;
+  TRY(ARENA_NEW(&self->memory, locations, ranks));
+  TRY(ARENA_NEW(&self->memory, self->shrink_addresses, ranks));
   for (uint32_t rank = 0; rank < ranks; rank++) {
-    const char *what = difference(&all[rank], &all[usual]);
-    if (what) return FAIL(ERROR_MISMATCH, "rank %u differs from rank %u in its %s", rank, usual, what);
+    locations[rank] =
+        (peer_location){.host = all[rank].host, .process = all[rank].process, .gpu = all[rank].capacity.identity};
+    self->shrink_addresses[rank] = all[rank].shrink_address;
   }
-  return OK;
+
+  self->comm.info.identity = all[0].identity;
+  return peer_table_open(&self->peers, locations, ranks, self->network ? PEERS_ALL_BY_NETWORK : PEERS_BY_HOST);
 }
 
-static status count_rank(member *m, map *counts, uint64_t device_identity, uint64_t process, uint32_t *count) {
-  uint32_t *slot;
-  TRY(map_slot(&m->memory, counts, device_identity, process, &slot));
-  *count = *slot = *slot == NONE ? 1 : *slot + 1;
-  return OK;
-}
+/* The CPU back end waits differently when its cores have more ranks to run than they can at once. */
+static void share_cores(const bootstrap_rank *self, const rank_profile *all) {
+  device *own_device = self->comm.device;
+  if (!own_device->backend->share_cores) return;
 
-static void share_cores(const member *m, const profile *all) {
-  const profile *own = &all[m->tree.rank];
-  uint32_t neighbours = 0;
-  for (const profile *p = all; p < all + m->tree.ranks; p++) {
+  const rank_profile *own = &all[self->comm.info.rank];
+  uint32_t competitors = 0;
+  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++) {
     cpu_set_t common;
-    CPU_AND(&common, &own->capacity.cores, &p->capacity.cores);
-    neighbours += p->host == own->host && CPU_COUNT(&common);
+    CPU_AND(&common, &own->capacity.cores, &all[rank].capacity.cores);
+    if (all[rank].host == own->host && CPU_COUNT(&common) > 0) competitors++;
   }
-  if (m->comm.device->backend->share_cores) m->comm.device->backend->share_cores(m->comm.device, neighbours);
+  own_device->backend->share_cores(own_device, competitors);
 }
 
-static status share_devices(member *m, const profile *all, uint32_t *blocks, uint32_t *sharers) {
-  map counts = {0};
-  uint32_t ranks = m->tree.ranks, count;
-  for (const profile *p = all; p < all + ranks; p++) {
-    TRY(count_rank(m, &counts, p->capacity.identity, 0, &count));
-    TRY(count_rank(m, &counts, p->capacity.identity, p->process, &count));
-  }
-  for (const profile *p = all; p < all + ranks; p++) {
-    count = p->capacity.identity ? map_get(&counts, p->capacity.identity, 0) : 1;
-    *sharers = max_u32(*sharers, count);
-    TRY(comm_fit_blocks(&m->comm, &p->capacity, count, blocks));
-  }
-  const profile *own = &all[m->tree.rank];
-  m->comm.device_ranks = own->capacity.identity ? map_get(&counts, own->capacity.identity, own->process) : 1;
-  if (m->comm.device_ranks <= m->comm.device->concurrent_ranks) return OK;
+/* All ranks take as many blocks as the most crowded device allows. */
+static status agree_on_blocks(const bootstrap_rank *self, const rank_profile *all, uint32_t *blocks) {
+  const weft_comm *comm = &self->comm;
+  *blocks = MAX_BLOCKS;
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++)
+    TRY(fit_blocks(comm->block_limits, &all[rank].capacity, self->peers.peers[rank].gpu_ranks, blocks));
+
+  uint32_t launches_at_once = self->peers.peers[comm->info.rank].gpu_ranks_in_process;
+  if (launches_at_once <= comm->device->concurrent_ranks) return OK;
   return FAIL(
       ERROR_LIMIT,
       "%u ranks of one process cannot run side by side on a GPU; raise CUDA_DEVICE_MAX_CONNECTIONS to twice that, "
       "or use weft_comm_create_local with the memory transport",
-      m->comm.device_ranks);
+      launches_at_once);
 }
 
-/* A named network transport serves every pair of ranks. Otherwise hosts are numbered by their first rank, and are
- * joined by verbs if all have it. */
-static status choose_routes(member *m, const profile *all, compile_target *target) {
-  uint32_t *hosts, *first, stranger = 0;
-  map seen = {0};
-  bool all_have_rdma = true;
-  TRY(ARENA_NEW(&m->memory, hosts, m->tree.ranks));
-  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) {
-    TRY(map_slot(&m->memory, &seen, all[rank].host, m->network ? rank : 0, &first));
-    hosts[rank] = *first = min_u32(*first, rank);
-    stranger = stranger ? stranger : hosts[rank];
-    all_have_rdma &= all[rank].has_rdma != 0;
-    target->topology = hash_next(target->topology, hosts[rank]);
-  }
-  if (stranger && same_name(m->comm.options.transport, "memory"))
+/* Unless the user has named a network, ranks on several hosts get the best one that all of them can use. */
+static status choose_network(bootstrap_rank *self, const rank_profile *all) {
+  if (self->network || !peer_table_uses_network(&self->peers)) return OK;
+
+  if (same_name(self->comm.options.transport, "memory")) {
+    uint32_t remote = 0;
+    while (!peer_table_needs_proxy(&self->peers, 0, remote)) remote++;
     return FAIL(ERROR_UNAVAILABLE, "the memory transport cannot reach rank %u, which is on another host than rank 0",
-                stranger);
-  if (stranger && !m->network) m->network = all_have_rdma ? &verbs_transport : &tcp_transport;
-  target->hosts = m->network ? hosts : NULL;
-  target->topology = m->network ? target->topology | 1 : 0;
+                remote);
+  }
+
+  uint64_t usable_on_all = UINT64_MAX;
+  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++) usable_on_all &= all[rank].usable_transports;
+  self->network = transport_choose(usable_on_all);
   return OK;
 }
 
-/* A rank joins before it prepares, which can be slow, so that its death is noticed from as early as can be. One whose
- * preparations fail still takes part, so that the others hear why at once. */
-static status set_up(member *m, const meeting_point *where, const weft_comm_options *options, const weft_comm *parent) {
-  profile own = {0}, *all;
-  char failure[ERROR_MESSAGE_BYTES];
-  uint64_t timeout_ns = (uint64_t)(options->timeout_seconds * 1e9);
-  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
-  TRY(tree_join(where, m->tree.rank, m->tree.ranks, timeout_ns, &m->tree));
-  own.status = prepare(m, options, parent, &own);
-  snprintf(failure, sizeof failure, "%s", own.status == OK ? "" : error_message());
-  memcpy(own.message, failure, strnlen(failure, sizeof own.message - 1));
-  m->comm.options.timeout_seconds = options->timeout_seconds;
-  status result =
-      heartbeat_start(&m->heartbeat, &m->tree, own.status == OK ? &m->comm.launch.report->abort : &m->early_alarm,
-                      &m->comm.observer.dumps_wanted, timeout_ns);
-  if (result == OK) result = member_allgather(&m->comm, &own, all, sizeof own);
-  if (own.status != OK) return FAIL((status)own.status, "%s", failure);
-  TRY(result);
-  TRY(check_agreement(all, m->tree.ranks));
-  TRY(ARENA_NEW(&m->memory, m->reunions, m->tree.ranks));
-  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) m->reunions[rank] = all[rank].reunion;
-  m->comm.observer.identity = all->identity;
-  compile_target target = {.blocks = MAX_BLOCKS, .private_buffers = true};
-  uint32_t sharers = 1;
-  share_cores(m, all);
-  result = share_devices(m, all, &target.blocks, &sharers);
-  if (result == OK) result = choose_routes(m, all, &target);
-  if (result == OK) result = comm_fit(&m->comm, target, sharers);
-  if (result == OK) result = member_connect(m);
-  if (result != OK) weft_comm_abort(&m->comm);
+static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
+  weft_comm *comm = &self->comm;
+  uint32_t blocks;
+  TRY(learn_peers(self, all));
+  share_cores(self, all);
+  TRY(agree_on_blocks(self, all, &blocks));
+  TRY(choose_network(self, all));
+  TRY(selector_fit(&self->selector, &self->peers, blocks, comm->device->backend->is_asynchronous, comm->device->kind));
+
+  TRY(comm_open_parts(comm, &self->peers, blocks));
+  TRY(bootstrap_rank_connect(self));
+  return comm_open_enqueuer(comm);
+}
+
+static status set_up(bootstrap_rank *self, const meeting_point *where, const weft_comm_options *options,
+                     const weft_comm *parent) {
+  const rank_info *info = &self->comm.info;
+  rank_profile *all;
+  TRY(ARENA_NEW(&self->memory, all, info->ranks));
+
+  /* Preparing can be slow. The rank joins first, so that its death is noticed from as early as can be. */
+  TRY(tree_join(where, info->rank, info->ranks, info->timeout_ns, &self->tree));
+  TRY(prepare_and_compare(self, options, parent, all));
+
+  /* From here on a rank can fail alone, and must tell the others. */
+  status result = open_and_connect(self, all);
+  if (result != OK) weft_comm_abort(&self->comm);
   return result;
 }
 
-status member_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *given,
-                     const weft_comm *parent, weft_comm **result) {
-  weft_comm_options options;
-  meeting_point where;
+status bootstrap_rank_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *given,
+                             const weft_comm *parent, weft_comm **result) {
   REQUIRE(result);
   *result = NULL;
   REQUIRE(id);
+  weft_comm_options options;
   TRY(comm_read_options(given, ranks, &options));
   if (parent && !(given && given->backend)) options.backend = parent->options.backend;
   if (rank < 0 || rank >= ranks) return FAIL(ERROR_ARGUMENT, "rank %d is not among %d ranks", rank, ranks);
+
+  meeting_point where;
   memcpy(&where, id, sizeof where);
   if (memcmp(where.magic, MEETING_MAGIC, sizeof where.magic) != 0)
     return FAIL(ERROR_ARGUMENT, "the unique id was not made by weft_get_unique_id");
-  member *m = calloc(1, sizeof *m);
-  if (!m) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
-  m->comm = (weft_comm){.membership = &by_id, .selector = &m->selector};
-  m->secret = where.secret;
-  m->tree = (tree){.rank = (uint32_t)rank, .ranks = (uint32_t)ranks};
-  status ready = set_up(m, &where, &options, parent);
+
+  bootstrap_rank *self = calloc(1, sizeof *self);
+  if (!self) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+  comm_init(&self->comm, &bootstrap_ops, &self->selector, &options, (uint32_t)rank, (uint32_t)ranks);
+  self->secret = where.secret;
+
+  status ready = set_up(self, &where, &options, parent);
   if (ready == OK)
-    *result = &m->comm;
+    *result = &self->comm;
   else
-    member_destroy(&m->comm);
+    bootstrap_destroy(&self->comm);
   return ready;
 }

@@ -1,35 +1,42 @@
-/* A rank that joined by a unique id, as a process or a thread. It maps the arenas of its host, and other ranks' buffers
- * only where they are registered. */
+/* A rank that has joined by a unique id, as a process or a thread. It meets the others over sockets, maps the arenas of
+ * its own host, and reaches other ranks' buffers only where they are registered. */
 #ifndef WEFT_RUNTIME_COMM_BOOTSTRAP_RANK_H
 #define WEFT_RUNTIME_COMM_BOOTSTRAP_RANK_H
 
 #include "runtime/bootstrap/heartbeat.h"
-#include "runtime/comm/comm.h"
+#include "runtime/comm/private.h"
 
 typedef struct {
-  weft_comm comm;
+  weft_comm comm; /* first, so that a pointer to it also points to this */
   arena memory;
   selector selector;
+  peer_table peers;
+  const weft_transport *network; /* NULL where all ranks map each other */
+
+  secret secret;
   tree tree;
   heartbeat heartbeat;
-  secret secret;
-  listener reunion; /* where ranks that go on without others find their leader */
-  endpoint *reunions;
-  uint64_t early_alarm;          /* stands in for the report's, where the rank could not make one */
-  const weft_transport *network; /* NULL where all ranks map each other */
-  const backend *arena_kind;     /* the CPU's wherever a proxy cannot reach device memory */
-  shared_memory own_arena;
-  char **arenas;
-} member;
+  uint64_t spare_failure_word; /* the heartbeat's, if the rank could not make its report */
 
-/* A closed connection or a vanished arena is explained by the news that follows it. Returns whether any does. */
-bool member_await_news(const member *m);
+  listener shrink_listener;   /* where the ranks that stay find their leader */
+  endpoint *shrink_addresses; /* of that listener, by rank */
+} bootstrap_rank;
 
-/* reunion.c */
-status member_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id);
+/* `parent`, which may be NULL, gives the rank its plans and its device. */
+status bootstrap_rank_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options,
+                             const weft_comm *parent, weft_comm **result);
 
-/* channels.c. All ranks connect together. */
-status member_connect(member *m);
-void member_disconnect(member *m);
+/* A closed connection or a vanished arena is soon explained by a failure that the heartbeat hears of. This waits a
+ * moment for one, and returns whether it has come. */
+bool bootstrap_rank_await_failure(const bootstrap_rank *self);
+
+/* What this rank says first on a connection to a peer's listener. */
+hello_message bootstrap_rank_hello(const bootstrap_rank *self);
+
+/* connect.c. All ranks call it together. It makes the arena, maps the peers' and starts the proxy or the mapper. */
+status bootstrap_rank_connect(bootstrap_rank *self);
+
+/* shrink_rendezvous.c. It is the `pass_id` of comm_ops. */
+status bootstrap_rank_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id);
 
 #endif

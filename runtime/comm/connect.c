@@ -1,4 +1,8 @@
-/* A member's arena, and the ways by which others reach it and its buffers. */
+/* Connects ranks that have joined by a unique id. Each makes its arena and maps those of its host. Then it starts a
+ * proxy if there are other hosts, or else a mapper for the registered buffers of other processes.
+ *
+ * Ranks of a host map each other's arenas, so all must keep them in one kind of memory. They try GPU memory first, and
+ * if any rank fails with it, all start over in pinned host memory. */
 #include <unistd.h>
 
 #include "runtime/comm/bootstrap_rank.h"
@@ -6,173 +10,183 @@
 #include "support/parse.h"
 #include "support/settings.h"
 
+/* How to reach a rank. Its layout is part of the wire format. */
 typedef struct {
   shared_memory arena;
-  endpoint listener; /* of the proxy, or else of the mapper */
-} contact;
+  endpoint listener; /* of its proxy, or else of its mapper */
+} rank_address;
 
-static status gather(member *m, const void *own, void *all, size_t size) {
-  return m->comm.membership->allgather(&m->comm, own, all, size);
+/* Leaves `holds` true only if it is true on all ranks. */
+static status agree(weft_comm *comm, bool *holds) {
+  bool all[MAX_RANKS];
+  TRY(comm_allgather(comm, holds, all, sizeof *holds));
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) *holds &= all[rank];
+  return OK;
 }
 
-static bool is_staged_on_host(const member *m) { return m->arena_kind != m->comm.device->backend; }
-
-static status pin_arena(const member *m, char *memory) {
-  device *d = m->comm.device;
-  return is_staged_on_host(m) ? d->backend->pin(d, memory, comm_arena_bytes(&m->comm)) : OK;
+static void drop_mapper(weft_comm *comm) {
+  mapper_destroy(comm->registry.mapper);
+  comm->registry.mapper = NULL;
 }
 
-static status make_arena(member *m, const backend *kind) {
-  weft_comm *comm = &m->comm;
-  m->arena_kind = kind;
-  TRY(kind->allocate_shared(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena, &m->own_arena));
-  m->arenas[m->tree.rank] = comm->launch.arena;
-  TRY(pin_arena(m, comm->launch.arena));
-  return comm_prepare_arena(comm);
+static void start_over(weft_comm *comm) {
+  proxy_destroy(comm->proxy);
+  comm->proxy = NULL;
+  drop_mapper(comm);
+  arena_map_clear(&comm->arenas);
 }
 
-void member_disconnect(member *m) {
-  weft_comm *comm = &m->comm;
-  if (!comm->launch.arena) return;
-  m->arena_kind->stop_sharing(&m->own_arena);
-  for (uint32_t rank = 0; rank < comm->launch.ranks; rank++) {
-    char *mapped = m->arenas[rank];
-    m->arenas[rank] = NULL;
-    if (!mapped || (rank != m->tree.rank && mapped == comm->launch.arena)) continue;
-    if (is_staged_on_host(m)) comm->device->backend->unpin(comm->device, mapped);
-    m->arena_kind->unmap_shared(comm->device, mapped, comm_arena_bytes(comm));
-  }
-  comm->launch.arena = NULL;
+/* The caller closes its `dmabuf`. */
+static weft_transport_memory describe_arena(const weft_comm *comm) {
+  const arena_map *arenas = &comm->arenas;
+  weft_transport_memory memory = {.size = sizeof memory,
+                                  .arena = arenas->own,
+                                  .arena_size = arenas->layout.total_bytes,
+                                  .gpu = comm->device->pci_address,
+                                  .dmabuf = -1};
+  if (!arena_map_is_on_gpu(arenas)) return memory;
+
+  memory.on_gpu = true;
+  memory.needs_flush = comm->device->needs_flush;
+  memory.dmabuf = comm->device->backend->export_dmabuf(comm->device, memory.arena, memory.arena_size);
+  return memory;
 }
 
-static status open_proxy(member *m, const backend *kind, endpoint *own) {
-  weft_comm *comm = &m->comm;
-  device *d = comm->device;
-  TRY(make_arena(m, kind));
-  bool on_gpu = kind->is_asynchronous;
-  weft_transport_memory memory = {
-      sizeof memory, comm->launch.arena, comm_arena_bytes(comm), d->pci_address, on_gpu, -1, on_gpu && d->needs_flush};
-  if (on_gpu) memory.dmabuf = kind->export_dmabuf(d, memory.arena, memory.arena_size);
-  proxy_options options = {m->network,
-                           memory,
-                           comm->launch.fifo,
-                           comm->launch.report,
-                           m->tree.rank,
-                           m->tree.ranks,
-                           m->secret,
-                           &m->heartbeat,
-                           tracer_ring(comm->observer.tracer, TRACK_PROXY),
-                           comm->launch.timeout_ns};
-  status result = proxy_create(&options, &comm->proxy, own);
-  socket_close(&memory.dmabuf);
+static status open_proxy(bootstrap_rank *self, const backend *arena_kind, endpoint *address) {
+  weft_comm *comm = &self->comm;
+  TRY(arena_map_allocate_shared(&comm->arenas, arena_kind));
+
+  proxy_options options = {.transport = self->network,
+                           .memory = describe_arena(comm),
+                           .fifo = comm->fifo,
+                           .report = comm->health.report,
+                           .rank = comm->info.rank,
+                           .ranks = comm->info.ranks,
+                           .secret = self->secret,
+                           .heartbeat = &self->heartbeat,
+                           .trace = tracer_ring(comm->observer.tracer, TRACK_PROXY),
+                           .timeout_ns = comm->info.timeout_ns};
+  status result = proxy_create(&options, &comm->proxy, address);
+  socket_close(&options.memory.dmabuf);
   return result;
 }
 
-static void start_over(member *m) {
-  proxy_destroy(m->comm.proxy);
-  mapper_destroy(m->comm.registry.mapper);
-  m->comm.proxy = NULL;
-  m->comm.registry.mapper = NULL;
-  member_disconnect(m);
-}
-
-/* Leaves it true only if it is so on all ranks. */
-static status agree(member *m, bool *holds) {
-  bool all[MAX_RANKS];
-  TRY(gather(m, holds, all, sizeof *holds));
-  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) *holds &= all[rank];
-  return OK;
-}
-
-/* Ranks of a host map each other's arenas, so all keep them in one kind of memory. */
-static status try_gpu_direct(member *m, endpoint *own) {
-  static const char *const choices[] = {"0", "1", "auto"};
-  uint32_t wanted;
-  bool opened = false;
+/* Leaves the rank without a proxy unless all ranks have got one that sends from GPU memory. */
+static status try_gpu_direct(bootstrap_rank *self, endpoint *address) {
+  enum { GPU_DIRECT_OFF };
+  static const char *const choices[] = {[GPU_DIRECT_OFF] = "0", "1", "auto"};
+  uint32_t choice;
   TRY(parse_choice(settings[SETTING_GPU_DIRECT].name, setting_value(SETTING_GPU_DIRECT), choices, COUNT_OF(choices),
-                   &wanted));
-  if (wanted && !(opened = open_proxy(m, m->comm.device->backend, own) == OK))
-    log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", m->tree.rank, error_message());
-  TRY(agree(m, &opened));
-  if (!opened) start_over(m);
-  return OK;
-}
+                   &choice));
 
-static status open_network(member *m, bool on_host, endpoint *own) {
-  if (!on_host && transport_takes_gpu_memory(m->network)) TRY(try_gpu_direct(m, own));
-  if (!m->comm.proxy) TRY(open_proxy(m, &cpu_backend, own));
-  log_line(LOG_TRANSPORT, "rank %u reaches other hosts by %s, from %s memory", m->tree.rank, m->network->name,
-           m->arena_kind->is_asynchronous ? "GPU" : "host");
-  return OK;
-}
-
-/* GPUs that cannot reach each other's arenas cannot reach registered buffers either. */
-static status open_host(member *m, bool on_host, endpoint *own) {
-  hello_message hello = {.secret = m->secret,
-                         .timeout_ns = comm_timeout_ns(&m->comm),
-                         .version = PROTOCOL_VERSION,
-                         .rank = m->tree.rank,
-                         .ranks = m->tree.ranks};
-  TRY(make_arena(m, on_host ? &cpu_backend : m->comm.device->backend));
-  m->comm.registry.has_use = !is_staged_on_host(m);
-  return mapper_create(m->comm.device, hello, m->heartbeat.raised, &m->comm.registry.mapper, own);
-}
-
-static status start_threads(member *m, const contact *all) {
-  endpoint *doors;
-  bool has_strangers = false;
-  TRY(ARENA_NEW(&m->memory, doors, m->tree.ranks));
-  for (uint32_t rank = 0; rank < m->tree.ranks; rank++) {
-    if (!m->network && all[rank].arena.process == getpid()) continue;
-    doors[rank] = all[rank].listener;
-    has_strangers = true;
+  weft_comm *comm = &self->comm;
+  bool opened = false;
+  if (choice != GPU_DIRECT_OFF) {
+    opened = open_proxy(self, comm->device->backend, address) == OK;
+    if (!opened) log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", comm->info.rank, error_message());
   }
-  if (m->network) return proxy_start(m->comm.proxy, doors);
-  if (has_strangers) return mapper_start(m->comm.registry.mapper, doors);
-  mapper_destroy(m->comm.registry.mapper);
-  m->comm.registry.mapper = NULL;
+
+  TRY(agree(comm, &opened));
+  if (!opened) start_over(comm);
   return OK;
 }
 
-/* An arena on a GPU that cannot be mapped is no error, since all can start over in host memory. */
-static status map_arena(member *m, uint32_t rank, const shared_memory *description, bool *reached) {
-  void *mapped;
-  status result = m->arena_kind->map_shared(m->comm.device, description, comm_arena_bytes(&m->comm), &mapped);
-  if (result == OK) return pin_arena(m, m->arenas[rank] = mapped);
+static status open_for_network(bootstrap_rank *self, bool in_host_memory, endpoint *address) {
+  weft_comm *comm = &self->comm;
+  if (!in_host_memory && transport_takes_gpu_memory(self->network)) TRY(try_gpu_direct(self, address));
+  if (!comm->proxy) TRY(open_proxy(self, &cpu_backend, address));
+
+  log_line(LOG_TRANSPORT, "rank %u reaches other hosts by %s, from %s memory", comm->info.rank, self->network->name,
+           arena_map_is_on_gpu(&comm->arenas) ? "GPU" : "host");
+  return OK;
+}
+
+static status open_for_one_host(bootstrap_rank *self, bool in_host_memory, endpoint *address) {
+  weft_comm *comm = &self->comm;
+  TRY(arena_map_allocate_shared(&comm->arenas, in_host_memory ? &cpu_backend : comm->device->backend));
+
+  /* GPUs that cannot reach each other's arenas cannot reach registered buffers either. */
+  comm->registry.has_use = !arena_map_is_staged(&comm->arenas);
+  return mapper_create(comm->device, bootstrap_rank_hello(self), self->heartbeat.raised, &comm->registry.mapper,
+                       address);
+}
+
+static status start_proxy(bootstrap_rank *self, const rank_address *all) {
+  endpoint listeners[MAX_RANKS];
+  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++) listeners[rank] = all[rank].listener;
+  return proxy_start(self->comm.proxy, listeners);
+}
+
+/* Ranks of this process see its buffers without mapping them. If there are no others, the mapper is not needed. */
+static status start_mapper(weft_comm *comm, const rank_address *all) {
+  endpoint listeners[MAX_RANKS] = {0};
+  bool has_other_processes = false;
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) {
+    if (all[rank].arena.process == getpid()) continue;
+    listeners[rank] = all[rank].listener;
+    has_other_processes = true;
+  }
+
+  if (has_other_processes) return mapper_start(comm->registry.mapper, listeners);
+  drop_mapper(comm);
+  return OK;
+}
+
+/* An arena on a GPU that cannot be mapped is no error. It clears `reached`, and all ranks start over in host memory. */
+static status map_arena(bootstrap_rank *self, uint32_t rank, const shared_memory *description, bool *reached) {
+  weft_comm *comm = &self->comm;
+  status result = arena_map_attach(&comm->arenas, rank, description);
+  if (result == OK) return OK;
+
   phrase reason = phrase_of("cannot map the memory of rank %u: %s", rank, error_message());
-  if (!m->arena_kind->is_asynchronous)
-    return member_await_news(m) ? comm_check(&m->comm) : FAIL(result, "%s", reason.text);
-  log_line(LOG_TRANSPORT, "rank %u %s; all data will go through host memory", m->tree.rank, reason.text);
-  *reached = false;
-  return OK;
+  if (arena_map_is_on_gpu(&comm->arenas)) {
+    log_line(LOG_TRANSPORT, "rank %u %s; all data will go through host memory", comm->info.rank, reason.text);
+    *reached = false;
+    return OK;
+  }
+
+  /* The memory may have gone with a rank that has died, which is the better message. */
+  if (bootstrap_rank_await_failure(self)) return health_check(&comm->health);
+  return FAIL(result, "%s", reason.text);
 }
 
-static status try_to_connect(member *m, bool on_host, bool *reached) {
-  weft_comm *comm = &m->comm;
-  const uint32_t *hosts = comm->target.hosts;
-  contact own = {0}, *all;
+static status map_arenas(bootstrap_rank *self, const rank_address *all, bool *reached) {
+  weft_comm *comm = &self->comm;
   *reached = true;
-  TRY(ARENA_NEW(&m->memory, all, m->tree.ranks));
-  TRY(m->network ? open_network(m, on_host, &own.listener) : open_host(m, on_host, &own.listener));
-  own.arena = m->own_arena;
-  TRY(gather(m, &own, all, sizeof own));
-  TRY(start_threads(m, all));
-  for (uint32_t rank = 0; *reached && rank < m->tree.ranks; rank++) {
-    if (hosts && hosts[rank] != hosts[m->tree.rank]) m->arenas[rank] = comm->launch.arena;
-    if (!m->arenas[rank]) TRY(map_arena(m, rank, &all[rank].arena, reached));
+  for (uint32_t rank = 0; *reached && rank < comm->info.ranks; rank++) {
+    if (peer_table_needs_proxy(comm->peers, comm->info.rank, rank))
+      arena_map_set(&comm->arenas, rank, comm->arenas.own);
+    else if (rank != comm->info.rank)
+      TRY(map_arena(self, rank, &all[rank].arena, reached));
   }
-  TRY(comm_set_arenas(comm, m->arenas));
-  return agree(m, reached);
+  return arena_map_publish(&comm->arenas);
 }
 
-status member_connect(member *m) {
+/* `reached` says whether all ranks have mapped all arenas of their hosts. */
+static status try_to_connect(bootstrap_rank *self, bool in_host_memory, bool *reached) {
+  weft_comm *comm = &self->comm;
+  rank_address own = {0}, *all;
+  TRY(ARENA_NEW(&self->memory, all, comm->info.ranks));
+  TRY(self->network ? open_for_network(self, in_host_memory, &own.listener)
+                    : open_for_one_host(self, in_host_memory, &own.listener));
+
+  own.arena = comm->arenas.description;
+  TRY(comm_allgather(comm, &own, all, sizeof own));
+
+  TRY(self->network ? start_proxy(self, all) : start_mapper(comm, all));
+  TRY(map_arenas(self, all, reached));
+  return agree(comm, reached);
+}
+
+status bootstrap_rank_connect(bootstrap_rank *self) {
+  bool is_cpu = !self->comm.device->backend->is_asynchronous;
   bool reached;
-  TRY(ARENA_NEW(&m->memory, m->arenas, m->tree.ranks));
-  TRY(try_to_connect(m, !m->comm.device->backend->is_asynchronous, &reached));
+  TRY(try_to_connect(self, is_cpu, &reached));
   if (!reached) {
-    start_over(m);
-    TRY(try_to_connect(m, true, &reached));
+    start_over(&self->comm);
+    TRY(try_to_connect(self, true, &reached));
   }
-  m->arena_kind->stop_sharing(&m->own_arena);
+
+  arena_map_stop_sharing(&self->comm.arenas);
   return OK;
 }

@@ -1,242 +1,276 @@
-/* The ranks that one call makes in one process. They reach each other's buffers without registering, and are freed with
- * the last of them, since each writes into the arenas of the others. */
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/comm/local_clique.h"
 
-#include "runtime/comm/comm.h"
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/comm/private.h"
 #include "support/clock.h"
 
 typedef struct {
-  weft_comm comm;
-  struct team *team;
-  void *gathering; /* where it wants the result of the all-gather that it waits in */
-  const void *offer;
-  uint32_t followers, key; /* that it has yet to give `id` to */
-  weft_unique_id id;
-} teammate;
+  weft_comm comm; /* first, so that a pointer to it also points to this */
+  struct local_clique *clique;
 
-typedef struct team {
-  atomic_uint users;
-  uint32_t ranks;
-  bool is_divided; /* some of its GPUs cannot reach each other */
+  /* While the rank waits in an all-gather, these are its part and the place for the result. */
+  const void *contribution;
+  void *gathered;
+
+  /* While it leads a shrink, these are the id that it hands out, and who has yet to take it. */
+  weft_unique_id id;
+  uint32_t key, followers_left;
+} clique_rank;
+
+/* Each rank writes into the arenas of the others, so all are freed together, when the last has been destroyed. */
+typedef struct local_clique {
+  atomic_uint live_ranks; /* the decrements pair with each other, so the last sees what all the others have done */
+  uint32_t size;
   selector selector;
+  peer_table peers;
+
   pthread_mutex_t lock; /* guards all-gathers and ids */
   pthread_cond_t changed;
-  uint32_t present;
-  teammate mates[];
-} team;
+  uint32_t gathering_ranks;
+  clique_rank ranks[];
+} local_clique;
 
-static team *team_of(const weft_comm *comm) { return ((const teammate *)comm)->team; }
+static local_clique *clique_of(const weft_comm *comm) { return ((const clique_rank *)comm)->clique; }
 
-static void free_team(team *t) {
-  for (uint32_t rank = 0; rank < t->ranks; rank++) observer_stop(&t->mates[rank].comm);
-  for (uint32_t rank = 0; rank < t->ranks; rank++) {
-    weft_comm *comm = &t->mates[rank].comm;
-    if (comm->device) comm->device->backend->release(comm->device, comm->launch.arena, comm_arena_bytes(comm));
+static void free_clique(local_clique *clique) {
+  for (uint32_t rank = 0; rank < clique->size; rank++) comm_stop(&clique->ranks[rank].comm);
+
+  for (uint32_t rank = 0; rank < clique->size; rank++) {
+    weft_comm *comm = &clique->ranks[rank].comm;
     if (comm->slot == 0) shared_launch_destroy(comm->shared_launch);
-    comm_release(comm);
+    comm_close(comm);
   }
-  selector_close(&t->selector);
-  free(t);
+  peer_table_close(&clique->peers);
+  selector_close(&clique->selector);
+  free(clique);
 }
 
-static void team_destroy(weft_comm *comm) {
-  observer_stop(comm);
-  if (atomic_fetch_sub(&team_of(comm)->users, 1) == 1) free_team(team_of(comm));
+static void clique_destroy(weft_comm *comm) {
+  local_clique *clique = clique_of(comm);
+  comm_stop(comm);
+  unsigned live_before = atomic_fetch_sub(&clique->live_ranks, 1);
+  if (live_before == 1) free_clique(clique);
 }
 
-static void team_raise(weft_comm *comm, failure_kind kind, uint32_t origin) {
-  if (kind != FAILURE_ABORTED) return; /* the interpreter has written any other into every arena */
-  team *t = team_of(comm);
-  for (uint32_t rank = 0; rank < t->ranks; rank++)
-    __atomic_store_n(&t->mates[rank].comm.launch.report->abort, pair_key(kind, origin), __ATOMIC_RELAXED);
-  pthread_mutex_lock(&t->lock);
-  pthread_cond_broadcast(&t->changed);
-  pthread_mutex_unlock(&t->lock);
+/* The last rank to arrive does the copying for all. The caller holds the lock. */
+static void complete_allgather(local_clique *clique, char *all, size_t size) {
+  for (uint32_t rank = 0; rank < clique->size; rank++)
+    memmove(all + rank * size, clique->ranks[rank].contribution, size);
+
+  for (uint32_t rank = 0; rank < clique->size; rank++) {
+    memmove(clique->ranks[rank].gathered, all, clique->size * size);
+    clique->ranks[rank].gathered = NULL;
+  }
+  clique->gathering_ranks = 0;
+  pthread_cond_broadcast(&clique->changed);
 }
 
-static bool is_aborted(const weft_comm *comm) {
-  const host_report *report = comm->launch.report;
-  return comm->error != OK || __atomic_load_n(&report->abort, __ATOMIC_RELAXED) ||
-         __atomic_load_n(&report->failure, __ATOMIC_RELAXED);
-}
+/* The caller holds the lock. */
+static status await_allgather(local_clique *clique, clique_rank *self) {
+  uint64_t deadline = clock_ns() + self->comm.info.timeout_ns;
+  while (self->gathered && !health_has_failed(&self->comm.health) && clock_ns() < deadline)
+    wait_until(&clique->changed, &clique->lock, deadline);
+  if (!self->gathered) return OK;
 
-static status await_mates(team *t, teammate *self) {
-  uint64_t deadline = clock_ns() + comm_timeout_ns(&self->comm);
-  while (self->gathering && !is_aborted(&self->comm) && clock_ns() < deadline)
-    wait_until(&t->changed, &t->lock, deadline);
-  if (!self->gathering) return OK;
   uint32_t absent = 0;
-  while (t->mates[absent].gathering) absent++;
-  self->gathering = NULL;
-  t->present--;
+  while (clique->ranks[absent].gathered) absent++;
+  self->gathered = NULL;
+  clique->gathering_ranks--;
   return FAIL(ERROR_TIMEOUT, "timed out: rank %u has not made the call", absent);
 }
 
-static status team_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
-  team *t = team_of(comm);
-  teammate *self = (teammate *)comm;
-  pthread_mutex_lock(&t->lock);
-  self->offer = own;
-  self->gathering = all;
-  if (++t->present == t->ranks) {
-    for (uint32_t rank = 0; rank < t->ranks; rank++) memmove((char *)all + rank * size, t->mates[rank].offer, size);
-    for (teammate *mate = t->mates; mate < t->mates + t->ranks; mate++) {
-      memmove(mate->gathering, all, t->ranks * size);
-      mate->gathering = NULL;
-    }
-    t->present = 0;
-    pthread_cond_broadcast(&t->changed);
-  }
-  status result = await_mates(t, self);
-  pthread_mutex_unlock(&t->lock);
-  return result != OK && is_aborted(comm) ? comm_check(comm) : result;
+static status clique_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
+  local_clique *clique = clique_of(comm);
+  clique_rank *self = (clique_rank *)comm;
+
+  pthread_mutex_lock(&clique->lock);
+  self->contribution = own;
+  self->gathered = all;
+  clique->gathering_ranks++;
+  if (clique->gathering_ranks == clique->size) complete_allgather(clique, all, size);
+  status result = await_allgather(clique, self);
+  pthread_mutex_unlock(&clique->lock);
+
+  return result != OK && health_has_failed(&comm->health) ? health_check(&comm->health) : result;
 }
 
-static status team_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id) {
-  team *t = team_of(comm);
-  teammate *first = &t->mates[leader];
-  uint64_t deadline = clock_ns() + comm_timeout_ns(comm);
-  bool leads = leader == comm->launch.rank, passed;
-  pthread_mutex_lock(&t->lock);
-  if (leads) first->id = *id, first->followers = followers, first->key = key;
-  pthread_cond_broadcast(&t->changed);
-  while (!(passed = leads ? !first->followers : first->followers && first->key == key) && clock_ns() < deadline)
-    wait_until(&t->changed, &t->lock, deadline);
-  if (leads || passed) *id = first->id, first->followers = leads ? 0 : first->followers - 1;
-  pthread_cond_broadcast(&t->changed);
-  pthread_mutex_unlock(&t->lock);
+/* The caller holds the lock. Returns whether all followers have taken the id in time. */
+static bool hand_out_id(local_clique *clique, clique_rank *leader, uint64_t deadline) {
+  pthread_cond_broadcast(&clique->changed);
+  while (leader->followers_left && clock_ns() < deadline) wait_until(&clique->changed, &clique->lock, deadline);
+
+  bool all_have_come = leader->followers_left == 0;
+  leader->followers_left = 0;
+  return all_have_come;
+}
+
+static bool offers_id(const clique_rank *leader, uint32_t key) { return leader->followers_left && leader->key == key; }
+
+/* The caller holds the lock. Returns whether the leader has come in time, with the same key. */
+static bool take_id(local_clique *clique, clique_rank *leader, uint32_t key, uint64_t deadline, weft_unique_id *id) {
+  while (!offers_id(leader, key) && clock_ns() < deadline) wait_until(&clique->changed, &clique->lock, deadline);
+  if (!offers_id(leader, key)) return false;
+
+  *id = leader->id;
+  leader->followers_left--;
+  pthread_cond_broadcast(&clique->changed);
+  return true;
+}
+
+static status clique_pass_id(weft_comm *comm, uint32_t leader_rank, uint32_t followers, uint32_t key,
+                             weft_unique_id *id) {
+  local_clique *clique = clique_of(comm);
+  clique_rank *leader = &clique->ranks[leader_rank];
+  uint64_t deadline = clock_ns() + comm->info.timeout_ns;
+  bool passed;
+
+  pthread_mutex_lock(&clique->lock);
+  if (leader_rank == comm->info.rank) {
+    leader->id = *id;
+    leader->key = key;
+    leader->followers_left = followers;
+    passed = hand_out_id(clique, leader, deadline);
+  } else {
+    passed = take_id(clique, leader, key, deadline, id);
+  }
+  pthread_mutex_unlock(&clique->lock);
+
   return passed ? OK : FAIL(ERROR_TIMEOUT, "timed out: not all ranks that stay have come with the same list");
 }
 
-static void team_ask_for_dumps(weft_comm *comm) {
-  team *t = team_of(comm);
-  for (teammate *mate = t->mates; mate < t->mates + t->ranks; mate++)
-    mate->comm.observer.dumps_wanted += &mate->comm != comm;
+static void clique_raise(void *comm, failure_kind kind, uint32_t origin) {
+  /* Any other failure comes from an interpreter, which has written it into every arena itself. */
+  if (kind != FAILURE_ABORTED) return;
+
+  local_clique *clique = clique_of(comm);
+  for (uint32_t rank = 0; rank < clique->size; rank++)
+    report_set_abort_word(clique->ranks[rank].comm.health.report, failure_word_of(kind, origin));
+
+  pthread_mutex_lock(&clique->lock);
+  pthread_cond_broadcast(&clique->changed);
+  pthread_mutex_unlock(&clique->lock);
 }
 
-static uint32_t team_silent_rank(const weft_comm *comm) {
+/* Threads of one process stop and die together. */
+static uint32_t clique_silent_rank(void *comm) {
   (void)comm;
   return NONE;
 }
 
-static const membership in_team = {team_allgather,     team_raise,   team_silent_rank,
-                                   team_ask_for_dumps, team_pass_id, team_destroy};
+static bool clique_hears_progress_of(void *comm, uint32_t rank) {
+  (void)comm;
+  (void)rank;
+  return true;
+}
 
-static status join_shared_launch(team *t, weft_comm *comm) {
-  if (comm->device_ranks <= comm->device->concurrent_ranks) return OK;
-  const teammate *first = t->mates;
+static void clique_ask_for_dumps(void *comm) {
+  local_clique *clique = clique_of(comm);
+  for (uint32_t rank = 0; rank < clique->size; rank++) {
+    weft_comm *other = &clique->ranks[rank].comm;
+    if (other != comm) atomic_fetch_add(&other->health.dumps_wanted, 1); /* pairs with its stall monitor's load */
+  }
+}
+
+static const comm_ops clique_ops = {.allgather = clique_allgather,
+                                    .pass_id = clique_pass_id,
+                                    .destroy = clique_destroy,
+                                    .health = {.raise = clique_raise,
+                                               .silent_rank = clique_silent_rank,
+                                               .hears_progress_of = clique_hears_progress_of,
+                                               .ask_for_dumps = clique_ask_for_dumps}};
+
+static status open_devices(local_clique *clique, const weft_comm_options *options) {
+  uint64_t identity = comm_new_identity();
+  peer_location locations[MAX_RANKS];
+  for (uint32_t rank = 0; rank < clique->size; rank++) {
+    weft_comm *comm = &clique->ranks[rank].comm;
+    clique->ranks[rank].clique = clique;
+    comm_init(comm, &clique_ops, &clique->selector, options, rank, clique->size);
+    comm->info.identity = identity;
+    TRY(comm_open_device(comm, options, rank));
+    locations[rank] = (peer_location){.process = (uint64_t)getpid(), .gpu = comm->device->capacity.identity};
+  }
+  return peer_table_open(&clique->peers, locations, clique->size, PEERS_IN_ONE_CLIQUE);
+}
+
+/* Returns whether every device can reach the memory of every other. */
+static bool connect_devices(const local_clique *clique) {
+  for (uint32_t rank = 0; rank < clique->size; rank++) {
+    device *own = clique->ranks[rank].comm.device;
+    for (uint32_t peer = 0; peer < clique->size; peer++)
+      if (own->backend->connect(own, clique->ranks[peer].comm.device) != OK) return false;
+  }
+  return true;
+}
+
+static status share_devices(const local_clique *clique, uint32_t *blocks) {
+  *blocks = MAX_BLOCKS;
+  for (uint32_t rank = 0; rank < clique->size; rank++) {
+    const weft_comm *comm = &clique->ranks[rank].comm;
+    if (comm->device->backend->share_cores) comm->device->backend->share_cores(comm->device, clique->size);
+    TRY(fit_blocks(comm->block_limits, &comm->device->capacity, clique->peers.peers[rank].gpu_ranks, blocks));
+  }
+  return OK;
+}
+
+/* Where a GPU has more ranks than launches can run side by side, they all share one, which the first of them makes. */
+static status join_shared_launch(const local_clique *clique, weft_comm *comm) {
+  uint32_t gpu_ranks = clique->peers.peers[comm->info.rank].gpu_ranks;
+  if (gpu_ranks <= comm->device->concurrent_ranks) return OK;
+
+  const clique_rank *first = clique->ranks;
   while (first->comm.device != comm->device) first++;
   comm->shared_launch = first->comm.shared_launch;
-  if (!comm->shared_launch) TRY(shared_launch_create(comm->device, comm->device_ranks, &comm->shared_launch));
-  comm->slot = shared_launch_add_rank(comm->shared_launch, comm->launch.rank);
+  if (!comm->shared_launch) TRY(shared_launch_create(comm->device, gpu_ranks, &comm->shared_launch));
+  comm->slot = shared_launch_add_rank(comm->shared_launch, comm->info.rank);
   return OK;
 }
 
-static status connect_devices(team *t, weft_comm *comm, uint32_t *blocks) {
-  for (const teammate *peer = t->mates; peer < t->mates + t->ranks; peer++) {
-    comm->device_ranks += peer->comm.device == comm->device;
-    if (comm->device->backend->connect(comm->device, peer->comm.device) != OK)
-      return t->is_divided = true, ERROR_UNAVAILABLE;
-  }
-  if (comm->device->backend->share_cores) comm->device->backend->share_cores(comm->device, t->ranks);
-  return comm_fit_blocks(comm, &comm->device->capacity, comm->device_ranks, blocks);
+static status open_rank(local_clique *clique, weft_comm *comm, uint32_t blocks) {
+  /* Across GPUs, the registry asks of each buffer whether it is of a kind that the peers can reach. */
+  comm->registry.needs_no_registering = !peer_table_all_can(&clique->peers, PAIR_MAPS_ANY_BUFFER);
+  TRY(comm_open_parts(comm, &clique->peers, blocks));
+  TRY(arena_map_allocate(&comm->arenas));
+  return join_shared_launch(clique, comm);
 }
 
-static status set_up(team *t, const weft_comm_options *options) {
-  uint32_t blocks = MAX_BLOCKS, sharers = 1;
-  char *arenas[MAX_RANKS];
-  uint64_t identity = observer_new_identity();
-  TRY(selector_open(&t->selector, options, NULL));
-  for (uint32_t rank = 0; rank < t->ranks; rank++) {
-    t->mates[rank] = (teammate){
-        .comm = {.membership = &in_team, .selector = &t->selector, .observer.identity = identity}, .team = t};
-    TRY(comm_start(&t->mates[rank].comm, options, rank, t->ranks, rank));
-  }
-  for (uint32_t rank = 0; rank < t->ranks; rank++) {
-    TRY(connect_devices(t, &t->mates[rank].comm, &blocks));
-    sharers = max_u32(sharers, t->mates[rank].comm.device_ranks);
-  }
-  for (uint32_t rank = 0; rank < t->ranks; rank++) {
-    weft_comm *comm = &t->mates[rank].comm;
-    bool on_several = comm->device->backend->is_asynchronous && sharers < t->ranks;
-    comm->registry.needs_no_registering = on_several;
-    TRY(comm_fit(comm, (compile_target){.blocks = blocks, .private_buffers = on_several}, sharers));
-    TRY(comm->device->backend->allocate(comm->device, comm_arena_bytes(comm), (void **)&comm->launch.arena));
-    TRY(comm_prepare_arena(comm));
-    TRY(join_shared_launch(t, comm));
-    arenas[rank] = comm->launch.arena;
-  }
-  for (uint32_t rank = 0; rank < t->ranks; rank++) TRY(comm_set_arenas(&t->mates[rank].comm, arenas));
+static status connect_rank(const local_clique *clique, weft_comm *comm) {
+  for (uint32_t peer = 0; peer < clique->size; peer++)
+    arena_map_set(&comm->arenas, peer, clique->ranks[peer].comm.arenas.own);
+  TRY(arena_map_publish(&comm->arenas));
+  return comm_open_enqueuer(comm);
+}
+
+static status set_up(local_clique *clique, const weft_comm_options *options, bool *lacks_peer_access) {
+  TRY(selector_open(&clique->selector, options, NULL));
+  TRY(open_devices(clique, options));
+  *lacks_peer_access = !connect_devices(clique);
+  if (*lacks_peer_access) return ERROR_UNAVAILABLE;
+
+  uint32_t blocks;
+  const device *last = clique->ranks[clique->size - 1].comm.device;
+  TRY(share_devices(clique, &blocks));
+  TRY(selector_fit(&clique->selector, &clique->peers, blocks, last->backend->is_asynchronous, last->kind));
+
+  for (uint32_t rank = 0; rank < clique->size; rank++) TRY(open_rank(clique, &clique->ranks[rank].comm, blocks));
+  for (uint32_t rank = 0; rank < clique->size; rank++) TRY(connect_rank(clique, &clique->ranks[rank].comm));
   return OK;
 }
 
-typedef struct {
-  pthread_t thread;
-  const weft_unique_id *id;
-  const weft_comm_options *options;
-  int rank, ranks;
-  weft_comm **comm;
-  status result;
-  phrase message;
-} joiner;
+status local_clique_create(uint32_t ranks, const weft_comm_options *options, weft_comm **comms,
+                           bool *lacks_peer_access) {
+  *lacks_peer_access = false;
+  local_clique *clique = calloc(1, sizeof *clique + ranks * sizeof(clique_rank));
+  if (!clique) return FAIL(ERROR_MEMORY, "out of memory for %u communicators", ranks);
+  atomic_init(&clique->live_ranks, ranks);
+  clique->size = ranks;
+  pthread_mutex_init(&clique->lock, NULL);
+  pthread_cond_init(&clique->changed, NULL);
 
-static void *join(void *argument) {
-  joiner *j = argument;
-  j->result = member_create(j->id, j->rank, j->ranks, j->options, NULL, j->comm);
-  j->message = phrase_of("%s", error_message());
-  return NULL;
-}
-
-static bool is_consequence(status failure) {
-  return failure == ERROR_ABORTED || failure == ERROR_TIMEOUT || failure == ERROR_PEER;
-}
-
-/* Over a network transport, or without peer access, the ranks share no buffers, so they join as they would from
- * separate processes. */
-static status create_apart(int ranks, const weft_comm_options *options, weft_comm **comms) {
-  weft_unique_id id;
-  TRY((status)weft_get_unique_id(&id));
-  joiner *all = calloc((size_t)ranks, sizeof *all);
-  if (!all) return FAIL(ERROR_MEMORY, "out of memory for %d communicators", ranks);
-  int started = 0;
-  for (; started < ranks; started++) {
-    all[started] = (joiner){.id = &id, .options = options, .rank = started, .ranks = ranks, .comm = &comms[started]};
-    if (pthread_create(&all[started].thread, NULL, join, &all[started]) != 0) break;
-  }
-  status result = started < ranks ? FAIL(ERROR_SYSTEM, "cannot start a thread for rank %d", started) : OK;
-  for (joiner *j = all; j < all + started; j++) {
-    pthread_join(j->thread, NULL);
-    if (j->result != OK && (result == OK || (is_consequence(result) && !is_consequence(j->result))))
-      result = FAIL(j->result, "%s", j->message.text);
-  }
-  for (int rank = 0; result != OK && rank < ranks; rank++) {
-    if (rank < started) weft_comm_destroy(comms[rank]);
-    comms[rank] = NULL;
-  }
-  free(all);
+  status result = set_up(clique, options, lacks_peer_access);
+  for (uint32_t rank = 0; rank < ranks; rank++) comms[rank] = result == OK ? &clique->ranks[rank].comm : NULL;
+  if (result != OK) free_clique(clique);
   return result;
-}
-
-static status create_local(int ranks, const weft_comm_options *given, weft_comm **comms) {
-  weft_comm_options options;
-  REQUIRE(comms);
-  TRY(comm_read_options(given, ranks, &options));
-  const weft_transport *network;
-  TRY(transport_find(options.transport, &network));
-  if (network) return create_apart(ranks, &options, comms);
-  team *t = calloc(1, sizeof *t + (size_t)ranks * sizeof(teammate));
-  if (!t) return FAIL(ERROR_MEMORY, "out of memory for %d communicators", ranks);
-  t->users = t->ranks = (uint32_t)ranks;
-  pthread_mutex_init(&t->lock, NULL);
-  pthread_cond_init(&t->changed, NULL);
-  status result = set_up(t, &options);
-  for (int rank = 0; rank < ranks; rank++) comms[rank] = result == OK ? &t->mates[rank].comm : NULL;
-  bool is_divided = t->is_divided;
-  if (result != OK) free_team(t);
-  return is_divided ? create_apart(ranks, &options, comms) : result;
-}
-
-weft_status weft_comm_create_local(int ranks, const weft_comm_options *options, weft_comm **comms) {
-  return to_public(create_local(ranks, options, comms));
 }

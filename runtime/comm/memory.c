@@ -1,5 +1,5 @@
 /* The functions of weft.h that register memory. */
-#include "runtime/comm/comm.h"
+#include "runtime/comm/private.h"
 
 static status allocate(weft_comm *comm, size_t size, void **memory) {
   REQUIRE(memory);
@@ -8,24 +8,25 @@ static status allocate(weft_comm *comm, size_t size, void **memory) {
   return registry_allocate(&comm->registry, size, memory);
 }
 
+weft_status weft_mem_alloc(weft_comm *comm, size_t size, void **memory) {
+  return to_public(allocate(comm, size, memory));
+}
+
 static status add(weft_comm *comm, void *memory, size_t size) {
   REQUIRE(comm);
   REQUIRE(memory);
   return registry_add(&comm->registry, memory, size);
 }
 
-static status give_back(weft_comm *comm, void *memory, bool owned) {
+weft_status weft_register(weft_comm *comm, void *memory, size_t size) { return to_public(add(comm, memory, size)); }
+
+/* Even with NULL, it frees what was given back earlier and was then still held by a graph. */
+static status give_back(weft_comm *comm, void *memory, bool is_owned) {
   REQUIRE(comm);
-  if (memory) TRY(registry_retire(&comm->registry, memory, owned));
+  if (memory) TRY(registry_retire(&comm->registry, memory, is_owned));
   registry_sweep(&comm->registry);
   return OK;
 }
-
-weft_status weft_mem_alloc(weft_comm *comm, size_t size, void **memory) {
-  return to_public(allocate(comm, size, memory));
-}
-
-weft_status weft_register(weft_comm *comm, void *memory, size_t size) { return to_public(add(comm, memory, size)); }
 
 weft_status weft_mem_free(weft_comm *comm, void *memory) { return to_public(give_back(comm, memory, true)); }
 

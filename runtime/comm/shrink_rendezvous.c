@@ -1,39 +1,49 @@
-/* Passes an id among some members, without the tree, which may have lost any rank. Followers call at the leader's door,
- * where they wait until it comes. */
+/* Passes a new unique id among the ranks that stay in a shrink. The tree may have lost any rank, so it is not used.
+ * Instead each follower connects to the leader's listener, and waits there until the leader makes the call too. */
 #include "runtime/comm/bootstrap_rank.h"
 #include "support/clock.h"
 
-static status lead(member *m, uint32_t followers, uint32_t key, const weft_unique_id *id, wait_limit limit) {
-  struct pollfd watched[LISTENER_POLL_ENTRIES];
+/* Gives the id to a follower that has come, if it excludes the same ranks. Returns whether there was one to answer. */
+static bool answer_follower(bootstrap_rank *self, uint32_t key, const weft_unique_id *id, wait_limit limit,
+                            uint32_t *followers_left) {
+  hello_message hello;
+  int connection = listener_accept(&self->shrink_listener, &hello);
+  if (connection < 0) return false;
+
+  if (hello.purpose == key && socket_send(connection, id, sizeof *id, limit) == OK) --*followers_left;
+  socket_close(&connection);
+  return true;
+}
+
+static status lead(bootstrap_rank *self, uint32_t followers, uint32_t key, const weft_unique_id *id, wait_limit limit) {
   while (followers) {
-    hello_message said;
-    int connection = listener_accept(&m->reunion, &said);
-    bool agrees = connection >= 0 && said.purpose == key;
-    followers -= agrees && socket_send(connection, id, sizeof *id, limit) == OK;
-    listener_poll_entries(&m->reunion, watched);
-    if (connection < 0 &&
-        (clock_ns() > limit.deadline_ns || poll_until(watched, LISTENER_POLL_ENTRIES, limit.deadline_ns) != OK))
-      return FAIL(ERROR_TIMEOUT, "timed out: %u of the ranks that stay have not come with the same list", followers);
-    socket_close(&connection);
+    if (answer_follower(self, key, id, limit, &followers)) continue;
+
+    status waited = listener_wait(&self->shrink_listener, limit);
+    if (waited == ERROR_TIMEOUT)
+      return FAIL(waited, "timed out: %u of the ranks that stay have not come with the same list", followers);
+    TRY(waited);
   }
   return OK;
 }
 
-static status follow(const member *m, uint32_t leader, uint32_t key, weft_unique_id *id, wait_limit limit,
-                     int *connection) {
-  hello_message hello = {
-      .secret = m->secret, .version = PROTOCOL_VERSION, .rank = m->tree.rank, .ranks = m->tree.ranks, .purpose = key};
-  TRY(connect_with_hello(m->reunions[leader], &hello, limit, connection));
-  return socket_receive(*connection, id, sizeof *id, limit);
+static status follow(const bootstrap_rank *self, uint32_t leader, uint32_t key, weft_unique_id *id, wait_limit limit) {
+  hello_message hello = bootstrap_rank_hello(self);
+  hello.purpose = key;
+
+  int connection = -1;
+  status result = connect_with_hello(self->shrink_addresses[leader], &hello, limit, &connection);
+  if (result == OK) result = socket_receive(connection, id, sizeof *id, limit);
+  socket_close(&connection);
+
+  if (result == ERROR_TIMEOUT) return FAIL(result, "timed out: rank %u has not made the call", leader);
+  if (result == ERROR_PEER) return FAIL(result, "rank %u has gone, or excludes other ranks", leader);
+  return result;
 }
 
-status member_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id) {
-  member *m = (member *)comm;
-  wait_limit limit = {clock_ns() + comm_timeout_ns(comm), -1};
-  int connection = -1;
-  if (leader == m->tree.rank) return lead(m, followers, key, id, limit);
-  status result = follow(m, leader, key, id, limit, &connection);
-  socket_close(&connection);
-  if (result == ERROR_TIMEOUT) return FAIL(result, "timed out: rank %u has not made the call", leader);
-  return result == ERROR_PEER ? FAIL(result, "rank %u has gone, or excludes other ranks", leader) : result;
+status bootstrap_rank_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id) {
+  bootstrap_rank *self = (bootstrap_rank *)comm;
+  /* The communicator may have failed already, so a failure does not interrupt these waits. */
+  wait_limit limit = {.deadline_ns = clock_ns() + comm->info.timeout_ns, .interrupt = -1};
+  return leader == comm->info.rank ? lead(self, followers, key, id, limit) : follow(self, leader, key, id, limit);
 }

@@ -122,6 +122,7 @@ struct backend {
   status (*event_record)(device *d, void *event, void *stream);
   status (*event_precede)(device *d, void *event, void *stream); /* the stream's later work waits for it */
   status (*event_wait)(device *d, void *event);
+  bool (*event_is_done)(device *d, void *event); /* it never waits */
   status (*capture_begin)(device *d, void *stream);
   status (*capture_end)(device *d, void *stream, void **graph);
   void (*graph_destroy)(device *d, void *graph);

@@ -1,29 +1,52 @@
 #include "runtime/device/device_heap.h"
 
+static status add_page(device_heap *heap, size_t size) {
+  heap_page page = {.size = max_u64(size, heap->page_bytes)};
+  TRY(VECTOR_RESERVE(&heap->memory, heap->pages, 1));
+  TRY(heap->device->backend->allocate_raw(heap->device, page.size, (void **)&page.memory));
+  return VECTOR_PUSH(&heap->memory, heap->pages, page);
+}
+
+static heap_page *last_page(const device_heap *heap) { return &heap->pages.at[heap->pages.count - 1]; }
+
 status device_heap_take(device_heap *heap, size_t size, void **memory) {
-  heap_page *last = heap->pages.count ? &heap->pages.at[heap->pages.count - 1] : NULL;
   size = round_up(size, LINE_BYTES);
-  if (!last || size > last->size - last->used) {
-    TRY(VECTOR_RESERVE(&heap->memory, heap->pages, 1));
-    last = &heap->pages.at[heap->pages.count];
-    *last = (heap_page){.size = max_u64(size, heap->page_bytes)};
-    TRY(heap->device->backend->allocate_raw(heap->device, last->size, (void **)&last->memory));
-    heap->pages.count++;
-  }
-  *memory = last->memory + last->used;
-  last->used += size;
+  bool fits = heap->pages.count && size <= last_page(heap)->size - last_page(heap)->used;
+  if (!fits) TRY(add_page(heap, size));
+
+  heap_page *page = last_page(heap);
+  *memory = page->memory + page->used;
+  page->used += size;
   return OK;
 }
 
-/* The caller's stream is the one that surely shares no hardware queue with a waiting peer; but a graph would repeat
- * the copy on every replay. */
-status device_heap_upload(device_heap *heap, const void *data, size_t size, void *const *stream, const void **copy) {
-  device *d = heap->device;
-  void *to;
-  TRY(device_heap_take(heap, size, &to));
-  *copy = to;
-  if (!stream || d->backend->is_capturing(d, *stream)) return d->backend->copy_aside(d, to, data, size);
-  return d->backend->copy(d, to, data, size, *stream);
+static status take_piece(device_heap *heap, size_t size, heap_piece *piece) {
+  *piece = (heap_piece){.size = LINE_BYTES};
+  while (piece->size < size) piece->size *= 2;
+
+  VECTOR_EACH (spare, heap->spare_pieces) {
+    if (spare->size != piece->size) continue;
+    *piece = *spare;
+    VECTOR_REMOVE(heap->spare_pieces, spare);
+    return OK;
+  }
+  return device_heap_take(heap, piece->size, &piece->memory);
+}
+
+status device_heap_upload(device_heap *heap, const void *data, size_t size, void *const *stream, heap_piece *piece) {
+  device *owner = heap->device;
+  TRY(take_piece(heap, size, piece));
+
+  /* The caller's stream is the only one that surely shares no hardware queue with a peer's waiting kernel. But during
+   * a capture it would put the copy into the graph, to be repeated on every replay. */
+  if (stream && !owner->backend->is_capturing(owner, *stream))
+    return owner->backend->copy(owner, piece->memory, data, size, *stream);
+  return owner->backend->copy_aside(owner, piece->memory, data, size);
+}
+
+void device_heap_give_back(device_heap *heap, heap_piece piece) {
+  /* Without host memory to list it, the piece merely stays unused until the heap is freed. */
+  (void)VECTOR_PUSH(&heap->memory, heap->spare_pieces, piece);
 }
 
 void device_heap_free(device_heap *heap) {

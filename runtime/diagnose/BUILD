@@ -8,5 +8,8 @@ c_library(
         "//cli:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = ["//runtime"],
+    deps = [
+        "//compiler-tools:formats",
+        "//runtime/health:dump_format",
+    ],
 )

@@ -5,7 +5,7 @@
 #ifndef WEFT_RUNTIME_DIAGNOSE_DUMPS_H
 #define WEFT_RUNTIME_DIAGNOSE_DUMPS_H
 
-#include "runtime/observe/observer.h"
+#include "runtime/health/dump_format.h"
 #include "support/file.h"
 
 /* A lane that was waiting, or had given up, when the dump was written. */

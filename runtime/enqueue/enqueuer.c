@@ -1,175 +1,184 @@
-/* From calls to launches. */
-#include <string.h>
+#include "runtime/enqueue/enqueuer.h"
 
-#include "runtime/comm/comm.h"
+#include "interpreter/protocol/rows.h"
+#include "runtime/enqueue/collective.h"
 
-/* The driver passes a copy of this size on without waiting for the stream. */
-enum { COPY_PIECE_BYTES = 32 << 10 };
+status enqueuer_open(enqueuer *self, const enqueue_context *context) {
+  self->context = *context;
+  self->work_lists.heap = &context->programs->heap;
+  self->allowed_kernels = ALL_KERNELS;
+  TRY(launch_builder_open(&self->builder, context));
 
-void batch_begin(weft_comm *comm, void *const *stream) {
-  batch *b = &comm->batch;
-  launch *l = &comm->launch;
-  b->stream = stream;
-  b->keeps_notes = comm->observer.recorder.ring || comm->observer.sees_calls;
-  b->facts.count = 0;
-  b->blocks = b->items.count = b->p2p_ops.count = b->graph_refs.count = b->notes.count = b->scalars.count = 0;
-  l->passes = l->requests = l->p2p_lists = l->stripes = 0;
-  l->rows.bytes = l->rows.row_bytes = 0;
+  self->kernels = arena_allocate(&self->builder.memory, 1, kernel_cache_bytes());
+  return self->kernels ? OK : ERROR_MEMORY;
 }
 
-static status gather_calls(weft_comm *comm, const weft_call *calls, size_t count, void *const *stream) {
-  batch_begin(comm, stream);
-  for (size_t i = 0; i < count; i++) {
-    weft_call known;
-    const weft_call *call;
-    TRY(call_at(calls, i, &known, &call));
-    if ((unsigned)call->type >= TYPE_COUNT) return FAIL(ERROR_ARGUMENT, "%d is not a weft_type", (int)call->type);
-    if (comm->observer.hooks.choose && !call->plan && !is_p2p(call)) {
-      known = *call;
-      call = &known;
-      TRY(hooks_choose(comm, &known, stream ? *stream : NULL));
-    }
-    TRY(is_p2p(call) ? batch_add_transfers(comm, call) : batch_add_collective(comm, call));
-  }
-  return OK;
+void enqueuer_close(enqueuer *self) {
+  plan_reaper_close(&self->reaper, self->context.device);
+  shape_cache_clear(&self->shapes);
+  work_lists_close(&self->work_lists);
+  launch_builder_close(&self->builder);
 }
 
-/* Eager launches follow each other, so one place serves them all. A graph gets its own. */
-static status spill(weft_comm *comm, size_t size, void *stream) {
-  batch *b = &comm->batch;
-  device *d = comm->device;
-  if (d->backend->is_capturing(d, stream))
-    return device_heap_upload(&comm->code.heap, b->items.at, size, NULL, (const void **)&comm->launch.work_list);
-  if (size > b->spill_bytes) {
-    TRY(device_heap_take(&comm->code.heap, 2 * size, &b->spill));
-    b->spill_bytes = 2 * size;
-  }
-  comm->launch.work_list = b->spill;
-  for (size_t done = 0; done < size; done += COPY_PIECE_BYTES)
-    TRY(d->backend->copy(d, (char *)b->spill + done, (char *)b->items.at + done, min_u64(size - done, COPY_PIECE_BYTES),
-                         stream));
-  return OK;
-}
-
-static status fetch_scalars(weft_comm *comm, void *stream) {
-  VECTOR_EACH (each, comm->batch.scalars)
-    TRY(comm->device->backend->copy(comm->device, (void *)&comm->launch.work_list[each->item].own.scalar, each->from,
-                                    each->bytes, stream));
-  return OK;
-}
-
-static status place_lists(weft_comm *comm, void *stream) {
-  const batch *b = &comm->batch;
-  launch *l = &comm->launch;
-  size_t size = b->items.count * sizeof(work_item) + b->p2p_ops.count * sizeof(p2p_op);
-  l->work_list = comm->device->backend->is_asynchronous ? NULL : b->items.at;
-  if (l->work_list) return OK;
-  if (size > sizeof l->items || b->scalars.count) {
-    TRY(spill(comm, size, stream));
-    return fetch_scalars(comm, stream);
-  }
-  return OK;
-}
-
-static status keep_alive(weft_comm *comm, void *stream) {
-  device *d = comm->device;
-  if ((!comm->proxy && !comm->batch.graph_refs.count) || !(comm->launch.item_count || comm->launch.p2p_lists))
-    return OK;
-  bool captured = d->backend->is_capturing(d, stream);
-  if (captured && comm->proxy) TRY(d->backend->hold(d, stream, proxy_graph_ref(comm->proxy)));
-  for (uint32_t i = 0; captured && i < comm->batch.graph_refs.count; i++)
-    TRY(d->backend->hold(d, stream, comm->batch.graph_refs.at[i]));
-  if (comm->proxy) comm->launch.serial = proxy_expect(comm->proxy, captured);
-  return OK;
-}
-
-static status start_kernel(weft_comm *comm, void *stream) {
-  batch *b = &comm->batch;
-  TRY(place_lists(comm, stream));
-  TRY(keep_alive(comm, stream));
-
-  kernel_launch chosen = {.blocks = b->blocks, .parameter = &comm->launch};
-  if (comm->device->backend->is_asynchronous) {
-    launch_request wanted = {.launch = &comm->launch,
-                             .items = b->items.at,
-                             .facts = b->facts.at,
-                             .p2p_op_count = b->p2p_ops.count,
-                             .arenas = comm->arenas,
-                             .blocks = b->blocks,
-                             .is_shared = comm->shared_launch,
-                             .has_device_scalars = b->scalars.count};
-    kernel_choose(&wanted, ALL_KERNELS, b->kernels, &chosen);
-  }
-  if (comm->shared_launch) return shared_launch_join(comm->shared_launch, comm->slot, &chosen, stream);
-  return comm->device->backend->launch(comm->device, &chosen, stream);
-}
-
-static status start_or_break(weft_comm *comm, void *stream) {
-  if (!comm->batch.blocks) return OK;
-  status result = start_kernel(comm, stream);
-  if (result != OK) return result == ERROR_UNAVAILABLE ? result : comm_break(comm, result);
-  return comm->device->backend->is_asynchronous ? OK : comm_check(comm);
-}
-
-status batch_launch(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {
-  batch *b = &comm->batch;
-  comm->launch.item_count = b->items.count;
-  if (b->p2p_ops.count) TRY(batch_finish_transfers(comm));
-  recorder_add(&comm->observer.recorder, b->notes.at, b->notes.count);
-  if (!comm->observer.sees_calls) return start_or_break(comm, stream);
-  observer_before(comm, calls, count, stream);
-  return observer_after(comm, calls, count, stream, start_or_break(comm, stream));
-}
-
-status batch_check_stream(const weft_comm *comm, void *stream) {
-  if (stream || comm->device_ranks <= 1 || comm->shared_launch) return OK;
+status enqueuer_check_stream(const enqueuer *self, void *stream) {
+  const enqueue_context *context = &self->context;
+  if (stream || context->shared_launch) return OK;
+  if (context->peers->peers[context->info->rank].gpu_ranks_in_process == 1) return OK;
   return FAIL(ERROR_ARGUMENT,
               "ranks that share a GPU would wait for each other on the default stream; give each its own");
 }
 
-static status run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {
-  REQUIRE(comm);
-  TRY(comm_check(comm));
-  if (!count) return OK;
-  REQUIRE(calls);
-  TRY(batch_check_stream(comm, stream));
-  TRY(gather_calls(comm, calls, count, &stream));
-  return batch_launch(comm, calls, count, stream);
+static status add_collective(enqueuer *self, const weft_call *call) {
+  /* A tuner's choice goes into a copy of the call, as if the user had named that plan. */
+  hooks *tuner = &self->context.observer->hooks;
+  weft_call tuned;
+  if (tuner->callbacks.choose && !call->plan) {
+    tuned = *call;
+    TRY(hooks_choose(tuner, &tuned, self->builder.stream ? *self->builder.stream : NULL));
+    call = &tuned;
+  }
+
+  call_shape *shape;
+  TRY(shape_cache_find(&self->shapes, &self->context, call, &shape));
+  return collective_add(&self->context, call, shape, &self->builder);
 }
 
-weft_status weft_run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {
-  return to_public(run_group(comm, calls, count, stream));
-}
+static status add_calls(enqueuer *self, const weft_call *calls, size_t count, void *const *stream) {
+  if (plan_reaper_is_due(&self->reaper, &self->shapes))
+    TRY(plan_reaper_look(&self->reaper, &self->context, &self->shapes, self->kernels, stream));
 
-weft_status weft_run(weft_comm *comm, const weft_call *call, void *stream) {
-  return weft_run_group(comm, call, 1, stream);
-}
+  launch_builder_begin(&self->builder, stream);
+  for (size_t i = 0; i < count; i++) {
+    weft_call storage;
+    const weft_call *call;
+    TRY(call_at(calls, i, &storage, &call));
+    TRY(check_type(call->type));
 
-static status prepare(weft_comm *comm, const weft_call *call) {
-  REQUIRE(comm);
-  REQUIRE(call);
-  return gather_calls(comm, call, 1, NULL);
-}
-
-weft_status weft_prepare(weft_comm *comm, const weft_call *call) { return to_public(prepare(comm, call)); }
-
-static status explain(const weft_comm *comm, const weft_call *call, char *text, size_t size) {
-  weft_call known;
-  request wanted;
-  REQUIRE(comm);
-  REQUIRE(call);
-  if (!text || !size) return FAIL(ERROR_ARGUMENT, "there is no room for the text");
-  TRY(struct_read("weft_call", call, &known, sizeof known));
-  if (is_p2p(&known)) return snprintf(text, size, "sends and receives: built-in pairwise\n"), OK;
-  TRY(request_from_call(&known, comm->launch.rank, comm->launch.ranks, &wanted));
-  FILE *stream = fmemopen(text, size, "w");
-  if (!stream) return FAIL(ERROR_MEMORY, "out of memory for an explanation");
-  selector_explain(comm->selector, &wanted, stream);
-  fclose(stream);
-  text[size - 1] = 0;
+    if (is_p2p(call))
+      TRY(p2p_add_call(&self->context, &self->p2p_programs, call, &self->builder));
+    else
+      TRY(add_collective(self, call));
+  }
   return OK;
 }
 
-weft_status weft_explain(const weft_comm *comm, const weft_call *call, char *text, size_t size) {
-  return to_public(explain(comm, call, text, size));
+/* Keeps what a launch uses for as long as the launch, or the graph that captures it, can run. */
+static status keep_alive(enqueuer *self, void *stream, bool *is_captured) {
+  const enqueue_context *context = &self->context;
+  const launch_builder *builder = &self->builder;
+  device *gpu = context->device;
+  /* Asking the driver takes time, and most launches have nothing to keep. */
+  if (!context->proxy && !builder->graph_refs.count && !builder->named_programs.count) return OK;
+
+  uint64_t capture = gpu->backend->capture_of(gpu, stream);
+  VECTOR_EACH (id, builder->named_programs) TRY(program_store_keep(context->programs, *id, stream, capture));
+  *is_captured = capture != 0;
+  if (!*is_captured) return OK;
+
+  VECTOR_EACH (reference, builder->graph_refs) TRY(gpu->backend->hold(gpu, stream, *reference));
+  return context->proxy ? gpu->backend->hold(gpu, stream, proxy_graph_ref(context->proxy)) : OK;
+}
+
+/* A launch that only moves rows within the rank has nothing to do with its peers or its proxy. */
+static bool involves_peers(const launch *next) { return next->item_count || next->p2p_lists; }
+
+static void wake_proxy(enqueuer *self, bool is_captured) {
+  launch *next = &self->builder.launch;
+  if (self->context.proxy && involves_peers(next)) next->serial = proxy_expect(self->context.proxy, is_captured);
+}
+
+static status start_on_gpu(enqueuer *self, void *stream) {
+  const enqueue_context *context = &self->context;
+  launch_builder *builder = &self->builder;
+  bool is_captured = false;
+  TRY(work_lists_place(&self->work_lists, builder, stream));
+  if (involves_peers(&builder->launch)) TRY(keep_alive(self, stream, &is_captured));
+  wake_proxy(self, is_captured);
+
+  launch_request request = {.launch = &builder->launch,
+                            .items = builder->items.at,
+                            .facts = builder->facts.at,
+                            .p2p_op_count = builder->p2p_ops.count,
+                            .arenas = context->arenas->all,
+                            .blocks = builder->blocks,
+                            .is_shared = context->shared_launch != NULL,
+                            .has_device_scalars = builder->scalars.count != 0};
+  kernel_launch *chosen = &self->last_launch;
+  kernel_choose(&request, self->allowed_kernels, self->kernels, chosen);
+  self->kernel_launches[chosen->kernel]++;
+
+  if (context->shared_launch) return shared_launch_join(context->shared_launch, context->slot, chosen, stream);
+  return context->device->backend->launch(context->device, chosen, stream);
+}
+
+/* The CPU has one interpreter, which reads the builder's own list. It returns when the work is done or has failed. */
+static status run_on_cpu(enqueuer *self, void *stream) {
+  launch_builder *builder = &self->builder;
+  builder->launch.work_list = builder->items.at;
+  wake_proxy(self, false);
+
+  self->last_launch.blocks = builder->blocks;
+  self->last_launch.parameter = &builder->launch;
+  device *cpu = self->context.device;
+  return cpu->backend->launch(cpu, &self->last_launch, stream);
+}
+
+static status start_launch(enqueuer *self, void *stream) {
+  if (!self->builder.blocks) return OK;
+  bool on_gpu = self->context.device->backend->is_asynchronous;
+  status result = on_gpu ? start_on_gpu(self, stream) : run_on_cpu(self, stream);
+
+  /* Peers would wait for a launch that has failed, so that ends the communicator. A refusal is the same on all. */
+  if (result == ERROR_UNAVAILABLE) return result;
+  if (result != OK) return health_fail(self->context.health, result);
+  return on_gpu ? OK : health_check(self->context.health);
+}
+
+static status start_observed(enqueuer *self, const weft_call *calls, size_t count, void *stream) {
+  const launch_builder *builder = &self->builder;
+  observed_launch seen = {.calls = calls,
+                          .call_count = count,
+                          .records = builder->records.at,
+                          .record_count = builder->records.count,
+                          .stream = stream};
+
+  observer_before(self->context.observer, &seen);
+  status result = start_launch(self, stream);
+  observer_after(self->context.observer, &seen, builder->blocks ? self->last_launch.kernel : NONE, result);
+  return result;
+}
+
+/* `calls` are what the builder's work was made of, as hooks are to see them. */
+static status finish_and_start(enqueuer *self, const weft_call *calls, size_t count, void *stream) {
+  TRY(launch_builder_finish(&self->builder));
+
+  recorder *flight_recorder = &self->context.health->recorder;
+  if (recorder_is_on(flight_recorder)) {
+    VECTOR_EACH (record, self->builder.records) recorder_add(flight_recorder, record);
+  }
+
+  if (self->context.observer->sees_launches) return start_observed(self, calls, count, stream);
+  return start_launch(self, stream);
+}
+
+status enqueuer_run(enqueuer *self, const weft_call *calls, size_t count, void *stream) {
+  TRY(enqueuer_check_stream(self, stream));
+  TRY(add_calls(self, calls, count, &stream));
+  return finish_and_start(self, calls, count, stream);
+}
+
+status enqueuer_prepare(enqueuer *self, const weft_call *call) { return add_calls(self, call, 1, NULL); }
+
+status enqueuer_run_rows(enqueuer *self, const rows_launch *rows, void *stream) {
+  launch_builder *builder = &self->builder;
+  launch_builder_begin(builder, &stream);
+  builder->launch.rows = rows->local;
+
+  /* Even a rank with no rows has a block, since ranks that share a launch must all take part in it. */
+  uint64_t pieces = rows->local.bytes / ROW_PIECE_BYTES + 1;
+  builder->blocks = (uint32_t)min_u64(pieces, self->context.target.blocks);
+
+  for (uint32_t i = 0; i < rows->transfer_count; i++)
+    TRY(p2p_add_rows(&self->context, &self->p2p_programs, &rows->transfers[i], builder));
+  return finish_and_start(self, rows->seen_as, rows->seen_as ? 1 : 0, stream);
 }

@@ -1,170 +1,163 @@
-/* Chooses the program for a call, and cuts it into passes. All of this follows from arguments that ranks have in
- * common. */
-#include <inttypes.h>
-#include <string.h>
+#include "runtime/enqueue/variant.h"
 
 #include "interpreter/cuda/direct/parameter.h"
-#include "runtime/comm/comm.h"
+#include "runtime/enqueue/slicing.h"
 
 _Static_assert((int)MAX_DIRECT_MOVES == MAX_DIRECT_KERNEL_MOVES, "the cost model must know which calls fit");
 
-static const uint64_t MAX_SLICE_BYTES = UINT64_C(1) << 35; /* so that cell_offset cannot overflow */
-
-static compile_target target_for(const weft_comm *comm, placement where, protocol how, bool direct) {
-  compile_target target = comm->target;
+static compile_target target_for(const enqueue_context *context, placement where, protocol how, variant_kind kind) {
+  compile_target target = context->target;
   target.where = where;
   target.protocol = how;
-  target.private_buffers = !direct;
+  target.private_buffers = kind == VARIANT_STAGED;
   return target;
 }
 
-/* Each message needs a vector and perhaps a flag. Packets are worth their while only in one pass, unless asked for. */
-static bool fits_arena(const launch *l, const call_shape *s, const plan_cost *load, protocol how) {
-  double bytes = how == PROTOCOL_PACKETS && s->protocol != how ? (double)s->segment_bytes / load->segment_chunks : 0;
-  return 2 * load->scratch_chunks * (bytes + VECTOR_BYTES) <= (double)l->packet_bytes;
+/* Each message needs at least a vector, and perhaps a flag. Packets are worth their while only if the call is one pass,
+ * so unless the user has asked for them, whole chunks must fit. A packet is twice as long as its data. */
+static bool fits_arena(const arena_layout *layout, const call_shape *shape, const plan_cost *cost, protocol how) {
+  bool needs_one_pass = how == PROTOCOL_PACKETS && shape->protocol != PROTOCOL_PACKETS;
+  double chunk_bytes = needs_one_pass ? (double)shape->segment_bytes / cost->segment_chunks : 0;
+  return 2 * cost->scratch_chunks * (chunk_bytes + VECTOR_BYTES) <= (double)layout->packet_bytes;
 }
 
-/* A plan that cannot be optimised so gets no lanes. */
-static status estimate_for(const weft_comm *comm, const call_shape *s, compile_target target, estimate *result) {
-  const machine_model *model = &comm->selector->selection_context.model;
-  const plan_cost *load;
-  TRY(plan_cost_for((weft_plan *)s->plan, target, &load));
-  *result = load && fits_arena(&comm->launch, s, load, target.protocol)
-                ? estimate_call(model, load, target.protocol, s->segment_bytes, target.blocks)
-                : (estimate){0};
+/* The estimate has no lanes if the plan cannot be optimised for that target. */
+static status estimate_for(const enqueue_context *context, const call_shape *shape, compile_target target,
+                           estimate *result) {
+  const plan_cost *cost;
+  *result = (estimate){0};
+  TRY(plan_cost_for(shape->plan, target, &cost));
 
+  if (cost && fits_arena(&context->arenas->layout, shape, cost, target.protocol))
+    *result =
+        estimate_call(&context->selector->context.model, cost, target.protocol, shape->segment_bytes, target.blocks);
   return OK;
 }
 
-/* Between processes nobody knows yet whether all buffers are registered, so packets compete with staging. */
-static status choose_optimised(const weft_comm *comm, const call_shape *s, placement where, variant_pair *v) {
-  estimate packets = {0}, staged, direct = {0};
-  bool may_be_direct = !comm->target.hosts && comm->launch.ranks > 1;
-  if (s->plan->checked.plan.mixes_placements) where = OUT_OF_PLACE;
-  TRY(estimate_for(comm, s, target_for(comm, where, PROTOCOL_BULK, false), &staged));
+/* Leaves the pair as it is if the optimiser cannot take the plan. */
+static status choose_optimised(const enqueue_context *context, const call_shape *shape, placement where,
+                               variant_pair *pair) {
+  const peer_table *peers = context->peers;
+  /* Where each rank may have its own placement, all must still estimate the same one. */
+  if (shape->plan->checked.plan.mixes_placements) where = OUT_OF_PLACE;
+
+  estimate staged, direct = {0}, packets = {0};
+  TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_BULK, VARIANT_STAGED), &staged));
   if (!staged.lanes) return OK;
-  if (may_be_direct) TRY(estimate_for(comm, s, target_for(comm, where, PROTOCOL_BULK, true), &direct));
-  if (!comm->target.hosts && s->protocol != PROTOCOL_BULK)
-    TRY(estimate_for(comm, s, target_for(comm, where, PROTOCOL_PACKETS, false), &packets));
-  v->exchanges_entries = direct.lanes && direct.ns < staged.ns;
-  double bulk_ns = v->exchanges_entries && !comm->target.private_buffers ? direct.ns : staged.ns;
-  v->protocol =
-      packets.lanes && (s->protocol == PROTOCOL_PACKETS || packets.ns < bulk_ns) ? PROTOCOL_PACKETS : PROTOCOL_BULK;
-  v->exchanges_entries &= v->protocol == PROTOCOL_BULK;
+  if (peers->ranks > 1 && peer_table_all_can(peers, PAIR_MAPS_REGISTERED))
+    TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_BULK, VARIANT_DIRECT), &direct));
+  if (shape->protocol != PROTOCOL_BULK && peer_table_all_can(peers, PAIR_MAPS_ARENA))
+    TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_PACKETS, VARIANT_STAGED), &packets));
+
+  /* Between processes, nobody knows yet whether all buffers are registered. So there packets compete with staging. */
+  bool direct_is_faster = direct.lanes && direct.ns < staged.ns;
+  double bulk_ns = direct_is_faster && peer_table_all_can(peers, PAIR_MAPS_ANY_BUFFER) ? direct.ns : staged.ns;
+  bool takes_packets = packets.lanes && (shape->protocol == PROTOCOL_PACKETS || packets.ns < bulk_ns);
+
+  pair->protocol = takes_packets ? PROTOCOL_PACKETS : PROTOCOL_BULK;
+  pair->exchanges_entries = direct_is_faster && !takes_packets;
   return OK;
 }
 
-status variant_choose(weft_comm *comm, call_shape *s, placement where) {
-  variant_pair *v = &s->variants[where];
-  if (v->is_chosen) return OK;
-  v->protocol = PROTOCOL_AS_WRITTEN;
-  v->exchanges_entries = s->plan->reaches_buffers && !comm->target.hosts;
-  if (s->protocol != PROTOCOL_AS_WRITTEN) TRY(choose_optimised(comm, s, where, v));
-  v->is_chosen = true;
+status variant_choose(const enqueue_context *context, call_shape *shape, placement where) {
+  variant_pair *pair = &shape->variants[where];
+  if (pair->is_chosen) return OK;
+
+  pair->protocol = PROTOCOL_AS_WRITTEN;
+  pair->exchanges_entries = shape->plan->reaches_buffers && peer_table_all_can(context->peers, PAIR_MAPS_REGISTERED);
+  if (shape->protocol != PROTOCOL_AS_WRITTEN) TRY(choose_optimised(context, shape, where, pair));
+  pair->is_chosen = true;
   return OK;
 }
 
-/* A floating-point average scales first, so that a sum of narrow values does not overflow. */
-static void set_operator(const call_shape *s, placement where, work_item *item) {
-  const checked_plan *source = &s->plan->checked;
-  weft_op op = plan_outcome(s->plan)->reduces ? s->key.op : WEFT_SUM;
-  item->type = (uint8_t)s->key.type;
-  item->reduction = op < WEFT_AVG ? (uint8_t)op : REDUCE_SUM;
-  item->epilogue.divisor = op == WEFT_AVG && type_is_integer(item->type) ? (uint16_t)source->plan.ranks : 0;
-  item->epilogue.scales = op >= WEFT_AVG && !item->epilogue.divisor;
-  uint64_t of_plan = hash_next(source->fingerprint, source->plan.mixes_placements ? PLACEMENTS : where);
-  item->own.signature = scramble(hash_next(hash_next(hash_next(of_plan, op), item->type), s->segment_bytes));
+/* An integer average divides once, at the end. A floating-point one scales its inputs instead, so that a sum of narrow
+ * values does not overflow. */
+static reduction_epilogue epilogue_for(weft_op op, uint32_t type, uint32_t ranks) {
+  if (op == WEFT_AVG && type_is_integer(type)) return (reduction_epilogue){.divisor = (uint16_t)ranks};
+  return (reduction_epilogue){.scales = op == WEFT_AVG || op == WEFT_PREMUL_SUM};
 }
 
-static uint64_t room_per_chunk(uint64_t room, uint64_t chunks) { return chunks ? room / chunks : MAX_SLICE_BYTES; }
-
-static uint64_t flag_bytes(const program *code, uint32_t replicas) {
-  return round_up((uint64_t)code->flag_slots * replicas * PACKET_BYTES, LINE_BYTES);
+/* Ranks compare signatures to find out that they disagree on a call, so it covers what they must agree on. */
+static uint64_t signature_of(const call_shape *shape, placement where, weft_op op) {
+  const checked_plan *source = &shape->plan->checked;
+  uint64_t hash = hash_next(source->fingerprint, source->plan.mixes_placements ? PLACEMENTS : where);
+  hash = hash_next(hash, op);
+  hash = hash_next(hash, shape->key.type);
+  return scramble(hash_next(hash, shape->segment_bytes));
 }
 
-/* Takes the fewest passes that the arena and `wanted` allow, and makes them equally long. */
-static status choose_slice(const weft_comm *comm, const plan *p, const program *code, uint64_t wanted,
-                           work_item *item) {
-  const launch *l = &comm->launch;
-  uint64_t least = (uint64_t)code->chunk_cells * VECTOR_BYTES, flags = flag_bytes(code, item->replicas);
-  uint64_t most = min_u64(room_per_chunk(l->half_bytes - l->packet_bytes, code->scratch_chunks),
-                          room_per_chunk(minus_or_zero(l->packet_bytes, flags), UINT64_C(2) * code->packet_chunks));
-  if (most < least || flags > l->packet_bytes)
-    return FAIL(ERROR_LIMIT,
-                "plan \"%s\" does not fit %" PRIu64
-                " bytes of scratch, even a slice at a time; raise WEFT_SCRATCH_BYTES",
-                p->name, 2 * l->half_bytes);
-  most = min_u64(most, comm->options.slice_bytes ? comm->options.slice_bytes : wanted);
-  uint64_t unit = most >= UINT64_C(8) * LINE_BYTES ? LINE_BYTES : VECTOR_BYTES, chunk = item->chunk_bytes;
-  uint64_t passes = chunk <= most ? 1 : divide_up(chunk, max_u64(most / unit * unit, VECTOR_BYTES));
-  item->slice_bytes = max_u64(least, passes == 1 ? chunk : round_up(divide_up(chunk, passes), unit));
-  return OK;
+/* An item that lacks its slices. */
+static work_item start_item(const enqueue_context *context, const call_shape *shape, placement where, program_id id) {
+  const stored_program *stored = program_store_at(context->programs, id);
+  const rank_program *own = &stored->program->ranks[context->info->rank];
+  weft_op op = plan_outcome(shape->plan)->reduces ? shape->key.op : WEFT_SUM;
+
+  return (work_item){.code = stored->code.memory,
+                     .lane_words = own->lane_words,
+                     .lanes = own->lanes,
+                     .own.signature = signature_of(shape, where, op),
+                     .segment_bytes = shape->segment_bytes,
+                     .half_bytes = context->arenas->layout.half_bytes,
+                     .packet_bytes = context->arenas->layout.packet_bytes,
+                     .chunk_cells = stored->program->chunk_cells,
+                     .flag_slots = stored->program->flag_slots,
+                     .program = id,
+                     .epilogue = epilogue_for(op, shape->key.type, context->info->ranks),
+                     .partner = NONE,
+                     .rank = (uint16_t)context->info->rank,
+                     .type = (uint8_t)shape->key.type,
+                     .reduction = op < WEFT_AVG ? (uint8_t)op : REDUCE_SUM};
 }
 
-static status cut_as_written(const weft_comm *comm, const plan *p, const program *code, const variant *staged,
-                             work_item *item) {
-  bool has_scratch = code->scratch_chunks || code->packet_chunks;
-  item->replicas = 1;
-  TRY(choose_slice(comm, p, code, has_scratch ? comm->device->preferred_slice : UINT64_MAX, item));
-  /* Cells are cut from each slice, and may differ in their order of reduction. So both variants take the same slices.
-   */
-  if (code->chunk_cells > 1 && staged->item.lanes) item->slice_bytes = staged->item.slice_bytes;
-  item->share_bytes = item->slice_bytes;
-  return OK;
+/* Has the proxy connect to every rank on another host that the code names. */
+static void request_links(const enqueue_context *context, const rank_program *own) {
+  size_t words = (size_t)own->lanes * own->lane_words;
+  for (size_t i = 0; i < words; i++) {
+    bytecode_operand word = own->code[i].operand;
+    bool is_operand = word.space >= SPACE_INPUT;
+    if (is_operand && peer_table_needs_proxy(context->peers, context->info->rank, word.rank))
+      proxy_need(context->proxy, word.rank);
+  }
 }
 
-static status cut_optimised(const weft_comm *comm, const plan *p, const program *code, estimate best, work_item *item) {
-  uint64_t min_share = max_u64(best.min_share, VECTOR_BYTES), passes = max_u64(best.passes, 1);
-  item->replicas = comm->target.blocks / code->max_lanes;
-  while (item->replicas > 1 && flag_bytes(code, item->replicas) > comm->launch.packet_bytes / 2) item->replicas /= 2;
-  TRY(choose_slice(comm, p, code, round_up(divide_up(item->chunk_bytes, passes), LINE_BYTES), item));
-  /* A slice that the user has made small is still split. */
-  if (comm->options.slice_bytes) min_share = min_u64(min_share, comm->options.slice_bytes / 4);
-  uint64_t share = max_u64(divide_up(item->slice_bytes, item->replicas), min_share);
-  item->share_bytes = min_u64(round_up(share, share > LINE_BYTES ? LINE_BYTES : VECTOR_BYTES), item->slice_bytes);
-  item->replicas = (uint32_t)divide_up(item->slice_bytes, item->share_bytes);
-  return OK;
+static variant variant_of(const work_item *item, const rank_program *own) {
+  uint64_t passes = divide_up(item->chunk_bytes, item->slice_bytes);
+  return (variant){
+      .is_made = true,
+      .item = *item,
+      .facts = {.code = own->code, .properties = own->properties, .widest_move = own->widest_move, .passes = passes},
+      .requests = passes * item->replicas * own->requests,
+      .uses = {own->uses[BUFFER_INPUT], own->uses[BUFFER_OUTPUT]}};
 }
 
-static void link_peers(weft_comm *comm, const rank_program *own) {
-  const uint32_t *hosts = comm->target.hosts;
-  for (const code_word *word = own->code; word < own->code + (size_t)own->lanes * own->lane_words; word++)
-    if (word->operand.space >= SPACE_INPUT && hosts[word->operand.rank] != hosts[comm->launch.rank])
-      proxy_need(comm->proxy, word->operand.rank);
-}
+status variant_make(const enqueue_context *context, call_shape *shape, placement where, variant_kind kind,
+                    void *const *stream) {
+  variant_pair *pair = &shape->variants[where];
+  variant *result = kind == VARIANT_DIRECT ? &pair->direct : &pair->staged;
+  if (result->is_made) return OK;
 
-status variant_make(weft_comm *comm, call_shape *s, placement where, bool direct) {
-  variant_pair *pair = &s->variants[where];
-  variant *result = direct ? &pair->direct : &pair->staged;
-  if (result->item.lanes) return OK;
-  const launch *l = &comm->launch;
-  const plan *p = &s->plan->checked.plan;
-  compile_target target = target_for(comm, where, pair->protocol, direct);
+  /* An optimised program has the lanes that the estimate finds best. The blocks left over run replicas of it. */
+  compile_target target = target_for(context, where, pair->protocol, kind);
+  bool is_optimised = pair->protocol != PROTOCOL_AS_WRITTEN;
   estimate best = {0};
-  if (pair->protocol != PROTOCOL_AS_WRITTEN) TRY(estimate_for(comm, s, target, &best));
-  if (pair->protocol != PROTOCOL_AS_WRITTEN) target.blocks = best.lanes = max_u32(best.lanes, 1);
-  work_item item = {.segment_bytes = s->segment_bytes,
-                    .half_bytes = l->half_bytes,
-                    .packet_bytes = l->packet_bytes,
-                    .partner = NONE,
-                    .rank = (uint16_t)l->rank};
-  TRY(program_store_get(&comm->code, s->plan, target, l->rank, comm->batch.stream, &item.program));
-  const stored_code stored = comm->code.entries.at[item.program];
-  const program *code = stored.program;
-  const rank_program *own = &code->ranks[l->rank];
-  /* Merged chunks keep their bounds, and so each element its order of reduction. */
-  item.chunk_bytes = round_up(divide_up(s->segment_bytes, p->segment_chunks), VECTOR_BYTES) * code->merged_chunks;
-  if (code->merged_chunks == p->segment_chunks) item.chunk_bytes = round_up(s->segment_bytes, VECTOR_BYTES);
-  TRY(best.lanes ? cut_optimised(comm, p, code, best, &item) : cut_as_written(comm, p, code, &pair->staged, &item));
-  item.chunk_cells = code->chunk_cells;
-  item.flag_slots = code->flag_slots;
-  item.flag_bytes = (uint32_t)flag_bytes(code, item.replicas);
-  item.code = stored.code;
-  item.lane_words = own->lane_words;
-  item.lanes = own->lanes;
-  set_operator(s, where, &item);
-  if (comm->proxy) link_peers(comm, own);
-  uint64_t passes = divide_up(item.chunk_bytes, item.slice_bytes);
-  *result = (variant){item, own, passes};
+  if (is_optimised) {
+    TRY(estimate_for(context, shape, target, &best));
+    target.blocks = max_u32(best.lanes, 1);
+  }
+
+  program_id id;
+  TRY(program_store_get(context->programs, shape->plan, target, context->info->rank, stream, &id));
+  const program *code = program_store_at(context->programs, id)->program;
+  work_item item = start_item(context, shape, where, id);
+
+  slicing job = {.context = context, .source = &shape->plan->checked.plan, .code = code};
+  if (is_optimised)
+    TRY(slice_optimised(&job, best, &item));
+  else
+    TRY(slice_as_written(&job, pair->staged.is_made ? &pair->staged.item : NULL, &item));
+
+  const rank_program *own = &code->ranks[context->info->rank];
+  if (context->proxy) request_links(context, own);
+  *result = variant_of(&item, own);
   return OK;
 }

@@ -1,209 +1,159 @@
-/* From indices to lists. Ranks tell each other which rows they want, each once. */
+/* Makes an exchange. The ranks check their indices together, and tell each other which rows they want. */
 #include <inttypes.h>
 
-#include "runtime/exchange/exchange.h"
+#include "runtime/exchange/row_table.h"
 
+/* What each rank tells all others after a step that can fail on one alone. Its layout is part of the wire format. */
 typedef struct {
-  uint32_t row, index; /* of x and of y */
-} wish;
-
-/* What each rank tells all others first. */
-typedef struct {
-  uint64_t own_rows;
+  uint64_t x_rows;
   uint32_t status;
   char message[196];
-} standing;
+} rank_outcome;
 
-typedef struct {
-  weft_exchange *e;
-  arena memory;
-  weft_exchange_options options;
-  uint32_t rank, ranks;
-  wish *wishes;       /* by owner, row and index */
-  size_t *first_wish; /* by owner, and one more */
-  size_t *wanted_counts, *offered_counts;
-  index_vector wanted; /* of each owner in turn */
-  uint32_t *offered;   /* to each rank in turn */
-  VECTOR(row_link) table;
-} planner;
-
-static status check_options(const planner *p) {
-  const weft_exchange_options *o = &p->options;
-  if (max_u64(o->count, o->own_rows) > MAX_EXCHANGE_ROWS)
-    return FAIL(ERROR_LIMIT, "%" PRIu64 " rows pass the limit of %d", max_u64(o->count, o->own_rows),
-                MAX_EXCHANGE_ROWS);
-  return o->count && (!o->ranks || !o->rows) ? FAIL(ERROR_ARGUMENT, "the indices are NULL") : OK;
+static status read_options(const weft_exchange_options *given, weft_exchange_options *options) {
+  TRY(struct_read("weft_exchange_options", given, options, sizeof *options));
+  uint64_t rows = max_u64(options->count, options->own_rows);
+  if (rows > MAX_EXCHANGE_ROWS)
+    return FAIL(ERROR_LIMIT, "%" PRIu64 " rows pass the limit of %d", rows, MAX_EXCHANGE_ROWS);
+  if (options->count && (!options->ranks || !options->rows)) return FAIL(ERROR_ARGUMENT, "the indices are NULL");
+  return OK;
 }
 
-static status check_indices(const planner *p, const standing *all) {
-  for (size_t i = 0; i < p->options.count; i++) {
-    int64_t rank = p->options.ranks[i], row = p->options.rows[i];
-    if ((uint64_t)rank >= p->ranks)
-      return FAIL(ERROR_ARGUMENT, "index %zu names rank %" PRId64 ", but there are %u", i, rank, p->ranks);
-    if ((uint64_t)row >= all[rank].own_rows)
+static status check_indices(const weft_exchange_options *options, const rank_outcome *all, uint32_t ranks) {
+  for (size_t i = 0; i < options->count; i++) {
+    int64_t rank = options->ranks[i];
+    int64_t row = options->rows[i];
+    if ((uint64_t)rank >= ranks)
+      return FAIL(ERROR_ARGUMENT, "index %zu names rank %" PRId64 ", but there are %u", i, rank, ranks);
+    if ((uint64_t)row >= all[rank].x_rows)
       return FAIL(ERROR_ARGUMENT, "index %zu names row %" PRId64 " of rank %" PRId64 ", which has %" PRIu64, i, row,
-                  rank, all[rank].own_rows);
+                  rank, all[rank].x_rows);
   }
   return OK;
 }
 
-/* All ranks fail if any has. */
-static status compare_standing(const planner *p, status own_status, standing *all) {
-  standing own = {p->options.own_rows, own_status, ""};
+/* All ranks fail if any has, so that none is left waiting for the others. */
+static status share_outcome(const weft_exchange *exchange, status own_status, rank_outcome *all) {
+  rank_outcome own = {.x_rows = exchange->x_rows, .status = own_status};
   if (own_status != OK) snprintf(own.message, sizeof own.message, "%s", error_message());
-  TRY(p->e->comm->membership->allgather(p->e->comm, &own, all, sizeof own));
-  for (uint32_t rank = 0; rank < p->ranks; rank++)
+  TRY(comm_allgather(exchange->comm, &own, all, sizeof own));
+
+  for (uint32_t rank = 0; rank < comm_ranks(exchange->comm); rank++)
     if (all[rank].status != OK)
       return FAIL((status)min_u32(all[rank].status, ERROR_PEER), "on rank %u, %.*s", rank, (int)sizeof own.message - 1,
                   all[rank].message);
   return OK;
 }
 
-static int compare_wishes(const void *a, const void *b) {
-  const wish *x = a, *y = b;
-  return compare_u64(pair_key(x->row, x->index), pair_key(y->row, y->index));
-}
-
-static status sort_wishes(planner *p) {
-  const weft_exchange_options *o = &p->options;
-  size_t *next;
-  TRY(ARENA_NEW(&p->memory, p->wishes, o->count));
-  TRY(ARENA_NEW(&p->memory, next, p->ranks + 2));
-  for (size_t i = 0; i < o->count; i++) next[o->ranks[i] + 2]++;
-  for (uint32_t rank = 0; rank < p->ranks; rank++) next[rank + 2] += next[rank + 1];
-  for (size_t i = 0; i < o->count; i++) p->wishes[next[o->ranks[i] + 1]++] = (wish){(uint32_t)o->rows[i], (uint32_t)i};
-  for (uint32_t rank = 0; rank < p->ranks; rank++)
-    qsort(p->wishes + next[rank], next[rank + 1] - next[rank], sizeof(wish), compare_wishes);
-  p->first_wish = next;
-  return OK;
-}
-
-static status add_link(planner *p, uint32_t row) {
-  if (p->table.count >= INT32_MAX) return FAIL(ERROR_LIMIT, "the exchange needs more than %d links", INT32_MAX);
-  return VECTOR_PUSH(&p->memory, p->table, (row_link){row, NONE});
-}
-
-/* `last` is the end of a chain, which may be empty. */
-static status extend_chain(planner *p, uint32_t *last, uint32_t row) {
-  if (p->table.at[*last].row == NONE) return p->table.at[*last].row = row, OK;
-  *last = p->table.at[*last].next = p->table.count;
-  return add_link(p, row);
-}
-
-static status list_taken(planner *p, uint32_t owner) {
-  const wish *begin = p->wishes + p->first_wish[owner], *end = p->wishes + p->first_wish[owner + 1];
-  uint32_t list = p->table.count, head = list, last = NONE;
-  for (const wish *w = begin; w < end; w++) {
-    if (w > begin && w->row == w[-1].row) continue;
-    TRY(add_link(p, NONE));
-    TRY(VECTOR_PUSH(&p->memory, p->wanted, w->row));
-  }
-  p->e->taken[owner] = (row_list){list, p->table.count - list};
-  p->wanted_counts[owner] = p->table.count - list;
-  for (const wish *w = begin; w < end; w++) {
-    if (w == begin || w->row != w[-1].row) last = head++;
-    TRY(extend_chain(p, &last, w->index));
-  }
-  return OK;
-}
-
-/* An uneven all-to-all of host memory. */
-static status swap(planner *p, weft_call call, size_t sent_bytes, void *received, size_t received_bytes, void *stream) {
-  weft_comm *comm = p->e->comm;
-  device *d = comm->device;
+/* Runs an uneven all-to-all whose buffers are host memory, by way of the device. */
+static status alltoallv_on_host(weft_exchange *exchange, const weft_call *on_host, size_t input_bytes,
+                                size_t output_bytes, void *stream) {
+  device *own = comm_device(exchange->comm);
+  weft_call call = *on_host;
   void *input;
-  TRY(device_heap_take(&p->e->heap, sent_bytes, &input));
-  TRY(device_heap_take(&p->e->heap, received_bytes, &call.output));
-  TRY(d->backend->copy(d, input, call.input, sent_bytes, stream));
+  TRY(device_heap_take(&exchange->heap, input_bytes, &input));
+  TRY(device_heap_take(&exchange->heap, output_bytes, &call.output));
   call.input = input;
-  TRY((status)weft_run(comm, &call, stream));
+
+  TRY(own->backend->copy(own, input, on_host->input, input_bytes, stream));
+  TRY((status)weft_run(exchange->comm, &call, stream));
+
   /* A copy to pageable memory that waited for the call would hold up the driver for the other ranks of the process. */
-  TRY(d->backend->stream_wait(d, stream));
-  TRY(d->backend->copy(d, received, call.output, received_bytes, stream));
-  TRY(d->backend->stream_wait(d, stream));
-  return comm_check(comm);
+  TRY(own->backend->stream_wait(own, stream));
+  TRY(own->backend->copy(own, on_host->output, call.output, output_bytes, stream));
+  TRY(own->backend->stream_wait(own, stream));
+  return comm_check(exchange->comm);
 }
 
-static status swap_wishes(planner *p, void *stream) {
-  size_t *ones, total = 0;
-  TRY(ARENA_NEW(&p->memory, ones, p->ranks));
-  for (uint32_t rank = 0; rank < p->ranks; rank++) ones[rank] = 1;
-  weft_call call = {sizeof call,          .input = p->wanted_counts, .type = WEFT_U64, .collective = WEFT_ALLTOALLV,
-                    .input_counts = ones, .output_counts = ones};
-  TRY(swap(p, call, p->ranks * sizeof(size_t), p->offered_counts, p->ranks * sizeof(size_t), stream));
-  for (uint32_t rank = 0; rank < p->ranks; rank++) total += p->offered_counts[rank];
-  TRY(ARENA_NEW(&p->memory, p->offered, total));
-  call = (weft_call){sizeof call,
-                     .input = p->wanted.at,
-                     .type = WEFT_U32,
-                     .collective = WEFT_ALLTOALLV,
-                     .input_counts = p->wanted_counts,
-                     .output_counts = p->offered_counts};
-  return swap(p, call, p->wanted.count * sizeof(uint32_t), p->offered, total * sizeof(uint32_t), stream);
+/* Tells each peer how many of its rows this rank wants, and learns the same of each. */
+static status swap_counts(row_table *table, size_t **offered_counts, void *stream) {
+  size_t *ones;
+  TRY(ARENA_NEW(&table->memory, *offered_counts, table->ranks));
+  TRY(ARENA_NEW(&table->memory, ones, table->ranks));
+  for (uint32_t rank = 0; rank < table->ranks; rank++) ones[rank] = 1;
+
+  weft_call call = {.size = sizeof call,
+                    .input = table->wanted_counts,
+                    .output = *offered_counts,
+                    .type = WEFT_U64,
+                    .collective = WEFT_ALLTOALLV,
+                    .input_counts = ones,
+                    .output_counts = ones};
+  size_t size = table->ranks * sizeof(size_t);
+  return alltoallv_on_host(table->exchange, &call, size, size, stream);
 }
 
-static status list_given(planner *p) {
-  const uint32_t *row = p->offered;
-  for (uint32_t rank = 0; rank < p->ranks; rank++) {
-    p->e->given[rank] = (row_list){p->table.count, (uint32_t)p->offered_counts[rank]};
-    for (const uint32_t *end = row + p->offered_counts[rank]; row < end; row++) TRY(add_link(p, *row));
-  }
-  return OK;
+/* Then it tells them which rows those are. */
+static status swap_rows(row_table *table, const size_t *offered_counts, uint32_t **offered, void *stream) {
+  size_t total = 0;
+  for (uint32_t rank = 0; rank < table->ranks; rank++) total += offered_counts[rank];
+  TRY(ARENA_NEW(&table->memory, *offered, total));
+
+  weft_call call = {.size = sizeof call,
+                    .input = table->wanted.at,
+                    .output = *offered,
+                    .type = WEFT_U32,
+                    .collective = WEFT_ALLTOALLV,
+                    .input_counts = table->wanted_counts,
+                    .output_counts = offered_counts};
+  return alltoallv_on_host(table->exchange, &call, table->wanted.count * sizeof(uint32_t), total * sizeof(uint32_t),
+                           stream);
 }
 
-static status list_sums(planner *p) {
-  weft_exchange *e = p->e;
-  uint32_t *last;
-  TRY(ARENA_NEW(&p->memory, last, e->own_rows));
-  e->sums = p->table.count;
-  for (uint32_t row = 0; row < e->own_rows; row++) TRY((last[row] = p->table.count, add_link(p, NONE)));
-  for (const wish *w = p->wishes + p->first_wish[p->rank]; w < p->wishes + p->first_wish[p->rank + 1]; w++)
-    TRY(extend_chain(p, &last[w->row], w->index));
-  for (uint32_t rank = 0; rank < p->ranks; rank++) {
-    e->first_staged[rank] = e->staged_rows;
-    for (uint32_t k = 0; rank != p->rank && k < e->given[rank].count; k++)
-      TRY(extend_chain(p, &last[p->table.at[e->given[rank].list + k].row], SECOND_ROWS | e->staged_rows++));
-  }
-  return OK;
+static status list_own_rows(row_table *table, const weft_exchange_options *options, const rank_outcome *all) {
+  weft_exchange *exchange = table->exchange;
+  TRY(check_indices(options, all, table->ranks));
+
+  TRY(ARENA_NEW(&exchange->memory, exchange->taken, table->ranks));
+  TRY(ARENA_NEW(&exchange->memory, exchange->given, table->ranks));
+  TRY(ARENA_NEW(&exchange->memory, exchange->first_staged, table->ranks));
+  TRY(ARENA_NEW(&exchange->memory, exchange->transfers, (size_t)2 * table->ranks));
+  return row_table_add_taken(table, options);
 }
 
-static status list_wishes(planner *p, const standing *all) {
-  weft_exchange *e = p->e;
-  TRY(check_indices(p, all));
-  TRY(ARENA_NEW(&e->memory, e->taken, p->ranks));
-  TRY(ARENA_NEW(&e->memory, e->given, p->ranks));
-  TRY(ARENA_NEW(&e->memory, e->first_staged, p->ranks));
-  TRY(ARENA_NEW(&p->memory, p->wanted_counts, p->ranks));
-  TRY(ARENA_NEW(&p->memory, p->offered_counts, p->ranks));
-  TRY(sort_wishes(p));
-  for (uint32_t owner = 0; owner < p->ranks; owner++) TRY(list_taken(p, owner));
-  return OK;
+static status complete_and_upload(row_table *table, void *stream) {
+  size_t *offered_counts;
+  uint32_t *offered;
+  TRY(swap_counts(table, &offered_counts, stream));
+  TRY(swap_rows(table, offered_counts, &offered, stream));
+  TRY(row_table_add_given(table, offered, offered_counts));
+
+  weft_exchange *exchange = table->exchange;
+  device *own = comm_device(exchange->comm);
+  size_t size = table->links.count * sizeof(row_link);
+  void *on_device;
+  TRY(device_heap_take(&exchange->heap, size, &on_device));
+  exchange->table = on_device;
+  TRY(own->backend->copy(own, on_device, table->links.at, size, stream));
+  return own->backend->stream_wait(own, stream);
 }
 
-static status finish_lists(planner *p, void *stream) {
-  weft_exchange *e = p->e;
-  TRY(swap_wishes(p, stream));
-  TRY(list_given(p));
-  TRY(list_sums(p));
-  TRY(device_heap_upload(&e->heap, p->table.at, p->table.count * sizeof(row_link), &stream, (const void **)&e->table));
-  return e->comm->device->backend->stream_wait(e->comm->device, stream);
-}
-
-static status plan_exchange(planner *p, const weft_exchange_options *options, void *stream) {
-  weft_comm *comm = p->e->comm;
-  standing *all;
+static status check_can_plan(weft_comm *comm, void *stream) {
   TRY(comm_check(comm));
-  TRY(batch_check_stream(comm, stream));
-  if (comm->device->backend->is_capturing(comm->device, stream))
-    return FAIL(ERROR_ARGUMENT, "an exchange cannot be planned while its stream captures");
-  TRY(ARENA_NEW(&p->memory, all, p->ranks));
-  status read = struct_read("weft_exchange_options", options, &p->options, sizeof p->options);
-  TRY(compare_standing(p, read == OK ? check_options(p) : read, all));
-  p->e->own_rows = p->options.own_rows;
-  p->e->count = p->options.count;
-  TRY(compare_standing(p, list_wishes(p, all), all));
-  status result = finish_lists(p, stream);
-  return result == OK ? OK : comm_break(comm, result);
+  TRY(comm_check_stream(comm, stream));
+  device *own = comm_device(comm);
+  if (!own->backend->is_capturing(own, stream)) return OK;
+  return FAIL(ERROR_ARGUMENT, "an exchange cannot be planned while its stream captures");
+}
+
+static status plan_exchange(row_table *table, const weft_exchange_options *given, void *stream) {
+  weft_exchange *exchange = table->exchange;
+  rank_outcome *all;
+  TRY(check_can_plan(exchange->comm, stream));
+  TRY(ARENA_NEW(&table->memory, all, table->ranks));
+
+  /* The first round also tells every rank how many rows the others own, against which it checks its indices. */
+  weft_exchange_options options;
+  status read = read_options(given, &options);
+  exchange->x_rows = options.own_rows;
+  exchange->y_rows = options.count;
+  TRY(share_outcome(exchange, read, all));
+  status listed = list_own_rows(table, &options, all);
+  TRY(share_outcome(exchange, listed, all));
+
+  /* The rest makes calls, in which the peers of a rank that fails would be left waiting. */
+  status result = complete_and_upload(table, stream);
+  return result == OK ? OK : comm_break(exchange->comm, result);
 }
 
 static status create(weft_comm *comm, const weft_exchange_options *options, void *stream, weft_exchange **exchange) {
@@ -212,15 +162,18 @@ static status create(weft_comm *comm, const weft_exchange_options *options, void
   *exchange = NULL;
   REQUIRE(comm);
   REQUIRE(options);
-  planner p = {.e = malloc(sizeof *p.e), .rank = comm->launch.rank, .ranks = comm->launch.ranks};
-  if (!p.e) return FAIL(ERROR_MEMORY, "out of memory for an exchange");
-  *p.e = (weft_exchange){.comm = comm, .heap = {.device = comm->device, .page_bytes = PAGE_BYTES}};
-  status result = plan_exchange(&p, options, stream);
-  arena_free(&p.memory);
+
+  weft_exchange *made = malloc(sizeof *made);
+  if (!made) return FAIL(ERROR_MEMORY, "out of memory for an exchange");
+  *made = (weft_exchange){.comm = comm, .heap = {.device = comm_device(comm), .page_bytes = PAGE_BYTES}};
+
+  row_table table = {.exchange = made, .rank = comm_rank(comm), .ranks = comm_ranks(comm)};
+  status result = plan_exchange(&table, options, stream);
+  arena_free(&table.memory);
   if (result == OK)
-    *exchange = p.e;
+    *exchange = made;
   else
-    weft_exchange_destroy(p.e);
+    weft_exchange_destroy(made);
   return result;
 }
 

@@ -1,167 +1,150 @@
-/* Writes what `weft diagnose` reads. docs/debugging.md has the format. */
-#include <errno.h>
+#include "runtime/health/dump.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "compiler-tools/formats/json_values.h"
-#include "runtime/comm/comm.h"
-
+#include "runtime/health/dump_format.h"
+#include "runtime/health/wait_records.h"
 #include "support/clock.h"
 
-enum { SURVEY_NS = 400000000, SURVEY_STEP_NS = 20000000 };
+enum { NS_PER_SECOND = 1000000000 };
 
-const char *const failure_names[FAILURE_DIED + 1] = {"none", "timeout", "abort", "mismatch", "death"};
+static status out_of_memory(void) { return FAIL(ERROR_MEMORY, "out of memory for a dump"); }
 
-static char usual_folder[PATH_MAX];
+static json_t *describe_lane(const health *rank, uint32_t block, wait_record record) {
+  program_id id = wait_record_program(record);
+  uint32_t step = wait_record_step(record);
+  uint32_t peer = wait_record_peer(record);
+  bool still_waits = wait_record_state(record) == WAIT_ONGOING;
+  step_origin origin = program_store_describe(rank->given.programs, id, step);
+  phrase text = health_describe_wait(rank, id, step, peer);
 
-static void name_usual_folder(void) {
-  const char *parent = getenv("TMPDIR");
-  snprintf(usual_folder, sizeof usual_folder, "%s/weft-dumps-%u", parent && *parent ? parent : "/tmp",
-           (unsigned)getuid());
+  json_t *lane = json_pack("{si ss so so}", "block", (int)block, "state", still_waits ? "waits" : "gave up", "plan",
+                           json_text(origin.plan_name), "text", json_text(text.text));
+  json_set_place(lane, origin.where);
+  if (peer != NONE) json_object_set_new(lane, "peer", json_integer(peer));
+  if (still_waits)
+    json_object_set_new(lane, "seconds", json_real((double)wait_record_waited_ns(record) / NS_PER_SECOND));
+  return lane;
 }
 
-const char *dump_usual_folder(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, name_usual_folder);
-  return usual_folder;
-}
-
-static uint64_t load(const uint64_t *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
-
-void wait_records_clear(host_report *report) {
-  for (wait_record *each = report->waits; each < report->waits + MAX_BLOCKS; each++) {
-    uint64_t how = load(&each->how);
-    if ((uint16_t)how == WAIT_ONGOING)
-      __atomic_compare_exchange_n(&each->how, &how, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-  }
-}
-
-/* Lanes that wait say so every few milliseconds. Once one has, the others get a little longer. */
-static void survey_lanes(weft_comm *comm) {
-  host_report *report = comm->launch.report;
-  bool any = false;
-  wait_records_clear(report);
-  for (uint64_t end = clock_ns() + SURVEY_NS; !any && clock_ns() < end; sleep_ns(SURVEY_STEP_NS)) {
-    for (const wait_record *each = report->waits; each < report->waits + MAX_BLOCKS; each++)
-      any |= load(&each->how) != 0;
-    any |= load(&report->abort) != 0;
-  }
-}
-
-static json_t *list_lanes(weft_comm *comm) {
+static json_t *list_lanes(const health *rank) {
   json_t *list = json_array();
   for (uint32_t block = 0; block < MAX_BLOCKS; block++) {
-    const wait_record *stand = &comm->launch.report->waits[block];
-    uint64_t how = load(&stand->how), where = load(&stand->where);
-    uint32_t entry = (uint32_t)(where >> 32), peer = (uint16_t)(how >> 16) == NO_RANK ? NONE : (uint16_t)(how >> 16);
-    const dialect *words;
-    if (!how) continue;
-    json_t *lane =
-        json_pack("{si ss so so}", "block", (int)block, "state", (uint16_t)how == WAIT_ONGOING ? "waits" : "gave up",
-                  "plan", json_text(program_store_name(&comm->code, entry)), "text",
-                  json_text(comm_describe_wait(comm, entry, (uint32_t)where, peer).text));
-    json_set_place(lane, program_store_place(&comm->code, entry, (uint32_t)where, &words));
-    if (peer != NONE) json_object_set_new(lane, "peer", json_integer(peer));
-    if ((uint16_t)how == WAIT_ONGOING) json_object_set_new(lane, "seconds", json_real((double)(how >> 32) / 1e3));
-    json_array_append_new(list, lane);
+    wait_record record = wait_records_read(rank->report, block);
+    if (wait_record_state(record) != WAIT_UNKNOWN) json_array_append_new(list, describe_lane(rank, block, record));
   }
   return list;
 }
 
-static json_t *describe_call(weft_comm *comm, const recorded_call *call) {
-  const call_record *note = &call->note;
-  json_t *object = json_pack("{ss sI sI ss}", "call", call_name(note->kind), "number", (json_int_t)call->number,
-                             "count", (json_int_t)note->count, "type", type_names[note->type]);
-  if (note->op != NO_OPERATOR) json_object_set_new(object, "op", json_string(operator_names[note->op]));
-  if (note->other != NO_RANK)
-    json_object_set_new(object, note->kind < WEFT_SEND ? "root" : "peer", json_integer(note->other));
-  if (note->entry != NONE) json_object_set_new(object, "plan", json_text(program_store_name(&comm->code, note->entry)));
+static json_t *describe_call(const health *rank, const recorded_call *call) {
+  const call_record *record = &call->note;
+  json_t *object = json_pack("{ss sI sI ss}", "call", call_name(record->kind), "number", (json_int_t)call->number,
+                             "count", (json_int_t)record->count, "type", type_names[record->type]);
+
+  if (record->op != NO_OPERATOR) json_object_set_new(object, "op", json_string(operator_names[record->op]));
+  if (record->other != NO_RANK)
+    json_object_set_new(object, is_collective(record->kind) ? "root" : "peer", json_integer(record->other));
+  if (record->program != NONE)
+    json_object_set_new(object, "plan", json_text(program_store_name(rank->given.programs, record->program)));
   return object;
 }
 
-static status add_calls(weft_comm *comm, arena *memory, json_t *root) {
-  const recorder *r = &comm->observer.recorder;
-  recorded_call *calls;
-  size_t count;
-  if (!r->ring) return OK;
-  TRY(recorder_read(r, memory, &calls, &count));
-  json_t *list = json_array(), *sent = json_array(), *received = json_array();
-  int error = json_object_set_new(root, "collectives", json_integer((json_int_t)load(r->totals)));
-  for (size_t i = 0; i < count; i++) error |= json_array_append_new(list, describe_call(comm, &calls[i]));
-  for (uint32_t peer = 0; peer < comm->launch.ranks; peer++) {
-    error |= json_array_append_new(sent, json_integer((json_int_t)load(&r->totals[series_of(WEFT_SEND, peer)])));
-    error |= json_array_append_new(received, json_integer((json_int_t)load(&r->totals[series_of(WEFT_RECEIVE, peer)])));
-  }
-  error |= json_object_set_new(root, "sent", sent);
-  error |= json_object_set_new(root, "received", received);
-  error |= json_object_set_new(root, "calls", list);
-  return error ? FAIL(ERROR_MEMORY, "out of memory for a dump") : OK;
+static json_t *total_of(const health *rank, uint32_t series) {
+  return json_integer((json_int_t)recorder_total(&rank->recorder, series));
 }
 
-static void add_faults(weft_comm *comm, json_t *root) {
-  const host_report *report = comm->launch.report;
-  uint64_t failure = load(&report->failure),
-           failure_word = failure ? pair_key((uint32_t)failure, report->origin) : load(&report->abort);
-  uint32_t silent = comm->membership->silent_rank(comm);
-  if (failure_word)
-    json_object_set_new(
-        root, "failure",
-        json_pack("{ss si}", "kind", failure_names[failure_word >> 32], "rank", (int)(uint32_t)failure_word));
+/* Adds the number of sends to each peer, or of receives from each. */
+static status add_totals(const health *rank, json_t *root, const char *key, weft_collective kind) {
+  json_t *list = json_array();
+  if (json_object_set_new(root, key, list) != 0) return out_of_memory();
+  for (uint32_t peer = 0; peer < rank->given.info->ranks; peer++)
+    if (json_array_append_new(list, total_of(rank, series_of(kind, peer))) != 0) return out_of_memory();
+  return OK;
+}
+
+static status add_calls(const health *rank, arena *memory, json_t *root) {
+  recorded_call *calls;
+  size_t count;
+  TRY(recorder_read(&rank->recorder, memory, &calls, &count));
+
+  if (json_object_set_new(root, "collectives", total_of(rank, COLLECTIVE_SERIES)) != 0) return out_of_memory();
+  TRY(add_totals(rank, root, "sent", WEFT_SEND));
+  TRY(add_totals(rank, root, "received", WEFT_RECEIVE));
+
+  json_t *list = json_array();
+  if (json_object_set_new(root, "calls", list) != 0) return out_of_memory();
+  for (size_t i = 0; i < count; i++)
+    if (json_array_append_new(list, describe_call(rank, &calls[i])) != 0) return out_of_memory();
+  return OK;
+}
+
+static void add_failure(const health *rank, json_t *root) {
+  failure_kind reported = report_failure_kind(rank->report);
+  uint64_t word = reported ? failure_word_of(reported, rank->report->origin) : report_abort_word(rank->report);
+  if (word) {
+    json_t *failure =
+        json_pack("{ss si}", "kind", failure_names[failure_word_kind(word)], "rank", (int)failure_word_rank(word));
+    json_object_set_new(root, "failure", failure);
+  }
+
+  uint32_t silent = rank->given.ops->silent_rank(rank->given.context);
   if (silent != NONE) json_object_set_new(root, "silent", json_integer(silent));
 }
 
-/* The usual folder is in a place where anybody may have made one. */
-status dump_make_folder(const char *folder) {
-  struct stat facts;
-  if (mkdir(folder, 0700) != 0 && errno != EEXIST)
-    return FAIL(ERROR_FILE, "cannot make the folder %s: %s", folder, strerror(errno));
-  if (strcmp(folder, dump_usual_folder()) != 0 ||
-      (lstat(folder, &facts) == 0 && S_ISDIR(facts.st_mode) && facts.st_uid == getuid()))
-    return OK;
-  return FAIL(ERROR_FILE, "%s is not a folder of this user; set WEFT_DUMP_DIR", folder);
+static json_t *start_document(const health *rank, const char *identity, const char *reason) {
+  const rank_info *info = rank->given.info;
+  char host[HOST_NAME_MAX + 1] = "";
+  gethostname(host, sizeof host - 1);
+  json_int_t now = (json_int_t)(wall_clock_ns() / NS_PER_SECOND);
+
+  return json_pack("{ss si ss so si si so si ss sI so}", "format", DUMP_FORMAT, "version", DUMP_VERSION, "communicator",
+                   identity, "name", json_text(info->name), "rank", (int)info->rank, "ranks", (int)info->ranks, "host",
+                   json_text(host), "process", (int)getpid(), "reason", reason, "time", now, "lanes", list_lanes(rank));
 }
 
-static status write_document(weft_comm *comm, const char *folder, const char *reason, arena *memory) {
-  char host[HOST_NAME_MAX + 1] = "";
-  phrase identity = phrase_of("%016" PRIx64, comm->observer.identity);
-  const char *path = arena_print(memory, "%s/%s.%u.json", folder, identity.text, comm->launch.rank);
-  if (!path) return ERROR_MEMORY;
-  TRY(dump_make_folder(folder));
-  survey_lanes(comm);
-  gethostname(host, sizeof host - 1);
-  json_t *root =
-      json_pack("{ss si ss so si si so si ss sI so}", "format", DUMP_FORMAT, "version", DUMP_VERSION, "communicator",
-                identity.text, "name", json_text(comm->options.name), "rank", (int)comm->launch.rank, "ranks",
-                (int)comm->launch.ranks, "host", json_text(host), "process", (int)getpid(), "reason", reason, "time",
-                (json_int_t)(wall_clock_ns() / 1000000000), "lanes", list_lanes(comm));
-  add_faults(comm, root);
-  status result = add_calls(comm, memory, root);
-  char *text = result == OK ? json_dumps(root, JSON_REAL_PRECISION(9)) : NULL;
-  json_decref(root);
-  if (!text) return FAIL(ERROR_MEMORY, "out of memory for a dump");
-  result = file_write(path, (bytes[]){{text, strlen(text)}, {"\n", 1}}, 2);
+static status write_json(const char *path, const json_t *root) {
+  enum { REAL_DIGITS = 9 };
+  char *text = json_dumps(root, JSON_REAL_PRECISION(REAL_DIGITS));
+  if (!text) return out_of_memory();
+
+  const bytes parts[] = {{text, strlen(text)}, {"\n", 1}};
+  status result = file_write(path, parts, COUNT_OF(parts));
   free(text);
   return result;
 }
 
-status dump_write(weft_comm *comm, const char *folder, const char *reason) {
+static status write_document(health *rank, const char *folder, const char *reason, arena *memory) {
+  phrase identity = phrase_of("%016" PRIx64, rank->given.info->identity);
+  const char *path = arena_print(memory, "%s/%s.%u.json", folder, identity.text, rank->given.info->rank);
+  if (!path) return ERROR_MEMORY;
+  TRY(dump_make_folder(folder));
+  wait_records_refresh(rank->report);
+
+  json_t *root = start_document(rank, identity.text, reason);
+  add_failure(rank, root);
+  status result = recorder_is_on(&rank->recorder) ? add_calls(rank, memory, root) : OK;
+  if (result == OK) result = write_json(path, root);
+  json_decref(root);
+  return result;
+}
+
+status dump_write(health *rank, const char *folder, const char *reason) {
   arena memory = {0};
-  pthread_mutex_lock(&comm->observer.dump_lock);
-  status result = write_document(comm, folder, reason, &memory);
-  pthread_mutex_unlock(&comm->observer.dump_lock);
+  pthread_mutex_lock(&rank->dump_lock);
+  status result = write_document(rank, folder, reason, &memory);
+  pthread_mutex_unlock(&rank->dump_lock);
   arena_free(&memory);
   return result;
 }
 
-static status dump_on_request(weft_comm *comm, const char *folder) {
-  REQUIRE(comm);
-  if (folder) return dump_write(comm, folder, "request");
-  if (!*comm->observer.dump_folder) return FAIL(ERROR_ARGUMENT, "name a folder for the dump, or set WEFT_DUMP_DIR");
-  comm->membership->ask_for_dumps(comm);
-  return dump_write(comm, comm->observer.dump_folder, "request");
-}
+status dump_on_request(health *rank, const char *folder) {
+  if (folder) return dump_write(rank, folder, "request");
+  if (!*rank->dump_folder) return FAIL(ERROR_ARGUMENT, "name a folder for the dump, or set WEFT_DUMP_DIR");
 
-weft_status weft_comm_dump(weft_comm *comm, const char *folder) { return to_public(dump_on_request(comm, folder)); }
+  rank->given.ops->ask_for_dumps(rank->given.context);
+  return dump_write(rank, rank->dump_folder, "request");
+}

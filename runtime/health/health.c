@@ -1,83 +1,132 @@
-/* Puts an interpreter's report into words, and makes errors stick to their communicator. */
+#include "runtime/health/health.h"
+
 #include <stdio.h>
+#include <string.h>
 
-#include "runtime/comm/comm.h"
+#include "support/settings.h"
 
-phrase comm_describe_wait(weft_comm *comm, uint32_t entry, uint32_t step, uint32_t peer) {
-  const dialect *words;
-  place where = program_store_place(&comm->code, entry, step, &words);
-  where.rank = comm->launch.rank;
-  if (!words && peer == NONE) return phrase_of("rank %u was starting a send or receive", where.rank);
-  if (!words) return phrase_of("rank %u was waiting for rank %u in a send or receive", where.rank, peer);
-  const char *name = program_store_name(&comm->code, entry);
-  phrase waiter = place_name(words, where);
-  if (where.line != NONE) waiter = phrase_of("%s (line %u)", waiter.text, where.line);
-  if (peer == NONE) return phrase_of("%s was starting plan \"%s\"", waiter.text, name);
-  if (peer == where.rank) return phrase_of("%s was waiting for its own rank in plan \"%s\"", waiter.text, name);
-  return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, peer, name);
+status health_open(health *self, const health_options *options) {
+  *self = (health){.given = *options,
+                   .error_lock = PTHREAD_MUTEX_INITIALIZER,
+                   .dump_folder = strdup(setting_value(SETTING_DUMP_FOLDER)),
+                   .dump_lock = PTHREAD_MUTEX_INITIALIZER};
+  if (!self->dump_folder) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+
+  TRY(recorder_open(&self->recorder, options->info->ranks));
+  return options->device->backend->allocate_host(options->device, sizeof *self->report, (void **)&self->report);
 }
 
-status explain_alarm(uint64_t failure_word, const char *circumstance) {
-  if (failure_word >> 32 == FAILURE_DIED)
-    return FAIL(ERROR_PEER, "rank %u has died or lost its link%s", (uint32_t)failure_word, circumstance);
-  if (failure_word >> 32 == FAILURE_TIMEOUT)
-    return FAIL(ERROR_TIMEOUT, "rank %u timed out%s", (uint32_t)failure_word, circumstance);
-  if (failure_word >> 32 == FAILURE_MISMATCH)
-    return FAIL(ERROR_MISMATCH, "ranks disagree on a call, as rank %u found%s", (uint32_t)failure_word, circumstance);
-  return FAIL(ERROR_ABORTED, "the communicator was aborted by rank %u%s", (uint32_t)failure_word, circumstance);
+void health_close(health *self) {
+  device *owner = self->given.device;
+  if (!owner) return;
+  owner->backend->release_host(owner, self->report, sizeof *self->report);
+  recorder_close(&self->recorder);
+  free(self->dump_folder);
 }
 
-static status explain(weft_comm *comm, failure_kind kind, const host_report *report) {
-  phrase wait = comm_describe_wait(comm, report->program, report->step, report->peer);
-  bool own = report->origin == comm->launch.rank;
-  double seconds = (double)comm->launch.timeout_ns / 1e9;
-  uint32_t silent = comm->membership->silent_rank(comm);
-  if (kind == FAILURE_ABORTED || kind == FAILURE_DIED)
-    return explain_alarm(pair_key(kind, report->origin), phrase_of("; %s", wait.text).text);
-  if (kind == FAILURE_MISMATCH)
-    return FAIL(ERROR_MISMATCH,
-                "ranks disagree on a call's collective, plan, placement, count, type or operator, as rank %u found%s",
-                report->origin, own ? phrase_of(" of rank %u", report->peer).text : "");
-  /* Of a rank on another host, nothing is known without a link to it. */
-  const uint32_t *hosts = comm->target.hosts;
-  bool known = report->absent != NONE && (!hosts || hosts[report->absent] == hosts[comm->launch.rank] ||
-                                          proxy_is_needed(comm->proxy, report->absent));
-  phrase absent = known ? phrase_of("rank %u has not made the call; ", report->absent) : phrase_of("%s", "");
-  if (silent != NONE) absent = phrase_of("rank %u has stopped responding; ", silent);
-  return FAIL(ERROR_TIMEOUT, "%stimed out after %g s: %s%s", own ? "" : phrase_of("rank %u ", report->origin).text,
-              seconds, absent.text, wait.text);
+phrase health_describe_wait(const health *self, program_id id, uint32_t step, uint32_t peer) {
+  uint32_t rank = self->given.info->rank;
+  step_origin origin = program_store_describe(self->given.programs, id, step);
+  if (!origin.words && peer == NONE) return phrase_of("rank %u was starting a send or receive", rank);
+  if (!origin.words) return phrase_of("rank %u was waiting for rank %u in a send or receive", rank, peer);
+
+  origin.where.rank = rank;
+  phrase waiter = place_name(origin.words, origin.where);
+  if (origin.where.line != NONE) waiter = phrase_of("%s (line %u)", waiter.text, origin.where.line);
+
+  if (peer == NONE) return phrase_of("%s was starting plan \"%s\"", waiter.text, origin.plan_name);
+  if (peer == rank) return phrase_of("%s was waiting for its own rank in plan \"%s\"", waiter.text, origin.plan_name);
+  return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, peer, origin.plan_name);
 }
 
-/* The first error stands. Its text is complete before `error` says so. */
-static status stick(weft_comm *comm, status failure) {
-  pthread_mutex_lock(&comm->error_lock);
-  if (comm->error == OK)
-    snprintf(comm->error_text, sizeof comm->error_text, "%s", error_message()), comm->error = failure;
-  pthread_mutex_unlock(&comm->error_lock);
-  return FAIL(comm->error, "%s", comm->error_text);
-}
-
-status comm_check(weft_comm *comm) {
-  const host_report *report = comm->launch.report;
-  if (comm->error != OK) return FAIL(comm->error, "%s", comm->error_text);
-  /* The acquire pairs with the release that completes the report. */
-  failure_kind kind = (failure_kind)__atomic_load_n(&report->failure, __ATOMIC_ACQUIRE);
-  if (kind != FAILURE_NONE) {
-    comm->membership->raise(comm, kind, report->origin);
-    return stick(comm, explain(comm, kind, report));
+status explain_failure_word(uint64_t failure_word, const char *circumstance) {
+  uint32_t origin = failure_word_rank(failure_word);
+  switch (failure_word_kind(failure_word)) {
+  case FAILURE_DIED: return FAIL(ERROR_PEER, "rank %u has died or lost its link%s", origin, circumstance);
+  case FAILURE_TIMEOUT: return FAIL(ERROR_TIMEOUT, "rank %u timed out%s", origin, circumstance);
+  case FAILURE_MISMATCH:
+    return FAIL(ERROR_MISMATCH, "ranks disagree on a call, as rank %u found%s", origin, circumstance);
+  default: return FAIL(ERROR_ABORTED, "the communicator was aborted by rank %u%s", origin, circumstance);
   }
-  uint64_t failure_word = __atomic_load_n(&report->abort, __ATOMIC_RELAXED);
-  if (!failure_word) return OK;
-  uint32_t silent = failure_word >> 32 == FAILURE_TIMEOUT ? comm->membership->silent_rank(comm) : NONE;
-  phrase cause = silent == NONE ? phrase_of("%s", "") : phrase_of(": rank %u has stopped responding", silent);
-  return stick(comm, explain_alarm(failure_word, cause.text));
 }
 
-status comm_break(weft_comm *comm, status failure) {
-  if (failure != ERROR_TIMEOUT) weft_comm_abort(comm);
-  return stick(comm, failure);
+static uint32_t silent_rank(const health *self) { return self->given.ops->silent_rank(self->given.context); }
+
+static bool failed_here_first(const health *self) { return self->report->origin == self->given.info->rank; }
+
+static status explain_mismatch(const health *self) {
+  phrase other = {""};
+  if (failed_here_first(self)) other = phrase_of(" of rank %u", self->report->peer);
+  return FAIL(ERROR_MISMATCH,
+              "ranks disagree on a call's collective, plan, placement, count, type or operator, as rank %u found%s",
+              self->report->origin, other.text);
 }
 
-weft_status weft_comm_check(weft_comm *comm) {
-  return to_public(comm ? comm_check(comm) : FAIL(ERROR_ARGUMENT, "the argument `comm` is NULL"));
+/* The rank that a timeout can be blamed on, if any is known. */
+static phrase describe_absence(const health *self) {
+  uint32_t silent = silent_rank(self);
+  if (silent != NONE) return phrase_of("rank %u has stopped responding; ", silent);
+
+  uint32_t absent = self->report->absent;
+  if (absent != NONE && self->given.ops->hears_progress_of(self->given.context, absent))
+    return phrase_of("rank %u has not made the call; ", absent);
+  return (phrase){""};
+}
+
+/* The interpreter has given up in a wait, and its report says where. */
+static status explain_report(const health *self, failure_kind kind) {
+  const host_report *report = self->report;
+  if (kind == FAILURE_MISMATCH) return explain_mismatch(self);
+
+  phrase wait = health_describe_wait(self, report->program, report->step, report->peer);
+  if (kind != FAILURE_TIMEOUT)
+    return explain_failure_word(failure_word_of(kind, report->origin), phrase_of("; %s", wait.text).text);
+
+  phrase who = {""};
+  if (!failed_here_first(self)) who = phrase_of("rank %u ", report->origin);
+  return FAIL(ERROR_TIMEOUT, "%stimed out after %g s: %s%s", who.text, (double)self->given.info->call_timeout_ns / 1e9,
+              describe_absence(self).text, wait.text);
+}
+
+/* A failure has reached this rank while its interpreter was not waiting. */
+static status explain_abort(const health *self, uint64_t failure_word) {
+  uint32_t silent = failure_word_kind(failure_word) == FAILURE_TIMEOUT ? silent_rank(self) : NONE;
+  if (silent == NONE) return explain_failure_word(failure_word, "");
+  return explain_failure_word(failure_word, phrase_of(": rank %u has stopped responding", silent).text);
+}
+
+static status stuck_error(const health *self) { return FAIL(self->error, "%s", self->error_text); }
+
+/* Keeps a failure and the thread's message, unless an earlier error has stuck. Returns the one that stands. */
+static status stick(health *self, status failure) {
+  pthread_mutex_lock(&self->error_lock);
+  if (self->error == OK) {
+    snprintf(self->error_text, sizeof self->error_text, "%s", error_message());
+    self->error = failure; /* pairs with the load in health_check, which then reads the text without the lock */
+  }
+  pthread_mutex_unlock(&self->error_lock);
+  return stuck_error(self);
+}
+
+status health_check(health *self) {
+  if (self->error != OK) return stuck_error(self);
+
+  failure_kind kind = report_failure_kind(self->report);
+  if (kind != FAILURE_NONE) {
+    self->given.ops->raise(self->given.context, kind, self->report->origin);
+    return stick(self, explain_report(self, kind));
+  }
+
+  uint64_t failure_word = report_abort_word(self->report);
+  return failure_word ? stick(self, explain_abort(self, failure_word)) : OK;
+}
+
+status health_fail(health *self, status failure) {
+  /* A timeout reaches the other ranks by itself, and says more than an abort would. */
+  if (failure != ERROR_TIMEOUT) self->given.ops->raise(self->given.context, FAILURE_ABORTED, self->given.info->rank);
+  return stick(self, failure);
+}
+
+bool health_has_failed(const health *self) {
+  return self->error != OK || report_abort_word(self->report) || report_failure_kind(self->report) != FAILURE_NONE;
 }

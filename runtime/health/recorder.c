@@ -2,30 +2,47 @@
 
 #include "support/settings.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "note_of puts the fields together as a word");
+enum { MAX_SLOTS = 1 << 16 };
 
-status recorder_open(recorder *r, arena *memory, uint32_t ranks) {
+status recorder_open(recorder *self, uint32_t ranks) {
   uint64_t wanted;
-  TRY(setting_number(SETTING_RECORDER, 0, 1 << 16, &wanted));
+  TRY(setting_number(SETTING_RECORDER, 0, MAX_SLOTS, &wanted));
   if (!wanted) return OK;
-  for (r->mask = 1; r->mask + 1 < wanted;) r->mask = 2 * r->mask + 1;
-  TRY(ARENA_NEW(memory, r->totals, series_of(WEFT_SEND, ranks)));
-  return ARENA_NEW(memory, r->ring, r->mask + 1);
+
+  uint64_t slots = 2;
+  while (slots < wanted) slots *= 2;
+  self->mask = slots - 1;
+  TRY(ARENA_NEW(&self->memory, self->totals, series_count(ranks)));
+  return ARENA_NEW(&self->memory, self->ring, slots);
 }
 
-static uint64_t load(const uint64_t *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
+void recorder_close(recorder *self) { arena_free(&self->memory); }
 
-/* Entries that the writer may have reached meanwhile are left out. */
-status recorder_read(const recorder *r, arena *memory, recorded_call **calls, size_t *count) {
-  uint64_t end = load(&r->written), begin = minus_or_zero(end, r->mask);
-  TRY(ARENA_NEW(memory, *calls, end - begin));
+/* Pairs with the releases in recorder_add. */
+static uint64_t load_acquire(const uint64_t *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
+
+/* One slot may always be in the middle of being overwritten, so the ring holds one call fewer than its size. */
+static uint64_t oldest_intact(const recorder *self, uint64_t written) { return minus_or_zero(written, self->mask); }
+
+status recorder_read(const recorder *self, arena *memory, recorded_call **calls, size_t *count) {
+  uint64_t end = load_acquire(&self->written);
+  uint64_t begin = oldest_intact(self, end);
+  recorded_call *copies;
+  TRY(ARENA_NEW(memory, copies, end - begin));
+
   for (uint64_t i = begin; i < end; i++) {
-    const recorded_call *slot = &r->ring[i & r->mask];
-    (*calls)[i - begin] =
-        (recorded_call){{.words = {load(&slot->note.words[0]), load(&slot->note.words[1])}}, load(&slot->number)};
+    const recorded_call *slot = &self->ring[i & self->mask];
+    recorded_call *copy = &copies[i - begin];
+    copy->note.words[0] = load_acquire(&slot->note.words[0]);
+    copy->note.words[1] = load_acquire(&slot->note.words[1]);
+    copy->number = load_acquire(&slot->number);
   }
-  uint64_t spoilt = min_u64(minus_or_zero(load(&r->written), r->mask), end) - begin;
-  *calls += spoilt;
-  *count = end - begin - spoilt;
+
+  /* The writer may have reached the oldest slots while they were being copied. */
+  uint64_t first_intact = min_u64(oldest_intact(self, load_acquire(&self->written)), end);
+  *calls = copies + (first_intact - begin);
+  *count = end - first_intact;
   return OK;
 }
+
+uint64_t recorder_total(const recorder *self, uint32_t series) { return load_acquire(&self->totals[series]); }

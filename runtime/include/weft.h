@@ -89,7 +89,8 @@ typedef struct weft_plan weft_plan;
 weft_status weft_plan_load(const char *path, weft_plan **plan);
 weft_status weft_plan_load_memory(const void *text, size_t size, const char *name, weft_plan **plan);
 
-/* Communicators that have run the plan keep it alive. Accepts NULL. */
+/* Calls that are still running, captured graphs, and communicators that got the plan in their options keep it alive.
+ * Accepts NULL. */
 void weft_plan_free(weft_plan *plan);
 
 typedef struct {

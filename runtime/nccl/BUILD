@@ -13,7 +13,9 @@ c_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":interface",
-        "//runtime",
+        "//runtime/comm",
+        "//runtime/device/backends",
+        "//runtime/health:dump_format",
     ],
     alwayslink = True,
 )

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/health/dump_format.h"
 #include "runtime/nccl/layer.h"
-#include "runtime/observe/observer.h"
 #include "support/parse.h"
 #include "support/settings.h"
 

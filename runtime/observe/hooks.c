@@ -1,77 +1,93 @@
-/* The callbacks of profilers and tuners. */
-#include "runtime/comm/comm.h"
+#include "runtime/observe/hooks.h"
+
 #include "support/library.h"
 #include "support/settings.h"
 
-status hooks_set(weft_comm *comm, const weft_hooks *hooks) {
-  observer *o = &comm->observer;
+status hooks_set(hooks *self, const weft_hooks *callbacks) {
   weft_hooks known;
-  TRY(struct_read("weft_hooks", hooks, &known, sizeof known));
-  if (known.choose && !o->candidate_names) {
-    size_t most = comm->selector->user.plans.count + ALGORITHM_COUNT;
-    TRY(ARENA_NEW(&comm->batch.memory, o->candidates, most));
-    TRY(ARENA_NEW(&comm->batch.memory, o->candidate_names, most));
+  TRY(struct_read("weft_hooks", callbacks, &known, sizeof known));
+  if (known.choose && !self->candidate_names) {
+    size_t room = selector_max_candidates(self->selector);
+    TRY(ARENA_NEW(&self->memory, self->candidates, room));
+    TRY(ARENA_NEW(&self->memory, self->candidate_names, room));
   }
-  if (o->hooks.close) o->hooks.close(o->hooks.context);
-  o->hooks = known;
-  o->sees_calls = o->logs || o->marks_ranges || o->tracer || known.before || known.after;
+
+  if (self->callbacks.close) self->callbacks.close(self->callbacks.context);
+  self->callbacks = known;
   return OK;
 }
 
-status hooks_load(weft_comm *comm) {
+status hooks_load(hooks *self, const weft_comm_info *description) {
   const char *path = setting_value(SETTING_HOOKS);
-  weft_hooks hooks = {.size = sizeof hooks};
-  weft_comm_info info = {.size = sizeof info};
+  if (!*path) return OK;
+
   weft_hooks_opener open_hooks;
-  if (!*path) return hooks_set(comm, NULL);
-  if (library_open(path, &(library_function){"weft_hooks_open", (void **)&open_hooks}, 1) != OK)
+  library_function opener = {"weft_hooks_open", (void **)&open_hooks};
+  if (library_open(path, &opener, 1) != OK)
     return FAIL(ERROR_UNAVAILABLE, "%s: %s", settings[SETTING_HOOKS].name, error_message());
-  TRY((status)weft_comm_describe(comm, &info));
-  int refusal = open_hooks(&info, &hooks);
-  return refusal ? FAIL(ERROR_UNAVAILABLE, "the plugin %s returned %d", path, refusal) : hooks_set(comm, &hooks);
+
+  weft_hooks callbacks = {.size = sizeof callbacks};
+  int refusal = open_hooks(description, &callbacks);
+  if (refusal) return FAIL(ERROR_UNAVAILABLE, "the plugin %s returned %d", path, refusal);
+  return hooks_set(self, &callbacks);
 }
 
-static weft_event event_of(const weft_comm *comm, const weft_call *call, void *stream) {
-  return (weft_event){sizeof(weft_event),
-                      (int)comm->launch.rank,
-                      (int)comm->launch.ranks,
-                      comm->options.name,
-                      call,
-                      stream,
-                      NULL,
-                      WEFT_OK};
+void hooks_close(hooks *self) {
+  hooks_set(self, NULL);
+  arena_free(&self->memory);
 }
 
-status hooks_choose(weft_comm *comm, weft_call *call, void *stream) {
-  const observer *o = &comm->observer;
-  request wanted;
+static weft_event event_of(const hooks *self, const weft_call *call, void *stream) {
+  return (weft_event){.size = sizeof(weft_event),
+                      .rank = (int)self->info->rank,
+                      .ranks = (int)self->info->ranks,
+                      .comm_name = self->info->name,
+                      .call = call,
+                      .stream = stream};
+}
+
+status hooks_choose(hooks *self, weft_call *call, void *stream) {
+  selection_request request;
   uint32_t count;
-  TRY(request_from_call(call, comm->launch.rank, comm->launch.ranks, &wanted));
-  TRY(selector_list(comm->selector, &wanted, o->candidates, &count));
-  for (uint32_t i = 0; i < count; i++) o->candidate_names[i] = o->candidates[i]->checked.plan.name;
-  weft_event event = event_of(comm, call, stream);
-  int chosen = o->hooks.choose(o->hooks.context, &event, o->candidate_names, (int)count);
+  TRY(request_from_call(call, self->info->rank, self->info->ranks, &request));
+  TRY(selector_list(self->selector, &request, self->candidates, &count));
+  for (uint32_t i = 0; i < count; i++) self->candidate_names[i] = self->candidates[i]->checked.plan.name;
+
+  /* An answer of -1 leaves the choice to the selector. */
+  weft_event event = event_of(self, call, stream);
+  int chosen = self->callbacks.choose(self->callbacks.context, &event, self->candidate_names, (int)count);
   if (chosen < -1 || chosen >= (int)count) return FAIL(ERROR_ARGUMENT, "the hook chose plan %d of %u", chosen, count);
-  if (chosen >= 0) call->plan = o->candidates[chosen];
+  if (chosen >= 0) call->plan = self->candidates[chosen];
   return OK;
 }
 
-/* The batch's collectives have a note each, in their order. */
-void hooks_tell(weft_comm *comm, void (*hook)(void *, const weft_event *), const weft_call *calls, size_t count,
-                void *stream, status result) {
-  const call_record *note = comm->batch.notes.at;
-  for (size_t i = 0; i < count; i++) {
-    weft_call known;
-    weft_event event = event_of(comm, NULL, stream);
-    call_at(calls, i, &known, &event.call);
-    while (!is_p2p(event.call) && note->kind >= WEFT_SEND) note++;
-    uint32_t entry = is_p2p(event.call) ? NONE : note++->entry;
-    event.plan = entry != NONE || is_p2p(event.call) ? program_store_name(&comm->code, entry) : "";
+/* Names the plan of the next collective from `*record` on, and moves past it. One with a count of 0 has run none. */
+static const char *take_plan_name(const hooks *self, const call_record **record) {
+  while (!is_collective((*record)->kind)) ++*record;
+  program_id id = (*record)->program;
+  ++*record;
+  return id == NONE ? "" : program_store_name(self->programs, id);
+}
+
+static void tell(const hooks *self, void (*callback)(void *, const weft_event *), const observed_launch *seen,
+                 status result) {
+  const call_record *next_record = seen->records;
+  for (size_t i = 0; i < seen->call_count; i++) {
+    weft_call storage;
+    const weft_call *call;
+    call_at(seen->calls, i, &storage, &call); /* it has succeeded for this call before */
+
+    weft_event event = event_of(self, call, seen->stream);
+    event.plan = is_p2p(call) ? program_store_name(self->programs, NONE) : take_plan_name(self, &next_record);
     event.status = to_public(result);
-    hook(comm->observer.hooks.context, &event);
+    callback(self->callbacks.context, &event);
   }
 }
 
-weft_status weft_comm_set_hooks(weft_comm *comm, const weft_hooks *hooks) {
-  return to_public(comm ? hooks_set(comm, hooks) : FAIL(ERROR_ARGUMENT, "the argument `comm` is NULL"));
+void hooks_before(const hooks *self, const observed_launch *seen) {
+  if (self->callbacks.before) tell(self, self->callbacks.before, seen, OK);
+}
+
+void hooks_after(const hooks *self, const observed_launch *seen, status result) {
+  if (self->callbacks.after) tell(self, self->callbacks.after, seen, result);
 }

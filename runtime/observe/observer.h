@@ -1,77 +1,45 @@
-/* All that looks on while a rank works: the flight recorder and its dumps, the trace, the hooks and the log. */
+/* All that the user can switch on to watch a rank's calls: the log, the hooks, NVTX ranges and the trace. The observer
+ * owns them, and the thread that makes the calls uses it. While all are off, a call pays one test of a flag. */
 #ifndef WEFT_RUNTIME_OBSERVE_OBSERVER_H
 #define WEFT_RUNTIME_OBSERVE_OBSERVER_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "interpreter/abi/control.h"
-#include "runtime/health/recorder.h"
+#include "runtime/observe/call_log.h"
+#include "runtime/observe/hooks.h"
 #include "runtime/observe/tracer.h"
 
-/* A thread, where there is anything for it to do. It notices a stall, and writes dumps. */
 typedef struct {
-  pthread_t thread;
-  pthread_mutex_t lock;
-  pthread_cond_t changed;
-  bool running, stopping;
-  bool has_seen_failure;
-  uint64_t stall_seen_ns, stalled_ns; /* when the last stall was first and last seen */
-  unsigned dumps_seen;
-  uint64_t request_seen; /* the time of the folder's request file */
-} stall_monitor;
+  const rank_info *info;
+  device *device;
+  const host_report *report; /* an abort in it ends a wait for room in the trace */
+  selector *selector;
+  program_store *programs;
+  weft_comm_info description;
+} observer_options;
 
 typedef struct {
-  uint64_t identity; /* the same on all ranks */
-  recorder recorder;
-  bool sees_calls; /* some of the next is on */
-  bool logs, marks_ranges;
-  weft_hooks hooks;
-  tracer *tracer;
-  uint64_t began_ns, transfers;
-  const weft_plan **candidates;
-  const char **candidate_names;
+  const rank_info *info;
+  const host_report *report;
+  bool sees_launches; /* something below wants observer_before and observer_after */
 
-  const char *dump_folder; /* empty for none */
-  atomic_uint dumps_wanted;
-  pthread_mutex_t dump_lock;
-  stall_monitor stall_monitor;
+  call_log log;
+  hooks hooks;
+  bool marks_ranges;
+  tracer *tracer; /* NULL unless the rank is traced */
+  trace_detail trace_detail;
+  uint64_t launch_began_ns;
 } observer;
 
-uint64_t observer_new_identity(void);
-/* Once the communicator has its blocks and its code store. */
-status observer_open(weft_comm *comm);
-/* When the rank is done, while it still knows the others. It may be said twice, or of one that was never opened. */
-void observer_stop(weft_comm *comm);
-/* Once nothing writes to the trace any more. */
-void observer_release(weft_comm *comm);
+/* Stop and close it whatever the status. Both accept a zeroed observer. */
+status observer_open(observer *self, const observer_options *options);
+/* Ends the log and the hooks, when the user destroys the rank. It may be called twice. */
+void observer_stop(observer *self);
+/* Ends the trace, once no kernel or proxy writes to it any more. */
+void observer_close(observer *self);
 
-/* Around the launch of the batch, if it `sees_calls`. */
-void observer_before(weft_comm *comm, const weft_call *calls, size_t count, void *stream);
-status observer_after(weft_comm *comm, const weft_call *calls, size_t count, void *stream, status result);
+status observer_set_hooks(observer *self, const weft_hooks *callbacks);
 
-/* hooks.c */
-status hooks_load(weft_comm *comm);
-status hooks_set(weft_comm *comm, const weft_hooks *hooks);
-/* May give the call a plan. */
-status hooks_choose(weft_comm *comm, weft_call *call, void *stream);
-void hooks_tell(weft_comm *comm, void (*hook)(void *, const weft_event *), const weft_call *calls, size_t count,
-                void *stream, status result);
-
-/* sentinel.c */
-status stall_monitor_start(weft_comm *comm);
-void stall_monitor_stop(weft_comm *comm);
-
-/* dump.c. `reason` is "failure", "stall" or "request". */
-#define DUMP_FORMAT "weft dump"
-#define DUMP_REQUEST_FILE "request"
-enum { DUMP_VERSION = 1 };
-extern const char *const failure_names[FAILURE_DIED + 1];
-/* The folder that the stand-in for NCCL uses unless told otherwise. */
-const char *dump_usual_folder(void);
-status dump_make_folder(const char *folder);
-/* Forgets the lanes that wait. Those that still do say so again. */
-void wait_records_clear(host_report *report);
-status dump_write(weft_comm *comm, const char *folder, const char *reason);
+/* `kernel` is the row of the kernel table that was launched, or NONE if nothing was. */
+void observer_before(observer *self, const observed_launch *seen);
+void observer_after(observer *self, const observed_launch *seen, uint32_t kernel, status result);
 
 #endif

@@ -10,88 +10,119 @@ struct weft_builder {
   json_t *document;
 };
 
-static status unless_out_of_memory(bool done) { return done ? OK : FAIL(ERROR_MEMORY, "out of memory for a plan"); }
+static status out_of_memory(void) { return FAIL(ERROR_MEMORY, "out of memory for a plan"); }
 
+/* Jansson's functions that change a value return 0, or -1 if memory has run out. */
+static status json_status(int result) { return result == 0 ? OK : out_of_memory(); }
+
+/* Merges a JSON object, given as text or NULL, into `object`. `field` is where the caller passed it. */
 static status add_keys(json_t *object, const char *text, const char *field) {
-  json_error_t error;
   if (!text) return OK;
+  json_error_t error;
   json_t *more = json_loads(text, JSON_REJECT_DUPLICATES, &error);
-  status result = json_is_object(more) ? unless_out_of_memory(json_object_update(object, more) == 0)
-                                       : FAIL(ERROR_ARGUMENT, "`%s` is not a JSON object%s%s", field, more ? "" : ": ",
-                                              more ? "" : error.text);
+  if (!more) return FAIL(ERROR_ARGUMENT, "`%s` is not a JSON object: %s", field, error.text);
+
+  status result = json_is_object(more) ? json_status(json_object_update(object, more))
+                                       : FAIL(ERROR_ARGUMENT, "`%s` is not a JSON object", field);
   json_decref(more);
   return result;
 }
 
-static status create(const weft_builder_options *given, weft_builder **result) {
-  weft_builder_options o;
+static status start_document(const weft_builder_options *options, json_t **document) {
+  if ((uint32_t)options->collective >= COLLECTIVE_COUNT)
+    return FAIL(ERROR_ARGUMENT, "%d is no collective that a plan can have", options->collective);
+
+  const char *name = options->name ? options->name : "";
+  const char *placement_name = placement_names[options->in_place ? IN_PLACE : OUT_OF_PLACE];
+  if (options->in_place && options->out_of_place) placement_name = "both";
+  int chunks = options->chunks ? options->chunks : 1;
+
   json_error_t error;
+  *document = json_pack_ex(&error, 0, "{si ss ss si si ss}", "weft", WEFT_FORMAT_VERSION, "name", name, "collective",
+                           collectives[options->collective].name, "ranks", options->ranks, "chunks", chunks,
+                           "placement", placement_name);
+  if (*document) return add_keys(*document, options->header, "header");
+  if (json_error_code(&error) == json_error_invalid_utf8) return FAIL(ERROR_ARGUMENT, "the name is not UTF-8");
+  return out_of_memory();
+}
+
+static status create(const weft_builder_options *given, weft_builder **result) {
   REQUIRE(result);
   *result = NULL;
   REQUIRE(given);
-  TRY(struct_read("weft_builder_options", given, &o, sizeof o));
-  if ((uint32_t)o.collective >= COLLECTIVE_COUNT)
-    return FAIL(ERROR_ARGUMENT, "%d is no collective that a plan can have", o.collective);
-  json_t *document =
-      json_pack_ex(&error, 0, "{si ss ss si si ss}", "weft", WEFT_FORMAT_VERSION, "name", o.name ? o.name : "",
-                   "collective", collectives[o.collective].name, "ranks", o.ranks, "chunks", o.chunks ? o.chunks : 1,
-                   "placement", o.in_place && o.out_of_place ? "both" : placement_names[o.in_place != 0]);
-  if (!document && json_error_code(&error) == json_error_invalid_utf8)
-    return FAIL(ERROR_ARGUMENT, "the name is not UTF-8");
-  status made = document ? add_keys(document, o.header, "header") : unless_out_of_memory(false);
-  if (made == OK) made = unless_out_of_memory((*result = malloc(sizeof **result)) != NULL);
-  if (made == OK && *result) (*result)->document = json_incref(document);
-  json_decref(document);
-  return made;
+  weft_builder_options options;
+  TRY(struct_read("weft_builder_options", given, &options, sizeof options));
+
+  weft_builder *builder = calloc(1, sizeof *builder);
+  if (!builder) return out_of_memory();
+  status started = start_document(&options, &builder->document);
+  if (started == OK)
+    *result = builder;
+  else
+    weft_builder_free(builder);
+  return started;
 }
 
 weft_status weft_builder_create(const weft_builder_options *options, weft_builder **builder) {
   return to_public(create(options, builder));
 }
 
+/* A chunk as the format spells it, such as "2:i[0]". */
+static json_t *chunk_text(const weft_chunk *chunk) {
+  static const char buffer_letters[] = "iosp";
+  if (chunk->buffer == WEFT_MESSAGE) return json_sprintf("rank %d channel %d", chunk->rank, chunk->index);
+
+  char letter = buffer_letters[chunk->buffer];
+  if (chunk->cell) return json_sprintf("%d:%c[%d].%d", chunk->rank, letter, chunk->index, chunk->cell);
+  return json_sprintf("%d:%c[%d]", chunk->rank, letter, chunk->index);
+}
+
 static status add_chunks(json_t *object, const char *key, const weft_chunk *chunks, int count) {
-  static const char letters[] = "iosp";
   if (count < 0 || (count && !chunks)) return FAIL(ERROR_ARGUMENT, "`%s` does not hold %d chunks", key, count);
   json_t *list = json_array();
-  TRY(unless_out_of_memory(json_object_set_new(object, key, list) == 0));
-  for (const weft_chunk *c = chunks; count--; c++) {
-    if ((uint32_t)c->buffer > WEFT_MESSAGE) return FAIL(ERROR_ARGUMENT, "%d is no weft_buffer", c->buffer);
-    json_t *text = c->buffer == WEFT_MESSAGE ? json_sprintf("rank %d channel %d", c->rank, c->index)
-                                             : json_sprintf(c->cell ? "%d:%c[%d].%d" : "%d:%c[%d]", c->rank,
-                                                            letters[c->buffer], c->index, c->cell);
-    TRY(unless_out_of_memory(json_array_append_new(list, text) == 0));
+  TRY(json_status(json_object_set_new(object, key, list)));
+
+  for (int i = 0; i < count; i++) {
+    if ((uint32_t)chunks[i].buffer > WEFT_MESSAGE)
+      return FAIL(ERROR_ARGUMENT, "%d is no weft_buffer", chunks[i].buffer);
+    TRY(json_status(json_array_append_new(list, chunk_text(&chunks[i]))));
   }
   return OK;
 }
 
 static status describe_move(const weft_move *given, json_t *object) {
-  weft_move m;
-  TRY(struct_read("weft_move", given, &m, sizeof m));
-  if (m.from_count || m.to_count) {
-    TRY(add_chunks(object, "from", m.from, m.from_count));
-    TRY(add_chunks(object, "to", m.to, m.to_count));
+  weft_move known;
+  TRY(struct_read("weft_move", given, &known, sizeof known));
+
+  if (known.from_count || known.to_count) {
+    TRY(add_chunks(object, "from", known.from, known.from_count));
+    TRY(add_chunks(object, "to", known.to, known.to_count));
   }
-  if (m.count) TRY(unless_out_of_memory(json_object_set_new(object, "count", json_integer(m.count)) == 0));
-  return add_keys(object, m.more, "more");
+  if (known.count) TRY(json_status(json_object_set_new(object, "count", json_integer(known.count))));
+  return add_keys(object, known.more, "more");
 }
 
-/* Takes over the entry. */
+/* Adds an entry to the list under a key, which it makes if need be. It takes the entry over, whatever the status. */
 static status append(json_t *owner, const char *key, json_t *entry) {
   if (!json_object_get(owner, key)) json_object_set_new(owner, key, json_array());
-  if (json_object_get(owner, key) && !json_is_array(json_object_get(owner, key))) {
+
+  json_t *list = json_object_get(owner, key);
+  if (list && !json_is_array(list)) {
     json_decref(entry);
     return FAIL(ERROR_ARGUMENT, "\"%s\" has been given, and not as a list", key);
   }
-  return unless_out_of_memory(json_array_append_new(json_object_get(owner, key), entry) == 0);
+  return json_status(json_array_append_new(list, entry));
 }
 
 static status add_move(json_t *owner, const char *key, const weft_move *move) {
   REQUIRE(move);
   json_t *entry = json_object();
-  status result = entry ? describe_move(move, entry) : unless_out_of_memory(false);
-  if (result == OK) return append(owner, key, entry);
+  if (!entry) return out_of_memory();
+
+  status described = describe_move(move, entry);
+  if (described == OK) return append(owner, key, entry);
   json_decref(entry);
-  return result;
+  return described;
 }
 
 static status no_builder(void) { return FAIL(ERROR_ARGUMENT, "the argument `builder` is NULL"); }
@@ -105,22 +136,23 @@ weft_status weft_builder_result(weft_builder *builder, const weft_move *result) 
 }
 
 weft_status weft_builder_lane(weft_builder *builder, int rank) {
-  return to_public(builder ? append(builder->document, "lanes", json_pack("{si s[]}", "rank", rank, "steps"))
-                           : no_builder());
+  if (!builder) return to_public(no_builder());
+  return to_public(append(builder->document, "lanes", json_pack("{si s[]}", "rank", rank, "steps")));
 }
 
 weft_status weft_builder_step(weft_builder *builder, int lane_number, const weft_move *step_given) {
   if (!builder) return to_public(no_builder());
   json_t *owner = json_array_get(json_object_get(builder->document, "lanes"), (size_t)lane_number);
-  return to_public(owner ? add_move(owner, "steps", step_given)
-                         : FAIL(ERROR_ARGUMENT, "lane %d has not been added", lane_number));
+  if (!owner) return to_public(FAIL(ERROR_ARGUMENT, "lane %d has not been added", lane_number));
+  return to_public(add_move(owner, "steps", step_given));
 }
 
 weft_status weft_builder_finish(const weft_builder *builder, weft_plan **result) {
   if (!builder) return to_public(no_builder());
   char *text = json_dumps(builder->document, JSON_COMPACT);
-  weft_status loaded =
-      text ? weft_plan_load_memory(text, strlen(text), "<builder>", result) : to_public(unless_out_of_memory(false));
+  if (!text) return to_public(out_of_memory());
+
+  weft_status loaded = weft_plan_load_memory(text, strlen(text), "<builder>", result);
   free(text);
   return loaded;
 }

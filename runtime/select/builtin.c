@@ -1,60 +1,115 @@
 #include "runtime/select/builtin.h"
 
-enum { LANE_BYTES = 32 << 10, MAX_MESSAGES = 1 << 14, MAX_DIRECT_RANKS = 32 };
+#include "runtime/select/request.h"
 
-/* A rank that talks to all others needs a link to each, and a step with as many operands. */
-bool builtin_is_candidate(const selection_context *e, collective c, algorithm a) {
-  bool has_others = algorithm_applies(c, ALGORITHM_RING), direct = a == ALGORITHM_ONE_SHOT || a == ALGORITHM_TWO_SHOT;
-  if (a == ALGORITHM_TWO_LEVEL && !e->host_ranks) return false;
-  return algorithm_applies(c, a) && !(direct && has_others && e->ranks > MAX_DIRECT_RANKS);
+enum {
+  MAX_ALL_PAIRS_RANKS = 32, /* a rank that talks to all others needs a link to each, and a step with as many operands */
+  LANE_BYTES = 32 << 10,    /* without the optimiser, a call gets a lane for so many bytes */
+  MAX_MESSAGES = 1 << 14,   /* in such a plan, which bounds the time to verify it */
+};
+
+/* Between processes, nobody knows beforehand whether buffers will be registered. Most are not. */
+static const double PLAIN_SHARE = 0.9, REGISTERED_SHARE = 0.1;
+
+/* A proxy sends data and then a flag, so packets cannot cross a network. */
+static bool machine_has(const selection_context *context, protocol how) {
+  return how != PROTOCOL_PACKETS || peer_table_all_can(context->peers, PAIR_MAPS_ARENA);
 }
 
-static double time_of(const selection_context *e, const algorithm_spec *r, protocol how, uint64_t size) {
-  const collective_shape *shape = &collectives[r->collective];
-  bool is_whole = !shape->from_root && !shape->to_root && (shape->wide_input || shape->wide_output);
-  uint64_t segment_bytes = is_whole ? size / e->ranks : size;
-  plan_cost load;
-  cost_of_algorithm(r, how, &load);
-  double ns = estimate_call(&e->model, &load, how, segment_bytes, e->blocks).ns;
-  if (how != PROTOCOL_BULK || e->networked || e->protocol == PROTOCOL_AS_WRITTEN || !direct_cost_of_algorithm(r, &load))
-    return ns;
-  double direct_ns = estimate_call(&e->model, &load, how, segment_bytes, e->blocks).ns;
-  /* Between processes, buffers may be registered or not. */
-  return e->shares_buffers ? direct_ns : 0.9 * ns + 0.1 * direct_ns;
+bool selection_allows(const selection_context *context, protocol how) {
+  if (context->protocol == PROTOCOLS) return how != PROTOCOL_AS_WRITTEN && machine_has(context, how);
+  return how == (machine_has(context, context->protocol) ? context->protocol : PROTOCOL_BULK);
 }
 
-static algorithm_spec fastest(const selection_context *e, algorithm_spec r, uint64_t size) {
-  algorithm_spec best = r;
-  double least = 0;
-  for (algorithm a = 0; a < ALGORITHM_COUNT; a++) {
-    if (r.algorithm == ALGORITHM_COUNT ? !builtin_is_candidate(e, r.collective, a) : a != r.algorithm) continue;
-    for (protocol how = PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
-      if (!selection_allows(e, how) &&
-          (e->protocol != PROTOCOL_AS_WRITTEN || (e->networked && how == PROTOCOL_PACKETS)))
-        continue;
-      algorithm_spec tried = {r.collective, a, r.ranks, r.root, 1, r.host_ranks, how == PROTOCOL_PACKETS};
-      double ns = time_of(e, &tried, how, size);
-      if (least == 0 || ns < WORTHWHILE * least) best = tried, least = ns;
+bool builtin_is_candidate(const selection_context *context, collective kind, algorithm candidate) {
+  if (!algorithm_applies(kind, candidate)) return false;
+  if (candidate == ALGORITHM_TWO_LEVEL) return peer_table_group_size(context->peers) != 0;
+
+  /* With many ranks, an algorithm of all pairs is left only for a collective that has no other. */
+  bool joins_all_pairs = candidate == ALGORITHM_ONE_SHOT || candidate == ALGORITHM_TWO_SHOT;
+  return !joins_all_pairs || context->ranks <= MAX_ALL_PAIRS_RANKS || !algorithm_applies(kind, ALGORITHM_RING);
+}
+
+static double predicted_ns(const selection_context *context, const algorithm_spec *spec, protocol how, uint64_t size) {
+  uint64_t segment_bytes = size_counts_all_ranks(spec->collective) ? size / context->ranks : size;
+  plan_cost cost;
+  cost_of_algorithm(spec, how, &cost);
+  double staged_ns = estimate_call(&context->model, &cost, how, segment_bytes, context->blocks).ns;
+
+  bool may_be_direct = how == PROTOCOL_BULK && context->protocol != PROTOCOL_AS_WRITTEN &&
+                       peer_table_all_can(context->peers, PAIR_MAPS_REGISTERED);
+  if (!may_be_direct || !direct_cost_of_algorithm(spec, &cost)) return staged_ns;
+  double direct_ns = estimate_call(&context->model, &cost, how, segment_bytes, context->blocks).ns;
+
+  if (peer_table_all_can(context->peers, PAIR_MAPS_ANY_BUFFER)) return direct_ns;
+  return PLAIN_SHARE * staged_ns + REGISTERED_SHARE * direct_ns;
+}
+
+/* A plan that is to run as written can be generated with packets or with bulk moves. */
+static bool is_worth_trying(const selection_context *context, protocol how) {
+  return context->protocol == PROTOCOL_AS_WRITTEN ? machine_has(context, how) : selection_allows(context, how);
+}
+
+/* Tries the protocols, and the algorithms too unless `wanted` names one. */
+static algorithm_spec fastest(const selection_context *context, algorithm_spec wanted, uint64_t size) {
+  algorithm_spec best = wanted;
+  double best_ns = 0;
+  for (algorithm each = 0; each < ALGORITHM_COUNT; each++) {
+    bool is_candidate = wanted.algorithm == ALGORITHM_COUNT ? builtin_is_candidate(context, wanted.collective, each)
+                                                            : each == wanted.algorithm;
+    for (protocol how = PROTOCOL_PACKETS; is_candidate && how < PROTOCOLS; how++) {
+      if (!is_worth_trying(context, how)) continue;
+      algorithm_spec tried = wanted;
+      tried.algorithm = each;
+      tried.packets = how == PROTOCOL_PACKETS;
+
+      double ns = predicted_ns(context, &tried, how, size);
+      if (best_ns == 0 || ns < WORTHWHILE * best_ns) {
+        best = tried;
+        best_ns = ns;
+      }
     }
   }
   return best;
 }
 
-/* The optimiser chooses lanes and protocol by itself. Without it, lanes come in powers of two, so that few sizes need a
- * plan of their own. */
-algorithm_spec builtin_spec(const selection_context *e, collective c, algorithm a, uint32_t root, uint64_t size) {
-  if (a == ALGORITHM_COUNT && c == COLLECTIVE_ALLREDUCE && e->host_ranks) a = ALGORITHM_TWO_LEVEL;
-  algorithm_spec r = fastest(e, (algorithm_spec){c, a, e->ranks, root, 1, e->host_ranks, false}, size);
-  if (e->protocol != PROTOCOL_AS_WRITTEN) return r.packets = false, r;
-  uint64_t max_lanes = min_u64(min_u64(e->blocks, size / LANE_BYTES), MAX_MESSAGES / ((uint64_t)e->ranks * e->ranks));
-  while (r.lanes * UINT64_C(2) <= max_lanes) r.lanes *= 2;
-  return r;
+/* Lanes come in powers of two, so that few sizes need a plan of their own. */
+static uint32_t lanes_as_written(const selection_context *context, uint64_t size) {
+  uint64_t pairs = (uint64_t)context->ranks * context->ranks;
+  uint64_t max_lanes = min_u64(min_u64(context->blocks, size / LANE_BYTES), MAX_MESSAGES / pairs);
+  return largest_power_of_two((uint32_t)max_u64(max_lanes, 1));
 }
 
-algorithm_spec builtin_example(uint32_t ranks, collective c, uint32_t root) {
-  algorithm a = algorithm_applies(c, ALGORITHM_TREE)   ? ALGORITHM_TREE
-                : algorithm_applies(c, ALGORITHM_RING) ? ALGORITHM_RING
-                                                       : 0;
-  while (!algorithm_applies(c, a)) a++;
-  return (algorithm_spec){c, a, ranks, root, 1, 0, false};
+algorithm_spec builtin_spec(const selection_context *context, collective kind, algorithm wanted, uint32_t root,
+                            uint64_t size) {
+  algorithm_spec spec = {.collective = kind,
+                         .algorithm = wanted,
+                         .ranks = context->ranks,
+                         .root = root,
+                         .lanes = 1,
+                         .host_ranks = peer_table_group_size(context->peers)};
+  if (wanted == ALGORITHM_COUNT && kind == COLLECTIVE_ALLREDUCE && spec.host_ranks)
+    spec.algorithm = ALGORITHM_TWO_LEVEL;
+  spec = fastest(context, spec, size);
+
+  /* The optimiser chooses lanes and protocol by itself, so one plan serves all of them. */
+  if (context->protocol == PROTOCOL_AS_WRITTEN)
+    spec.lanes = lanes_as_written(context, size);
+  else
+    spec.packets = false;
+  return spec;
+}
+
+static algorithm plainest_algorithm(collective kind) {
+  if (algorithm_applies(kind, ALGORITHM_TREE)) return ALGORITHM_TREE;
+  if (algorithm_applies(kind, ALGORITHM_RING)) return ALGORITHM_RING;
+
+  algorithm first = 0;
+  while (!algorithm_applies(kind, first)) first++;
+  return first;
+}
+
+algorithm_spec builtin_example(uint32_t ranks, collective kind, uint32_t root) {
+  return (algorithm_spec){
+      .collective = kind, .algorithm = plainest_algorithm(kind), .ranks = ranks, .root = root, .lanes = 1};
 }

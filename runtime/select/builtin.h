@@ -4,27 +4,27 @@
 #define WEFT_RUNTIME_SELECT_BUILTIN_H
 
 #include "compiler-tools/cost.h"
+#include "runtime/topology/peer_table.h"
 
-/* What ranks have agreed on at set-up. */
+/* What the ranks have agreed on at set-up, as far as it bears on the choice. */
 typedef struct {
+  const peer_table *peers;
   uint32_t ranks, blocks;
-  uint32_t host_ranks; /* where there are several hosts, each with so many consecutive ranks, more than one; or 0 */
-  bool networked, shares_buffers;
   protocol protocol; /* that the user has asked for, or PROTOCOLS */
   machine_model model;
 } selection_context;
 
-static inline bool selection_allows(const selection_context *e, protocol how) {
-  if (e->networked && e->protocol != PROTOCOL_AS_WRITTEN) return how == PROTOCOL_BULK;
-  return e->protocol == PROTOCOLS ? how != PROTOCOL_AS_WRITTEN : how == e->protocol;
-}
+/* Whether calls may run with this protocol. */
+bool selection_allows(const selection_context *context, protocol how);
 
-bool builtin_is_candidate(const selection_context *e, collective c, algorithm a);
+bool builtin_is_candidate(const selection_context *context, collective kind, algorithm candidate);
 
-/* With ALGORITHM_COUNT it is chosen. `size` is as plans state their ranges. */
-algorithm_spec builtin_spec(const selection_context *e, collective c, algorithm a, uint32_t root, uint64_t size);
+/* Completes the description of a built-in plan. If `wanted` is ALGORITHM_COUNT, the algorithm is chosen too. `size` is
+ * as plans state their ranges. */
+algorithm_spec builtin_spec(const selection_context *context, collective kind, algorithm wanted, uint32_t root,
+                            uint64_t size);
 
-/* A plain one, for any number of ranks. */
-algorithm_spec builtin_example(uint32_t ranks, collective c, uint32_t root);
+/* A plain plan of the collective, which serves any number of ranks. */
+algorithm_spec builtin_example(uint32_t ranks, collective kind, uint32_t root);
 
 #endif

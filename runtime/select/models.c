@@ -1,34 +1,59 @@
 #include "runtime/select/models.h"
 
-/* Fitted to ranks that share one H100. */
-static const machine_model one_gpu = {.hop = {0, 300, 500},
+/* Fitted to ranks that share one H100. compiler-tools/cost.h gives the units. */
+static const machine_model one_gpu = {.hop = {[PROTOCOL_PACKETS] = 300, [PROTOCOL_BULK] = 500},
                                       .start = 3500,
                                       .direct_start = 2400,
                                       .pass = 2000,
                                       .move = 400,
-                                      .block_rate = {0, 25, 90},
-                                      .rank_rate = {0, 3000, 2900},
+                                      .block_rate = {[PROTOCOL_PACKETS] = 25, [PROTOCOL_BULK] = 90},
+                                      .rank_rate = {[PROTOCOL_PACKETS] = 3000, [PROTOCOL_BULK] = 2900},
                                       .link_rate = 1e9,
                                       .cache_bytes = 16 << 20,
                                       .min_share = 4096};
 
-static const machine_model cpu = {.hop = {0, 80, 170},
+static const machine_model cpu = {.hop = {[PROTOCOL_PACKETS] = 80, [PROTOCOL_BULK] = 170},
                                   .pass = 60,
                                   .move = 15,
-                                  .block_rate = {0, 3, 100},
-                                  .rank_rate = {0, 1e9, 16},
+                                  .block_rate = {[PROTOCOL_PACKETS] = 3, [PROTOCOL_BULK] = 100},
+                                  .rank_rate = {[PROTOCOL_PACKETS] = 1e9, [PROTOCOL_BULK] = 16},
                                   .link_rate = 1e9,
                                   .cache_bytes = 1 << 20,
                                   .min_share = 16 << 10};
 
-/* The links are not measured: NVLink of 450 GB/s each way, and a network of 200 Gb/s, both at four fifths of that. */
-machine_model model_of(bool on_gpu, uint32_t ranks, uint32_t sharers, bool networked) {
-  machine_model m = on_gpu ? one_gpu : cpu;
-  for (protocol how = 0; how < PROTOCOLS; how++) m.rank_rate[how] /= sharers;
-  m.cache_bytes /= sharers;
-  /* The fences and polls of ranks that share a GPU take turns. */
-  if (on_gpu) m.hop[PROTOCOL_PACKETS] += 100 * sharers, m.hop[PROTOCOL_BULK] += 320 * sharers;
-  if (on_gpu && sharers < ranks) m.link_rate = 360, m.hop[PROTOCOL_PACKETS] += 800, m.hop[PROTOCOL_BULK] += 2000;
-  if (networked) m.link_rate = 20, m.hop[PROTOCOL_BULK] += 10000, m.move += 1000;
-  return m;
+/* The fences and polls of ranks that share a GPU take turns, so each such rank makes every hop longer. */
+static void add_gpu_sharing(machine_model *model, uint32_t gpu_ranks) {
+  enum { PACKET_HOP_NS_PER_RANK = 100, BULK_HOP_NS_PER_RANK = 320 };
+  model->hop[PROTOCOL_PACKETS] += PACKET_HOP_NS_PER_RANK * gpu_ranks;
+  model->hop[PROTOCOL_BULK] += BULK_HOP_NS_PER_RANK * gpu_ranks;
+}
+
+/* Not measured: NVLink of 450 GB/s each way, at four fifths of that. */
+static void add_nvlink(machine_model *model) {
+  enum { GB_PER_S = 360, PACKET_HOP_NS = 800, BULK_HOP_NS = 2000 };
+  model->link_rate = GB_PER_S;
+  model->hop[PROTOCOL_PACKETS] += PACKET_HOP_NS;
+  model->hop[PROTOCOL_BULK] += BULK_HOP_NS;
+}
+
+/* Not measured: a network of 200 Gb/s, at four fifths of that. */
+static void add_network(machine_model *model) {
+  enum { GB_PER_S = 20, HOP_NS = 10000, PROXY_REQUEST_NS = 1000 };
+  model->link_rate = GB_PER_S;
+  model->hop[PROTOCOL_BULK] += HOP_NS;
+  model->move += PROXY_REQUEST_NS;
+}
+
+machine_model model_of(bool on_gpu, const peer_table *peers) {
+  machine_model model = on_gpu ? one_gpu : cpu;
+
+  /* Ranks on one GPU divide its memory's bandwidth and its cache. */
+  uint32_t gpu_ranks = peers->max_gpu_ranks;
+  for (protocol how = 0; how < PROTOCOLS; how++) model.rank_rate[how] /= gpu_ranks;
+  model.cache_bytes /= gpu_ranks;
+
+  if (on_gpu) add_gpu_sharing(&model, gpu_ranks);
+  if (on_gpu && gpu_ranks < peers->ranks) add_nvlink(&model);
+  if (peer_table_uses_network(peers)) add_network(&model);
+  return model;
 }

@@ -3,8 +3,8 @@
 #define WEFT_RUNTIME_SELECT_MODELS_H
 
 #include "compiler-tools/cost.h"
+#include "runtime/topology/peer_table.h"
 
-/* `sharers` is the most ranks on any one GPU, and 1 on the CPU. */
-machine_model model_of(bool on_gpu, uint32_t ranks, uint32_t sharers, bool networked);
+machine_model model_of(bool on_gpu, const peer_table *peers);
 
 #endif

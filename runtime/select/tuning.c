@@ -1,7 +1,6 @@
 #include "runtime/select/tuning.h"
 
 #include <inttypes.h>
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,42 +12,67 @@ static const char FORMAT[] = "weft tuning table";
 
 const char *const protocol_names[PROTOCOLS + 1] = {"as-written", "packets", "bulk", "auto"};
 
-static status read_plan(const char *algorithm_name, const char *fingerprint, tuning_entry *e) {
-  uint32_t index = ALGORITHM_COUNT;
-  char *end = NULL;
+/* An entry names either a built-in algorithm, or the fingerprint of one of the user's plans. */
+static status read_choice(const char *algorithm_name, const char *fingerprint, tuning_entry *entry) {
   if (!algorithm_name == !fingerprint) return FAIL(ERROR_ARGUMENT, "it needs either \"algorithm\" or \"plan\"");
-  if (algorithm_name) TRY(parse_choice("the algorithm", algorithm_name, algorithm_names, ALGORITHM_COUNT, &index));
-  if (algorithm_name && !algorithm_applies(e->collective, index))
-    return FAIL(ERROR_ARGUMENT, "there is no %s %s", algorithm_names[index], collectives[e->collective].name);
-  e->algorithm = index;
-  e->plan = fingerprint ? strtoull(fingerprint, &end, 16) : 0;
-  return fingerprint && (*end || end == fingerprint) ? FAIL(ERROR_ARGUMENT, "\"plan\" is not a hexadecimal number")
-                                                     : OK;
+
+  if (fingerprint) {
+    char *end;
+    entry->algorithm = ALGORITHM_COUNT;
+    entry->plan = strtoull(fingerprint, &end, 16);
+    return *end || end == fingerprint ? FAIL(ERROR_ARGUMENT, "\"plan\" is not a hexadecimal number") : OK;
+  }
+
+  uint32_t index;
+  TRY(parse_choice("the algorithm", algorithm_name, algorithm_names, ALGORITHM_COUNT, &index));
+  entry->algorithm = index;
+  if (algorithm_applies(entry->collective, entry->algorithm)) return OK;
+  return FAIL(ERROR_ARGUMENT, "there is no %s %s", algorithm_names[index], collectives[entry->collective].name);
+}
+
+/* The measured time is left out, since it changes no choice. */
+static void add_to_fingerprint(tuning_table *table, const tuning_entry *entry) {
+  const uint64_t parts[] = {hash_bytes(entry->device, strlen(entry->device)),
+                            entry->collective,
+                            entry->ranks,
+                            entry->min_bytes,
+                            entry->max_bytes,
+                            entry->algorithm,
+                            entry->plan,
+                            entry->protocol};
+  for (size_t i = 0; i < COUNT_OF(parts); i++) table->fingerprint = hash_next(table->fingerprint, parts[i]);
 }
 
 static status read_entry(json_t *object, tuning_table *table) {
-  const char *device, *collective_name, *protocol_name, *algorithm_name = NULL, *fingerprint = NULL;
-  json_int_t ranks, least, most;
+  const char *device_kind, *collective_name, *protocol_name, *algorithm_name = NULL, *fingerprint = NULL;
+  json_int_t ranks, min_bytes, max_bytes;
+  double microseconds = 0;
   json_error_t error;
-  uint32_t how;
-  tuning_entry e = {0};
-  if (json_unpack_ex(object, &error, 0, "{ss ss sI sI sI ss s?s s?s s?F !}", "device", &device, "collective",
-                     &collective_name, "ranks", &ranks, "min_bytes", &least, "max_bytes", &most, "protocol",
-                     &protocol_name, "algorithm", &algorithm_name, "plan", &fingerprint, "us", &e.microseconds) != 0)
+  if (json_unpack_ex(object, &error, 0, "{ss ss sI sI sI ss s?s s?s s?F !}", "device", &device_kind, "collective",
+                     &collective_name, "ranks", &ranks, "min_bytes", &min_bytes, "max_bytes", &max_bytes, "protocol",
+                     &protocol_name, "algorithm", &algorithm_name, "plan", &fingerprint, "us", &microseconds) != 0)
     return FAIL(ERROR_ARGUMENT, "%s", error.text);
-  e.collective = collective_named(collective_name);
-  if (e.collective == COLLECTIVE_CUSTOM || e.collective > COLLECTIVE_SCATTER)
+
+  collective kind = collective_named(collective_name);
+  if (kind == COLLECTIVE_CUSTOM || kind > COLLECTIVE_SCATTER)
     return FAIL(ERROR_ARGUMENT, "its collective is not a known one");
-  if (ranks < 1 || ranks > limit_of(LIMIT_RANKS) || least < 0 || most < least)
+  if (ranks < 1 || ranks > limit_of(LIMIT_RANKS) || min_bytes < 0 || max_bytes < min_bytes)
     return FAIL(ERROR_ARGUMENT, "its ranks or sizes cannot be");
-  TRY(parse_choice("the protocol", protocol_name, protocol_names, PROTOCOLS + 1, &how));
-  TRY(read_plan(algorithm_name, fingerprint, &e));
-  if (!(e.device = arena_print(&table->memory, "%s", device))) return ERROR_MEMORY;
-  e.ranks = (uint32_t)ranks, e.min_bytes = (uint64_t)least, e.max_bytes = (uint64_t)most, e.protocol = how;
-  const uint64_t parts[] = {
-      hash_bytes(device, strlen(device)), e.collective, e.ranks, e.min_bytes, e.max_bytes, e.algorithm, e.plan, how};
-  for (size_t i = 0; i < COUNT_OF(parts); i++) table->fingerprint = hash_next(table->fingerprint, parts[i]);
-  return VECTOR_PUSH(&table->memory, table->entries, e);
+  uint32_t protocol_index;
+  TRY(parse_choice("the protocol", protocol_name, protocol_names, PROTOCOLS + 1, &protocol_index));
+
+  tuning_entry entry = {.device = arena_print(&table->memory, "%s", device_kind),
+                        .collective = kind,
+                        .ranks = (uint32_t)ranks,
+                        .min_bytes = (uint64_t)min_bytes,
+                        .max_bytes = (uint64_t)max_bytes,
+                        .protocol = protocol_index,
+                        .microseconds = microseconds};
+  if (!entry.device) return ERROR_MEMORY;
+  TRY(read_choice(algorithm_name, fingerprint, &entry));
+
+  add_to_fingerprint(table, &entry);
+  return VECTOR_PUSH(&table->memory, table->entries, entry);
 }
 
 static status read_document(json_t *root, tuning_table *table) {
@@ -60,6 +84,7 @@ static status read_document(json_t *root, tuning_table *table) {
   if (version != VERSION)
     return FAIL(ERROR_ARGUMENT, "it is of version %lld, and this release reads version %d", version, VERSION);
   if (!json_is_array(entries)) return FAIL(ERROR_ARGUMENT, "it has no list of \"entries\"");
+
   for (size_t i = 0; i < json_array_size(entries); i++) {
     status result = read_entry(json_array_get(entries, i), table);
     if (result != OK) return FAIL(result, "entry %zu: %s", i + 1, error_message());
@@ -77,18 +102,22 @@ status tuning_parse(const char *path, bytes text, tuning_table *table) {
   json_t *root;
   status parsed = json_parse_text(text, &root);
   if (parsed != OK) return FAIL(parsed, "%s:%s", path, error_message());
+
   status result = read_document(root, table);
   json_decref(root);
   return result == OK ? OK : FAIL(ERROR_FILE, "%s: %s", path, error_message());
 }
 
-static json_t *entry_object(const tuning_entry *e) {
-  bool built_in = e->algorithm < ALGORITHM_COUNT;
-  return json_pack("{ss ss sI sI sI ss ss sf}", "device", e->device, "collective", collectives[e->collective].name,
-                   "ranks", (json_int_t)e->ranks, "min_bytes", (json_int_t)e->min_bytes, "max_bytes",
-                   (json_int_t)e->max_bytes, built_in ? "algorithm" : "plan",
-                   built_in ? algorithm_names[e->algorithm] : phrase_of("%016" PRIx64, e->plan).text, "protocol",
-                   protocol_names[e->protocol], "us", e->microseconds);
+static json_t *entry_object(const tuning_entry *entry) {
+  bool is_built_in = entry->algorithm < ALGORITHM_COUNT;
+  phrase fingerprint = phrase_of("%016" PRIx64, entry->plan);
+  const char *choice_key = is_built_in ? "algorithm" : "plan";
+  const char *choice = is_built_in ? algorithm_names[entry->algorithm] : fingerprint.text;
+
+  return json_pack("{ss ss sI sI sI ss ss sf}", "device", entry->device, "collective",
+                   collectives[entry->collective].name, "ranks", (json_int_t)entry->ranks, "min_bytes",
+                   (json_int_t)entry->min_bytes, "max_bytes", (json_int_t)entry->max_bytes, choice_key, choice,
+                   "protocol", protocol_names[entry->protocol], "us", entry->microseconds);
 }
 
 status tuning_text(tuning_table *table, bytes *text) {
@@ -106,11 +135,12 @@ status tuning_text(tuning_table *table, bytes *text) {
   return OK;
 }
 
-const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks,
+const tuning_entry *tuning_find(const tuning_table *table, const char *device_kind, collective kind, uint32_t ranks,
                                 uint64_t size) {
-  VECTOR_EACH (e, table->entries)
-    if (e->collective == c && e->ranks == ranks && e->min_bytes <= size && size <= e->max_bytes &&
-        strcmp(e->device, device) == 0)
-      return e;
+  VECTOR_EACH (entry, table->entries) {
+    bool covers_size = entry->min_bytes <= size && size <= entry->max_bytes;
+    if (entry->collective == kind && entry->ranks == ranks && covers_size && strcmp(entry->device, device_kind) == 0)
+      return entry;
+  }
   return NULL;
 }

@@ -9,7 +9,7 @@
 extern const char *const protocol_names[PROTOCOLS + 1]; /* the last is "auto" */
 
 typedef struct {
-  const char *device;
+  const char *device; /* the kind of device that was measured */
   collective collective;
   uint32_t ranks;
   uint64_t min_bytes, max_bytes; /* as plans state their ranges */
@@ -31,7 +31,8 @@ status tuning_parse(const char *path, bytes text, tuning_table *table);
 /* Gives the text of the table's file. It lives in the table's arena. */
 status tuning_text(tuning_table *table, bytes *text);
 
-const tuning_entry *tuning_find(const tuning_table *table, const char *device, collective c, uint32_t ranks,
+/* The first entry that covers a call, or NULL. */
+const tuning_entry *tuning_find(const tuning_table *table, const char *device_kind, collective kind, uint32_t ranks,
                                 uint64_t size);
 
 #endif

@@ -94,10 +94,27 @@ static void a_chain_of_local_sums_becomes_one_move(void **state) {
   plan_free(&o.plan);
 }
 
-static algorithm chosen(uint32_t ranks, uint32_t sharers, collective c, uint64_t size) {
-  selection_context e = {ranks,     sharers > 1 ? 132 / sharers : 32,     0, false, false,
-                         PROTOCOLS, model_of(true, ranks, sharers, false)};
-  return builtin_spec(&e, c, ALGORITHM_COUNT, 0, size).algorithm;
+/* Ranks of one host that have joined by an id, with so many on each GPU. */
+static peer_table ranks_on_gpus(uint32_t ranks, uint32_t gpu_ranks) {
+  peer_location locations[MAX_RANKS];
+  for (uint32_t rank = 0; rank < ranks; rank++)
+    locations[rank] = (peer_location){.process = 1 + rank, .gpu = 1 + rank / gpu_ranks};
+
+  peer_table peers;
+  EXPECT_OK(peer_table_open(&peers, locations, ranks, PEERS_BY_HOST));
+  return peers;
+}
+
+static algorithm chosen(uint32_t ranks, uint32_t gpu_ranks, collective kind, uint64_t size) {
+  peer_table peers = ranks_on_gpus(ranks, gpu_ranks);
+  selection_context context = {.peers = &peers,
+                               .ranks = ranks,
+                               .blocks = gpu_ranks > 1 ? 132 / gpu_ranks : 32,
+                               .protocol = PROTOCOLS,
+                               .model = model_of(true, &peers)};
+  algorithm result = builtin_spec(&context, kind, ALGORITHM_COUNT, 0, size).algorithm;
+  peer_table_close(&peers);
+  return result;
 }
 
 static void separate_gpus_get_algorithms_that_spare_their_links(void **state) {
@@ -121,7 +138,9 @@ static void the_model_ranks_the_protocols_as_they_were_measured(void **state) {
                {ALGORITHM_TWO_SHOT, 8, 128 << 10, PROTOCOL_PACKETS}, {ALGORITHM_TWO_SHOT, 8, 256 << 10, PROTOCOL_BULK},
                {ALGORITHM_RING, 8, 1 << 20, PROTOCOL_PACKETS},       {ALGORITHM_RING, 8, 2030 << 10, PROTOCOL_BULK}};
   for (size_t i = 0; i < COUNT_OF(cases); i++) {
-    machine_model model = model_of(true, cases[i].ranks, cases[i].ranks, false);
+    peer_table peers = ranks_on_gpus(cases[i].ranks, cases[i].ranks);
+    machine_model model = model_of(true, &peers);
+    peer_table_close(&peers);
     double ns[PROTOCOLS];
     weft_plan *p;
     EXPECT_OK(
@@ -144,7 +163,7 @@ static void variants_are_compiled_for_classes_of_sizes_and_not_for_each(void **s
   for (size_t count = 1; count < (1U << 28); count += 1 + count / 50)
     EXPECT_OK(weft_prepare(j->at->comm, &(weft_call){sizeof(weft_call), shipped_plan(RING), j->at->memory,
                                                      j->at->memory, .count = count}));
-  assert_in_range(j->at->comm->code.entries.count, 2, 12);
+  assert_in_range(j->at->comm->programs.programs.count, 2, 12);
 }
 
 TEST_SUITE(optimiser) {

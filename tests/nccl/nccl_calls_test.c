@@ -57,7 +57,7 @@ static void every_collective_type_and_operator_is_right(void **state) {
 /* RaNNC's pattern. Ranks of one process on one GPU cannot share its default stream. */
 static status make_2048_calls(job_rank *self, void *context) {
   enum { CALLS = 2048, EACH = 5 };
-  void *stream = self->comm->device_ranks > 1 ? self->stream : NULL;
+  void *stream = comm_peers(self->comm)->peers[self->rank].gpu_ranks_in_process > 1 ? self->stream : NULL;
   (void)context;
   TRY(put_numbers(self, 0, (size_t)CALLS * EACH, (int32_t)self->rank + 1));
   NCCL(ncclGroupStart());
@@ -247,7 +247,7 @@ static status use_registered(job_rank *self, void *context) {
     TRY(expect_numbers(self, 0, COUNT, 4 * round + 6));
     /* Only a call that reads its peers' buffers greets them so. */
     if (round % 2 == 0 && !getenv("WEFT_TRANSPORT"))
-      REQUIRE_THAT(((handle *)self->guest)->comm->batch.items.at->entry_mode > ENTRY_STAGED);
+      REQUIRE_THAT(((handle *)self->guest)->comm->enqueuer.builder.items.at->entry_mode > ENTRY_STAGED);
     NCCL(round % 2 ? ncclCommDeregister(self->guest, token) : ncclCommWindowDeregister(self->guest, window));
   }
   TRY(job_meet(self));

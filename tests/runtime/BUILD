@@ -54,6 +54,12 @@ c_test(
 )
 
 c_test(
+    name = "lifetime",
+    runs = runs(EVERY_BACKEND),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
     name = "member",
     runs = runs(EVERY_BACKEND + ["asan_tcp", "tsan_tcp"]),
     deps = ["//tests/support:suite"],
@@ -63,6 +69,11 @@ c_test(
     name = "observer",
     runs = runs(EVERY_BACKEND),
     deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "peer_table",
+    deps = ["//runtime/topology"],
 )
 
 c_test(

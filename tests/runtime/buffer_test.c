@@ -16,7 +16,7 @@ static job_rank *start(void) {
 
 static uint64_t passes_so_far(job_rank *self) {
   uint64_t next;
-  EXPECT_OK(copy_and_wait(self, &next, control_of(self->comm->launch.arena)->next_pass, sizeof next));
+  EXPECT_OK(copy_and_wait(self, &next, control_of(self->comm->arenas.own)->next_pass, sizeof next));
   return next;
 }
 
@@ -167,9 +167,9 @@ static status sum_with_host_memory_on_rank_1(job_rank *self, void *context) {
   for (int round = 0; round < 2; round++) {
     weft_call call = sum_of(round && self->rank == 1 ? context : self->memory);
     uint64_t passes[2];
-    TRY(copy_and_wait(self, &passes[0], control_of(self->comm->launch.arena)->next_pass, sizeof *passes));
+    TRY(copy_and_wait(self, &passes[0], control_of(self->comm->arenas.own)->next_pass, sizeof *passes));
     TRY((status)weft_run(self->comm, &call, self->stream));
-    TRY(copy_and_wait(self, &passes[1], control_of(self->comm->launch.arena)->next_pass, sizeof *passes));
+    TRY(copy_and_wait(self, &passes[1], control_of(self->comm->arenas.own)->next_pass, sizeof *passes));
     REQUIRE_THAT((passes[1] == passes[0] + 1) == !round);
   }
   return OK;

@@ -134,7 +134,7 @@ static void the_users_plans_come_first_and_strict_selection_refuses_the_rest(voi
   run_trial(j, (trial){.plan = shipped_plan(RING), .where = IN_PLACE, .selects = true},
             (sample_options){.type = WEFT_F32, .count = 99});
   job_rank *r = j->at;
-  assert_ptr_equal(r->comm->code.entries.at[0].plan, plans[0]);
+  assert_ptr_equal(r->comm->programs.programs.at[0].plan, plans[0]);
   weft_call call = {sizeof call, NULL, r->memory, r->memory, 8, WEFT_F32, .collective = WEFT_BROADCAST, .root = 2};
   EXPECT_ERROR(weft_run(r->comm, &call, r->stream), ERROR_UNAVAILABLE, "not broadcast_chain: its root is rank 0");
   char text[200];

@@ -1,6 +1,7 @@
 /* The indexed exchange and its transpose, against plain loops. Every rank can work out any other's indices and rows. */
 #include <string.h>
 
+#include "runtime/exchange/exchange.h"
 #include "tests/support/suite.h"
 
 typedef struct {
@@ -160,7 +161,7 @@ static status want_one_row_often(job_rank *self, void *context) {
   TRY((status)weft_exchange_run(
       e, &(weft_exchange_call){sizeof(weft_exchange_call), self->memory, self->memory + 64, 4, WEFT_F32, 0},
       self->stream));
-  const batch *b = &self->comm->batch;
+  const launch_builder *b = &self->comm->enqueuer.builder;
   REQUIRE_THAT(b->p2p_ops.count == (self->rank ? 1 : 3));
   VECTOR_EACH (t, b->p2p_ops) REQUIRE_THAT(t->bytes == 16);
   REQUIRE_THAT(weft_exchange_run(
@@ -205,12 +206,50 @@ static void a_bad_index_is_an_error_on_every_rank_and_spoils_nothing(void **stat
   run_layout(j, (layout){1, 9, 9, 4, 0, WEFT_F32, false, false});
 }
 
+/* Each rank wants row 0 of rank 0, which so stages one row from each of the others. */
+static status transpose_ever_wider_rows(job_rank *self, void *context) {
+  enum { MAX_WIDTH = 100 };
+  static const int64_t zero;
+  (void)context;
+  weft_exchange *exchange;
+  weft_exchange_options options = {.size = sizeof options, .own_rows = 1, .count = 1, .ranks = &zero, .rows = &zero};
+  TRY((status)weft_exchange_create(self->comm, &options, self->stream, &exchange));
+
+  uint32_t moves = 0;
+  for (size_t width = 1; width <= MAX_WIDTH; width++) {
+    const char *staging = exchange->staging;
+    weft_exchange_call call = {.size = sizeof call,
+                               .input = self->memory,
+                               .output = self->memory + MAX_WIDTH * sizeof(float),
+                               .width = width,
+                               .type = WEFT_F32,
+                               .transposed = 1};
+    TRY((status)weft_exchange_run(exchange, &call, self->stream));
+    REQUIRE_THAT(exchange->staging_bytes >= exchange->staged_rows * width * sizeof(float));
+    if (exchange->staging != staging) moves++;
+  }
+  REQUIRE_THAT(moves == (self->rank == 0 ? 8 : 0)); /* room for widths of 1, 2, 4 and so on to 128 */
+
+  TRY(job_finish_calls(self));
+  TRY(job_meet(self));
+  weft_exchange_destroy(exchange);
+  return OK;
+}
+
+static void staging_memory_doubles_as_rows_get_wider(void **state) {
+  (void)state;
+  job *j = start_job(4, (weft_comm_options){0});
+  EXPECT_OK(job_reserve(j, 1 << 16));
+  EXPECT_OK(job_each(j, transpose_ever_wider_rows, NULL));
+}
+
 TEST_SUITE(exchange) {
   const test_case cases[] = {
       TEST(every_type_width_and_alignment_gives_the_bits_of_a_plain_loop),
       TEST(rows_may_straddle_slices_and_strands),
       TEST(any_number_of_ranks_may_exchange),
       TEST(a_repeated_row_is_sent_once, .group = "indices"),
+      TEST(staging_memory_doubles_as_rows_get_wider),
       TEST(a_bad_index_is_an_error_on_every_rank_and_spoils_nothing, .group = "indices"),
   };
   return RUN_CASES(cases);

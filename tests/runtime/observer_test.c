@@ -62,19 +62,19 @@ static void hooks_see_each_call_and_may_choose_its_plan(void **state) {
 enum { NOTES = 200000 };
 
 static void *write_notes(void *argument) {
-  for (uint64_t number = 1; number <= NOTES; number++)
-    recorder_add(argument,
-                 (call_record[]){call_record_of(WEFT_REDUCE, number * 3, WEFT_BF16, WEFT_MIN, 1, (uint32_t)number)}, 1);
+  for (uint64_t number = 1; number <= NOTES; number++) {
+    call_record record = call_record_of(WEFT_REDUCE, number * 3, WEFT_BF16, WEFT_MIN, 1, (uint32_t)number);
+    recorder_add(argument, &record);
+  }
   return NULL;
 }
 
 static void the_recorder_gives_whole_calls_in_order_while_it_is_written(void **state) {
   (void)state;
-  arena memory = {0};
   recorder r = {0};
   pthread_t writer;
   setenv("WEFT_RECORDER", "16", 1);
-  EXPECT_OK(recorder_open(&r, &memory, 2));
+  EXPECT_OK(recorder_open(&r, 2));
   unsetenv("WEFT_RECORDER");
   assert_int_equal(pthread_create(&writer, NULL, write_notes, &r), 0);
   for (uint64_t last = 0; last < NOTES;) {
@@ -85,13 +85,13 @@ static void the_recorder_gives_whole_calls_in_order_while_it_is_written(void **s
     for (size_t i = 0; i < count; i++) {
       const call_record *n = &calls[i].note;
       last = calls[i].number;
-      assert_true(last == calls->number + i && n->count == 3 * last && n->entry == last);
+      assert_true(last == calls->number + i && n->count == 3 * last && n->program == last);
       assert_true(n->kind == WEFT_REDUCE && n->type == WEFT_BF16 && n->op == WEFT_MIN && n->other == 1);
     }
     arena_free(&copy);
   }
   pthread_join(writer, NULL);
-  arena_free(&memory);
+  recorder_close(&r);
 }
 
 static void the_first_pattern_that_matches_a_name_decides(void **state) {

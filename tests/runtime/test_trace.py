@@ -1,12 +1,17 @@
 """Traces: each step once, in an order that agrees with the plan."""
 
+import fcntl
+import itertools
 import json
-import math
+import os
+import struct
+import subprocess
+import time
 from collections import Counter, defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
 
-from helpers import PAIR_SUM, PROGRAMS, RING, ROOT, CommandTest, corpus_plans, unpacked
+from helpers import PAIR_SUM, PROGRAMS, RING, ROOT, WEFT, CommandTest, corpus_plans, unpacked
 from ranks import SHIPPED
 
 SENDS, RECEIVES = {"s", "rcs", "rrs", "rrcs"}, {"r", "rcs", "rrs", "rrc", "rrcs"}
@@ -33,6 +38,11 @@ def steps_and_orders(text):
                 if kind in RECEIVES:
                     links[int(block.get("recv")), rank, block.get("chan")][1].append(own)
     return steps, orders + [pair for ends in links.values() for pair in zip(*ends, strict=True)]
+
+
+def lock_for_writing(file):
+    """Takes the lock that a rank holds while it adds to a trace, which is on the file's second byte."""
+    fcntl.fcntl(file, fcntl.F_OFD_SETLKW, struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 1, 1, 0))
 
 
 class Trace(CommandTest):
@@ -90,7 +100,7 @@ class Trace(CommandTest):
             )
             self.assertEqual(set(counts.values()), {1}, plan)
             self.assertEqual({count % 3 for count in Counter(key[:4] for key in counts).values()}, {0}, plan)
-            ends = defaultdict(lambda: -math.inf)  # a GPU's timer may be behind the host's clock
+            ends = defaultdict(float)
             for event in events:
                 self.assertGreaterEqual(event["ts"] + 1e-4, ends[event["pid"], event["tid"]])
                 ends[event["pid"], event["tid"]] = event["ts"] + event["dur"]
@@ -116,6 +126,64 @@ class Trace(CommandTest):
 
     def test_a_trace_that_cannot_be_written_is_an_error(self):
         self.weft("run", RING, "--trace", self.folder / "absent/t.json", status=2, says="cannot write the trace")
+
+    def test_steps_lie_within_the_run_by_the_hosts_clock(self):
+        before = time.time_ns()
+        self.trace(RING, "--ranks-as", "processes")
+        after = time.time_ns()
+        base = json.loads((self.folder / "trace.json").read_text())["baseTimeNanoseconds"]
+        self.assertLessEqual(before, base)
+        timed = [event for event in self.events if event["ph"] == "X"]
+        self.assertEqual({event["cat"] for event in timed}, {"call", "step"})
+        for event in timed:
+            self.assertGreaterEqual(event["ts"], 0)
+            self.assertLessEqual(base + 1000 * (event["ts"] + event["dur"]), after)
+
+    def test_a_trace_of_phases_leaves_the_kernel_as_it_is_and_one_of_steps_takes_the_general_one(self):
+        on_gpu = os.environ["WEFT_BACKEND"] == "cuda"
+        for size, kernel in [("1K", "packet"), ("4M", "direct")]:
+            call = ["--collective", "allreduce", "--ranks", 2, "--size", size, "--repeat", 2]
+            calls = self.trace(*call, category="call")
+            self.assertEqual([event["args"]["kernel"] for event in calls], ["general" if on_gpu else "cpu"] * 4)
+
+            calls = self.trace(*call, category="call", WEFT_TRACE_DETAIL="phases")
+            self.assertEqual([event["args"]["kernel"] for event in calls], [kernel if on_gpu else "cpu"] * 4)
+            self.assertEqual({event["cat"] for event in self.events if event["ph"] == "X"}, {"call", "phase"})
+            blocks = defaultdict(list)
+            for event in self.events:
+                if event.get("cat") == "phase":
+                    self.assertEqual(event["args"]["plan"], calls[0]["args"]["plan"])
+                    blocks[event["pid"], event["tid"]].append(event)
+            self.assertEqual({rank for rank, _ in blocks}, {0, 1})
+            for phases in blocks.values():
+                self.assertEqual([event["name"] for event in phases], ["entry", "moves", "exit"] * 2)
+                for earlier, later in itertools.pairwise(phases):
+                    self.assertLessEqual(earlier["ts"] + earlier["dur"], later["ts"] + 1e-4)
+
+    def test_an_unknown_detail_is_an_error(self):
+        self.weft("run", RING, status=2, says="WEFT_TRACE_DETAIL", WEFT_TRACE_DETAIL="everything")
+
+    def test_a_stopped_holder_of_the_lock_fails_set_up_in_time(self):
+        path = self.folder / "trace.json"
+        with path.open("w") as file:
+            lock_for_writing(file)
+            self.weft("run", RING, "--trace", path, status=2, says="has held its lock for 0.5 s", WEFT_TIMEOUT="2")
+
+    def test_a_holder_that_stops_later_fails_the_trace_and_the_calls_go_on(self):
+        path = self.folder / "trace.json"
+        # Many times as many steps as the rings hold.
+        arguments = ["run", self.file(PAIR_SUM), "--as-written", "--count", "400000", "--trace", path]
+        settings = os.environ | {"WEFT_SLICE_BYTES": "64", "WEFT_TIMEOUT": "20"}
+        with subprocess.Popen([WEFT, *arguments], env=settings, stderr=subprocess.PIPE, text=True) as job:
+            while job.poll() is None and not (path.exists() and '"step"' in path.read_text()):
+                time.sleep(0.001)
+            with path.open("r+") as file:
+                lock_for_writing(file)
+                errors = job.communicate(timeout=300)[1]
+        self.assertEqual(job.returncode, 2, errors)
+        self.assertIn("has held its lock for 5 s", errors)
+        self.assertNotIn("timed out", errors)
+        self.assertIn("traceEvents", json.loads(path.read_text()))
 
     def test_calls_have_nvtx_ranges(self):
         if "without the CUDA toolkit" in self.weft("info"):

@@ -236,7 +236,7 @@ static status wait_in_vain(job_rank *self, void *context) {
 static void wrong_calls_are_refused_and_a_missing_sender_is_named(void **state) {
   (void)state;
   job *j = start(2, (weft_comm_options){0});
-  j->at->comm->launch.timeout_ns = 500000000;
+  j->at->comm->enqueuer.builder.launch.timeout_ns = 500000000;
   EXPECT_OK(job_each(j, wait_in_vain, NULL));
 }
 

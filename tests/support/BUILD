@@ -27,6 +27,7 @@ c_library(
     deps = [
         ":cases",
         "//cli:harness",
+        "//runtime/comm:private",
     ],
     alwayslink = True,
 )
@@ -84,8 +85,8 @@ cc_binary(
 # the command's real file.
 INSTALLED = {
     "bin/weft": "//cli:weft",
-    "include/weft.h": "//runtime:include/weft.h",
-    "include/weft_transport.h": "//runtime:include/weft_transport.h",
+    "include/weft.h": "//runtime/include:weft.h",
+    "include/weft_transport.h": "//runtime/include:weft_transport.h",
     "lib/libweft.so": "//runtime:libweft.so.0",
     "lib/libweft.so.0": "//runtime:libweft.so.0",
     "lib/weft/libnccl.so.2": "//runtime/nccl:libnccl.so.2",

@@ -50,7 +50,7 @@ void run_trial(job *j, trial t, sample_options options) {
   if (result != OK)
     fail_msg("%s, %s place, %zu x %s %s, %u blocks: %s", t.plan->checked.plan.name,
              t.where == IN_PLACE ? "in" : "out of", options.count, type_names[options.type], operator_names[options.op],
-             j->at[0].comm->target.blocks, error_message());
+             j->at[0].comm->blocks, error_message());
 }
 
 /* Segments that the plan leaves undefined may differ. */

@@ -4,6 +4,7 @@
 #define WEFT_TESTS_SUITE_H
 
 #include "cli/harness/trial.h"
+#include "runtime/comm/private.h"
 #include "tests/support/cases.h"
 #include "tests/support/processes.h"
 

@@ -222,6 +222,7 @@ static const backend cuda_backend = {
     .event_record = cuda_event_record,
     .event_precede = cuda_event_precede,
     .event_wait = cuda_event_wait,
+    .event_is_done = cuda_event_is_done,
     .capture_begin = cuda_capture_begin,
     .capture_end = cuda_capture_end,
     .graph_destroy = cuda_graph_destroy,

@@ -63,6 +63,7 @@ void cuda_event_destroy(device *d, void *event);
 status cuda_event_record(device *d, void *event, void *stream);
 status cuda_event_precede(device *d, void *event, void *stream);
 status cuda_event_wait(device *d, void *event);
+bool cuda_event_is_done(device *d, void *event);
 status cuda_hold(device *d, void *stream, graph_ref *held);
 status cuda_capture_begin(device *d, void *stream);
 status cuda_capture_end(device *d, void *stream, void **graph);

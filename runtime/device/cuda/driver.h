@@ -21,7 +21,7 @@
   X(cuDeviceGetPCIBusId) X(cuMemGetAddressRange) X(cuPointerGetAttribute) X(cuMemGetHandleForAddressRange) \
   X(cuStreamGetCaptureInfo) X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject) \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime) X(cuCtxGetCurrent) X(cuCtxSetCurrent) \
-  X(cuEventSynchronize)
+  X(cuEventSynchronize) X(cuEventQuery)
 // clang-format on
 
 #define DECLARE_POINTER(function) __typeof__ (&(function))(function);

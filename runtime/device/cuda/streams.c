@@ -40,6 +40,8 @@ status cuda_event_precede(device *d, void *event, void *stream) {
 
 status cuda_event_wait(device *d, void *event) { return BESIDE_CAPTURE(d, CUDA(cuEventSynchronize, event)); }
 
+bool cuda_event_is_done(device *d, void *event) { return BESIDE_CAPTURE(d, CUDA(cuEventQuery, event)) == OK; }
+
 status cuda_capture_begin(device *d, void *stream) {
   return IN_CONTEXT(d, CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
 }

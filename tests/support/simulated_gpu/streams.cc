@@ -140,6 +140,13 @@ CUresult cuEventSynchronize(CUevent event) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuEventQuery(CUevent event) {
+  if (event->capture) return CUDA_ERROR_CAPTURED_EVENT;
+  bool is_done =
+      !event->reached.valid() || event->reached.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return is_done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   return *milliseconds = (end->reached.get() - start->reached.get()) / 1e6, CUDA_SUCCESS;
 }

@@ -1,0 +1,29 @@
+/* A communicator's options, and the device and the blocks that follow from them. */
+#ifndef WEFT_RUNTIME_COMM_OPTIONS_H
+#define WEFT_RUNTIME_COMM_OPTIONS_H
+
+#include "runtime/base/api.h"
+#include "runtime/device/device.h"
+
+/* Reads and checks a caller's options, which may be NULL, and takes what they leave out from the settings. */
+status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_options *options);
+
+static inline uint64_t options_timeout_ns(const weft_comm_options *options) {
+  return (uint64_t)(options->timeout_seconds * 1e9);
+}
+
+/* Opens a rank's device: the one that the options name, or else `fallback` modulo the number of devices. */
+status options_open_device(const weft_comm_options *options, uint32_t rank, uint32_t fallback, device **result);
+
+/* What limits the blocks of a launch. */
+typedef struct {
+  uint32_t named;   /* the most that the user allows, or 0 */
+  uint32_t overlap; /* communicators that may run on a GPU at once */
+} block_limits;
+
+status options_block_limits(const weft_comm_options *options, block_limits *limits);
+/* Lowers `blocks` until the blocks of all `gpu_ranks` on one device can be resident together. They must be, since they
+ * wait for each other. */
+status fit_blocks(block_limits limits, const device_capacity *capacity, uint32_t gpu_ranks, uint32_t *blocks);
+
+#endif

@@ -1,0 +1,146 @@
+/* Opens and closes a communicator's parts. See private.h. */
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/comm/private.h"
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/parse.h"
+#include "support/settings.h"
+
+uint64_t comm_new_identity(void) {
+  static atomic_uint made; /* it only counts, and publishes nothing */
+  return scramble(hash_next(wall_clock_ns(), pair_key((uint32_t)getpid(), atomic_fetch_add(&made, 1))));
+}
+
+void comm_init(weft_comm *comm, const comm_ops *ops, selector *plans, const weft_comm_options *options, uint32_t rank,
+               uint32_t ranks) {
+  comm->ops = ops;
+  comm->selector = plans;
+  comm->info = (rank_info){.rank = rank,
+                           .ranks = ranks,
+                           .timeout_seconds = options->timeout_seconds,
+                           .timeout_ns = options_timeout_ns(options),
+                           .call_timeout_ns = options_timeout_ns(options)};
+}
+
+/* A communicator that is split or shrunk passes its options on, long after the caller's pointers have gone. */
+static status keep_options(weft_comm *comm, const weft_comm_options *options) {
+  weft_comm_options *kept = &comm->options;
+  *kept = *options;
+  kept->backend = comm->device->backend->id;
+  kept->devices = NULL;
+  kept->plans = NULL;
+  kept->plan_count = 0;
+
+  kept->name = strdup(options->name ? options->name : "");
+  kept->transport = strdup(options->transport);
+  comm->info.name = kept->name;
+  return kept->name && kept->transport ? OK : FAIL(ERROR_MEMORY, "out of memory for a communicator");
+}
+
+static status read_deadline_setting(rank_info *info) {
+  enum { DEADLINE_FAILS, DEADLINE_REPORTS };
+  static const char *const names[] = {[DEADLINE_FAILS] = "fail", [DEADLINE_REPORTS] = "report"};
+  uint32_t chosen;
+  TRY(parse_choice(setting_name(SETTING_DEADLINE), setting_value(SETTING_DEADLINE), names, COUNT_OF(names), &chosen));
+  if (chosen == DEADLINE_REPORTS) info->call_timeout_ns = NO_DEADLINE;
+  return OK;
+}
+
+status comm_open_device(weft_comm *comm, const weft_comm_options *options, uint32_t fallback_device) {
+  TRY(options_open_device(options, comm->info.rank, fallback_device, &comm->device));
+  TRY(keep_options(comm, options));
+  TRY(read_deadline_setting(&comm->info));
+  TRY(options_block_limits(options, &comm->block_limits));
+
+  health_options for_health = {.info = &comm->info,
+                               .device = comm->device,
+                               .programs = &comm->programs,
+                               .ops = &comm->ops->health,
+                               .context = comm};
+  TRY(health_open(&comm->health, &for_health));
+  registry_open(&comm->registry, comm->device, comm->info.ranks);
+  return OK;
+}
+
+static status open_observer(weft_comm *comm) {
+  observer_options options = {.info = &comm->info,
+                              .device = comm->device,
+                              .report = comm->health.report,
+                              .selector = comm->selector,
+                              .programs = &comm->programs,
+                              .description.size = sizeof options.description};
+  TRY((status)weft_comm_describe(comm, &options.description));
+  return observer_open(&comm->observer, &options);
+}
+
+status comm_open_parts(weft_comm *comm, const peer_table *peers, uint32_t blocks) {
+  comm->peers = peers;
+  comm->blocks = blocks;
+  TRY(program_store_open(&comm->programs, comm->device));
+  TRY(open_observer(comm));
+  TRY(stall_monitor_start(&comm->stall_monitor, &comm->health));
+
+  bool has_proxy = peer_table_uses_network(peers);
+  arena_layout layout = arena_layout_for(comm->options.scratch_bytes, comm->info.ranks, blocks, has_proxy);
+  TRY(arena_map_open(&comm->arenas, &comm->info, comm->device, layout));
+  if (has_proxy) TRY(comm->device->backend->allocate_host(comm->device, sizeof *comm->fifo, (void **)&comm->fifo));
+  return OK;
+}
+
+/* Ranks that share their buffers also share their programs, and whichever of them compiles one lists it. Elsewhere each
+ * rank may compile for itself, so only rank 0 does. */
+static status listing_stream(const weft_comm *comm, log_topic topic, FILE **stream) {
+  bool is_wanted;
+  TRY(log_is_on(topic, &is_wanted));
+  bool may_list = comm->info.rank == 0 || peer_table_all_can(comm->peers, PAIR_MAPS_ANY_BUFFER);
+  *stream = is_wanted && may_list ? stderr : NULL;
+  return OK;
+}
+
+status comm_open_enqueuer(weft_comm *comm) {
+  enqueue_context context = {.info = &comm->info,
+                             .peers = comm->peers,
+                             .device = comm->device,
+                             .health = &comm->health,
+                             .selector = comm->selector,
+                             .programs = &comm->programs,
+                             .observer = &comm->observer,
+                             .arenas = &comm->arenas,
+                             .registry = &comm->registry,
+                             .proxy = comm->proxy,
+                             .fifo = comm->fifo,
+                             .shared_launch = comm->shared_launch,
+                             .slot = comm->slot,
+                             .target = peer_table_target(comm->peers, comm->blocks),
+                             .slice_bytes = comm->options.slice_bytes};
+  TRY(listing_stream(comm, LOG_COMPILER, &context.target.listing));
+  TRY(listing_stream(comm, LOG_BYTECODE, &context.target.disassembly));
+  return enqueuer_open(&comm->enqueuer, &context);
+}
+
+void comm_stop(weft_comm *comm) {
+  stall_monitor_stop(&comm->stall_monitor);
+  observer_stop(&comm->observer);
+  proxy_destroy(comm->proxy);
+  comm->proxy = NULL;
+}
+
+void comm_close(weft_comm *comm) {
+  device *owner = comm->device;
+  if (!owner) return;
+
+  /* Freeing the arena waits for the rank's kernels, so nothing after it is still in use. */
+  enqueuer_close(&comm->enqueuer);
+  arena_map_close(&comm->arenas);
+  owner->backend->release_host(owner, comm->fifo, sizeof *comm->fifo);
+  observer_close(&comm->observer);
+  program_store_close(&comm->programs);
+
+  registry_close(&comm->registry);
+  health_close(&comm->health);
+  free((void *)comm->options.transport);
+  free((void *)comm->options.name);
+  owner->backend->close(owner);
+}

@@ -1,0 +1,25 @@
+/* What each rank that joins by a unique id tells all the others first. Its layout is part of the wire format. */
+#ifndef WEFT_RUNTIME_COMM_PROFILE_H
+#define WEFT_RUNTIME_COMM_PROFILE_H
+
+#include "runtime/bootstrap/socket.h"
+#include "runtime/device/device.h"
+
+typedef struct {
+  /* All ranks must have the same of these, since they would otherwise choose differently. Some are hashes. */
+  uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, overlap, strict, transport, protocol, tuning;
+
+  uint64_t host, process;
+  uint64_t usable_transports; /* as transports_usable gives them, if the choice is left to weft */
+  uint64_t identity;          /* rank 0's becomes the communicator's */
+  endpoint shrink_address;
+  device_capacity capacity;
+
+  uint32_t status;   /* of the rank's own preparations. Unless it is OK, nothing above means anything */
+  char message[252]; /* the start of its error */
+} rank_profile;
+
+/* Fails, alike on all ranks, if any has failed or differs from the others. */
+status profiles_check(const rank_profile *all, uint32_t ranks);
+
+#endif

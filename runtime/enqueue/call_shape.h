@@ -1,0 +1,60 @@
+/* A call's shape is all that follows from the arguments that ranks have in common: its plan, protocol, program and
+ * slices. So ranks work it out alike without talking. Working it out is slow, so a rank remembers its recent shapes. */
+#ifndef WEFT_RUNTIME_ENQUEUE_CALL_SHAPE_H
+#define WEFT_RUNTIME_ENQUEUE_CALL_SHAPE_H
+
+#include "interpreter/table.h"
+#include "runtime/enqueue/context.h"
+
+/* A program, cut to the size of a call. */
+typedef struct {
+  bool is_made;
+  work_item item; /* it lacks only the buffers, the scalar and the entry mode */
+  item_facts facts;
+  uint64_t requests;       /* to the proxy, over all passes */
+  bool uses[USER_BUFFERS]; /* whether any rank touches this rank's input, and its output */
+} variant;
+
+/* The ways to run a call in one placement. Each is made when a call first needs it. */
+typedef struct {
+  bool is_chosen;
+  protocol protocol;
+  bool exchanges_entries; /* the direct variant is faster, so ranks tell each other whether they can run it */
+  variant direct;         /* reads and writes the buffers of peers */
+  variant staged;         /* goes through the arenas alone */
+} variant_pair;
+
+/* It has no padding, so that it can be compared as bytes. */
+typedef struct {
+  const weft_plan *plan; /* as named by the call, or NULL */
+  uint64_t count;
+  uint32_t collective, root, type, op;
+  uint64_t placements; /* a bit for each that the call's buffers allow */
+} shape_key;
+
+typedef struct {
+  shape_key key;
+  weft_plan *plan;   /* pinned, so that no other plan can come to have the address in the key; NULL in an empty slot */
+  protocol protocol; /* that the user or the tuning table names, or PROTOCOLS */
+  uint64_t segment_bytes;
+  uint64_t buffer_bytes[USER_BUFFERS];
+  uint64_t offsets_in_place[USER_BUFFERS]; /* of each buffer within the memory that an in-place call uses */
+  call_record record;                      /* it lacks only its program */
+  variant_pair variants[PLACEMENTS];
+} call_shape;
+
+enum { REMEMBERED_SHAPES = 64 };
+
+/* Each key has one slot, and a new shape replaces what is there. A zeroed cache is empty. */
+typedef struct {
+  call_shape slots[REMEMBERED_SHAPES];
+  bool has_new_named_plan; /* set whenever a shape is made for a call that names its plan */
+} shape_cache;
+
+/* Finds or makes a call's shape, and checks the call against the plan. The pointer holds until the cache's next use. */
+status shape_cache_find(shape_cache *cache, const enqueue_context *context, const weft_call *call, call_shape **shape);
+/* Forgets the shapes of plans that no call can name any more. */
+void shape_cache_drop_abandoned(shape_cache *cache);
+void shape_cache_clear(shape_cache *cache);
+
+#endif

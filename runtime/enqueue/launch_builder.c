@@ -1,0 +1,143 @@
+#include "runtime/enqueue/launch_builder.h"
+
+#include <inttypes.h>
+
+#include "interpreter/protocol/p2p.h"
+
+enum { DIRECTIONS = 2 };
+
+status launch_builder_open(launch_builder *builder, const enqueue_context *context) {
+  const arena_layout *layout = &context->arenas->layout;
+  *builder = (launch_builder){.launch = {.arena = context->arenas->own,
+                                         .arenas = context->arenas->all_on_device,
+                                         .report = context->health->report,
+                                         .fifo = context->fifo,
+                                         .half_bytes = layout->half_bytes,
+                                         .packet_bytes = layout->packet_bytes,
+                                         .timeout_ns = context->info->call_timeout_ns,
+                                         .rank = context->info->rank,
+                                         .ranks = context->info->ranks,
+                                         .max_blocks = context->target.blocks,
+                                         .channel_half = layout->channel_half,
+                                         .channel_bytes = layout->channel_bytes,
+                                         .pair_stripes = layout->pair_stripes,
+                                         .trace = tracer_ring(context->observer->tracer, TRACK_BLOCKS),
+                                         .trace_detail = context->observer->trace_detail}};
+  return ARENA_INDICES(&builder->memory, builder->list_tails, (size_t)DIRECTIONS * context->info->ranks);
+}
+
+void launch_builder_close(launch_builder *builder) { arena_free(&builder->memory); }
+
+void launch_builder_begin(launch_builder *builder, void *const *stream) {
+  builder->stream = stream;
+  builder->blocks = 0;
+  builder->items.count = 0;
+  builder->facts.count = 0;
+  builder->p2p_ops.count = 0;
+  builder->scalars.count = 0;
+  builder->records.count = 0;
+  builder->graph_refs.count = 0;
+  builder->named_programs.count = 0;
+
+  launch *next = &builder->launch;
+  next->passes = 0;
+  next->requests = 0;
+  next->p2p_lists = 0;
+  next->stripes = 0;
+  next->rows.bytes = 0;
+  next->rows.row_bytes = 0;
+}
+
+status launch_builder_add_item(launch_builder *builder, const work_item *item, const item_facts *facts,
+                               uint64_t requests) {
+  TRY(VECTOR_PUSH(&builder->memory, builder->items, *item));
+  TRY(VECTOR_PUSH(&builder->memory, builder->facts, *facts));
+  builder->blocks = max_u32(builder->blocks, item->lanes * item->replicas);
+  builder->launch.passes += facts->passes;
+  builder->launch.requests += requests;
+  return OK;
+}
+
+status launch_builder_add_p2p_op(launch_builder *builder, const p2p_op *op, uint64_t requests) {
+  builder->launch.stripes = max_u32(builder->launch.stripes, op->stripes);
+  builder->launch.requests += requests;
+  return VECTOR_PUSH(&builder->memory, builder->p2p_ops, *op);
+}
+
+static uint32_t *tail_of(const launch_builder *builder, const p2p_op *op) {
+  return &builder->list_tails[DIRECTIONS * op->peer + op->sends];
+}
+
+/* Starts a list with the first op of each peer in one direction. An op that has been placed loses its code, which
+ * tells link_remaining_ops to pass over it. */
+static void start_lists(launch_builder *builder, bool sends, p2p_op *sorted) {
+  VECTOR_EACH (op, builder->p2p_ops) {
+    uint32_t *tail = tail_of(builder, op);
+    if (op->sends != sends || *tail != NONE) continue;
+    *tail = builder->launch.p2p_lists++;
+    sorted[*tail] = *op;
+    op->code = NULL;
+  }
+}
+
+static void link_remaining_ops(launch_builder *builder, p2p_op *sorted) {
+  uint32_t count = builder->launch.p2p_lists;
+  VECTOR_EACH (op, builder->p2p_ops) {
+    if (!op->code) continue;
+    uint32_t *tail = tail_of(builder, op);
+    sorted[*tail].next = count;
+    sorted[count] = *op;
+    *tail = count++;
+  }
+}
+
+/* Makes a linked list of the ops of each peer and direction, with all the lists' first ops at the front. */
+static void sort_into_lists(launch_builder *builder, p2p_op *sorted) {
+  /* Sends come first, since a block serves the first of its queues that is ready. */
+  start_lists(builder, true, sorted);
+  start_lists(builder, false, sorted);
+  link_remaining_ops(builder, sorted);
+
+  VECTOR_EACH (op, builder->p2p_ops) *tail_of(builder, op) = NONE;
+}
+
+static uint32_t first_op_with_self(const launch *next, const p2p_op *sorted, bool sends) {
+  for (uint32_t i = 0; i < next->p2p_lists; i++)
+    if (sorted[i].peer == next->rank && sorted[i].sends == sends) return i;
+  return NONE;
+}
+
+/* No later launch can match a rank's send to itself, since that launch would wait for this one. */
+static status check_ops_with_self(const launch *next, const p2p_op *sorted) {
+  uint32_t send = first_op_with_self(next, sorted, true);
+  uint32_t receive = first_op_with_self(next, sorted, false);
+  while (send != NONE && receive != NONE) {
+    if (sorted[send].bytes != sorted[receive].bytes)
+      return FAIL(ERROR_ARGUMENT, "rank %u sends itself %" PRIu64 " bytes, but receives %" PRIu64, next->rank,
+                  sorted[send].bytes, sorted[receive].bytes);
+    send = sorted[send].next;
+    receive = sorted[receive].next;
+  }
+
+  if (send == NONE && receive == NONE) return OK;
+  return FAIL(ERROR_ARGUMENT, "a send from rank %u to itself and its receive must be in one group", next->rank);
+}
+
+status launch_builder_finish(launch_builder *builder) {
+  launch *next = &builder->launch;
+  next->item_count = builder->items.count;
+  if (!builder->p2p_ops.count) return OK;
+
+  size_t room_in_items = divide_up(builder->p2p_ops.count * sizeof(p2p_op), sizeof(work_item));
+  TRY(VECTOR_RESERVE(&builder->memory, builder->items, room_in_items));
+  p2p_op *sorted = (p2p_op *)(builder->items.at + builder->items.count);
+  sort_into_lists(builder, sorted);
+
+  /* Each stripe of each list is a queue, and the queues spread over as many blocks as the rank may use. */
+  uint32_t queues = next->p2p_lists * next->stripes;
+  builder->blocks = max_u32(builder->blocks, min_u32(queues, next->max_blocks));
+  if (queues > builder->blocks * BLOCK_QUEUES)
+    return FAIL(ERROR_LIMIT, "a block serves at most %d peers and directions in a group; raise WEFT_BLOCKS",
+                BLOCK_QUEUES);
+  return check_ops_with_self(next, sorted);
+}

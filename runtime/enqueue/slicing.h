@@ -1,0 +1,23 @@
+/* Cuts a call to fit the arena and the blocks.
+ *
+ *     segment:  chunk | chunk | ...      as the plan has them
+ *     chunk:    slice | slice | ...      one for each pass
+ *     slice:    share | share | ...      one for each replica of the program
+ *
+ * These functions fill in an item's sizes, its replicas and its bytes of flags, from its `segment_bytes`. */
+#ifndef WEFT_RUNTIME_ENQUEUE_SLICING_H
+#define WEFT_RUNTIME_ENQUEUE_SLICING_H
+
+#include "runtime/enqueue/context.h"
+
+typedef struct {
+  const enqueue_context *context;
+  const plan *source;
+  const program *code;
+} slicing;
+
+/* `staged` is the item of the call's staged variant, or NULL if there is none yet. */
+status slice_as_written(const slicing *job, const work_item *staged, work_item *item);
+status slice_optimised(const slicing *job, estimate best, work_item *item);
+
+#endif

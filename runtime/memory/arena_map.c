@@ -1,0 +1,114 @@
+#include "runtime/memory/arena_map.h"
+
+#include <stdlib.h>
+
+enum {
+  HALF_ALIGNMENT = 4096,
+  PACKET_SHARE = 4,          /* a half has one part in so many for flags and packets */
+  ARENA_ALIGNMENT = 1 << 16, /* dmabuf wants whole pages, whatever their size */
+
+  MAX_STRIPES = 8,
+  MIN_CHANNEL_HALF = 1024,
+  STRIPED_CHANNEL_HALF = 128 << 10, /* a pair gets another channel only if each keeps halves of this size */
+  MAX_CHANNEL_HALF = 1 << 20,
+};
+
+arena_layout arena_layout_for(uint64_t scratch_bytes, uint32_t ranks, uint32_t blocks, bool has_proxies) {
+  arena_layout layout = {.half_bytes = scratch_bytes / 2 / HALF_ALIGNMENT * HALF_ALIGNMENT};
+  layout.packet_bytes = layout.half_bytes / PACKET_SHARE;
+
+  /* All channels together get as much memory as one half. */
+  uint32_t halves = has_proxies ? 4 : 2;
+  uint64_t room = layout.half_bytes / ranks / halves;
+  uint64_t stripes = min_u64(min_u32(blocks, MAX_STRIPES), room / STRIPED_CHANNEL_HALF);
+  layout.pair_stripes = (uint32_t)max_u64(stripes, 1);
+
+  uint64_t channel_half = room / layout.pair_stripes / MIN_CHANNEL_HALF * MIN_CHANNEL_HALF;
+  layout.channel_half = (uint32_t)max_u64(min_u64(channel_half, MAX_CHANNEL_HALF), MIN_CHANNEL_HALF);
+  layout.channel_bytes = LINE_BYTES + halves * layout.channel_half;
+
+  uint64_t all_channels = (uint64_t)ranks * layout.pair_stripes * layout.channel_bytes;
+  layout.total_bytes = round_up(CONTROL_BYTES + 2 * layout.half_bytes + all_channels, ARENA_ALIGNMENT);
+  return layout;
+}
+
+static size_t table_bytes(const arena_map *map) { return map->info->ranks * sizeof *map->all; }
+
+status arena_map_open(arena_map *map, const rank_info *info, device *owner, arena_layout layout) {
+  *map = (arena_map){.info = info, .device = owner, .layout = layout};
+  TRY(ARENA_NEW(&map->memory, map->all, info->ranks));
+  return owner->backend->allocate(owner, table_bytes(map), (void **)&map->all_on_device);
+}
+
+/* A new arena is zeroed. Its pass numbers must be set before any peer may write to it. */
+static status write_first_passes(const arena_map *map) {
+  control_block *control = calloc(1, sizeof *control);
+  if (!control) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+  for (uint32_t block = 0; block < MAX_BLOCKS; block++) control->next_pass[block] = FIRST_PASS;
+  for (uint32_t rank = 0; rank < map->info->ranks; rank++) control->peers[rank].progress.opened = FIRST_PASS - 1;
+
+  size_t used_bytes = offsetof(control_block, peers) + map->info->ranks * sizeof(peer_state);
+  status result = map->device->backend->copy_aside(map->device, map->own, control, used_bytes);
+  free(control);
+  return result;
+}
+
+status arena_map_allocate(arena_map *map) {
+  TRY(map->device->backend->allocate(map->device, map->layout.total_bytes, (void **)&map->own));
+  return write_first_passes(map);
+}
+
+static status pin_if_staged(const arena_map *map, char *address) {
+  return arena_map_is_staged(map) ? map->device->backend->pin(map->device, address, map->layout.total_bytes) : OK;
+}
+
+status arena_map_allocate_shared(arena_map *map, const backend *kind) {
+  map->shared_kind = kind;
+  TRY(kind->allocate_shared(map->device, map->layout.total_bytes, (void **)&map->own, &map->description));
+  arena_map_set(map, map->info->rank, map->own);
+
+  TRY(pin_if_staged(map, map->own));
+  return write_first_passes(map);
+}
+
+status arena_map_attach(arena_map *map, uint32_t rank, const shared_memory *description) {
+  void *mapped;
+  TRY(map->shared_kind->map_shared(map->device, description, map->layout.total_bytes, &mapped));
+  arena_map_set(map, rank, mapped);
+  return pin_if_staged(map, mapped);
+}
+
+status arena_map_publish(arena_map *map) {
+  return map->device->backend->copy_aside(map->device, map->all_on_device, map->all, table_bytes(map));
+}
+
+void arena_map_stop_sharing(arena_map *map) { map->shared_kind->stop_sharing(&map->description); }
+
+static void unmap_all(arena_map *map) {
+  arena_map_stop_sharing(map);
+  for (uint32_t rank = 0; rank < map->info->ranks; rank++) {
+    char *mapped = map->all[rank];
+    bool is_on_another_host = rank != map->info->rank && mapped == map->own;
+    map->all[rank] = NULL;
+    if (!mapped || is_on_another_host) continue;
+
+    if (arena_map_is_staged(map)) map->device->backend->unpin(map->device, mapped);
+    map->shared_kind->unmap_shared(map->device, mapped, map->layout.total_bytes);
+  }
+}
+
+void arena_map_clear(arena_map *map) {
+  if (!map->own) return;
+  if (map->shared_kind)
+    unmap_all(map);
+  else
+    map->device->backend->release(map->device, map->own, map->layout.total_bytes);
+  map->own = NULL;
+}
+
+void arena_map_close(arena_map *map) {
+  if (!map->device) return;
+  arena_map_clear(map);
+  map->device->backend->release(map->device, map->all_on_device, table_bytes(map));
+  arena_free(&map->memory);
+}

@@ -1,0 +1,63 @@
+/* A rank's arena, and its view of the other ranks' arenas.
+ *
+ * The arena is the memory through which ranks talk: a control block, two halves for collectives, and the channels of
+ * sends and receives (see docs/protocol.md). It has the same layout on every rank. The map changes only at set-up. */
+#ifndef WEFT_RUNTIME_MEMORY_ARENA_MAP_H
+#define WEFT_RUNTIME_MEMORY_ARENA_MAP_H
+
+#include "runtime/base/rank_info.h"
+#include "runtime/device/device.h"
+#include "support/arena.h"
+
+typedef struct {
+  uint64_t half_bytes;
+  uint64_t packet_bytes;  /* at the start of each half, for flags and packets; the rest is scratch */
+  uint32_t pair_stripes;  /* channels for each ordered pair of ranks */
+  uint32_t channel_half;  /* bytes of one half of a channel */
+  uint32_t channel_bytes; /* of a whole channel */
+  size_t total_bytes;
+} arena_layout;
+
+/* `blocks` is the most that a launch has. With proxies, a channel also has halves on the sender's side. */
+arena_layout arena_layout_for(uint64_t scratch_bytes, uint32_t ranks, uint32_t blocks, bool has_proxies);
+
+typedef struct {
+  arena memory;
+  const rank_info *info;
+  device *device;
+  arena_layout layout;
+
+  char *own;            /* NULL until it is allocated */
+  char **all;           /* by rank, as this rank sees them; for a rank on another host, `own` again */
+  char **all_on_device; /* a copy of `all` for kernels */
+
+  const backend *shared_kind; /* the back end whose memory holds the arenas, if other processes can map them */
+  shared_memory description;  /* by which they map this one */
+} arena_map;
+
+/* Close the map whatever the status. */
+status arena_map_open(arena_map *map, const rank_info *info, device *owner, arena_layout layout);
+/* Accepts a zeroed map. On a GPU it waits for running kernels. */
+void arena_map_close(arena_map *map);
+
+/* Allocates an arena that only ranks of this process will use. They exchange `own` by arena_map_set. */
+status arena_map_allocate(arena_map *map);
+/* Allocates an arena that other processes can map. For a GPU, `kind` may be the CPU's back end, which puts the arena
+ * into pinned host memory. */
+status arena_map_allocate_shared(arena_map *map, const backend *kind);
+/* Undoes the allocation and all mappings, so that set-up can try another kind of memory. */
+void arena_map_clear(arena_map *map);
+
+static inline bool arena_map_is_on_gpu(const arena_map *map) { return map->shared_kind->is_asynchronous; }
+/* Whether a GPU's shared arena is in host memory. */
+static inline bool arena_map_is_staged(const arena_map *map) { return map->shared_kind != map->device->backend; }
+
+static inline void arena_map_set(arena_map *map, uint32_t rank, char *address) { map->all[rank] = address; }
+/* Maps the shared arena of a rank on this host. */
+status arena_map_attach(arena_map *map, uint32_t rank, const shared_memory *description);
+/* Copies `all` to the device, once it is complete. */
+status arena_map_publish(arena_map *map);
+/* Once all peers have mapped this rank's arena, no other process may. */
+void arena_map_stop_sharing(arena_map *map);
+
+#endif

@@ -1,0 +1,16 @@
+load("//tools:c.bzl", "c_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+# The log, the hooks and the trace.
+c_library(
+    name = "observe",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//runtime/device/backends",
+        "//runtime/health",
+        "//runtime/plans",
+        "//runtime/select",
+    ],
+)

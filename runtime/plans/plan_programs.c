@@ -1,0 +1,87 @@
+/* The programs and costs that a plan keeps for each target. The first rank of a process to need one works it out, and
+ * the others wait for it at the plan's lock. */
+#include <stdlib.h>
+
+#include "runtime/plans/plan.h"
+#include "support/log.h"
+
+typedef struct compiled_program {
+  struct compiled_program *next;
+  compile_target target;
+  program program;
+} compiled_program;
+
+typedef struct known_cost {
+  bool can_be_optimised;
+  plan_cost cost;
+} known_cost;
+
+static void free_program(compiled_program *compiled) {
+  arena_free(&compiled->program.memory);
+  free(compiled);
+}
+
+void plan_free_programs(weft_plan *handle) {
+  while (handle->programs) {
+    compiled_program *first = handle->programs;
+    handle->programs = first->next;
+    free_program(first);
+  }
+  arena_free(&handle->memory);
+}
+
+static const program *find_program(const weft_plan *handle, const compile_target *target) {
+  for (const compiled_program *each = handle->programs; each; each = each->next)
+    if (target_key(&each->target) == target_key(target) && each->target.topology == target->topology)
+      return &each->program;
+  return NULL;
+}
+
+static status add_program(weft_plan *handle, compile_target target, const program **result) {
+  compiled_program *added = malloc(sizeof *added);
+  if (!added) return FAIL(ERROR_MEMORY, "out of memory for a program");
+  *added = (compiled_program){.next = handle->programs, .target = target};
+
+  status compiled = compile(&handle->checked, target, &added->program);
+  if (compiled != OK) {
+    free_program(added);
+    return compiled;
+  }
+  handle->programs = added;
+  *result = &added->program;
+  return OK;
+}
+
+status plan_program(weft_plan *handle, compile_target target, const program **result) {
+  pthread_mutex_lock(&handle->lock);
+  *result = find_program(handle, &target);
+  status found = *result ? OK : add_program(handle, target, result);
+  pthread_mutex_unlock(&handle->lock);
+  return found;
+}
+
+/* A plan that is past the optimiser's limits is no error, since it can run as written. */
+static status add_cost(weft_plan *handle, compile_target target, known_cost **result) {
+  known_cost *added;
+  TRY(ARENA_NEW(&handle->memory, added, 1));
+
+  status costed = cost_of_plan(&handle->checked, target, &added->cost);
+  if (costed == ERROR_LIMIT)
+    log_line(LOG_COMPILER, "plan \"%s\" runs as written, since %s", handle->checked.plan.name, error_message());
+  else
+    TRY(costed);
+
+  added->can_be_optimised = costed == OK;
+  *result = added;
+  return OK;
+}
+
+status plan_cost_for(weft_plan *handle, compile_target target, const plan_cost **result) {
+  known_cost **known = &handle->costs[target.where][target.protocol][target.private_buffers];
+
+  pthread_mutex_lock(&handle->lock);
+  status found = *known ? OK : add_cost(handle, target, known);
+  *result = found == OK && (*known)->can_be_optimised ? &(*known)->cost : NULL;
+  pthread_mutex_unlock(&handle->lock);
+  return found;
+}

@@ -1,0 +1,41 @@
+/* What a call asks of a plan, and whether a given plan can serve it. */
+#ifndef WEFT_RUNTIME_SELECT_REQUEST_H
+#define WEFT_RUNTIME_SELECT_REQUEST_H
+
+#include "runtime/plans/plan.h"
+
+typedef struct {
+  collective collective;
+  uint32_t root; /* 0 where there is none */
+  uint64_t size; /* in bytes, as plans state their ranges */
+  weft_op op;
+  bool fits[PLACEMENTS]; /* both are set on a rank that passes only one buffer */
+} selection_request;
+
+/* Checks a call that names no plan. */
+status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, selection_request *request);
+
+static inline bool has_root(collective kind) { return collectives[kind].from_root || collectives[kind].to_root; }
+
+/* Whether a call's size is the bytes of its count times the ranks, as for allgather, reducescatter and alltoall. */
+static inline bool size_counts_all_ranks(collective kind) {
+  return !has_root(kind) && (collectives[kind].wide_input || collectives[kind].wide_output);
+}
+
+/* Why a plan cannot serve a call. Of several reasons, the first in this order is given. */
+typedef enum {
+  MISFIT_NONE,
+  MISFIT_COLLECTIVE,
+  MISFIT_RANKS,
+  MISFIT_PLACEMENT,
+  MISFIT_ROOT,
+  MISFIT_OPERATOR,
+  MISFIT_TOO_SMALL,
+  MISFIT_TOO_LARGE,
+} plan_misfit;
+
+plan_misfit plan_misfit_for(const weft_plan *candidate, const selection_request *request, uint32_t ranks);
+/* Such as "it is for 8 ranks". For MISFIT_NONE, it says why a plan that fits may still be passed over. */
+phrase plan_misfit_reason(plan_misfit misfit, const weft_plan *candidate);
+
+#endif

@@ -6,7 +6,9 @@
 #include "support/phrase.h"
 
 static const struct {
-  const char *name, *value, *meaning;
+  const char *name;
+  const char *value; /* what --help calls its value; NULL for a switch */
+  const char *meaning;
 } flags[FLAGS] = {
     [FLAG_JSON] = {"json", NULL, "print one JSON object a line"},
     [FLAG_COLLECTIVE] = {"collective", "C",
@@ -54,23 +56,48 @@ static const struct {
     [FLAG_HELP] = {"help", NULL, "print this"},
 };
 
+/* getopt_long gives a flag as this plus its number, which no letter can be mistaken for. */
 enum { FIRST_CODE = 256 };
 
+/* The short options, as getopt takes them. The colon has a missing value reported apart, and the plus stops at the
+ * first operand. */
+static const char *short_options(uint64_t taken) {
+  if (taken & FLAGS_COME_FIRST) return "+:h";
+  return taken & TAKES(FLAG_OUTPUT) ? ":ho:" : ":h";
+}
+
+static flag_id flag_of(int code) {
+  if (code == 'h') return FLAG_HELP;
+  if (code == 'o') return FLAG_OUTPUT;
+  return (flag_id)(code - FIRST_CODE);
+}
+
+static status refuse_option(char **argv) {
+  bool is_letter = optopt && optopt < FIRST_CODE;
+  return FAIL(ERROR_ARGUMENT, "weft %s does not take %s; see weft %s --help", argv[0],
+              is_letter ? phrase_of("-%c", optopt).text : argv[optind - 1], argv[0]);
+}
+
 status arguments_parse(int argc, char **argv, uint64_t taken, arguments *result) {
-  struct option options[FLAGS + 1] = {{0}}, *next = options;
-  for (int flag = 0; flag < FLAGS; flag++)
-    if ((taken | TAKES(FLAG_HELP)) & TAKES(flag))
-      *next++ = (struct option){flags[flag].name, flags[flag].value != NULL, NULL, FIRST_CODE + flag};
+  struct option options[FLAGS + 1] = {{0}};
+  size_t count = 0;
+  for (int flag = 0; flag < FLAGS; flag++) {
+    if (flag != FLAG_HELP && !(taken & TAKES(flag))) continue;
+    options[count++] = (struct option){.name = flags[flag].name,
+                                       .has_arg = flags[flag].value ? required_argument : no_argument,
+                                       .val = FIRST_CODE + flag};
+  }
+
   *result = (arguments){0};
   opterr = 0;
-  const char *letters = taken & FLAGS_COME_FIRST ? "+:h" : taken & TAKES(FLAG_OUTPUT) ? ":ho:" : ":h";
-  for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+  for (;;) {
+    int code = getopt_long(argc, argv, short_options(taken), options, NULL);
+    if (code == -1) break;
     if (code == ':') return FAIL(ERROR_ARGUMENT, "%s needs a value", argv[optind - 1]);
-    if (code == '?')
-      return FAIL(ERROR_ARGUMENT, "weft %s does not take %s; see weft %s --help", argv[0],
-                  optopt && optopt < FIRST_CODE ? phrase_of("-%c", optopt).text : argv[optind - 1], argv[0]);
-    result->values[code == 'h' ? FLAG_HELP : code == 'o' ? FLAG_OUTPUT : code - FIRST_CODE] = optarg ? optarg : "";
+    if (code == '?') return refuse_option(argv);
+    result->values[flag_of(code)] = optarg ? optarg : "";
   }
+
   result->operands = argv + optind;
   result->operand_count = argc - optind;
   return OK;
@@ -85,13 +112,11 @@ void arguments_print_help(FILE *stream, uint64_t taken) {
 }
 
 status flag_number(const arguments *given, flag_id flag, uint64_t least, uint64_t most, uint64_t *value) {
-  return given->values[flag]
-             ? parse_number(phrase_of("--%s", flags[flag].name).text, given->values[flag], least, most, value)
-             : OK;
+  if (!given->values[flag]) return OK;
+  return parse_number(phrase_of("--%s", flags[flag].name).text, given->values[flag], least, most, value);
 }
 
 status flag_choice(const arguments *given, flag_id flag, const char *const *names, size_t count, uint32_t *value) {
-  return given->values[flag]
-             ? parse_choice(phrase_of("--%s", flags[flag].name).text, given->values[flag], names, count, value)
-             : OK;
+  if (!given->values[flag]) return OK;
+  return parse_choice(phrase_of("--%s", flags[flag].name).text, given->values[flag], names, count, value);
 }

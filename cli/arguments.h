@@ -49,6 +49,7 @@ typedef enum {
   FLAGS
 } flag_id;
 
+/* A subcommand states its flags as a set of these bits. */
 #define TAKES(flag) (UINT64_C(1) << (flag))
 /* All that follows the first operand is operands. */
 #define FLAGS_COME_FIRST TAKES(FLAGS)

@@ -11,7 +11,8 @@
 typedef struct {
   launch_setup setup;
   placement where;
-  bool as_json, buffers[2];
+  bool as_json;
+  bool buffers[2]; /* whether to time plain buffers, and registered ones */
   uint32_t runs;
   const baseline *baseline;
   phrase baseline_name;
@@ -22,7 +23,7 @@ typedef struct {
   uint64_t size;
   bool registered;
   timing own, baseline;
-  double floor_us;
+  double floor_us; /* see time_floor */
 } row;
 
 static json_t *describe_timing(const benchmark *b, const row *r, const char *library, timing t) {
@@ -73,13 +74,14 @@ static status print_row(const benchmark *b, const row *r) {
 
 static status time_baseline(benchmark *b, trial t, row *r) {
   job *j = &b->setup.job;
-  bool borrows = r->registered && b->baseline->borrow;
+  bool swaps_memory = r->registered && b->baseline->use_registered_memory;
   t.run = b->baseline->run;
-  status result = borrows ? job_each(j, b->baseline->borrow, NULL) : OK;
+  status result = swaps_memory ? job_each(j, b->baseline->use_registered_memory, NULL) : OK;
   if (result == OK) result = time_trial(&t, j, r->size, b->runs, &r->baseline);
   if (result != OK) result = FAIL(result, "%s: %s", b->baseline_name.text, error_message());
-  status returned = borrows ? job_each(j, b->baseline->give_back, NULL) : OK;
-  return result == OK ? returned : result;
+
+  status restored = swaps_memory ? job_each(j, b->baseline->restore_memory, NULL) : OK;
+  return result == OK ? restored : result;
 }
 
 static status time_rows(benchmark *b, const trial *t) {
@@ -99,7 +101,9 @@ static status time_rows(benchmark *b, const trial *t) {
 
 static status bench_sizes(benchmark *b, const uint64_t *sizes, size_t count) {
   launch_setup *setup = &b->setup;
+  /* A size that cannot be is refused before anything is timed. */
   for (size_t i = 0; i < count; i++) TRY(count_for_size(setup, sizes[i], &setup->call.count));
+
   if (!b->as_json && launcher_is_first()) print_heading(b);
   for (size_t i = 0; i < count; i++) {
     sample data;
@@ -124,14 +128,19 @@ static status load_baseline(benchmark *b, const char *path) {
   if (library_open(path, NULL, 0) != OK) return FAIL(ERROR_FILE, "cannot load %s", error_message());
   for (size_t i = 0; i < COUNT_OF(baselines) && !b->baseline; i++)
     if (library_open(path, &(library_function){baselines[i]->symbol, &symbol}, 1) == OK) b->baseline = baselines[i];
+
   if (!b->baseline) return FAIL(ERROR_ARGUMENT, "%s has the interface of neither NCCL nor Open MPI", path);
   if (b->baseline->backend != d->backend->id)
     return FAIL(ERROR_ARGUMENT, "%s is compared on the %s back end", path, backend_names[b->baseline->backend]);
   if (c == COLLECTIVE_CUSTOM || c == COLLECTIVE_SENDRECV || b->setup.call.op == WEFT_PREMUL_SUM)
     return FAIL(ERROR_ARGUMENT, "--against takes one of the eight collectives, and no --op premul");
-  if (c == (b->baseline == &nccl_baseline ? COLLECTIVE_ALLTOALL : COLLECTIVE_REDUCESCATTER)) b->where = OUT_OF_PLACE;
+
+  /* Each library has one collective that it cannot run in place as weft does. */
+  collective only_out_of_place = b->baseline == &nccl_baseline ? COLLECTIVE_ALLTOALL : COLLECTIVE_REDUCESCATTER;
+  if (c == only_out_of_place) b->where = OUT_OF_PLACE;
   if (!b->setup.placements[b->where])
     return FAIL(ERROR_ARGUMENT, "%s is compared with %s only out of place", collectives[c].name, path);
+
   TRY(b->baseline->load(path, &b->setup.job, &b->baseline_name));
   return job_each(&b->setup.job, b->baseline->join, NULL);
 }
@@ -141,12 +150,13 @@ static status bench_with(const arguments *given, benchmark *b) {
   uint64_t sizes[MAX_SIZES], runs = 1;
   size_t count;
   TRY(read_sizes(given, "1K,8K,64K,1M,16M", sizes, &count));
-  TRY(flag_number(given, FLAG_RUNS, 1, 1000, &runs));
+  TRY(flag_number(given, FLAG_RUNS, 1, MAX_RUNS, &runs));
   TRY(launch_setup_start(given, &b->setup));
+
   b->runs = (uint32_t)runs;
   b->where = b->setup.placements[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
   b->buffers[b->setup.job.at[0].registered] = true;
-  b->buffers[true] |= against && !given->values[FLAG_BUFFERS];
+  if (against && !given->values[FLAG_BUFFERS]) b->buffers[true] = true;
   if (against) TRY(load_baseline(b, against));
   TRY(bench_sizes(b, sizes, count));
   return against ? job_each(&b->setup.job, b->baseline->leave, NULL) : OK;

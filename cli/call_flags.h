@@ -11,7 +11,9 @@ status read_collective(const arguments *given, uint32_t launched, algorithm_spec
 /* The same, with --algorithm and --host-ranks. */
 status read_algorithm_spec(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted);
 
-enum { MAX_SIZES = 64 };
+enum { MAX_SIZES = 64, MAX_RUNS = 1000, DEFAULT_SIZE = 1 << 20 };
+
+/* Reads --sizes, or else the list `usual`. `sizes` has room for MAX_SIZES. */
 status read_sizes(const arguments *given, const char *usual, uint64_t *sizes, size_t *count);
 
 #endif

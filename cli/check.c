@@ -17,12 +17,14 @@ static json_t *diagnostic_json(const diagnostic *entry, const dialect *words) {
   json_object_set_new(object, "message", json_text(entry->message));
   if (entry->help) json_object_set_new(object, "help", json_text(entry->help));
   if (entry->repeats) json_object_set_new(object, "more_chunks", json_integer((json_int_t)entry->repeats));
+
   if (entry->twins.count) json_object_set_new(object, "also", json_array());
   VECTOR_EACH (twin, entry->twins) {
     json_t *also = json_object();
     json_set_place(also, *twin);
     json_array_append_new(json_object_get(object, "also"), also);
   }
+
   if (entry->remarks.count) json_object_set_new(object, "related", json_array());
   VECTOR_EACH (r, entry->remarks) {
     json_t *related = json_object();
@@ -65,6 +67,7 @@ static status check_one(const char *path, bool as_json, uint32_t peer) {
   if (result == OK) result = advise(&checked);
   if (result == OK && peer != NONE) result = check_for_peer(&checked, peer, &fits);
   progress_clear();
+
   if (result != OK) {
     print_error();
     if (as_json)
@@ -75,6 +78,7 @@ static status check_one(const char *path, bool as_json, uint32_t peer) {
   } else {
     print_for_people(&checked, peer, fits);
   }
+
   if (result == OK && !(checked.valid && fits)) result = ERROR_PLAN;
   check_free(&checked);
   return result;
@@ -85,11 +89,14 @@ static status check_all(const arguments *given) {
   status worst = OK;
   uint32_t peer = NONE;
   TRY(flag_choice(given, FLAG_TARGET, peer_names, PEERS, &peer));
+
   progress_show();
   for (int i = 0; i < given->operand_count; i++) {
     status result = check_one(given->operands[i], given->values[FLAG_JSON] != NULL, peer);
     if (result != OK && worst != ERROR_FILE) worst = result;
   }
+
+  /* Each plan's faults have been printed, so the message is empty. */
   return FAIL(worst, "%s", "");
 }
 

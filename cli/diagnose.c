@@ -43,11 +43,12 @@ static status ask_for_dumps(const char *folder) {
   return OK;
 }
 
-/* Replicas of a lane say the same. */
+/* Lists what the lanes of all ranks wait for. Replicas of a lane say the same, which is listed once. */
 static json_t *list_lanes(const comm_dumps *comm) {
   json_t *list = json_array();
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    for (uint32_t i = 0; comm->of[rank] && i < comm->of[rank]->lanes.count; i++) {
+    if (!comm->of[rank]) continue;
+    for (uint32_t i = 0; i < comm->of[rank]->lanes.count; i++) {
       const dumped_lane *lanes = comm->of[rank]->lanes.at, *first = lanes;
       while (strcmp(first->text, lanes[i].text) != 0) first++;
       if (first == &lanes[i]) json_array_append_new(list, json_text(first->text));
@@ -64,7 +65,8 @@ static void print_line(const char *indent, const char *text) {
 
 static status print_finding(const comm_dumps *comm, cause found, bool as_json) {
   uint32_t dumps = 0;
-  for (uint32_t rank = 0; rank < comm->ranks; rank++) dumps += comm->of[rank] != NULL;
+  for (uint32_t rank = 0; rank < comm->ranks; rank++)
+    if (comm->of[rank]) dumps++;
   json_t *lanes = list_lanes(comm);
   if (as_json)
     return print_json(json_pack("{so so si si sI ss so so so}", "communicator", json_text(comm->identity), "name",
@@ -72,6 +74,7 @@ static status print_finding(const comm_dumps *comm, cause found, bool as_json) {
                                 (json_int_t)comm->time, "cause", cause_names[found.kind], "rank",
                                 found.rank == NONE ? json_null() : json_integer(found.rank), "message",
                                 json_text(found.text.text), "lanes", lanes));
+
   char when[64] = "";
   struct tm parts;
   if (gmtime_r(&(time_t){(time_t)comm->time}, &parts)) strftime(when, sizeof when, "%F %T UTC", &parts);
@@ -86,13 +89,17 @@ static status print_finding(const comm_dumps *comm, cause found, bool as_json) {
   return OK;
 }
 
+static const char *folder_to_read(const arguments *given) {
+  if (given->operand_count) return given->operands[0];
+  return setting_is_given(SETTING_DUMP_FOLDER) ? setting_value(SETTING_DUMP_FOLDER) : dump_usual_folder();
+}
+
 static status diagnose(const arguments *given) {
   if (given->operand_count > 1) return FAIL(ERROR_ARGUMENT, "name one folder of dumps");
-  const char *folder = given->operand_count                    ? given->operands[0]
-                       : setting_is_given(SETTING_DUMP_FOLDER) ? setting_value(SETTING_DUMP_FOLDER)
-                                                               : dump_usual_folder();
-  dump_set set = {0};
+  const char *folder = folder_to_read(given);
   if (given->values[FLAG_ASK]) TRY(ask_for_dumps(folder));
+
+  dump_set set = {0};
   status result = dumps_read(&set, folder);
   if (result == OK && !set.comms.count)
     result = FAIL(ERROR_FILE, "%s holds no dump; a job writes them where WEFT_DUMP_DIR says", folder);

@@ -10,35 +10,39 @@
 
 #define LIBRARY "libnccl.so.2"
 
-static status find_folder(char *folder) {
+/* Finds the folder of weft's stand-in for NCCL, which is installed beside this command. `folder` has PATH_MAX bytes. */
+static status find_folder(arena *memory, char *folder) {
   char own[PATH_MAX];
-  arena memory = {0};
   if (!realpath("/proc/self/exe", own))
     return FAIL(ERROR_SYSTEM, "cannot find this command's own file: %s", strerror(errno));
   *strrchr(own, '/') = 0;
-  const char *path = arena_print(&memory, "%s/../lib/weft/" LIBRARY, own);
-  status result = !path                    ? ERROR_MEMORY
-                  : realpath(path, folder) ? OK
-                                           : FAIL(ERROR_FILE, "cannot open %s: %s", path, strerror(errno));
-  arena_free(&memory);
-  if (result == OK) *strrchr(folder, '/') = 0;
-  return result;
+
+  const char *path = arena_print(memory, "%s/../lib/weft/" LIBRARY, own);
+  if (!path) return ERROR_MEMORY;
+  if (!realpath(path, folder)) return FAIL(ERROR_FILE, "cannot open %s: %s", path, strerror(errno));
+  *strrchr(folder, '/') = 0;
+  return OK;
 }
 
+/* Puts a value in front of a variable's list. The value is NULL if there was no memory to make it. */
 static status prepend(arena *memory, const char *name, const char *value) {
-  const char *old = getenv(name), *joined = value && old && *old ? arena_print(memory, "%s:%s", value, old) : value;
-  return joined && setenv(name, joined, 1) == 0 ? OK : FAIL(ERROR_MEMORY, "out of memory for %s", name);
+  const char *old = getenv(name);
+  if (value && old && *old) value = arena_print(memory, "%s:%s", value, old);
+  if (!value || setenv(name, value, 1) != 0) return FAIL(ERROR_MEMORY, "out of memory for %s", name);
+  return OK;
 }
 
-/* The loader cuts its list of preloads at blanks too, but finds a bare name by its search path. That path also serves
- * programs that open the library themselves. */
 static status prepare_environment(const arguments *given, arena *memory) {
   char folder[PATH_MAX];
-  TRY(find_folder(folder));
+  TRY(find_folder(memory, folder));
   if (strpbrk(folder, ":;"))
     return FAIL(ERROR_UNAVAILABLE, "the loader cannot search %s, which has a colon or semicolon in it", folder);
+
+  /* The search path serves programs that open the library themselves. The loader cuts its list of preloads at blanks,
+   * so in a folder with one the library is preloaded by its bare name. */
   TRY(prepend(memory, "LD_LIBRARY_PATH", folder));
   TRY(prepend(memory, "LD_PRELOAD", strchr(folder, ' ') ? LIBRARY : arena_print(memory, "%s/" LIBRARY, folder)));
+
   if (given->values[FLAG_PLANS]) TRY(prepend(memory, settings[SETTING_PLANS].name, given->values[FLAG_PLANS]));
   if (given->values[FLAG_TRACE]) setenv(settings[SETTING_TRACE].name, given->values[FLAG_TRACE], 1);
   if (!getenv("NCCL_DEBUG")) setenv(settings[SETTING_LOG].name, "errors,calls", 0);
@@ -53,6 +57,7 @@ static status execute(const arguments *given) {
   if (result == OK) result = plan_list_add_from_settings(&plans);
   plan_list_free(&plans);
   TRY(result);
+
   execvp(given->operands[0], given->operands);
   return FAIL(ERROR_FILE, "cannot run %s: %s", given->operands[0], strerror(errno));
 }

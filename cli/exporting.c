@@ -5,16 +5,21 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 
+enum { MAX_COPIES = 1024 };
+
 status read_export_options(const arguments *given, export_options *options) {
   uint32_t format = EXPORT_WEFT;
   uint64_t copies = 1;
   *options = (export_options){.as_moves = given->values[FLAG_MOVES] != NULL, .where = NONE, .peer = NONE};
+
+  /* A target implies its format. */
   TRY(flag_choice(given, FLAG_TARGET, peer_names, PEERS, &options->peer));
   uint32_t needed = options->peer == PEER_MSCCLPP ? EXPORT_MSCCLPP_JSON : EXPORT_MSCCL_XML;
   if (options->peer != NONE) format = needed;
   TRY(flag_choice(given, FLAG_TO, export_names, EXPORT_FORMATS, &format));
   TRY(flag_choice(given, FLAG_PLACEMENT, placement_names, PLACEMENTS, &options->where));
-  TRY(flag_number(given, FLAG_LANES, 1, 1024, &copies));
+  TRY(flag_number(given, FLAG_LANES, 1, MAX_COPIES, &copies));
+
   if (options->peer != NONE && format != needed)
     return FAIL(ERROR_ARGUMENT, "%s reads only %s", peer_names[options->peer], export_names[needed]);
   if (options->as_moves && format != EXPORT_WEFT) return FAIL(ERROR_ARGUMENT, "--moves is for weft's format");

@@ -15,6 +15,8 @@ static status generate_plan(const arguments *given) {
   if (given->values[FLAG_LIST]) return list_algorithms();
   if (given->operand_count != 1 || !given->values[FLAG_ALGORITHM] || !given->values[FLAG_RANKS])
     return FAIL(ERROR_ARGUMENT, "name a collective, and give --algorithm and --ranks; --list shows the choices");
+
+  /* The operand is read as if it were --collective. */
   arguments named = *given;
   algorithm_spec wanted;
   checked_plan checked;
@@ -27,9 +29,10 @@ static status generate_plan(const arguments *given) {
   TRY(flag_choice(given, FLAG_PROTOCOL, protocols, COUNT_OF(protocols), &packets));
   if (packets && (options.format == EXPORT_MSCCLPP_JSON || options.as_moves))
     return FAIL(ERROR_ARGUMENT, "--protocol packets is for msccl-xml, and for weft's format with lanes");
+
   wanted.lanes = options.copies;
   wanted.packets = packets;
-  options.as_moves |= wanted.lanes == 1 && !packets;
+  if (wanted.lanes == 1 && !packets) options.as_moves = true; /* the shorter form then says all */
   progress_show();
   status result = check_algorithm(&wanted, &checked);
   if (result == OK) result = print_plan(given, &checked, options);

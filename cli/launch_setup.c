@@ -26,6 +26,7 @@ static status read_comm_options(const arguments *given, weft_comm_options *optio
                                                                             : given->values[FLAG_PROTOCOL]};
   if (given->values[FLAG_AS_WRITTEN] && given->values[FLAG_PROTOCOL])
     return FAIL(ERROR_ARGUMENT, "give --as-written or --protocol, not both");
+
   if (given->values[FLAG_PRINT_IR])
     setenv(settings[SETTING_LOG].name, phrase_of("%s,compiler", setting_value(SETTING_LOG)).text, 1);
   if (given->values[FLAG_TRACE]) setenv(settings[SETTING_TRACE].name, given->values[FLAG_TRACE], 1);
@@ -54,7 +55,7 @@ static status generate_plan(const arguments *given, uint32_t launched, launch_se
 static status find_plan(const arguments *given, uint32_t launched, launch_setup *setup) {
   const char *const *values = given->values;
   bool generated = values[FLAG_COLLECTIVE] || values[FLAG_RANKS] || values[FLAG_ROOT] || values[FLAG_ALGORITHM];
-  if (given->operand_count != !generated)
+  if (given->operand_count != (generated ? 0 : 1))
     return FAIL(ERROR_ARGUMENT, "name one plan, or else give --collective and --ranks");
   return generated ? generate_plan(given, launched, setup) : load_plan(given->operands[0], &setup->plan);
 }
@@ -63,6 +64,11 @@ static status find_plan(const arguments *given, uint32_t launched, launch_setup 
 static void allow_open_files(void) {
   struct rlimit files;
   if (getrlimit(RLIMIT_NOFILE, &files) == 0) setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+/* Without --op a call sums, unless the plan names its own operator. */
+static weft_op usual_op(const weft_plan *p) {
+  return plan_takes_op(p, WEFT_SUM) ? WEFT_SUM : (weft_op)plan_required_op(p);
 }
 
 static status start_ranks(launch_setup *setup, bool launched, bool as_processes, const weft_comm_options *options) {
@@ -89,14 +95,14 @@ status launch_setup_start(const arguments *given, launch_setup *setup) {
 
   const plan *p = &setup->plan->checked.plan;
   setup->call.type = type;
-  setup->call.op = op != NONE                             ? op
-                   : plan_takes_op(setup->plan, WEFT_SUM) ? WEFT_SUM
-                                                          : (uint32_t)plan_required_op(setup->plan);
+  setup->call.op = op != NONE ? op : usual_op(setup->plan);
   TRY(plan_check_op(setup->plan, setup->call.op));
+
   if (where != NONE && !p->serves[where])
     return FAIL(ERROR_ARGUMENT, "the plan does not serve %s calls", placement_names[where]);
   for (placement each = 0; each < PLACEMENTS; each++)
     setup->placements[each] = where == NONE ? p->serves[each] : each == where;
+
   if (launched && launched != p->ranks)
     return FAIL(ERROR_ARGUMENT, "the plan is for %u ranks, but the launcher started %u", p->ranks, launched);
   TRY(start_ranks(setup, launched, as_processes, &options));

@@ -14,11 +14,11 @@
 extern const char *const buffer_names[2];
 
 typedef struct {
-  weft_plan *plan; /* with --collective, it only gives the shape of a call */
-  bool selects;
+  weft_plan *plan;               /* with --collective, it only gives the shape of a call */
+  bool selects;                  /* the library chooses the plan of each call */
   algorithm_spec algorithm_spec; /* of --algorithm; without ranks otherwise */
   sample_options call;           /* without a count */
-  bool placements[PLACEMENTS];
+  bool placements[PLACEMENTS];   /* those to run */
   job job;
 } launch_setup;
 

@@ -15,7 +15,12 @@
 #include "support/clock.h"
 #include "support/parse.h"
 
-/* An inner launcher comes before an outer one. `job` names what tells one of its jobs from another. */
+static const uint64_t POLL_NS = 2000000;
+static const uint64_t LINGER_NS = 1000000000; /* for which rank 0 stays after set-up has failed */
+enum { MAX_UNLOCK_POLLS = 100 };
+
+/* The variables that each launcher sets: the rank, the number of ranks, and those that tell one of its jobs from
+ * another. A launcher that may run inside another comes first. */
 static const struct launcher {
   const char *rank, *ranks, *job[3];
 } launchers[] = {
@@ -57,8 +62,10 @@ static const struct launcher *present_launcher(void) {
 status launcher_ranks(uint32_t *ranks) {
   const struct launcher *l = present_launcher();
   uint64_t count = 0;
-  if (l) TRY(parse_number(l->ranks, getenv(l->ranks), 1, MAX_RANKS, &count));
-  if (l) TRY(parse_number(l->rank, getenv(l->rank), 0, count - 1, &own_rank));
+  if (l) {
+    TRY(parse_number(l->ranks, getenv(l->ranks), 1, MAX_RANKS, &count));
+    TRY(parse_number(l->rank, getenv(l->rank), 0, count - 1, &own_rank));
+  }
   *ranks = count > 1 ? (uint32_t)count : 0;
   return OK;
 }
@@ -98,7 +105,9 @@ static id_state read_id(const char *path, weft_unique_id *id) {
   bool own = fstat(file, &facts) == 0 && facts.st_uid == getuid() && fcntl(file, F_GETLK, &lock) == 0;
   bool live = own && lock.l_type != F_UNLCK && read(file, id, sizeof *id) == sizeof *id;
   close(file);
-  return live ? ID_LIVE : own && lock.l_type == F_UNLCK ? ID_STALE : ID_ABSENT;
+
+  if (live) return ID_LIVE;
+  return own && lock.l_type == F_UNLCK ? ID_STALE : ID_ABSENT;
 }
 
 /* Rank 0 may be killed at any moment, so the others remove the file too. A dying process may hang up before it lets go
@@ -106,19 +115,25 @@ static id_state read_id(const char *path, weft_unique_id *id) {
 static void remove_spent_id(const char *path, const weft_unique_id *used, bool all_joined) {
   weft_unique_id found;
   id_state state = read_id(path, &found);
-  for (int tries = 0; !all_joined && state == ID_LIVE && tries < 100; tries++, sleep_ns(2000000))
+  for (int tries = 0; !all_joined && state == ID_LIVE && tries < MAX_UNLOCK_POLLS; tries++) {
+    sleep_ns(POLL_NS);
     state = read_id(path, &found);
+  }
   if (state == ID_STALE || (state == ID_LIVE && all_joined && memcmp(&found, used, sizeof found) == 0)) unlink(path);
 }
 
 static status await_id(const char *path, const weft_comm_options *given, weft_unique_id *id) {
   weft_comm_options options;
   TRY(comm_read_options(given, 1, &options));
-  for (uint64_t start = clock_ns(); read_id(path, id) != ID_LIVE; sleep_ns(2000000))
+
+  uint64_t start = clock_ns();
+  while (read_id(path, id) != ID_LIVE) {
     if ((double)(clock_ns() - start) > options.timeout_seconds * 1e9)
       return FAIL(ERROR_TIMEOUT,
                   "set-up timed out: rank 0 has not written %s; on several hosts, TMPDIR must be a shared folder",
                   path);
+    sleep_ns(POLL_NS);
+  }
   return OK;
 }
 
@@ -131,26 +146,39 @@ status launcher_join(job *j, const weft_comm_options *options) {
   id_path(path);
   status result = own_rank == 0 ? publish_id(path, &id, &file) : await_id(path, options, &id);
   if (result == OK) result = job_join(j, &id, (uint32_t)own_rank, ranks, options);
-  /* Ranks that start late can hear why set-up failed only while this one is there to say it. */
-  if (file >= 0 && (result == ERROR_PEER || result == ERROR_MISMATCH)) sleep_ns(1000000000);
-  if (file >= 0) unlink(path), close(file);
-  if (file < 0) remove_spent_id(path, &id, result == OK);
+  if (file < 0) {
+    remove_spent_id(path, &id, result == OK);
+    return result;
+  }
+
+  /* Ranks that start late can learn why set-up failed only while rank 0 is there to tell them. */
+  if (result == ERROR_PEER || result == ERROR_MISMATCH) sleep_ns(LINGER_NS);
+  unlink(path);
+  close(file);
   return result;
 }
 
+/* Rank 0 writes the id once for each other rank. A write so short is never split. */
 static status join_through_pipe(job *j, const int *ends, uint32_t ranks, const weft_comm_options *options) {
   weft_unique_id id;
   bool passed = true;
-  if (own_rank == 0) TRY((status)weft_get_unique_id(&id));
-  for (uint32_t rank = 1; own_rank == 0 && rank < ranks; rank++) passed &= write(ends[1], &id, sizeof id) == sizeof id;
+  if (own_rank == 0) {
+    TRY((status)weft_get_unique_id(&id));
+    for (uint32_t rank = 1; rank < ranks; rank++)
+      if (write(ends[1], &id, sizeof id) != sizeof id) passed = false;
+  }
+
+  /* The writing end is closed first, so that a read ends if rank 0 dies. */
   close(ends[1]);
-  if (own_rank) passed = read(ends[0], &id, sizeof id) == sizeof id;
+  if (own_rank != 0) passed = read(ends[0], &id, sizeof id) == sizeof id;
   close(ends[0]);
-  return passed ? job_join(j, &id, (uint32_t)own_rank, ranks, options)
-                : FAIL(ERROR_ABORTED, "rank 0 could not pass on the unique id");
+
+  if (!passed) return FAIL(ERROR_ABORTED, "rank 0 could not pass on the unique id");
+  return job_join(j, &id, (uint32_t)own_rank, ranks, options);
 }
 
-/* Once a rank has failed, the others have a few seconds to say so, which also ends one that has been stopped. */
+/* Gives the worst exit status of the ranks. Once one has failed, the others have a few seconds to say so and are then
+ * killed, which also ends one that has been stopped. */
 static int await_children(pid_t *children, uint32_t ranks) {
   const uint64_t grace_ns = 5000000000;
   int worst = 0;
@@ -159,6 +187,7 @@ static int await_children(pid_t *children, uint32_t ranks) {
     int state;
     pid_t ended = waitpid(-1, &state, deadline == UINT64_MAX ? 0 : WNOHANG);
     if (ended < 0 && errno != EINTR) return 1;
+
     for (uint32_t rank = 0; rank < ranks; rank++) {
       if (children[rank] && clock_ns() > deadline && children[rank] != ended) kill(children[rank], SIGKILL);
       if (ended <= 0 || children[rank] != ended) continue;
@@ -167,8 +196,9 @@ static int await_children(pid_t *children, uint32_t ranks) {
       children[rank] = 0;
       left--;
     }
+
     if (worst) deadline = min_u64(deadline, clock_ns() + grace_ns);
-    if (!ended) sleep_ns(2000000);
+    if (!ended) sleep_ns(POLL_NS);
   }
   return worst;
 }
@@ -187,14 +217,19 @@ status launcher_fork(job *j, uint32_t ranks, const weft_comm_options *options) {
   TRY(comm_read_options(options, (int)ranks, &checked));
   TRY(share_usage_errors());
   if (pipe2(ends, O_CLOEXEC) != 0) return FAIL(ERROR_SYSTEM, "cannot make a pipe: %s", strerror(errno));
+
   fflush(NULL);
   for (uint32_t rank = 0; rank < ranks; rank++) {
-    if ((children[rank] = fork()) < 0) return FAIL(ERROR_SYSTEM, "cannot start rank %u: %s", rank, strerror(errno));
+    children[rank] = fork();
+    if (children[rank] < 0) return FAIL(ERROR_SYSTEM, "cannot start rank %u: %s", rank, strerror(errno));
     if (children[rank]) continue;
+
+    /* This is the new process. It must not outlive its parent, which may already have gone. */
     own_rank = rank;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
     return join_through_pipe(j, ends, ranks, options);
   }
+
   close(ends[0]);
   close(ends[1]);
   _exit(await_children(children, ranks));

@@ -11,6 +11,8 @@ static const command *const commands[] = {&check_command,   &run_command,  &benc
                                           &explain_command, &exec_command, &diagnose_command, &selftest_command,
                                           &info_command};
 
+enum { EXIT_FAILED = 1, EXIT_WRONG_USAGE = 2 };
+
 static void print_usage(FILE *stream) {
   fputs("usage: weft COMMAND [ARGUMENTS]\n\n", stream);
   for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -59,10 +61,11 @@ int main(int argc, char **argv) {
   sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = pass_over}, NULL);
   /* So that the lines of ranks in different processes do not mix. */
   setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+
   status result = dispatch(argc, argv);
   if ((fflush(stdout) != 0 || ferror(stdout)) && result == OK)
     result = FAIL(ERROR_FILE, "cannot write to standard output");
   if (result == OK) return 0;
   if (launcher_should_report(result)) print_error();
-  return result == ERROR_ARGUMENT || result == ERROR_FILE ? 2 : 1;
+  return result == ERROR_ARGUMENT || result == ERROR_FILE ? EXIT_WRONG_USAGE : EXIT_FAILED;
 }

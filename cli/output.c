@@ -12,12 +12,13 @@ void print_error(void) {
   if (!*message) return;
   fflush(stdout);
   fputs("weft: ", stderr);
-  do {
+  for (;;) {
     size_t length = strcspn(message, "\n");
     render_text(stderr, message, length);
     fputc('\n', stderr);
-    message += length;
-  } while (*message++);
+    if (message[length] != '\n') return;
+    message += length + 1;
+  }
 }
 
 void print_text(const char *text) { render_string(stdout, text); }

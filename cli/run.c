@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "cli/call_flags.h"
 #include "cli/command.h"
 #include "cli/harness/npy.h"
 #include "cli/launch_setup.h"
@@ -25,7 +26,9 @@ static status run_repeatedly(launch_setup *setup, placement where, uint64_t repe
   TRY(plan_for_call(setup, where, &p));
   trial t = {.plan = p, .sample = &data, .where = where, .selects = setup->selects};
   status result = OK;
-  for (sample_options options = setup->call; repeat-- && result == OK; options.seed++) {
+  for (uint64_t i = 0; i < repeat && result == OK; i++) {
+    sample_options options = setup->call;
+    options.seed += i;
     result = sample_random(p, where, options, &data);
     if (result == OK) result = trial_run(&t, &setup->job);
     arena_free(&data.memory);
@@ -36,11 +39,13 @@ static status run_repeatedly(launch_setup *setup, placement where, uint64_t repe
 }
 
 static status run_on_random_data(const arguments *given, launch_setup *setup) {
-  uint64_t size = 1 << 20, repeat = 1;
+  uint64_t size = DEFAULT_SIZE, repeat = 1;
   TRY(flag_number(given, FLAG_SIZE, 0, INT64_MAX, &size));
   TRY(flag_number(given, FLAG_REPEAT, 1, INT64_MAX, &repeat));
-  TRY(given->values[FLAG_COUNT] ? flag_number(given, FLAG_COUNT, 0, INT64_MAX, &setup->call.count)
-                                : count_for_size(setup, size, &setup->call.count));
+  if (given->values[FLAG_COUNT])
+    TRY(flag_number(given, FLAG_COUNT, 0, INT64_MAX, &setup->call.count));
+  else
+    TRY(count_for_size(setup, size, &setup->call.count));
   for (placement where = 0; where < PLACEMENTS; where++)
     if (setup->placements[where]) TRY(run_repeatedly(setup, where, repeat));
   return OK;
@@ -58,6 +63,7 @@ static status fit_call_to_array(const arguments *given, launch_setup *setup, con
                 path, input->columns, segments);
   if (setup->call.op == WEFT_PREMUL_SUM)
     return FAIL(ERROR_ARGUMENT, "--op premul has no scalars for your data; scale the rows, and use sum");
+
   setup->call.type = type;
   setup->call.count = input->columns / segments * setup->plan->checked.plan.count_segments;
   return OK;
@@ -68,11 +74,14 @@ static status save_outputs(launch_setup *setup, const trial *t, arena *memory, n
   size_t segment = t->sample->segment_bytes, row = most_segments(t->plan, BUFFER_OUTPUT) * segment;
   output.columns = row / output.size;
   TRY(ARENA_NEW(memory, output.data, output.rows * row));
+
   job *j = &setup->job;
   for (const job_rank *r = j->at; r < j->at + j->local_ranks; r++)
     for (uint32_t k = 0; k < plan_segments(t->plan, r->rank, BUFFER_OUTPUT); k++)
       if (segment_is_defined(t->plan, t->where, r->rank, k))
         memcpy(output.data + r->rank * row + k * segment, trial_output(t, r) + k * segment, segment);
+
+  /* Where ranks are processes, each has only its own row so far. */
   if (j->local_ranks < j->ranks) TRY(job_gather(j->at, output.data + j->at->rank * row, output.data, row));
   return launcher_is_first() ? npy_write(path, &output) : OK;
 }
@@ -81,16 +90,20 @@ static status run_on_file(const arguments *given, launch_setup *setup, arena *me
   npy_array input;
   TRY(npy_read(memory, given->values[FLAG_INPUT], &input));
   TRY(fit_call_to_array(given, setup, &input));
-  trial t = {.plan = setup->plan, .sample = data, .where = setup->placements[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE};
-  weft_plan *p;
-  TRY(plan_for_call(setup, t.where, &p));
+
+  /* The set-up takes over the plan that runs, and frees it in the end. */
+  placement where = setup->placements[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE;
+  weft_plan *chosen;
+  TRY(plan_for_call(setup, where, &chosen));
   weft_plan_free(setup->plan);
-  t.plan = setup->plan = p;
-  t.selects = setup->selects;
+  setup->plan = chosen;
+
+  trial t = {.plan = chosen, .sample = data, .where = where, .selects = setup->selects};
   TRY(sample_start(setup->plan, t.where, setup->call, data));
   for (uint32_t rank = 0; rank < data->ranks; rank++)
     memcpy(data->by_rank[rank].input, input.data + rank * input.columns * input.size, data->by_rank[rank].input_bytes);
   TRY(trial_run(&t, &setup->job));
+
   const char *path = output_path(given);
   TRY(save_outputs(setup, &t, memory, input, path));
   if (!output_is_standard(given)) print_summary(setup, &t, phrase_of("wrote %s", path).text);
@@ -103,6 +116,7 @@ static status run(const arguments *given) {
   if (!values[FLAG_INPUT] != !values[FLAG_OUTPUT]) return FAIL(ERROR_ARGUMENT, "--input and --output go together");
   if (values[FLAG_INPUT] && (values[FLAG_SIZE] || values[FLAG_COUNT] || values[FLAG_REPEAT]))
     return FAIL(ERROR_ARGUMENT, "--input is run once at its own size, so --size, --count and --repeat do not apply");
+
   launch_setup setup;
   arena memory = {0};
   sample data = {0};

@@ -18,25 +18,32 @@ static status run_as_messages(job_rank *self, const weft_call *even) {
   return (status)weft_run(self->comm, &call, self->stream);
 }
 
+/* Small calls are repeated more often, since they cost little. */
+static uint64_t repeats_for(uint64_t size) {
+  enum { SMALL_BYTES = 1 << 20, MEDIUM_BYTES = 1 << 24, SMALL_REPEATS = 24, MEDIUM_REPEATS = 6 };
+  if (size < SMALL_BYTES) return SMALL_REPEATS;
+  return size < MEDIUM_BYTES ? MEDIUM_REPEATS : 1;
+}
+
+/* The calls take turns among some types, and between the placements. `calls` counts them, and seeds their data. */
 static status try_size(job *j, trial t, uint64_t size, uint64_t *calls) {
   static const weft_type kinds[] = {WEFT_F32, WEFT_BF16, WEFT_I32};
   uint64_t segments = max_u32(most_segments(t.plan, BUFFER_INPUT), most_segments(t.plan, BUFFER_OUTPUT));
-  status result = OK;
-  for (uint64_t repeat = 0; result == OK && repeat < (size < 1 << 20   ? 24
-                                                      : size < 1 << 24 ? 6
-                                                                       : 1);
-       repeat++, ++*calls) {
-    sample data;
+  for (uint64_t repeat = 0; repeat < repeats_for(size); repeat++) {
     weft_type type = kinds[repeat % COUNT_OF(kinds)];
+    sample_options options = {
+        .type = type, .op = WEFT_SUM, .count = divide_up(size / types[type].size, segments), .seed = *calls};
+    sample data;
     t.sample = &data;
     t.where = t.run ? OUT_OF_PLACE : *calls % PLACEMENTS;
-    result = sample_random(
-        t.plan, t.where, (sample_options){type, WEFT_SUM, divide_up(size / types[type].size, segments), *calls, false},
-        &data);
+
+    status result = sample_random(t.plan, t.where, options, &data);
     if (result == OK) result = trial_run(&t, j);
     arena_free(&data.memory);
+    if (result != OK) return FAIL(result, "at %" PRIu64 " bytes: %s", size, error_message());
+    ++*calls;
   }
-  return result == OK ? OK : FAIL(result, "at %" PRIu64 " bytes: %s", size, error_message());
+  return OK;
 }
 
 static status try_call(job *j, weft_collective kind, bool registered, uint64_t largest) {
@@ -45,16 +52,18 @@ static status try_call(job *j, weft_collective kind, bool registered, uint64_t l
   weft_plan *shape;
   uint64_t calls = 0;
   TRY(plan_generate(&wanted, &shape));
+
+  trial t = {.plan = shape, .selects = true, .run = kind == WEFT_ALLTOALLV ? run_as_messages : NULL};
   status result = OK;
   for (size_t i = 0; result == OK && i < COUNT_OF(SIZES) && SIZES[i] <= largest; i++)
-    result =
-        try_size(j, (trial){.plan = shape, .selects = true, .run = kind == WEFT_ALLTOALLV ? run_as_messages : NULL},
-                 SIZES[i], &calls);
+    result = try_size(j, t, SIZES[i], &calls);
   weft_plan_free(shape);
   if (result != OK)
     return FAIL(result, "%s on %s buffers, %s", call_name(kind), buffer_names[registered], error_message());
-  if (launcher_is_first())
-    printf("%-14s %-11s %" PRIu64 " calls ok\n", call_name(kind), buffer_names[registered], calls), fflush(stdout);
+
+  if (!launcher_is_first()) return OK;
+  printf("%-14s %-11s %" PRIu64 " calls ok\n", call_name(kind), buffer_names[registered], calls);
+  fflush(stdout);
   return OK;
 }
 
@@ -81,6 +90,8 @@ static status selftest(const arguments *given) {
   TRY(launcher_ranks(&launched));
   if (!launched && !given->values[FLAG_RANKS])
     return FAIL(ERROR_ARGUMENT, "give --ranks, as a rule the number of GPUs, or use a launcher");
+
+  /* Starting the ranks needs some collective, and any will do. */
   named.values[FLAG_COLLECTIVE] = call_name(WEFT_ALLREDUCE);
   setenv(settings[SETTING_LOG].name, "transport", 0);
   status result = launch_setup_start(&named, &setup);

@@ -17,26 +17,40 @@ static status load_files(const arguments *given, study *s) {
   return OK;
 }
 
-/* Without --algorithm, all that apply and stay within the limits. Two levels follow the topology's hosts. */
+static status add_algorithm(const algorithm_spec *wanted, study *s) {
+  subject *added = &s->subjects[s->count];
+  status result = check_algorithm(wanted, &added->checked);
+  if (result == OK && !added->checked.runnable)
+    result = FAIL(ERROR_LIMIT, "%s", added->checked.diagnostics.list.at[0].message);
+  if (result != OK) {
+    check_free(&added->checked);
+    return result;
+  }
+
+  added->label = added->checked.plan.name;
+  s->count++;
+  return OK;
+}
+
+/* Adds the algorithm that is named, or else all that apply and stay within the limits. */
 static status add_built_in(const arguments *given, study *s) {
   algorithm_spec wanted;
   TRY(read_algorithm_spec(given, 0, limit_of(LIMIT_RANKS), &wanted));
-  uint32_t named = given->values[FLAG_ALGORITHM] ? wanted.algorithm : NONE, host_ranks = s->topology.host_ranks;
+  wanted.lanes = 1;
+
+  /* Unless told otherwise, two levels follow the topology's hosts. */
+  uint32_t host_ranks = s->topology.host_ranks;
   if (!given->values[FLAG_HOST_RANKS] && wanted.ranks > host_ranks && wanted.ranks % host_ranks == 0)
     wanted.host_ranks = host_ranks;
-  wanted.lanes = 1;
+  if (given->values[FLAG_ALGORITHM]) return add_algorithm(&wanted, s);
+
   for (wanted.algorithm = 0; wanted.algorithm < ALGORITHM_COUNT; wanted.algorithm++) {
-    if (named == NONE ? !algorithm_applies(wanted.collective, wanted.algorithm) : wanted.algorithm != named) continue;
-    subject *added = &s->subjects[s->count++];
-    status result = check_algorithm(&wanted, &added->checked);
-    if (result == OK && !added->checked.runnable)
-      result = FAIL(ERROR_LIMIT, "%s", added->checked.diagnostics.list.at[0].message);
-    added->label = added->checked.plan.name;
-    if (result != ERROR_LIMIT || named != NONE) TRY(result);
+    if (!algorithm_applies(wanted.collective, wanted.algorithm)) continue;
+    status result = add_algorithm(&wanted, s);
     if (result == OK) continue;
+    if (result != ERROR_LIMIT) return result;
     progress_clear();
     fprintf(stderr, "weft: %s is left out: %s\n", algorithm_names[wanted.algorithm], error_message());
-    check_free(&s->subjects[--s->count].checked);
   }
   return s->count ? OK : FAIL(ERROR_LIMIT, "no algorithm stays within the limits");
 }
@@ -49,10 +63,12 @@ static status simulate_with(const arguments *given, study *s) {
     return FAIL(ERROR_ARGUMENT, "name some plans, or give --collective and --ranks");
   if (values[FLAG_OUTPUT] && !values[FLAG_CALIBRATE])
     return FAIL(ERROR_ARGUMENT, "-o is for the topology of --calibrate");
+
   TRY(ARENA_NEW(&s->memory, s->subjects, (size_t)given->operand_count + ALGORITHM_COUNT));
   progress_show();
   TRY(load_files(given, s));
   if (generates) TRY(add_built_in(given, s));
+
   for (uint32_t i = 0; i < s->count; i++) ranks = max_u32(ranks, s->subjects[i].checked.plan.ranks);
   TRY(topology_build(&s->topology, ranks));
   for (uint32_t i = 0; i < s->count; i++)

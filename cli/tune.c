@@ -11,6 +11,7 @@
 #include "cli/output.h"
 #include "compiler-tools/ir/render.h"
 
+/* Packets are not timed above this size. */
 enum { MAX_PACKET_BYTES = 4 << 20 };
 
 typedef struct {
@@ -23,21 +24,25 @@ typedef struct {
   size_t size_index, size_count;
   selection_request wanted;
   sample data;
-  tuning_entry best;
-  FILE *report; /* gets the lines for people: standard output, unless the table goes there */
+  tuning_entry best; /* at the size at hand; its time is 0 until a plan has been timed */
+  FILE *report;      /* gets the lines for people: standard output, unless the table goes there */
 } tuner;
 
+/* Times a plan with each protocol. The algorithm is ALGORITHM_COUNT for a user's plan, which is also timed as written.
+ */
 static status try_plan(tuner *t, const weft_plan *p, algorithm a) {
   uint64_t size = size_for_count(&t->setup, t->setup.call.count);
   for (protocol how = a == ALGORITHM_COUNT ? PROTOCOL_AS_WRITTEN : PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
     if (how != PROTOCOL_AS_WRITTEN && !selection_allows(&t->usual, how)) continue;
     if (how == PROTOCOL_PACKETS && size > MAX_PACKET_BYTES) continue;
+
     timing taken;
     job_use_protocol(&t->setup.job, how);
     TRY(time_trial(&(trial){.plan = p, .sample = &t->data, .where = t->where}, &t->setup.job, size, t->runs, &taken));
     if (t->best.microseconds == 0 || taken.us < t->best.microseconds)
       t->best =
           (tuning_entry){.algorithm = a, .plan = p->checked.fingerprint, .protocol = how, .microseconds = taken.us};
+
     if (!launcher_is_first()) continue;
     fprintf(t->report, "[%zu/%zu] %8s %10.2f us  %-10s ", t->size_index + 1, t->size_count, size_text(size).text,
             taken.us, protocol_names[how]);
@@ -71,13 +76,15 @@ static status tune_size(tuner *t, const uint64_t *sizes) {
   if (result == OK) result = try_candidates(t);
   arena_free(&t->data.memory);
   if (result != OK || t->best.microseconds == 0) return result;
+
+  /* The table counts bytes as selection does, which for a gather or a scatter are not those of the larger buffer. */
   double scale = (double)t->wanted.size / (double)size_for_count(&t->setup, t->setup.call.count);
   double below = i ? sqrt((double)sizes[i - 1] * (double)sizes[i]) : 0;
   double above = i + 1 < t->size_count ? sqrt((double)sizes[i] * (double)sizes[i + 1]) : 2.0 * (double)sizes[i];
   t->best.device = t->selector->device_kind;
   t->best.collective = t->wanted.collective;
   t->best.ranks = t->usual.ranks;
-  t->best.min_bytes = (uint64_t)(below * scale) + (i > 0);
+  t->best.min_bytes = (uint64_t)(below * scale) + (i > 0 ? 1 : 0);
   t->best.max_bytes = max_u64((uint64_t)(above * scale), t->best.min_bytes);
   return VECTOR_PUSH(&t->table.memory, t->table.entries, t->best);
 }
@@ -136,7 +143,8 @@ static status tune_with(const arguments *given, tuner *t) {
   TRY(read_sizes(given, "1K,4K,16K,64K,256K,1M,4M,16M,64M", sizes, &t->size_count));
   for (size_t i = 1; i < t->size_count; i++)
     if (sizes[i] <= sizes[i - 1]) return FAIL(ERROR_ARGUMENT, "the --sizes must rise");
-  TRY(flag_number(given, FLAG_RUNS, 1, 1000, &runs));
+  TRY(flag_number(given, FLAG_RUNS, 1, MAX_RUNS, &runs));
+
   if (to_file && access(path, F_OK) == 0) TRY(tuning_read(path, &t->table));
   TRY(launch_setup_start(given, &t->setup));
   if (to_file && launcher_is_first()) TRY(file_check_writable(path));
@@ -147,6 +155,7 @@ static status tune_with(const arguments *given, tuner *t) {
   t->usual.protocol = PROTOCOLS;
   t->where = choose_placement(t);
   if (launcher_is_first()) name_left_out(t);
+
   drop_outdated(t);
   const uint32_t kept = t->table.entries.count;
   for (; t->size_index < t->size_count; t->size_index++) TRY(tune_size(t, sizes));

@@ -7,11 +7,13 @@
 typedef struct {
   const char *symbol; /* that marks a library of this kind */
   weft_backend backend;
+  /* Opens the library, and gives its name and version. */
   status (*load)(const char *path, const job *j, phrase *name);
-  rank_task join, leave;
+  rank_task join, leave; /* make and end the rank's communicator in that library */
   status (*run)(job_rank *self, const weft_call *call);
-  /* Swap the rank's memory for as much that the library has registered, and back. NULL where it has no such thing. */
-  rank_task borrow, give_back;
+  /* The first replaces the rank's memory by as much that the library has registered, and the second puts it back. Both
+   * are NULL if the library registers no memory. */
+  rank_task use_registered_memory, restore_memory;
 } baseline;
 
 extern const baseline nccl_baseline, mpi_baseline;

@@ -47,6 +47,7 @@ static status load(const char *path, const job *j, phrase *name) {
                                             {"ompi_mpi_op_min", &mpi.ops[WEFT_MIN]}};
   if (!getenv("OMPI_COMM_WORLD_SIZE") || j->local_ranks > 1)
     return FAIL(ERROR_ARGUMENT, "to compare with Open MPI, start weft by mpirun");
+
   /* Its components look for its symbols among the global ones. */
   (void)!dlopen(path, RTLD_NOW | RTLD_GLOBAL);
   *name = phrase_of("open mpi");
@@ -56,36 +57,49 @@ static status load(const char *path, const job *j, phrase *name) {
 static status check(int error) { return error ? FAIL(ERROR_SYSTEM, "Open MPI gave error %d", error) : OK; }
 
 static status join(job_rank *self, void *context) {
-  (void)self, (void)context;
+  (void)self;
+  (void)context;
   int given;
   return check(mpi.Init_thread(NULL, NULL, THREAD_SERIALIZED, &given));
 }
 
 static status leave(job_rank *self, void *context) {
-  (void)self, (void)context;
+  (void)self;
+  (void)context;
   return check(mpi.Finalize());
 }
 
-static status run(job_rank *self, const weft_call *c) {
-  void *type = mpi.types[c->type], *op = c->op < WEFT_AVG ? mpi.ops[c->op] : NULL;
-  const void *in_place = (const void *)1; // NOLINT(performance-no-int-to-ptr): this is MPI_IN_PLACE
-  size_t share = c->collective == WEFT_ALLGATHER ? self->rank * c->count * type_bytes(c->type) : 0;
-  const void *input = c->input == (char *)c->output + share ? in_place : c->input;
-  int count = (int)c->count;
-  if (!type || !op || c->count > INT_MAX)
-    return FAIL(ERROR_UNAVAILABLE, "Open MPI has no %s of %zu x %s", operator_names[c->op], c->count,
-                type_names[c->type]);
-  if (c->collective == WEFT_ALLREDUCE) return check(mpi.Allreduce(input, c->output, count, type, op, mpi.world));
-  if (c->collective == WEFT_ALLGATHER || c->collective == WEFT_ALLTOALL)
-    return check((c->collective == WEFT_ALLGATHER ? mpi.Allgather : mpi.Alltoall)(input, count, type, c->output, count,
-                                                                                  type, mpi.world));
-  if (c->collective == WEFT_BROADCAST && input == in_place)
-    return check(mpi.Bcast(c->output, count, type, c->root, mpi.world));
-  const char *end = (const char *)c->input + self->job->ranks * c->count * type_bytes(c->type);
-  if (c->collective == WEFT_REDUCESCATTER && (char *)c->output >= end)
-    return check(mpi.Reduce_scatter_block(input, c->output, count, type, op, mpi.world));
+/* Gives MPI_IN_PLACE for an input that lies at its place in the output. */
+static const void *input_of(const job_rank *self, const weft_call *call, bool *in_place) {
+  size_t offset = call->collective == WEFT_ALLGATHER ? self->rank * call->count * type_bytes(call->type) : 0;
+  *in_place = call->input == (char *)call->output + offset;
+  return *in_place ? (const void *)1 : call->input; // NOLINT(performance-no-int-to-ptr): this is MPI_IN_PLACE
+}
+
+static status run(job_rank *self, const weft_call *call) {
+  void *type = mpi.types[call->type];
+  void *op = call->op < WEFT_AVG ? mpi.ops[call->op] : NULL;
+  if (!type || !op || call->count > INT_MAX)
+    return FAIL(ERROR_UNAVAILABLE, "Open MPI has no %s of %zu x %s", operator_names[call->op], call->count,
+                type_names[call->type]);
+
+  bool in_place;
+  const void *input = input_of(self, call, &in_place);
+  void *output = call->output;
+  int count = (int)call->count;
+  if (call->collective == WEFT_ALLREDUCE) return check(mpi.Allreduce(input, output, count, type, op, mpi.world));
+  if (call->collective == WEFT_ALLGATHER)
+    return check(mpi.Allgather(input, count, type, output, count, type, mpi.world));
+  if (call->collective == WEFT_ALLTOALL) return check(mpi.Alltoall(input, count, type, output, count, type, mpi.world));
+  if (call->collective == WEFT_BROADCAST && in_place)
+    return check(mpi.Bcast(output, count, type, call->root, mpi.world));
+
+  const char *input_end = (const char *)call->input + self->job->ranks * call->count * type_bytes(call->type);
+  if (call->collective == WEFT_REDUCESCATTER && (char *)output >= input_end)
+    return check(mpi.Reduce_scatter_block(input, output, count, type, op, mpi.world));
   return FAIL(ERROR_UNAVAILABLE, "with Open MPI, only allreduce, allgather, alltoall, broadcast in place and "
                                  "reducescatter out of place are compared");
 }
 
-const baseline mpi_baseline = {"MPI_Init_thread", WEFT_BACKEND_CPU, load, join, leave, run, NULL, NULL};
+const baseline mpi_baseline = {
+    .symbol = "MPI_Init_thread", .backend = WEFT_BACKEND_CPU, .load = load, .join = join, .leave = leave, .run = run};

@@ -4,7 +4,9 @@
 #include "cli/baselines/baseline.h"
 #include "support/library.h"
 
-enum { SYMMETRIC_WINDOW = 1, SHARED_BLOCKS = 128, MAX_NCCL_BLOCKS = 64 };
+enum { SYMMETRIC_WINDOW = 1 }; /* NCCL_WIN_COLL_SYMMETRIC */
+/* Ranks that share a GPU divide so many blocks among them, so that all are resident together. */
+enum { SHARED_BLOCKS = 128, MAX_NCCL_BLOCKS = 64 };
 
 typedef int (*reducing_call)(const void *input, void *output, size_t count, int type, int op, void *comm, void *stream);
 typedef int (*copying_call)(const void *input, void *output, size_t count, int type, void *comm, void *stream);
@@ -30,8 +32,8 @@ static struct {
 
 typedef struct {
   void *comm, *window;
-  char *own_memory;
-} guest;
+  char *own_memory; /* the rank's, while NCCL's registered memory stands in its place; else NULL */
+} nccl_rank;
 
 #define ENTRY(name)                                                                                                    \
   { "nccl" #name, (void **)&nccl.name }
@@ -56,6 +58,7 @@ static status load(const char *path, const job *j, phrase *name) {
     setenv("NCCL_NVLS_ENABLE", "0", 0);
     setenv("NCCL_MAX_CTAS", phrase_of("%u", min_u32(max_u32(SHARED_BLOCKS / sharers, 1), MAX_NCCL_BLOCKS)).text, 0);
   }
+
   TRY(library_open(path, needed, COUNT_OF(needed)));
   for (size_t i = 0; i < COUNT_OF(newer); i++) library_open(path, &newer[i], 1);
   TRY(NCCL(GetVersion, &version));
@@ -66,8 +69,9 @@ static status load(const char *path, const job *j, phrase *name) {
 static status join(job_rank *self, void *context) {
   (void)context;
   weft_unique_id own = {{0}}, all[MAX_RANKS];
-  guest *g = self->guest = calloc(1, sizeof *g);
+  nccl_rank *g = calloc(1, sizeof *g);
   if (!g) return FAIL(ERROR_MEMORY, "out of memory for a rank");
+  self->guest = g;
   if (self->rank == 0) TRY(NCCL(GetUniqueId, &own));
   TRY(job_gather(self, &own, all, sizeof own));
   return NCCL(CommInitRank, &g->comm, (int)self->job->ranks, all[0], (int)self->rank);
@@ -75,30 +79,33 @@ static status join(job_rank *self, void *context) {
 
 static status leave(job_rank *self, void *context) {
   (void)context;
-  guest *g = self->guest;
+  nccl_rank *g = self->guest;
   if (g && g->comm) nccl.CommAbort(g->comm);
   free(g);
   self->guest = NULL;
   return OK;
 }
 
-static status run_as_messages(job_rank *self, const weft_call *c, void *comm) {
-  const collective_shape *shape = &collectives[c->collective];
-  size_t bytes = c->count * type_bytes(c->type);
+/* Runs a gather, a scatter or an alltoall as a group of sends and receives. */
+static status run_as_messages(job_rank *self, const weft_call *call, void *comm) {
+  const collective_shape *shape = &collectives[call->collective];
+  size_t segment_bytes = call->count * type_bytes(call->type);
+  bool is_root = (int)self->rank == call->root;
+
   TRY(check(nccl.GroupStart(), "GroupStart"));
-  for (int peer = 0, rank = (int)self->rank; peer < (int)self->job->ranks; peer++) {
-    if (shape->to_root ? peer == c->root : !shape->from_root || rank == c->root)
-      TRY(NCCL(Send, (char *)c->input + shape->wide_input * bytes * (size_t)peer, c->count, (int)c->type, peer, comm,
-               self->stream));
-    if (shape->from_root ? peer == c->root : !shape->to_root || rank == c->root)
-      TRY(NCCL(Recv, (char *)c->output + shape->wide_output * bytes * (size_t)peer, c->count, (int)c->type, peer, comm,
-               self->stream));
+  for (int peer = 0; peer < (int)self->job->ranks; peer++) {
+    bool sends = shape->to_root ? peer == call->root : !shape->from_root || is_root;
+    bool receives = shape->from_root ? peer == call->root : !shape->to_root || is_root;
+    char *input = (char *)call->input + (shape->wide_input ? segment_bytes * (size_t)peer : 0);
+    char *output = (char *)call->output + (shape->wide_output ? segment_bytes * (size_t)peer : 0);
+    if (sends) TRY(NCCL(Send, input, call->count, (int)call->type, peer, comm, self->stream));
+    if (receives) TRY(NCCL(Recv, output, call->count, (int)call->type, peer, comm, self->stream));
   }
   return check(nccl.GroupEnd(), "GroupEnd");
 }
 
 static status run(job_rank *self, const weft_call *c) {
-  void *comm = ((guest *)self->guest)->comm, *stream = self->stream;
+  void *comm = ((nccl_rank *)self->guest)->comm, *stream = self->stream;
   int type = (int)c->type, op = (int)c->op;
   switch (c->collective) {
   case WEFT_ALLREDUCE: return NCCL(AllReduce, c->input, c->output, c->count, type, op, comm, stream);
@@ -112,9 +119,9 @@ static status run(job_rank *self, const weft_call *c) {
   }
 }
 
-static status borrow(job_rank *self, void *context) {
+static status use_registered_memory(job_rank *self, void *context) {
   (void)context;
-  guest *g = self->guest;
+  nccl_rank *g = self->guest;
   void *memory;
   if (!nccl.CommWindowRegister) return FAIL(ERROR_UNAVAILABLE, "this NCCL has no windows; give --buffers plain");
   TRY(NCCL(MemAlloc, &memory, self->size));
@@ -124,16 +131,25 @@ static status borrow(job_rank *self, void *context) {
   return OK;
 }
 
-static status give_back(job_rank *self, void *context) {
+static status restore_memory(job_rank *self, void *context) {
   (void)context;
-  guest *g = self->guest;
+  nccl_rank *g = self->guest;
   void *memory = self->memory;
   if (!g->own_memory) return OK;
   self->memory = g->own_memory;
   g->own_memory = NULL;
+
+  /* No rank may still be using a window when another takes it down. */
   TRY(job_meet(self));
   TRY(NCCL(CommWindowDeregister, g->comm, g->window));
   return NCCL(MemFree, memory);
 }
 
-const baseline nccl_baseline = {"ncclGetUniqueId", WEFT_BACKEND_CUDA, load, join, leave, run, borrow, give_back};
+const baseline nccl_baseline = {.symbol = "ncclGetUniqueId",
+                                .backend = WEFT_BACKEND_CUDA,
+                                .load = load,
+                                .join = join,
+                                .leave = leave,
+                                .run = run,
+                                .use_registered_memory = use_registered_memory,
+                                .restore_memory = restore_memory};

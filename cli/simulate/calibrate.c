@@ -13,8 +13,8 @@ typedef VECTOR(measurement) measurement_list;
 
 static status add_measurement(study *s, json_t *row, measurement_list *list) {
   const char *name = json_string_value(json_object_get(row, "plan"));
-  measurement added = {NULL, json_number_value(json_object_get(row, "bytes")),
-                       json_number_value(json_object_get(row, "us"))};
+  measurement added = {.size = json_number_value(json_object_get(row, "bytes")),
+                       .us = json_number_value(json_object_get(row, "us"))};
   for (subject *each = s->subjects; name && each < s->subjects + s->count; each++) {
     if (strcmp(each->checked.plan.name, name) != 0 ||
         each->checked.plan.ranks != json_number_value(json_object_get(row, "ranks")))
@@ -34,14 +34,20 @@ static status read_measurements(study *s, const char *path, measurement_list *li
   TRY(file_read(&s->memory, path, MAX_FILE_BYTES, &text));
   TRY(text_decode(&s->memory, &text, &saved, &faults));
   if (has_errors(&faults)) return FAIL(ERROR_ARGUMENT, "%s begins as UTF-16 text, but is not valid", path);
-  for (json_cursor c = {text.at, text.at + text.size, 1}; cursor_skip_blanks(&c), c.at < c.end;) {
+
+  json_cursor c = cursor_at_start(text);
+  cursor_skip_blanks(&c);
+  while (c.at < c.end) {
     json_error_t error;
     json_t *row = json_loadb(c.at, (size_t)(c.end - c.at), JSON_DISABLE_EOF_CHECK, &error);
     status result = row ? add_measurement(s, row, list) : FAIL(ERROR_ARGUMENT, "malformed JSON: %s", error.text);
     json_decref(row);
     if (result != OK) return FAIL(result, "%s:%u: %s", path, c.line, error_message());
+
+    /* Walking over the row keeps the count of lines right. */
     cursor_find_closing(&c);
     c.at++;
+    cursor_skip_blanks(&c);
   }
   if (list->count >= MIN_MEASUREMENTS) return OK;
   return FAIL(ERROR_ARGUMENT, "%s has %u times of the given plans, by \"plan\" and \"ranks\"; at least %d are needed",
@@ -54,11 +60,14 @@ status study_calibrate(const arguments *given, study *s) {
   char *text;
   TRY(read_measurements(s, given->values[FLAG_CALIBRATE], &list));
   TRY(calibrate(&s->topology, list.at, list.count));
+
   VECTOR_EACH (m, list) {
     TRY(simulation_run(m->simulation, m->size));
     total += fabs(m->simulation->us / m->us - 1);
     worst = fmax(worst, fabs(m->simulation->us / m->us - 1));
   }
+
+  /* The newline takes the place of the text's closing zero. */
   TRY(topology_text(&s->topology, &text));
   size_t length = strlen(text);
   text[length] = '\n';

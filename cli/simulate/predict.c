@@ -9,6 +9,8 @@
 #include "compiler-tools/draw/draw.h"
 
 enum { PATH_ENDS_SHOWN = 8, MAX_PATH_STEPS = 4096 };
+enum { CROSSOVER_PRECISION = 200 };    /* a crossover is found to one part in so many */
+static const double TIE_MARGIN = 1e-9; /* times that differ by a smaller share are equal */
 
 typedef struct {
   study *study;
@@ -85,6 +87,7 @@ static status predict_one(prediction *d, subject *each, double *times) {
                     (double)d->sizes[i], &bound));
     TRY(find_path(d, s));
     times[i] = s->us;
+
     progress_clear();
     if (!d->as_json && !i) {
       print_text(each->label);
@@ -102,7 +105,7 @@ static status predict_one(prediction *d, subject *each, double *times) {
   return OK;
 }
 
-static bool is_faster(double a, double b) { return a < b * (1 - 1e-9); }
+static bool is_faster(double us, double other_us) { return us < other_us * (1 - TIE_MARGIN); }
 
 static status fastest_at(study *s, uint64_t size, uint32_t *fastest) {
   *fastest = 0;
@@ -124,35 +127,49 @@ static status print_winner(const prediction *d, uint64_t size, uint32_t winner) 
   return OK;
 }
 
-/* Finds, to within half a percent, each size between two at which another plan takes the lead. */
+/* Finds, by bisecting the ratio, each size between two at which another plan takes the lead. */
 static status find_crossovers(const prediction *d, uint64_t low, uint32_t at_low, uint64_t high, uint32_t at_high) {
   uint64_t middle = (uint64_t)sqrt((double)low * (double)high);
   uint32_t at_middle;
   if (at_low == at_high) return OK;
-  if (middle <= low || high - low <= low / 200) return print_winner(d, high, at_high);
+  if (middle <= low || high - low <= low / CROSSOVER_PRECISION) return print_winner(d, high, at_high);
   TRY(fastest_at(d->study, middle, &at_middle));
   TRY(find_crossovers(d, low, at_low, middle, at_middle));
   return find_crossovers(d, middle, at_middle, high, at_high);
 }
 
+static bool are_comparable(const study *s) {
+  const plan *first = &s->subjects[0].checked.plan;
+  for (uint32_t i = 1; i < s->count; i++) {
+    const plan *other = &s->subjects[i].checked.plan;
+    if (other->collective != first->collective || other->ranks != first->ranks) return false;
+  }
+  return true;
+}
+
 static status compare(const prediction *d) {
-  const study *s = d->study;
-  for (uint32_t i = 1; i < s->count; i++)
-    if (s->subjects[i].checked.plan.collective != s->subjects[0].checked.plan.collective ||
-        s->subjects[i].checked.plan.ranks != s->subjects[0].checked.plan.ranks)
-      return d->as_json ? OK : (puts("The plans are not compared, since they differ in collective or ranks."), OK);
-  for (uint32_t k = 0, before = NONE; k < d->size_count; k++) {
+  if (!are_comparable(d->study)) {
+    if (!d->as_json) puts("The plans are not compared, since they differ in collective or ranks.");
+    return OK;
+  }
+
+  uint32_t previous = NONE;
+  for (uint32_t k = 0; k < d->size_count; k++) {
     uint32_t fastest = 0;
-    for (uint32_t i = 1; i < s->count; i++)
+    for (uint32_t i = 1; i < d->study->count; i++)
       if (is_faster(d->times[i * d->size_count + k], d->times[fastest * d->size_count + k])) fastest = i;
-    TRY(k ? find_crossovers(d, d->sizes[k - 1], before, d->sizes[k], fastest) : print_winner(d, d->sizes[0], fastest));
-    before = fastest;
+
+    if (k == 0)
+      TRY(print_winner(d, d->sizes[0], fastest));
+    else
+      TRY(find_crossovers(d, d->sizes[k - 1], previous, d->sizes[k], fastest));
+    previous = fastest;
   }
   return OK;
 }
 
-static int compare_sizes(const void *a, const void *b) {
-  return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+static int compare_sizes(const void *left, const void *right) {
+  return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 status study_predict(const arguments *given, study *s) {

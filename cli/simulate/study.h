@@ -18,7 +18,9 @@ typedef struct {
   uint32_t count;
 } study;
 
+/* Prints each plan's times, and which is fastest at which sizes. */
 status study_predict(const arguments *given, study *s);
+/* Fits the topology to the measurements of --calibrate, and writes it to -o. */
 status study_calibrate(const arguments *given, study *s);
 
 #endif

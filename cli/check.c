@@ -26,12 +26,12 @@ static json_t *diagnostic_json(const diagnostic *entry, const dialect *words) {
   }
 
   if (entry->remarks.count) json_object_set_new(object, "related", json_array());
-  VECTOR_EACH (r, entry->remarks) {
+  VECTOR_EACH (remark, entry->remarks) {
     json_t *related = json_object();
-    json_set_place(related, r->place);
-    if (words->pointer && r->place.rank != NONE)
-      json_object_set_new(related, "pointer", json_text(words->pointer(r->place).text));
-    json_object_set_new(related, "message", json_text(r->text));
+    json_set_place(related, remark->place);
+    if (words->pointer && remark->place.rank != NONE)
+      json_object_set_new(related, "pointer", json_text(words->pointer(remark->place).text));
+    json_object_set_new(related, "message", json_text(remark->text));
     json_array_append_new(json_object_get(object, "related"), related);
   }
   return object;
@@ -48,14 +48,14 @@ static status print_as_json(const checked_plan *checked, uint32_t peer, bool fit
 }
 
 static void print_for_people(const checked_plan *checked, uint32_t peer, bool fits) {
-  const plan *p = &checked->plan;
+  const plan *plan = &checked->plan;
   fflush(stdout);
   check_print(checked, stderr);
   if (!checked->valid) return;
   print_text(checked->file);
-  printf(": %s%s: %s", p->fragment ? "fragment" : "valid",
+  printf(": %s%s: %s", plan->fragment ? "fragment" : "valid",
          first_fault(&checked->diagnostics, SEVERITY_WARNING) != FAULT_NONE ? ", with warnings" : "",
-         plan_summary(p).text);
+         plan_summary(plan).text);
   if (peer != NONE) printf("; %s %s", fits ? "fits" : "does not fit", peer_names[peer]);
   putchar('\n');
 }
@@ -100,5 +100,10 @@ static status check_all(const arguments *given) {
   return FAIL(worst, "%s", "");
 }
 
-const command check_command = {"check", "PLAN...", "Verify plans across all their ranks.",
-                               TAKES(FLAG_JSON) | TAKES(FLAG_TARGET), check_all};
+const command check_command = {
+    .name = "check",
+    .operands = "PLAN...",
+    .summary = "Verify plans across all their ranks.",
+    .flags = TAKES(FLAG_JSON) | TAKES(FLAG_TARGET),
+    .run = check_all,
+};

@@ -16,4 +16,10 @@ static status convert(const arguments *given) {
   return result;
 }
 
-const command convert_command = {"convert", "PLAN", "Write a plan in another format.", EXPORT_FLAGS, convert};
+const command convert_command = {
+    .name = "convert",
+    .operands = "PLAN",
+    .summary = "Write a plan in another format.",
+    .flags = EXPORT_FLAGS,
+    .run = convert,
+};

@@ -109,6 +109,10 @@ static status diagnose(const arguments *given) {
   return result;
 }
 
-const command diagnose_command = {"diagnose", "[FOLDER]",
-                                  "Name the cause of a hang or a failure, from the dumps of all ranks.",
-                                  TAKES(FLAG_ASK) | TAKES(FLAG_JSON), diagnose};
+const command diagnose_command = {
+    .name = "diagnose",
+    .operands = "[FOLDER]",
+    .summary = "Name the cause of a hang or a failure, from the dumps of all ranks.",
+    .flags = TAKES(FLAG_ASK) | TAKES(FLAG_JSON),
+    .run = diagnose,
+};

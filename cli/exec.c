@@ -62,5 +62,10 @@ static status execute(const arguments *given) {
   return FAIL(ERROR_FILE, "cannot run %s: %s", given->operands[0], strerror(errno));
 }
 
-const command exec_command = {"exec", "-- COMMAND [ARGUMENTS]", "Run a program with weft in NCCL's place.",
-                              TAKES(FLAG_PLANS) | TAKES(FLAG_TRACE) | FLAGS_COME_FIRST, execute};
+const command exec_command = {
+    .name = "exec",
+    .operands = "-- COMMAND [ARGUMENTS]",
+    .summary = "Run a program with weft in NCCL's place.",
+    .flags = TAKES(FLAG_PLANS) | TAKES(FLAG_TRACE) | FLAGS_COME_FIRST,
+    .run = execute,
+};

@@ -5,9 +5,9 @@
 #include "cli/progress.h"
 
 static status list_algorithms(void) {
-  for (collective c = COLLECTIVE_ALLREDUCE; c <= COLLECTIVE_SCATTER; c++)
-    for (algorithm a = 0; a < ALGORITHM_COUNT; a++)
-      if (algorithm_applies(c, a)) printf("%s %s\n", collectives[c].name, algorithm_names[a]);
+  for (collective kind = COLLECTIVE_ALLREDUCE; kind <= COLLECTIVE_SCATTER; kind++)
+    for (algorithm algorithm = 0; algorithm < ALGORITHM_COUNT; algorithm++)
+      if (algorithm_applies(kind, algorithm)) printf("%s %s\n", collectives[kind].name, algorithm_names[algorithm]);
   return OK;
 }
 
@@ -40,7 +40,11 @@ static status generate_plan(const arguments *given) {
   return result;
 }
 
-const command generate_command = {"generate", "COLLECTIVE", "Write a built-in algorithm as a plan.",
-                                  TAKES(FLAG_ALGORITHM) | TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) |
-                                      TAKES(FLAG_HOST_RANKS) | TAKES(FLAG_PROTOCOL) | TAKES(FLAG_LIST) | EXPORT_FLAGS,
-                                  generate_plan};
+const command generate_command = {
+    .name = "generate",
+    .operands = "COLLECTIVE",
+    .summary = "Write a built-in algorithm as a plan.",
+    .flags = TAKES(FLAG_ALGORITHM) | TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) | TAKES(FLAG_HOST_RANKS) |
+             TAKES(FLAG_PROTOCOL) | TAKES(FLAG_LIST) | EXPORT_FLAGS,
+    .run = generate_plan,
+};

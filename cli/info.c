@@ -3,16 +3,16 @@
 #include "runtime/device/device.h"
 #include "support/settings.h"
 
-static json_t *describe_devices(const backend *b) {
+static json_t *describe_devices(const backend *backend) {
   json_t *list = json_array();
   int count = 0;
-  if (b->count_devices(&count) != OK) count = 0;
+  if (backend->count_devices(&count) != OK) count = 0;
   for (int index = 0; index < count; index++) {
-    device *d = NULL;
-    bool usable = b->open(index, 0, &d) == OK;
+    device *device = NULL;
+    bool usable = backend->open(index, 0, &device) == OK;
     json_array_append_new(list, json_pack("{si sb so}", "index", index, "usable", usable, usable ? "name" : "error",
-                                          json_text(usable ? d->name : error_message())));
-    if (usable) b->close(d);
+                                          json_text(usable ? device->name : error_message())));
+    if (usable) backend->close(device);
   }
   return json_pack("{sb so}", "available", true, "devices", list);
 }
@@ -70,4 +70,10 @@ static status info(const arguments *given) {
   return choice == OK ? OK : FAIL(choice, "%s", choice_error);
 }
 
-const command info_command = {"info", "", "List the back ends, devices and settings.", TAKES(FLAG_JSON), info};
+const command info_command = {
+    .name = "info",
+    .operands = "",
+    .summary = "List the back ends, devices and settings.",
+    .flags = TAKES(FLAG_JSON),
+    .run = info,
+};

@@ -60,11 +60,11 @@ static const struct launcher *present_launcher(void) {
 }
 
 status launcher_ranks(uint32_t *ranks) {
-  const struct launcher *l = present_launcher();
+  const struct launcher *launcher = present_launcher();
   uint64_t count = 0;
-  if (l) {
-    TRY(parse_number(l->ranks, getenv(l->ranks), 1, MAX_RANKS, &count));
-    TRY(parse_number(l->rank, getenv(l->rank), 0, count - 1, &own_rank));
+  if (launcher) {
+    TRY(parse_number(launcher->ranks, getenv(launcher->ranks), 1, MAX_RANKS, &count));
+    TRY(parse_number(launcher->rank, getenv(launcher->rank), 0, count - 1, &own_rank));
   }
   *ranks = count > 1 ? (uint32_t)count : 0;
   return OK;
@@ -73,11 +73,11 @@ status launcher_ranks(uint32_t *ranks) {
 /* Rank 0 leaves the id in a file that only this user can read. It holds a lock on it, so a file that a killed job left
  * behind is not mistaken for a live one. */
 static void id_path(char *path) {
-  const struct launcher *l = present_launcher();
+  const struct launcher *launcher = present_launcher();
   const char *folder = getenv("TMPDIR");
   uint64_t key = 0;
-  for (size_t i = 0; i < COUNT_OF(l->job); i++) {
-    const char *part = l->job[i] ? getenv(l->job[i]) : NULL;
+  for (size_t i = 0; i < COUNT_OF(launcher->job); i++) {
+    const char *part = launcher->job[i] ? getenv(launcher->job[i]) : NULL;
     if (part) key = hash_next(key, hash_bytes(part, strlen(part)));
   }
   snprintf(path, PATH_MAX, "%s/weft-%u-%016llx.id", folder && *folder ? folder : "/tmp", (unsigned)getuid(),

@@ -9,8 +9,8 @@ status launcher_ranks(uint32_t *ranks);
 /* Makes this process the rank that its launcher has given it. End the job whatever the status. */
 status launcher_join(job *j, const weft_comm_options *options);
 
-/* Returns in each of `ranks` new processes. The calling one waits for them and exits. Call it before any use of CUDA.
- */
+/* Returns in each of `ranks` new processes. The calling one waits for them and exits. Call it before any use of
+ * CUDA. */
 status launcher_fork(job *j, uint32_t ranks, const weft_comm_options *options);
 
 /* Whether this process has rank 0, which alone prints results. */

@@ -22,12 +22,12 @@ static void print_usage(FILE *stream) {
         stream);
 }
 
-static status run_subcommand(const command *c, int argc, char **argv) {
+static status run_subcommand(const command *command, int argc, char **argv) {
   arguments given;
-  TRY(arguments_parse(argc, argv, c->flags, &given));
-  if (!given.values[FLAG_HELP]) return c->run(&given);
-  printf("usage: weft %s [FLAGS] %s\n%s\n\n", c->name, c->operands, c->summary);
-  arguments_print_help(stdout, c->flags);
+  TRY(arguments_parse(argc, argv, command->flags, &given));
+  if (!given.values[FLAG_HELP]) return command->run(&given);
+  printf("usage: weft %s [FLAGS] %s\n%s\n\n", command->name, command->operands, command->summary);
+  arguments_print_help(stdout, command->flags);
   return OK;
 }
 

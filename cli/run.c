@@ -7,13 +7,13 @@
 #include "cli/launcher.h"
 #include "cli/output.h"
 
-static void print_summary(const launch_setup *setup, const trial *t, const char *ending) {
-  const plan *p = &t->plan->checked.plan;
-  placement where = t->where;
+static void print_summary(const launch_setup *setup, const trial *trial, const char *ending) {
+  const plan *plan = &trial->plan->checked.plan;
+  placement where = trial->where;
   if (!launcher_is_first()) return;
-  print_text(*p->name ? p->name : "plan");
-  printf(": %s on %u rank%s, %s, %zu x %s", collectives[p->collective].name, p->ranks, p->ranks == 1 ? "" : "s",
-         placement_names[where], setup->call.count, type_names[setup->call.type]);
+  print_text(*plan->name ? plan->name : "plan");
+  printf(": %s on %u rank%s, %s, %zu x %s", collectives[plan->collective].name, plan->ranks,
+         plan->ranks == 1 ? "" : "s", placement_names[where], setup->call.count, type_names[setup->call.type]);
   if (setup->plan->checked.outcomes[where].reduces) printf(" %s", operator_names[setup->call.op]);
   printf(", on %s: ", setup->job.at[0].device->name);
   print_text(ending);
@@ -21,20 +21,20 @@ static void print_summary(const launch_setup *setup, const trial *t, const char 
 }
 
 static status run_repeatedly(launch_setup *setup, placement where, uint64_t repeat) {
-  weft_plan *p;
+  weft_plan *plan;
   sample data;
-  TRY(plan_for_call(setup, where, &p));
-  trial t = {.plan = p, .sample = &data, .where = where, .selects = setup->selects};
+  TRY(plan_for_call(setup, where, &plan));
+  trial trial = {.plan = plan, .sample = &data, .where = where, .selects = setup->selects};
   status result = OK;
   for (uint64_t i = 0; i < repeat && result == OK; i++) {
     sample_options options = setup->call;
     options.seed += i;
-    result = sample_random(p, where, options, &data);
-    if (result == OK) result = trial_run(&t, &setup->job);
+    result = sample_random(plan, where, options, &data);
+    if (result == OK) result = trial_run(&trial, &setup->job);
     arena_free(&data.memory);
   }
-  if (result == OK) print_summary(setup, &t, "ok");
-  weft_plan_free(p);
+  if (result == OK) print_summary(setup, &trial, "ok");
+  weft_plan_free(plan);
   return result;
 }
 
@@ -70,16 +70,16 @@ static status fit_call_to_array(const arguments *given, launch_setup *setup, con
 }
 
 /* What the plan leaves undefined, such as the output of a rank that is not the root, is written as zeros. */
-static status save_outputs(launch_setup *setup, const trial *t, arena *memory, npy_array output, const char *path) {
-  size_t segment = t->sample->segment_bytes, row = most_segments(t->plan, BUFFER_OUTPUT) * segment;
+static status save_outputs(launch_setup *setup, const trial *trial, arena *memory, npy_array output, const char *path) {
+  size_t segment = trial->sample->segment_bytes, row = most_segments(trial->plan, BUFFER_OUTPUT) * segment;
   output.columns = row / output.size;
   TRY(ARENA_NEW(memory, output.data, output.rows * row));
 
   job *j = &setup->job;
-  for (const job_rank *r = j->at; r < j->at + j->local_ranks; r++)
-    for (uint32_t k = 0; k < plan_segments(t->plan, r->rank, BUFFER_OUTPUT); k++)
-      if (segment_is_defined(t->plan, t->where, r->rank, k))
-        memcpy(output.data + r->rank * row + k * segment, trial_output(t, r) + k * segment, segment);
+  for (const job_rank *member = j->at; member < j->at + j->local_ranks; member++)
+    for (uint32_t k = 0; k < plan_segments(trial->plan, member->rank, BUFFER_OUTPUT); k++)
+      if (segment_is_defined(trial->plan, trial->where, member->rank, k))
+        memcpy(output.data + member->rank * row + k * segment, trial_output(trial, member) + k * segment, segment);
 
   /* Where ranks are processes, each has only its own row so far. */
   if (j->local_ranks < j->ranks) TRY(job_gather(j->at, output.data + j->at->rank * row, output.data, row));
@@ -98,15 +98,15 @@ static status run_on_file(const arguments *given, launch_setup *setup, arena *me
   weft_plan_free(setup->plan);
   setup->plan = chosen;
 
-  trial t = {.plan = chosen, .sample = data, .where = where, .selects = setup->selects};
-  TRY(sample_start(setup->plan, t.where, setup->call, data));
+  trial trial = {.plan = chosen, .sample = data, .where = where, .selects = setup->selects};
+  TRY(sample_start(setup->plan, trial.where, setup->call, data));
   for (uint32_t rank = 0; rank < data->ranks; rank++)
     memcpy(data->by_rank[rank].input, input.data + rank * input.columns * input.size, data->by_rank[rank].input_bytes);
-  TRY(trial_run(&t, &setup->job));
+  TRY(trial_run(&trial, &setup->job));
 
   const char *path = output_path(given);
-  TRY(save_outputs(setup, &t, memory, input, path));
-  if (!output_is_standard(given)) print_summary(setup, &t, phrase_of("wrote %s", path).text);
+  TRY(save_outputs(setup, &trial, memory, input, path));
+  if (!output_is_standard(given)) print_summary(setup, &trial, phrase_of("wrote %s", path).text);
   return OK;
 }
 
@@ -129,6 +129,10 @@ static status run(const arguments *given) {
 }
 
 const command run_command = {
-    "run", "[PLAN]", "Run all ranks of a plan, on random data against a reference or on your own data.",
-    LAUNCH_FLAGS | TAKES(FLAG_SIZE) | TAKES(FLAG_COUNT) | TAKES(FLAG_REPEAT) | TAKES(FLAG_INPUT) | TAKES(FLAG_OUTPUT),
-    run};
+    .name = "run",
+    .operands = "[PLAN]",
+    .summary = "Run all ranks of a plan, on random data against a reference or on your own data.",
+    .flags = LAUNCH_FLAGS | TAKES(FLAG_SIZE) | TAKES(FLAG_COUNT) | TAKES(FLAG_REPEAT) | TAKES(FLAG_INPUT) |
+             TAKES(FLAG_OUTPUT),
+    .run = run,
+};

@@ -26,19 +26,19 @@ static uint64_t repeats_for(uint64_t size) {
 }
 
 /* The calls take turns among some types, and between the placements. `calls` counts them, and seeds their data. */
-static status try_size(job *j, trial t, uint64_t size, uint64_t *calls) {
+static status try_size(job *j, trial trial, uint64_t size, uint64_t *calls) {
   static const weft_type kinds[] = {WEFT_F32, WEFT_BF16, WEFT_I32};
-  uint64_t segments = max_u32(most_segments(t.plan, BUFFER_INPUT), most_segments(t.plan, BUFFER_OUTPUT));
+  uint64_t segments = max_u32(most_segments(trial.plan, BUFFER_INPUT), most_segments(trial.plan, BUFFER_OUTPUT));
   for (uint64_t repeat = 0; repeat < repeats_for(size); repeat++) {
     weft_type type = kinds[repeat % COUNT_OF(kinds)];
     sample_options options = {
         .type = type, .op = WEFT_SUM, .count = divide_up(size / types[type].size, segments), .seed = *calls};
     sample data;
-    t.sample = &data;
-    t.where = t.run ? OUT_OF_PLACE : *calls % PLACEMENTS;
+    trial.sample = &data;
+    trial.where = trial.run ? OUT_OF_PLACE : *calls % PLACEMENTS;
 
-    status result = sample_random(t.plan, t.where, options, &data);
-    if (result == OK) result = trial_run(&t, j);
+    status result = sample_random(trial.plan, trial.where, options, &data);
+    if (result == OK) result = trial_run(&trial, j);
     arena_free(&data.memory);
     if (result != OK) return FAIL(result, "at %" PRIu64 " bytes: %s", size, error_message());
     ++*calls;
@@ -53,10 +53,10 @@ static status try_call(job *j, weft_collective kind, bool registered, uint64_t l
   uint64_t calls = 0;
   TRY(plan_generate(&wanted, &shape));
 
-  trial t = {.plan = shape, .selects = true, .run = kind == WEFT_ALLTOALLV ? run_as_messages : NULL};
+  trial trial = {.plan = shape, .selects = true, .run = kind == WEFT_ALLTOALLV ? run_as_messages : NULL};
   status result = OK;
   for (size_t i = 0; result == OK && i < COUNT_OF(SIZES) && SIZES[i] <= largest; i++)
-    result = try_size(j, t, SIZES[i], &calls);
+    result = try_size(j, trial, SIZES[i], &calls);
   weft_plan_free(shape);
   if (result != OK)
     return FAIL(result, "%s on %s buffers, %s", call_name(kind), buffer_names[registered], error_message());
@@ -68,8 +68,8 @@ static status try_call(job *j, weft_collective kind, bool registered, uint64_t l
 }
 
 static status try_all(job *j, uint64_t largest) {
-  for (const job_rank *r = j->at; r < j->at + j->local_ranks; r++)
-    printf("rank %u of %u is on %s %s\n", r->rank, j->ranks, r->device->name, r->device->pci_address);
+  for (const job_rank *member = j->at; member < j->at + j->local_ranks; member++)
+    printf("rank %u of %u is on %s %s\n", member->rank, j->ranks, member->device->name, member->device->pci_address);
   fflush(stdout);
   for (uint32_t registered = 0; registered < 2; registered++) {
     job_register(j, registered);
@@ -98,8 +98,11 @@ static status selftest(const arguments *given) {
   return launch_setup_end(&setup, result == OK ? try_all(&setup.job, largest) : result);
 }
 
-const command selftest_command = {"selftest", "",
-                                  "Check every collective on this machine's GPUs and network, up to --size.",
-                                  TAKES(FLAG_RANKS) | TAKES(FLAG_SIZE) | TAKES(FLAG_BACKEND) | TAKES(FLAG_RANKS_AS) |
-                                      TAKES(FLAG_TRANSPORT) | TAKES(FLAG_BLOCKS) | TAKES(FLAG_TIMEOUT),
-                                  selftest};
+const command selftest_command = {
+    .name = "selftest",
+    .operands = "",
+    .summary = "Check every collective on this machine's GPUs and network, up to --size.",
+    .flags = TAKES(FLAG_RANKS) | TAKES(FLAG_SIZE) | TAKES(FLAG_BACKEND) | TAKES(FLAG_RANKS_AS) | TAKES(FLAG_TRANSPORT) |
+             TAKES(FLAG_BLOCKS) | TAKES(FLAG_TIMEOUT),
+    .run = selftest,
+};

@@ -3,10 +3,10 @@
 #include "cli/progress.h"
 #include "cli/simulate/study.h"
 
-static status load_files(const arguments *given, study *s) {
-  TRY(topology_load(given->values[FLAG_TOPOLOGY], &s->topology));
+static status load_files(const arguments *given, study *study) {
+  TRY(topology_load(given->values[FLAG_TOPOLOGY], &study->topology));
   for (int i = 0; i < given->operand_count; i++) {
-    subject *added = &s->subjects[s->count++];
+    subject *added = &study->subjects[study->count++];
     added->label = given->operands[i];
     TRY(check_file(added->label, &added->checked));
     progress_clear();
@@ -17,8 +17,8 @@ static status load_files(const arguments *given, study *s) {
   return OK;
 }
 
-static status add_algorithm(const algorithm_spec *wanted, study *s) {
-  subject *added = &s->subjects[s->count];
+static status add_algorithm(const algorithm_spec *wanted, study *study) {
+  subject *added = &study->subjects[study->count];
   status result = check_algorithm(wanted, &added->checked);
   if (result == OK && !added->checked.runnable)
     result = FAIL(ERROR_LIMIT, "%s", added->checked.diagnostics.list.at[0].message);
@@ -28,34 +28,34 @@ static status add_algorithm(const algorithm_spec *wanted, study *s) {
   }
 
   added->label = added->checked.plan.name;
-  s->count++;
+  study->count++;
   return OK;
 }
 
 /* Adds the algorithm that is named, or else all that apply and stay within the limits. */
-static status add_built_in(const arguments *given, study *s) {
+static status add_built_in(const arguments *given, study *study) {
   algorithm_spec wanted;
   TRY(read_algorithm_spec(given, 0, limit_of(LIMIT_RANKS), &wanted));
   wanted.lanes = 1;
 
   /* Unless told otherwise, two levels follow the topology's hosts. */
-  uint32_t host_ranks = s->topology.host_ranks;
+  uint32_t host_ranks = study->topology.host_ranks;
   if (!given->values[FLAG_HOST_RANKS] && wanted.ranks > host_ranks && wanted.ranks % host_ranks == 0)
     wanted.host_ranks = host_ranks;
-  if (given->values[FLAG_ALGORITHM]) return add_algorithm(&wanted, s);
+  if (given->values[FLAG_ALGORITHM]) return add_algorithm(&wanted, study);
 
   for (wanted.algorithm = 0; wanted.algorithm < ALGORITHM_COUNT; wanted.algorithm++) {
     if (!algorithm_applies(wanted.collective, wanted.algorithm)) continue;
-    status result = add_algorithm(&wanted, s);
+    status result = add_algorithm(&wanted, study);
     if (result == OK) continue;
     if (result != ERROR_LIMIT) return result;
     progress_clear();
     fprintf(stderr, "weft: %s is left out: %s\n", algorithm_names[wanted.algorithm], error_message());
   }
-  return s->count ? OK : FAIL(ERROR_LIMIT, "no algorithm stays within the limits");
+  return study->count ? OK : FAIL(ERROR_LIMIT, "no algorithm stays within the limits");
 }
 
-static status simulate_with(const arguments *given, study *s) {
+static status simulate_with(const arguments *given, study *study) {
   const char *const *values = given->values;
   bool generates = values[FLAG_COLLECTIVE] || values[FLAG_RANKS] || values[FLAG_ALGORITHM];
   uint32_t ranks = 1;
@@ -64,32 +64,36 @@ static status simulate_with(const arguments *given, study *s) {
   if (values[FLAG_OUTPUT] && !values[FLAG_CALIBRATE])
     return FAIL(ERROR_ARGUMENT, "-o is for the topology of --calibrate");
 
-  TRY(ARENA_NEW(&s->memory, s->subjects, (size_t)given->operand_count + ALGORITHM_COUNT));
+  TRY(ARENA_NEW(&study->memory, study->subjects, (size_t)given->operand_count + ALGORITHM_COUNT));
   progress_show();
-  TRY(load_files(given, s));
-  if (generates) TRY(add_built_in(given, s));
+  TRY(load_files(given, study));
+  if (generates) TRY(add_built_in(given, study));
 
-  for (uint32_t i = 0; i < s->count; i++) ranks = max_u32(ranks, s->subjects[i].checked.plan.ranks);
-  TRY(topology_build(&s->topology, ranks));
-  for (uint32_t i = 0; i < s->count; i++)
-    TRY(simulation_start(&s->subjects[i].checked, &s->topology, &s->subjects[i].simulation));
-  return values[FLAG_CALIBRATE] ? study_calibrate(given, s) : study_predict(given, s);
+  for (uint32_t i = 0; i < study->count; i++) ranks = max_u32(ranks, study->subjects[i].checked.plan.ranks);
+  TRY(topology_build(&study->topology, ranks));
+  for (uint32_t i = 0; i < study->count; i++)
+    TRY(simulation_start(&study->subjects[i].checked, &study->topology, &study->subjects[i].simulation));
+  return values[FLAG_CALIBRATE] ? study_calibrate(given, study) : study_predict(given, study);
 }
 
 static status simulate(const arguments *given) {
-  study s = {0};
-  status result = simulate_with(given, &s);
-  for (uint32_t i = 0; i < s.count; i++) {
-    arena_free(&s.subjects[i].simulation.memory);
-    check_free(&s.subjects[i].checked);
+  study study = {0};
+  status result = simulate_with(given, &study);
+  for (uint32_t i = 0; i < study.count; i++) {
+    arena_free(&study.subjects[i].simulation.memory);
+    check_free(&study.subjects[i].checked);
   }
-  topology_free(&s.topology);
-  arena_free(&s.memory);
+  topology_free(&study.topology);
+  arena_free(&study.memory);
   return result;
 }
 
-const command simulate_command = {"simulate", "[PLAN...]", "Predict and compare the times of plans on a topology.",
-                                  TAKES(FLAG_TOPOLOGY) | TAKES(FLAG_SIZES) | TAKES(FLAG_JSON) | TAKES(FLAG_COLLECTIVE) |
-                                      TAKES(FLAG_RANKS) | TAKES(FLAG_ROOT) | TAKES(FLAG_ALGORITHM) |
-                                      TAKES(FLAG_HOST_RANKS) | TAKES(FLAG_CALIBRATE) | TAKES(FLAG_OUTPUT),
-                                  simulate};
+const command simulate_command = {
+    .name = "simulate",
+    .operands = "[PLAN...]",
+    .summary = "Predict and compare the times of plans on a topology.",
+    .flags = TAKES(FLAG_TOPOLOGY) | TAKES(FLAG_SIZES) | TAKES(FLAG_JSON) | TAKES(FLAG_COLLECTIVE) | TAKES(FLAG_RANKS) |
+             TAKES(FLAG_ROOT) | TAKES(FLAG_ALGORITHM) | TAKES(FLAG_HOST_RANKS) | TAKES(FLAG_CALIBRATE) |
+             TAKES(FLAG_OUTPUT),
+    .run = simulate,
+};

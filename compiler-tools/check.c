@@ -5,12 +5,12 @@
 
 /* Verifies a plan under a condition that weft never runs it in, so that a fault becomes one warning. `order` is NULL
  * for a plan that has none yet. */
-static status warn_under(const char *condition, plan *p, const uint32_t *order, verify_options options,
+static status warn_under(const char *condition, plan *plan, const uint32_t *order, verify_options options,
                          diagnostics *out) {
   diagnostics found = {0};
   outcome unused;
-  status result = order ? OK : verify_order(p, &order, &options.stuck, &found);
-  if (result == OK && !has_errors(&found)) result = verify_once(&found.memory, p, order, options, &unused, &found);
+  status result = order ? OK : verify_order(plan, &order, &options.stuck, &found);
+  if (result == OK && !has_errors(&found)) result = verify_once(&found.memory, plan, order, options, &unused, &found);
 
   if (result == OK && (!options.races_only || first_fault(&found, SEVERITY_ERROR) == FAULT_RACE)) {
     diagnostic *warning = diagnostics_adopt(out, SEVERITY_WARNING, FAULT_NONE, &found, condition);
@@ -23,70 +23,72 @@ static status warn_under(const char *condition, plan *p, const uint32_t *order, 
 }
 
 /* Warns of what would go wrong only in other runtimes: at awkward sizes, or when calls follow each other. */
-static status check_strict_rules(checked_plan *c, reading *read) {
-  diagnostics *out = &c->diagnostics;
-  verify_options options = {.where = plan_tightest_placement(&c->plan), .calls = 1};
+static status check_strict_rules(checked_plan *checked, reading *read) {
+  diagnostics *out = &checked->diagnostics;
+  verify_options options = {.where = plan_tightest_placement(&checked->plan), .calls = 1};
   for (uint32_t i = 0; i < read->variant_count; i++) {
     options.races_only = read->variants[i].races_only;
     TRY(warn_under(read->variants[i].condition, &read->variants[i].plan, NULL, options, out));
   }
 
   /* One call more than there are copies of scratch shows whether a copy is safe to use again. */
-  if (c->plan.calls != CALLS_IN_TURN) return OK;
-  options.calls = c->plan.scratch_copies + 1;
+  if (checked->plan.calls != CALLS_IN_TURN) return OK;
+  options.calls = checked->plan.scratch_copies + 1;
   options.races_only = true;
-  return warn_under("when calls follow each other", &c->plan, c->order, options, out);
+  return warn_under("when calls follow each other", &checked->plan, checked->order, options, out);
 }
 
-static status verify_all(checked_plan *c, reading *read) {
-  diagnostics *out = &c->diagnostics;
-  TRY(verify_order(&c->plan, &c->order, &c->stuck, out));
+static status verify_all(checked_plan *checked, reading *read) {
+  diagnostics *out = &checked->diagnostics;
+  TRY(verify_order(&checked->plan, &checked->order, &checked->stuck, out));
 
-  verify_options options = {.calls = 1, .stuck = c->stuck, .explains = true};
+  verify_options options = {.calls = 1, .stuck = checked->stuck, .explains = true};
   for (options.where = 0; options.where < PLACEMENTS; options.where++)
-    if (c->plan.serves[options.where])
-      TRY(verify_once(&c->plan.memory, &c->plan, c->order, options, &c->outcomes[options.where], out));
-  return has_errors(out) ? OK : check_strict_rules(c, read);
+    if (checked->plan.serves[options.where])
+      TRY(verify_once(&checked->plan.memory, &checked->plan, checked->order, options, &checked->outcomes[options.where],
+                      out));
+  return has_errors(out) ? OK : check_strict_rules(checked, read);
 }
 
-static status read_and_verify(checked_plan *c) {
+static status read_and_verify(checked_plan *checked) {
   reading read = {0};
-  status result = format_read(&c->memory, &c->source, &c->saved, &read, &c->diagnostics);
-  c->plan = read.plan;
-  c->fingerprint = hash_bytes(c->source.at, c->source.size);
+  status result = format_read(&checked->memory, &checked->source, &checked->saved, &read, &checked->diagnostics);
+  checked->plan = read.plan;
+  checked->fingerprint = hash_bytes(checked->source.at, checked->source.size);
 
   /* A plan cannot be verified after a fault that its reader has found, unless that is of a later kind. */
-  if (result == OK && first_fault(&c->diagnostics, SEVERITY_ERROR) > FAULT_UNMATCHED) result = verify_all(c, &read);
+  if (result == OK && first_fault(&checked->diagnostics, SEVERITY_ERROR) > FAULT_UNMATCHED)
+    result = verify_all(checked, &read);
   reading_drop_variants(&read);
   return result;
 }
 
 /* Settles the diagnostics and gives the plan its verdict. `result` is that of reading and verifying it. */
-static status conclude(checked_plan *c, status result) {
-  diagnostics *out = &c->diagnostics;
+static status conclude(checked_plan *checked, status result) {
+  diagnostics *out = &checked->diagnostics;
   if (result == ERROR_LIMIT) {
     diagnostic *entry =
-        report_error(out, FAULT_LIMIT, c->plan.dialect ? c->plan.place : NOWHERE, "%s", error_message());
+        report_error(out, FAULT_LIMIT, checked->plan.dialect ? checked->plan.place : NOWHERE, "%s", error_message());
     add_help(out, entry, "weft info lists the limits that can be set, as WEFT_MAX_...");
   } else if (result != OK) {
     return result;
   }
   diagnostics_settle(out);
-  c->runnable = !has_errors(out);
+  checked->runnable = !has_errors(out);
 
   /* A fragment is valid as soon as its text is, whether or not it can run. */
-  if (c->plan.fragment && first_fault(out, SEVERITY_ERROR) > FAULT_LIMIT) {
+  if (checked->plan.fragment && first_fault(out, SEVERITY_ERROR) > FAULT_LIMIT) {
     diagnostics_soften(out);
-    report_warning(out, FAULT_POSTCONDITION, c->plan.place,
+    report_warning(out, FAULT_POSTCONDITION, checked->plan.place,
                    "the plan states no result, since its collective is not a known one%s",
-                   c->runnable ? "" : "; it cannot run until its other faults are mended");
+                   checked->runnable ? "" : "; it cannot run until its other faults are mended");
   }
-  c->valid = !has_errors(out);
+  checked->valid = !has_errors(out);
   return out->out_of_memory ? FAIL(ERROR_MEMORY, "out of memory for diagnostics") : OK;
 }
 
-static status check_source(checked_plan *c) {
-  if (c->source.size <= limit_of(LIMIT_FILE_BYTES)) return read_and_verify(c);
+static status check_source(checked_plan *checked) {
+  if (checked->source.size <= limit_of(LIMIT_FILE_BYTES)) return read_and_verify(checked);
   return FAIL(ERROR_LIMIT, "the plan is larger than the limit of %u bytes", limit_of(LIMIT_FILE_BYTES));
 }
 

@@ -11,11 +11,11 @@ enum { MAX_FILE_BYTES = 1 << 24, MIN_MEASUREMENTS = 4 };
 
 typedef VECTOR(measurement) measurement_list;
 
-static status add_measurement(study *s, json_t *row, measurement_list *list) {
+static status add_measurement(study *study, json_t *row, measurement_list *list) {
   const char *name = json_string_value(json_object_get(row, "plan"));
   measurement added = {.size = json_number_value(json_object_get(row, "bytes")),
                        .us = json_number_value(json_object_get(row, "us"))};
-  for (subject *each = s->subjects; name && each < s->subjects + s->count; each++) {
+  for (subject *each = study->subjects; name && each < study->subjects + study->count; each++) {
     if (strcmp(each->checked.plan.name, name) != 0 ||
         each->checked.plan.ranks != json_number_value(json_object_get(row, "ranks")))
       continue;
@@ -24,51 +24,51 @@ static status add_measurement(study *s, json_t *row, measurement_list *list) {
   }
   if (added.simulation && !(added.size > 0 && added.us > 0))
     return FAIL(ERROR_ARGUMENT, "\"bytes\" and \"us\" must be above 0");
-  return added.simulation ? VECTOR_PUSH(&s->memory, *list, added) : OK;
+  return added.simulation ? VECTOR_PUSH(&study->memory, *list, added) : OK;
 }
 
-static status read_measurements(study *s, const char *path, measurement_list *list) {
+static status read_measurements(study *study, const char *path, measurement_list *list) {
   diagnostics faults = {.only_counts = true};
   bytes text;
   text_form saved;
-  TRY(file_read(&s->memory, path, MAX_FILE_BYTES, &text));
-  TRY(text_decode(&s->memory, &text, &saved, &faults));
+  TRY(file_read(&study->memory, path, MAX_FILE_BYTES, &text));
+  TRY(text_decode(&study->memory, &text, &saved, &faults));
   if (has_errors(&faults)) return FAIL(ERROR_ARGUMENT, "%s begins as UTF-16 text, but is not valid", path);
 
-  json_cursor c = cursor_at_start(text);
-  cursor_skip_blanks(&c);
-  while (c.at < c.end) {
+  json_cursor cursor = cursor_at_start(text);
+  cursor_skip_blanks(&cursor);
+  while (cursor.at < cursor.end) {
     json_error_t error;
-    json_t *row = json_loadb(c.at, (size_t)(c.end - c.at), JSON_DISABLE_EOF_CHECK, &error);
-    status result = row ? add_measurement(s, row, list) : FAIL(ERROR_ARGUMENT, "malformed JSON: %s", error.text);
+    json_t *row = json_loadb(cursor.at, (size_t)(cursor.end - cursor.at), JSON_DISABLE_EOF_CHECK, &error);
+    status result = row ? add_measurement(study, row, list) : FAIL(ERROR_ARGUMENT, "malformed JSON: %s", error.text);
     json_decref(row);
-    if (result != OK) return FAIL(result, "%s:%u: %s", path, c.line, error_message());
+    if (result != OK) return FAIL(result, "%s:%u: %s", path, cursor.line, error_message());
 
     /* Walking over the row keeps the count of lines right. */
-    cursor_find_closing(&c);
-    c.at++;
-    cursor_skip_blanks(&c);
+    cursor_find_closing(&cursor);
+    cursor.at++;
+    cursor_skip_blanks(&cursor);
   }
   if (list->count >= MIN_MEASUREMENTS) return OK;
   return FAIL(ERROR_ARGUMENT, "%s has %u times of the given plans, by \"plan\" and \"ranks\"; at least %d are needed",
               path, list->count, MIN_MEASUREMENTS);
 }
 
-status study_calibrate(const arguments *given, study *s) {
+status study_calibrate(const arguments *given, study *study) {
   measurement_list list = {0};
   double total = 0, worst = 0;
   char *text;
-  TRY(read_measurements(s, given->values[FLAG_CALIBRATE], &list));
-  TRY(calibrate(&s->topology, list.at, list.count));
+  TRY(read_measurements(study, given->values[FLAG_CALIBRATE], &list));
+  TRY(calibrate(&study->topology, list.at, list.count));
 
-  VECTOR_EACH (m, list) {
-    TRY(simulation_run(m->simulation, m->size));
-    total += fabs(m->simulation->us / m->us - 1);
-    worst = fmax(worst, fabs(m->simulation->us / m->us - 1));
+  VECTOR_EACH (measured, list) {
+    TRY(simulation_run(measured->simulation, measured->size));
+    total += fabs(measured->simulation->us / measured->us - 1);
+    worst = fmax(worst, fabs(measured->simulation->us / measured->us - 1));
   }
 
   /* The newline takes the place of the text's closing zero. */
-  TRY(topology_text(&s->topology, &text));
+  TRY(topology_text(&study->topology, &text));
   size_t length = strlen(text);
   text[length] = '\n';
   status result = print_or_write(given, (bytes){text, length + 1});

@@ -19,8 +19,8 @@ typedef struct {
 } study;
 
 /* Prints each plan's times, and which is fastest at which sizes. */
-status study_predict(const arguments *given, study *s);
+status study_predict(const arguments *given, study *study);
 /* Fits the topology to the measurements of --calibrate, and writes it to -o. */
-status study_calibrate(const arguments *given, study *s);
+status study_calibrate(const arguments *given, study *study);
 
 #endif

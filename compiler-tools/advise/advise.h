@@ -9,10 +9,10 @@
 status advise(checked_plan *checked);
 
 /* Finds moves on which no output depends. Unless `root` is NONE, only that rank's output counts. */
-status advise_on_unused_work(arena *work, const history *h, uint32_t root, diagnostics *out);
+status advise_on_unused_work(arena *work, const history *history, uint32_t root, diagnostics *out);
 /* Finds an allreduce whose ranks add the terms in different orders. */
-status advise_on_rounding(arena *work, const history *h, diagnostics *out);
+status advise_on_rounding(arena *work, const history *history, diagnostics *out);
 /* Finds waits that the plan does not need. */
-status advise_on_waits(arena *work, const plan *p, const uint32_t *order, diagnostics *out);
+status advise_on_waits(arena *work, const plan *plan, const uint32_t *order, diagnostics *out);
 
 #endif

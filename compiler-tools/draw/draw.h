@@ -32,14 +32,14 @@ typedef struct {
 } scene;
 
 /* The simulation has been run at `size`. Free the scene's arena whatever the status. */
-status scene_build(const checked_plan *checked, const simulation *s, double size, scene *result);
+status scene_build(const checked_plan *checked, const simulation *simulation, double size, scene *result);
 /* The first step that stands at a place, or NONE. */
-uint32_t scene_step_at(const scene *c, place where);
+uint32_t scene_step_at(const scene *scene, place where);
 
 /* These write a scene as an interactive HTML page, as a still picture, and as a few lines of text. */
-status draw_page(const scene *c, FILE *stream);
-status draw_svg(const scene *c, FILE *stream);
-status draw_summary(const scene *c, FILE *stream);
+status draw_page(const scene *scene, FILE *stream);
+status draw_svg(const scene *scene, FILE *stream);
+status draw_summary(const scene *scene, FILE *stream);
 
 /* Gives a rounded size, such as "1.5 MiB". */
 phrase bytes_text(double size);

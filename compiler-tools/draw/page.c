@@ -10,99 +10,101 @@ static void write_string(const char *before, const char *text, FILE *stream) {
 }
 
 /* Each part of the JSON leaves its last array open, and the next part closes it. */
-static void write_facts(const scene *c, FILE *stream) {
-  const plan *p = &c->checked->plan;
-  write_string("{\"name\":", *p->name ? p->name : c->checked->file, stream);
-  write_string(",\"summary\":", plan_summary(p).text, stream);
-  write_string(",\"verdict\":", check_verdict(c->checked).text, stream);
-  write_string(",\"size\":", bytes_text(c->size).text, stream);
-  write_string(",\"topology\":", c->simulation->topology->name, stream);
-  write_string(",\"laneWord\":", p->dialect->lane, stream);
-  write_string(",\"stepWord\":", p->dialect->step, stream);
-  fprintf(stream, ",\"ranks\":%u,\"chunkCells\":%u,\"us\":%.9g,\"end\":%.9g,\"stuck\":%u,\n\"counters\":[", p->ranks,
-          p->chunk_cells, c->simulation->us, c->end, c->checked->stuck);
+static void write_facts(const scene *scene, FILE *stream) {
+  const plan *plan = &scene->checked->plan;
+  write_string("{\"name\":", *plan->name ? plan->name : scene->checked->file, stream);
+  write_string(",\"summary\":", plan_summary(plan).text, stream);
+  write_string(",\"verdict\":", check_verdict(scene->checked).text, stream);
+  write_string(",\"size\":", bytes_text(scene->size).text, stream);
+  write_string(",\"topology\":", scene->simulation->topology->name, stream);
+  write_string(",\"laneWord\":", plan->dialect->lane, stream);
+  write_string(",\"stepWord\":", plan->dialect->step, stream);
+  fprintf(stream, ",\"ranks\":%u,\"chunkCells\":%u,\"us\":%.9g,\"end\":%.9g,\"stuck\":%u,\n\"counters\":[", plan->ranks,
+          plan->chunk_cells, scene->simulation->us, scene->end, scene->checked->stuck);
 
-  VECTOR_EACH (each, p->counters) write_string(each > p->counters.at ? "," : "", each->name, stream);
+  VECTOR_EACH (each, plan->counters) write_string(each > plan->counters.at ? "," : "", each->name, stream);
   fputs("],\n\"lanes\":[", stream);
-  for (uint32_t i = 0; i < p->lanes.count; i++)
-    fprintf(stream, "%s%u,%u", i ? "," : "", p->lanes.at[i].rank, c->rows[i]);
+  for (uint32_t i = 0; i < plan->lanes.count; i++)
+    fprintf(stream, "%s%u,%u", i ? "," : "", plan->lanes.at[i].rank, scene->rows[i]);
   fputs("],\n\"traffic\":[", stream);
-  VECTOR_EACH (t, c->traffic) fprintf(stream, "%s%u,%u,%.0f", t > c->traffic.at ? "," : "", t->from, t->to, t->bytes);
+  VECTOR_EACH (traffic, scene->traffic)
+    fprintf(stream, "%s%u,%u,%.0f", traffic > scene->traffic.at ? "," : "", traffic->from, traffic->to, traffic->bytes);
 }
 
-static void write_diagnostics(const scene *c, FILE *stream) {
+static void write_diagnostics(const scene *scene, FILE *stream) {
   fputs("],\n\"diagnostics\":[", stream);
-  VECTOR_EACH (entry, c->checked->diagnostics.list) {
-    fprintf(stream, "%s{\"error\":%d,\"line\":%d,\"step\":%d", entry > c->checked->diagnostics.list.at ? "," : "",
-            entry->severity == SEVERITY_ERROR, (int)entry->place.line, (int)scene_step_at(c, entry->place));
+  VECTOR_EACH (entry, scene->checked->diagnostics.list) {
+    fprintf(stream, "%s{\"error\":%d,\"line\":%d,\"step\":%d", entry > scene->checked->diagnostics.list.at ? "," : "",
+            entry->severity == SEVERITY_ERROR, (int)entry->place.line, (int)scene_step_at(scene, entry->place));
     write_string(",\"kind\":", fault_names[entry->kind], stream);
     write_string(",\"message\":", entry->message, stream);
     write_string(",\"help\":", entry->help ? entry->help : "", stream);
     fputs(",\"remarks\":[", stream);
-    VECTOR_EACH (r, entry->remarks) {
-      write_string(r > entry->remarks.at ? ",[" : "[", r->text, stream);
-      fprintf(stream, ",%d]", (int)scene_step_at(c, r->place));
+    VECTOR_EACH (remark, entry->remarks) {
+      write_string(remark > entry->remarks.at ? ",[" : "[", remark->text, stream);
+      fprintf(stream, ",%d]", (int)scene_step_at(scene, remark->place));
     }
     fputs("]}", stream);
   }
 }
 
 /* For each rank, the first cell of each buffer in one numbering, and the cells of its input and output. */
-static void write_buffers(const plan *p, const cell_map *cells, FILE *stream) {
+static void write_buffers(const plan *plan, const cell_map *cells, FILE *stream) {
   fprintf(stream, "],\n\"cells\":%u,\"buffers\":[", cells->count);
-  for (uint32_t rank = 0; rank < p->ranks; rank++) {
+  for (uint32_t rank = 0; rank < plan->ranks; rank++) {
     for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++)
       fprintf(stream, "%s%u", rank || buffer ? "," : "", cells->ranks[rank].first[buffer]);
-    fprintf(stream, ",%u,%u", buffer_cells(p, rank, BUFFER_INPUT), buffer_cells(p, rank, BUFFER_OUTPUT));
+    fprintf(stream, ",%u,%u", buffer_cells(plan, rank, BUFFER_INPUT), buffer_cells(plan, rank, BUFFER_OUTPUT));
   }
 }
 
 /* page/model.js reads these numbers in the same order. NONE is written as -1. */
-static void write_step(const scene *c, uint32_t index, FILE *stream) {
-  const plan *p = &c->checked->plan;
-  const step *s = &p->steps.at[index];
-  const bar *b = &c->bars[index];
-  fprintf(stream, "%u,%u,%.7g,%.7g,%u,", index, s->lane, b->start, b->end, b->marks);
-  fprintf(stream, "%d,%d,%d,", (int)c->simulation->times[index].cause, s->kind, (int)s->counter);
-  fprintf(stream, "%d,%d,%d,%d,", (int)s->place.line, (int)s->place.lane, (int)s->place.step, (int)s->place.inner);
+static void write_step(const scene *scene, uint32_t index, FILE *stream) {
+  const plan *plan = &scene->checked->plan;
+  const step *step = &plan->steps.at[index];
+  const bar *bar = &scene->bars[index];
+  fprintf(stream, "%u,%u,%.7g,%.7g,%u,", index, step->lane, bar->start, bar->end, bar->marks);
+  fprintf(stream, "%d,%d,%d,", (int)scene->simulation->times[index].cause, step->kind, (int)step->counter);
+  fprintf(stream, "%d,%d,%d,%d,", (int)step->place.line, (int)step->place.lane, (int)step->place.step,
+          (int)step->place.inner);
 
   /* A move on a link that does not pair up has no cells, and its operands have no place. */
-  if (!s->cells) {
+  if (!step->cells) {
     fputs("0,0,0", stream);
     return;
   }
-  fprintf(stream, "%u,%u,%u", s->cells, s->sources, s->destinations);
-  for (uint32_t i = 0; i < step_operand_count(s); i++) {
-    const operand *o = step_operand(p, s, i);
-    fprintf(stream, ",%u,%d,%u", o->rank, o->buffer, o->cell);
+  fprintf(stream, "%u,%u,%u", step->cells, step->sources, step->destinations);
+  for (uint32_t i = 0; i < step_operand_count(step); i++) {
+    const operand *operand = step_operand(plan, step, i);
+    fprintf(stream, ",%u,%d,%u", operand->rank, operand->buffer, operand->cell);
   }
 }
 
 /* The steps stand in an order in which they can run. */
-static void write_steps(const scene *c, FILE *stream) {
+static void write_steps(const scene *scene, FILE *stream) {
   fputs("],\n\"steps\":[", stream);
-  for (uint32_t i = 0; i < c->checked->plan.steps.count; i++) {
+  for (uint32_t i = 0; i < scene->checked->plan.steps.count; i++) {
     if (i) fputs(",\n", stream);
-    write_step(c, c->checked->order[i], stream);
+    write_step(scene, scene->checked->order[i], stream);
   }
 
   fputs("],\n\"needs\":[", stream);
-  VECTOR_EACH (n, c->simulation->needs.list)
-    fprintf(stream, "%s%u,%u", n > c->simulation->needs.list.at ? "," : "", n->from, n->to);
+  VECTOR_EACH (need, scene->simulation->needs.list)
+    fprintf(stream, "%s%u,%u", need > scene->simulation->needs.list.at ? "," : "", need->from, need->to);
   fputs("]}", stream);
 }
 
-status draw_page(const scene *c, FILE *stream) {
-  const plan *p = &c->checked->plan;
+status draw_page(const scene *scene, FILE *stream) {
+  const plan *plan = &scene->checked->plan;
   arena work = {0};
   cell_map cells;
-  status result = cell_map_build(&work, p, p->serves[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE, &cells);
+  status result = cell_map_build(&work, plan, plan->serves[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE, &cells);
   if (result == OK) {
     fprintf(stream, "%s<script type=\"application/json\" id=\"plan\">", page_markup);
-    write_facts(c, stream);
-    write_diagnostics(c, stream);
-    write_buffers(p, &cells, stream);
-    write_steps(c, stream);
+    write_facts(scene, stream);
+    write_diagnostics(scene, stream);
+    write_buffers(plan, &cells, stream);
+    write_steps(scene, stream);
     fprintf(stream, "</script>\n<script>\n%s</script>\n", page_script);
   }
   arena_free(&work);

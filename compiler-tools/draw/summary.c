@@ -5,10 +5,11 @@
 
 enum { MAX_MATRIX_RANKS = 16 };
 
-static void print_matrix(const scene *c, FILE *stream) {
-  uint32_t ranks = c->checked->plan.ranks;
+static void print_matrix(const scene *scene, FILE *stream) {
+  uint32_t ranks = scene->checked->plan.ranks;
   double chunks[MAX_MATRIX_RANKS][MAX_MATRIX_RANKS] = {{0}};
-  VECTOR_EACH (t, c->traffic) chunks[t->from][t->to] = t->bytes / c->simulation->chunk_bytes;
+  VECTOR_EACH (traffic, scene->traffic)
+    chunks[traffic->from][traffic->to] = traffic->bytes / scene->simulation->chunk_bytes;
 
   fputs("chunks from each rank (row) to each (column):\n    ", stream);
   for (uint32_t to = 0; to < ranks; to++) fprintf(stream, " %5u", to);
@@ -20,32 +21,32 @@ static void print_matrix(const scene *c, FILE *stream) {
   fputc('\n', stream);
 }
 
-status draw_summary(const scene *c, FILE *stream) {
-  const plan *p = &c->checked->plan;
+status draw_summary(const scene *scene, FILE *stream) {
+  const plan *plan = &scene->checked->plan;
   uint32_t moves = 0;
-  VECTOR_EACH (s, p->steps)
-    if (s->kind == STEP_MOVE) moves++;
+  VECTOR_EACH (step, plan->steps)
+    if (step->kind == STEP_MOVE) moves++;
   double total = 0, most = 0;
-  VECTOR_EACH (pair, c->traffic) {
+  VECTOR_EACH (pair, scene->traffic) {
     total += pair->bytes;
     most = fmax(most, pair->bytes);
   }
 
-  render_string(stream, *p->name ? p->name : c->checked->file);
-  fprintf(stream, ": %s; %s\n", plan_summary(p).text, check_verdict(c->checked).text);
-  fprintf(stream, "lanes: %u; steps: %u, of which %u move data\n", p->lanes.count, p->steps.count, moves);
+  render_string(stream, *plan->name ? plan->name : scene->checked->file);
+  fprintf(stream, ": %s; %s\n", plan_summary(plan).text, check_verdict(scene->checked).text);
+  fprintf(stream, "lanes: %u; steps: %u, of which %u move data\n", plan->lanes.count, plan->steps.count, moves);
   fprintf(stream, "at %s, a chunk is %s, and %s cross between %u pairs of ranks, at most %s for one\n",
-          bytes_text(c->size).text, bytes_text(c->simulation->chunk_bytes).text, bytes_text(total).text,
-          c->traffic.count, bytes_text(most).text);
+          bytes_text(scene->size).text, bytes_text(scene->simulation->chunk_bytes).text, bytes_text(total).text,
+          scene->traffic.count, bytes_text(most).text);
 
-  if (c->checked->stuck) {
-    fprintf(stream, "%u steps can never run\n", c->checked->stuck);
+  if (scene->checked->stuck) {
+    fprintf(stream, "%u steps can never run\n", scene->checked->stuck);
   } else {
-    fprintf(stream, "the critical path has %u steps, and is predicted to take %.2f us on ", c->critical_steps,
-            c->simulation->us);
-    render_string(stream, c->simulation->topology->name);
+    fprintf(stream, "the critical path has %u steps, and is predicted to take %.2f us on ", scene->critical_steps,
+            scene->simulation->us);
+    render_string(stream, scene->simulation->topology->name);
     fputc('\n', stream);
   }
-  if (p->ranks <= MAX_MATRIX_RANKS) print_matrix(c, stream);
+  if (plan->ranks <= MAX_MATRIX_RANKS) print_matrix(scene, stream);
   return OK;
 }

@@ -35,74 +35,79 @@ typedef struct {
   FILE *stream;
 } painter;
 
-static double x_of(const painter *d, double time) { return LEFT + time * d->scale; }
-static double y_of(const painter *d, uint32_t index) {
-  return TOP + d->scene->rows[d->plan->steps.at[index].lane] * d->row_height;
+static double x_of(const painter *painter, double time) { return LEFT + time * painter->scale; }
+static double y_of(const painter *painter, uint32_t index) {
+  return TOP + painter->scene->rows[painter->plan->steps.at[index].lane] * painter->row_height;
 }
 
-static int colour_of(const step *s, uint32_t marks) {
+static int colour_of(const step *step, uint32_t marks) {
   if (marks & MARK_FAULT) return FAULT;
   if (marks & MARK_WARNING) return WARNING;
   if (marks & MARK_STUCK) return STUCK;
   if (marks & MARK_CRITICAL) return CRITICAL;
-  if (s->kind != STEP_MOVE) return CONTROL;
-  return s->sources > 1 ? SUM : COPY;
+  if (step->kind != STEP_MOVE) return CONTROL;
+  return step->sources > 1 ? SUM : COPY;
 }
 
-static void paint_bars(const painter *d, int colour) {
-  fprintf(d->stream, "<path fill=\"%s\" d=\"", colours[colour].colour);
-  for (uint32_t i = 0; i < d->plan->steps.count; i++) {
-    const bar *b = &d->scene->bars[i];
-    double width = fmax((b->end - b->start) * d->scale - BAR_GAP, colour == FAULT ? MIN_FAULT_WIDTH : MIN_BAR_WIDTH);
-    if (colour_of(&d->plan->steps.at[i], b->marks) == colour)
-      fprintf(d->stream, "M%.1f %.1fh%.1fv%.2fh-%.1fz", x_of(d, b->start), y_of(d, i) + d->row_height * BAR_TOP, width,
-              d->row_height * BAR_HEIGHT, width);
+static void paint_bars(const painter *painter, int colour) {
+  fprintf(painter->stream, "<path fill=\"%s\" d=\"", colours[colour].colour);
+  for (uint32_t i = 0; i < painter->plan->steps.count; i++) {
+    const bar *bar = &painter->scene->bars[i];
+    double width =
+        fmax((bar->end - bar->start) * painter->scale - BAR_GAP, colour == FAULT ? MIN_FAULT_WIDTH : MIN_BAR_WIDTH);
+    if (colour_of(&painter->plan->steps.at[i], bar->marks) == colour)
+      fprintf(painter->stream, "M%.1f %.1fh%.1fv%.2fh-%.1fz", x_of(painter, bar->start),
+              y_of(painter, i) + painter->row_height * BAR_TOP, width, painter->row_height * BAR_HEIGHT, width);
   }
-  fputs("\"/>\n", d->stream);
+  fputs("\"/>\n", painter->stream);
 }
 
 /* Draws a line from the end of one step to the start of another, with two barbs at its head. */
-static void paint_arrow(const painter *d, const need *n) {
-  double x = x_of(d, d->scene->bars[n->from].end), y = y_of(d, n->from) + d->row_height / 2;
-  double dx = x_of(d, d->scene->bars[n->to].start) - x, dy = y_of(d, n->to) - y_of(d, n->from);
-  double angle = atan2(dy, dx), head = fmin(MAX_ARROW_HEAD, d->row_height);
-  fprintf(d->stream, "M%.1f %.1fl%.1f %.1f", x, y, dx, dy);
-  fprintf(d->stream, "l%.1f %.1f", -head * cos(angle - BARB_ANGLE), -head * sin(angle - BARB_ANGLE));
-  fprintf(d->stream, "M%.1f %.1fl%.1f %.1f", x + dx, y + dy, -head * cos(angle + BARB_ANGLE),
+static void paint_arrow(const painter *painter, const need *need) {
+  double x = x_of(painter, painter->scene->bars[need->from].end),
+         y = y_of(painter, need->from) + painter->row_height / 2;
+  double dx = x_of(painter, painter->scene->bars[need->to].start) - x,
+         dy = y_of(painter, need->to) - y_of(painter, need->from);
+  double angle = atan2(dy, dx), head = fmin(MAX_ARROW_HEAD, painter->row_height);
+  fprintf(painter->stream, "M%.1f %.1fl%.1f %.1f", x, y, dx, dy);
+  fprintf(painter->stream, "l%.1f %.1f", -head * cos(angle - BARB_ANGLE), -head * sin(angle - BARB_ANGLE));
+  fprintf(painter->stream, "M%.1f %.1fl%.1f %.1f", x + dx, y + dy, -head * cos(angle + BARB_ANGLE),
           -head * sin(angle + BARB_ANGLE));
 }
 
 /* Draws the needs on the critical path, or else all others that cross between ranks. */
-static void paint_arrows(const painter *d, bool critical) {
-  const simulation *s = d->scene->simulation;
-  if (!critical && s->needs.list.count > MAX_ARROWS) return;
+static void paint_arrows(const painter *painter, bool critical) {
+  const simulation *simulation = painter->scene->simulation;
+  if (!critical && simulation->needs.list.count > MAX_ARROWS) return;
 
-  fprintf(d->stream, "<path fill=\"none\" stroke=\"%s\" stroke-opacity=\"%s\" d=\"",
+  fprintf(painter->stream, "<path fill=\"none\" stroke=\"%s\" stroke-opacity=\"%s\" d=\"",
           critical ? colours[CRITICAL].colour : "#334", critical ? "1" : ".35");
-  VECTOR_EACH (n, s->needs.list) {
-    bool on_path = d->scene->bars[n->to].marks & MARK_CRITICAL && s->times[n->to].cause == n->from;
-    bool crosses = step_rank(d->plan, &d->plan->steps.at[n->from]) != step_rank(d->plan, &d->plan->steps.at[n->to]);
-    if (critical ? on_path : !on_path && crosses) paint_arrow(d, n);
+  VECTOR_EACH (need, simulation->needs.list) {
+    bool on_path =
+        painter->scene->bars[need->to].marks & MARK_CRITICAL && simulation->times[need->to].cause == need->from;
+    bool crosses = step_rank(painter->plan, &painter->plan->steps.at[need->from]) !=
+                   step_rank(painter->plan, &painter->plan->steps.at[need->to]);
+    if (critical ? on_path : !on_path && crosses) paint_arrow(painter, need);
   }
-  fputs("\"/>\n", d->stream);
+  fputs("\"/>\n", painter->stream);
 }
 
 /* Shades every other rank, and labels those whose label would not overlap the last. */
-static void paint_ranks(const painter *d, uint32_t *lane_counts) {
-  VECTOR_EACH (l, d->plan->lanes) lane_counts[l->rank]++;
+static void paint_ranks(const painter *painter, uint32_t *lane_counts) {
+  VECTOR_EACH (lane, painter->plan->lanes) lane_counts[lane->rank]++;
 
   double label_at = 0;
   uint32_t row = 0;
-  for (uint32_t rank = 0; rank < d->plan->ranks; rank++) {
-    double y = TOP + row * d->row_height, height = lane_counts[rank] * d->row_height;
+  for (uint32_t rank = 0; rank < painter->plan->ranks; rank++) {
+    double y = TOP + row * painter->row_height, height = lane_counts[rank] * painter->row_height;
     row += lane_counts[rank];
     if (rank % 2 == 0)
-      fprintf(d->stream, "<rect y=\"%.1f\" width=\"%d\" height=\"%.1f\" fill=\"#f1f3f6\"/>\n", y, WIDTH, height);
+      fprintf(painter->stream, "<rect y=\"%.1f\" width=\"%d\" height=\"%.1f\" fill=\"#f1f3f6\"/>\n", y, WIDTH, height);
     if (!lane_counts[rank] || y + height / 2 < label_at + FONT_SIZE) continue;
 
     label_at = y + height / 2;
     double baseline = label_at + FONT_SIZE / 3.0;
-    fprintf(d->stream, "<text x=\"%d\" y=\"%.1f\">rank %u</text>\n", TEXT_LEFT, baseline, rank);
+    fprintf(painter->stream, "<text x=\"%d\" y=\"%.1f\">rank %u</text>\n", TEXT_LEFT, baseline, rank);
   }
 }
 
@@ -113,27 +118,27 @@ static double tick_for(double end) {
   return end / tick < 4 ? tick / 2 : tick;
 }
 
-static void paint_axis(const painter *d, double bottom) {
-  double tick = tick_for(d->scene->end);
-  for (int k = 0; k * tick <= d->scene->end; k++) {
-    double x = x_of(d, k * tick);
-    fprintf(d->stream, "<path d=\"M%.1f %dV%.1f\" stroke=\"#dde\"/>", x, TOP, bottom);
-    fprintf(d->stream, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%g µs</text>\n", x, bottom + AXIS_TEXT_DROP,
-            k * tick);
+static void paint_axis(const painter *painter, double bottom) {
+  double tick = tick_for(painter->scene->end);
+  for (int k = 0; k * tick <= painter->scene->end; k++) {
+    double x = x_of(painter, k * tick);
+    fprintf(painter->stream, "<path d=\"M%.1f %dV%.1f\" stroke=\"#dde\"/>", x, TOP, bottom);
+    fprintf(painter->stream, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%g µs</text>\n", x,
+            bottom + AXIS_TEXT_DROP, k * tick);
   }
 }
 
-static void paint_heading(const painter *d) {
-  const scene *c = d->scene;
-  fprintf(d->stream, "<text x=\"%d\" y=\"22\" font-size=\"16\" font-weight=\"bold\">", TEXT_LEFT);
-  write_escaped(*d->plan->name ? d->plan->name : c->checked->file, false, d->stream);
-  fprintf(d->stream, "</text>\n<text x=\"%d\" y=\"42\">%s; %s; %s on ", TEXT_LEFT, plan_summary(d->plan).text,
-          check_verdict(c->checked).text, bytes_text(c->size).text);
-  write_escaped(c->simulation->topology->name, false, d->stream);
-  fputs("</text>\n", d->stream);
+static void paint_heading(const painter *painter) {
+  const scene *scene = painter->scene;
+  fprintf(painter->stream, "<text x=\"%d\" y=\"22\" font-size=\"16\" font-weight=\"bold\">", TEXT_LEFT);
+  write_escaped(*painter->plan->name ? painter->plan->name : scene->checked->file, false, painter->stream);
+  fprintf(painter->stream, "</text>\n<text x=\"%d\" y=\"42\">%s; %s; %s on ", TEXT_LEFT,
+          plan_summary(painter->plan).text, check_verdict(scene->checked).text, bytes_text(scene->size).text);
+  write_escaped(scene->simulation->topology->name, false, painter->stream);
+  fputs("</text>\n", painter->stream);
 
   for (int colour = 0; colour < COLOURS; colour++)
-    fprintf(d->stream,
+    fprintf(painter->stream,
             "<rect x=\"%d\" y=\"54\" width=\"10\" height=\"10\" fill=\"%s\"/><text x=\"%d\" y=\"63\">%s</text>\n",
             TEXT_LEFT + LEGEND_PITCH * colour, colours[colour].colour, LEGEND_TEXT_LEFT + LEGEND_PITCH * colour,
             colours[colour].name);
@@ -144,29 +149,29 @@ static double row_height_for(double lanes) {
   return fmin(MAX_ROW_HEIGHT, fmax(least, USUAL_HEIGHT / lanes));
 }
 
-status draw_svg(const scene *c, FILE *stream) {
-  const plan *p = &c->checked->plan;
+status draw_svg(const scene *scene, FILE *stream) {
+  const plan *plan = &scene->checked->plan;
   arena work = {0};
   uint32_t *lane_counts;
-  painter d = {.scene = c,
-               .plan = p,
-               .row_height = row_height_for(p->lanes.count),
-               .scale = (WIDTH - LEFT - RIGHT) / c->end,
-               .stream = stream};
-  double bottom = TOP + d.row_height * p->lanes.count;
-  TRY(ARENA_NEW(&work, lane_counts, p->ranks));
+  painter painter = {.scene = scene,
+                     .plan = plan,
+                     .row_height = row_height_for(plan->lanes.count),
+                     .scale = (WIDTH - LEFT - RIGHT) / scene->end,
+                     .stream = stream};
+  double bottom = TOP + painter.row_height * plan->lanes.count;
+  TRY(ARENA_NEW(&work, lane_counts, plan->ranks));
 
   fprintf(
       stream,
       "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %.0f\" font-family=\"sans-serif\" font-size=\"%d\">\n"
       "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
       WIDTH, bottom + BOTTOM, FONT_SIZE);
-  paint_ranks(&d, lane_counts);
-  paint_axis(&d, bottom);
-  paint_heading(&d);
-  for (int colour = 0; colour < COLOURS; colour++) paint_bars(&d, colour);
-  paint_arrows(&d, false);
-  paint_arrows(&d, true);
+  paint_ranks(&painter, lane_counts);
+  paint_axis(&painter, bottom);
+  paint_heading(&painter);
+  for (int colour = 0; colour < COLOURS; colour++) paint_bars(&painter, colour);
+  paint_arrows(&painter, false);
+  paint_arrows(&painter, true);
   fputs("</svg>\n", stream);
 
   arena_free(&work);

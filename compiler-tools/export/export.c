@@ -18,11 +18,11 @@ status write_json_string(const char *text, FILE *stream) {
 }
 
 static status write_as_it_is(const checked_plan *source, export_options options, FILE *stream) {
-  const plan *p = &source->plan;
-  if (options.format == EXPORT_LISTING) return plan_list(p, stream);
-  if (options.format == EXPORT_MSCCL_XML) return write_msccl_xml(p, options.peer, stream);
-  if (options.as_moves || p->dialect->is_sequential) return write_weft_moves(p, source->order, stream);
-  return write_weft_lanes(p, stream);
+  const plan *plan = &source->plan;
+  if (options.format == EXPORT_LISTING) return plan_list(plan, stream);
+  if (options.format == EXPORT_MSCCL_XML) return write_msccl_xml(plan, options.peer, stream);
+  if (options.as_moves || plan->dialect->is_sequential) return write_weft_moves(plan, source->order, stream);
+  return write_weft_lanes(plan, stream);
 }
 
 static status write_split_by_peer(const plan *messages, uint32_t peer, FILE *stream) {
@@ -80,13 +80,14 @@ static status attempt(status (*write)(const checked_plan *, export_options, FILE
 }
 
 /* Narrows a plan to the placement that was asked for. MSCCL++'s format can state only one, so there one is chosen. */
-static status choose_placement(plan *p, export_options options) {
+static status choose_placement(plan *plan, export_options options) {
   uint32_t where = options.where;
-  if (where != NONE && !p->serves[where])
+  if (where != NONE && !plan->serves[where])
     return FAIL(ERROR_ARGUMENT, "it does not serve %s calls", placement_names[where]);
   if (where == NONE && options.format == EXPORT_MSCCLPP_JSON)
-    where = p->collective == COLLECTIVE_ALLTOALL && p->serves[OUT_OF_PLACE] ? OUT_OF_PLACE : plan_tightest_placement(p);
-  if (where != NONE) p->serves[!where] = false;
+    where = plan->collective == COLLECTIVE_ALLTOALL && plan->serves[OUT_OF_PLACE] ? OUT_OF_PLACE
+                                                                                  : plan_tightest_placement(plan);
+  if (where != NONE) plan->serves[!where] = false;
   return OK;
 }
 

@@ -1,39 +1,39 @@
 #include "compiler-tools/export/writers.h"
 
 /* Where the parts of a chunk go different ways, each must be a chunk of its own. */
-static status cells_as_chunks(arena *work, plan *p) {
-  const rank_buffers *buffers = p->buffers;
-  TRY(ARENA_NEW(work, p->buffers, p->ranks));
-  for (uint32_t rank = 0; rank < p->ranks; rank++)
+static status cells_as_chunks(arena *work, plan *plan) {
+  const rank_buffers *buffers = plan->buffers;
+  TRY(ARENA_NEW(work, plan->buffers, plan->ranks));
+  for (uint32_t rank = 0; rank < plan->ranks; rank++)
     for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++)
-      p->buffers[rank].chunks[buffer] = buffers[rank].chunks[buffer] * p->chunk_cells;
-  p->segment_chunks *= p->chunk_cells;
-  p->chunk_cells = 1;
+      plan->buffers[rank].chunks[buffer] = buffers[rank].chunks[buffer] * plan->chunk_cells;
+  plan->segment_chunks *= plan->chunk_cells;
+  plan->chunk_cells = 1;
   return OK;
 }
 
 /* Cuts each chunk into so many, and gives each part to a copy of the plan with lanes of its own. */
 static status replicate(const optimised_plan *one, uint32_t copies, optimised_plan *result) {
-  plan *p = &result->plan;
+  plan *plan = &result->plan;
   operand operands[LIMIT_OPERANDS];
-  TRY(plan_copy_header(p, &one->plan));
-  if ((uint64_t)p->segment_chunks * copies * p->ranks > limit_of(LIMIT_CELLS))
+  TRY(plan_copy_header(plan, &one->plan));
+  if ((uint64_t)plan->segment_chunks * copies * plan->ranks > limit_of(LIMIT_CELLS))
     return FAIL(ERROR_LIMIT, "so many copies pass the limit of %u chunks", limit_of(LIMIT_CELLS));
 
-  p->segment_chunks *= copies;
-  for (uint32_t rank = 0; rank < p->ranks; rank++)
-    for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++) p->buffers[rank].chunks[buffer] *= copies;
-  for (uint32_t i = 0; i < p->ranks * copies; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){i / copies}));
-  VECTOR_EACH (s, one->plan.steps) {
+  plan->segment_chunks *= copies;
+  for (uint32_t rank = 0; rank < plan->ranks; rank++)
+    for (buffer_kind buffer = 0; buffer < BUFFER_KINDS; buffer++) plan->buffers[rank].chunks[buffer] *= copies;
+  for (uint32_t i = 0; i < plan->ranks * copies; i++) TRY(VECTOR_PUSH(&plan->memory, plan->lanes, (lane){i / copies}));
+  VECTOR_EACH (each_step, one->plan.steps) {
     for (uint32_t k = 0; k < copies; k++) {
-      step copy = *s;
-      copy.lane = s->lane * copies + k;
-      for (uint32_t i = 0; i < step_operand_count(s); i++) {
-        operands[i] = *step_operand(&one->plan, s, i);
+      step copy = *each_step;
+      copy.lane = each_step->lane * copies + k;
+      for (uint32_t i = 0; i < step_operand_count(each_step); i++) {
+        operands[i] = *step_operand(&one->plan, each_step, i);
         operands[i].cell = operands[i].cell * copies + k;
       }
-      TRY(plan_add_step(p, copy, operands));
-      TRY(VECTOR_PUSH(&p->memory, result->levels, one->levels.at[s - one->plan.steps.at]));
+      TRY(plan_add_step(plan, copy, operands));
+      TRY(VECTOR_PUSH(&plan->memory, result->levels, one->levels.at[each_step - one->plan.steps.at]));
     }
   }
   return OK;

@@ -12,9 +12,9 @@ status rewrite_as_messages(const checked_plan *source, uint32_t copies, optimise
 status split_by_peer(const plan *messages, plan *result);
 
 /* These write a plan as it stands. `peer` is the runtime whose dialect to write, or NONE. */
-status write_weft_moves(const plan *p, const uint32_t *order, FILE *stream);
-status write_weft_lanes(const plan *p, FILE *stream);
-status write_msccl_xml(const plan *p, uint32_t peer, FILE *stream);
+status write_weft_moves(const plan *plan, const uint32_t *order, FILE *stream);
+status write_weft_lanes(const plan *plan, FILE *stream);
+status write_msccl_xml(const plan *plan, uint32_t peer, FILE *stream);
 status write_mscclpp_json(const optimised_plan *messages, FILE *stream);
 
 /* Writes a name in quotes. It must be UTF-8. */

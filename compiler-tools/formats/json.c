@@ -16,29 +16,31 @@ static void report_malformed(diagnostics *out, uint32_t line, const char *cause)
 }
 
 /* Parses one value, notes the lines of its parts, and moves the cursor past it. */
-static status parse_at(json_cursor *c, size_t flags, diagnostics *out, document *parsed) {
+static status parse_at(json_cursor *cursor, size_t flags, diagnostics *out, document *parsed) {
   json_error_t error;
   /* Sizes reach 2^64 - 1, which jansson's integers cannot hold. */
-  TRY(json_load((bytes){c->at, (size_t)(c->end - c->at)}, flags | JSON_DECODE_INT_AS_REAL, &parsed->value, &error));
+  TRY(json_load((bytes){cursor->at, (size_t)(cursor->end - cursor->at)}, flags | JSON_DECODE_INT_AS_REAL,
+                &parsed->value, &error));
   if (!parsed->value) {
-    report_malformed(out, c->line + (error.line > 0 ? (uint32_t)error.line - 1 : 0), error.text);
+    report_malformed(out, cursor->line + (error.line > 0 ? (uint32_t)error.line - 1 : 0), error.text);
     return OK;
   }
 
   /* An object on one line has no lines to note. jansson tells its length only where more text may follow. */
   size_t length = flags & JSON_DISABLE_EOF_CHECK ? (size_t)error.position : 0;
-  if (json_is_object(parsed->value) && length && !memchr(c->at, '\n', length) && !memchr(c->at, '\r', length)) {
-    c->at += length;
+  if (json_is_object(parsed->value) && length && !memchr(cursor->at, '\n', length) &&
+      !memchr(cursor->at, '\r', length)) {
+    cursor->at += length;
     return OK;
   }
-  return cursor_note_lines(c, parsed->value, &parsed->memory, &parsed->lines);
+  return cursor_note_lines(cursor, parsed->value, &parsed->memory, &parsed->lines);
 }
 
 status node_parse(bytes text, diagnostics *out, document *parsed, node *root) {
-  json_cursor c = cursor_at_start(text);
-  cursor_skip_blanks(&c);
-  *root = (node){.place = place_of_line(c.line), .out = out, .document = parsed};
-  TRY(parse_at(&c, 0, out, parsed));
+  json_cursor cursor = cursor_at_start(text);
+  cursor_skip_blanks(&cursor);
+  *root = (node){.place = place_of_line(cursor.line), .out = out, .document = parsed};
+  TRY(parse_at(&cursor, 0, out, parsed));
   root->value = parsed->value;
   return OK;
 }
@@ -91,35 +93,35 @@ status node_parse_around(bytes text, const char *key, diagnostics *out, document
 }
 
 /* Moves to the start of the next element, and gives whether there is one. */
-static bool seek_element(json_cursor *c, bool is_first, diagnostics *out) {
-  cursor_skip_blanks(c);
-  if (c->at == c->end) return false;
+static bool seek_element(json_cursor *cursor, bool is_first, diagnostics *out) {
+  cursor_skip_blanks(cursor);
+  if (cursor->at == cursor->end) return false;
   if (is_first) return true;
 
-  char separator = *c->at++;
+  char separator = *cursor->at++;
   if (separator != ',') {
-    report_malformed(out, c->line, "',' or ']' expected");
+    report_malformed(out, cursor->line, "',' or ']' expected");
     return false;
   }
-  cursor_skip_blanks(c);
-  if (c->at == c->end) report_malformed(out, c->line, "a comma follows the last element");
-  return c->at != c->end;
+  cursor_skip_blanks(cursor);
+  if (cursor->at == cursor->end) report_malformed(out, cursor->line, "a comma follows the last element");
+  return cursor->at != cursor->end;
 }
 
 status node_stream_next(node_stream *stream, node *element) {
-  json_cursor *c = &stream->unread;
+  json_cursor *cursor = &stream->unread;
   *element = node_element(&stream->array, stream->index);
   stream->index++;
-  if (!c->at) return OK; /* the array was parsed with the rest */
+  if (!cursor->at) return OK; /* the array was parsed with the rest */
 
   document_free(&stream->element);
-  if (!seek_element(c, element->index == 0, element->out)) return OK;
+  if (!seek_element(cursor, element->index == 0, element->out)) return OK;
   if (stream->index % ELEMENTS_PER_PROGRESS == 0)
-    progress_tell("reading", stream->size - (size_t)(c->end - c->at), stream->size);
+    progress_tell("reading", stream->size - (size_t)(cursor->end - cursor->at), stream->size);
 
-  element->place.line = c->line;
+  element->place.line = cursor->line;
   element->document = &stream->element;
-  TRY(parse_at(c, JSON_DISABLE_EOF_CHECK | JSON_DECODE_ANY, element->out, &stream->element));
+  TRY(parse_at(cursor, JSON_DISABLE_EOF_CHECK | JSON_DECODE_ANY, element->out, &stream->element));
   element->value = stream->element.value;
   return OK;
 }

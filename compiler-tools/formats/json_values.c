@@ -6,8 +6,8 @@
 
 #include "compiler-tools/formats/text.h"
 
-/* jansson reports some of its own failures to allocate as faults of the text, and others not at all, so errno decides.
- */
+/* jansson reports some of its own failures to allocate as faults of the text, and others not at all, so errno
+ * decides. */
 status json_load(bytes text, size_t flags, json_t **value, json_error_t *error) {
   errno = 0;
   *value = json_loadb(text.at, text.size, flags | JSON_REJECT_DUPLICATES, error);

@@ -14,14 +14,14 @@ typedef struct {
 } rewriter;
 
 /* Passes on the text before `at`, and leaves out `dropped` bytes from there. */
-static status catch_up(rewriter *r, const char *at, size_t dropped) {
-  if (!r->begin) {
+static status catch_up(rewriter *rewriter, const char *at, size_t dropped) {
+  if (!rewriter->begin) {
     /* At worst, every character gains a backslash. */
-    TRY(ARENA_NEW(r->memory, r->begin, 2 * (size_t)(r->end - r->copied)));
-    r->next = r->begin;
+    TRY(ARENA_NEW(rewriter->memory, rewriter->begin, 2 * (size_t)(rewriter->end - rewriter->copied)));
+    rewriter->next = rewriter->begin;
   }
-  r->next = mempcpy(r->next, r->copied, (size_t)(at - r->copied));
-  r->copied = at + dropped;
+  rewriter->next = mempcpy(rewriter->next, rewriter->copied, (size_t)(at - rewriter->copied));
+  rewriter->copied = at + dropped;
   return OK;
 }
 
@@ -34,64 +34,64 @@ static const char *end_of_string(const char *at, const char *end) {
 
 /* Rewrites a string in single quotes with double ones. A double quote within it gains a backslash, and a single one
  * loses it. */
-static status requote(rewriter *r, const char *opening, const char *closing) {
-  TRY(catch_up(r, opening, (size_t)(closing + 1 - opening)));
-  *r->next++ = '"';
+static status requote(rewriter *rewriter, const char *opening, const char *closing) {
+  TRY(catch_up(rewriter, opening, (size_t)(closing + 1 - opening)));
+  *rewriter->next++ = '"';
   for (const char *at = opening + 1; at < closing; at++) {
     bool was_escaped = *at == '\\';
     if (was_escaped) at++;
     bool needs_escape = was_escaped ? *at != '\'' : *at == '"';
-    if (needs_escape) *r->next++ = '\\';
-    *r->next++ = *at;
+    if (needs_escape) *rewriter->next++ = '\\';
+    *rewriter->next++ = *at;
   }
-  *r->next++ = '"';
+  *rewriter->next++ = '"';
   return OK;
 }
 
-static status pass_string(rewriter *r, const char *at, size_t *length) {
-  const char *closing = end_of_string(at, r->end);
-  bool has_last = closing < r->end;
+static status pass_string(rewriter *rewriter, const char *at, size_t *length) {
+  const char *closing = end_of_string(at, rewriter->end);
+  bool has_last = closing < rewriter->end;
   *length = (size_t)(closing - at) + (has_last ? 1 : 0);
-  return *at == '\'' && has_last && *closing == '\'' ? requote(r, at, closing) : OK;
+  return *at == '\'' && has_last && *closing == '\'' ? requote(rewriter, at, closing) : OK;
 }
 
 /* The length of the comment that begins at a slash, or 0 if none does. */
-static size_t comment_length(rewriter *r, const char *at) {
-  if (r->end - at < 2) return 0;
+static size_t comment_length(rewriter *rewriter, const char *at) {
+  if (rewriter->end - at < 2) return 0;
   const char *past = at + 2;
   if (at[1] == '/') {
-    while (past < r->end && *past != '\n' && *past != '\r') past++;
+    while (past < rewriter->end && *past != '\n' && *past != '\r') past++;
     return (size_t)(past - at);
   }
 
-  if (at[1] != '*' || r->has_unclosed_comment) return 0;
-  const char *closing = memmem(past, (size_t)(r->end - past), "*/", 2);
-  r->has_unclosed_comment = !closing;
+  if (at[1] != '*' || rewriter->has_unclosed_comment) return 0;
+  const char *closing = memmem(past, (size_t)(rewriter->end - past), "*/", 2);
+  rewriter->has_unclosed_comment = !closing;
   return closing ? (size_t)(closing + 2 - at) : 0;
 }
 
 /* Replaces a comment by blanks, and keeps its line breaks. */
-static status blank_out(rewriter *r, const char *at, size_t length) {
-  TRY(catch_up(r, at, length));
-  for (size_t i = 0; i < length; i++) *r->next++ = (char)(at[i] == '\n' || at[i] == '\r' ? at[i] : ' ');
+static status blank_out(rewriter *rewriter, const char *at, size_t length) {
+  TRY(catch_up(rewriter, at, length));
+  for (size_t i = 0; i < length; i++) *rewriter->next++ = (char)(at[i] == '\n' || at[i] == '\r' ? at[i] : ' ');
   return OK;
 }
 
 /* Rewrites Python's True or False, if one begins at `at`, and gives its length. */
-static status lower_truth(rewriter *r, const char *at, size_t *length) {
+static status lower_truth(rewriter *rewriter, const char *at, size_t *length) {
   const char *word = *at == 'T' ? "true" : "false";
-  if ((size_t)(r->end - at) < strlen(word) || strncasecmp(at, word, strlen(word)) != 0) return OK;
+  if ((size_t)(rewriter->end - at) < strlen(word) || strncasecmp(at, word, strlen(word)) != 0) return OK;
   *length = strlen(word);
-  TRY(catch_up(r, at, *length));
-  r->next = mempcpy(r->next, word, *length);
+  TRY(catch_up(rewriter, at, *length));
+  rewriter->next = mempcpy(rewriter->next, word, *length);
   return OK;
 }
 
 status json_tighten(arena *memory, bytes *text, bool *changed) {
-  rewriter r = {.memory = memory, .end = text->at + text->size, .copied = text->at};
+  rewriter rewriter = {.memory = memory, .end = text->at + text->size, .copied = text->at};
   uint32_t depth = 0, max_depth = limit_of(LIMIT_NESTING);
 
-  for (const char *at = text->at; at < r.end;) {
+  for (const char *at = text->at; at < rewriter.end;) {
     size_t length = 0; /* of what is dealt with as a whole */
     switch (*at) {
     case '{':
@@ -104,21 +104,21 @@ status json_tighten(arena *memory, bytes *text, bool *changed) {
       if (depth) depth--;
       break;
     case '"':
-    case '\'': TRY(pass_string(&r, at, &length)); break;
+    case '\'': TRY(pass_string(&rewriter, at, &length)); break;
     case '/':
-      length = comment_length(&r, at);
-      if (length) TRY(blank_out(&r, at, length));
+      length = comment_length(&rewriter, at);
+      if (length) TRY(blank_out(&rewriter, at, length));
       break;
     case 'T':
-    case 'F': TRY(lower_truth(&r, at, &length)); break;
+    case 'F': TRY(lower_truth(&rewriter, at, &length)); break;
     default: break;
     }
     at += max_u64(length, 1);
   }
 
-  *changed = r.begin != NULL;
+  *changed = rewriter.begin != NULL;
   if (!*changed) return OK;
-  TRY(catch_up(&r, r.end, 0));
-  *text = (bytes){r.begin, (size_t)(r.next - r.begin)};
+  TRY(catch_up(&rewriter, rewriter.end, 0));
+  *text = (bytes){rewriter.begin, (size_t)(rewriter.next - rewriter.begin)};
   return OK;
 }

@@ -92,16 +92,16 @@ typedef struct {
 } mscclpp_file;
 
 /* Reads a rank's channels, remote buffers and semaphores. */
-status mscclpp_read_rank_tables(mscclpp_file *f, const node *gpu);
+status mscclpp_read_rank_tables(mscclpp_file *file, const node *gpu);
 /* Once all ranks' tables are read, reports the switch groups whose members disagree. */
-void mscclpp_match_switches(const mscclpp_file *f);
+void mscclpp_match_switches(const mscclpp_file *file);
 /* Reads which of its rank's channels and remote buffers a thread block uses. */
-status mscclpp_read_block_tables(mscclpp_file *f, const node *block, block_tables *tables);
+status mscclpp_read_block_tables(mscclpp_file *file, const node *block, block_tables *tables);
 /* Finds or adds the counter of a barrier op. */
-status mscclpp_barrier_counter(mscclpp_file *f, const node *barrier, uint32_t *counter_index);
+status mscclpp_barrier_counter(mscclpp_file *file, const node *barrier, uint32_t *counter_index);
 
 /* Appends a thread block's ops, with their operands and targets, to the file's. */
-status mscclpp_read_ops(mscclpp_file *f, const block_tables *tables, const node *block);
+status mscclpp_read_ops(mscclpp_file *file, const block_tables *tables, const node *block);
 
 typedef struct {
   uint64_t chunk_bytes;
@@ -109,8 +109,8 @@ typedef struct {
 } chunk_size;
 
 /* The least size at which all slices are even and each pipeline makes at least three passes. */
-status mscclpp_even_size(const mscclpp_file *f, chunk_size *size);
+status mscclpp_even_size(const mscclpp_file *file, chunk_size *size);
 /* Builds a plan that owns all its memory. */
-status mscclpp_expand(const mscclpp_file *f, chunk_size size, plan *p);
+status mscclpp_expand(const mscclpp_file *file, chunk_size size, plan *plan);
 
 #endif

@@ -17,13 +17,13 @@ typedef struct {
 
 /* Reads "from", "to" and "count" into a step and its operands. `rank` is that of the step's lane, or NONE outside
  * lanes, where there are no packets or messages. */
-status weft_read_operands(weft_reader *r, const node *move, uint32_t rank, step *s, operand *operands);
+status weft_read_operands(weft_reader *reader, const node *move, uint32_t rank, step *step, operand *operands);
 
 /* The rank that carries out a move with no "on": that of its sources, or if they differ, of its first destination. */
 uint32_t weft_usual_rank(const operand *operands, uint32_t sources);
 
 /* These read the body of a plan whose header is complete. */
-status weft_read_moves(weft_reader *r, node_stream *moves);
-status weft_read_lanes(weft_reader *r, const node *root, node_stream *lanes);
+status weft_read_moves(weft_reader *reader, node_stream *moves);
+status weft_read_lanes(weft_reader *reader, const node *root, node_stream *lanes);
 
 #endif

@@ -29,7 +29,7 @@ typedef struct {
   VECTOR(dependency) dependencies;
 } reader;
 
-static status read_counters(plan *p, const node *root) {
+static status read_counters(plan *plan, const node *root) {
   static const char *const keys[] = {"name", "initial", "parties"};
   node list = node_optional(root, "counters");
   for (size_t i = 0, count = node_length(&list); i < count; i++) {
@@ -38,66 +38,66 @@ static status read_counters(plan *p, const node *root) {
     node_refuse_other_keys(&entry, keys, COUNT_OF(keys));
 
     counter added = {0};
-    added.name =
-        name.value ? arena_print(&p->memory, "%s", node_string(&name)) : arena_print(&p->memory, "counter %zu", i);
+    added.name = name.value ? arena_print(&plan->memory, "%s", node_string(&name))
+                            : arena_print(&plan->memory, "counter %zu", i);
     if (!added.name) return ERROR_MEMORY;
     added.initial = node_count(&initial, 0, 0, INT32_MAX);
     added.parties = node_count(&parties, 0, 1, limit_of(LIMIT_STEPS));
     if (added.initial && added.parties) node_error(&entry, FAULT_SYNTAX, "a barrier has no \"initial\"");
-    TRY(VECTOR_PUSH(&p->memory, p->counters, added));
+    TRY(VECTOR_PUSH(&plan->memory, plan->counters, added));
   }
   return OK;
 }
 
-static status read_queue(reader *r, const node *at, step *s) {
-  s->queue = node_count(at, NONE, 0, limit_of(LIMIT_STEPS));
-  if (s->queue == NONE) return OK;
-  while (r->queue_ranks.count <= s->queue) TRY(VECTOR_PUSH(&r->file->memory, r->queue_ranks, NONE));
-  uint32_t *owner = &r->queue_ranks.at[s->queue];
-  if (*owner != NONE && *owner != s->place.rank)
-    node_error(at, FAULT_BOUNDS, "queue %u belongs to rank %u", s->queue, *owner);
-  *owner = s->place.rank;
+static status read_queue(reader *reader, const node *at, step *step) {
+  step->queue = node_count(at, NONE, 0, limit_of(LIMIT_STEPS));
+  if (step->queue == NONE) return OK;
+  while (reader->queue_ranks.count <= step->queue) TRY(VECTOR_PUSH(&reader->file->memory, reader->queue_ranks, NONE));
+  uint32_t *owner = &reader->queue_ranks.at[step->queue];
+  if (*owner != NONE && *owner != step->place.rank)
+    node_error(at, FAULT_BOUNDS, "queue %u belongs to rank %u", step->queue, *owner);
+  *owner = step->place.rank;
   return OK;
 }
 
-static status read_dependencies(reader *r, const node *at, const step *s) {
+static status read_dependencies(reader *reader, const node *at, const step *step) {
   node list = node_optional(at, "after");
   for (size_t i = 0, count = node_length(&list); i < count; i++) {
     node pair = node_element(&list, i), lane_node = node_element(&pair, 0), step_node = node_element(&pair, 1);
     if (json_array_size(pair.value) != 2) node_error(&pair, FAULT_SYNTAX, "\"after\" holds pairs, each [lane, step]");
-    if (s->agent == BY_CELL)
+    if (step->agent == BY_CELL)
       node_error(&list, FAULT_SYNTAX, "a step by cell has no \"after\"; give it to an empty step before it");
 
-    dependency wait = {.waiter = r->plan->steps.count};
+    dependency wait = {.waiter = reader->plan->steps.count};
     wait.lane = node_count(&lane_node, 0, 0, INT32_MAX);
     wait.step = node_count(&step_node, 0, 0, INT32_MAX);
-    TRY(VECTOR_PUSH(&r->file->memory, r->dependencies, wait));
+    TRY(VECTOR_PUSH(&reader->file->memory, reader->dependencies, wait));
   }
   return OK;
 }
 
 /* Reports a step that its agent cannot carry out. Of several faults, the last below is named. */
-static void check_agent(const node *at, const step *s, const operand *operands) {
+static void check_agent(const node *at, const step *step, const operand *operands) {
   bool messages = false;
-  for (uint32_t i = 0; i < step_operand_count(s); i++) messages |= operands[i].buffer == BUFFER_MESSAGES;
+  for (uint32_t i = 0; i < step_operand_count(step); i++) messages |= operands[i].buffer == BUFFER_MESSAGES;
 
   const char *fault = NULL;
-  if (messages && s->agent != BY_LANE) fault = "a step with a message is by lane";
-  if (s->agent == BY_CELL && s->kind != STEP_MOVE) fault = "only a move can be by cell";
-  if (s->queue != NONE && (s->agent != BY_ONE_THREAD || s->kind == STEP_WAIT || s->kind == STEP_EMPTY))
+  if (messages && step->agent != BY_LANE) fault = "a step with a message is by lane";
+  if (step->agent == BY_CELL && step->kind != STEP_MOVE) fault = "only a move can be by cell";
+  if (step->queue != NONE && (step->agent != BY_ONE_THREAD || step->kind == STEP_WAIT || step->kind == STEP_EMPTY))
     fault = "a queue takes moves, signals and flushes, each by thread";
-  if (s->agent == BY_ONE_THREAD && s->kind == STEP_MOVE &&
-      (s->queue == NONE || s->sources != 1 || s->destinations != 1 || operands[0].rank != s->place.rank))
+  if (step->agent == BY_ONE_THREAD && step->kind == STEP_MOVE &&
+      (step->queue == NONE || step->sources != 1 || step->destinations != 1 || operands[0].rank != step->place.rank))
     fault = "a move by thread has a queue, one source on its own rank, and one destination";
-  if (s->relaxed && s->counter == NONE) fault = "only a signal or a wait can be relaxed";
+  if (step->relaxed && step->counter == NONE) fault = "only a signal or a wait can be relaxed";
   if (fault) node_error(at, FAULT_SYNTAX, "%s", fault);
 }
 
-static void read_counter(const plan *p, const node *at, bool is_barrier, step *s) {
-  s->counter = node_index(at, p->counters.count, "counters");
-  if (s->counter != NONE && is_barrier != (p->counters.at[s->counter].parties > 0))
+static void read_counter(const plan *plan, const node *at, bool is_barrier, step *step) {
+  step->counter = node_index(at, plan->counters.count, "counters");
+  if (step->counter != NONE && is_barrier != (plan->counters.at[step->counter].parties > 0))
     node_error(at, FAULT_SYNTAX, "a counter with \"parties\" is for barriers, and one without for signals and waits");
-  if (is_barrier && (s->agent != BY_LANE || s->relaxed))
+  if (is_barrier && (step->agent != BY_LANE || step->relaxed))
     node_error(at, FAULT_SYNTAX, "a barrier is by lane, and not relaxed");
 }
 
@@ -119,19 +119,19 @@ static step_form read_form(const node *at) {
 }
 
 /* Reads who carries a step out. One that names a queue is by one thread unless it says otherwise. */
-static status read_agent(reader *r, const node *at, step *s) {
+static status read_agent(reader *reader, const node *at, step *step) {
   node by = node_optional(at, "by"), thread = node_optional(at, "thread"), relaxed = node_optional(at, "relaxed");
-  node queue = node_optional(at, s->kind == STEP_FLUSH ? "flush" : "queue");
+  node queue = node_optional(at, step->kind == STEP_FLUSH ? "flush" : "queue");
 
   uint32_t agent = node_choice(&by, weft_agent_names, COUNT_OF(weft_agent_names));
   if (agent == NONE) agent = queue.value ? BY_ONE_THREAD : BY_LANE;
-  s->agent = agent;
-  s->thread = node_count(&thread, 0, 0, INT32_MAX);
-  s->relaxed = node_bool(&relaxed);
-  return read_queue(r, &queue, s);
+  step->agent = agent;
+  step->thread = node_count(&thread, 0, 0, INT32_MAX);
+  step->relaxed = node_bool(&relaxed);
+  return read_queue(reader, &queue, step);
 }
 
-static status read_step(reader *r, node at) {
+static status read_step(reader *reader, node at) {
   static const step_kind kinds[] = {[FORM_MOVE] = STEP_MOVE,   [FORM_SIGNAL] = STEP_SIGNAL,  [FORM_WAIT] = STEP_WAIT,
                                     [FORM_FLUSH] = STEP_FLUSH, [FORM_BARRIER] = STEP_SIGNAL, [FORM_EMPTY] = STEP_EMPTY};
   at.place.step = (uint32_t)at.index;
@@ -139,67 +139,68 @@ static status read_step(reader *r, node at) {
   node_refuse_other_keys(&at, step_keys, COUNT_OF(step_keys));
 
   step_form form = read_form(&at);
-  step s = step_new(kinds[form], r->plan->lanes.count - 1, at.place);
+  step step = step_new(kinds[form], reader->plan->lanes.count - 1, at.place);
   operand operands[LIMIT_OPERANDS];
-  TRY(read_agent(r, &at, &s));
-  if (s.kind == STEP_MOVE) TRY(weft_read_operands(r->file, &at, at.place.rank, &s, operands));
-  if (s.kind == STEP_SIGNAL || s.kind == STEP_WAIT) {
+  TRY(read_agent(reader, &at, &step));
+  if (step.kind == STEP_MOVE) TRY(weft_read_operands(reader->file, &at, at.place.rank, &step, operands));
+  if (step.kind == STEP_SIGNAL || step.kind == STEP_WAIT) {
     node counter_node = node_optional(&at, step_keys[form]);
-    read_counter(r->plan, &counter_node, form == FORM_BARRIER, &s);
+    read_counter(reader->plan, &counter_node, form == FORM_BARRIER, &step);
   }
-  if (!has_errors(r->file->out)) check_agent(&at, &s, operands);
-  TRY(read_dependencies(r, &at, &s));
+  if (!has_errors(reader->file->out)) check_agent(&at, &step, operands);
+  TRY(read_dependencies(reader, &at, &step));
 
   /* In the IR, a barrier is a signal and then a wait. */
-  TRY(plan_add_step(r->plan, s, operands));
+  TRY(plan_add_step(reader->plan, step, operands));
   if (form == FORM_BARRIER) {
-    s.kind = STEP_WAIT;
-    TRY(plan_add_step(r->plan, s, operands));
+    step.kind = STEP_WAIT;
+    TRY(plan_add_step(reader->plan, step, operands));
   }
-  return VECTOR_PUSH(&r->file->memory, r->last_steps, r->plan->steps.count - 1);
+  return VECTOR_PUSH(&reader->file->memory, reader->last_steps, reader->plan->steps.count - 1);
 }
 
-static status read_lane(reader *r, node at) {
+static status read_lane(reader *reader, node at) {
   static const char *const keys[] = {"rank", "steps"};
   at = node_object(at);
   node_refuse_other_keys(&at, keys, COUNT_OF(keys));
   node rank = node_member(&at, "rank"), steps = node_member(&at, "steps");
-  steps.place.rank = node_index(&rank, r->plan->ranks, "ranks");
+  steps.place.rank = node_index(&rank, reader->plan->ranks, "ranks");
   steps.place.lane = (uint32_t)at.index;
 
-  TRY(VECTOR_PUSH(&r->plan->memory, r->plan->lanes, (lane){steps.place.rank}));
+  TRY(VECTOR_PUSH(&reader->plan->memory, reader->plan->lanes, (lane){steps.place.rank}));
   for (size_t i = 0, count = node_length(&steps); i < count && steps.place.rank != NONE; i++)
-    TRY(read_step(r, node_element(&steps, i)));
-  return VECTOR_PUSH(&r->file->memory, r->lane_first, r->last_steps.count);
+    TRY(read_step(reader, node_element(&steps, i)));
+  return VECTOR_PUSH(&reader->file->memory, reader->lane_first, reader->last_steps.count);
 }
 
-static status resolve(reader *r, const dependency *d) {
-  plan *p = r->plan;
-  place where = p->steps.at[d->waiter].place;
-  if (d->lane >= p->lanes.count || d->step >= r->lane_first.at[d->lane + 1] - r->lane_first.at[d->lane]) {
-    report_error(r->file->out, FAULT_BOUNDS, where, "\"after\" names step %u of lane %u, and there is none", d->step,
-                 d->lane);
+static status resolve(reader *reader, const dependency *wait) {
+  plan *plan = reader->plan;
+  place where = plan->steps.at[wait->waiter].place;
+  if (wait->lane >= plan->lanes.count ||
+      wait->step >= reader->lane_first.at[wait->lane + 1] - reader->lane_first.at[wait->lane]) {
+    report_error(reader->file->out, FAULT_BOUNDS, where, "\"after\" names step %u of lane %u, and there is none",
+                 wait->step, wait->lane);
     return OK;
   }
-  uint32_t from = r->last_steps.at[r->lane_first.at[d->lane] + d->step];
-  if (p->steps.at[from].agent == BY_CELL)
-    report_error(r->file->out, FAULT_SYNTAX, where, "\"after\" names a step by cell; name an empty step after it");
-  return VECTOR_PUSH(&p->memory, p->edges, (edge){.from = from, .to = d->waiter});
+  uint32_t from = reader->last_steps.at[reader->lane_first.at[wait->lane] + wait->step];
+  if (plan->steps.at[from].agent == BY_CELL)
+    report_error(reader->file->out, FAULT_SYNTAX, where, "\"after\" names a step by cell; name an empty step after it");
+  return VECTOR_PUSH(&plan->memory, plan->edges, (edge){.from = from, .to = wait->waiter});
 }
 
 status weft_read_lanes(weft_reader *file, const node *root, node_stream *lanes) {
-  reader r = {.file = file, .plan = file->plan};
+  reader reader = {.file = file, .plan = file->plan};
   node each;
-  TRY(read_counters(r.plan, root));
-  TRY(VECTOR_PUSH(&file->memory, r.lane_first, 0));
+  TRY(read_counters(reader.plan, root));
+  TRY(VECTOR_PUSH(&file->memory, reader.lane_first, 0));
 
   for (;;) {
     TRY(node_stream_next(lanes, &each));
     if (!each.value) break;
-    TRY(read_lane(&r, each));
+    TRY(read_lane(&reader, each));
   }
 
-  r.plan->queues = r.queue_ranks.count;
-  VECTOR_EACH (d, r.dependencies) TRY(resolve(&r, d));
+  reader.plan->queues = reader.queue_ranks.count;
+  VECTOR_EACH (wait, reader.dependencies) TRY(resolve(&reader, wait));
   return OK;
 }

@@ -35,8 +35,8 @@ typedef struct {
   buffer_kind buffer;
 } chunk_text;
 
-/* `own_rank` stands in for a missing rank. It is NONE outside lanes, where the rank is needed and there are no packets.
- */
+/* `own_rank` stands in for a missing rank. It is NONE outside lanes, where the rank is needed and there are no
+ * packets. */
 static bool parse_chunk(const char *text, uint32_t own_rank, chunk_text *parsed) {
   static const char *const letters[] = {
       [BUFFER_INPUT] = "i", [BUFFER_OUTPUT] = "o", [BUFFER_SCRATCH] = "s", [BUFFER_PACKETS] = "p"};
@@ -64,19 +64,19 @@ static bool parse_message(const char *text, uint32_t *peer, uint32_t *channel) {
 }
 
 /* Checks that so many cells from a chunk on are in bounds, and makes them an operand. Scratch grows to hold them. */
-static void place_chunk(weft_reader *r, const node *at, chunk_text named, uint32_t cells, operand *result) {
-  plan *p = r->plan;
+static void place_chunk(weft_reader *reader, const node *at, chunk_text named, uint32_t cells, operand *result) {
+  plan *plan = reader->plan;
   const char *text = node_string(at);
-  if (named.rank >= p->ranks) {
-    node_error(at, FAULT_BOUNDS, "\"%s\" is not on one of the %u ranks", text, p->ranks);
+  if (named.rank >= plan->ranks) {
+    node_error(at, FAULT_BOUNDS, "\"%s\" is not on one of the %u ranks", text, plan->ranks);
     return;
   }
 
-  uint64_t first_cell = (uint64_t)named.chunk * p->chunk_cells + named.cell;
-  uint64_t end_chunk = divide_up(first_cell + cells, p->chunk_cells);
-  uint32_t *chunks = &p->buffers[named.rank].chunks[named.buffer];
-  if (named.cell >= p->chunk_cells) {
-    node_error(at, FAULT_BOUNDS, "\"%s\" is not one of the %u cells of its chunk", text, p->chunk_cells);
+  uint64_t first_cell = (uint64_t)named.chunk * plan->chunk_cells + named.cell;
+  uint64_t end_chunk = divide_up(first_cell + cells, plan->chunk_cells);
+  uint32_t *chunks = &plan->buffers[named.rank].chunks[named.buffer];
+  if (named.cell >= plan->chunk_cells) {
+    node_error(at, FAULT_BOUNDS, "\"%s\" is not one of the %u cells of its chunk", text, plan->chunk_cells);
   } else if (is_user_buffer(named.buffer) && end_chunk > *chunks) {
     node_error(at, FAULT_BOUNDS, "\"%s\"%s is past the %u chunks of that buffer", text,
                cells > 1 ? " with its count" : "", *chunks);
@@ -88,14 +88,14 @@ static void place_chunk(weft_reader *r, const node *at, chunk_text named, uint32
   }
 }
 
-static status read_operand(weft_reader *r, const node *at, uint32_t rank, bool is_source, uint32_t cells,
+static status read_operand(weft_reader *reader, const node *at, uint32_t rank, bool is_source, uint32_t cells,
                            operand *result) {
   const char *text = node_string(at);
   *result = (operand){0};
 
   chunk_text named;
   if (parse_chunk(text, rank, &named)) {
-    place_chunk(r, at, named, cells, result);
+    place_chunk(reader, at, named, cells, result);
     if (is_source && named.buffer == BUFFER_PACKETS && named.rank != rank)
       node_error(at, FAULT_SYNTAX, "a rank reads only its own packets");
     return OK;
@@ -109,44 +109,45 @@ static status read_operand(weft_reader *r, const node *at, uint32_t rank, bool i
                  rank == NONE ? "" : ", or for a message \"rank 2\"");
     return OK;
   }
-  if (peer >= r->plan->ranks || peer == rank) {
-    node_error(at, FAULT_BOUNDS, "\"%s\" is not another of the %u ranks", text, r->plan->ranks);
+  if (peer >= reader->plan->ranks || peer == rank) {
+    node_error(at, FAULT_BOUNDS, "\"%s\" is not another of the %u ranks", text, reader->plan->ranks);
     return OK;
   }
-  if (cells % r->plan->chunk_cells) node_error(at, FAULT_BOUNDS, "a message holds whole chunks");
+  if (cells % reader->plan->chunk_cells) node_error(at, FAULT_BOUNDS, "a message holds whole chunks");
 
   result->buffer = BUFFER_MESSAGES;
   link_ends ends = {.sender = is_source ? peer : rank, .receiver = is_source ? rank : peer, .channel = channel};
-  return plan_link(r->plan, &r->memory, &r->links, ends, &result->link);
+  return plan_link(reader->plan, &reader->memory, &reader->links, ends, &result->link);
 }
 
 /* Reads "from" or "to", which is one operand or a list. Only a step of a lane may have no destination. */
-static status read_list(weft_reader *r, const node *list, uint32_t rank, bool is_source, step *s, operand *operands) {
+static status read_list(weft_reader *reader, const node *list, uint32_t rank, bool is_source, step *step,
+                        operand *operands) {
   size_t length = node_item_count(list);
   if (list->value && !length && (is_source || rank == NONE))
     node_error(list, FAULT_SYNTAX, "\"%s\" is empty", list->key);
-  if (s->sources + length > LIMIT_OPERANDS) {
+  if (step->sources + length > LIMIT_OPERANDS) {
     node_error(list, FAULT_LIMIT, "the move passes the limit of %d operands", LIMIT_OPERANDS);
     return OK;
   }
 
-  uint16_t *count = is_source ? &s->sources : &s->destinations;
+  uint16_t *count = is_source ? &step->sources : &step->destinations;
   for (size_t i = 0; i < length; i++) {
     node each = node_item(list, i);
-    TRY(read_operand(r, &each, rank, is_source, s->cells, &operands[step_operand_count(s)]));
+    TRY(read_operand(reader, &each, rank, is_source, step->cells, &operands[step_operand_count(step)]));
     ++*count;
   }
   return OK;
 }
 
-status weft_read_operands(weft_reader *r, const node *move, uint32_t rank, step *s, operand *operands) {
+status weft_read_operands(weft_reader *reader, const node *move, uint32_t rank, step *step, operand *operands) {
   node from = node_member(move, "from"), to = node_member(move, "to"), count = node_optional(move, "count");
-  uint32_t cells = r->plan->chunk_cells;
-  s->cells = node_count(&count, 1, 1, limit_of(LIMIT_CELLS));
-  TRY(read_list(r, &from, rank, true, s, operands));
-  TRY(read_list(r, &to, rank, false, s, operands));
+  uint32_t cells = reader->plan->chunk_cells;
+  step->cells = node_count(&count, 1, 1, limit_of(LIMIT_CELLS));
+  TRY(read_list(reader, &from, rank, true, step, operands));
+  TRY(read_list(reader, &to, rank, false, step, operands));
 
-  for (uint32_t i = 1; cells > 1 && i < step_operand_count(s) && !has_errors(r->out); i++)
+  for (uint32_t i = 1; cells > 1 && i < step_operand_count(step) && !has_errors(reader->out); i++)
     if (operands[i].cell % cells != operands[0].cell % cells)
       node_error(move, FAULT_BOUNDS,
                  "the operands start at different cells of their chunks; data keeps its place in a chunk");

@@ -41,22 +41,22 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, 
   (void)namespace_count;
   (void)namespaces;
   (void)defaulted;
-  xml_stream *s = context;
+  xml_stream *stream = context;
   xml_element element = {.name = prefix ? "" : (const char *)name,
-                         .depth = s->depth,
-                         .place = at_line(tag_line(s->parser->input)),
+                         .depth = stream->depth,
+                         .place = at_line(tag_line(stream->parser->input)),
                          .attribute_count = attribute_count,
                          .attributes = attributes,
-                         .out = s->out};
+                         .out = stream->out};
 
-  s->depth++;
-  if (s->depth > limit_of(LIMIT_NESTING) && s->result == OK)
-    s->result = FAIL(ERROR_LIMIT, "the text passes the limit of %u levels of nesting", limit_of(LIMIT_NESTING));
+  stream->depth++;
+  if (stream->depth > limit_of(LIMIT_NESTING) && stream->result == OK)
+    stream->result = FAIL(ERROR_LIMIT, "the text passes the limit of %u levels of nesting", limit_of(LIMIT_NESTING));
 
   /* libxml2 also calls this for a tag that breaks off, whose attributes may be incomplete. */
-  bool is_closed = *s->parser->input->cur == '>' || *s->parser->input->cur == '/';
-  if (s->result == OK && !s->malformed && is_closed) s->result = s->visit(s->reader, &element);
-  if (s->result != OK) xmlStopParser(s->parser);
+  bool is_closed = *stream->parser->input->cur == '>' || *stream->parser->input->cur == '/';
+  if (stream->result == OK && !stream->malformed && is_closed) stream->result = stream->visit(stream->reader, &element);
+  if (stream->result != OK) xmlStopParser(stream->parser);
 }
 
 static void on_end(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri) {
@@ -70,29 +70,32 @@ static void on_doctype(void *context, const xmlChar *name, const xmlChar *public
   (void)name;
   (void)public_id;
   (void)system_id;
-  xml_stream *s = context;
-  add_help(s->out, report_error(s->out, FAULT_SYNTAX, at_line(s->parser->input->line), "a plan may not have a DOCTYPE"),
-           "remove it, and write out any entity that it defines");
-  s->malformed = true;
-  xmlStopParser(s->parser);
+  xml_stream *stream = context;
+  add_help(
+      stream->out,
+      report_error(stream->out, FAULT_SYNTAX, at_line(stream->parser->input->line), "a plan may not have a DOCTYPE"),
+      "remove it, and write out any entity that it defines");
+  stream->malformed = true;
+  xmlStopParser(stream->parser);
 }
 
 static void on_error(void *context, xmlErrorPtr error) {
-  xml_stream *s = context;
-  if (error->code == XML_ERR_NO_MEMORY) s->result = FAIL(ERROR_MEMORY, "out of memory while reading XML");
-  if (error->level < XML_ERR_FATAL || s->malformed || s->result != OK) return;
+  xml_stream *stream = context;
+  if (error->code == XML_ERR_NO_MEMORY) stream->result = FAIL(ERROR_MEMORY, "out of memory while reading XML");
+  if (error->level < XML_ERR_FATAL || stream->malformed || stream->result != OK) return;
   const char *message = error->message ? error->message : "";
-  report_error(s->out, FAULT_SYNTAX, at_line(error->line), "malformed XML: %.*s", (int)strcspn(message, "\n"), message);
-  s->malformed = true;
+  report_error(stream->out, FAULT_SYNTAX, at_line(error->line), "malformed XML: %.*s", (int)strcspn(message, "\n"),
+               message);
+  stream->malformed = true;
 }
 
 /* Hands the parser the next piece of the text. */
 static int supply(void *context, char *buffer, int room) {
-  xml_stream *s = context;
-  size_t size = min_u64((size_t)room, s->unread.size);
-  memcpy(buffer, s->unread.at, size);
-  s->unread = (bytes){s->unread.at + size, s->unread.size - size};
-  progress_tell("reading", s->size - s->unread.size, s->size);
+  xml_stream *stream = context;
+  size_t size = min_u64((size_t)room, stream->unread.size);
+  memcpy(buffer, stream->unread.at, size);
+  stream->unread = (bytes){stream->unread.at + size, stream->unread.size - size};
+  progress_tell("reading", stream->size - stream->unread.size, stream->size);
   return (int)size;
 }
 
@@ -102,21 +105,21 @@ static status parse(plan_text source, xml_visitor visit, void *reader, diagnosti
                            .endElementNs = on_end,
                            .internalSubset = on_doctype,
                            .serror = (xmlStructuredErrorFunc)on_error};
-  xml_stream s = {.unread = source.text, .size = source.text.size, .visit = visit, .reader = reader, .out = out};
-  s.parser = xmlCreateIOParserCtxt(&handler, &s, supply, NULL, &s, XML_CHAR_ENCODING_NONE);
-  if (!s.parser) return FAIL(ERROR_MEMORY, "out of memory while reading XML");
+  xml_stream stream = {.unread = source.text, .size = source.text.size, .visit = visit, .reader = reader, .out = out};
+  stream.parser = xmlCreateIOParserCtxt(&handler, &stream, supply, NULL, &stream, XML_CHAR_ENCODING_NONE);
+  if (!stream.parser) return FAIL(ERROR_MEMORY, "out of memory while reading XML");
 
   /* With no DOCTYPE, NOENT only decodes the five predefined entities. */
-  xmlCtxtUseOptions(s.parser, XML_PARSE_NONET | XML_PARSE_NOENT | (source.recoded ? XML_PARSE_IGNORE_ENC : 0));
-  xmlParseDocument(s.parser);
-  if (s.result == OK && !s.malformed && !s.parser->wellFormed) {
-    report_error(out, FAULT_SYNTAX, at_line(s.parser->input ? s.parser->input->line : 1), "malformed XML");
-    s.malformed = true;
+  xmlCtxtUseOptions(stream.parser, XML_PARSE_NONET | XML_PARSE_NOENT | (source.recoded ? XML_PARSE_IGNORE_ENC : 0));
+  xmlParseDocument(stream.parser);
+  if (stream.result == OK && !stream.malformed && !stream.parser->wellFormed) {
+    report_error(out, FAULT_SYNTAX, at_line(stream.parser->input ? stream.parser->input->line : 1), "malformed XML");
+    stream.malformed = true;
   }
 
-  xmlFreeParserCtxt(s.parser);
-  *well_formed = !s.malformed;
-  return s.result;
+  xmlFreeParserCtxt(stream.parser);
+  *well_formed = !stream.malformed;
+  return stream.result;
 }
 
 static void note_memory(void *ran_out, xmlErrorPtr error) { *(bool *)ran_out |= error->code == XML_ERR_NO_MEMORY; }

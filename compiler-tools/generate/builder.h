@@ -31,28 +31,28 @@ typedef struct {
 
 /* A move is some calls of `from` and `to`, and then one of `emit`. It sums its sources in the order given, and each
  * operand is so many chunks long. A move with no destination is dropped. */
-void from(builder *b, location source);
-void to(builder *b, location destination);
-void emit(builder *b, uint32_t chunks);
+void from(builder *builder, location source);
+void to(builder *builder, location destination);
+void emit(builder *builder, uint32_t chunks);
 /* Does all three for a last source and one destination. */
-void copy(builder *b, location source, location destination, uint32_t chunks);
+void copy(builder *builder, location source, location destination, uint32_t chunks);
 
 /* The algorithms. Each adds the steps of the builder's present rank. */
-void one_shot_allreduce(builder *b);
-void two_shot_allreduce(builder *b);
-void two_level_allreduce(builder *b);
-void one_shot_allgather(builder *b);
-void one_shot_reducescatter(builder *b);
-void one_shot_gather(builder *b);
-void one_shot_scatter(builder *b);
-void pairwise_alltoall(builder *b);
-void send_and_receive(builder *b);
-void ring_allreduce(builder *b);
-void ring_allgather(builder *b);
-void ring_reducescatter(builder *b);
-void tree_allreduce(builder *b);
-void tree_broadcast(builder *b);
-void tree_reduce(builder *b);
-void halving_doubling_allreduce(builder *b);
+void one_shot_allreduce(builder *builder);
+void two_shot_allreduce(builder *builder);
+void two_level_allreduce(builder *builder);
+void one_shot_allgather(builder *builder);
+void one_shot_reducescatter(builder *builder);
+void one_shot_gather(builder *builder);
+void one_shot_scatter(builder *builder);
+void pairwise_alltoall(builder *builder);
+void send_and_receive(builder *builder);
+void ring_allreduce(builder *builder);
+void ring_allgather(builder *builder);
+void ring_reducescatter(builder *builder);
+void tree_allreduce(builder *builder);
+void tree_broadcast(builder *builder);
+void tree_reduce(builder *builder);
+void halving_doubling_allreduce(builder *builder);
 
 #endif

@@ -7,100 +7,105 @@ typedef struct {
   uint32_t first, stride, size, own;
 } group;
 
-static group everyone(const builder *b) { return (group){.first = 0, .stride = 1, .size = b->ranks, .own = b->rank}; }
-static uint32_t nth_after(group g, uint32_t distance) { return (g.own + distance) % g.size; }
-static location message_with(group g, uint32_t member) { return message(g.first + member * g.stride); }
+static group everyone(const builder *builder) {
+  return (group){.first = 0, .stride = 1, .size = builder->ranks, .own = builder->rank};
+}
+static uint32_t nth_after(group group, uint32_t distance) { return (group.own + distance) % group.size; }
+static location message_with(group group, uint32_t member) { return message(group.first + member * group.stride); }
 
-static void to_others(builder *b, group g) {
-  for (uint32_t k = 1; k < g.size; k++) to(b, message_with(g, nth_after(g, k)));
+static void to_others(builder *builder, group group) {
+  for (uint32_t k = 1; k < group.size; k++) to(builder, message_with(group, nth_after(group, k)));
 }
 
 /* Every rank adds the members up in the same order, and so gets the same bits. */
-static void from_all_in_order(builder *b, group g, location own) {
-  for (uint32_t member = 0; member < g.size; member++) from(b, member == g.own ? own : message_with(g, member));
+static void from_all_in_order(builder *builder, group group, location own) {
+  for (uint32_t member = 0; member < group.size; member++)
+    from(builder, member == group.own ? own : message_with(group, member));
 }
 
 /* Sends chunk m of the input to member m. */
-static void send_shares(builder *b, group g) {
-  for (uint32_t k = 1; k < g.size; k++) copy(b, input(nth_after(g, k)), message_with(g, nth_after(g, k)), 1);
+static void send_shares(builder *builder, group group) {
+  for (uint32_t k = 1; k < group.size; k++)
+    copy(builder, input(nth_after(group, k)), message_with(group, nth_after(group, k)), 1);
 }
 
 /* Receives chunk m of the output from member m. */
-static void receive_shares(builder *b, group g) {
-  for (uint32_t k = g.size - 1; k > 0; k--) copy(b, message_with(g, nth_after(g, k)), output(nth_after(g, k)), 1);
+static void receive_shares(builder *builder, group group) {
+  for (uint32_t k = group.size - 1; k > 0; k--)
+    copy(builder, message_with(group, nth_after(group, k)), output(nth_after(group, k)), 1);
 }
 
 /* Completes a move whose sources give this rank's share, and exchanges the shares within the group. */
-static void hand_out(builder *b, group g) {
-  to(b, output(g.own));
-  to_others(b, g);
-  emit(b, 1);
-  receive_shares(b, g);
+static void hand_out(builder *builder, group group) {
+  to(builder, output(group.own));
+  to_others(builder, group);
+  emit(builder, 1);
+  receive_shares(builder, group);
 }
 
-void one_shot_allreduce(builder *b) {
-  from(b, input(0));
-  to_others(b, everyone(b));
-  emit(b, 1);
-  from_all_in_order(b, everyone(b), input(0));
-  to(b, output(0));
-  emit(b, 1);
+void one_shot_allreduce(builder *builder) {
+  from(builder, input(0));
+  to_others(builder, everyone(builder));
+  emit(builder, 1);
+  from_all_in_order(builder, everyone(builder), input(0));
+  to(builder, output(0));
+  emit(builder, 1);
 }
 
-void two_shot_allreduce(builder *b) {
-  send_shares(b, everyone(b));
-  from_all_in_order(b, everyone(b), input(b->rank));
-  hand_out(b, everyone(b));
+void two_shot_allreduce(builder *builder) {
+  send_shares(builder, everyone(builder));
+  from_all_in_order(builder, everyone(builder), input(builder->rank));
+  hand_out(builder, everyone(builder));
 }
 
 /* Each rank sums one share within its host, and then with the ranks that hold that share on the other hosts. */
-void two_level_allreduce(builder *b) {
-  uint32_t size = b->spec->host_ranks;
-  group host = {.first = b->rank - b->rank % size, .stride = 1, .size = size, .own = b->rank % size};
-  group rail = {.first = host.own, .stride = size, .size = b->ranks / size, .own = b->rank / size};
-  send_shares(b, host);
-  from_all_in_order(b, host, input(host.own));
-  to(b, scratch());
-  to_others(b, rail);
-  emit(b, 1);
+void two_level_allreduce(builder *builder) {
+  uint32_t size = builder->spec->host_ranks;
+  group host = {.first = builder->rank - builder->rank % size, .stride = 1, .size = size, .own = builder->rank % size};
+  group rail = {.first = host.own, .stride = size, .size = builder->ranks / size, .own = builder->rank / size};
+  send_shares(builder, host);
+  from_all_in_order(builder, host, input(host.own));
+  to(builder, scratch());
+  to_others(builder, rail);
+  emit(builder, 1);
 
-  from_all_in_order(b, rail, scratch());
-  hand_out(b, host);
+  from_all_in_order(builder, rail, scratch());
+  hand_out(builder, host);
 }
 
-void one_shot_allgather(builder *b) {
-  from(b, input(0));
-  hand_out(b, everyone(b));
+void one_shot_allgather(builder *builder) {
+  from(builder, input(0));
+  hand_out(builder, everyone(builder));
 }
 
-void one_shot_reducescatter(builder *b) {
-  send_shares(b, everyone(b));
-  from_all_in_order(b, everyone(b), input(b->rank));
-  to(b, output(0));
-  emit(b, 1);
+void one_shot_reducescatter(builder *builder) {
+  send_shares(builder, everyone(builder));
+  from_all_in_order(builder, everyone(builder), input(builder->rank));
+  to(builder, output(0));
+  emit(builder, 1);
 }
 
-void pairwise_alltoall(builder *b) {
-  send_shares(b, everyone(b));
-  copy(b, input(b->rank), output(b->rank), 1);
-  receive_shares(b, everyone(b));
+void pairwise_alltoall(builder *builder) {
+  send_shares(builder, everyone(builder));
+  copy(builder, input(builder->rank), output(builder->rank), 1);
+  receive_shares(builder, everyone(builder));
 }
 
-void one_shot_gather(builder *b) {
-  bool is_root = b->rank == b->spec->root;
-  copy(b, input(0), is_root ? output(b->rank) : message(b->spec->root), 1);
-  if (is_root) receive_shares(b, everyone(b));
+void one_shot_gather(builder *builder) {
+  bool is_root = builder->rank == builder->spec->root;
+  copy(builder, input(0), is_root ? output(builder->rank) : message(builder->spec->root), 1);
+  if (is_root) receive_shares(builder, everyone(builder));
 }
 
-void one_shot_scatter(builder *b) {
-  bool is_root = b->rank == b->spec->root;
-  if (is_root) send_shares(b, everyone(b));
-  copy(b, is_root ? input(b->rank) : message(b->spec->root), output(0), 1);
+void one_shot_scatter(builder *builder) {
+  bool is_root = builder->rank == builder->spec->root;
+  if (is_root) send_shares(builder, everyone(builder));
+  copy(builder, is_root ? input(builder->rank) : message(builder->spec->root), output(0), 1);
 }
 
-void send_and_receive(builder *b) {
-  if (b->rank == 0)
-    copy(b, input(0), message(1), 1);
+void send_and_receive(builder *builder) {
+  if (builder->rank == 0)
+    copy(builder, input(0), message(1), 1);
   else
-    copy(b, message(0), output(0), 1);
+    copy(builder, message(0), output(0), 1);
 }

@@ -31,67 +31,69 @@ static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
     [COLLECTIVE_SENDRECV] = {[ALGORITHM_PAIRWISE] = send_and_receive},
 };
 
-bool algorithm_applies(collective c, algorithm a) { return writers[c][a] != NULL; }
+bool algorithm_applies(collective kind, algorithm algorithm) { return writers[kind][algorithm] != NULL; }
 
 /* Into how many chunks each lane cuts its part of a segment. */
-static uint32_t chunks_per_lane(const algorithm_spec *r) {
-  if (r->collective != COLLECTIVE_ALLREDUCE) return 1;
-  switch (r->algorithm) {
+static uint32_t chunks_per_lane(const algorithm_spec *spec) {
+  if (spec->collective != COLLECTIVE_ALLREDUCE) return 1;
+  switch (spec->algorithm) {
   case ALGORITHM_TWO_SHOT:
-  case ALGORITHM_RING: return r->ranks;
-  case ALGORITHM_HALVING_DOUBLING: return largest_power_of_two(r->ranks);
-  case ALGORITHM_TWO_LEVEL: return r->host_ranks;
+  case ALGORITHM_RING: return spec->ranks;
+  case ALGORITHM_HALVING_DOUBLING: return largest_power_of_two(spec->ranks);
+  case ALGORITHM_TWO_LEVEL: return spec->host_ranks;
   default: return 1;
   }
 }
 
-static status validate(const algorithm_spec *r) {
-  if (!algorithm_applies(r->collective, r->algorithm))
-    return FAIL(ERROR_ARGUMENT, "there is no %s %s", algorithm_names[r->algorithm], collectives[r->collective].name);
-  if (r->root >= r->ranks) return FAIL(ERROR_ARGUMENT, "root %u is not among the %u ranks", r->root, r->ranks);
-  if (r->algorithm == ALGORITHM_TWO_LEVEL && (!r->host_ranks || r->ranks % r->host_ranks))
-    return FAIL(ERROR_ARGUMENT, "%u ranks do not divide into hosts of %u", r->ranks, r->host_ranks);
+static status validate(const algorithm_spec *spec) {
+  if (!algorithm_applies(spec->collective, spec->algorithm))
+    return FAIL(ERROR_ARGUMENT, "there is no %s %s", algorithm_names[spec->algorithm],
+                collectives[spec->collective].name);
+  if (spec->root >= spec->ranks)
+    return FAIL(ERROR_ARGUMENT, "root %u is not among the %u ranks", spec->root, spec->ranks);
+  if (spec->algorithm == ALGORITHM_TWO_LEVEL && (!spec->host_ranks || spec->ranks % spec->host_ranks))
+    return FAIL(ERROR_ARGUMENT, "%u ranks do not divide into hosts of %u", spec->ranks, spec->host_ranks);
   return OK;
 }
 
-static status write_header(plan *p, const algorithm_spec *spec, uint32_t lane_chunks) {
+static status write_header(plan *plan, const algorithm_spec *spec, uint32_t lane_chunks) {
   const collective_shape *shape = &collectives[spec->collective];
   bool is_send = spec->collective == COLLECTIVE_SENDRECV; /* see p2p_algorithm_spec */
-  p->collective = is_send ? COLLECTIVE_BROADCAST : spec->collective;
-  p->ranks = spec->ranks;
-  p->segment_chunks = lane_chunks * spec->lanes;
-  p->serves[IN_PLACE] = true;
-  p->serves[OUT_OF_PLACE] = !is_send;
-  p->mixes_placements = !is_send;
-  p->messages_as_packets = spec->packets;
-  p->name = arena_print(&p->memory, "%s %s", algorithm_names[spec->algorithm], shape->name);
-  if (!p->name) return ERROR_MEMORY;
+  plan->collective = is_send ? COLLECTIVE_BROADCAST : spec->collective;
+  plan->ranks = spec->ranks;
+  plan->segment_chunks = lane_chunks * spec->lanes;
+  plan->serves[IN_PLACE] = true;
+  plan->serves[OUT_OF_PLACE] = !is_send;
+  plan->mixes_placements = !is_send;
+  plan->messages_as_packets = spec->packets;
+  plan->name = arena_print(&plan->memory, "%s %s", algorithm_names[spec->algorithm], shape->name);
+  if (!plan->name) return ERROR_MEMORY;
 
-  TRY(ARENA_NEW(&p->memory, p->buffers, p->ranks));
-  for (uint32_t rank = 0; rank < p->ranks; rank++) {
-    p->buffers[rank].chunks[BUFFER_INPUT] = p->segment_chunks * (shape->wide_input ? p->ranks : 1);
-    p->buffers[rank].chunks[BUFFER_OUTPUT] = p->segment_chunks * (shape->wide_output ? p->ranks : 1);
+  TRY(ARENA_NEW(&plan->memory, plan->buffers, plan->ranks));
+  for (uint32_t rank = 0; rank < plan->ranks; rank++) {
+    plan->buffers[rank].chunks[BUFFER_INPUT] = plan->segment_chunks * (shape->wide_input ? plan->ranks : 1);
+    plan->buffers[rank].chunks[BUFFER_OUTPUT] = plan->segment_chunks * (shape->wide_output ? plan->ranks : 1);
   }
   return OK;
 }
 
-static status write_plan(builder *b, void (*write_rank)(builder *)) {
-  plan *p = b->plan;
-  TRY(write_header(p, b->spec, b->chunks));
-  for (b->rank = 0; b->rank < p->ranks && b->failure == OK; b->rank++) {
-    for (uint32_t i = 0; i < b->spec->lanes; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){b->rank}));
-    b->position = 0;
-    write_rank(b);
+static status write_plan(builder *state, void (*write_rank)(builder *)) {
+  plan *plan = state->plan;
+  TRY(write_header(plan, state->spec, state->chunks));
+  for (state->rank = 0; state->rank < plan->ranks && state->failure == OK; state->rank++) {
+    for (uint32_t i = 0; i < state->spec->lanes; i++) TRY(VECTOR_PUSH(&plan->memory, plan->lanes, (lane){state->rank}));
+    state->position = 0;
+    write_rank(state);
   }
-  return b->failure;
+  return state->failure;
 }
 
 status generate(const algorithm_spec *wanted, plan *result) {
   TRY(plan_start(result, &words));
   TRY(validate(wanted));
 
-  builder b = {.spec = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
-  status written = write_plan(&b, writers[wanted->collective][wanted->algorithm]);
-  arena_free(&b.memory);
+  builder builder = {.spec = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
+  status written = write_plan(&builder, writers[wanted->collective][wanted->algorithm]);
+  arena_free(&builder.memory);
   return written;
 }

@@ -34,7 +34,7 @@ static inline algorithm_spec p2p_algorithm_spec(bool packets) {
 }
 
 /* Whether there is such a built-in plan. */
-bool algorithm_applies(collective c, algorithm a);
+bool algorithm_applies(collective kind, algorithm algorithm);
 
 /* Builds the plan, without verifying it. Free it whatever the status. */
 status generate(const algorithm_spec *wanted, plan *result);

@@ -2,45 +2,45 @@
 #include "compiler-tools/generate/builder.h"
 
 /* The rank so many places earlier in the ring. */
-static uint32_t behind(const builder *b, uint32_t distance) {
-  return (b->rank + b->ranks - distance % b->ranks) % b->ranks;
+static uint32_t behind(const builder *builder, uint32_t distance) {
+  return (builder->rank + builder->ranks - distance % builder->ranks) % builder->ranks;
 }
-static location previous(const builder *b) { return message(behind(b, 1)); }
-static location next(const builder *b) { return message((b->rank + 1) % b->ranks); }
+static location previous(const builder *builder) { return message(behind(builder, 1)); }
+static location next(const builder *builder) { return message((builder->rank + 1) % builder->ranks); }
 
 /* The reduce-scatter. It leaves a move open, whose sources give this rank's share. */
-static void sum_round(builder *b) {
-  for (uint32_t k = 1; k <= b->ranks; k++) {
-    if (k > 1) from(b, previous(b));
-    from(b, input(behind(b, k)));
-    if (k == b->ranks) return;
-    to(b, next(b));
-    emit(b, 1);
+static void sum_round(builder *builder) {
+  for (uint32_t k = 1; k <= builder->ranks; k++) {
+    if (k > 1) from(builder, previous(builder));
+    from(builder, input(behind(builder, k)));
+    if (k == builder->ranks) return;
+    to(builder, next(builder));
+    emit(builder, 1);
   }
 }
 
 /* The all-gather. It starts by completing a move whose sources give this rank's share. */
-static void share_round(builder *b) {
-  for (uint32_t k = 0; k < b->ranks; k++) {
-    if (k) from(b, previous(b));
-    to(b, output(behind(b, k)));
-    if (k + 1 < b->ranks) to(b, next(b));
-    emit(b, 1);
+static void share_round(builder *builder) {
+  for (uint32_t k = 0; k < builder->ranks; k++) {
+    if (k) from(builder, previous(builder));
+    to(builder, output(behind(builder, k)));
+    if (k + 1 < builder->ranks) to(builder, next(builder));
+    emit(builder, 1);
   }
 }
 
-void ring_allreduce(builder *b) {
-  sum_round(b);
-  share_round(b);
+void ring_allreduce(builder *builder) {
+  sum_round(builder);
+  share_round(builder);
 }
 
-void ring_allgather(builder *b) {
-  from(b, input(0));
-  share_round(b);
+void ring_allgather(builder *builder) {
+  from(builder, input(0));
+  share_round(builder);
 }
 
-void ring_reducescatter(builder *b) {
-  sum_round(b);
-  to(b, output(0));
-  emit(b, 1);
+void ring_reducescatter(builder *builder) {
+  sum_round(builder);
+  to(builder, output(0));
+  emit(builder, 1);
 }

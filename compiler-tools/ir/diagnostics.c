@@ -50,7 +50,7 @@ static bool is_first_report(diagnostics *out, place where, const char *message) 
   return is_first;
 }
 
-static bool same_place(place a, place b) { return memcmp(&a, &b, sizeof a) == 0; }
+static bool same_place(place first, place second) { return memcmp(&first, &second, sizeof first) == 0; }
 
 /* Whether two places are the same step of a lane with the same number, on whatever ranks. */
 static bool same_position(place first, place second) {
@@ -143,8 +143,8 @@ fault_kind first_fault(const diagnostics *out, severity level) {
   return kind;
 }
 
-static bool stands_before(const diagnostic *a, const diagnostic *b) {
-  return a->severity != b->severity ? a->severity < b->severity : a->kind < b->kind;
+static bool stands_before(const diagnostic *first, const diagnostic *second) {
+  return first->severity != second->severity ? first->severity < second->severity : first->kind < second->kind;
 }
 
 /* Whether an entry may be only a consequence of another. After a fault of the text, a reader goes on with zero in place
@@ -197,7 +197,7 @@ diagnostic *diagnostics_adopt(diagnostics *out, severity level, fault_kind kind,
     if (entry->severity != SEVERITY_ERROR || entry->kind != first_fault(from, SEVERITY_ERROR)) continue;
     diagnostic *copy =
         report(out, level, kind == FAULT_NONE ? entry->kind : kind, entry->place, "%s: %s", condition, entry->message);
-    VECTOR_EACH (r, entry->remarks) add_remark(out, copy, r->place, r->text);
+    VECTOR_EACH (remark, entry->remarks) add_remark(out, copy, remark->place, remark->text);
     return copy;
   }
   return NULL;

@@ -7,8 +7,8 @@
 
 enum { VISITS_OF_A_CELL = 4 };
 
-/* The setting of each limit, and the most that it may be. The ceilings are those of the parsers, and of 32-bit indices.
- */
+/* The setting of each limit, and the most that it may be. The ceilings are those of the parsers, and of 32-bit
+ * indices. */
 static const struct {
   setting_id setting;
   uint32_t ceiling;

@@ -7,9 +7,9 @@
 #include "compiler-tools/ir/plan.h"
 
 /* Lane by lane, with what each step waits for. */
-status plan_list(const plan *p, FILE *stream);
+status plan_list(const plan *plan, FILE *stream);
 
 /* Step by step, as a pass left them. Does nothing without a stream. */
-void plan_list_after(const char *pass, const plan *p, FILE *stream);
+void plan_list_after(const char *pass, const plan *plan, FILE *stream);
 
 #endif

@@ -163,10 +163,10 @@ typedef struct plan {
 } plan;
 
 /* Starts an empty plan whose chunks are one cell each. */
-status plan_start(plan *p, const dialect *words);
+status plan_start(plan *plan, const dialect *words);
 /* Starts a plan with the facts, cells and buffers of another, but no lanes or steps. */
-status plan_copy_header(plan *p, const plan *from);
-void plan_free(plan *p);
+status plan_copy_header(plan *the_plan, const plan *from);
+void plan_free(plan *plan);
 
 /* A step by the whole lane, with no operands, counter or queue. */
 static inline step step_new(step_kind kind, uint32_t lane_index, place where) {
@@ -174,46 +174,48 @@ static inline step step_new(step_kind kind, uint32_t lane_index, place where) {
 }
 
 /* Finds or adds a link. `known` remembers the links, and lives in `memory`. */
-status plan_link(plan *p, arena *memory, map *known, link_ends ends, uint32_t *index);
+status plan_link(plan *plan, arena *memory, map *known, link_ends ends, uint32_t *index);
 
 /* Appends a step and a copy of its `sources + destinations` operands. */
-status plan_add_step(plan *p, step added, const operand *operands);
+status plan_add_step(plan *plan, step added, const operand *operands);
 
-static inline uint32_t step_rank(const plan *p, const step *s) { return p->lanes.at[s->lane].rank; }
-static inline uint32_t step_operand_count(const step *s) { return (uint32_t)s->sources + s->destinations; }
-static inline operand *step_operand(const plan *p, const step *s, uint32_t index) {
-  return &p->operands.at[s->first_operand + index];
+static inline uint32_t step_rank(const plan *plan, const step *step) { return plan->lanes.at[step->lane].rank; }
+static inline uint32_t step_operand_count(const step *step) { return (uint32_t)step->sources + step->destinations; }
+static inline operand *step_operand(const plan *plan, const step *step, uint32_t index) {
+  return &plan->operands.at[step->first_operand + index];
 }
-static inline uint32_t buffer_cells(const plan *p, uint32_t rank, buffer_kind buffer) {
-  return p->buffers[rank].chunks[buffer] * p->chunk_cells;
+static inline uint32_t buffer_cells(const plan *plan, uint32_t rank, buffer_kind buffer) {
+  return plan->buffers[rank].chunks[buffer] * plan->chunk_cells;
 }
 static inline bool is_user_buffer(buffer_kind buffer) { return buffer <= BUFFER_OUTPUT; }
 
 /* In place if the plan serves that, since more of its accesses conflict there. */
-static inline placement plan_tightest_placement(const plan *p) { return p->serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE; }
+static inline placement plan_tightest_placement(const plan *plan) {
+  return plan->serves[IN_PLACE] ? IN_PLACE : OUT_OF_PLACE;
+}
 
 /* Whether any rank touches the input or output of another. */
-bool plan_reaches_buffers(const plan *p);
+bool plan_reaches_buffers(const plan *plan);
 
 /* In place, one user buffer lies inside the other. Gives the operand in terms of the outer one. */
-operand plan_resolve(const plan *p, placement where, operand named);
+operand plan_resolve(const plan *plan, placement where, operand named);
 
 /* The edges of a plan grouped by the step that waits: those of step s are at[first[s]] up to at[first[s + 1]]. */
 typedef struct {
   uint32_t *first;
   edge *at;
 } incoming_edges;
-status plan_incoming_edges(arena *memory, const plan *p, incoming_edges *incoming);
+status plan_incoming_edges(arena *memory, const plan *plan, incoming_edges *incoming);
 
 /* The steps of lane l, in order, are at[first[l]] up to at[first[l + 1]]. */
 typedef struct {
   uint32_t *first, *at;
 } lane_steps;
-status plan_lane_steps(arena *memory, const plan *p, lane_steps *steps);
+status plan_lane_steps(arena *memory, const plan *plan, lane_steps *steps);
 
 /* Gives words such as "allreduce on 4 ranks, in place". */
-phrase plan_summary(const plan *p);
+phrase plan_summary(const plan *plan);
 /* Names the chunk that holds a cell, such as "i[3]". */
-phrase chunk_name(const plan *p, buffer_kind buffer, uint32_t cell);
+phrase chunk_name(const plan *plan, buffer_kind buffer, uint32_t cell);
 
 #endif

@@ -85,11 +85,11 @@ static void render_one(FILE *stream, const diagnostic *entry, const dialect *wor
   render_line(stream, "", entry->message);
 
   if (!entry->remarks.count) quote(stream, source, entry->place.line);
-  VECTOR_EACH (r, entry->remarks) {
-    quote(stream, source, r->place.line);
-    if (words && words->pointer && r->place.rank != NONE)
-      render_line(stream, "    at | ", words->pointer(r->place).text);
-    render_line(stream, "       | ", r->text);
+  VECTOR_EACH (remark, entry->remarks) {
+    quote(stream, source, remark->place.line);
+    if (words && words->pointer && remark->place.rank != NONE)
+      render_line(stream, "    at | ", words->pointer(remark->place).text);
+    render_line(stream, "       | ", remark->text);
   }
 
   if (entry->twins.count) render_twins(stream, entry);

@@ -20,6 +20,6 @@ typedef struct {
 } sequence;
 
 /* Notes that a step touches some cells, and adds the earlier steps that it conflicts with in any placement. */
-status sequence_touch(sequence *s, uint32_t step_index, operand first, uint32_t cells, bool writes);
+status sequence_touch(sequence *sequence, uint32_t step_index, operand first, uint32_t cells, bool writes);
 
 #endif

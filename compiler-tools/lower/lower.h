@@ -22,26 +22,26 @@ typedef struct {
 } lowering;
 
 /* Deals each rank's lanes out to at most `blocks`. */
-status merge_lanes(lowering *l);
+status merge_lanes(lowering *lowering);
 /* Copies the steps in order. Every message gets its own place in scratch or packets, so no send ever waits. */
-status flatten(lowering *l);
+status flatten(lowering *lowering);
 /* With private buffers, stages the operands in other ranks' input and output, and all those on other hosts. */
-status stage_remote(lowering *l);
+status stage_remote(lowering *lowering);
 /* Makes each lane wait for a peer's entry before it touches that peer's user buffers. */
-status add_entries(lowering *l);
+status add_entries(lowering *lowering);
 /* Adds an edge for each conflict that the plan orders only weakly, or by a rule that the interpreters do not keep. */
-status complete_order(lowering *l);
+status complete_order(lowering *lowering);
 /* Removes edges that lanes and other edges imply, and relaxes those with no writes to publish. */
-status trim_edges(lowering *l);
+status trim_edges(lowering *lowering);
 /* Lists the peers whose arenas each rank touches. */
-status add_credits(lowering *l);
+status add_credits(lowering *lowering);
 
 /* The lane of `rank` that serves a step of any rank. Lanes share that duty. */
-uint32_t partner_lane(const lowering *l, const step *s, uint32_t rank);
+uint32_t partner_lane(const lowering *lowering, const step *step, uint32_t rank);
 /* Adds chunks to a buffer, and returns their first cell. */
-uint32_t reserve_chunks(plan *p, uint32_t rank, buffer_kind buffer, uint32_t chunks);
+uint32_t reserve_chunks(plan *plan, uint32_t rank, buffer_kind buffer, uint32_t chunks);
 
-/* Runs all passes. The result is in `l->plan`, which the caller frees whatever the status. */
-status lower(lowering *l);
+/* Runs all passes. The result is in `lowering->plan`, which the caller frees whatever the status. */
+status lower(lowering *lowering);
 
 #endif

@@ -12,15 +12,16 @@ static uint32_t first_of_set(uint32_t *joined, uint32_t index) {
 }
 
 /* Puts the steps of a rank that touch the same chunk into one set. */
-static status join_sharers(arena *work, const plan *p, placement where, uint32_t *joined) {
+static status join_sharers(arena *work, const plan *plan, placement where, uint32_t *joined) {
   map users = {0};
-  for (uint32_t index = 0; index < p->steps.count; index++) {
-    const step *s = &p->steps.at[index];
+  for (uint32_t index = 0; index < plan->steps.count; index++) {
+    const step *step = &plan->steps.at[index];
     joined[index] = index;
-    for (uint32_t i = 0; i < step_operand_count(s); i++) {
-      operand o = plan_resolve(p, where, *step_operand(p, s, i));
+    for (uint32_t i = 0; i < step_operand_count(step); i++) {
+      operand operand = plan_resolve(plan, where, *step_operand(plan, step, i));
       uint32_t *user;
-      TRY(map_slot(work, &users, pair_key(step_rank(p, s), o.rank), pair_key(o.buffer, o.cell), &user));
+      TRY(map_slot(work, &users, pair_key(step_rank(plan, step), operand.rank), pair_key(operand.buffer, operand.cell),
+                   &user));
       *user = min_u32(*user, index);
 
       uint32_t other_set = first_of_set(joined, *user), own_set = first_of_set(joined, index);
@@ -30,32 +31,32 @@ static status join_sharers(arena *work, const plan *p, placement where, uint32_t
   return OK;
 }
 
-static status deal(arena *work, plan *p, placement where, uint32_t lanes) {
+static status deal(arena *work, plan *plan, placement where, uint32_t lanes) {
   uint32_t *joined, *sets;
-  TRY(ARENA_NEW(work, joined, p->steps.count));
-  TRY(ARENA_NEW(work, sets, p->ranks));
-  TRY(join_sharers(work, p, where, joined));
+  TRY(ARENA_NEW(work, joined, plan->steps.count));
+  TRY(ARENA_NEW(work, sets, plan->ranks));
+  TRY(join_sharers(work, plan, where, joined));
 
   /* Each set goes to the rank's next lane in turn. Until now, lane r has been the only lane of rank r. */
-  for (uint32_t index = 0; index < p->steps.count; index++) {
-    step *s = &p->steps.at[index];
+  for (uint32_t index = 0; index < plan->steps.count; index++) {
+    step *step = &plan->steps.at[index];
     uint32_t first = first_of_set(joined, index);
     if (first == index) {
-      uint32_t rank = s->lane;
-      s->lane = rank * lanes + sets[rank] % lanes;
+      uint32_t rank = step->lane;
+      step->lane = rank * lanes + sets[rank] % lanes;
       sets[rank]++;
     } else {
-      s->lane = p->steps.at[first].lane;
+      step->lane = plan->steps.at[first].lane;
     }
   }
-  p->lanes.count = 0;
-  for (uint32_t i = 0; i < p->ranks * lanes; i++) TRY(VECTOR_PUSH(&p->memory, p->lanes, (lane){i / lanes}));
+  plan->lanes.count = 0;
+  for (uint32_t i = 0; i < plan->ranks * lanes; i++) TRY(VECTOR_PUSH(&plan->memory, plan->lanes, (lane){i / lanes}));
   return OK;
 }
 
-status deal_lanes(optimised_plan *o, placement where, uint32_t lanes) {
+status deal_lanes(optimised_plan *optimised, placement where, uint32_t lanes) {
   arena work = {0};
-  status result = lanes > 1 ? deal(&work, &o->plan, where, lanes) : OK;
+  status result = lanes > 1 ? deal(&work, &optimised->plan, where, lanes) : OK;
   arena_free(&work);
   return result;
 }

@@ -31,22 +31,24 @@ typedef struct {
   VECTOR(flow_output) outputs; /* by rank and cell */
 } flow;
 
-static inline uint32_t *sources_of(const flow *f, const flow_node *n) { return f->sources.at + n->first_source; }
+static inline uint32_t *sources_of(const flow *flow, const flow_node *node) {
+  return flow->sources.at + node->first_source;
+}
 
 /* A pass gives ERROR_LIMIT for a plan that is better run as written. */
 
 /* Follows every cell through the steps. Copies within a rank vanish. */
-status flow_trace(const checked_plan *source, placement where, flow *f);
+status flow_trace(const checked_plan *source, placement where, flow *flow);
 /* Merges neighbouring cells that go the same way, such as the instances of an algorithm, into whole chunks. */
-status flow_coarsen(flow *f);
+status flow_coarsen(flow *flow);
 /* Joins a rank's partial sums into one, which reads its sources where they arrive. */
-status flow_fuse(flow *f);
+status flow_fuse(flow *flow);
 
 /* Removes the nodes that no output needs. */
-status flow_prune(flow *f);
+status flow_prune(flow *flow);
 /* Appends a node and a copy of its sources, and gives its index. */
-status flow_add(flow *f, flow_node added, const uint32_t *sources, uint32_t *index);
+status flow_add(flow *flow, flow_node added, const uint32_t *sources, uint32_t *index);
 /* Lists the nodes and the outputs, one to a line. */
-void flow_print(const flow *f, FILE *stream);
+void flow_print(const flow *flow, FILE *stream);
 
 #endif

@@ -2,30 +2,30 @@
 
 #include "compiler-tools/ir/listing.h"
 
-static void flow_list_after(const char *pass, const flow *f, FILE *stream) {
+static void flow_list_after(const char *pass, const flow *flow, FILE *stream) {
   if (!stream) return;
   fprintf(stream, "after %s:\n", pass);
-  flow_print(f, stream);
+  flow_print(flow, stream);
 }
 
-static status find_flow(const checked_plan *source, const compile_target *target, flow *f) {
-  TRY(flow_trace(source, source->plan.mixes_placements ? OUT_OF_PLACE : target->where, f));
-  flow_list_after("trace", f, target->listing);
+static status find_flow(const checked_plan *source, const compile_target *target, flow *flow) {
+  TRY(flow_trace(source, source->plan.mixes_placements ? OUT_OF_PLACE : target->where, flow));
+  flow_list_after("trace", flow, target->listing);
 
-  TRY(flow_coarsen(f));
-  flow_list_after("coarsen", f, target->listing);
+  TRY(flow_coarsen(flow));
+  flow_list_after("coarsen", flow, target->listing);
 
-  TRY(flow_fuse(f));
-  flow_list_after("fuse", f, target->listing);
+  TRY(flow_fuse(flow));
+  flow_list_after("fuse", flow, target->listing);
   return OK;
 }
 
-static status build_plan(flow *f, const compile_target *target, optimised_plan *result) {
+static status build_plan(flow *flow, const compile_target *target, optimised_plan *result) {
   /* Where ranks may differ in their placement, all build what is safe in place, and so agree on every message. */
   bool direct = target->protocol == PROTOCOL_BULK && !target->private_buffers;
-  placement where = f->source->mixes_placements && !direct ? IN_PLACE : target->where;
+  placement where = flow->source->mixes_placements && !direct ? IN_PLACE : target->where;
 
-  TRY(route(f, where, direct, result));
+  TRY(route(flow, where, direct, result));
   plan_list_after("route", &result->plan, target->listing);
   result->plan.messages_as_packets = target->protocol == PROTOCOL_PACKETS;
 
@@ -38,10 +38,10 @@ static status build_plan(flow *f, const compile_target *target, optimised_plan *
 }
 
 status optimise(const checked_plan *source, const compile_target *target, optimised_plan *result) {
-  flow f = {0};
+  flow flow = {0};
   *result = (optimised_plan){0};
-  status outcome = find_flow(source, target, &f);
-  if (outcome == OK) outcome = build_plan(&f, target, result);
-  arena_free(&f.memory);
+  status outcome = find_flow(source, target, &flow);
+  if (outcome == OK) outcome = build_plan(&flow, target, result);
+  arena_free(&flow.memory);
   return outcome;
 }

@@ -20,11 +20,11 @@ status optimise(const checked_plan *source, const compile_target *target, optimi
 
 /* Gives each value a step and a way to its readers: a message, or with `direct` their own loads and stores wherever no
  * input is overwritten too early. Each rank has one lane. */
-status route(flow *f, placement where, bool direct, optimised_plan *result);
+status route(flow *flow, placement where, bool direct, optimised_plan *result);
 /* Deals out a rank's steps to at most `lanes`. Those that share memory stay together, so no lane waits for another of
  * its rank. */
-status deal_lanes(optimised_plan *o, placement where, uint32_t lanes);
+status deal_lanes(optimised_plan *optimised, placement where, uint32_t lanes);
 /* Makes a lane wait once at the start of a level, for all peers together, and signal once at its end. */
-status gather_waits(optimised_plan *o, const compile_target *target);
+status gather_waits(optimised_plan *optimised, const compile_target *target);
 
 #endif

@@ -23,69 +23,69 @@ typedef struct {
 } machine;
 
 /* The count of filled slots of the link that a step sends on, or receives from. It is NULL if there is none. */
-static uint32_t *filled_slots(const machine *m, const step *s, bool sends) {
-  uint32_t first = sends ? s->sources : 0, end = sends ? step_operand_count(s) : s->sources;
+static uint32_t *filled_slots(const machine *machine, const step *step, bool sends) {
+  uint32_t first = sends ? step->sources : 0, end = sends ? step_operand_count(step) : step->sources;
   for (uint32_t i = first; i < end; i++) {
-    const operand *o = step_operand(m->plan, s, i);
-    if (o->buffer == BUFFER_MESSAGES) return &m->filled[o->link - 1];
+    const operand *operand = step_operand(machine->plan, step, i);
+    if (operand->buffer == BUFFER_MESSAGES) return &machine->filled[operand->link - 1];
   }
   return NULL;
 }
 
-static bool has_ended(const machine *m, uint32_t lane_index) {
-  return m->lanes[lane_index].next == m->steps.first[lane_index + 1];
+static bool has_ended(const machine *machine, uint32_t lane_index) {
+  return machine->lanes[lane_index].next == machine->steps.first[lane_index + 1];
 }
 
 /* Runs the next piece of a lane's step, and gives whether it could. */
-static bool run_piece(machine *m, uint32_t lane_index) {
-  if (has_ended(m, lane_index)) return false;
-  lane_state *l = &m->lanes[lane_index];
-  uint32_t index = m->steps.at[l->next];
-  const step *s = &m->plan->steps.at[index];
+static bool run_piece(machine *machine, uint32_t lane_index) {
+  if (has_ended(machine, lane_index)) return false;
+  lane_state *lane = &machine->lanes[lane_index];
+  uint32_t index = machine->steps.at[lane->next];
+  const step *step = &machine->plan->steps.at[index];
 
-  for (uint32_t i = m->waits.first[index]; i < m->waits.first[index + 1]; i++)
-    if (!m->waits.at[i].message && !m->done[m->waits.at[i].from]) return false;
-  uint32_t *incoming = filled_slots(m, s, false), *outgoing = filled_slots(m, s, true);
-  if ((incoming && *incoming == 0) || (outgoing && *outgoing == m->slots)) return false;
+  for (uint32_t i = machine->waits.first[index]; i < machine->waits.first[index + 1]; i++)
+    if (!machine->waits.at[i].message && !machine->done[machine->waits.at[i].from]) return false;
+  uint32_t *incoming = filled_slots(machine, step, false), *outgoing = filled_slots(machine, step, true);
+  if ((incoming && *incoming == 0) || (outgoing && *outgoing == machine->slots)) return false;
 
   if (incoming) --*incoming;
   if (outgoing) ++*outgoing;
-  l->moved += m->slot_chunks;
-  if (l->moved >= s->cells) {
-    m->done[index] = true;
-    *l = (lane_state){.next = l->next + 1};
+  lane->moved += machine->slot_chunks;
+  if (lane->moved >= step->cells) {
+    machine->done[index] = true;
+    *lane = (lane_state){.next = lane->next + 1};
   }
   return true;
 }
 
 /* Runs the plan as far as it goes. Gives a step that waits for a slot for ever, or NULL. */
-static const step *find_stuck(machine *m, uint32_t slot_chunks) {
-  const plan *p = m->plan;
-  m->slot_chunks = slot_chunks;
-  memset(m->done, 0, p->steps.count);
-  memset(m->filled, 0, p->links.count * sizeof *m->filled);
-  for (uint32_t i = 0; i < p->lanes.count; i++) m->lanes[i] = (lane_state){.next = m->steps.first[i]};
+static const step *find_stuck(machine *machine, uint32_t slot_chunks) {
+  const plan *plan = machine->plan;
+  machine->slot_chunks = slot_chunks;
+  memset(machine->done, 0, plan->steps.count);
+  memset(machine->filled, 0, plan->links.count * sizeof *machine->filled);
+  for (uint32_t i = 0; i < plan->lanes.count; i++) machine->lanes[i] = (lane_state){.next = machine->steps.first[i]};
 
   for (bool has_moved = true; has_moved;) {
     has_moved = false;
-    for (uint32_t i = 0; i < p->lanes.count; i++)
-      while (run_piece(m, i)) has_moved = true;
+    for (uint32_t i = 0; i < plan->lanes.count; i++)
+      while (run_piece(machine, i)) has_moved = true;
   }
 
-  for (uint32_t i = 0; i < p->lanes.count; i++) {
-    if (has_ended(m, i)) continue;
-    const step *s = &p->steps.at[m->steps.at[m->lanes[i].next]];
-    const uint32_t *outgoing = filled_slots(m, s, true);
-    if (outgoing && *outgoing == m->slots) return s;
+  for (uint32_t i = 0; i < plan->lanes.count; i++) {
+    if (has_ended(machine, i)) continue;
+    const step *step = &plan->steps.at[machine->steps.at[machine->lanes[i].next]];
+    const uint32_t *outgoing = filled_slots(machine, step, true);
+    if (outgoing && *outgoing == machine->slots) return step;
   }
   return NULL;
 }
 
 /* Bisects for the least number of chunks to a slot with which the plan runs. */
-static uint32_t least_that_runs(machine *m, uint32_t hangs, uint32_t runs) {
+static uint32_t least_that_runs(machine *machine, uint32_t hangs, uint32_t runs) {
   while (runs - hangs > 1) {
     uint32_t middle = hangs + (runs - hangs) / 2;
-    if (find_stuck(m, middle))
+    if (find_stuck(machine, middle))
       hangs = middle;
     else
       runs = middle;
@@ -103,29 +103,29 @@ static link_buffer buffer_for(const char *protocol_name) {
   return (link_buffer){.slots = 8, .slot_bytes = 560 << 10}; /* LL128 */
 }
 
-status check_msccl_buffering(peer_check *c, const char *protocol_name, uint64_t chunks, uint64_t max_bytes) {
-  const plan *p = &c->checked->plan;
+status check_msccl_buffering(peer_check *check, const char *protocol_name, uint64_t chunks, uint64_t max_bytes) {
+  const plan *plan = &check->checked->plan;
   link_buffer buffer = buffer_for(protocol_name);
-  machine m = {.plan = p, .slots = buffer.slots};
-  TRY(plan_lane_steps(&c->memory, p, &m.steps));
-  TRY(plan_incoming_edges(&c->memory, p, &m.waits));
-  TRY(ARENA_NEW(&c->memory, m.lanes, p->lanes.count));
-  TRY(ARENA_NEW(&c->memory, m.done, p->steps.count));
-  TRY(ARENA_NEW(&c->memory, m.filled, p->links.count));
+  machine machine = {.plan = plan, .slots = buffer.slots};
+  TRY(plan_lane_steps(&check->memory, plan, &machine.steps));
+  TRY(plan_incoming_edges(&check->memory, plan, &machine.waits));
+  TRY(ARENA_NEW(&check->memory, machine.lanes, plan->lanes.count));
+  TRY(ARENA_NEW(&check->memory, machine.done, plan->steps.count));
+  TRY(ARENA_NEW(&check->memory, machine.filled, plan->links.count));
 
   /* The largest call is the worst, since the fewest of its chunks fit a slot. */
   uint64_t max_chunk_bytes = max_u64(max_bytes / chunks, 1);
   uint32_t slot_chunks = (uint32_t)max_u64(buffer.slot_bytes / max_chunk_bytes, 1);
-  const step *stuck = find_stuck(&m, slot_chunks);
+  const step *stuck = find_stuck(&machine, slot_chunks);
   if (!stuck) return OK;
 
   /* More chunks to a slot than it has bytes stands for no size at all. */
-  uint64_t safe_bytes = buffer.slot_bytes / least_that_runs(&m, slot_chunks, buffer.slot_bytes + 1) * chunks;
+  uint64_t safe_bytes = buffer.slot_bytes / least_that_runs(&machine, slot_chunks, buffer.slot_bytes + 1) * chunks;
   diagnostic *entry =
-      refuse(c, stuck->place, "gives a link %u slots of %u KiB, so %s would wait for ever %s", buffer.slots,
-             buffer.slot_bytes >> 10, place_name(p->dialect, stuck->place).text,
+      refuse(check, stuck->place, "gives a link %u slots of %u KiB, so %s would wait for ever %s", buffer.slots,
+             buffer.slot_bytes >> 10, place_name(plan->dialect, stuck->place).text,
              safe_bytes ? phrase_of("in calls above %" PRIu64 " bytes", safe_bytes).text : "at any size");
-  add_help(c->out, entry,
+  add_help(check->out, entry,
            safe_bytes ? "lower maxBytes, or receive in a tb that does not send first"
                       : "receive in a tb that does not send first");
   return OK;

@@ -59,153 +59,153 @@ static bool is_among(const char *names, const char *name) {
   return strstr(names, phrase_of(" %s ", name).text) != NULL;
 }
 
-static void audit_sizes(auditor *a, const xml_element *e) {
-  const plan *p = &a->check->checked->plan;
-  a->max_bytes = p->max_bytes;
-  if (a->check->peer != PEER_MSCCL) return;
+static void audit_sizes(auditor *auditor, const xml_element *element) {
+  const plan *plan = &auditor->check->checked->plan;
+  auditor->max_bytes = plan->max_bytes;
+  if (auditor->check->peer != PEER_MSCCL) return;
 
-  if (!xml_has(e, "maxBytes"))
-    a->max_bytes = MSCCL_DEFAULT_MAX_BYTES;
-  else if (!xml_integer(e, "maxBytes") || p->min_bytes == p->max_bytes)
-    caution(a->check, e->place,
+  if (!xml_has(element, "maxBytes"))
+    auditor->max_bytes = MSCCL_DEFAULT_MAX_BYTES;
+  else if (!xml_integer(element, "maxBytes") || plan->min_bytes == plan->max_bytes)
+    caution(auditor->check, element->place,
             "will choose this plan for no size, unless MSCCL_CONFIG overrides its range: there maxBytes is exclusive, "
             "and 0 is no wildcard");
-  if (p->serves[IN_PLACE] && p->serves[OUT_OF_PLACE])
-    caution(a->check, e->place, "ignores outofplace, and will use this plan only in place");
+  if (plan->serves[IN_PLACE] && plan->serves[OUT_OF_PLACE])
+    caution(auditor->check, element->place, "ignores outofplace, and will use this plan only in place");
 }
 
-static status audit_algo(auditor *a, const xml_element *e) {
+static status audit_algo(auditor *auditor, const xml_element *element) {
   static const char *const optional[] = {"name", "outofplace", "minBytes", "maxBytes"};
-  peer_check *c = a->check;
-  phrase lacking = {""}, name = xml_text(e, "coll");
+  peer_check *check = auditor->check;
+  phrase lacking = {""}, name = xml_text(element, "coll");
   for (size_t i = 0; i < COUNT_OF(optional); i++)
-    if (is_among(runtimes[c->peer].required, optional[i]) && !xml_has(e, optional[i]))
+    if (is_among(runtimes[check->peer].required, optional[i]) && !xml_has(element, optional[i]))
       lacking = phrase_of("%s %s", lacking.text, optional[i]);
-  if (*lacking.text) refuse(c, e->place, "requires these attributes of <algo>:%s", lacking.text);
+  if (*lacking.text) refuse(check, element->place, "requires these attributes of <algo>:%s", lacking.text);
 
-  if (!is_among(runtimes[c->peer].collectives, name.text))
-    refuse(c, e->place, "does not know coll=\"%s\"; it knows%.*s", name.text,
-           (int)strlen(runtimes[c->peer].collectives) - 1, runtimes[c->peer].collectives);
-  a->protocol = xml_text(e, "proto");
-  if (!is_among(" Simple LL LL128 ", a->protocol.text))
-    refuse(c, e->place, "knows only proto=\"Simple\", \"LL\" and \"LL128\", in that case");
-  if (xml_integer(e, "nchannels") > runtimes[c->peer].channels)
-    refuse(c, e->place, "has %" PRId64 " channels, and the plan %" PRId64, runtimes[c->peer].channels,
-           xml_integer(e, "nchannels"));
+  if (!is_among(runtimes[check->peer].collectives, name.text))
+    refuse(check, element->place, "does not know coll=\"%s\"; it knows%.*s", name.text,
+           (int)strlen(runtimes[check->peer].collectives) - 1, runtimes[check->peer].collectives);
+  auditor->protocol = xml_text(element, "proto");
+  if (!is_among(" Simple LL LL128 ", auditor->protocol.text))
+    refuse(check, element->place, "knows only proto=\"Simple\", \"LL\" and \"LL128\", in that case");
+  if (xml_integer(element, "nchannels") > runtimes[check->peer].channels)
+    refuse(check, element->place, "has %" PRId64 " channels, and the plan %" PRId64, runtimes[check->peer].channels,
+           xml_integer(element, "nchannels"));
 
-  a->chunks = (uint64_t)xml_integer(e, "nchunksperloop");
-  audit_sizes(a, e);
+  auditor->chunks = (uint64_t)xml_integer(element, "nchunksperloop");
+  audit_sizes(auditor, element);
   return OK;
 }
 
-static status audit_gpu(auditor *a, const xml_element *e) {
-  a->rank = (uint32_t)xml_integer(e, "id");
-  a->elements = 0;
-  const uint32_t *chunks = a->check->checked->plan.buffers[a->rank].chunks;
-  int64_t input = xml_integer(e, "i_chunks"), output = xml_integer(e, "o_chunks");
-  if (a->check->peer == PEER_MSCCL &&
+static status audit_gpu(auditor *auditor, const xml_element *element) {
+  auditor->rank = (uint32_t)xml_integer(element, "id");
+  auditor->elements = 0;
+  const uint32_t *chunks = auditor->check->checked->plan.buffers[auditor->rank].chunks;
+  int64_t input = xml_integer(element, "i_chunks"), output = xml_integer(element, "o_chunks");
+  if (auditor->check->peer == PEER_MSCCL &&
       ((input && input != chunks[BUFFER_INPUT]) || (output && output != chunks[BUFFER_OUTPUT])))
-    refuse(a->check, e->place, "requires i_chunks to be 0 or %u, and o_chunks 0 or %u", chunks[BUFFER_INPUT],
-           chunks[BUFFER_OUTPUT]);
+    refuse(auditor->check, element->place, "requires i_chunks to be 0 or %u, and o_chunks 0 or %u",
+           chunks[BUFFER_INPUT], chunks[BUFFER_OUTPUT]);
   return OK;
 }
 
-static void end_block(auditor *a) {
-  if (strcmp(a->previous.type.text, "nop") == 0)
-    caution(a->check, a->previous.place, "drops the nops at the end of a tb");
-  a->previous = (step_facts){0};
+static void end_block(auditor *auditor) {
+  if (strcmp(auditor->previous.type.text, "nop") == 0)
+    caution(auditor->check, auditor->previous.place, "drops the nops at the end of a tb");
+  auditor->previous = (step_facts){0};
 }
 
-static status count_channel_user(auditor *a, const xml_element *e, bool sends) {
-  if (xml_integer(e, sends ? "send" : "recv") < 0) return OK;
+static status count_channel_user(auditor *auditor, const xml_element *element, bool sends) {
+  if (xml_integer(element, sends ? "send" : "recv") < 0) return OK;
   uint32_t *users;
-  TRY(map_slot(&a->check->memory, &a->channel_users, pair_key(a->rank, sends), (uint64_t)xml_integer(e, "chan"),
-               &users));
+  TRY(map_slot(&auditor->check->memory, &auditor->channel_users, pair_key(auditor->rank, sends),
+               (uint64_t)xml_integer(element, "chan"), &users));
   *users = *users == NONE ? 1 : *users + 1;
   if (*users > MAX_CHANNEL_BLOCKS)
-    refuse(a->check, e->place, "takes %d sending and %d receiving tbs on a channel of a rank", MAX_CHANNEL_BLOCKS,
-           MAX_CHANNEL_BLOCKS);
+    refuse(auditor->check, element->place, "takes %d sending and %d receiving tbs on a channel of a rank",
+           MAX_CHANNEL_BLOCKS, MAX_CHANNEL_BLOCKS);
   return OK;
 }
 
-static status audit_tb(auditor *a, const xml_element *e) {
-  peer_check *c = a->check;
-  end_block(a);
-  if (xml_integer(e, "id") >= runtimes[c->peer].blocks)
-    refuse(c, e->place, "takes %" PRId64 " tbs on a rank", runtimes[c->peer].blocks);
-  TRY(count_channel_user(a, e, false));
-  return count_channel_user(a, e, true);
+static status audit_tb(auditor *auditor, const xml_element *element) {
+  peer_check *check = auditor->check;
+  end_block(auditor);
+  if (xml_integer(element, "id") >= runtimes[check->peer].blocks)
+    refuse(check, element->place, "takes %" PRId64 " tbs on a rank", runtimes[check->peer].blocks);
+  TRY(count_channel_user(auditor, element, false));
+  return count_channel_user(auditor, element, true);
 }
 
 /* The runtimes fold nops into the dependencies of the next step, and a run of `re` steps into one. */
-static void audit_neighbours(peer_check *c, const step_facts *before, const step_facts *s) {
-  bool is_nop = strcmp(s->type.text, "nop") == 0;
-  if (is_nop && s->depid < 0) refuse(c, s->place, "miscounts the steps after a nop that has no dependency");
-  if (!is_nop && s->depid < 0 && strcmp(before->type.text, "nop") == 0)
-    refuse(c, s->place, "requires a dependency of the step after a nop");
+static void audit_neighbours(peer_check *check, const step_facts *before, const step_facts *facts) {
+  bool is_nop = strcmp(facts->type.text, "nop") == 0;
+  if (is_nop && facts->depid < 0) refuse(check, facts->place, "miscounts the steps after a nop that has no dependency");
+  if (!is_nop && facts->depid < 0 && strcmp(before->type.text, "nop") == 0)
+    refuse(check, facts->place, "requires a dependency of the step after a nop");
 
-  bool merges = strcmp(s->type.text, "re") == 0 && strcmp(before->type.text, "re") == 0 && s->depid < 0 &&
-                !before->publishes && *s->source.text == *before->source.text &&
-                *s->target.text == *before->target.text && s->target_offset == before->target_offset;
-  if (merges && s->count != before->count)
-    refuse(c, s->place, "merges this step with the re before it, and gives both this cnt");
+  bool merges = strcmp(facts->type.text, "re") == 0 && strcmp(before->type.text, "re") == 0 && facts->depid < 0 &&
+                !before->publishes && *facts->source.text == *before->source.text &&
+                *facts->target.text == *before->target.text && facts->target_offset == before->target_offset;
+  if (merges && facts->count != before->count)
+    refuse(check, facts->place, "merges this step with the re before it, and gives both this cnt");
 }
 
-static status audit_step(auditor *a, const xml_element *e) {
-  peer_check *c = a->check;
-  step_facts s = {.type = xml_text(e, "type"),
-                  .source = xml_text(e, "srcbuf"),
-                  .target = xml_text(e, "dstbuf"),
-                  .target_offset = xml_integer(e, "dstoff"),
-                  .count = xml_integer(e, "cnt"),
-                  .depid = xml_integer(e, "depid"),
-                  .publishes = xml_integer(e, "hasdep") != 0,
-                  .place = e->place};
-  const char *type = s.type.text;
-  if (!is_among(" s r rcs rrs rrc rrcs cpy re nop ", type) || !strchr("ios", *s.source.text) ||
-      !strchr("ios", *s.target.text))
-    refuse(c, e->place, "knows types and buffers only in lower case");
-  if (c->peer == PEER_RCCL && is_among(" rcs rrs rrc rrcs ", type))
-    add_help(c->out, refuse(c, e->place, "refuses steps of type %s at launch", type),
+static status audit_step(auditor *auditor, const xml_element *element) {
+  peer_check *check = auditor->check;
+  step_facts facts = {.type = xml_text(element, "type"),
+                      .source = xml_text(element, "srcbuf"),
+                      .target = xml_text(element, "dstbuf"),
+                      .target_offset = xml_integer(element, "dstoff"),
+                      .count = xml_integer(element, "cnt"),
+                      .depid = xml_integer(element, "depid"),
+                      .publishes = xml_integer(element, "hasdep") != 0,
+                      .place = element->place};
+  const char *type = facts.type.text;
+  if (!is_among(" s r rcs rrs rrc rrcs cpy re nop ", type) || !strchr("ios", *facts.source.text) ||
+      !strchr("ios", *facts.target.text))
+    refuse(check, element->place, "knows types and buffers only in lower case");
+  if (check->peer == PEER_RCCL && is_among(" rcs rrs rrc rrcs ", type))
+    add_help(check->out, refuse(check, element->place, "refuses steps of type %s at launch", type),
              "weft convert --to msccl-xml --target rccl rewrites them");
 
-  if (xml_integer(e, "s") >= runtimes[c->peer].steps)
-    refuse(c, e->place, "takes %" PRId64 " steps in a tb", runtimes[c->peer].steps);
-  if (s.count > MAX_COUNT) refuse(c, e->place, "takes a cnt of at most %d", MAX_COUNT);
-  if ((xml_integer(e, "srcoff") > MAX_OFFSET && !is_among(" r rcs nop ", type)) ||
-      (s.target_offset > MAX_OFFSET && !is_among(" s rrs nop ", type)))
-    refuse(c, e->place, "silently wraps an offset above %d", MAX_OFFSET);
-  if (s.depid > MAX_DEPID) refuse(c, e->place, "silently wraps a depid above %d", MAX_DEPID);
+  if (xml_integer(element, "s") >= runtimes[check->peer].steps)
+    refuse(check, element->place, "takes %" PRId64 " steps in a tb", runtimes[check->peer].steps);
+  if (facts.count > MAX_COUNT) refuse(check, element->place, "takes a cnt of at most %d", MAX_COUNT);
+  if ((xml_integer(element, "srcoff") > MAX_OFFSET && !is_among(" r rcs nop ", type)) ||
+      (facts.target_offset > MAX_OFFSET && !is_among(" s rrs nop ", type)))
+    refuse(check, element->place, "silently wraps an offset above %d", MAX_OFFSET);
+  if (facts.depid > MAX_DEPID) refuse(check, element->place, "silently wraps a depid above %d", MAX_DEPID);
 
-  audit_neighbours(c, &a->previous, &s);
-  a->previous = s;
+  audit_neighbours(check, &auditor->previous, &facts);
+  auditor->previous = facts;
   return OK;
 }
 
-static status visit(void *context, xml_element *e) {
+static status visit(void *context, xml_element *element) {
   static const struct {
     const char *name;
-    status (*audit)(auditor *a, const xml_element *e);
+    status (*audit)(auditor *state, const xml_element *element);
   } levels[] = {{"algo", audit_algo}, {"gpu", audit_gpu}, {"tb", audit_tb}, {"step", audit_step}};
-  auditor *a = context;
-  if (e->depth > a->open_depth || e->depth >= COUNT_OF(levels)) return OK;
-  a->open_depth = e->depth;
-  if (strcmp(e->name, levels[e->depth].name) != 0) return OK;
-  a->open_depth++;
+  auditor *state = context;
+  if (element->depth > state->open_depth || element->depth >= COUNT_OF(levels)) return OK;
+  state->open_depth = element->depth;
+  if (strcmp(element->name, levels[element->depth].name) != 0) return OK;
+  state->open_depth++;
 
-  a->elements++;
-  if (e->attribute_count > MAX_ATTRIBUTES)
-    refuse(a->check, e->place, "takes %d attributes in an element", MAX_ATTRIBUTES);
-  if (a->elements > MAX_RANK_ELEMENTS)
-    refuse(a->check, e->place, "holds about %d elements for a rank", MAX_RANK_ELEMENTS);
-  return levels[e->depth].audit(a, e);
+  state->elements++;
+  if (element->attribute_count > MAX_ATTRIBUTES)
+    refuse(state->check, element->place, "takes %d attributes in an element", MAX_ATTRIBUTES);
+  if (state->elements > MAX_RANK_ELEMENTS)
+    refuse(state->check, element->place, "holds about %d elements for a rank", MAX_RANK_ELEMENTS);
+  return levels[element->depth].audit(state, element);
 }
 
-status check_msccl_elements(peer_check *c) {
-  auditor a = {.check = c};
+status check_msccl_elements(peer_check *check) {
+  auditor auditor = {.check = check};
   bool well_formed;
-  plan_text source = {.text = c->checked->source, .recoded = c->checked->saved.recoded};
-  TRY(xml_read(source, visit, &a, c->out, &well_formed));
-  end_block(&a);
-  return check_msccl_buffering(c, a.protocol.text, a.chunks, a.max_bytes);
+  plan_text source = {.text = check->checked->source, .recoded = check->checked->saved.recoded};
+  TRY(xml_read(source, visit, &auditor, check->out, &well_formed));
+  end_block(&auditor);
+  return check_msccl_buffering(check, auditor.protocol.text, auditor.chunks, auditor.max_bytes);
 }

@@ -26,52 +26,53 @@ static in_and_out must_cross(collective kind, double own, double ranks, bool has
 
 /* Raises `us_per_byte` to what the borders of groups of consecutive ranks allow. A group is one rank, or a host with
  * its switches. */
-static status bound_by_groups(arena *work, const topology *t, const plan *p, uint32_t root, uint32_t group_ranks,
-                              double *us_per_byte) {
-  uint32_t groups = (uint32_t)divide_up(p->ranks, group_ranks);
+static status bound_by_groups(arena *work, const topology *topology, const plan *plan, uint32_t root,
+                              uint32_t group_ranks, double *us_per_byte) {
+  uint32_t groups = (uint32_t)divide_up(plan->ranks, group_ranks);
   if (groups < 2) return OK;
 
   in_and_out *rates, total = {0};
   TRY(ARENA_NEW(work, rates, groups));
-  VECTOR_EACH (w, t->wires) {
-    uint32_t from = group_ranks > 1 ? node_host(t, w->from) : w->from;
-    uint32_t to = group_ranks > 1 ? node_host(t, w->to) : w->to;
+  VECTOR_EACH (wire, topology->wires) {
+    uint32_t from = group_ranks > 1 ? node_host(topology, wire->from) : wire->from;
+    uint32_t to = group_ranks > 1 ? node_host(topology, wire->to) : wire->to;
     if (from == to) continue;
     if (from < groups) {
-      rates[from].out += w->rate;
-      total.out += w->rate;
+      rates[from].out += wire->rate;
+      total.out += wire->rate;
     }
     if (to < groups) {
-      rates[to].in += w->rate;
-      total.in += w->rate;
+      rates[to].in += wire->rate;
+      total.in += wire->rate;
     }
   }
 
   for (uint32_t group = 0; group < groups; group++) {
-    uint32_t own = min_u32(group_ranks, p->ranks - group * group_ranks);
-    in_and_out needed = must_cross(p->collective, own, p->ranks, root / group_ranks == group);
+    uint32_t own = min_u32(group_ranks, plan->ranks - group * group_ranks);
+    in_and_out needed = must_cross(plan->collective, own, plan->ranks, root / group_ranks == group);
     *us_per_byte = fmax(*us_per_byte, fmax(needed.in / rates[group].in, needed.out / rates[group].out));
   }
 
   /* In an allreduce, each element crosses between g groups 2 (g - 1) times in all. */
-  if (p->collective == COLLECTIVE_ALLREDUCE)
+  if (plan->collective == COLLECTIVE_ALLREDUCE)
     *us_per_byte = fmax(*us_per_byte, 2.0 * (groups - 1) / fmin(total.in, total.out));
   return OK;
 }
 
 /* Raises `us` to the latency between the rank `centre` and the rank that is farthest from it, by Bellman and Ford's
  * method. The way leads to the centre if `inward`, and else from it. */
-static status farthest(arena *work, const topology *t, uint32_t ranks, uint32_t centre, bool inward, double *us) {
+static status farthest(arena *work, const topology *topology, uint32_t ranks, uint32_t centre, bool inward,
+                       double *us) {
   double *latencies;
-  TRY(ARENA_NEW(work, latencies, t->nodes));
-  for (uint32_t i = 0; i < t->nodes; i++) latencies[i] = i == centre ? 0 : INFINITY;
+  TRY(ARENA_NEW(work, latencies, topology->nodes));
+  for (uint32_t i = 0; i < topology->nodes; i++) latencies[i] = i == centre ? 0 : INFINITY;
 
   for (bool has_changed = true; has_changed;) {
     has_changed = false;
-    VECTOR_EACH (w, t->wires) {
-      uint32_t near = inward ? w->to : w->from, far = inward ? w->from : w->to;
-      if (latencies[near] + w->latency >= latencies[far]) continue;
-      latencies[far] = latencies[near] + w->latency;
+    VECTOR_EACH (wire, topology->wires) {
+      uint32_t near = inward ? wire->to : wire->from, far = inward ? wire->from : wire->to;
+      if (latencies[near] + wire->latency >= latencies[far]) continue;
+      latencies[far] = latencies[near] + wire->latency;
       has_changed = true;
     }
   }
@@ -80,19 +81,20 @@ static status farthest(arena *work, const topology *t, uint32_t ranks, uint32_t 
   return OK;
 }
 
-status lower_bound(topology *t, const plan *p, uint32_t root, double size, double *us) {
+status lower_bound(topology *topology, const plan *plan, uint32_t root, double size, double *us) {
   arena work = {0};
   double us_per_byte = 0, latency = 0;
   *us = 0;
-  if (p->collective == COLLECTIVE_CUSTOM || p->collective == COLLECTIVE_SENDRECV) return OK;
+  if (plan->collective == COLLECTIVE_CUSTOM || plan->collective == COLLECTIVE_SENDRECV) return OK;
 
-  status result = bound_by_groups(&work, t, p, root, 1, &us_per_byte);
-  if (result == OK) result = bound_by_groups(&work, t, p, root, t->host_ranks, &us_per_byte);
+  status result = bound_by_groups(&work, topology, plan, root, 1, &us_per_byte);
+  if (result == OK) result = bound_by_groups(&work, topology, plan, root, topology->host_ranks, &us_per_byte);
   if (result == OK)
-    result = farthest(&work, t, p->ranks, root == NONE ? 0 : root, collectives[p->collective].to_root, &latency);
+    result = farthest(&work, topology, plan->ranks, root == NONE ? 0 : root, collectives[plan->collective].to_root,
+                      &latency);
   arena_free(&work);
 
-  *us = t->parameters[COST_START] +
-        fmax(latency * t->parameters[SCALE_LATENCY], size * us_per_byte / t->parameters[SCALE_RATE]);
+  *us = topology->parameters[COST_START] +
+        fmax(latency * topology->parameters[SCALE_LATENCY], size * us_per_byte / topology->parameters[SCALE_RATE]);
   return result;
 }

@@ -32,47 +32,47 @@ typedef struct {
 } fit;
 
 /* Gives the topology a point's parameters, and finds the point's error. */
-static status evaluate(const fit *f, point *p) {
-  p->error = 0;
+static status evaluate(const fit *fit, point *point) {
+  point->error = 0;
   for (parameter each = 0; each < PARAMETERS; each++) {
-    f->topology->parameters[each] = exp(p->at[each]);
-    p->error += PULL * pow(p->at[each] - f->given.at[each], 2);
+    fit->topology->parameters[each] = exp(point->at[each]);
+    point->error += PULL * pow(point->at[each] - fit->given.at[each], 2);
   }
-  for (const measurement *m = f->list; m < f->list + f->count; m++) {
-    TRY(simulation_run(m->simulation, m->size));
-    p->error += pow(log(m->simulation->us / m->us), 2) / f->count;
+  for (const measurement *measured = fit->list; measured < fit->list + fit->count; measured++) {
+    TRY(simulation_run(measured->simulation, measured->size));
+    point->error += pow(log(measured->simulation->us / measured->us), 2) / fit->count;
   }
   return OK;
 }
 
 /* The next of a fixed sequence of numbers that are spread evenly from -1 to 1. */
-static double draw(fit *f) {
+static double draw(fit *fit) {
   enum { DOUBLE_BITS = 53 };
-  f->seed++;
-  uint64_t bits = scramble(f->seed) >> (64 - DOUBLE_BITS);
+  fit->seed++;
+  uint64_t bits = scramble(fit->seed) >> (64 - DOUBLE_BITS);
   return ldexp((double)bits, 1 - DOUBLE_BITS) - 1;
 }
 
-static status descend(fit *f, point *best, uint32_t trials) {
-  TRY(evaluate(f, best));
+static status descend(fit *fit, point *best, uint32_t trials) {
+  TRY(evaluate(fit, best));
   for (uint32_t trial = 0; trial < trials; trial++) {
     point moved = *best;
     double reach = FIRST_REACH * pow(LAST_REACH_SHARE, (double)trial / trials);
     for (parameter each = 0; each < PARAMETERS; each++)
-      if (each == trial % PARAMETERS || draw(f) > JOINS_ABOVE) moved.at[each] += reach * draw(f);
-    TRY(evaluate(f, &moved));
+      if (each == trial % PARAMETERS || draw(fit) > JOINS_ABOVE) moved.at[each] += reach * draw(fit);
+    TRY(evaluate(fit, &moved));
     if (moved.error < best->error) *best = moved;
   }
   return OK;
 }
 
 /* A parameter that is 0 or infinite has no logarithm, and starts from a usual value instead. */
-static point given_point(const topology *t) {
+static point given_point(const topology *topology) {
   static const double usual[PARAMETERS] = {[COST_START] = 1,  [COST_STEP] = 0.1,        [COST_FENCE] = 0.1,
                                            [RATE_LANE] = 1e5, [RATE_PACKET_LANE] = 1e5, [RATE_MEMORY] = 1e6};
   point given = {0};
   for (parameter each = 0; each < PARAMETERS; each++) {
-    double stated = t->parameters[each];
+    double stated = topology->parameters[each];
     given.at[each] = log(stated > 0 && isfinite(stated) ? stated : usual[each]);
   }
   return given;
@@ -85,18 +85,18 @@ static uint32_t trials_for(const measurement *list, uint32_t count) {
   return (uint32_t)min_u64(MAX_TRIALS, max_u64(MAX_STEPS_SIMULATED / STARTS / trial_cost, MIN_TRIALS));
 }
 
-status calibrate(topology *t, const measurement *list, uint32_t count) {
-  fit f = {.topology = t, .list = list, .count = count, .given = given_point(t)};
+status calibrate(topology *topology, const measurement *list, uint32_t count) {
+  fit fit = {.topology = topology, .list = list, .count = count, .given = given_point(topology)};
   point best = {.error = INFINITY};
   for (uint32_t start = 0; start < STARTS; start++) {
     progress_tell("calibrating", start, STARTS);
-    point found = f.given;
+    point found = fit.given;
     if (start > 0)
-      for (parameter each = 0; each < PARAMETERS; each++) found.at[each] += START_SPREAD * draw(&f);
-    TRY(descend(&f, &found, trials_for(list, count)));
+      for (parameter each = 0; each < PARAMETERS; each++) found.at[each] += START_SPREAD * draw(&fit);
+    TRY(descend(&fit, &found, trials_for(list, count)));
     if (found.error < best.error) best = found;
   }
 
   /* This leaves the topology with the best parameters. */
-  return evaluate(&f, &best);
+  return evaluate(&fit, &best);
 }

@@ -11,38 +11,38 @@ typedef struct {
 } cell_write;
 
 /* Adds a need for each write that a step's source waits for. Neighbouring cells of one write give one need. */
-static status add_source_needs(arena *memory, const cell_write *writes, uint32_t cells, need wanted, needs *n) {
+static status add_source_needs(arena *memory, const cell_write *writes, uint32_t cells, need wanted, needs *needs) {
   for (uint32_t k = 0; k < cells; k++) {
     if (!writes[k].operand || (k > 0 && writes[k - 1].operand == writes[k].operand)) continue;
     wanted.from = writes[k].step;
     wanted.operand = writes[k].operand;
-    TRY(VECTOR_PUSH(memory, n->list, wanted));
+    TRY(VECTOR_PUSH(memory, needs->list, wanted));
   }
   return OK;
 }
 
 /* A message or a packet is needed from the step that first writes it. A queued step polls nothing. */
-static status add_data_needs(arena *memory, arena *work, const checked_plan *c, needs *n) {
-  const plan *p = &c->plan;
+static status add_data_needs(arena *memory, arena *work, const checked_plan *checked, needs *needs) {
+  const plan *plan = &checked->plan;
   cell_map cells;
   cell_write *first_writes;
-  TRY(cell_map_build(work, p, OUT_OF_PLACE, &cells));
+  TRY(cell_map_build(work, plan, OUT_OF_PLACE, &cells));
   TRY(ARENA_NEW(work, first_writes, cells.count));
 
-  for (uint32_t position = 0; position < p->steps.count - c->stuck; position++) {
-    uint32_t index = c->order[position];
-    const step *s = &p->steps.at[index];
-    for (uint32_t i = 0; i < step_operand_count(s); i++) {
-      const operand *o = step_operand(p, s, i);
-      if (o->buffer != BUFFER_PACKETS && o->buffer != BUFFER_MESSAGES) continue;
+  for (uint32_t position = 0; position < plan->steps.count - checked->stuck; position++) {
+    uint32_t index = checked->order[position];
+    const step *step = &plan->steps.at[index];
+    for (uint32_t i = 0; i < step_operand_count(step); i++) {
+      const operand *operand = step_operand(plan, step, i);
+      if (operand->buffer != BUFFER_PACKETS && operand->buffer != BUFFER_MESSAGES) continue;
 
-      cell_write *writes = &first_writes[cell_of(&cells, o)];
-      if (i >= s->sources) {
-        for (uint32_t k = 0; k < s->cells; k++)
-          if (!writes[k].operand) writes[k] = (cell_write){.step = index, .operand = s->first_operand + i};
-      } else if (s->queue == NONE) {
-        need wanted = {.to = index, .is_fenced = o->buffer == BUFFER_MESSAGES && !p->messages_as_packets};
-        TRY(add_source_needs(memory, writes, s->cells, wanted, n));
+      cell_write *writes = &first_writes[cell_of(&cells, operand)];
+      if (i >= step->sources) {
+        for (uint32_t k = 0; k < step->cells; k++)
+          if (!writes[k].operand) writes[k] = (cell_write){.step = index, .operand = step->first_operand + i};
+      } else if (step->queue == NONE) {
+        need wanted = {.to = index, .is_fenced = operand->buffer == BUFFER_MESSAGES && !plan->messages_as_packets};
+        TRY(add_source_needs(memory, writes, step->cells, wanted, needs));
       }
     }
   }
@@ -50,61 +50,62 @@ static status add_data_needs(arena *memory, arena *work, const checked_plan *c, 
 }
 
 static int compare_needs(const void *left, const void *right) {
-  const need *a = left, *b = right;
-  return compare_u64(pair_key(a->from, a->to), pair_key(b->from, b->to));
+  const need *first = left, *second = right;
+  return compare_u64(pair_key(first->from, first->to), pair_key(second->from, second->to));
 }
 
 /* The other edges of one call pass only a flag. */
-static status add_flag_needs(arena *memory, const plan *p, needs *n) {
-  VECTOR_EACH (e, p->edges) {
-    if (e->from == NONE || e->calls_back || e->message) continue;
-    need flag = {.from = e->from, .to = e->to, .operand = NONE, .is_fenced = !(e->weakness & WEAK_UNFENCED)};
-    TRY(VECTOR_PUSH(memory, n->list, flag));
+static status add_flag_needs(arena *memory, const plan *plan, needs *needs) {
+  VECTOR_EACH (edge, plan->edges) {
+    if (edge->from == NONE || edge->calls_back || edge->message) continue;
+    need flag = {.from = edge->from, .to = edge->to, .operand = NONE, .is_fenced = !(edge->weakness & WEAK_UNFENCED)};
+    TRY(VECTOR_PUSH(memory, needs->list, flag));
   }
   return OK;
 }
 
-static status index_needs(arena *memory, const plan *p, needs *n) {
-  VECTOR_SORT(n->list, compare_needs);
-  TRY(ARENA_NEW(memory, n->first, (size_t)p->steps.count + 1));
-  TRY(ARENA_NEW(memory, n->counts, p->steps.count));
-  VECTOR_EACH (each, n->list) {
-    n->first[each->from + 1]++;
-    n->counts[each->to]++;
+static status index_needs(arena *memory, const plan *plan, needs *needs) {
+  VECTOR_SORT(needs->list, compare_needs);
+  TRY(ARENA_NEW(memory, needs->first, (size_t)plan->steps.count + 1));
+  TRY(ARENA_NEW(memory, needs->counts, plan->steps.count));
+  VECTOR_EACH (each, needs->list) {
+    needs->first[each->from + 1]++;
+    needs->counts[each->to]++;
   }
-  for (uint32_t i = 0; i < p->steps.count; i++) n->first[i + 1] += n->first[i];
+  for (uint32_t i = 0; i < plan->steps.count; i++) needs->first[i + 1] += needs->first[i];
   return OK;
 }
 
-static status chain_lanes(arena *memory, arena *work, const plan *p, needs *n) {
+static status chain_lanes(arena *memory, arena *work, const plan *plan, needs *needs) {
   uint32_t *last_steps;
-  TRY(ARENA_INDICES(memory, n->following, p->steps.count));
-  TRY(ARENA_INDICES(work, last_steps, p->lanes.count));
-  for (uint32_t index = 0; index < p->steps.count; index++) {
-    uint32_t *last = &last_steps[p->steps.at[index].lane];
+  TRY(ARENA_INDICES(memory, needs->following, plan->steps.count));
+  TRY(ARENA_INDICES(work, last_steps, plan->lanes.count));
+  for (uint32_t index = 0; index < plan->steps.count; index++) {
+    uint32_t *last = &last_steps[plan->steps.at[index].lane];
     if (*last != NONE) {
-      n->following[*last] = index;
-      n->counts[index]++;
+      needs->following[*last] = index;
+      needs->counts[index]++;
     }
     *last = index;
   }
   return OK;
 }
 
-static status find(arena *memory, arena *work, const checked_plan *c, needs *n) {
-  const plan *p = &c->plan;
-  TRY(add_data_needs(memory, work, c, n));
-  TRY(add_flag_needs(memory, p, n));
-  TRY(index_needs(memory, p, n));
-  TRY(chain_lanes(memory, work, p, n));
-  for (uint32_t i = p->steps.count - c->stuck; i < p->steps.count; i++) n->counts[c->order[i]] = NONE;
+static status find(arena *memory, arena *work, const checked_plan *checked, needs *needs) {
+  const plan *plan = &checked->plan;
+  TRY(add_data_needs(memory, work, checked, needs));
+  TRY(add_flag_needs(memory, plan, needs));
+  TRY(index_needs(memory, plan, needs));
+  TRY(chain_lanes(memory, work, plan, needs));
+  for (uint32_t i = plan->steps.count - checked->stuck; i < plan->steps.count; i++)
+    needs->counts[checked->order[i]] = NONE;
   return OK;
 }
 
-status needs_find(arena *memory, const checked_plan *checked, needs *n) {
+status needs_find(arena *memory, const checked_plan *checked, needs *found) {
   arena work = {0};
-  *n = (needs){0};
-  status result = find(memory, &work, checked, n);
+  *found = (needs){0};
+  status result = find(memory, &work, checked, found);
   arena_free(&work);
   return result;
 }

@@ -18,6 +18,6 @@ typedef struct {
 } needs;
 
 /* The plan must have an order. */
-status needs_find(arena *memory, const checked_plan *checked, needs *n);
+status needs_find(arena *memory, const checked_plan *checked, needs *needs);
 
 #endif

@@ -38,17 +38,17 @@ typedef struct {
 } simulation;
 
 /* The plan must have an order, and both must outlive the simulation. Free its arena whatever the status. */
-status simulation_start(const checked_plan *checked, topology *t, simulation *s);
+status simulation_start(const checked_plan *checked, topology *topology, simulation *simulation);
 /* Simulates one call. `size` is the bytes of a rank's larger buffer. */
-status simulation_run(simulation *s, double size);
+status simulation_run(simulation *simulation, double size);
 
 /* The wire that was in use for longest, or NONE. */
-uint32_t busiest_wire(const simulation *s);
+uint32_t busiest_wire(const simulation *simulation);
 /* The bytes of each operand of a step, in the last run. */
-double step_bytes(const simulation *s, const step *move);
+double step_bytes(const simulation *simulation, const step *move);
 
 /* A time that no plan for the collective can beat, unless switches do sums or copies. 0 for a custom plan. */
-status lower_bound(topology *t, const plan *p, uint32_t root, double size, double *us);
+status lower_bound(topology *topology, const plan *plan, uint32_t root, double size, double *us);
 
 typedef struct {
   simulation *simulation;
@@ -56,6 +56,6 @@ typedef struct {
 } measurement;
 
 /* Changes the topology's parameters to those that explain the measurements best. */
-status calibrate(topology *t, const measurement *list, uint32_t count);
+status calibrate(topology *topology, const measurement *list, uint32_t count);
 
 #endif

@@ -43,24 +43,24 @@ typedef struct {
 
 /* Reads one host. `name` is a preset's, a file's, or NULL for the usual preset. A faulty file gives ERROR_PLAN, with
  * its diagnostics as the error. Free the topology whatever the status. */
-status topology_load(const char *name, topology *t);
-status topology_parse(const char *name, bytes text, topology *t);
+status topology_load(const char *name, topology *topology);
+status topology_parse(const char *name, bytes text, topology *topology);
 /* Once, before any use: makes as many hosts as the ranks need. */
-status topology_build(topology *t, uint32_t ranks);
-void topology_free(topology *t);
+status topology_build(topology *topology, uint32_t ranks);
+void topology_free(topology *topology);
 
 /* The file that it was read from, with its present parameters. The caller frees the text. */
-status topology_text(const topology *t, char **text);
+status topology_text(const topology *topology, char **text);
 
 /* The preset's text, or NULL. */
 const char *topology_preset(const char *name);
 
-/* Makes t->routes[rank], which leads to every rank. */
-status topology_route(topology *t, uint32_t rank);
+/* Makes topology->routes[rank], which leads to every rank. */
+status topology_route(topology *topology, uint32_t rank);
 
 /* "rank 3", "nic0 of host 2" */
-phrase node_name(const topology *t, uint32_t node_index);
+phrase node_name(const topology *topology, uint32_t node_index);
 /* The host of a node, or NONE for a switch of the network. */
-uint32_t node_host(const topology *t, uint32_t node_index);
+uint32_t node_host(const topology *topology, uint32_t node_index);
 
 #endif

@@ -36,11 +36,11 @@ typedef struct {
 
 /* `wanted` are the terms, sorted, that the event `last` should have. No event on the way to it may have
  * read an unwritten cell. */
-status find_blame(blamer *b, uint32_t last, const term *wanted, uint32_t count, blame *result);
+status find_blame(blamer *blamer, uint32_t last, const term *wanted, uint32_t count, blame *result);
 
 /* For qsort: by rank, and then by segment. */
 int compare_terms(const void *left, const void *right);
 /* "i[3] of rank 1" */
-phrase input_name(const plan *p, term t);
+phrase input_name(const plan *plan, term term);
 
 #endif

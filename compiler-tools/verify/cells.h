@@ -15,11 +15,11 @@ typedef struct {
 } cell_map;
 
 /* Also refuses a plan that has too many cells, or whose steps visit too many. */
-status cell_map_build(arena *work, const plan *p, placement where, cell_map *cells);
+status cell_map_build(arena *work, const plan *plan, placement where, cell_map *cells);
 
 /* The number of an operand's first cell. */
-static inline uint32_t cell_of(const cell_map *cells, const operand *o) {
-  return cells->ranks[o->rank].first[o->buffer] + o->cell;
+static inline uint32_t cell_of(const cell_map *cells, const operand *operand) {
+  return cells->ranks[operand->rank].first[operand->buffer] + operand->cell;
 }
 
 #endif

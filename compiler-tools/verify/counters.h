@@ -6,6 +6,6 @@
 #include "compiler-tools/ir/plan.h"
 
 /* The edges go into the plan's arena, and all else into `work`. */
-status counters_to_edges(arena *work, plan *p, const uint32_t *order, uint32_t count);
+status counters_to_edges(arena *work, plan *plan, const uint32_t *order, uint32_t count);
 
 #endif

@@ -42,8 +42,8 @@ typedef struct {
 } step_marks;
 
 /* The marks of the cell at `offset` of the step numbered `index`. */
-static inline const uint8_t *marks_of(const step_marks *marks, const step *s, uint32_t index, uint32_t offset) {
-  return marks->at + marks->first[index] + (size_t)offset * (s->sources + 1U);
+static inline const uint8_t *marks_of(const step_marks *marks, const step *step, uint32_t index, uint32_t offset) {
+  return marks->at + marks->first[index] + (size_t)offset * (step->sources + 1U);
 }
 
 typedef struct {
@@ -57,10 +57,10 @@ typedef struct {
 } dataflow;
 
 /* A destination that overlaps another operand without being the same range, or NULL. */
-const operand *overlaps_itself(const graph *g, const step *s);
+const operand *overlaps_itself(const graph *graph, const step *step);
 
 /* Walks all calls of the graph. The result lives in `work`. The only fault that it reports is the `race` of a step with
  * itself. */
-status dataflow_run(arena *work, const graph *g, dataflow *flow, diagnostics *out);
+status dataflow_run(arena *work, const graph *graph, dataflow *flow, diagnostics *out);
 
 #endif

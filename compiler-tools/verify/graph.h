@@ -37,11 +37,11 @@ typedef struct {
 } graph;
 
 /* Builds the graph of so many calls, each of which runs the steps in `order`. It lives in `work`. */
-status graph_build(arena *work, const plan *p, const uint32_t *order, placement where, uint32_t calls, graph *g);
+status graph_build(arena *work, const plan *plan, const uint32_t *order, placement where, uint32_t calls, graph *graph);
 
 /* The node at which a step touches the cell at `offset` in its operands. */
-static inline uint32_t access_node(const graph *g, uint32_t call, uint32_t step_index, uint32_t offset) {
-  const step_nodes *nodes = &g->steps[(size_t)call * g->plan->steps.count + step_index];
+static inline uint32_t access_node(const graph *graph, uint32_t call, uint32_t step_index, uint32_t offset) {
+  const step_nodes *nodes = &graph->steps[(size_t)call * graph->plan->steps.count + step_index];
   return nodes->access + (nodes->per_cell ? offset : 0);
 }
 

@@ -22,18 +22,18 @@ typedef struct {
 } history;
 
 /* Runs one call in `order`. The history lives in `work`. */
-status history_build(arena *work, const plan *p, const uint32_t *order, placement where, history *h);
+status history_build(arena *work, const plan *plan, const uint32_t *order, placement where, history *history);
 
 /* How many sources an event has: none for an input, one for a copy, and more for a sum. */
-static inline uint32_t event_sources(const history *h, const event *e) {
-  return e->step == NONE ? 0 : h->plan->steps.at[e->step].sources;
+static inline uint32_t event_sources(const history *history, const event *event) {
+  return event->step == NONE ? 0 : history->plan->steps.at[event->step].sources;
 }
-static inline uint32_t event_source(const history *h, const event *e, uint32_t index) {
-  return h->sources.at[e->first_source + index];
+static inline uint32_t event_source(const history *history, const event *event, uint32_t index) {
+  return history->sources.at[event->first_source + index];
 }
 /* The event that a cell ends up holding, or NONE. */
-static inline uint32_t last_event(const history *h, uint32_t rank, buffer_kind buffer, uint32_t cell) {
-  return h->last[cell_of(&h->cells, &(operand){.rank = rank, .cell = cell, .buffer = buffer})];
+static inline uint32_t last_event(const history *history, uint32_t rank, buffer_kind buffer, uint32_t cell) {
+  return history->last[cell_of(&history->cells, &(operand){.rank = rank, .cell = cell, .buffer = buffer})];
 }
 
 #endif

@@ -7,6 +7,6 @@
 
 /* Gives each message its place and an edge. Marks, in `halted`, the lanes that an `unmatched` fault concerns; the moves
  * of a faulty link are left with no cells. */
-status match(arena *work, plan *p, bool *halted, diagnostics *out);
+status match(arena *work, plan *plan, bool *halted, diagnostics *out);
 
 #endif

@@ -15,6 +15,6 @@ typedef struct {
 } mender;
 
 /* Says how to order two steps that race. `help` is left empty in a format that has no words for it. */
-status mend_race(arena *work, mender *m, uint32_t earlier, uint32_t later, phrase *help);
+status mend_race(arena *work, mender *mender, uint32_t earlier, uint32_t later, phrase *help);
 
 #endif

@@ -5,9 +5,9 @@
 #include "compiler-tools/verify/verify.h"
 
 /* `unordered` are those that are not ordered without a weak edge. Unless the options are strict, one that a weak edge
- * orders is a warning. `suspect` marks, by step, those that cannot run and are ignored; the steps that race are added.
- */
-status report_races(arena *work, const graph *g, const conflict_list *unordered, verify_options options, bool *suspect,
-                    diagnostics *out);
+ * orders is a warning. `suspect` marks, by step, those that cannot run and are ignored; the steps that race are
+ * added. */
+status report_races(arena *work, const graph *graph, const conflict_list *unordered, verify_options options,
+                    bool *suspect, diagnostics *out);
 
 #endif

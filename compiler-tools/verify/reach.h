@@ -16,10 +16,10 @@ typedef VECTOR(conflict) conflict_list;
 
 /* Whether a path without a `refused` weakness orders a conflict. It looks only at lanes and at a few nodes near
  * `later`, so false means "not known". */
-bool reach_nearby(const graph *g, const conflict *c, uint8_t refused);
+bool reach_nearby(const graph *graph, const conflict *conflict, uint8_t refused);
 
 /* Removes the conflicts that a path orders. A path may not use an edge with a `refused` weakness, except that
  * WEAK_UNFENCED matters only where a fence is needed. Sorts the list. */
-status reach_remove_ordered(const graph *g, conflict_list *conflicts, uint8_t refused);
+status reach_remove_ordered(const graph *graph, conflict_list *conflicts, uint8_t refused);
 
 #endif

@@ -17,10 +17,10 @@ typedef struct {
 
 /* Reports `postcondition` faults, except in the cells that are `excused`, which may be NULL. The outcome's memory comes
  * from `keep`. */
-status check_result(arena *keep, const graph *g, const dataflow *flow, placement where, const bool *excused,
+status check_result(arena *keep, const graph *graph, const dataflow *flow, placement where, const bool *excused,
                     outcome *result, diagnostics *out);
 
 /* Whether two plans of one collective have the same root and the same derived result. */
-bool same_outcome(const outcome *a, const outcome *b);
+bool same_outcome(const outcome *first, const outcome *second);
 
 #endif

@@ -7,11 +7,11 @@
 
 /* Fills `order` with each step once: first the `runnable` ones, and then the rest. Lanes that are `halted` never start,
  * and to wait for them is no further fault; it may be NULL. */
-status schedule(const plan *p, const bool *halted, uint32_t *order, uint32_t *runnable, diagnostics *out);
+status schedule(const plan *plan, const bool *halted, uint32_t *order, uint32_t *runnable, diagnostics *out);
 
 /* A step waits for the first write to each packet that it reads, unless it is a queued copy. */
-static inline bool polls(const step *s, const operand *source) {
-  return source->buffer == BUFFER_PACKETS && s->queue == NONE;
+static inline bool polls(const step *step, const operand *source) {
+  return source->buffer == BUFFER_PACKETS && step->queue == NONE;
 }
 
 #endif

@@ -35,11 +35,11 @@ typedef struct {
 static const uint32_t NEVER = NONE - 1;
 
 /* The event of a packet arriving in the cell at `offset` of an operand. */
-static inline uint32_t packet_event(const scheduler *r, const operand *o, uint32_t offset) {
-  return r->first_packet_event + cell_of(&r->cells, o) + offset;
+static inline uint32_t packet_event(const scheduler *scheduler, const operand *operand, uint32_t offset) {
+  return scheduler->first_packet_event + cell_of(&scheduler->cells, operand) + offset;
 }
 
 /* Reports each cycle of waits, and each wait that nothing ends. */
-status report_deadlocks(scheduler *r, diagnostics *out);
+status report_deadlocks(scheduler *scheduler, diagnostics *out);
 
 #endif

@@ -7,7 +7,7 @@
 
 /* Reports the `uninitialized` reads of steps that are not `suspect`. Marks the cells whose last value has passed
  * through either kind of step, and the buffers of ranks with one of the last `stuck` steps of the order. */
-status spread_taint(arena *work, const plan *p, const uint32_t *order, uint32_t stuck, placement where,
+status spread_taint(arena *work, const plan *plan, const uint32_t *order, uint32_t stuck, placement where,
                     const bool *suspect, bool **excused, diagnostics *out);
 
 #endif

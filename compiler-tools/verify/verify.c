@@ -6,54 +6,54 @@
 #include "compiler-tools/verify/schedule.h"
 #include "compiler-tools/verify/taint.h"
 
-static status find_order(arena *work, plan *p, const uint32_t **result, uint32_t *stuck, diagnostics *out) {
+static status find_order(arena *work, plan *plan, const uint32_t **result, uint32_t *stuck, diagnostics *out) {
   uint32_t *order, runnable;
   bool *halted;
-  TRY(ARENA_NEW(work, halted, p->lanes.count));
-  TRY(match(work, p, halted, out));
+  TRY(ARENA_NEW(work, halted, plan->lanes.count));
+  TRY(match(work, plan, halted, out));
 
-  TRY(ARENA_NEW(&p->memory, order, p->steps.count));
-  TRY(schedule(p, halted, order, &runnable, out));
+  TRY(ARENA_NEW(&plan->memory, order, plan->steps.count));
+  TRY(schedule(plan, halted, order, &runnable, out));
   *result = order;
-  *stuck = p->steps.count - runnable;
+  *stuck = plan->steps.count - runnable;
 
-  return counters_to_edges(work, p, order, runnable);
+  return counters_to_edges(work, plan, order, runnable);
 }
 
-status verify_order(plan *p, const uint32_t **order, uint32_t *stuck, diagnostics *out) {
+status verify_order(plan *plan, const uint32_t **order, uint32_t *stuck, diagnostics *out) {
   arena work = {0};
-  status result = find_order(&work, p, order, stuck, out);
+  status result = find_order(&work, plan, order, stuck, out);
   arena_free(&work);
   return result;
 }
 
-status verify_data(arena *work, arena *keep, const plan *p, const uint32_t *order, verify_options options,
+status verify_data(arena *work, arena *keep, const plan *plan, const uint32_t *order, verify_options options,
                    proof *result, diagnostics *out) {
-  /* A step is suspect if it cannot run or is in a race. What only follows from that is not reported as a further fault.
-   */
+  /* A step is suspect if it cannot run or is in a race. What only follows from that is not reported as a further
+   * fault. */
   bool *suspect;
-  TRY(ARENA_NEW(work, suspect, p->steps.count));
-  for (uint32_t i = p->steps.count - options.stuck; i < p->steps.count; i++) suspect[order[i]] = true;
+  TRY(ARENA_NEW(work, suspect, plan->steps.count));
+  for (uint32_t i = plan->steps.count - options.stuck; i < plan->steps.count; i++) suspect[order[i]] = true;
 
-  TRY(graph_build(work, p, order, options.where, options.calls, &result->graph));
+  TRY(graph_build(work, plan, order, options.where, options.calls, &result->graph));
   TRY(dataflow_run(work, &result->graph, &result->flow, out));
   TRY(report_races(work, &result->graph, &result->flow.conflicts, options, suspect, out));
   if (options.races_only) return OK;
 
   bool *excused = NULL;
   if (result->flow.unwritten_reads || first_fault(out, SEVERITY_ERROR) < FAULT_POSTCONDITION) {
-    for (uint32_t i = 0; i < p->steps.count; i++)
-      if (overlaps_itself(&result->graph, &p->steps.at[i])) suspect[i] = true;
-    TRY(spread_taint(work, p, order, options.stuck, options.where, suspect, &excused, out));
+    for (uint32_t i = 0; i < plan->steps.count; i++)
+      if (overlaps_itself(&result->graph, &plan->steps.at[i])) suspect[i] = true;
+    TRY(spread_taint(work, plan, order, options.stuck, options.where, suspect, &excused, out));
   }
   return check_result(keep, &result->graph, &result->flow, options.where, excused, &result->outcome, out);
 }
 
-status verify_once(arena *keep, const plan *p, const uint32_t *order, verify_options options, outcome *result,
+status verify_once(arena *keep, const plan *plan, const uint32_t *order, verify_options options, outcome *result,
                    diagnostics *out) {
   arena work = {0};
   proof found = {0};
-  status verified = verify_data(&work, keep, p, order, options, &found, out);
+  status verified = verify_data(&work, keep, plan, order, options, &found, out);
   *result = found.outcome;
   arena_free(&work);
   return verified;

@@ -7,7 +7,7 @@
 
 /* Once for each plan: matches sends and signals, finds an order of the steps, and adds the edges that follow from both.
  * The order is in the plan's arena. After an `unmatched` or `deadlock` fault, its last `stuck` steps cannot run. */
-status verify_order(plan *p, const uint32_t **order, uint32_t *stuck, diagnostics *out);
+status verify_order(plan *plan, const uint32_t **order, uint32_t *stuck, diagnostics *out);
 
 typedef struct {
   placement where;
@@ -26,10 +26,10 @@ typedef struct {
 
 /* Finds races, reads of unwritten data and wrong results. The proof lives in `work`, except for its outcome, which
  * lives in `keep`. */
-status verify_data(arena *work, arena *keep, const plan *p, const uint32_t *order, verify_options options,
+status verify_data(arena *work, arena *keep, const plan *plan, const uint32_t *order, verify_options options,
                    proof *result, diagnostics *out);
 /* The same, for a caller that needs no more of the proof. */
-status verify_once(arena *keep, const plan *p, const uint32_t *order, verify_options options, outcome *result,
+status verify_once(arena *keep, const plan *plan, const uint32_t *order, verify_options options, outcome *result,
                    diagnostics *out);
 
 #endif

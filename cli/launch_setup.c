@@ -35,11 +35,11 @@ static status read_comm_options(const arguments *given, weft_comm_options *optio
              : OK;
 }
 
-static status load_plan(const char *path, weft_plan **p) {
+static status load_plan(const char *path, weft_plan **plan) {
   checked_plan checked;
   status result = check_file(path, &checked);
   if (result == OK && launcher_is_first()) check_print(&checked, stderr);
-  if (result == OK && checked.runnable) return plan_adopt(&checked, p);
+  if (result == OK && checked.runnable) return plan_adopt(&checked, plan);
   check_free(&checked);
   return result == OK ? FAIL(ERROR_PLAN, "%s cannot run", path) : result;
 }
@@ -67,8 +67,8 @@ static void allow_open_files(void) {
 }
 
 /* Without --op a call sums, unless the plan names its own operator. */
-static weft_op usual_op(const weft_plan *p) {
-  return plan_takes_op(p, WEFT_SUM) ? WEFT_SUM : (weft_op)plan_required_op(p);
+static weft_op usual_op(const weft_plan *plan) {
+  return plan_takes_op(plan, WEFT_SUM) ? WEFT_SUM : (weft_op)plan_required_op(plan);
 }
 
 static status start_ranks(launch_setup *setup, bool launched, bool as_processes, const weft_comm_options *options) {
@@ -93,18 +93,18 @@ status launch_setup_start(const arguments *given, launch_setup *setup) {
   TRY(read_comm_options(given, &options, &as_processes));
   TRY(find_plan(given, launched, setup));
 
-  const plan *p = &setup->plan->checked.plan;
+  const plan *plan = &setup->plan->checked.plan;
   setup->call.type = type;
   setup->call.op = op != NONE ? op : usual_op(setup->plan);
   TRY(plan_check_op(setup->plan, setup->call.op));
 
-  if (where != NONE && !p->serves[where])
+  if (where != NONE && !plan->serves[where])
     return FAIL(ERROR_ARGUMENT, "the plan does not serve %s calls", placement_names[where]);
   for (placement each = 0; each < PLACEMENTS; each++)
-    setup->placements[each] = where == NONE ? p->serves[each] : each == where;
+    setup->placements[each] = where == NONE ? plan->serves[each] : each == where;
 
-  if (launched && launched != p->ranks)
-    return FAIL(ERROR_ARGUMENT, "the plan is for %u ranks, but the launcher started %u", p->ranks, launched);
+  if (launched && launched != plan->ranks)
+    return FAIL(ERROR_ARGUMENT, "the plan is for %u ranks, but the launcher started %u", plan->ranks, launched);
   TRY(start_ranks(setup, launched, as_processes, &options));
   job_register(&setup->job, registered);
   return OK;
@@ -118,9 +118,10 @@ status launch_setup_end(launch_setup *setup, status result) {
   return result;
 }
 
-uint32_t most_segments(const weft_plan *p, buffer_kind buffer) {
+uint32_t most_segments(const weft_plan *plan, buffer_kind buffer) {
   uint32_t most = 0;
-  for (uint32_t rank = 0; rank < p->checked.plan.ranks; rank++) most = max_u32(most, plan_segments(p, rank, buffer));
+  for (uint32_t rank = 0; rank < plan->checked.plan.ranks; rank++)
+    most = max_u32(most, plan_segments(plan, rank, buffer));
   return most;
 }
 
@@ -156,15 +157,16 @@ status request_for_call(const launch_setup *setup, placement where, selection_re
 
 status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
   const weft_plan *chosen = setup->plan;
-  selector *s = comm_selector(setup->job.at[0].comm);
+  selector *selector = comm_selector(setup->job.at[0].comm);
   selection_request wanted;
   protocol how;
   if (setup->selects || setup->algorithm_spec.ranks) TRY(request_for_call(setup, where, &wanted));
+
   if (setup->selects) {
-    TRY(selector_choose(s, &wanted, &chosen, &how));
+    TRY(selector_choose(selector, &wanted, &chosen, &how));
   } else if (setup->algorithm_spec.ranks) {
     algorithm_spec named =
-        builtin_spec(&s->context, wanted.collective, setup->algorithm_spec.algorithm, wanted.root, wanted.size);
+        builtin_spec(&selector->context, wanted.collective, setup->algorithm_spec.algorithm, wanted.root, wanted.size);
     named.host_ranks = setup->algorithm_spec.host_ranks;
     return plan_generate(&named, result);
   }

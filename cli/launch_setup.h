@@ -28,7 +28,7 @@ status launch_setup_start(const arguments *given, launch_setup *setup);
 status launch_setup_end(launch_setup *setup, status result);
 
 /* The most segments that a rank's buffer of one kind has. */
-uint32_t most_segments(const weft_plan *p, buffer_kind buffer);
+uint32_t most_segments(const weft_plan *plan, buffer_kind buffer);
 /* The largest count whose larger buffer fits a size, and that buffer's bytes. */
 status count_for_size(const launch_setup *setup, uint64_t size, size_t *count);
 uint64_t size_for_count(const launch_setup *setup, size_t count);

@@ -69,19 +69,19 @@ static status load(const char *path, const job *j, phrase *name) {
 static status join(job_rank *self, void *context) {
   (void)context;
   weft_unique_id own = {{0}}, all[MAX_RANKS];
-  nccl_rank *g = calloc(1, sizeof *g);
-  if (!g) return FAIL(ERROR_MEMORY, "out of memory for a rank");
-  self->guest = g;
+  nccl_rank *state = calloc(1, sizeof *state);
+  if (!state) return FAIL(ERROR_MEMORY, "out of memory for a rank");
+  self->guest = state;
   if (self->rank == 0) TRY(NCCL(GetUniqueId, &own));
   TRY(job_gather(self, &own, all, sizeof own));
-  return NCCL(CommInitRank, &g->comm, (int)self->job->ranks, all[0], (int)self->rank);
+  return NCCL(CommInitRank, &state->comm, (int)self->job->ranks, all[0], (int)self->rank);
 }
 
 static status leave(job_rank *self, void *context) {
   (void)context;
-  nccl_rank *g = self->guest;
-  if (g && g->comm) nccl.CommAbort(g->comm);
-  free(g);
+  nccl_rank *state = self->guest;
+  if (state && state->comm) nccl.CommAbort(state->comm);
+  free(state);
   self->guest = NULL;
   return OK;
 }
@@ -104,44 +104,44 @@ static status run_as_messages(job_rank *self, const weft_call *call, void *comm)
   return check(nccl.GroupEnd(), "GroupEnd");
 }
 
-static status run(job_rank *self, const weft_call *c) {
+static status run(job_rank *self, const weft_call *call) {
   void *comm = ((nccl_rank *)self->guest)->comm, *stream = self->stream;
-  int type = (int)c->type, op = (int)c->op;
-  switch (c->collective) {
-  case WEFT_ALLREDUCE: return NCCL(AllReduce, c->input, c->output, c->count, type, op, comm, stream);
-  case WEFT_ALLGATHER: return NCCL(AllGather, c->input, c->output, c->count, type, comm, stream);
-  case WEFT_REDUCESCATTER: return NCCL(ReduceScatter, c->input, c->output, c->count, type, op, comm, stream);
-  case WEFT_BROADCAST: return NCCL(Broadcast, c->input, c->output, c->count, type, c->root, comm, stream);
-  case WEFT_REDUCE: return NCCL(Reduce, c->input, c->output, c->count, type, op, c->root, comm, stream);
+  int type = (int)call->type, op = (int)call->op;
+  switch (call->collective) {
+  case WEFT_ALLREDUCE: return NCCL(AllReduce, call->input, call->output, call->count, type, op, comm, stream);
+  case WEFT_ALLGATHER: return NCCL(AllGather, call->input, call->output, call->count, type, comm, stream);
+  case WEFT_REDUCESCATTER: return NCCL(ReduceScatter, call->input, call->output, call->count, type, op, comm, stream);
+  case WEFT_BROADCAST: return NCCL(Broadcast, call->input, call->output, call->count, type, call->root, comm, stream);
+  case WEFT_REDUCE: return NCCL(Reduce, call->input, call->output, call->count, type, op, call->root, comm, stream);
   default:
-    if (c->collective != WEFT_ALLTOALL || !nccl.AlltoAll) return run_as_messages(self, c, comm);
-    return NCCL(AlltoAll, c->input, c->output, c->count, type, comm, stream);
+    if (call->collective != WEFT_ALLTOALL || !nccl.AlltoAll) return run_as_messages(self, call, comm);
+    return NCCL(AlltoAll, call->input, call->output, call->count, type, comm, stream);
   }
 }
 
 static status use_registered_memory(job_rank *self, void *context) {
   (void)context;
-  nccl_rank *g = self->guest;
+  nccl_rank *state = self->guest;
   void *memory;
   if (!nccl.CommWindowRegister) return FAIL(ERROR_UNAVAILABLE, "this NCCL has no windows; give --buffers plain");
   TRY(NCCL(MemAlloc, &memory, self->size));
-  TRY(NCCL(CommWindowRegister, g->comm, memory, self->size, &g->window, SYMMETRIC_WINDOW));
-  g->own_memory = self->memory;
+  TRY(NCCL(CommWindowRegister, state->comm, memory, self->size, &state->window, SYMMETRIC_WINDOW));
+  state->own_memory = self->memory;
   self->memory = memory;
   return OK;
 }
 
 static status restore_memory(job_rank *self, void *context) {
   (void)context;
-  nccl_rank *g = self->guest;
+  nccl_rank *state = self->guest;
   void *memory = self->memory;
-  if (!g->own_memory) return OK;
-  self->memory = g->own_memory;
-  g->own_memory = NULL;
+  if (!state->own_memory) return OK;
+  self->memory = state->own_memory;
+  state->own_memory = NULL;
 
   /* No rank may still be using a window when another takes it down. */
   TRY(job_meet(self));
-  TRY(NCCL(CommWindowDeregister, g->comm, g->window));
+  TRY(NCCL(CommWindowDeregister, state->comm, state->window));
   return NCCL(MemFree, memory);
 }
 

@@ -1,4 +1,4 @@
-/* The table that `weft tune` writes and selection reads. See docs/performance.md for its format. */
+/* The table that `weft tune` writes and selection reads. See docs/tuning.md for its format. */
 #ifndef WEFT_RUNTIME_SELECT_TUNING_H
 #define WEFT_RUNTIME_SELECT_TUNING_H
 

@@ -47,9 +47,9 @@ static status ask_for_dumps(const char *folder) {
 static json_t *list_lanes(const comm_dumps *comm) {
   json_t *list = json_array();
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    if (!comm->of[rank]) continue;
-    for (uint32_t i = 0; i < comm->of[rank]->lanes.count; i++) {
-      const dumped_lane *lanes = comm->of[rank]->lanes.at, *first = lanes;
+    if (!comm->by_rank[rank]) continue;
+    for (uint32_t i = 0; i < comm->by_rank[rank]->lanes.count; i++) {
+      const dumped_lane *lanes = comm->by_rank[rank]->lanes.at, *first = lanes;
       while (strcmp(first->text, lanes[i].text) != 0) first++;
       if (first == &lanes[i]) json_array_append_new(list, json_text(first->text));
     }
@@ -66,7 +66,7 @@ static void print_line(const char *indent, const char *text) {
 static status print_finding(const comm_dumps *comm, cause found, bool as_json) {
   uint32_t dumps = 0;
   for (uint32_t rank = 0; rank < comm->ranks; rank++)
-    if (comm->of[rank]) dumps++;
+    if (comm->by_rank[rank]) dumps++;
   json_t *lanes = list_lanes(comm);
   if (as_json)
     return print_json(json_pack("{so so si si sI ss so so so}", "communicator", json_text(comm->identity), "name",

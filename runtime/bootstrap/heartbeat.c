@@ -37,8 +37,8 @@ static void forward_event(const heartbeat *heartbeat, uint32_t source_link, peer
 /* Keeps the first failure. Relaxed order is enough, because the word is the whole message and publishes nothing. */
 static void set_failure_word(heartbeat *heartbeat, failure_kind kind, uint32_t rank) {
   uint64_t no_failure = 0;
-  __atomic_compare_exchange_n(heartbeat->alarm, &no_failure, failure_word_of(kind, rank), false, __ATOMIC_RELAXED,
-                              __ATOMIC_RELAXED);
+  __atomic_compare_exchange_n(heartbeat->failure_word, &no_failure, failure_word_of(kind, rank), false,
+                              __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
 static void forward_failure(heartbeat *heartbeat, failure_kind kind, uint32_t rank) {
@@ -48,7 +48,7 @@ static void forward_failure(heartbeat *heartbeat, failure_kind kind, uint32_t ra
   /* The neighbours are told before this rank can react. Otherwise it might exit first, and be taken for the cause. */
   forward_event(heartbeat, NONE, (peer_event){.kind = kind, .rank = rank});
   set_failure_word(heartbeat, kind, rank);
-  eventfd_write(heartbeat->raised, 1);
+  eventfd_write(heartbeat->failure_event, 1);
 }
 
 static void forward_dump_request(heartbeat *heartbeat, uint32_t source_link) {
@@ -118,7 +118,7 @@ static void check_silence(heartbeat *heartbeat, uint32_t link) {
 /* Forwards what the rank's other threads have reported. */
 static void forward_own_events(heartbeat *heartbeat) {
   /* Relaxed, like the store in set_failure_word. */
-  uint64_t failure_word = __atomic_load_n(heartbeat->alarm, __ATOMIC_RELAXED);
+  uint64_t failure_word = __atomic_load_n(heartbeat->failure_word, __ATOMIC_RELAXED);
   if (failure_word) forward_failure(heartbeat, failure_word_kind(failure_word), failure_word_rank(failure_word));
 
   /* Pairs with the store in heartbeat_ask_for_dumps. */
@@ -168,14 +168,14 @@ static void *run_heartbeat(void *argument) {
 status heartbeat_start(heartbeat *heartbeat, const tree *tree, uint64_t *failure_word, atomic_uint *dumps_wanted,
                        uint64_t timeout_ns) {
   heartbeat->tree = tree;
-  heartbeat->alarm = failure_word;
+  heartbeat->failure_word = failure_word;
   heartbeat->dumps_wanted = dumps_wanted;
   heartbeat->interval_ns = min_u64(max_u64(timeout_ns / HEARTBEATS_PER_TIMEOUT, MIN_INTERVAL_NS), MAX_INTERVAL_NS);
   for (uint32_t link = 0; link < tree->link_count; link++) heartbeat->neighbours[link].last_heard_ns = clock_ns();
 
   heartbeat->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  heartbeat->raised = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  if (heartbeat->wake < 0 || heartbeat->raised < 0)
+  heartbeat->failure_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  if (heartbeat->wake < 0 || heartbeat->failure_event < 0)
     return FAIL(ERROR_SYSTEM, "cannot make an event: %s", strerror(errno));
 
   return thread_start(&heartbeat->thread, &heartbeat->running, run_heartbeat, heartbeat);
@@ -192,7 +192,7 @@ void heartbeat_stop(heartbeat *heartbeat) {
   }
 
   socket_close(&heartbeat->wake);
-  socket_close(&heartbeat->raised);
+  socket_close(&heartbeat->failure_event);
 }
 
 void heartbeat_raise(heartbeat *heartbeat, failure_kind kind, uint32_t rank) {

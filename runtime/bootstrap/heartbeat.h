@@ -34,11 +34,11 @@ typedef struct {
 typedef struct {
   /* These are constant while the thread runs. */
   const tree *tree;
-  uint64_t *alarm;           /* The rank's failure word, which is the `abort` of its host_report. */
+  uint64_t *failure_word;    /* The rank's failure word, which is the `abort` of its host_report. */
   atomic_uint *dumps_wanted; /* Counts the requests for a dump that other ranks have made. */
   uint64_t interval_ns;      /* The time between two heartbeats. */
   int wake;                  /* An eventfd that makes the thread look at the failure word and the two flags below. */
-  int raised;                /* An eventfd that is readable for good once a failure has been set and forwarded. */
+  int failure_event;         /* An eventfd that is readable for good once a failure has been set and forwarded. */
   pthread_t thread;
   bool running;
 

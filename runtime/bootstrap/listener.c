@@ -12,7 +12,7 @@ status listener_open(listener *listener, secret job_secret) {
   /* A background thread that could not poll the listener would have nobody to tell, so find that out here. */
   TRY(poll_check_count(WAIT_ENTRIES));
 
-  status result = socket_listen(&listener->socket, &listener->where);
+  status result = socket_listen(&listener->socket, &listener->address);
   if (result != OK) socket_close(&listener->socket);
   return result;
 }

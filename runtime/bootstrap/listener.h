@@ -37,7 +37,7 @@ typedef struct {
 
 typedef struct listener {
   int socket;
-  endpoint where; /* The address to which peers connect. */
+  endpoint address; /* The address to which peers connect. */
   secret secret;
   uint32_t evictions; /* How often a pending connection has been dropped to make room. */
   pending_connection pending[MAX_PENDING_CONNECTIONS];

@@ -192,9 +192,9 @@ static void *run_server(void *argument) {
 }
 
 /* On success the thread owns the server, and may already have freed it. */
-static status start_server(rendezvous_server *server, meeting_point *point) {
+static status start_server(rendezvous_server *server, rendezvous_address *point) {
   TRY(listener_open(&server->listener, point->secret));
-  point->listener = server->listener.where;
+  point->listener = server->listener.address;
 
   pthread_t thread;
   bool is_running;
@@ -203,8 +203,8 @@ static status start_server(rendezvous_server *server, meeting_point *point) {
   return OK;
 }
 
-status rendezvous_start(uint64_t timeout_ns, meeting_point *point) {
-  *point = (meeting_point){.magic = MEETING_MAGIC};
+status rendezvous_start(uint64_t timeout_ns, rendezvous_address *point) {
+  *point = (rendezvous_address){.magic = UNIQUE_ID_MAGIC};
   if (getentropy(&point->secret, sizeof point->secret) != 0)
     return FAIL(ERROR_SYSTEM, "cannot make a secret: %s", strerror(errno));
 

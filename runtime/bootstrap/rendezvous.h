@@ -15,14 +15,14 @@
 
 #include "runtime/bootstrap/listener.h"
 
-#define MEETING_MAGIC "weft-id"
+#define UNIQUE_ID_MAGIC "weft-id"
 
 /* What a weft_unique_id starts with: all that a rank needs to reach the server. */
 typedef struct {
-  char magic[8]; /* MEETING_MAGIC */
+  char magic[8]; /* UNIQUE_ID_MAGIC */
   secret secret;
   endpoint listener;
-} meeting_point;
+} rendezvous_address;
 
 typedef struct {
   uint32_t status;
@@ -32,7 +32,7 @@ typedef struct {
 
 /* Starts a server and says how to reach it. The id expires if no rank joins within the timeout. Once one has, the
  * others have as long as that rank's own timeout. */
-status rendezvous_start(uint64_t timeout_ns, meeting_point *point);
+status rendezvous_start(uint64_t timeout_ns, rendezvous_address *point);
 
 /* In the binomial tree, a rank's parent is the rank without its lowest set bit. Rank 0 gives itself. */
 static inline uint32_t tree_parent(uint32_t rank) { return rank & (rank - 1); }

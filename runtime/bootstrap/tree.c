@@ -104,14 +104,15 @@ static status receive_reply(int server, wait_limit limit, rendezvous_reply *repl
 }
 
 /* The rank's side of the exchange that rendezvous.h draws. The caller closes `server`, whatever the status. */
-static status rendezvous(const meeting_point *point, uint64_t timeout_ns, tree *tree, listener *listener, int *server) {
+static status rendezvous(const rendezvous_address *point, uint64_t timeout_ns, tree *tree, listener *listener,
+                         int *server) {
   wait_limit limit = {.deadline_ns = clock_ns() + timeout_ns + GRACE_NS, .interrupt = -1};
   hello_message hello = {.secret = point->secret,
                          .timeout_ns = timeout_ns,
                          .version = PROTOCOL_VERSION,
                          .rank = tree->rank,
                          .ranks = tree->ranks,
-                         .listener = listener->where};
+                         .listener = listener->address};
 
   rendezvous_reply reply;
   TRY(connect_to_server(point->listener, &hello, limit, server));
@@ -128,7 +129,7 @@ static status rendezvous(const meeting_point *point, uint64_t timeout_ns, tree *
   return receive_reply(*server, limit, &reply);
 }
 
-status tree_join(const meeting_point *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree) {
+status tree_join(const rendezvous_address *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree) {
   *tree = (struct tree){.rank = rank, .ranks = ranks};
   list_neighbours(tree);
 

@@ -29,7 +29,7 @@ typedef struct tree {
 
 /* Meets the other ranks at the rendezvous and connects to this rank's neighbours. It returns once all ranks are linked,
  * or with an error that names the rank at fault. Close the tree whatever the status. */
-status tree_join(const meeting_point *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree);
+status tree_join(const rendezvous_address *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree);
 /* Closes all connections. It accepts a zeroed tree. */
 void tree_close(tree *tree);
 

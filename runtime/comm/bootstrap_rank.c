@@ -12,7 +12,7 @@
 
 bool bootstrap_rank_await_failure(const bootstrap_rank *self) {
   enum { FAILURE_DELAY_NS = 500000000 };
-  struct pollfd raised = {.fd = self->heartbeat.raised, .events = POLLIN};
+  struct pollfd raised = {.fd = self->heartbeat.failure_event, .events = POLLIN};
   return poll_until(&raised, 1, clock_ns() + FAILURE_DELAY_NS) == OK;
 }
 
@@ -30,7 +30,7 @@ static status explain_broken_allgather(const bootstrap_rank *self, status result
   if (result == ERROR_PEER) bootstrap_rank_await_failure(self);
 
   /* The failure word publishes nothing else, so the load is relaxed. */
-  uint64_t failure_word = __atomic_load_n(self->heartbeat.alarm, __ATOMIC_RELAXED);
+  uint64_t failure_word = __atomic_load_n(self->heartbeat.failure_word, __ATOMIC_RELAXED);
   uint32_t silent = heartbeat_silent_rank(&self->heartbeat);
   if (silent != NONE && failure_word_kind(failure_word) != FAILURE_DIED)
     return FAIL(ERROR_TIMEOUT, "timed out: rank %u has stopped responding", silent);
@@ -42,7 +42,7 @@ static status explain_broken_allgather(const bootstrap_rank *self, status result
 
 static status bootstrap_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
   const bootstrap_rank *self = (bootstrap_rank *)comm;
-  wait_limit limit = {.deadline_ns = clock_ns() + comm->info.timeout_ns, .interrupt = self->heartbeat.raised};
+  wait_limit limit = {.deadline_ns = clock_ns() + comm->info.timeout_ns, .interrupt = self->heartbeat.failure_event};
   uint32_t neighbour = NONE;
 
   status result = tree_allgather(&self->tree, own, all, size, limit, &neighbour);
@@ -56,7 +56,7 @@ static void bootstrap_destroy(weft_comm *comm) {
 
   /* The heartbeat writes into the communicator's health, so it ends before that is closed. */
   heartbeat_stop(&self->heartbeat);
-  if (self->shrink_listener.where.port) listener_close(&self->shrink_listener);
+  if (self->shrink_listener.address.port) listener_close(&self->shrink_listener);
   tree_close(&self->tree);
 
   comm_close(comm);
@@ -76,7 +76,7 @@ static uint32_t bootstrap_silent_rank(void *comm) {
 
 static bool bootstrap_hears_progress_of(void *context, uint32_t rank) {
   const weft_comm *comm = context;
-  return !peer_table_needs_proxy(comm->peers, comm->info.rank, rank) || proxy_is_needed(comm->proxy, rank);
+  return !peer_table_needs_proxy(comm->peers, comm->info.rank, rank) || proxy_has_requested_link(comm->proxy, rank);
 }
 
 static void bootstrap_ask_for_dumps(void *comm) { heartbeat_ask_for_dumps(&((bootstrap_rank *)comm)->heartbeat); }
@@ -109,7 +109,7 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
                         .process = (uint64_t)getpid(),
                         .usable_transports = may_need_network ? transports_usable() : 0,
                         .identity = comm_new_identity(),
-                        .shrink_address = self->shrink_listener.where,
+                        .shrink_address = self->shrink_listener.address,
                         .capacity = own->capacity};
 }
 
@@ -236,7 +236,7 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
   return comm_open_enqueuer(comm);
 }
 
-static status set_up(bootstrap_rank *self, const meeting_point *where, const weft_comm_options *options,
+static status set_up(bootstrap_rank *self, const rendezvous_address *where, const weft_comm_options *options,
                      const weft_comm *parent) {
   const rank_info *info = &self->comm.info;
   rank_profile *all;
@@ -262,9 +262,9 @@ status bootstrap_rank_create(const weft_unique_id *id, int rank, int ranks, cons
   if (parent && !(given && given->backend)) options.backend = parent->options.backend;
   if (rank < 0 || rank >= ranks) return FAIL(ERROR_ARGUMENT, "rank %d is not among %d ranks", rank, ranks);
 
-  meeting_point where;
+  rendezvous_address where;
   memcpy(&where, id, sizeof where);
-  if (memcmp(where.magic, MEETING_MAGIC, sizeof where.magic) != 0)
+  if (memcmp(where.magic, UNIQUE_ID_MAGIC, sizeof where.magic) != 0)
     return FAIL(ERROR_ARGUMENT, "the unique id was not made by weft_get_unique_id");
 
   bootstrap_rank *self = calloc(1, sizeof *self);

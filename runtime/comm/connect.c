@@ -106,8 +106,8 @@ static status open_for_one_host(bootstrap_rank *self, bool in_host_memory, endpo
   TRY(arena_map_allocate_shared(&comm->arenas, in_host_memory ? &cpu_backend : comm->device->backend));
 
   /* GPUs that cannot reach each other's arenas cannot reach registered buffers either. */
-  comm->registry.has_use = !arena_map_is_staged(&comm->arenas);
-  return mapper_create(comm->device, bootstrap_rank_hello(self), self->heartbeat.raised, &comm->registry.mapper,
+  comm->registry.peers_can_reach_memory = !arena_map_is_staged(&comm->arenas);
+  return mapper_create(comm->device, bootstrap_rank_hello(self), self->heartbeat.failure_event, &comm->registry.mapper,
                        address);
 }
 

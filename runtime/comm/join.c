@@ -5,14 +5,14 @@
 #include "runtime/bootstrap/rendezvous.h"
 #include "runtime/comm/bootstrap_rank.h"
 
-_Static_assert(sizeof(meeting_point) <= sizeof(weft_unique_id), "the id holds the meeting point");
+_Static_assert(sizeof(rendezvous_address) <= sizeof(weft_unique_id), "the id holds the meeting point");
 
 static status make_id(const weft_comm_options *given, weft_unique_id *id) {
   REQUIRE(id);
   weft_comm_options options;
   TRY(comm_read_options(given, 1, &options));
 
-  meeting_point where;
+  rendezvous_address where;
   TRY(rendezvous_start(options_timeout_ns(&options), &where));
   *id = (weft_unique_id){{0}};
   memcpy(id, &where, sizeof where);

@@ -230,7 +230,7 @@ static status join_shared_launch(const local_clique *clique, weft_comm *comm) {
 
 static status open_rank(local_clique *clique, weft_comm *comm, uint32_t blocks) {
   /* Across GPUs, the registry asks of each buffer whether it is of a kind that the peers can reach. */
-  comm->registry.needs_no_registering = !peer_table_all_can(&clique->peers, PAIR_MAPS_ANY_BUFFER);
+  comm->registry.checks_each_buffer = !peer_table_all_can(&clique->peers, PAIR_MAPS_ANY_BUFFER);
   TRY(comm_open_parts(comm, &clique->peers, blocks));
   TRY(arena_map_allocate(&comm->arenas));
   return join_shared_launch(clique, comm);

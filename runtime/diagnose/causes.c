@@ -53,7 +53,7 @@ static bool waits_for(const rank_dump *dump, uint32_t peer) {
 
 static bool is_any_waiting(const comm_dumps *comm) {
   for (uint32_t rank = 0; rank < comm->ranks; rank++)
-    if (is_waiting(comm->of[rank])) return true;
+    if (is_waiting(comm->by_rank[rank])) return true;
   return false;
 }
 
@@ -66,7 +66,7 @@ static bool same_call(const call_record *first, const call_record *second) {
 
 static bool makes_call_later(const rank_dump *dump, const call_record *wanted, uint64_t after_number) {
   VECTOR_EACH (call, dump->calls)
-    if (call->number > after_number && same_call(&call->note, wanted)) return true;
+    if (call->number > after_number && same_call(&call->record, wanted)) return true;
   return false;
 }
 
@@ -78,12 +78,12 @@ static const char *differing_argument(const call_record *first, const call_recor
 
 /* Says how the collective with this number differs between the rank at fault and one of the majority. */
 static cause describe_difference(const comm_dumps *comm, uint64_t number, uint32_t odd_rank, uint32_t usual_rank) {
-  const call_record *odd = collective_of(comm->of[odd_rank], number);
-  const call_record *usual = collective_of(comm->of[usual_rank], number);
+  const call_record *odd = collective_of(comm->by_rank[odd_rank], number);
+  const call_record *usual = collective_of(comm->by_rank[usual_rank], number);
 
   /* If each rank goes on to make the other's call, the arguments are right and only the order is wrong. */
-  bool are_swapped =
-      makes_call_later(comm->of[odd_rank], usual, number) && makes_call_later(comm->of[usual_rank], odd, number);
+  bool are_swapped = makes_call_later(comm->by_rank[odd_rank], usual, number) &&
+                     makes_call_later(comm->by_rank[usual_rank], odd, number);
   if (odd->kind != usual->kind || are_swapped)
     return cause_of(CAUSE_ORDER, odd_rank,
                     phrase_of("rank %u made its calls in another order: its call %" PRIu64 " is %s of %" PRIu64
@@ -110,7 +110,7 @@ static uint32_t majority_candidate(const comm_dumps *comm, uint64_t number) {
   uint32_t lead = 0;
 
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    const call_record *call = collective_of(comm->of[rank], number);
+    const call_record *call = collective_of(comm->by_rank[rank], number);
     if (!call) continue;
 
     if (lead == 0) {
@@ -127,11 +127,11 @@ static uint32_t majority_candidate(const comm_dumps *comm, uint64_t number) {
 static uint32_t find_usual_rank(const comm_dumps *comm, uint64_t number) {
   uint32_t candidate = majority_candidate(comm, number);
   if (candidate == NONE) return NONE;
-  const call_record *candidate_call = collective_of(comm->of[candidate], number);
+  const call_record *candidate_call = collective_of(comm->by_rank[candidate], number);
 
   uint32_t lowest = NONE, voters = 0, votes = 0;
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    const call_record *call = collective_of(comm->of[rank], number);
+    const call_record *call = collective_of(comm->by_rank[rank], number);
     if (!call) continue;
 
     lowest = min_u32(lowest, rank);
@@ -144,10 +144,10 @@ static uint32_t find_usual_rank(const comm_dumps *comm, uint64_t number) {
 static cause compare_collective(const comm_dumps *comm, uint64_t number) {
   uint32_t usual_rank = find_usual_rank(comm, number);
   if (usual_rank == NONE) return NO_CAUSE;
-  const call_record *usual = collective_of(comm->of[usual_rank], number);
+  const call_record *usual = collective_of(comm->by_rank[usual_rank], number);
 
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    const call_record *call = collective_of(comm->of[rank], number);
+    const call_record *call = collective_of(comm->by_rank[rank], number);
     if (call && !same_call(call, usual)) return describe_difference(comm, number, rank, usual_rank);
   }
   return NO_CAUSE;
@@ -157,13 +157,13 @@ static cause compare_collective(const comm_dumps *comm, uint64_t number) {
 static uint64_t next_collective_number(const comm_dumps *comm, uint64_t after) {
   /* Numbers are usually consecutive, which spares the search through all calls. */
   for (uint32_t rank = 0; rank < comm->ranks; rank++)
-    if (collective_of(comm->of[rank], after + 1)) return after + 1;
+    if (collective_of(comm->by_rank[rank], after + 1)) return after + 1;
 
   uint64_t next = UINT64_MAX;
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    if (!comm->of[rank]) continue;
-    VECTOR_EACH (call, comm->of[rank]->calls) {
-      bool is_collective = call->note.kind < WEFT_SEND;
+    if (!comm->by_rank[rank]) continue;
+    VECTOR_EACH (call, comm->by_rank[rank]->calls) {
+      bool is_collective = call->record.kind < WEFT_SEND;
       if (is_collective && call->number > after) next = min_u64(next, call->number);
     }
   }
@@ -185,8 +185,8 @@ static cause check_collectives(const comm_dumps *comm) {
 
 /* The n-th receive from a peer pairs with that peer's n-th send to this rank. */
 static cause compare_with_send(const comm_dumps *comm, uint32_t rank, const recorded_call *call) {
-  const call_record *receive = &call->note;
-  const rank_dump *sender = comm->of[receive->other];
+  const call_record *receive = &call->record;
+  const rank_dump *sender = comm->by_rank[receive->other];
   const call_record *send = sender ? dump_find_send(sender, rank, call->number) : NULL;
   if (!send) return NO_CAUSE;
 
@@ -202,9 +202,9 @@ static cause compare_with_send(const comm_dumps *comm, uint32_t rank, const reco
 
 static cause check_receives(const comm_dumps *comm) {
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    if (!comm->of[rank]) continue;
-    VECTOR_EACH (call, comm->of[rank]->calls) {
-      if (call->note.kind != WEFT_RECEIVE) continue;
+    if (!comm->by_rank[rank]) continue;
+    VECTOR_EACH (call, comm->by_rank[rank]->calls) {
+      if (call->record.kind != WEFT_RECEIVE) continue;
       cause result = compare_with_send(comm, rank, call);
       if (is_found(&result)) return result;
     }
@@ -216,8 +216,8 @@ static cause check_receives(const comm_dumps *comm) {
 
 /* Looks for a call that `waiter` has made and waits in, but whose counterpart `rank` has not made. */
 static cause find_missing_call(const comm_dumps *comm, uint32_t rank, uint32_t waiter) {
-  const rank_dump *own = comm->of[rank];
-  const rank_dump *waiting = comm->of[waiter];
+  const rank_dump *own = comm->by_rank[rank];
+  const rank_dump *waiting = comm->by_rank[waiter];
   if (rank == waiter || !has_recorded_calls(own) || !has_recorded_calls(waiting) || !is_waiting(waiting))
     return NO_CAUSE;
 
@@ -252,8 +252,8 @@ typedef struct {
 
 static cause find_call_missed_by(const comm_dumps *comm, uint32_t rank, absence_filter filter) {
   for (uint32_t waiter = 0; waiter < comm->ranks; waiter++) {
-    if (!comm->of[waiter]) continue;
-    if (filter.only_stalled_waiters && !comm->of[waiter]->is_stalled) continue;
+    if (!comm->by_rank[waiter]) continue;
+    if (filter.only_stalled_waiters && !comm->by_rank[waiter]->is_stalled) continue;
 
     cause result = find_missing_call(comm, rank, waiter);
     if (is_found(&result)) return result;
@@ -267,7 +267,7 @@ static cause find_absent_rank(const comm_dumps *comm, absence_filter filter) {
   uint64_t min_collectives = UINT64_MAX;
 
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    const rank_dump *dump = comm->of[rank];
+    const rank_dump *dump = comm->by_rank[rank];
     if (!has_recorded_calls(dump) || is_waiting(dump) != filter.is_itself_waiting) continue;
     if (collectives_made(dump) >= min_collectives) continue;
 
@@ -298,7 +298,7 @@ static cause check_wait_cycle(const comm_dumps *comm) {
 
 static cause check_deaths(const comm_dumps *comm) {
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    const rank_dump *dump = comm->of[rank];
+    const rank_dump *dump = comm->by_rank[rank];
     if (!dump || dump->failure != FAILURE_DIED) continue;
 
     /* A death cannot explain a stall that came before it, as when a launcher kills a job that hangs. */
@@ -311,7 +311,7 @@ static cause check_deaths(const comm_dumps *comm) {
 
 static cause check_silent_ranks(const comm_dumps *comm) {
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    const rank_dump *dump = comm->of[rank];
+    const rank_dump *dump = comm->by_rank[rank];
     if (dump && dump->silent_rank != NONE)
       return cause_of(CAUSE_STOPPED, dump->silent_rank, phrase_of("rank %u stopped responding", dump->silent_rank));
   }
@@ -322,7 +322,7 @@ static cause check_missing_dumps(const comm_dumps *comm) {
   if (!is_any_waiting(comm)) return NO_CAUSE;
 
   for (uint32_t rank = 0; rank < comm->ranks; rank++)
-    if (!comm->of[rank])
+    if (!comm->by_rank[rank])
       return cause_of(CAUSE_UNKNOWN, rank,
                       phrase_of("rank %u left no dump: it has ended, or dumps into another folder", rank));
   return NO_CAUSE;
@@ -331,11 +331,11 @@ static cause check_missing_dumps(const comm_dumps *comm) {
 /* By now no call is missing. So a rank that others wait for, and that itself waits for nothing, has yet to start. */
 static cause check_held_up_ranks(const comm_dumps *comm) {
   for (uint32_t waiter = 0; waiter < comm->ranks; waiter++) {
-    if (!comm->of[waiter]) continue;
-    VECTOR_EACH (lane, comm->of[waiter]->lanes) {
+    if (!comm->by_rank[waiter]) continue;
+    VECTOR_EACH (lane, comm->by_rank[waiter]->lanes) {
       if (lane->peer == NONE) continue;
 
-      const rank_dump *awaited = comm->of[lane->peer];
+      const rank_dump *awaited = comm->by_rank[lane->peer];
       if (has_recorded_calls(awaited) && !is_waiting(awaited))
         return cause_of(CAUSE_HELD_UP, lane->peer,
                         phrase_of("rank %u has made every call but does not run it: earlier work holds up its stream, "
@@ -348,7 +348,7 @@ static cause check_held_up_ranks(const comm_dumps *comm) {
 
 static cause check_other_failures(const comm_dumps *comm) {
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    const rank_dump *dump = comm->of[rank];
+    const rank_dump *dump = comm->by_rank[rank];
     if (!dump) continue;
 
     if (dump->failure == FAILURE_ABORTED)
@@ -385,7 +385,7 @@ static cause find_cause_within(const comm_dumps *comm) {
 /* Whether the process that wrote `origin` has a rank that waits in this communicator. */
 static bool process_waits_in(const comm_dumps *comm, const rank_dump *origin) {
   for (uint32_t rank = 0; rank < comm->ranks; rank++) {
-    const rank_dump *dump = comm->of[rank];
+    const rank_dump *dump = comm->by_rank[rank];
     if (is_waiting(dump) && dump->process == origin->process && strcmp(dump->host, origin->host) == 0) return true;
   }
   return false;
@@ -400,11 +400,11 @@ cause find_cause(const dump_set *set, const comm_dumps *comm) {
 
   /* The rank may be absent because its process waits in another communicator. */
   VECTOR_EACH (other, set->comms) {
-    if (other == comm || !process_waits_in(other, comm->of[here.rank])) continue;
+    if (other == comm || !process_waits_in(other, comm->by_rank[here.rank])) continue;
 
     /* If the rank that is absent there waits here in turn, the two communicators are deadlocked. */
     cause there = find_cause_within(other);
-    bool is_deadlock = is_absence(&there) && process_waits_in(comm, other->of[there.rank]);
+    bool is_deadlock = is_absence(&there) && process_waits_in(comm, other->by_rank[there.rank]);
     const char *conclusion = is_deadlock ? ", so the ranks call the two in different orders" : "";
     return cause_of(is_deadlock ? CAUSE_ORDER : here.kind, here.rank,
                     phrase_of("%s; it waits in communicator %s%s", here.text.text, comm_title(other).text, conclusion));

@@ -49,8 +49,8 @@ static status check_optional_rank(json_int_t rank, uint32_t ranks) {
 
 static int compare_calls(const void *first_call, const void *second_call) {
   const recorded_call *first = first_call, *second = second_call;
-  uint32_t first_series = series_of(first->note.kind, first->note.other);
-  uint32_t second_series = series_of(second->note.kind, second->note.other);
+  uint32_t first_series = series_of(first->record.kind, first->record.other);
+  uint32_t second_series = series_of(second->record.kind, second->record.other);
 
   if (first_series != second_series) return compare_u64(first_series, second_series);
   return compare_u64(first->number, second->number);
@@ -59,9 +59,9 @@ static int compare_calls(const void *first_call, const void *second_call) {
 static const call_record *find_call(const rank_dump *dump, weft_collective kind, uint32_t peer, uint64_t number) {
   if (dump->calls.count == 0) return NULL;
 
-  recorded_call key = {.note = {.kind = (uint8_t)kind, .other = (uint16_t)peer}, .number = number};
+  recorded_call key = {.record = {.kind = (uint8_t)kind, .other = (uint16_t)peer}, .number = number};
   const recorded_call *found = bsearch(&key, dump->calls.at, dump->calls.count, sizeof key, compare_calls);
-  return found ? &found->note : NULL;
+  return found ? &found->record : NULL;
 }
 
 /* All collectives are in one series, so any of their kinds will do for the search. */
@@ -95,7 +95,7 @@ static status read_call(json_t *object, uint32_t ranks, recorded_call *call) {
   if (kind >= WEFT_SEND) TRY(check_rank(root_or_peer, ranks));
 
   call->number = (uint64_t)number;
-  call->note = (call_record){
+  call->record = (call_record){
       .count = (uint64_t)count, .other = (uint16_t)root_or_peer, .kind = (uint8_t)kind, .type = type, .op = op};
   return OK;
 }
@@ -193,7 +193,7 @@ static status find_or_add_comm(dump_set *set, const char *identity, const char *
   comm_dumps added = {.identity = identity, .name = name, .ranks = ranks};
   TRY(keep_string(&set->memory, &added.identity));
   TRY(keep_string(&set->memory, &added.name));
-  TRY(ARENA_NEW(&set->memory, added.of, ranks));
+  TRY(ARENA_NEW(&set->memory, added.by_rank, ranks));
 
   TRY(VECTOR_PUSH(&set->memory, set->comms, added));
   *result = &set->comms.at[set->comms.count - 1];
@@ -224,7 +224,7 @@ static status add_dump(dump_set *set, json_t *root) {
   /* Of several dumps of one rank, the latest counts. */
   comm_dumps *comm;
   TRY(find_or_add_comm(set, identity, name, (uint32_t)ranks, &comm));
-  if (!comm->of[rank] || comm->of[rank]->time <= dump->time) comm->of[rank] = dump;
+  if (!comm->by_rank[rank] || comm->by_rank[rank]->time <= dump->time) comm->by_rank[rank] = dump;
   comm->time = max_u64(comm->time, dump->time);
   return OK;
 }

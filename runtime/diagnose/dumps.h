@@ -30,8 +30,8 @@ typedef struct {
 typedef struct {
   const char *identity, *name;
   uint32_t ranks;
-  uint64_t time;  /* That of its latest dump. */
-  rank_dump **of; /* The latest dump of each rank, or NULL for a rank that has left none. */
+  uint64_t time;       /* That of its latest dump. */
+  rank_dump **by_rank; /* The latest dump of each rank, or NULL for a rank that has left none. */
 } comm_dumps;
 
 typedef struct {

@@ -84,7 +84,8 @@ static bool involves_peers(const launch *next) { return next->item_count || next
 
 static void wake_proxy(enqueuer *self, bool is_captured) {
   launch *next = &self->builder.launch;
-  if (self->context.proxy && involves_peers(next)) next->serial = proxy_expect(self->context.proxy, is_captured);
+  if (self->context.proxy && involves_peers(next))
+    next->serial = proxy_announce_launch(self->context.proxy, is_captured);
 }
 
 static status start_on_gpu(enqueuer *self, void *stream) {

@@ -116,7 +116,7 @@ static void request_links(const enqueue_context *context, const rank_program *ow
     bytecode_operand word = own->code[i].operand;
     bool is_operand = word.space >= SPACE_INPUT;
     if (is_operand && peer_table_needs_proxy(context->peers, context->info->rank, word.rank))
-      proxy_need(context->proxy, word.rank);
+      proxy_request_link(context->proxy, word.rank);
   }
 }
 

@@ -34,7 +34,7 @@ static inline bool is_collective(weft_collective kind) { return kind < WEFT_SEND
 /* Calls are numbered from 1 within their series, so that the same number means the same call on all ranks that take
  * part. The collectives are one series, the sends to each peer another, and the receives from each peer another. */
 typedef struct {
-  call_record note;
+  call_record record;
   uint64_t number;
 } recorded_call;
 

@@ -41,7 +41,7 @@ static json_t *list_lanes(const health *rank) {
 }
 
 static json_t *describe_call(const health *rank, const recorded_call *call) {
-  const call_record *record = &call->note;
+  const call_record *record = &call->record;
   json_t *object = json_pack("{ss sI sI ss}", "call", call_name(record->kind), "number", (json_int_t)call->number,
                              "count", (json_int_t)record->count, "type", type_names[record->type]);
 

@@ -33,8 +33,8 @@ status recorder_read(const recorder *self, arena *memory, recorded_call **calls,
   for (uint64_t i = begin; i < end; i++) {
     const recorded_call *slot = &self->ring[i & self->mask];
     recorded_call *copy = &copies[i - begin];
-    copy->note.words[0] = load_acquire(&slot->note.words[0]);
-    copy->note.words[1] = load_acquire(&slot->note.words[1]);
+    copy->record.words[0] = load_acquire(&slot->record.words[0]);
+    copy->record.words[1] = load_acquire(&slot->record.words[1]);
     copy->number = load_acquire(&slot->number);
   }
 

@@ -28,8 +28,8 @@ static inline void recorder_add(recorder *self, const call_record *record) {
   uint64_t *total = &self->totals[series_of(record->kind, record->other)];
   uint64_t number = *total + 1;
 
-  __atomic_store_n(&slot->note.words[0], record->words[0], __ATOMIC_RELEASE);
-  __atomic_store_n(&slot->note.words[1], record->words[1], __ATOMIC_RELEASE);
+  __atomic_store_n(&slot->record.words[0], record->words[0], __ATOMIC_RELEASE);
+  __atomic_store_n(&slot->record.words[1], record->words[1], __ATOMIC_RELEASE);
   __atomic_store_n(&slot->number, number, __ATOMIC_RELEASE);
   __atomic_store_n(total, number, __ATOMIC_RELEASE);
   __atomic_store_n(&self->written, self->written + 1, __ATOMIC_RELEASE);

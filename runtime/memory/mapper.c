@@ -139,7 +139,7 @@ status mapper_create(device *device, hello_message hello, int interrupt, mapper 
   TRY(listener_open(&mapper->listener, hello.secret));
   if (mapper->stop < 0) return FAIL(ERROR_SYSTEM, "cannot make an event: too many open files");
 
-  *own_address = mapper->listener.where;
+  *own_address = mapper->listener.address;
   return OK;
 }
 

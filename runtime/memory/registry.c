@@ -164,7 +164,7 @@ static status check_open_to_peers(const registry *registry, const char *address)
 
 /* Returns whether all ranks can reach the region. Failure is only logged, since calls can still stage its data. */
 static bool make_reachable(registry *registry, region *region) {
-  if (!registry->has_use) return false;
+  if (!registry->peers_can_reach_memory) return false;
 
   status result =
       registry->mapper ? share_with_other_processes(registry, region) : check_open_to_peers(registry, region->begin);
@@ -224,7 +224,7 @@ static bool is_usable_for(const registry *registry, const region *region, const 
 
 bool registry_reaches(registry *registry, const char *begin, size_t size, const region **holder) {
   *holder = NULL;
-  if (registry->needs_no_registering) return check_open_to_peers(registry, begin) == OK;
+  if (registry->checks_each_buffer) return check_open_to_peers(registry, begin) == OK;
 
   pthread_mutex_lock(&registry->lock);
   const region *found = registry->regions;

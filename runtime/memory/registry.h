@@ -40,9 +40,9 @@ typedef struct registry {
   uint32_t ranks;
 
   /* The communicator sets these three during set-up. */
-  bool has_use;              /* Ranks can reach each other's device memory at all, which needs them on one host. */
-  bool needs_no_registering; /* They are GPUs of one process, so each buffer is checked when a call uses it. */
-  mapper *mapper;            /* It is NULL unless some rank of the host is in another process. */
+  bool peers_can_reach_memory; /* Ranks can reach each other's device memory at all, which needs them on one host. */
+  bool checks_each_buffer;     /* They are GPUs of one process, so each buffer is checked when a call uses it. */
+  mapper *mapper;              /* It is NULL unless some rank of the host is in another process. */
 
   pthread_mutex_t lock; /* It guards all that follows, and each listed region's `next` and `is_retired`. */
   region *regions;      /* The newest is first. */

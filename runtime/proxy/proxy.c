@@ -44,9 +44,9 @@ struct proxy {
 
   /* The calling thread and the proxy's share these. All accesses are sequentially consistent. */
   atomic_bool stopping;                /* proxy_destroy sets it and then writes `wake`; run_proxy reads it. */
-  atomic_bool is_needed[MAX_RANKS];    /* proxy_need sets one of these, */
+  atomic_bool is_needed[MAX_RANKS];    /* proxy_request_link sets one of these, */
   atomic_bool has_new_needs;           /* and then this, which connect_needed_links clears before it reads them. */
-  atomic_uint_fast64_t eager_launches; /* How many proxy_expect has announced. It pairs with `sleeping`: */
+  atomic_uint_fast64_t eager_launches; /* How many proxy_announce_launch has announced. It pairs with `sleeping`: */
   atomic_bool sleeping;                /* see decide_to_sleep. */
 
   /* Only the proxy's thread uses the rest. */
@@ -94,7 +94,7 @@ static void accept_links(proxy *proxy) {
 }
 
 static void connect_needed_links(proxy *proxy) {
-  /* Pairs with the store in proxy_need. */
+  /* Pairs with the store in proxy_request_link. */
   bool has_new_needs = atomic_exchange(&proxy->has_new_needs, false);
   if (!has_new_needs) return;
 
@@ -279,7 +279,7 @@ static bool drive_links(const proxy *proxy) {
 
 /* Relaxed loads are enough, because nothing else is read on the strength of these words. */
 static bool has_rank_failed(const proxy *proxy) {
-  return __atomic_load_n(proxy->options.heartbeat->alarm, __ATOMIC_RELAXED) != 0 ||
+  return __atomic_load_n(proxy->options.heartbeat->failure_word, __ATOMIC_RELAXED) != 0 ||
          __atomic_load_n(&proxy->options.report->failure, __ATOMIC_RELAXED) != 0;
 }
 
@@ -296,8 +296,8 @@ static bool expects_work(const proxy *proxy) {
   return next_pass < load_fifo_word(&fifo->passes_due);
 }
 
-/* No wake-up is lost. This sets `sleeping` and then looks for work, while proxy_expect announces its work and then
- * reads `sleeping`. So at least one of the two sees what the other wrote. */
+/* No wake-up is lost. This sets `sleeping` and then looks for work, while proxy_announce_launch announces its work and
+ * then reads `sleeping`. So at least one of the two sees what the other wrote. */
 static void decide_to_sleep(proxy *proxy, bool links_have_work, uint64_t now_ns) {
   proxy->sleeping = now_ns - proxy->last_expected_ns > STAY_AWAKE_NS;
 
@@ -387,7 +387,7 @@ status proxy_create(const proxy_options *options, proxy **result, endpoint *own_
   proxy->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   TRY(listener_open(&proxy->listener, options->secret));
   if (proxy->wake < 0) return FAIL(ERROR_SYSTEM, "cannot make an event: too many open files");
-  *own_address = proxy->listener.where;
+  *own_address = proxy->listener.address;
 
   TRY(graph_ref_create(&proxy->graphs));
   return transport_open(options->transport, &options->memory, &proxy->link_owner.transport_rank);
@@ -424,7 +424,7 @@ void proxy_destroy(proxy *proxy) {
   free(proxy);
 }
 
-void proxy_need(proxy *proxy, uint32_t peer) {
+void proxy_request_link(proxy *proxy, uint32_t peer) {
   bool was_needed = atomic_exchange(&proxy->is_needed[peer], true);
   if (was_needed) return;
 
@@ -433,11 +433,11 @@ void proxy_need(proxy *proxy, uint32_t peer) {
   eventfd_write(proxy->wake, 1);
 }
 
-bool proxy_is_needed(const proxy *proxy, uint32_t peer) { return proxy->is_needed[peer]; }
+bool proxy_has_requested_link(const proxy *proxy, uint32_t peer) { return proxy->is_needed[peer]; }
 
 graph_ref *proxy_graph_ref(proxy *proxy) { return proxy->graphs; }
 
-uint64_t proxy_expect(proxy *proxy, bool is_captured) {
+uint64_t proxy_announce_launch(proxy *proxy, bool is_captured) {
   /* The work is announced before `sleeping` is read, which pairs with decide_to_sleep. A captured launch has been
    * announced already, by its graph's reference. */
   uint64_t serial = 0;

@@ -38,15 +38,15 @@ status proxy_start(proxy *proxy, const endpoint *peers);
 void proxy_destroy(proxy *proxy);
 
 /* Asks for a link to a peer, and does not wait for it. Call it before any launch that makes requests to that peer. */
-void proxy_need(proxy *proxy, uint32_t peer);
-/* Whether proxy_need has been called for the peer. */
-bool proxy_is_needed(const proxy *proxy, uint32_t peer);
+void proxy_request_link(proxy *proxy, uint32_t peer);
+/* Whether proxy_request_link has been called for the peer. */
+bool proxy_has_requested_link(const proxy *proxy, uint32_t peer);
 
 /* The reference that a graph must hold if it captures a launch of this rank. The proxy stays awake while one does,
  * because a replay runs no host code that could wake it. */
 graph_ref *proxy_graph_ref(proxy *proxy);
 /* Wakes the proxy for a launch. Call it before the launch and, during capture, after the graph has taken the reference.
  * It returns the serial number that the launch writes to the FIFO's `begun`, or 0 for one that is captured. */
-uint64_t proxy_expect(proxy *proxy, bool is_captured);
+uint64_t proxy_announce_launch(proxy *proxy, bool is_captured);
 
 #endif

@@ -118,7 +118,7 @@ static void feed_mapper(bytes input) {
 static void feed_rendezvous(bytes input) {
   enum { MAX_HELLOS = 4, PAUSE_NS = 5000000 };
   size_t count = min_u64(input.size / sizeof(hello_message), MAX_HELLOS);
-  meeting_point point;
+  rendezvous_address point;
   PROMISE(rendezvous_start(PAUSE_NS, &point) == OK);
 
   int connections[MAX_HELLOS];

@@ -117,7 +117,7 @@ static status free_and_read_recorder(job_rank *self, void *context) {
   plan_unpin(pinned);
 
   TRY(load_run_and_free(self, 2));
-  program_id first_call = self->comm->health.recorder.ring[0].note.program;
+  program_id first_call = self->comm->health.recorder.ring[0].record.program;
   REQUIRE_THAT(strcmp(program_store_name(&self->comm->programs, first_call), "sum of 1") == 0);
   return OK;
 }

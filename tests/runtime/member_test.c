@@ -99,7 +99,7 @@ static void set_up_names_the_rank_that_differs_or_is_missing(void **state) {
 static void ranks_that_come_after_the_id_has_expired_are_told_so(void **state) {
   (void)state;
   const uint64_t lifetime_ns = 1000000;
-  meeting_point point;
+  rendezvous_address point;
   EXPECT_OK(rendezvous_start(lifetime_ns, &point));
   sleep_ns(2 * lifetime_ns);
 
@@ -112,7 +112,7 @@ static void ranks_that_come_after_the_id_has_expired_are_told_so(void **state) {
 }
 
 static int knock(const weft_unique_id *id, hello_message said, size_t size) {
-  meeting_point where;
+  rendezvous_address where;
   int connection;
   memcpy(&where, id, sizeof where);
   said.secret = (secret){{where.secret.words[0] ^ said.secret.words[0], where.secret.words[1] ^ said.secret.words[1]}};

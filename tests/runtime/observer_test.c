@@ -83,7 +83,7 @@ static void the_recorder_gives_whole_calls_in_order_while_it_is_written(void **s
     size_t count;
     EXPECT_OK(recorder_read(&r, &copy, &calls, &count));
     for (size_t i = 0; i < count; i++) {
-      const call_record *n = &calls[i].note;
+      const call_record *n = &calls[i].record;
       last = calls[i].number;
       assert_true(last == calls->number + i && n->count == 3 * last && n->program == last);
       assert_true(n->kind == WEFT_REDUCE && n->type == WEFT_BF16 && n->op == WEFT_MIN && n->other == 1);

@@ -5,13 +5,28 @@ package(default_visibility = [
     "//tests:__subpackages__",
 ])
 
+# The reference's number formats.
+c_library(
+    name = "numbers",
+    srcs = ["harness/numbers.c"],
+    hdrs = ["harness/numbers.h"],
+    copts = ["-fno-strict-aliasing"],
+    deps = ["//runtime"],
+)
+
 # Runs all ranks of a plan and checks them against a reference. The tests use it too.
 c_library(
     name = "harness",
-    srcs = glob(["harness/*.c"]),
+    srcs = glob(
+        ["harness/*.c"],
+        exclude = ["harness/numbers.c"],
+    ),
     hdrs = glob(["harness/*.h"]),
     copts = ["-fno-strict-aliasing"],
-    deps = ["//runtime"],
+    deps = [
+        ":numbers",
+        "//runtime",
+    ],
 )
 
 c_binary(

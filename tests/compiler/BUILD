@@ -6,13 +6,19 @@ test_folder()
 c_test(
     name = "lowering",
     runs = runs(["cpu"] + SANITIZERS),
-    deps = ["//tests/support:suite"],
+    deps = [
+        "//compiler-tools",
+        "//tests/support:shipped_plans",
+    ],
 )
 
 c_test(
     name = "optimiser",
     runs = runs(EVERY_BACKEND) + runs(IN_PROCESSES + IN_PROCESSES_OVER_TCP, group = "random"),
-    deps = ["//tests/support:random_plan"],
+    deps = [
+        "//tests/support:random_plan",
+        "//tests/support:suite",
+    ],
 )
 
 python_test("diagnostics", SAMPLED)

@@ -1,6 +1,7 @@
 /* What lowering adds, and that the second verification notices where any of it is missing. */
 #include "compiler-tools/lower/lower.h"
-#include "tests/support/suite.h"
+#include "tests/support/cases.h"
+#include "tests/support/shipped_plans.h"
 
 static plan lowered(uint32_t index, uint32_t blocks) {
   const checked_plan *source = &shipped_plan(index)->checked;

@@ -5,7 +5,10 @@ test_folder()
 
 c_test(
     name = "arithmetic",
-    deps = ["//tests/support:suite"],
+    deps = [
+        "//cli:numbers",
+        "//kernels:cpu",
+    ],
 )
 
 c_test(

@@ -1,8 +1,9 @@
 /* The number formats, against values from their definitions. */
 #include <math.h>
 
+#include "cli/harness/numbers.h"
 #include "kernels/cpu/narrow_floats.h"
-#include "tests/support/suite.h"
+#include "tests/support/cases.h"
 
 static const struct {
   weft_type type;

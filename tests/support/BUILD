@@ -14,6 +14,17 @@ c_library(
 )
 
 c_library(
+    name = "shipped_plans",
+    testonly = True,
+    srcs = ["shipped_plans.c"],
+    hdrs = ["shipped_plans.h"],
+    deps = [
+        ":cases",
+        "//runtime",
+    ],
+)
+
+c_library(
     name = "suite",
     testonly = True,
     srcs = [
@@ -26,6 +37,7 @@ c_library(
     ],
     deps = [
         ":cases",
+        ":shipped_plans",
         "//cli:harness",
         "//runtime/comm:private",
     ],
@@ -37,7 +49,7 @@ c_library(
     testonly = True,
     srcs = ["random_plan.c"],
     hdrs = ["random_plan.h"],
-    deps = [":suite"],
+    deps = ["//runtime"],
 )
 
 filegroup(

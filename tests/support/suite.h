@@ -7,16 +7,7 @@
 #include "runtime/comm/private.h"
 #include "tests/support/cases.h"
 #include "tests/support/processes.h"
-
-/* The plans of plans/, which are all for SHIPPED_RANKS ranks. */
-enum { SHIPPED_PLANS = 8, SHIPPED_RANKS = 4 };
-enum { RING, REDUCESCATTER, DIRECT, PACKETS, SWITCH, REDUCING_PLANS, ALLTOALL = REDUCING_PLANS, BROADCAST, ALLGATHER };
-
-/* Loads a shipped plan on first use. It is freed when the suite ends. */
-const weft_plan *shipped_plan(uint32_t index);
-
-/* A placement that the plan serves. */
-placement some_placement(const weft_plan *tested);
+#include "tests/support/shipped_plans.h"
 
 /* Ends the last job and starts another. Its calls time out after a minute, unless the options say otherwise. */
 job *start_job(uint32_t ranks, weft_comm_options options);

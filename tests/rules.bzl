@@ -21,20 +21,29 @@ _NEEDS_OF_THE_RUNNER = ["checkout", "gpu", "soft-roce"]
 # These are large packages, so `bazel test //...` leaves out a run that needs one.
 _HEAVY_NEEDS = ["browser", "torch"]
 
-def runs(variants, group = "", level = "", env = {}, needs = [], corpus = "", suffix = ""):
+def runs(variants, group = "", slow = [], level = "", env = {}, needs = [], corpus = "", suffix = ""):
     """Runs of one file that differ only in their variants.
 
     Args:
       variants: names from VARIANTS.
       group: runs only the C cases that name this group.
-      level: replaces the variants' level, as for a run that is too slow for the quick tests.
+      slow: those of the variants that take too long for the quick tests, and wait for `./dev test --all`.
+      level: replaces the level of all the variants.
       env: adds to the variants' environment.
       needs: adds to the variants' needs.
       corpus: lists plans of the corpus in the file WEFT_TEST_CORPUS. It holds the flags of tools/corpus.py.
       suffix: tells two runs of one variant apart.
     """
     return [
-        struct(variant = variant, group = group, level = level, env = env, needs = needs, corpus = corpus, suffix = suffix)
+        struct(
+            variant = variant,
+            group = group,
+            level = "all" if variant in slow else level,
+            env = env,
+            needs = needs,
+            corpus = corpus,
+            suffix = suffix,
+        )
         for variant in variants
     ]
 

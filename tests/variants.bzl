@@ -31,12 +31,13 @@ _PROCESSES_TCP = merged(_TCP, settings(PROCESSES = 4, CALLS = 200, PLANS = 5))
 def _sanitized(config, how = "", env = settings(RANKS = 9, CYCLES = 50, PLANS = 20, STRIDE = 5)):
     return _variant(config + " {}" + how, env, level = "all", config = config)
 
-def _simulated(how = "", env = {}):
+def _simulated(how = "", env = {}, level = "all"):
     driver = {"LD_LIBRARY_PATH": "{programs}/tests/simulated", "WEFT_BACKEND": "cuda", "WEFT_BLOCKS": "2"}
     sizes = settings(CYCLES = 5, PLANS = 5, RANKS = 5, CALLS = 100, LARGE = 0, LONG = 0)
     return _variant(
         "simulated {}" + how,
         merged(driver, sizes, env),
+        level = level,
         needs = ["toolkit"],
         data = ["//tests/support:simulated_driver"],
     )
@@ -73,7 +74,7 @@ VARIANTS = {
     "tsan_tcp": _sanitized("tsan", " over tcp", merged(_TCP, settings(CALLS = 500, CYCLES = 20))),
     "asan_processes": _sanitized("asan", " in processes", _PROCESSES),
     "asan_processes_tcp": _sanitized("asan", " in processes over tcp", _PROCESSES_TCP),
-    "simulated": _simulated(),
+    "simulated": _simulated(level = "quick"),
     "simulated_tcp": _simulated(" over tcp", _TCP),
     "simulated_processes": _simulated(" in processes", settings(PROCESSES = 4)),
     "simulated_several": _simulated(" on several", settings(GPUS = 4)),

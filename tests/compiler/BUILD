@@ -1,4 +1,4 @@
-load("//tests:rules.bzl", "SAMPLED", "c_test", "python_test", "runs", "test_folder")
+load("//tests:rules.bzl", "SAMPLE", "SAMPLED", "c_test", "python_test", "runs", "test_folder")
 load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS")
 
 test_folder()
@@ -29,7 +29,11 @@ python_test("json", runs(["cpu", "asan"]))
 
 python_test("limits", runs(["cpu", "asan"]))
 
-python_test("mutations", SAMPLED, data = ["mutations.py"])
+python_test(
+    name = "mutations",
+    data = ["mutations.py"],
+    runs = runs(["cpu"], level = "all") + runs(["asan"], env = SAMPLE),
+)
 
 python_test("simulate", SAMPLED)
 

@@ -4,16 +4,18 @@ load("//tools:c.bzl", "c_library")
 
 test_folder()
 
+IN_ONE_JOB = "--max-ranks=8 --runnable --job-for-each-rank-count"
+
 SMALL_COUNTS = settings(LARGE = 0, LONG = 0)
 
 c_test(
     name = "corpus",
     runs = runs(["cpu"], corpus = "--stride=2", suffix = "even") +
-           runs(["cpu"], corpus = "--stride=2 --first=1", suffix = "odd") +
-           runs(["processes", "gpu_processes"], corpus = "--max-ranks=8 --runnable --job-for-each-rank-count") +
+           runs(["cpu"], corpus = "--stride=2 --first=1", suffix = "odd", level = "all") +
+           runs(["processes", "gpu_processes"], corpus = IN_ONE_JOB, slow = ["processes"]) +
            runs(["asan"], corpus = "--max-ranks=16 --stride=5", env = SMALL_COUNTS) +
            runs(["tsan"], corpus = "--max-ranks=16 --stride=9", env = SMALL_COUNTS) +
-           runs(["simulated"], corpus = "--max-ranks=8 --stride=12") +
+           runs(["simulated"], corpus = "--max-ranks=8 --stride=12", level = "all") +
            runs(["asan"], corpus = "--max-ranks=16", env = SMALL_COUNTS, level = "long", suffix = "long") +
            runs(["tsan"], corpus = "--max-ranks=16 --stride=3", env = SMALL_COUNTS, level = "long", suffix = "long") +
            runs(["simulated"], corpus = "--max-ranks=8 --stride=3", level = "long", suffix = "long") +
@@ -33,8 +35,8 @@ c_test(
 
 python_test(
     name = "corpus_command",
-    runs = runs(["cpu"], corpus = "--max-ranks=16 --runnable", env = {"WEFT_TRANSPORT": "memory"}) +
-           runs(["tcp"], corpus = "--max-ranks=16 --runnable"),
+    runs = runs(["cpu"], corpus = "--max-ranks=16 --runnable", env = {"WEFT_TRANSPORT": "memory"}, level = "all") +
+           runs(["tcp"], corpus = "--max-ranks=16 --runnable", level = "all"),
 )
 
 c_library(

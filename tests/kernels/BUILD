@@ -13,7 +13,7 @@ c_test(
 
 c_test(
     name = "operator",
-    runs = runs(["portable", "avx2", "avx512", "simulated", "gpu"] + SANITIZERS) +
+    runs = runs(["portable", "avx2", "avx512", "simulated", "gpu"] + SANITIZERS, slow = ["simulated"]) +
            runs(["tcp", "plugin", "gpu_tcp", "gpu_direct"], group = "shapes") +
            runs(["memcheck"], group = "shapes", env = settings(TIMEOUT = 20)),
     deps = ["//tests/support:suite"],

@@ -5,7 +5,7 @@ test_folder()
 c_test(
     name = "transport",
     runs = runs(["tcp", "plugin", "verbs"]),
-    deps = ["//tests/support:suite"],
+    deps = ["//runtime"],
 )
 
 python_test("hosts")

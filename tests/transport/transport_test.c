@@ -4,11 +4,13 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "runtime/bootstrap/socket.h"
 #include "runtime/topology/pci.h"
+#include "runtime/transport/transports.h"
 #include "runtime/transport/verbs_port.h"
 #include "support/clock.h"
 #include "support/settings.h"
-#include "tests/support/suite.h"
+#include "tests/support/cases.h"
 
 /* More than Soft-RoCE takes in one message. */
 enum { ARENA_BYTES = 10 << 20, LARGE_BYTES = 9 << 20 };

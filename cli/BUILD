@@ -11,7 +11,7 @@ c_library(
     srcs = ["harness/numbers.c"],
     hdrs = ["harness/numbers.h"],
     copts = ["-fno-strict-aliasing"],
-    deps = ["//runtime"],
+    deps = ["//runtime/base"],
 )
 
 # Runs all ranks of a plan and checks them against a reference. The tests use it too.

@@ -88,14 +88,14 @@ c_test(
     deps = ["//tests/support:suite"],
 )
 
-python_test("diagnose", runs(["cpu", "simulated", "gpu"]), data = ["//tests/compat:files"])
+python_test("diagnose", runs(["cpu", "simulated", "gpu"], slow = ["simulated"]), data = ["//tests/compat:files"])
 
 python_test("faults", runs(["cpu", "gpu"]))
 
-python_test("gpus", runs(["simulated"]))
+python_test("gpus", runs(["simulated"], level = "all"))
 
 python_test("processes", data = ["//examples:sources"])
 
 python_test("selection", runs(["cpu", "asan"]))
 
-python_test("trace", runs(["cpu", "asan", "simulated", "gpu_mps"]))
+python_test("trace", runs(["cpu", "asan", "simulated", "gpu_mps"], slow = ["simulated"]))

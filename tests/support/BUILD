@@ -20,7 +20,7 @@ c_library(
     hdrs = ["shipped_plans.h"],
     deps = [
         ":cases",
-        "//runtime",
+        "//runtime/plans",
     ],
 )
 
@@ -49,7 +49,7 @@ c_library(
     testonly = True,
     srcs = ["random_plan.c"],
     hdrs = ["random_plan.h"],
-    deps = ["//runtime"],
+    deps = ["//runtime/plans"],
 )
 
 filegroup(

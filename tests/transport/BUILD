@@ -5,7 +5,11 @@ test_folder()
 c_test(
     name = "transport",
     runs = runs(["tcp", "plugin", "verbs"]),
-    deps = ["//runtime"],
+    deps = [
+        "//runtime/bootstrap",
+        "//runtime/topology",
+        "//runtime/transport",
+    ],
 )
 
 python_test("hosts")

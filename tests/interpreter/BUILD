@@ -54,6 +54,7 @@ c_library(
 
 c_test(
     name = "bytecode",
+    data = ["//:docs"],
     linkopts = ["-Wl,--wrap=encode"],
     runs = runs(["cpu", "asan"]),
     deps = [":assembler"],

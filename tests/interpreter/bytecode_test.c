@@ -78,6 +78,37 @@ static void the_predicates_follow_the_table(void **state) {
   }
 }
 
+static const char *operands_in_words(operand_kind kind) {
+  switch (kind) {
+  case OPERANDS_NONE: return "none";
+  case OPERANDS_CREDITS:
+  case OPERANDS_PEERS: return "ranks";
+  case OPERANDS_DATA: return "sources, destinations";
+  case OPERANDS_FLAGS: return "flags";
+  case OPERANDS_PADDING: return "zeros";
+  }
+  return NULL;
+}
+
+static void the_manual_has_the_table_of_opcodes(void **state) {
+  (void)state;
+  assembly_text table = {0};
+  append(&table, "---|\n");
+  for (uint32_t i = 0; i < OPCODE_COUNT; i++) {
+    const opcode_row *row = &opcode_rows[i];
+    append(&table, "| %u | `%s` | %s | %s | %s | %s |\n", i, row->mnemonic, operands_in_words(row->operands),
+           opcode_waits(i) ? "yes" : "no", opcode_needs_proxy(i) ? "yes" : "no", row->meaning);
+  }
+  append(&table, "\n");
+
+  arena memory = {0};
+  bytes manual;
+  EXPECT_OK(file_read(&memory, "docs/bytecode.md", SIZE_MAX / 2, &manual));
+  const bool has_table = memmem(manual.at, manual.size, table.text, table.length) != NULL;
+  arena_free(&memory);
+  if (!has_table) fail_msg("docs/bytecode.md should have these rows:\n%s", table.text);
+}
+
 static void the_disassembler_shows_every_opcode(void **state) {
   (void)state;
   code = example();
@@ -248,6 +279,7 @@ TEST_SUITE(bytecode) {
   const test_case cases[] = {
       TEST(opcodes_keep_their_values_and_mnemonics),
       TEST(the_predicates_follow_the_table),
+      TEST(the_manual_has_the_table_of_opcodes),
       TEST(the_disassembler_shows_every_opcode),
       TEST(a_fault_says_where_it_is),
       TEST(a_lane_begins_with_credits_and_ends_with_zeros),

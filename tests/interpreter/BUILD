@@ -52,10 +52,40 @@ c_library(
     ],
 )
 
+c_library(
+    name = "kernel_names",
+    testonly = True,
+    hdrs = ["kernel_names.h"],
+    deps = [
+        "//interpreter:table",
+        "//tests/support:cases",
+    ],
+)
+
 c_test(
     name = "bytecode",
     data = ["//:docs"],
     linkopts = ["-Wl,--wrap=encode"],
     runs = runs(["cpu", "asan"]),
     deps = [":assembler"],
+)
+
+c_test(
+    name = "kernel_table",
+    data = ["//:docs"],
+    runs = runs(["cpu", "asan"]),
+    deps = [
+        ":assembler",
+        ":kernel_names",
+    ],
+)
+
+c_test(
+    name = "kernel_choice",
+    runs = runs(["simulated", "gpu"]),
+    deps = [
+        ":assembler",
+        ":kernel_names",
+        "//tests/support:suite",
+    ],
 )

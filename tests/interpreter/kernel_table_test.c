@@ -1,0 +1,522 @@
+/* Each row of the kernel table, on both sides of each of its conditions and limits. Nothing is launched. */
+#include <string.h>
+
+#include "support/file.h"
+#include "tests/interpreter/assembler.h"
+#include "tests/interpreter/kernel_names.h"
+#include "tests/support/cases.h"
+
+/* A launch of rank 0, and all that it points to. A test changes what it likes before it asks the table. */
+static struct {
+  program code;
+  launch work;
+  work_item items[3]; /* two, and room for a p2p op after them */
+  item_facts facts[2];
+  char *arenas[MAX_RANKS];
+  launch_request request;
+  kernel_cache *cache;
+  kernel_launch chosen;
+} call;
+
+/* Addresses that are never followed. */
+static char some_memory[1];
+static proxy_fifo some_fifo;
+static trace_ring some_ring;
+
+static int end_call(void **state) {
+  (void)state;
+  arena_free(&call.code.memory);
+  memset(&call, 0, sizeof call);
+  return 0;
+}
+
+static void set_chunk_bytes(uint64_t bytes) {
+  work_item *item = call.items;
+  item->chunk_bytes = bytes;
+  item->slice_bytes = bytes;
+  item->share_bytes = bytes;
+  item->segment_bytes = bytes * call.code.segment_chunks;
+}
+
+/* Starts with one pass of one sum of f32. */
+static void start_call(assembly source, entry_mode entries) {
+  end_call(NULL);
+  call.code = assemble(source);
+  call.cache = arena_allocate(&call.code.memory, 1, kernel_cache_bytes());
+  for (uint32_t rank = 0; rank < call.code.rank_count; rank++) call.arenas[rank] = some_memory;
+
+  const rank_program *own = call.code.ranks;
+  call.work = (launch){.arena = some_memory, .ranks = call.code.rank_count, .max_blocks = 32, .item_count = 1};
+  call.facts[0] = (item_facts){.code = own->code, .properties = own->properties, .widest_move = 1, .passes = 1};
+  call.items[0] = (work_item){.code = own->code,
+                              .lane_words = own->lane_words,
+                              .lanes = own->lanes,
+                              .own = {.input = some_memory, .output = some_memory},
+                              .replicas = 1,
+                              .chunk_cells = call.code.chunk_cells,
+                              .partner = NONE,
+                              .type = TYPE_F32,
+                              .reduction = REDUCE_SUM,
+                              .entry_mode = entries};
+  set_chunk_bytes(1024);
+  call.request = (launch_request){
+      .launch = &call.work, .items = call.items, .facts = call.facts, .arenas = call.arenas, .blocks = own->lanes};
+}
+
+static void start_packet_call(const char *text) { start_call((assembly){.ranks = {text}}, ENTRY_NONE); }
+static void start_direct_call(const char *text) { start_call((assembly){.ranks = {text}}, ENTRY_OUT_OF_PLACE); }
+
+static const char *const PACKET_SUM = "move 0:i[0] -> 1:p[0] move 0:i[0] 0:p[0] -> 0:o[0]";
+static const char *const LOCAL_COPY = "move 0:i[0] -> 0:o[0]";
+static const char *const LOCAL_SUM = "move 0:i[0] 0:i[1] -> 0:o[0]";
+static const char *const COPY_TO_SCRATCH = "move 0:i[0] -> 1:s[0]";
+
+/* The tests change a call without changing its signature, so each question starts with an empty cache. */
+static const char *refusal_of(const char *name) {
+  kernel_cache_clear(call.cache);
+  return kernel_prepare(row_named(name), &call.request, call.cache, &call.chosen);
+}
+
+#define ACCEPTS(name)                                                                                                  \
+  do {                                                                                                                 \
+    const char *refusal = refusal_of(name);                                                                            \
+    if (refusal) fail_msg("%s refuses: %s", name, refusal);                                                            \
+  } while (0)
+
+#define REFUSES(name, words)                                                                                           \
+  do {                                                                                                                 \
+    const char *refusal = refusal_of(name);                                                                            \
+    if (!refusal || !strstr(refusal, words)) fail_msg("%s: \"%s\", not \"%s\"", name, refusal ? refusal : "", words);  \
+  } while (0)
+
+static const char *choice_among(uint32_t allowed) {
+  kernel_cache_clear(call.cache);
+  kernel_choose(&call.request, allowed, call.cache, &call.chosen);
+  return kernel_name(call.chosen.kernel);
+}
+
+static const char *chosen_entry_point(void) { return kernel_entry_point(call.chosen.kernel, call.chosen.entry_point); }
+
+/* What all fast kernels ask of a launch. */
+
+static const char *const fast_kernels[] = {"packet", "direct", "single_pass"};
+
+/* A local copy suits each of them, if the call exchanges entries only for the direct one. */
+static void start_call_for(const char *name, uint32_t ranks) {
+  entry_mode entries = strcmp(name, "direct") == 0 ? ENTRY_OUT_OF_PLACE : ENTRY_NONE;
+  start_call((assembly){.ranks = {LOCAL_COPY}, .rank_count = ranks}, entries);
+}
+
+static void add_item(void) {
+  call.items[1] = call.items[0];
+  call.facts[1] = call.facts[0];
+  call.work.item_count = 2;
+}
+
+static void remove_item(void) { call.work.item_count = 0; }
+static void add_p2p_op(void) { call.request.p2p_op_count = 1; }
+static void add_pass(void) { call.facts[0].passes = 2; }
+static void add_proxy(void) { call.work.fifo = &some_fifo; }
+static void add_device_scalar(void) { call.request.has_device_scalars = true; }
+static void share_launch(void) { call.request.is_shared = true; }
+static void add_rows(void) { call.work.rows.row_bytes = 16; }
+
+static void trace_steps(void) {
+  call.work.trace = &some_ring;
+  call.work.trace_detail = TRACE_STEPS;
+}
+
+static void the_fast_kernels_take_only_one_plain_pass_of_one_call(void **state) {
+  (void)state;
+  static const struct {
+    void (*change)(void);
+    const char *refusal, *choice;
+  } features[] = {{add_item, "exactly one collective call", "general"},
+                  {remove_item, "exactly one collective call", "general"},
+                  {add_p2p_op, "a send or a receive", "general"},
+                  {add_pass, "more than one pass", "general"},
+                  {add_proxy, "has a proxy", "general"},
+                  {add_device_scalar, "scalar is on the device", "general"},
+                  {share_launch, "share the launch", "general"},
+                  {trace_steps, "steps are traced", "general"},
+                  {add_rows, "moves rows by index", "indexed"}};
+
+  for (size_t k = 0; k < COUNT_OF(fast_kernels); k++) {
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+      start_call_for(fast_kernels[k], 2);
+      ACCEPTS(fast_kernels[k]);
+      features[i].change();
+      REFUSES(fast_kernels[k], features[i].refusal);
+      assert_string_equal(choice_among(ALL_KERNELS), features[i].choice);
+    }
+  }
+}
+
+static void a_trace_of_phases_leaves_the_choice_alone(void **state) {
+  (void)state;
+  for (size_t k = 0; k < COUNT_OF(fast_kernels); k++) {
+    start_call_for(fast_kernels[k], 2);
+    ACCEPTS(fast_kernels[k]);
+    const char *untraced = chosen_entry_point();
+
+    call.work.trace = &some_ring;
+    call.work.trace_detail = TRACE_PHASES;
+    ACCEPTS(fast_kernels[k]);
+    assert_string_not_equal(chosen_entry_point(), untraced);
+  }
+}
+
+/* The fallback's own program and passes do not matter, since it runs as bytecode. */
+static void only_the_direct_kernel_takes_a_fallback(void **state) {
+  (void)state;
+  start_direct_call(LOCAL_COPY);
+  add_item();
+  call.items[0].has_fallback = true;
+  call.facts[1].properties = 0;
+  call.facts[1].passes = 5;
+
+  ACCEPTS("direct");
+  REFUSES("packet", "has a staged fallback");
+  REFUSES("single_pass", "has a staged fallback");
+}
+
+static void the_packet_and_direct_kernels_take_32_ranks(void **state) {
+  (void)state;
+  for (size_t k = 0; k < COUNT_OF(fast_kernels); k++) {
+    start_call_for(fast_kernels[k], 32);
+    ACCEPTS(fast_kernels[k]);
+  }
+
+  start_call_for("packet", 33);
+  REFUSES("packet", "too many ranks");
+  start_call_for("direct", 33);
+  REFUSES("direct", "too many ranks");
+
+  call.work.ranks = MAX_RANKS;
+  ACCEPTS("single_pass");
+  ACCEPTS("general");
+}
+
+static void the_first_allowed_row_that_accepts_wins(void **state) {
+  (void)state;
+  const uint32_t packet = 1U << row_named("packet"), direct = 1U << row_named("direct");
+  start_packet_call(PACKET_SUM);
+  assert_string_equal(choice_among(ALL_KERNELS), "packet");
+  assert_string_equal(choice_among(~packet), "single_pass");
+  assert_string_equal(choice_among(direct), "general");
+
+  start_direct_call(LOCAL_SUM);
+  assert_string_equal(choice_among(ALL_KERNELS), "direct");
+  assert_string_equal(choice_among(~direct), "single_pass");
+  assert_string_equal(choice_among(0), "general");
+
+  add_rows();
+  assert_string_equal(choice_among(0), "indexed");
+}
+
+static void rows_by_index_part_the_indexed_kernel_from_the_general_one(void **state) {
+  (void)state;
+  start_packet_call(COPY_TO_SCRATCH);
+  ACCEPTS("general");
+  REFUSES("indexed", "moves no rows by index");
+
+  add_rows();
+  ACCEPTS("indexed");
+  REFUSES("general", "moves rows by index");
+}
+
+static void append_times(assembly_text *text, uint32_t times, const char *words) {
+  for (uint32_t i = 0; i < times; i++) append(text, "%s", words);
+}
+
+/* The packet kernel. */
+
+static void the_packet_kernel_needs_its_property_and_no_entries(void **state) {
+  (void)state;
+  start_packet_call(COPY_TO_SCRATCH);
+  REFUSES("packet", "not proved to need only moves of packets");
+
+  start_packet_call(PACKET_SUM);
+  ACCEPTS("packet");
+  for (entry_mode entries = ENTRY_STAGED; entries < ENTRY_MODES; entries++) {
+    call.items[0].entry_mode = entries;
+    REFUSES("packet", "exchanges entries");
+  }
+}
+
+static void the_packet_kernel_takes_16_lanes(void **state) {
+  (void)state;
+  assembly_text lanes = {0};
+  append_times(&lanes, 15, " lane");
+  start_packet_call(lanes.text);
+  ACCEPTS("packet");
+  assert_int_equal(call.chosen.threads_y, 16);
+
+  append(&lanes, " lane");
+  start_packet_call(lanes.text);
+  REFUSES("packet", "too many lanes");
+}
+
+/* A move takes four words, and one for each operand of packets. */
+static void start_packet_call_of(uint32_t words) {
+  enum { FORWARDING_WORDS = 6 };
+  assembly_text moves = {0};
+  append_times(&moves, words / FORWARDING_WORDS, " move 0:p[0] -> 1:p[0]");
+  append_times(&moves, words % FORWARDING_WORDS, " 1:p[1]");
+  start_packet_call(moves.text);
+}
+
+static void the_packet_kernel_takes_480_words(void **state) {
+  (void)state;
+  start_packet_call_of(96);
+  ACCEPTS("packet");
+  assert_non_null(strstr(chosen_entry_point(), "short"));
+
+  start_packet_call_of(97);
+  ACCEPTS("packet");
+  assert_non_null(strstr(chosen_entry_point(), "long"));
+
+  start_packet_call_of(480);
+  ACCEPTS("packet");
+  start_packet_call_of(481);
+  REFUSES("packet", "more words than the parameter has");
+}
+
+static void a_move_of_the_packet_kernel_has_254_operands(void **state) {
+  (void)state;
+  assembly_text move = {0};
+  append(&move, "move 0:i[0] ->");
+  append_times(&move, 253, " 1:p[0]");
+  start_packet_call(move.text);
+  ACCEPTS("packet");
+
+  append(&move, " 1:p[0]");
+  start_packet_call(move.text);
+  REFUSES("packet", "too many operands");
+}
+
+static void the_offsets_of_the_packet_kernel_fit_32_bits(void **state) {
+  (void)state;
+  start_packet_call(PACKET_SUM);
+  set_chunk_bytes(INT32_MAX / 4);
+  call.work.packet_bytes = INT32_MAX;
+  ACCEPTS("packet");
+
+  call.work.packet_bytes++;
+  REFUSES("packet", "packet memory is too large");
+  call.work.packet_bytes--;
+  set_chunk_bytes(INT32_MAX / 4 + 1);
+  REFUSES("packet", "A chunk is too long");
+}
+
+static void the_packet_kernel_has_variants_for_plain_float_sums(void **state) {
+  (void)state;
+  static const struct {
+    uint8_t type, reduction;
+    bool scales;
+    const char *variant;
+  } calls[] = {{.type = TYPE_F32, .reduction = REDUCE_SUM, .variant = "_f32_"},
+               {.type = TYPE_F16, .reduction = REDUCE_SUM, .variant = "_f16_"},
+               {.type = TYPE_BF16, .reduction = REDUCE_SUM, .variant = "_bf16_"},
+               {.type = TYPE_F64, .reduction = REDUCE_SUM, .variant = "_any_"},
+               {.type = TYPE_F32, .reduction = REDUCE_MAX, .variant = "_any_"},
+               {.type = TYPE_F32, .reduction = REDUCE_SUM, .scales = true, .variant = "_any_"}};
+
+  start_packet_call(PACKET_SUM);
+  for (size_t i = 0; i < COUNT_OF(calls); i++) {
+    call.items[0].type = calls[i].type;
+    call.items[0].reduction = calls[i].reduction;
+    call.items[0].epilogue.scales = calls[i].scales;
+    ACCEPTS("packet");
+    assert_non_null(strstr(chosen_entry_point(), calls[i].variant));
+  }
+}
+
+/* The direct kernel. */
+
+static void the_direct_kernel_needs_its_property_and_entries(void **state) {
+  (void)state;
+  start_direct_call("move 0:i[0] -> 0:o[0] move 0:o[0] -> 0:o[1]");
+  REFUSES("direct", "not proved to be direct moves that need no order");
+
+  start_direct_call(LOCAL_COPY);
+  ACCEPTS("direct");
+  call.items[0].entry_mode = ENTRY_IN_PLACE;
+  ACCEPTS("direct");
+  call.items[0].entry_mode = ENTRY_STAGED;
+  REFUSES("direct", "does not offer its buffers");
+  call.items[0].entry_mode = ENTRY_NONE;
+  REFUSES("direct", "does not offer its buffers");
+}
+
+static void the_direct_kernel_takes_16_moves(void **state) {
+  (void)state;
+  assembly_text moves = {0};
+  for (uint32_t i = 0; i < 16; i++) append(&moves, " move 0:i[0] -> 0:o[%u]", i);
+  start_direct_call(moves.text);
+  ACCEPTS("direct");
+
+  append(&moves, " move 0:i[0] -> 0:o[16]");
+  start_direct_call(moves.text);
+  REFUSES("direct", "too many moves");
+}
+
+static void the_direct_kernel_takes_64_operands(void **state) {
+  (void)state;
+  assembly_text moves = {0};
+  for (uint32_t i = 0; i < 16; i++) append(&moves, " move 0:i[0] 0:i[1] 0:i[2] -> 0:o[%u]", i);
+  start_direct_call(moves.text);
+  ACCEPTS("direct");
+
+  append(&moves, " 0:o[16]");
+  start_direct_call(moves.text);
+  REFUSES("direct", "too many operands");
+}
+
+static void a_move_of_the_direct_kernel_has_8_sources(void **state) {
+  (void)state;
+  start_direct_call("move 0:i[0] 0:i[1] 0:i[2] 0:i[3] 0:i[4] 0:i[5] 0:i[6] 0:i[7] -> 0:o[0]");
+  ACCEPTS("direct");
+  start_direct_call("move 0:i[0] 0:i[1] 0:i[2] 0:i[3] 0:i[4] 0:i[5] 0:i[6] 0:i[7] 0:i[8] -> 0:o[0]");
+  REFUSES("direct", "too many sources");
+}
+
+static void the_numbers_of_the_direct_kernel_fit_its_fields(void **state) {
+  (void)state;
+  start_direct_call("move 0:i[0] -> 0:o[63]");
+  ACCEPTS("direct");
+  start_direct_call("move 0:i[0] -> 0:o[64]");
+  REFUSES("direct", "segment is too high");
+
+  start_call((assembly){.ranks = {"move 0:i[1048575] -> 0:o[0]"}, .segment_chunks = 1 << 21}, ENTRY_IN_PLACE);
+  ACCEPTS("direct");
+  start_call((assembly){.ranks = {"move 0:i[1048576] -> 0:o[0]"}, .segment_chunks = 1 << 21}, ENTRY_IN_PLACE);
+  REFUSES("direct", "chunk is too high");
+
+  start_call((assembly){.ranks = {"signal 1:f[254] wait 1:f[254]", "signal 0:f[254] wait 0:f[254]"}}, ENTRY_IN_PLACE);
+  ACCEPTS("direct");
+  start_call((assembly){.ranks = {"signal 1:f[255]", "wait 0:f[255]"}}, ENTRY_IN_PLACE);
+  REFUSES("direct", "slot is too high");
+  start_call((assembly){.ranks = {"wait 1:f[255]", "signal 0:f[255]"}}, ENTRY_IN_PLACE);
+  REFUSES("direct", "slot is too high");
+}
+
+static void the_operands_of_a_direct_move_are_equally_long(void **state) {
+  (void)state;
+  start_call((assembly){.ranks = {"move 0:i[1] -> 0:o[0]"}, .segment_chunks = 2}, ENTRY_OUT_OF_PLACE);
+  ACCEPTS("direct");
+  call.items[0].segment_bytes -= sizeof(float);
+  REFUSES("direct", "differ in length");
+}
+
+static void the_direct_kernel_copies_anything_but_sums_only_usual_floats(void **state) {
+  (void)state;
+  for (element_type type = 0; type < TYPE_COUNT; type++) {
+    start_direct_call(LOCAL_COPY);
+    call.items[0].type = type;
+    call.items[0].reduction = REDUCE_MAX;
+    ACCEPTS("direct");
+
+    start_direct_call(LOCAL_SUM);
+    call.items[0].type = type;
+    if (type == TYPE_F32 || type == TYPE_F16 || type == TYPE_BF16)
+      ACCEPTS("direct");
+    else
+      REFUSES("direct", "not a sum of f32, f16 or bf16");
+    call.items[0].reduction = REDUCE_MAX;
+    REFUSES("direct", "not a sum of f32, f16 or bf16");
+  }
+
+  start_direct_call(LOCAL_COPY);
+  call.items[0].epilogue = (reduction_epilogue){.scales = true};
+  REFUSES("direct", "scales or divides");
+  call.items[0].epilogue = (reduction_epilogue){.divisor = 2};
+  REFUSES("direct", "scales or divides");
+}
+
+/* The single-pass kernel. */
+
+static void the_single_pass_kernel_needs_one_window_and_no_proxy_opcode(void **state) {
+  (void)state;
+  assembly_text moves = {0};
+  append_times(&moves, 169, " move 0:i[0] -> 0:s[0]");
+  append(&moves, " 0:s[1]");
+  start_packet_call(moves.text);
+  assert_int_equal(call.items[0].lane_words, WINDOW_WORDS);
+  ACCEPTS("single_pass");
+
+  append(&moves, " 0:s[2]");
+  start_packet_call(moves.text);
+  REFUSES("single_pass", "longer than one window");
+
+  start_packet_call("send 0:s[0] -> 1:s[0]");
+  REFUSES("single_pass", "makes requests to the proxy");
+}
+
+static void each_move_of_the_single_pass_kernel_is_one_row(void **state) {
+  (void)state;
+  start_packet_call(COPY_TO_SCRATCH);
+  call.items[0].share_bytes /= 2;
+  ACCEPTS("single_pass");
+
+  start_packet_call("move chunks=2 0:s[0] -> 1:s[0]");
+  ACCEPTS("single_pass");
+  call.items[0].share_bytes /= 2;
+  REFUSES("single_pass", "covers several chunks");
+}
+
+static void the_direct_and_single_pass_kernels_read_their_item_from_the_parameter(void **state) {
+  (void)state;
+  start_direct_call(LOCAL_COPY);
+  ACCEPTS("direct");
+  ACCEPTS("single_pass");
+
+  call.work.work_list = call.items;
+  REFUSES("direct", "not in the kernel's parameter");
+  REFUSES("single_pass", "not in the kernel's parameter");
+  ACCEPTS("general");
+}
+
+static void the_manual_lists_the_rows_in_their_order(void **state) {
+  (void)state;
+  bytes manual;
+  EXPECT_OK(file_read(&call.code.memory, "docs/bytecode.md", SIZE_MAX / 2, &manual));
+
+  const char *rest = manual.at;
+  for (uint32_t kernel = 0; kernel < kernel_count && rest; kernel++) {
+    const phrase row = phrase_of("\n| `%s` |", kernel_name(kernel));
+    rest = memmem(rest, (size_t)(manual.at + manual.size - rest), row.text, strlen(row.text));
+  }
+  assert_non_null(rest);
+}
+
+#define TABLE_TEST(function) TEST(function, .tear_down = end_call)
+
+TEST_SUITE(kernel_table) {
+  const test_case cases[] = {
+      TABLE_TEST(the_fast_kernels_take_only_one_plain_pass_of_one_call),
+      TABLE_TEST(a_trace_of_phases_leaves_the_choice_alone),
+      TABLE_TEST(only_the_direct_kernel_takes_a_fallback),
+      TABLE_TEST(the_packet_and_direct_kernels_take_32_ranks),
+      TABLE_TEST(the_first_allowed_row_that_accepts_wins),
+      TABLE_TEST(rows_by_index_part_the_indexed_kernel_from_the_general_one),
+      TABLE_TEST(the_packet_kernel_needs_its_property_and_no_entries),
+      TABLE_TEST(the_packet_kernel_takes_16_lanes),
+      TABLE_TEST(the_packet_kernel_takes_480_words),
+      TABLE_TEST(a_move_of_the_packet_kernel_has_254_operands),
+      TABLE_TEST(the_offsets_of_the_packet_kernel_fit_32_bits),
+      TABLE_TEST(the_packet_kernel_has_variants_for_plain_float_sums),
+      TABLE_TEST(the_direct_kernel_needs_its_property_and_entries),
+      TABLE_TEST(the_direct_kernel_takes_16_moves),
+      TABLE_TEST(the_direct_kernel_takes_64_operands),
+      TABLE_TEST(a_move_of_the_direct_kernel_has_8_sources),
+      TABLE_TEST(the_numbers_of_the_direct_kernel_fit_its_fields),
+      TABLE_TEST(the_operands_of_a_direct_move_are_equally_long),
+      TABLE_TEST(the_direct_kernel_copies_anything_but_sums_only_usual_floats),
+      TABLE_TEST(the_single_pass_kernel_needs_one_window_and_no_proxy_opcode),
+      TABLE_TEST(each_move_of_the_single_pass_kernel_is_one_row),
+      TABLE_TEST(the_direct_and_single_pass_kernels_read_their_item_from_the_parameter),
+      TABLE_TEST(the_manual_lists_the_rows_in_their_order),
+  };
+  return RUN_CASES(cases);
+}

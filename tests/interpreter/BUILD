@@ -89,3 +89,5 @@ c_test(
         "//tests/support:suite",
     ],
 )
+
+python_test("disassembly", runs(["cpu", "asan"]))

@@ -85,10 +85,14 @@ static void the_shipped_plans_get_their_kernels(void **state) {
   (void)state;
   static const struct {
     const char *large, *as_written;
-  } kernels[SHIPPED_PLANS] = {[RING] = {"single_pass", "single_pass"},      [REDUCESCATTER] = {"direct", "single_pass"},
-                              [DIRECT] = {"direct", "single_pass"},         [PACKETS] = {"direct", "single_pass"},
-                              [SWITCH] = {"direct", "single_pass"},         [ALLTOALL] = {"direct", "single_pass"},
-                              [BROADCAST] = {"single_pass", "single_pass"}, [ALLGATHER] = {"direct", "single_pass"}};
+  } kernels[SHIPPED_PLANS] = {[RING] = {.large = "single_pass", .as_written = "single_pass"},
+                              [REDUCESCATTER] = {.large = "direct", .as_written = "single_pass"},
+                              [DIRECT] = {.large = "direct", .as_written = "direct"},
+                              [PACKETS] = {.large = "direct", .as_written = "packet"},
+                              [SWITCH] = {.large = "direct", .as_written = "single_pass"},
+                              [ALLTOALL] = {.large = "direct", .as_written = "packet"},
+                              [BROADCAST] = {.large = "single_pass", .as_written = "single_pass"},
+                              [ALLGATHER] = {.large = "direct", .as_written = "single_pass"}};
 
   job *ranks = start_job(SHIPPED_RANKS, (weft_comm_options){.blocks = 4});
   for (uint32_t i = 0; i < SHIPPED_PLANS; i++) {

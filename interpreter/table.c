@@ -41,21 +41,21 @@ static const kernel_row rows[] = {
      .is_essential = true,
      .prepare = prepare_indexed,
      .max_shared_bytes = MAX_GENERAL_SHARED_BYTES,
-     .entry_points = {{"weft_indexed", "weft_indexed"}}},
+     .entry_points = {{"weft_indexed", "weft_general_traced"}}},
 
     {.name = "packet",
      .properties = PROPERTY_PACKETS_ONLY,
      .max_ranks = MAX_PACKET_RANKS,
      .prepare = prepare_packet,
      .cache_bytes = sizeof(packet_cache),
-     .entry_points = {{"weft_packet_f32_short"},
-                      {"weft_packet_f32_long"},
-                      {"weft_packet_f16_short"},
-                      {"weft_packet_f16_long"},
-                      {"weft_packet_bf16_short"},
-                      {"weft_packet_bf16_long"},
-                      {"weft_packet_any_short"},
-                      {"weft_packet_any_long"}}},
+     .entry_points = {{"weft_packet_f32_short", "weft_packet_f32_traced"},
+                      {"weft_packet_f32_long", "weft_packet_f32_traced"},
+                      {"weft_packet_f16_short", "weft_packet_f16_traced"},
+                      {"weft_packet_f16_long", "weft_packet_f16_traced"},
+                      {"weft_packet_bf16_short", "weft_packet_bf16_traced"},
+                      {"weft_packet_bf16_long", "weft_packet_bf16_traced"},
+                      {"weft_packet_any_short", "weft_packet_any_traced"},
+                      {"weft_packet_any_long", "weft_packet_any_traced"}}},
 
     {.name = "direct",
      .properties = PROPERTY_UNORDERED_DIRECT,
@@ -64,14 +64,14 @@ static const kernel_row rows[] = {
      .prepare = prepare_direct,
      .cache_bytes = sizeof(direct_parameter),
      .max_shared_bytes = MAX_GENERAL_SHARED_BYTES,
-     .entry_points = {{"weft_direct"}}},
+     .entry_points = {{"weft_direct", "weft_direct_traced"}}},
 
     {.name = "single_pass",
      .properties = PROPERTY_NO_PROXY | PROPERTY_ONE_WINDOW,
      .max_ranks = MAX_RANKS,
      .prepare = prepare_single_pass,
      .max_shared_bytes = MAX_GENERAL_SHARED_BYTES,
-     .entry_points = {{"weft_single_pass"}}},
+     .entry_points = {{"weft_single_pass", "weft_single_pass_traced"}}},
 
     {.name = "general",
      .features = ALL_FEATURES & ~FEATURE_ROWS,
@@ -79,7 +79,7 @@ static const kernel_row rows[] = {
      .is_essential = true,
      .prepare = prepare_general,
      .max_shared_bytes = MAX_GENERAL_SHARED_BYTES,
-     .entry_points = {{"weft_general", "weft_indexed"}}},
+     .entry_points = {{"weft_general", "weft_general_traced"}}},
 };
 
 /* The first row's kernel can run whatever any other can. */
@@ -118,7 +118,7 @@ static launch_summary summarise(const launch_request *request) {
   launch_summary summary = {.properties = UINT32_MAX};
 
   uint32_t calls = 0;
-  for (uint32_t i = 0; i < work->item_count; i += request->items[i].has_fallback ? 2 : 1) {
+  for (uint32_t i = 0; i < work->item_count; i += items_of_call(&request->items[i])) {
     calls++;
     summary.properties &= request->facts[i].properties;
     if (request->items[i].has_fallback) summary.features |= FEATURE_FALLBACK;

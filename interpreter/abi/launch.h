@@ -41,6 +41,9 @@ typedef struct {
 SHARED_INLINE bool posts_entries(const work_item *item) { return item->entry_mode != ENTRY_NONE; }
 SHARED_INLINE bool awaits_entries(const work_item *item) { return item->entry_mode > ENTRY_STAGED; }
 
+/* The items of the call that begins with this one: itself and its fallback. */
+SHARED_INLINE uint32_t items_of_call(const work_item *item) { return item->has_fallback ? 2 : 1; }
+
 /* A send or a receive. Those with the same peer and direction form a list. */
 typedef struct {
   char *buffer;
@@ -111,22 +114,6 @@ SHARED_INLINE char *half_of(const work_item *item, char *halves, uint64_t pass) 
 /* The rank of the communicator that a rank in the item's code stands for. */
 SHARED_INLINE uint32_t real_rank(const work_item *item, uint32_t rank) {
   return item->partner == NONE ? rank : item->partner;
-}
-
-SHARED_INLINE entry_record entry_for(const work_item *item, uint32_t rank) {
-  entry_record entry = item->own;
-  if (item->shifts[0]) entry.input += item->shifts[0][rank];
-  if (item->shifts[1]) entry.output += item->shifts[1][rank];
-  entry.signature += item->entry_mode;
-  return entry;
-}
-
-typedef enum { ENTRY_AGREES, ENTRY_DECLINES, ENTRY_DISAGREES } entry_verdict;
-
-SHARED_INLINE entry_verdict judge_entry(const work_item *item, uint64_t signature) {
-  uint64_t entry_mode = signature - item->own.signature;
-  if (entry_mode == item->entry_mode) return ENTRY_AGREES;
-  return entry_mode < ENTRY_MODES && item->has_fallback ? ENTRY_DECLINES : ENTRY_DISAGREES;
 }
 
 #endif

@@ -17,7 +17,7 @@ typedef enum { TRACE_OFF, TRACE_STEPS, TRACE_PHASES } trace_detail;
  * has its credits and entries, the moves until the end of the block's last move, and the exit until the block ends. */
 typedef enum { SPAN_STEP, SPAN_ENTRY, SPAN_MOVES, SPAN_EXIT } trace_span;
 
-/* A record of a phase has only its times, and the program and the pass with which the launch began. */
+/* A record of a phase has only its times, and the program and number of the block's first pass. */
 typedef struct {
   uint64_t start, end; /* in nanoseconds, by the wall clock or by the GPU's timer; no record starts at 0 */
   uint64_t bytes;

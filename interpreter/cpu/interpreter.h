@@ -1,22 +1,23 @@
-/* The CPU interpreter. A thread plays one block. */
+/* The CPU interpreter, which is the reference for what bytecode does. One thread runs one block of a launch. */
 #ifndef WEFT_INTERPRETER_CPU_INTERPRETER_H
 #define WEFT_INTERPRETER_CPU_INTERPRETER_H
 
 #include "interpreter/protocol/p2p.h"
 #include "kernels/cpu/arithmetic.h"
 
+/* The memory of one block of one rank, from launch to launch. The caller zeroes it and sets the first two fields. */
 typedef struct {
   const arithmetic *math;
   bool oversubscribed; /* there are more threads than cores, so spinning only delays the peer */
   peer_view peers[MAX_RANKS];
-  uint64_t known_open[MAX_RANKS]; /* a pass that each rank has opened; it lasts from launch to launch */
-  move_end ends[MAX_OPERANDS];
+  uint64_t known_open[MAX_RANKS]; /* a pass that each rank is known to have opened */
+  move_end ends[MAX_OPERANDS];    /* of the present instruction */
   p2p_queue queues[BLOCK_QUEUES];
-  work_item stripe;
+  work_item stripe; /* of the p2p op that is being served */
 } cpu_workspace;
 
-/* Returns when the block has run all its work, or has failed, which the launch's report then says. The launch's lists
- * must be spilled. */
-void cpu_interpret(const launch *l, uint32_t block, uint32_t blocks, cpu_workspace *space);
+/* Returns when the block has run all its work, or has failed, which the launch's report then says. The launch must have
+ * a `work_list`. */
+void cpu_interpret(const launch *work, uint32_t block, uint32_t blocks, cpu_workspace *space);
 
 #endif

@@ -1,47 +1,89 @@
-/* What the files of the CPU interpreter share. A function that returns false has given up. */
+/* What the files of the CPU interpreter share. A function that returns false has given up, and has reported why. */
 #ifndef WEFT_INTERPRETER_CPU_MACHINE_H
 #define WEFT_INTERPRETER_CPU_MACHINE_H
 
 #include "interpreter/cpu/interpreter.h"
+#include "interpreter/cpu/primitives.h"
 #include "interpreter/protocol/addressing.h"
-#include "interpreter/protocol/rows.h"
-#include "kernels/cpu/move.h"
+#include "interpreter/protocol/failure.h"
+#include "interpreter/protocol/trace_records.h"
+
+typedef struct machine machine;
+
+struct spin_wait {
+  machine *self;
+  uint64_t polls; /* that have failed */
+};
 
 typedef struct {
-  const launch *launch;
+  trace_record held_step; /* in a trace of steps, the latest one; it starts at 0 if there is none */
+  phase_times phases;     /* in a trace of phases */
+} block_trace;
+
+/* The state of one block during one launch. */
+struct machine {
+  const launch *work;
   control_block *control;
   cpu_workspace *space;
   uint32_t block, blocks;
+
   const work_item *item;
-  uint64_t first_pass; /* of the item */
+  const p2p_op *p2p_op; /* that the item is a stripe of, or NULL */
+  uint64_t first_pass;  /* of the item */
   pass_position pass;
-  uint32_t step;
+  const code_word *at;    /* the present instruction */
+  uint32_t step;          /* its step, or NONE outside a lane */
   uint64_t requests_made; /* to the proxy, by all blocks, up to this one's last */
-  uint64_t waiting_since, waited;
-  waiter spin_wait;
-  const p2p_op *p2p_op; /* that is being served, or NULL */
-} machine;
 
-static inline uint64_t load_acquire(const uint64_t *at) { return __atomic_load_n(at, __ATOMIC_ACQUIRE); }
-static inline void store_release(uint64_t *at, uint64_t value) { __atomic_store_n(at, value, __ATOMIC_RELEASE); }
+  spin_wait wait;
+  uint64_t waiting_since, waited_ns; /* of the latest wait that went beyond spinning */
 
-/* waiting.c. Peers are numbered as the item's code does. */
-bool give_up(const machine *m, failure_kind kind, uint32_t peer);
-bool check_failure(const machine *m);
-bool keep_waiting(void *context, uint32_t peer, uint64_t polls);
-bool await_credit(machine *m, uint32_t rank);
+  block_trace *trace; /* valid only in a launch with a trace */
+};
 
-/* A rank of one block has opened a pass before it writes in it. So what comes from it is also its credit for the next,
- * and the line with its progress need not travel between the cores. */
-static inline void note_heard(machine *m, uint32_t rank) {
-  if (m->launch->max_blocks == 1 && !m->launch->fifo && !m->p2p_op) m->space->known_open[rank] = m->pass.number;
+/* waiting.c. Peers are numbered as in the item's code. */
+
+/* Reports a failure that this block has found. */
+bool give_up(const machine *self, failure_kind kind, uint32_t peer);
+/* Gives up if some rank has failed. */
+bool check_failure(const machine *self);
+/* Passes the time after a failed poll, which so many others came before. `context` is the machine, as for a `waiter`.
+ */
+bool back_off(void *context, uint32_t peer, uint64_t polls);
+
+PROTOCOL void begin_wait(spin_wait *wait) { wait->polls = 0; }
+
+/* Even a short spin pauses, so every failed poll goes on to keep_waiting. */
+PROTOCOL bool count_poll(spin_wait *wait) {
+  wait->polls++;
+  return true;
+}
+
+PROTOCOL bool keep_waiting(spin_wait *wait, const uint32_t *peer) {
+  return back_off(wait->self, *peer, wait->polls - 1);
 }
 
 /* instructions.c */
-bool run_lane(machine *m, uint32_t lane);
-bool enqueue(machine *m, proxy_request request);
 
-/* transfers.c */
-bool run_p2p_ops(machine *m, const p2p_op *all);
+/* Runs one lane of the present item, for the present pass. */
+bool run_lane(machine *self, uint32_t lane);
+
+/* p2p.c */
+
+/* Serves the block's queues until all are empty. */
+bool run_p2p_ops(machine *self);
+
+/* tracing.c. These are called only in a launch with a trace. */
+
+void begin_trace(machine *self);
+/* Marks the end of the entry phase, unless that has been done. */
+void trace_entered(machine *self);
+/* Marks the end of a move. */
+void trace_moved(machine *self);
+/* Records the present instruction, which began at `start` and has just ended. */
+void trace_instruction(machine *self, uint64_t start);
+/* Writes out the step that is held back, at the end of a lane. */
+void flush_step(machine *self);
+void end_trace(machine *self);
 
 #endif

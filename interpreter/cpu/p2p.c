@@ -1,48 +1,61 @@
-/* A block's sends and receives. See transfers.h. */
-#include <string.h>
-
+/* A block's sends and receives. See protocol/p2p.h. */
 #include "interpreter/cpu/machine.h"
+#include "interpreter/protocol/channels.h"
 
-/* The release pairs with the sender's acquire of its readiness word. */
-static bool grant(machine *m, const p2p_op *t, const p2p_queue *q) {
-  if (must_clear_on_opening(q->pass + 1))
-    memset(half_of(m->item, channel_halves(m->launch->arena, q), q->pass), 0, m->item->packet_bytes);
-  if (t->proxied) return enqueue(m, grant_request(t, q));
-  store_release(&channel_at(m->launch->arenas[t->peer], q)->granted, q->pass + 1);
+/* Runs one pass of a queue that is ready. The machine's item is already its stripe. */
+static bool run_queue_pass(machine *self, const p2p_op *op, p2p_queue *queue) {
+  self->p2p_op = op;
+  self->pass = (pass_position){.number = queue->pass, .start = queue->start};
+  view_channel(self->work, op, queue, self->space->peers);
+  if (!check_failure(self) || !run_lane(self, 0)) return false;
+
+  if (must_clear_channel(op, queue)) clear_channel(self->work, self->item, queue);
+  if (!op->sends && !grant_pass(self->work, op, queue, &self->requests_made, &self->wait)) return false;
+  advance_queue(self->work, self->item, queue);
   return true;
 }
 
-static bool run_pass(machine *m, const p2p_op *all, p2p_queue *q) {
-  const p2p_op *t = &all[q->p2p_op];
-  m->p2p_op = t;
-  m->pass = (pass_position){q->pass, q->start, 0};
-  view_channel(m->launch, t, q, m->space->peers);
-  if (!check_failure(m) || !run_lane(m, 0) || !(t->sends || grant(m, t, q))) return false;
-  advance_queue(m->launch, all, m->item, q);
-  return true;
-}
+typedef enum { ROUND_GAVE_UP, ROUND_ALL_EMPTY, ROUND_ALL_WAIT, ROUND_PROGRESSED } round_result;
 
-bool run_p2p_ops(machine *m, const p2p_op *all) {
-  const launch *l = m->launch;
-  p2p_queue *queues = m->space->queues, *end = queues;
-  for (uint32_t number = m->block; number < l->p2p_lists * l->stripes; number += m->blocks)
-    *end++ = open_queue(l, all, number);
-  work_item *item = &m->space->stripe;
-  m->item = item;
-  for (uint64_t polls = 0;;) {
-    bool open = false, ran = false;
-    for (p2p_queue *q = queues; q < end; q++) {
-      if (q->p2p_op == NONE) continue;
-      const p2p_op *t = &all[q->p2p_op];
-      queue_readiness state = judge_queue(t, q, load_acquire(readiness_word(l, t, q)));
-      if (state != QUEUE_WAITS || !open) *item = stripe_item(l, t, q->stripe);
-      if (state == QUEUE_DISAGREES) return give_up(m, FAILURE_MISMATCH, t->peer);
-      if (state == QUEUE_READY && !run_pass(m, all, q)) return false;
-      open = true;
-      ran |= state == QUEUE_READY;
+/* Polls each queue once, and runs a pass of those that are ready. If all wait, it leaves the first one's stripe as the
+ * machine's item, for a report to name. */
+static round_result serve_queues(machine *self, uint32_t count) {
+  round_result result = ROUND_ALL_EMPTY;
+  for (p2p_queue *queue = self->space->queues; queue < self->space->queues + count; queue++) {
+    if (queue->p2p_op == NONE) continue;
+    const p2p_op *op = &p2p_ops_of(self->work)[queue->p2p_op];
+    queue_readiness readiness = poll_queue(self->work, op, queue);
+    if (readiness == QUEUE_WAITS && result != ROUND_ALL_EMPTY) continue;
+
+    self->space->stripe = stripe_item(self->work, op, queue->stripe);
+    if (readiness == QUEUE_DISAGREES) {
+      give_up(self, FAILURE_MISMATCH, op->peer);
+      return ROUND_GAVE_UP;
     }
-    if (!open) return true;
-    if (ran) polls = 0;
-    if (!ran && !keep_waiting(m, item->partner, polls++)) return false;
+    if (readiness == QUEUE_READY && !run_queue_pass(self, op, queue)) return ROUND_GAVE_UP;
+    result = readiness == QUEUE_READY ? ROUND_PROGRESSED : ROUND_ALL_WAIT;
+  }
+  return result;
+}
+
+bool run_p2p_ops(machine *self) {
+  const launch *work = self->work;
+  uint32_t count = 0;
+  for (uint32_t number = self->block; number < work->p2p_lists * work->stripes; number += self->blocks)
+    self->space->queues[count++] = open_queue(work, number);
+  self->item = &self->space->stripe;
+
+  uint64_t polls = 0;
+  for (;;) {
+    round_result result = serve_queues(self, count);
+    if (result == ROUND_GAVE_UP) return false;
+    if (result == ROUND_ALL_EMPTY) return true;
+
+    if (result == ROUND_PROGRESSED) {
+      polls = 0;
+    } else {
+      if (!back_off(self, self->item->partner, polls)) return false;
+      polls++;
+    }
   }
 }

@@ -1,112 +1,120 @@
-/* Sends and receives, for both interpreters.
+/* Sends and receives: where their channels lie, and how they are cut into passes. channels.h has their credits.
  *
- * Each ordered pair of ranks has some channels, and a long transfer is cut into a stripe for each. A channel has two
+ * Each ordered pair of ranks has some channels, and a long p2p op is cut into a stripe for each. A channel has two
  * halves and counts its own passes, in which its ends run the two ranks of one small verified plan.
  *
  *     channel:  state | the receiver's two halves | with a proxy, the sender's two halves
  *
- * The transfers of one peer, direction and stripe form a queue. A block may have many queues, and runs a pass of one
- * only once it need not wait for the peer. So all transfers of a launch progress together, on any number of blocks. */
+ * The p2p ops of one peer, direction and stripe form a queue. A block may have many queues, and runs a pass of one only
+ * once it need not wait for the peer. So all p2p ops of a launch progress together, on any number of blocks. */
 #ifndef WEFT_INTERPRETER_PROTOCOL_P2P_H
 #define WEFT_INTERPRETER_PROTOCOL_P2P_H
 
 #include "interpreter/abi/launch.h"
 
+/* The two ranks of a channel's plan. */
 enum { SENDING_RANK, RECEIVING_RANK };
-enum { BLOCK_QUEUES = 512, CHANNEL_PACKET_SHARE = 8 };
+
+enum {
+  BLOCK_QUEUES = 512,       /* the most that a block serves */
+  CHANNEL_PACKET_SHARE = 8, /* one part in so many of a channel's half is for its flag or packets */
+};
 
 /* A rank sends on a channel to the rank so far ahead, and receives on it from the rank as far behind. */
 typedef struct {
-  uint64_t passes[2]; /* finished, by this rank's part */
-  uint64_t granted;   /* the passes that its receiver has finished */
+  uint64_t passes[2]; /* that this rank has finished, as the sender and as the receiver */
+  uint64_t granted;   /* the passes that its receiver has finished; only that rank writes it */
 } channel_state;
 
+/* A block's place in one queue. */
 typedef struct {
   uint64_t channel; /* its offset in the arenas */
-  uint64_t pass, start;
-  uint32_t p2p_op; /* NONE at the end */
+  uint64_t pass;    /* the channel's next */
+  uint64_t start;   /* of that pass's slice, in the stripe */
+  uint32_t p2p_op;  /* the present one; NONE at the end */
   uint32_t stripe;
 } p2p_queue;
 
-SHARED_INLINE uint32_t part_of(const p2p_op *t) { return t->sends ? SENDING_RANK : RECEIVING_RANK; }
+/* The rank of the channel's plan that this end runs. */
+SHARED_INLINE uint32_t part_of(const p2p_op *op) { return op->sends ? SENDING_RANK : RECEIVING_RANK; }
 
-SHARED_INLINE channel_state *channel_at(char *arena, const p2p_queue *q) {
-  return (channel_state *)(arena + q->channel);
+SHARED_INLINE const p2p_op *p2p_ops_of(const launch *work) {
+  return (const p2p_op *)(work->work_list + work->item_count);
 }
 
-SHARED_INLINE char *channel_halves(char *arena, const p2p_queue *q) { return arena + q->channel + LINE_BYTES; }
-
-SHARED_INLINE void seek_p2p_op(const p2p_op *all, p2p_queue *q, uint32_t from) {
-  while (from != NONE && all[from].stripes <= q->stripe) from = all[from].next;
-  q->p2p_op = from;
-  q->start = 0;
+SHARED_INLINE channel_state *channel_at(char *arena, const p2p_queue *queue) {
+  return (channel_state *)(arena + queue->channel);
 }
 
-/* Block b has queues b, b + blocks, and so on. */
-SHARED_INLINE p2p_queue open_queue(const launch *l, const p2p_op *all, uint32_t number) {
-  p2p_queue q = {0, 0, 0, NONE, number / l->p2p_lists};
-  if (q.stripe >= l->stripes) return q;
-  const p2p_op *head = &all[number % l->p2p_lists];
-  uint32_t distance = (l->ranks + (head->sends ? head->peer - l->rank : l->rank - head->peer)) % l->ranks;
-  q.channel = CONTROL_BYTES + 2 * l->half_bytes + (uint64_t)(distance * l->pair_stripes + q.stripe) * l->channel_bytes;
-  q.pass = channel_at(l->arena, &q)->passes[part_of(head)];
-  seek_p2p_op(all, &q, number % l->p2p_lists);
-  return q;
+SHARED_INLINE char *channel_halves(char *arena, const p2p_queue *queue) { return arena + queue->channel + LINE_BYTES; }
+
+SHARED_INLINE uint64_t channel_packet_bytes(const launch *work) { return work->channel_half / CHANNEL_PACKET_SHARE; }
+
+/* Moves a queue to the first p2p op of its list, from `index` on, that has the queue's stripe. */
+SHARED_INLINE void seek_p2p_op(const p2p_op *ops, p2p_queue *queue, uint32_t index) {
+  while (index != NONE && ops[index].stripes <= queue->stripe) index = ops[index].next;
+  queue->p2p_op = index;
+  queue->start = 0;
 }
 
-/* The word that says whether a queue's next pass can run: the sender's credit, or the receiver's first flag. */
-SHARED_INLINE const uint64_t *readiness_word(const launch *l, const p2p_op *t, const p2p_queue *q) {
-  if (t->sends) return &channel_at(l->arena, q)->granted;
-  return (const uint64_t *)(channel_halves(l->arena, q) + q->pass % 2 * l->channel_half);
+/* Queues are numbered by stripe and then by list. Block b has queues b, b + blocks, and so on. A number past the last
+ * gives an empty queue. */
+SHARED_INLINE p2p_queue open_queue(const launch *work, uint32_t number) {
+  const p2p_op *ops = p2p_ops_of(work);
+  p2p_queue queue = {.p2p_op = NONE, .stripe = number / work->p2p_lists};
+  if (queue.stripe >= work->stripes) return queue;
+
+  uint32_t list = number % work->p2p_lists;
+  const p2p_op *head = &ops[list];
+  uint32_t ahead = head->sends ? head->peer - work->rank : work->rank - head->peer;
+  uint32_t distance = (work->ranks + ahead) % work->ranks;
+  uint64_t channel = distance * work->pair_stripes + queue.stripe;
+
+  queue.channel = CONTROL_BYTES + 2 * work->half_bytes + channel * work->channel_bytes;
+  queue.pass = channel_at(work->arena, &queue)->passes[part_of(head)];
+  seek_p2p_op(ops, &queue, list);
+  return queue;
 }
 
-typedef enum { QUEUE_WAITS, QUEUE_READY, QUEUE_DISAGREES } queue_readiness;
+/* One stripe of a p2p op, as a work item. An empty stripe still takes a pass, so that its ends compare their counts. */
+SHARED_INLINE work_item stripe_item(const launch *work, const p2p_op *op, uint32_t stripe) {
+  uint64_t share = op->stripes == 1 ? op->bytes : round_up(divide_up(op->bytes, op->stripes), LINE_BYTES);
+  uint64_t begin = min_u64(stripe * share, op->bytes);
+  uint64_t bytes = min_u64(share, op->bytes - begin);
+  uint64_t slice = work->channel_half - channel_packet_bytes(work);
 
-SHARED_INLINE queue_readiness judge_queue(const p2p_op *t, const p2p_queue *q, uint64_t word) {
-  uint32_t flag = (uint32_t)(word >> 32);
-  if (t->sends) return q->pass < word + 2 ? QUEUE_READY : QUEUE_WAITS;
-  if (!flag || (flag - q->pass) % FLAG_PERIOD) return QUEUE_WAITS;
-  return flag == pass_flag(t->signature, q->pass) ? QUEUE_READY : QUEUE_DISAGREES;
-}
-
-SHARED_INLINE uint64_t channel_packet_bytes(const launch *l) { return l->channel_half / CHANNEL_PACKET_SHARE; }
-
-/* An empty stripe still takes a pass, so that its ends compare their counts. */
-SHARED_INLINE work_item stripe_item(const launch *l, const p2p_op *t, uint32_t stripe) {
-  uint64_t share = t->stripes == 1 ? t->bytes : round_up(divide_up(t->bytes, t->stripes), LINE_BYTES);
-  uint64_t begin = min_u64(stripe * share, t->bytes), bytes = min_u64(share, t->bytes - begin);
-  uint64_t slice = l->channel_half - channel_packet_bytes(l);
-  work_item item = {.code = t->code,
-                    .lane_words = t->words,
+  work_item item = {.code = op->code,
+                    .lane_words = op->words,
                     .lanes = 1,
-                    .own = {t->buffer + begin, t->buffer + begin, 0, t->signature},
+                    .own = {.input = op->buffer + begin, .output = op->buffer + begin, .signature = op->signature},
                     .segment_bytes = bytes,
                     .chunk_bytes = max_u64(round_up(bytes, VECTOR_BYTES), VECTOR_BYTES),
                     .slice_bytes = slice,
                     .share_bytes = slice,
-                    .half_bytes = l->channel_half,
-                    .packet_bytes = channel_packet_bytes(l),
+                    .half_bytes = work->channel_half,
+                    .packet_bytes = channel_packet_bytes(work),
                     .replicas = 1,
                     .chunk_cells = 1,
                     .program = NONE,
-                    .partner = t->peer,
-                    .rank = (uint16_t)part_of(t)};
+                    .partner = op->peer,
+                    .rank = (uint16_t)part_of(op)};
   return item;
 }
 
-SHARED_INLINE void view_channel(const launch *l, const p2p_op *t, const p2p_queue *q, peer_view *ends) {
-  ends[SENDING_RANK].halves = channel_halves(l->arena, q) + 2 * (uint64_t)l->channel_half;
-  ends[RECEIVING_RANK].halves = channel_halves(t->sends ? l->arenas[t->peer] : l->arena, q);
+/* Points the views of the plan's two ranks at the channel. */
+SHARED_INLINE void view_channel(const launch *work, const p2p_op *op, const p2p_queue *queue, peer_view *views) {
+  views[SENDING_RANK].halves = channel_halves(work->arena, queue) + 2 * (uint64_t)work->channel_half;
+  views[RECEIVING_RANK].halves = channel_halves(op->sends ? work->arenas[op->peer] : work->arena, queue);
 }
 
-SHARED_INLINE proxy_request grant_request(const p2p_op *t, const p2p_queue *q) {
-  proxy_request r = {q->pass + 1, q->channel + offsetof(channel_state, granted), 0, t->peer, true, 0};
-  return r;
-}
+/* Counts a pass of `item`, the queue's present stripe, and moves on to the next p2p op after its last. */
+SHARED_INLINE void advance_queue(const launch *work, const work_item *item, p2p_queue *queue) {
+  const p2p_op *ops = p2p_ops_of(work);
+  queue->pass++;
+  channel_at(work->arena, queue)->passes[item->rank] = queue->pass;
 
-SHARED_INLINE void advance_queue(const launch *l, const p2p_op *all, const work_item *item, p2p_queue *q) {
-  channel_at(l->arena, q)->passes[item->rank] = ++q->pass;
-  if ((q->start += item->slice_bytes) >= item->chunk_bytes) seek_p2p_op(all, q, all[q->p2p_op].next);
+  queue->start += item->slice_bytes;
+  if (queue->start >= item->chunk_bytes) seek_p2p_op(ops, queue, ops[queue->p2p_op].next);
 }
 
 #endif

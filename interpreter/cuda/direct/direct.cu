@@ -1,189 +1,271 @@
-/* The short path for direct calls. See flat.h. Each kind of move has a copy of the whole path, which runs straight
- * through, and works out its addresses while the loads before them are under way. */
+/* The direct kernel. See parameter.h. Each arithmetic and fan-in has a copy of the whole path, which runs straight
+ * through, and works out its addresses while the loads before them are under way.
+ *
+ *     warp 0         posts the entries (in block 0), and does the exit handshake
+ *     warp 1         awaits each rank's entry, and commits the pass
+ *     warps 2 and 3  find each operand's address
+ *     all warps      move */
 #include "interpreter/cuda/direct/parameter.h"
+#include "interpreter/cuda/entry_point.cuh"
 #include "interpreter/cuda/general/interpreter.cuh"
 
-static __shared__ char *direct_ends[MAX_DIRECT_OPERANDS];
+constexpr uint32_t FIRST_RANK_THREAD = WARP_THREADS;
+constexpr uint32_t FIRST_OPERAND_THREAD = 2 * WARP_THREADS;
+static_assert(FIRST_OPERAND_THREAD + MAX_DIRECT_OPERANDS <= MIN_THREADS, "the smallest block has all these threads");
 
-static __device__ __noinline__ uint64_t review_direct(const direct_parameter *l, uint64_t pass, uint32_t step,
-                                                      uint32_t peer, uint64_t since) {
-  const work_item &item = l->item;
-  return check_wait({l->work.arena, l->work.arenas, l->work.report, l->work.timeout_ns, item.own.signature, pass,
-                     l->work.rank, l->work.ranks, item.program, step},
-                    since, peer);
+/* The address of each operand's chunk. */
+static __shared__ char *direct_addresses[MAX_DIRECT_OPERANDS];
+
+static __device__ __noinline__ uint64_t check_direct_wait(const direct_parameter *given, uint64_t pass, uint32_t step,
+                                                          uint32_t peer, uint64_t since) {
+  const launch &work = given->work;
+  const wait_site site = {.arena = work.arena,
+                          .arenas = work.arenas,
+                          .report = work.report,
+                          .timeout_ns = work.timeout_ns,
+                          .signature = given->item.own.signature,
+                          .first_pass = pass,
+                          .rank = work.rank,
+                          .ranks = work.ranks,
+                          .program = given->item.program,
+                          .step = step,
+                          .record = own_wait_record()};
+  return check_wait_since(site, since, peer);
 }
 
-template <class Condition>
-DEVICE bool await_direct(const direct_parameter &l, uint64_t pass, uint32_t step, uint32_t peer, Condition holds) {
-  uint64_t since = 0;
-#pragma unroll 1
-  for (uint32_t polls = 1; !holds(); polls++)
-    if (__builtin_expect(polls % POLLS_BETWEEN_CHECKS == 0, 0) && !(since = review_direct(&l, pass, step, peer, since)))
-      return false;
-  return true;
-}
+/* This kernel fills in no block_state, so a wait carries what a report needs. */
+struct direct_checker {
+  static constexpr bool IS_MARKED_RARE = true;
+  const direct_parameter *given;
+  uint64_t pass;
+  uint32_t step;
 
-static __device__ __noinline__ bool await_direct_credit(const direct_parameter *l, uint32_t rank, uint64_t pass) {
-  return await_direct(*l, pass, NONE, rank, [&] { return has_credit(control_of(l->work.arena), rank, pass); });
-}
-
-/* What every thread loads first. Thread r of a warp deals with rank r. */
-struct direct_start {
-  uint64_t pass, failure_word, opened;
-  char *peer_arena;
-  uint32_t rank;
+  __device__ __forceinline__ uint64_t check(uint64_t since, uint32_t peer) const {
+    return check_direct_wait(given, pass, step, peer, since);
+  }
 };
 
-/* For warp 0 of block 0. An entry follows its credit by a dependence, so that needs no acquire. */
-DEVICE void post_direct_entries(const direct_parameter &l, const direct_start &s) {
-  const entry_record own = entry_for(&l.item, s.rank);
-  peer_state *at_peer = &control_of(s.peer_arena)->peers[l.work.rank];
-  if (s.failure_word || must_clear_on_opening(s.pass) || threadIdx.x != s.rank) return;
-  announce(&at_peer->progress, l.item.own.signature, s.pass);
-  if (__builtin_expect(s.opened + 1 >= s.pass, 1) || await_direct_credit(&l, s.rank, s.pass))
-    post_entry(at_peer, own, s.pass);
+using direct_wait = checked_wait<direct_checker>;
+
+DEVICE direct_wait direct_wait_at(const direct_parameter &given, uint64_t pass, uint32_t step) {
+  return {.checker = {.given = &given, .pass = pass, .step = step}};
 }
 
-/* After warp 0, one warp has a thread for each rank, and two have one for each operand. Each waits for its own rank's
- * entry, which is also that rank's credit for the exit. Returns whether the thread has found nothing unusual. */
-DEVICE bool bind_direct_operand(const direct_parameter &l, const direct_start &s) {
-  const work_item &item = l.item;
-  const uint32_t index = threadIdx.x - 64;
-  const bool has_operand = index < l.call.operand_count;
-  if (!has_operand && threadIdx.x - 32 >= l.work.ranks) return true;
-  const direct_operand o = has_operand ? l.call.operands[index] : direct_operand{s.rank};
-  const uint64_t offset = o.segment * item.segment_bytes + o.chunk * item.chunk_bytes,
-                 signature = item.own.signature + item.entry_mode;
-  const peer_state *peer = &control_of(l.work.arena)->peers[o.rank];
-  entry_record entry = {item.own.input, item.own.output, 0, signature};
-  if (__builtin_expect(s.failure_word || must_clear_on_opening(s.pass), 0)) return false;
-  if (o.rank != l.work.rank && !await_direct(l, s.pass, NONE, o.rank, [&] { return load_entry(peer, s.pass, entry); }))
+static __device__ __noinline__ bool await_direct_credit(const direct_parameter *given, uint32_t rank, uint64_t pass) {
+  direct_wait wait = direct_wait_at(*given, pass, NONE);
+  return await_credit(control_of(given->work.arena), rank, pass, &wait);
+}
+
+/* For warp 0 of block 0. The credit was loaded relaxed, and the entry follows it only through the branch on its value.
+ * PTX does not promise this order: see docs/protocol.md. */
+DEVICE void post_direct_entries(const direct_parameter &given, const launch_start &start) {
+  const entry_record entry = entry_for(&given.item, start.rank);
+  peer_state *at_peer = state_in(start.arena, given.work.rank);
+
+  /* Reporting a failure and clearing packets are left to the interpreter. */
+  if (start.failure_word || must_clear_on_opening(start.pass) || threadIdx.x != start.rank) return;
+
+  post_first_pass(&at_peer->progress, given.item.own.signature, start.pass);
+  if (__builtin_expect(grants_credit(start.opened, start.pass), 1) ||
+      await_direct_credit(&given, start.rank, start.pass))
+    post_entry(at_peer, entry, start.pass);
+}
+
+/* Each thread with a rank or an operand waits for that rank's entry, which is also its credit for the exit's flag.
+ * Returns whether the thread has found nothing that needs the interpreter.
+ *
+ * The moves follow an entry only through their addresses. PTX does not promise this order: see docs/protocol.md. */
+DEVICE bool bind_direct_operand(const direct_parameter &given, const launch_start &start) {
+  const work_item &item = given.item;
+  const uint32_t index = threadIdx.x - FIRST_OPERAND_THREAD; /* in an earlier thread, this wraps and is too large */
+  const bool has_operand = index < given.call.operand_count;
+  if (!has_operand && threadIdx.x - FIRST_RANK_THREAD >= given.work.ranks) return true;
+
+  const direct_operand operand = has_operand ? given.call.operands[index] : direct_operand{.rank = start.rank};
+  const uint64_t offset = operand.segment * item.segment_bytes + operand.chunk * item.chunk_bytes;
+  const uint64_t signature = entry_signature(&item);
+  entry_record entry = {.input = item.own.input, .output = item.own.output, .signature = signature};
+  if (__builtin_expect(start.failure_word || must_clear_on_opening(start.pass), 0)) return false;
+
+  direct_wait wait = direct_wait_at(given, start.pass, NONE);
+  if (operand.rank != given.work.rank &&
+      !await_entry(control_of(given.work.arena), operand.rank, start.pass, &entry, &wait))
     return false;
-  char *at = (o.is_output ? entry.output : entry.input) + offset;
-  if (has_operand) direct_ends[index] = at;
-  return entry.signature == signature && !(has_operand && (uintptr_t)at % VECTOR_BYTES);
+
+  char *address = (operand.is_output ? entry.output : entry.input) + offset;
+  if (has_operand) direct_addresses[index] = address;
+  return entry.signature == signature && !(has_operand && (uintptr_t)address % VECTOR_BYTES);
 }
 
-template <class Math, int FAN_IN> DEVICE void move_tile(const direct_move &m, uint64_t offset, uint32_t tile) {
-  constexpr int DEPTH = MAX_DIRECT_SOURCES / FAN_IN;
-  const uint32_t row = blockDim.x * VECTOR_BYTES,
-                 left = (uint32_t)min_u64(minus_or_zero(m.bytes / VECTOR_BYTES * VECTOR_BYTES, offset), tile);
-  ulonglong2 loaded[FAN_IN][DEPTH] = {};
+/* Moves the calling thread's vectors of one tile, of which the first is at `offset`. All loads are under way before the
+ * first sum. An index past the last source or destination repeats that one, so that no address needs a branch. */
+template <class Math, int FAN_IN> DEVICE void move_tile(const direct_move &move, uint64_t offset, uint32_t tile_bytes) {
+  constexpr int ROWS = MAX_DIRECT_SOURCES / FAN_IN;
+  const uint32_t row_bytes = blockDim.x * VECTOR_BYTES;
+  const uint64_t whole_vectors_end = move.bytes / VECTOR_BYTES * VECTOR_BYTES;
+  const uint32_t left = (uint32_t)min_u64(minus_or_zero(whole_vectors_end, offset), tile_bytes);
+
+  ulonglong2 loaded[FAN_IN][ROWS] = {};
 #pragma unroll
-  for (int b = 0; b < FAN_IN; b++) {
-    const char *from = direct_ends[m.first + min_u32(b, m.sources - 1)] + offset;
+  for (int source = 0; source < FAN_IN; source++) {
+    const char *from = direct_addresses[move.first + min_u32(source, move.sources - 1)] + offset;
 #pragma unroll
-    for (int d = 0; d < DEPTH; d++)
-      if (b < m.sources && d * row < left) loaded[b][d] = load_vector(from + d * row);
+    for (int row = 0; row < ROWS; row++)
+      if (source < move.sources && row * row_bytes < left) loaded[source][row] = load_vector(from + row * row_bytes);
   }
+
+  ulonglong2 *sum = loaded[0];
 #pragma unroll
-  for (int b = 1; b < FAN_IN; b++)
+  for (int source = 1; source < FAN_IN; source++)
 #pragma unroll
-    for (int d = 0; d < DEPTH; d++)
-      if (b < m.sources)
-        loaded[0][d] = {Math::combine({}, loaded[0][d].x, loaded[b][d].x),
-                        Math::combine({}, loaded[0][d].y, loaded[b][d].y)};
+    for (int row = 0; row < ROWS; row++)
+      if (source < move.sources)
+        sum[row] = {Math::combine({}, sum[row].x, loaded[source][row].x),
+                    Math::combine({}, sum[row].y, loaded[source][row].y)};
+
 #pragma unroll 1
-  for (uint32_t i = m.sources; i < m.operands; i += FAN_IN) {
+  for (uint32_t first = move.sources; first < move.operands; first += FAN_IN) {
 #pragma unroll
-    for (int b = 0; b < FAN_IN; b++) {
-      char *to = direct_ends[m.first + min_u32(i + b, m.operands - 1)] + offset;
+    for (int i = 0; i < FAN_IN; i++) {
+      char *to = direct_addresses[move.first + min_u32(first + i, move.operands - 1)] + offset;
 #pragma unroll
-      for (int d = 0; d < DEPTH; d++)
-        if (i + b < m.operands && d * row < left) store_vector(to + d * row, loaded[0][d]);
+      for (int row = 0; row < ROWS; row++)
+        if (first + i < move.operands && row * row_bytes < left) store_vector(to + row * row_bytes, sum[row]);
     }
   }
 }
 
-/* For one warp: the bytes past each move's last whole vector. Eight threads load the sources of one half of it. */
-static __device__ __noinline__ void move_tails(const direct_parameter *l) {
-  const uint32_t source = threadIdx.x % MAX_DIRECT_SOURCES, half = threadIdx.x / MAX_DIRECT_SOURCES % 4 * 8;
-  for (const direct_move *m = l->call.moves; m < l->call.moves + l->call.move_count; m++) {
-    if (m->bytes % VECTOR_BYTES == 0) continue;
-    const uint64_t offset = m->bytes / VECTOR_BYTES * VECTOR_BYTES + half;
-    const uint32_t present = (uint32_t)minus_or_zero(m->bytes, offset);
-    const uint64_t own = load_bytes(direct_ends[m->first + min_u32(source, m->sources - 1)] + offset, 0, present);
-    uint64_t sum = __shfl_sync(~0U, own, 0, MAX_DIRECT_SOURCES);
-    for (uint32_t i = 1; i < m->sources; i++)
-      sum = combine_any(l->item.type, REDUCE_SUM, sum, __shfl_sync(~0U, own, i, MAX_DIRECT_SOURCES));
-    for (uint32_t i = m->sources + source; i < m->operands; i += MAX_DIRECT_SOURCES)
-      store_bytes(direct_ends[m->first + i] + offset, 0, present, sum);
+/* For one warp: moves the bytes past each move's last whole vector. Each 8 bytes of those go to a group of threads, one
+ * for each source. The groups past the second find no bytes, but take part in the shuffles. */
+static __device__ __noinline__ void move_tails(const direct_parameter *given) {
+  constexpr uint32_t GROUPS = WARP_THREADS / MAX_DIRECT_SOURCES;
+  const direct_call &call = given->call;
+  const uint32_t source = threadIdx.x % MAX_DIRECT_SOURCES;
+  const uint32_t into_tail = threadIdx.x / MAX_DIRECT_SOURCES % GROUPS * (uint32_t)sizeof(uint64_t);
+
+  for (const direct_move *move = call.moves; move < call.moves + call.move_count; move++) {
+    if (move->bytes % VECTOR_BYTES == 0) continue;
+    const uint64_t offset = move->bytes / VECTOR_BYTES * VECTOR_BYTES + into_tail;
+    const uint32_t present = (uint32_t)minus_or_zero(move->bytes, offset);
+    const char *from = direct_addresses[move->first + min_u32(source, move->sources - 1)] + offset;
+    const uint64_t own = load_bytes(from, 0, present);
+
+    uint64_t sum = __shfl_sync(ALL_LANES, own, 0, MAX_DIRECT_SOURCES);
+    for (uint32_t i = 1; i < move->sources; i++)
+      sum = combine_any(given->item.type, REDUCE_SUM, sum, __shfl_sync(ALL_LANES, own, i, MAX_DIRECT_SOURCES));
+
+    for (uint32_t i = move->sources + source; i < move->operands; i += MAX_DIRECT_SOURCES)
+      store_bytes(direct_addresses[move->first + i] + offset, 0, present, sum);
   }
 }
 
-/* The flags of a thread of warp 0, or NULL. */
+/* The slots of the exit's flags to and from one thread's rank. Either may be NULL. */
 struct direct_exit {
-  uint64_t *posted, *awaited;
+  char *posted, *awaited;
 };
 
-DEVICE direct_exit find_direct_exit(const direct_parameter &l, const direct_start &s) {
-  const uint32_t posted = l.call.post_slots[threadIdx.x], awaited = l.call.wait_slots[threadIdx.x];
-  const pass_position position = {s.pass, 0, blockIdx.x};
-  return {posted == NO_SLOT ? nullptr : (uint64_t *)slot_of(&l.item, s.peer_arena + CONTROL_BYTES, position, posted),
-          awaited == NO_SLOT ? nullptr : (uint64_t *)slot_of(&l.item, l.work.arena + CONTROL_BYTES, position, awaited)};
+/* For warp 0. A block is a replica, with flags of its own. */
+DEVICE direct_exit find_direct_exit(const direct_parameter &given, const launch_start &start) {
+  const uint32_t posted = given.call.post_slots[threadIdx.x];
+  const uint32_t awaited = given.call.wait_slots[threadIdx.x];
+  const pass_position pass = {.number = start.pass, .start = 0, .replica = blockIdx.x};
+  return {.posted = posted == NO_SLOT ? nullptr : slot_of(&given.item, halves_of(start.arena), pass, posted),
+          .awaited = awaited == NO_SLOT ? nullptr : slot_of(&given.item, halves_of(given.work.arena), pass, awaited)};
 }
 
-/* The block has met since its moves, so the release covers all its threads. It pairs with the acquire below. */
-DEVICE void leave_direct(const direct_parameter &l, const direct_start &s, direct_exit flags) {
-  const uint32_t flag = pass_flag(l.item.own.signature, s.pass);
-  if (flags.posted) store_release(flags.posted, pair_key(flag, 0));
+/* For warp 0. A barrier has followed the moves, so the release covers all threads of the block. It pairs with the
+ * peer's acquire in await_flag. */
+DEVICE void run_direct_exit(const direct_parameter &given, const launch_start &start, direct_exit slots) {
+  const uint32_t flag = pass_flag(given.item.own.signature, start.pass);
+  if (slots.posted) post_flag(slots.posted, flag, ORDER_RELEASE);
   __syncwarp();
-  if (flags.awaited)
-    await_direct(l, s.pass, l.call.exit_step, s.rank, [&] { return load_acquire(flags.awaited) >> 32 == flag; });
+
+  direct_wait wait = direct_wait_at(given, start.pass, given.call.exit_step);
+  if (slots.awaited) await_flag(slots.awaited, flag, &start.rank, &wait);
 }
 
-template <class Math, int FAN_IN> DEVICE bool run_direct_as(const direct_parameter &l, const direct_start &s) {
-  const direct_call &call = l.call;
-  const work_item &item = l.item;
-  const uint32_t tile = call.rows * blockDim.x * VECTOR_BYTES,
-                 first_tile = __umulhi(2 * blockIdx.x, call.move_reciprocal);
-  const bool idle = blockIdx.x >= item.replicas; /* the fallback may have asked for more blocks */
+template <bool TRACED, class Math, int FAN_IN>
+DEVICE bool run_direct_as(const direct_parameter &given, const launch_start &start) {
+  const direct_call &call = given.call;
+  const work_item &item = given.item;
+  const uint32_t tile_bytes = call.rows * blockDim.x * VECTOR_BYTES;
+  const uint32_t first_tile = __umulhi(2 * blockIdx.x, call.move_reciprocal); /* the block divided by the moves */
+  const bool is_idle = blockIdx.x >= item.replicas;                           /* the fallback may need more blocks */
   uint32_t index = blockIdx.x - first_tile * call.move_count;
-  direct_move m = call.moves[index];
-  direct_exit flags = {};
-  if (threadIdx.x < 32 && blockIdx.x == 0) post_direct_entries(l, s);
-  if (threadIdx.x < 32 && !idle) flags = find_direct_exit(l, s);
-  if (!all_succeed(bind_direct_operand(l, s))) return false;
+  direct_move move = call.moves[index];
+
+  direct_exit slots = {};
+  if (threadIdx.x < WARP_THREADS && blockIdx.x == 0) post_direct_entries(given, start);
+  if (threadIdx.x < WARP_THREADS && !is_idle) slots = find_direct_exit(given, start);
+  if (!all_succeed(bind_direct_operand(given, start))) return false;
+  if (TRACED) trace_entered(item.program, start.pass);
+
+  uint64_t offset = (uint64_t)first_tile * tile_bytes + threadIdx.x * VECTOR_BYTES;
 #pragma unroll 1
-  for (uint64_t offset = (uint64_t)first_tile * tile + threadIdx.x * VECTOR_BYTES; !idle && offset < item.chunk_bytes;
-       m = call.moves[index]) {
-    move_tile<Math, FAN_IN>(m, offset, tile);
-    offset += (uint64_t)call.tiles_on * tile;
-    if ((index += call.moves_on) >= call.move_count) index -= call.move_count, offset += tile;
+  while (!is_idle && offset < item.chunk_bytes) {
+    move_tile<Math, FAN_IN>(move, offset, tile_bytes);
+
+    offset += (uint64_t)call.tiles_on * tile_bytes;
+    index += call.moves_on;
+    if (index >= call.move_count) {
+      index -= call.move_count;
+      offset += tile_bytes;
+    }
+    move = call.moves[index];
   }
-  if (__builtin_expect(call.has_tails, 0) && blockIdx.x == item.replicas - 1 && in_last_warp()) move_tails(&l);
+  if (__builtin_expect(call.has_tails, 0) && blockIdx.x == item.replicas - 1 && in_last_warp()) move_tails(&given);
+  if (TRACED) trace_moved();
   __syncthreads();
-  if (threadIdx.x < 32) return leave_direct(l, s, flags), true;
-#pragma unroll 1
-  for (uint32_t copy = blockIdx.x + (threadIdx.x - 32) * gridDim.x; threadIdx.x < 64 && copy < l.work.max_blocks;
-       copy += 32 * gridDim.x)
-    control_of(l.work.arena)->next_pass[copy] = s.pass + 1;
+
+  if (threadIdx.x < WARP_THREADS) {
+    run_direct_exit(given, start, slots);
+  } else if (threadIdx.x < FIRST_OPERAND_THREAD) {
+    const thread_share copies = pass_copies(threadIdx.x - FIRST_RANK_THREAD, WARP_THREADS);
+    commit_passes(control_of(given.work.arena), start.pass + 1, given.work.max_blocks, copies);
+  }
   return true;
 }
 
-template <class Math> DEVICE bool run_direct_sum(const direct_parameter &l, const direct_start &s) {
-  if (l.call.fan_in == 2) return run_direct_as<Math, 2>(l, s);
-  return l.call.fan_in == 4 ? run_direct_as<Math, 4>(l, s) : run_direct_as<Math, 8>(l, s);
+template <bool TRACED, class Math>
+DEVICE bool run_direct_sum(const direct_parameter &given, const launch_start &start) {
+  if (given.call.fan_in == 2) return run_direct_as<TRACED, Math, 2>(given, start);
+  if (given.call.fan_in == 4) return run_direct_as<TRACED, Math, 4>(given, start);
+  return run_direct_as<TRACED, Math, 8>(given, start);
 }
 
-/* Returns false where the bytecode must run after all: in all blocks alike, unless there is an alarm. */
-DEVICE bool run_direct(const direct_parameter &l) {
-  const control_block *control = control_of(l.work.arena);
-  direct_start s = {.rank = min_u32(threadIdx.x % 32, l.work.ranks - 1)};
+/* Returns false where the interpreter must run after all. All blocks find that alike, unless some rank has failed. */
+template <bool TRACED> DEVICE bool run_direct(const direct_parameter &given) {
+  const control_block *control = control_of(given.work.arena);
+  launch_start start = {.rank = min_u32(index_in_warp(), given.work.ranks - 1)};
   await_earlier_kernel();
-  if (threadIdx.x < MIN_THREADS)
-    s.pass = load_relaxed(&control->next_pass[blockIdx.x]), s.failure_word = load_relaxed(&control->failure_word);
-  if (threadIdx.x < 32) {
-    s.opened = load_relaxed(&control->peers[s.rank].progress.opened);
-    s.peer_arena = (char *)load_plain_word((const char *)(l.work.arenas + s.rank));
+
+  /* Only the warps that have a job besides moving load what it needs. */
+  if (threadIdx.x < MIN_THREADS) {
+    start.pass = load_first_pass(control, blockIdx.x);
+    start.failure_word = load_failure_word(control);
   }
-  if (l.call.fan_in == 1) return run_direct_as<plain_sum<float>, 1>(l, s);
-  if (l.item.type == TYPE_F32) return run_direct_sum<plain_sum<float>>(l, s);
-  return l.item.type == TYPE_F16 ? run_direct_sum<plain_sum<__half2>>(l, s)
-                                 : run_direct_sum<plain_sum<__nv_bfloat162>>(l, s);
+  if (threadIdx.x < WARP_THREADS) {
+    start.opened = load_opened(control, start.rank, ORDER_RELAXED);
+    start.arena = load_arena(given.work.arenas, start.rank);
+  }
+
+  /* Copies add nothing, so any arithmetic serves them. */
+  if (given.call.fan_in == 1) return run_direct_as<TRACED, plain_sum<float>, 1>(given, start);
+  if (given.item.type == TYPE_F32) return run_direct_sum<TRACED, plain_sum<float>>(given, start);
+  if (given.item.type == TYPE_F16) return run_direct_sum<TRACED, plain_sum<__half2>>(given, start);
+  return run_direct_sum<TRACED, plain_sum<__nv_bfloat162>>(given, start);
 }
 
-/* It has a copy of the interpreter, so that neither path costs the other registers or a jump. */
-ENTRY_POINT(weft_direct, KERNEL_THREADS, direct_parameter, given) {
-  if (given.work.arena && __builtin_expect(!run_direct(given), 0)) interpret<KERNEL_GENERAL>(given.work);
+/* The kernel has its own copy of the interpreter, so that neither path costs the other registers or a jump. */
+template <bool TRACED> DEVICE void run_direct_or_interpret(const direct_parameter &given) {
+  if (!given.work.arena) return; /* the loader's empty launch */
+  if (__builtin_expect(!run_direct<TRACED>(given), 0)) interpret<KERNEL_GENERAL, TRACED>(given.work);
+}
+
+ENTRY_POINT(weft_direct, KERNEL_THREADS, direct_parameter, given) { run_direct_or_interpret<false>(given); }
+
+ENTRY_POINT(weft_direct_traced, KERNEL_THREADS, direct_parameter, given) {
+  begin_trace(given.work);
+  run_direct_or_interpret<true>(given);
+  end_trace();
 }

@@ -1,21 +1,26 @@
 /* Decodes a window of a lane's code, a word in each thread, so that every address and route is ready before the first
- * instruction runs. The block must meet between decoding and use. */
+ * instruction runs. A barrier must stand between decoding and use. */
 #pragma once
 
-#include "interpreter/cuda/general/waiting.cuh"
+#include "interpreter/cuda/general/state.cuh"
 #include "interpreter/protocol/addressing.h"
 #include "kernels/cuda/move.cuh"
 
+/* Each of these two is one 16-byte load. */
 struct __align__(16) decoded_instruction {
-  uint8_t opcode, flags, route, first; /* its first operand is so many words on */
+  uint8_t opcode, flags;
+  uint8_t route; /* of a move, from choose_route */
+  uint8_t first; /* its first operand is so many words on */
   uint16_t sources, operands;
-  uint64_t bytes;
+  uint64_t bytes; /* of a row */
 };
 
 struct __align__(16) instruction_extras {
   uint32_t rows, step;
-  reduction_epilogue epilogue;
-  uint32_t irregular; /* the stamp of the last decoding that found an end that is not ordinary */
+  uint32_t divisor; /* all that a move needs of its epilogue, since each source says whether it is scaled */
+  /* The stamp of the last decoding that found one of its operands not ordinary. Any operand's thread may write it, and
+   * since each decoding has a new stamp, nobody needs to clear it first. */
+  uint32_t irregular;
 };
 
 /* All by word of the window. */
@@ -29,12 +34,21 @@ struct decoded_word {
   uint64_t offset; /* in a user buffer */
 };
 
-struct decoding {
-  uint32_t lane;      /* NONE in a block that has none */
-  uint32_t window;    /* its first word */
-  uint32_t word, row; /* the instruction that is past its first row */
-  uint32_t stamp;
+/* A block's place in its code. */
+struct code_position {
+  uint32_t lane;   /* NONE in a block that has none */
+  uint32_t window; /* its first word, in the lane */
+  uint32_t word;   /* of the next instruction, in the window */
+  uint32_t row;    /* the next of that instruction; every row after the first is decoded anew */
+  uint32_t stamp;  /* of the latest decoding */
 };
+
+/* Shared memory may still hold the stamps of an earlier launch. One that is taken for new only costs a slower loop, and
+ * starting from the pass makes that rare. */
+DEVICE uint32_t first_stamp(uint64_t pass) {
+  constexpr int BITS_FOR_DECODINGS = 8;
+  return (uint32_t)pass << BITS_FOR_DECODINGS;
+}
 
 DEVICE code_word fetch(const code_word *at) {
   code_word word;
@@ -42,63 +56,81 @@ DEVICE code_word fetch(const code_word *at) {
   return word;
 }
 
-DEVICE const code_word *own_word(const work_item &item, const decoding &where) {
+DEVICE const code_word *own_word(const work_item &item, const code_position &where) {
   return item.code + (where.lane * (size_t)item.lane_words + where.window + threadIdx.x);
 }
 
-/* A block without a lane reads only OPCODE_END. */
-DEVICE code_word fetch_own_word(const work_item &item, const decoding &where) {
-  return where.lane != NONE && where.window + threadIdx.x < item.lane_words ? fetch(own_word(item, where))
-                                                                            : code_word{};
+/* Past the end of the lane, and in a block without one, a thread reads OPCODE_END. */
+DEVICE code_word fetch_own_word(const work_item &item, const code_position &where) {
+  const bool exists = where.lane != NONE && where.window + threadIdx.x < item.lane_words;
+  return exists ? fetch(own_word(item, where)) : code_word{};
 }
 
-/* The first operand of an instruction describes it too, so that a warp takes few different branches.
- * Peers' buffers stay unbound until bind_buffers. */
+/* Fills in the entries of the instruction at word `owner`. */
+DEVICE void describe_instruction(const work_item &item, pass_position pass, instruction op, move_shape shape,
+                                 uint32_t owner, uint8_t first) {
+  const move described = move_of(&item, pass, op, shape.bytes, nullptr);
+  instructions[owner] = {.opcode = op.opcode,
+                         .flags = op.flags,
+                         .route = (uint8_t)choose_route(described, op.flags & MOVE_PACKETS),
+                         .first = first,
+                         .sources = op.sources,
+                         .operands = (uint16_t)op.operands,
+                         .bytes = shape.bytes};
+  extras[owner].rows = shape.rows;
+  extras[owner].step = op.step;
+  extras[owner].divisor = described.epilogue.divisor;
+}
+
+/* Decodes the calling thread's word. `halves_of_rank(rank)` says where a rank's halves are. Operands in the buffers of
+ * peers stay incomplete until bind_buffers.
+ *
+ * The thread of an instruction's first operand also describes the instruction, so that a warp takes few different
+ * branches. Only END and SKIP have no operand to do that. */
 template <class Halves>
-DEVICE decoded_word decode(const work_item &item, pass_position pass, const decoding &where, code_word word,
-                           Halves halves_at) {
-  decoded_word result = {word.operand, 0};
-  bytecode_operand o = word.operand;
-  if (o.space < SPACE_INPUT) {
+DEVICE decoded_word decode(const work_item &item, pass_position pass, const code_position &where, code_word word,
+                           Halves halves_of_rank) {
+  decoded_word result = {.operand = word.operand};
+  const bytecode_operand operand = word.operand;
+  if (operand.space < SPACE_INPUT) {
     if (word.op.opcode == OPCODE_END || word.op.opcode == OPCODE_SKIP)
       instructions[threadIdx.x].opcode = word.op.opcode;
     return result;
   }
-  uint32_t owner = threadIdx.x - o.back;
-  const code_word head[2] = {fetch(own_word(item, where) - o.back), fetch(own_word(item, where) - o.back + 1)};
-  instruction op = head[0].op;
-  char *halves = halves_at(op.opcode == OPCODE_WAIT ? item.rank : o.rank);
-  uint8_t first = (uint8_t)(first_operand(head) - head);
+
+  /* The instruction is fetched with the word after it, which may be its cell range. */
+  const uint32_t owner = threadIdx.x - operand.back;
+  const code_word *owner_at = own_word(item, where) - operand.back;
+  const code_word head[2] = {fetch(owner_at), fetch(owner_at + 1)};
+  const instruction op = head[0].op;
+  char *halves = halves_of_rank(op.opcode == OPCODE_WAIT ? item.rank : operand.rank);
+  const uint8_t first = (uint8_t)(first_operand(head) - head);
+
   move_shape shape = {};
-  move_end end = {nullptr, o.rank};
+  move_end end = {.peer = operand.rank};
   if (moves_data(op)) {
     shape = shape_of(&item, pass, head);
-    end = resolve_operand(&item, pass, halves, o, shape, owner == where.word ? where.row : 0, &result.offset);
+    end = resolve_operand(&item, pass, halves, operand, shape, owner == where.word ? where.row : 0, &result.offset);
     const peer_view self = own_view(&item);
-    if (o.rank == item.rank) bind_buffer(&end, &self, o, result.offset);
+    if (operand.rank == item.rank) bind_buffer(&end, &self, operand, result.offset);
     if (!is_ordinary(end, shape.bytes)) extras[owner].irregular = where.stamp;
-  } else if (o.space == SPACE_FLAG) {
-    end.at = slot_of(&item, halves, pass, o.chunk);
+  } else if (operand.space == SPACE_FLAG) {
+    end.at = slot_of(&item, halves, pass, operand.chunk);
   }
   ends[threadIdx.x] = end;
-  if (o.back != first) return result;
-  move described = move_of(&item, pass, op, shape.bytes, nullptr);
-  instructions[owner] = {op.opcode,  op.flags,   (uint8_t)choose_route(described, op.flags & MOVE_PACKETS),
-                         first,      op.sources, (uint16_t)op.operands,
-                         shape.bytes};
-  extras[owner].rows = shape.rows;
-  extras[owner].step = op.step;
-  extras[owner].epilogue = described.epilogue;
+
+  if (operand.back == first) describe_instruction(item, pass, op, shape, owner, first);
   return result;
 }
 
-/* Completes the operands in the buffers of peers, once their entries have come. */
+/* Completes the calling thread's operand if it is in the buffer of a peer, whose entry must have come. */
 DEVICE void bind_buffers(const work_item &item, const decoded_word &word, uint32_t stamp) {
-  bytecode_operand o = word.operand;
-  if ((o.space != SPACE_INPUT && o.space != SPACE_OUTPUT) || o.rank == item.rank) return;
+  const bytecode_operand operand = word.operand;
+  if ((operand.space != SPACE_INPUT && operand.space != SPACE_OUTPUT) || operand.rank == item.rank) return;
+
   move_end bound;
-  bind_buffer(&bound, &peers[o.rank], o, word.offset);
+  bind_buffer(&bound, &peers[operand.rank], operand, word.offset);
   ends[threadIdx.x].at = bound.at;
   ends[threadIdx.x].scalar = bound.scalar;
-  if ((uintptr_t)bound.at % VECTOR_BYTES) extras[threadIdx.x - o.back].irregular = stamp;
+  if ((uintptr_t)bound.at % VECTOR_BYTES) extras[threadIdx.x - operand.back].irregular = stamp;
 }

@@ -1,13 +1,29 @@
-/* The kernels that run any launch. */
+/* The general kernel, which runs any launch, and the indexed kernel, which also moves rows by index. Each entry point
+ * has its own copy of the interpreter, so that rows and tracing cost the others neither registers nor jumps. */
+#include "interpreter/cuda/entry_point.cuh"
 #include "interpreter/cuda/general/interpreter.cuh"
 
-ENTRY_POINT(weft_general, KERNEL_THREADS, launch, given) { interpret<KERNEL_GENERAL>(given); }
-
-/* It has a copy of the interpreter, so that tracing and rows cost the others nothing. */
-ENTRY_POINT(weft_indexed, KERNEL_THREADS, launch, given) {
+template <bool TRACED> DEVICE void run_indexed(const launch &given) {
   await_earlier_kernel();
-  const launch &own = given.shared_launch ? given.shared_launch[blockIdx.y] : given;
-  begin_indexed(own);
-  if (own.item_count || own.p2p_lists) interpret<KERNEL_INDEXED>(given);
-  end_indexed();
+  const launch &work = own_launch(given);
+
+  /* The launch's own rows wait for no peer, so they end its entry phase. */
+  const bool traces_rows = TRACED && work.rows.bytes;
+  if (traces_rows) trace_entered(NONE, 0);
+  move_own_rows(work);
+  if (traces_rows) trace_moved();
+
+  if (work.item_count || work.p2p_lists) interpret<KERNEL_INDEXED, TRACED>(given);
+}
+
+ENTRY_POINT(weft_general, KERNEL_THREADS, launch, given) { interpret<KERNEL_GENERAL, false>(given); }
+
+ENTRY_POINT(weft_indexed, KERNEL_THREADS, launch, given) { run_indexed<false>(given); }
+
+/* The two kernels share one traced entry point, since each copy of the interpreter adds much to the build's time. */
+ENTRY_POINT(weft_general_traced, KERNEL_THREADS, launch, given) {
+  await_earlier_kernel();
+  begin_trace(own_launch(given));
+  run_indexed<true>(given);
+  end_trace();
 }

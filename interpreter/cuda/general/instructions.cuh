@@ -1,69 +1,147 @@
-/* Runs a decoded window. The threads of a block leave together if one of them gave up. */
+/* Runs a decoded window. All threads of the block take part in moves, and share out the flags of a signal or a wait.
+ * Thread 0 runs any other opcode through the switch of protocol/instructions.h. If one thread gives up, all leave. */
 #pragma once
 
-#include "interpreter/cuda/general/indexed.cuh"
+#include "interpreter/cuda/general/decoding.cuh"
+#include "interpreter/cuda/general/rows.cuh"
+#include "interpreter/cuda/tracing.cuh"
+#include "interpreter/protocol/instructions.h"
 
-/* The block has met since its last move, so the fence covers all its threads. It pairs with await_flag. */
-DEVICE void post(uint32_t flag, uint8_t flags, const move_end &slot) {
-  if (flags & POST_RELEASE && flags & POST_REMOTE) return store_release((uint64_t *)slot.at, pair_key(flag, 0));
-  if (flags & POST_RELEASE) fence_device();
-  store_relaxed((uint64_t *)slot.at, pair_key(flag, 0));
-}
-
-DEVICE bool await_flag(uint32_t flag, const move_end &slot) {
-  const uint64_t *at = (const uint64_t *)slot.at;
-  for (spin_wait wait; load_acquire(at) >> 32 != flag;)
-    if (!wait.keep_waiting(&slot.peer)) return false;
-  return true;
-}
-
+/* Each kernel has its own copy of the interpreter, without what it does not need. */
 enum kernel_kind { KERNEL_SINGLE_PASS, KERNEL_GENERAL, KERNEL_INDEXED };
+
 enum stop_reason { PASS_ENDED, NEEDS_DECODING, GAVE_UP };
 
-/* Starts at `where.word`. Credits have been seen to. */
-template <kernel_kind KIND> DEVICE stop_reason run_window(const work_item &item, uint64_t pass, decoding &where) {
-  const uint32_t flag = pass_flag(item.own.signature, pass), type = item.type, reduction = item.reduction;
-  /* In ordinary moves of one whole chunk, a thread has the same bytes each time, so the block need not meet. */
-  bool unmet = false;
+/* The opcodes that run_window sees to itself. */
+constexpr uint32_t BLOCK_OPCODES =
+    1 << OPCODE_END | 1 << OPCODE_CREDIT | 1 << OPCODE_MOVE | 1 << OPCODE_POST | 1 << OPCODE_WAIT | 1 << OPCODE_SKIP;
+
+/* The single_pass kernel has no proxy, so it needs run_in_one_thread only if some other opcode needs none either. */
+#define IS_OTHER_WITHOUT_PROXY(name, mnemonic, operands, traits, meaning)                                              \
+  || !(BLOCK_OPCODES >> OPCODE_##name & 1 || (traits)&TRAIT_NEEDS_PROXY)
+constexpr bool SINGLE_PASS_HAS_OTHER_OPCODES = false OPCODE_TABLE(IS_OTHER_WITHOUT_PROXY);
+#undef IS_OTHER_WITHOUT_PROXY
+
+/* A move is among BLOCK_OPCODES, so it never comes to the protocol's switch. */
+PROTOCOL_WAIT bool execute_move(const resolved_instruction *, spin_wait *) { return false; }
+
+static __device__ __noinline__ bool run_in_one_thread(uint32_t word, uint64_t pass) {
+  const decoded_instruction decoded = instructions[word];
+  const resolved_instruction op = {.work = &state.work,
+                                   .item = &present_item(),
+                                   .pass = pass,
+                                   .opcode = decoded.opcode,
+                                   .flags = decoded.flags,
+                                   .operands = ends + word + decoded.first,
+                                   .operand_count = decoded.operands,
+                                   .bytes = decoded.bytes,
+                                   .rows = extras[word].rows,
+                                   .requests_made = &state.requests_made};
+  block_wait wait;
+  return execute_instruction(&op, BLOCK_OPCODES, &wait);
+}
+
+/* The first barrier makes the time that of the block's last thread. */
+static __device__ __noinline__ void trace_step(uint32_t word, uint64_t pass, uint64_t start) {
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    trace_record record = step_record(&present_item(), pass, instructions[word].opcode, extras[word].step);
+    record.start = start;
+    record.end = time_ns();
+    record.bytes = instructions[word].bytes;
+
+    if (!trace_extend(&tracing.held_step, &record)) {
+      write_held_record();
+      tracing.held_step = record;
+    }
+  }
+  __syncthreads();
+}
+
+/* Returns false in a thread that has given up. */
+template <kernel_kind KIND> DEVICE bool run_move(const move &described, uint32_t route, bool ordinary) {
+  if (KIND == KERNEL_INDEXED && move_listed_rows(described)) return true;
+  return cuda_move<KERNEL_THREADS, block_wait>(described, route, ordinary);
+}
+
+/* A barrier has followed the block's last move, so one thread's release covers the writes of all. */
+DEVICE void run_signal(const decoded_instruction &op, const move_end *operands, uint32_t flag) {
+  if (threadIdx.x < op.operands) post_flag_as_encoded(operands[threadIdx.x].at, flag, op.flags);
+}
+
+/* The flags go to the threads from the last one down, so that waiting begins while the first warp is still in the fence
+ * of a signal. The barrier passes each thread's acquire on to all. */
+DEVICE bool run_wait(const decoded_instruction &op, const move_end *operands, uint32_t flag) {
+  const uint32_t index = blockDim.x - 1 - threadIdx.x;
+  block_wait wait;
+  return all_succeed(index >= op.operands || await_flag(operands[index].at, flag, &operands[index].peer, &wait));
+}
+
+/* Runs from `where.word` to the end of the window, the pass or a row. The caller has awaited the credits.
+ *
+ * The opcodes are tested in the order of their frequency. Only the traced indexed kernel can trace steps. */
+template <kernel_kind KIND, bool TRACED>
+DEVICE stop_reason run_window(const work_item &item, uint64_t pass, code_position &where) {
+  constexpr bool HAS_OTHER_OPCODES = KIND != KERNEL_SINGLE_PASS || SINGLE_PASS_HAS_OTHER_OPCODES;
+  const uint32_t flag = pass_flag(item.own.signature, pass);
+  const uint32_t type = item.type;
+  const uint32_t reduction = item.reduction;
+  if (TRACED) trace_entered(item.program, pass);
+
+  bool barrier_is_owed = false;
   while (where.word < WINDOW_WORDS) {
     const decoded_instruction op = instructions[where.word];
     const instruction_extras extra = extras[where.word];
     const move_end *operands = ends + where.word + op.first;
     const bool ordinary = extra.irregular != where.stamp;
-    const bool alone = op.opcode == OPCODE_MOVE && op.flags & MOVE_ONE_CHUNK && ordinary;
+
+    /* In ordinary moves of one whole chunk a thread has the same bytes each time, so a run of them needs a barrier only
+     * at its end. A wait brings its own. */
+    const bool defers_barrier = op.opcode == OPCODE_MOVE && op.flags & MOVE_ONE_CHUNK && ordinary;
     if (op.opcode == OPCODE_END) return PASS_ENDED;
-    if (__builtin_expect(unmet, 0) && !alone && op.opcode != OPCODE_WAIT) __syncthreads();
-    unmet = alone;
+    if (__builtin_expect(barrier_is_owed, 0) && !defers_barrier && op.opcode != OPCODE_WAIT) __syncthreads();
+    barrier_is_owed = defers_barrier;
+
     if (threadIdx.x == 0) position.step = extra.step;
-    const bool traced = KIND == KERNEL_INDEXED && state.own.trace && op.opcode != OPCODE_CREDIT;
-    const uint64_t start = traced ? time_ns() : 0;
+    const bool is_traced_step = TRACED && KIND == KERNEL_INDEXED && tracing.of_steps && op.opcode != OPCODE_CREDIT;
+    const uint64_t start = is_traced_step ? time_ns() : 0;
+
     if (op.opcode == OPCODE_MOVE) {
-      const move described = {operands,       op.sources, uint32_t(op.operands - op.sources), op.bytes, type, reduction,
-                              extra.epilogue, flag};
+      const move described = {.ends = operands,
+                              .sources = op.sources,
+                              .destinations = uint32_t(op.operands - op.sources),
+                              .bytes = op.bytes,
+                              .type = type,
+                              .reduction = reduction,
+                              .epilogue = {.divisor = (uint16_t)extra.divisor},
+                              .flag = flag};
       const uint32_t next = where.word + op.first + op.operands;
-      const bool is_last = KIND == KERNEL_SINGLE_PASS && instructions[next].opcode == OPCODE_END;
-      const bool moved = (KIND == KERNEL_INDEXED && move_listed_rows(described)) ||
-                         cuda_move<KERNEL_THREADS, spin_wait>(described, op.route, ordinary);
-      if (is_last) return PASS_ENDED; /* and so has the launch */
-      if (!alone && !all_succeed(moved)) return GAVE_UP;
-      if (traced && where.row + 1 < extra.rows) trace_instruction(where.word, pass, start);
-      if (KIND != KERNEL_SINGLE_PASS && ++where.row < extra.rows) return NEEDS_DECODING;
+      const bool ends_launch = KIND == KERNEL_SINGLE_PASS && instructions[next].opcode == OPCODE_END;
+      const bool moved = run_move<KIND>(described, op.route, ordinary);
+      if (TRACED) trace_moved();
+      if (ends_launch) return PASS_ENDED;
+      if (!defers_barrier && !all_succeed(moved)) return GAVE_UP;
+
+      if (KIND != KERNEL_SINGLE_PASS && where.row + 1 < extra.rows) {
+        if (is_traced_step) trace_step(where.word, pass, start);
+        where.row++;
+        return NEEDS_DECODING;
+      }
       where.row = 0;
     } else if (op.opcode == OPCODE_POST) {
-      if (threadIdx.x < op.operands) post(flag, op.flags, operands[threadIdx.x]);
+      run_signal(op, operands, flag);
     } else if (op.opcode == OPCODE_WAIT) {
-      /* From the last thread down, so that waiting begins while the first warp is still in a fence. */
-      const uint32_t index = blockDim.x - 1 - threadIdx.x;
-      if (!all_succeed(index >= op.operands || await_flag(flag, operands[index]))) return GAVE_UP;
+      if (!run_wait(op, operands, flag)) return GAVE_UP;
     } else if (op.opcode == OPCODE_SKIP) {
       break;
-    } else if (KIND != KERNEL_SINGLE_PASS && op.opcode != OPCODE_CREDIT &&
-               !all_succeed(threadIdx.x || run_request(where.word, flag))) {
-      return GAVE_UP;
+    } else if (HAS_OTHER_OPCODES && op.opcode != OPCODE_CREDIT) {
+      if (!all_succeed(threadIdx.x != 0 || run_in_one_thread(where.word, pass))) return GAVE_UP;
     }
-    if (traced) trace_instruction(where.word, pass, start);
+
+    if (is_traced_step) trace_step(where.word, pass, start);
     where.word += op.first + op.operands;
   }
+
   where.window += WINDOW_WORDS;
   where.word = 0;
   __syncthreads();

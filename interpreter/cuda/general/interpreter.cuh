@@ -1,125 +1,183 @@
-/* The CUDA interpreter. A block runs its lane of each work item, pass by pass and window by window, and then its share
- * of the transfers. */
+/* The GPU's interpreter. A block runs its lane of each work item, pass by pass and window by window, and then its share
+ * of the p2p ops. Items and p2p ops go through one loop, so that a kernel holds the code of the moves only once. */
 #pragma once
 
 #include "interpreter/cuda/general/instructions.cuh"
 #include "interpreter/cuda/general/starting.cuh"
 
+/* The launch of the calling block's rank. */
+DEVICE const launch &own_launch(const launch &given) {
+  return given.shared_launch ? given.shared_launch[blockIdx.y] : given;
+}
+
+/* Makes another item the present one. */
 static __device__ __noinline__ void load_item(uint32_t index, uint64_t pass) {
   __syncthreads();
-  if (threadIdx.x < 32) {
-    copy_by_warp<sizeof(work_item)>(&present_item(), state.own.work_list + index);
+  if (threadIdx.x < WARP_THREADS) {
+    copy_by_warp<sizeof(work_item)>(&present_item(), state.work.work_list + index);
     state.declined = false;
     position.item_pass = pass;
-    if (blockIdx.x == 0) announce_item(state.own, state.own.work_list[index], pass);
+    if (blockIdx.x == 0) announce_call(&state.work, state.work.work_list + index, pass, warp_share());
   }
   __syncthreads();
 }
 
-DEVICE bool begin_turn(cursor &c) {
-  if (!take_turn()) return false;
-  const p2p_queue &q = queues()[state.turn];
-  c.pass = {q.pass, q.start, 0};
-  c.where.lane = 0;
-  c.cleared = true;
+/* Moves on to the pass of a queue that is ready. Returns false when all queues are empty, and on giving up. */
+DEVICE bool begin_queue_pass(cursor &at) {
+  if (!select_queue()) return false;
+
+  const p2p_queue &queue = queues()[state.served_queue];
+  at.pass = {.number = queue.pass, .start = queue.start, .replica = 0};
+  at.where.lane = 0;
+  at.has_credits = true;
   return true;
+}
+
+DEVICE bool begin_p2p_ops(cursor &at) {
+  open_queues();
+  return begin_queue_pass(at);
 }
 
 /* Moves on from a pass that has ended. Returns false at the end of the launch. */
-DEVICE bool advance(cursor &c) {
+DEVICE bool advance(cursor &at) {
   const work_item &item = present_item();
-  c.where.window = c.where.word = 0;
-  c.cleared = false;
-  if (c.index >= state.own.item_count) return end_turn() && begin_turn(c);
-  if ((c.pass.start += item.slice_bytes) >= item.chunk_bytes) c.pass.start = 0, c.index += 1 + item.has_fallback;
-  if (c.index >= state.own.item_count) {
-    if (in_last_warp()) count_passes(c.pass.number + 1);
-    return state.own.p2p_lists && (open_queues(), begin_turn(c));
+  at.where.window = 0;
+  at.where.word = 0;
+  at.has_credits = false;
+  if (at.index >= state.work.item_count) return finish_queue_pass() && begin_queue_pass(at);
+
+  at.pass.start += item.slice_bytes;
+  if (at.pass.start >= item.chunk_bytes) {
+    at.pass.start = 0;
+    at.index += items_of_call(&item);
   }
-  finish_pass(c.pass.number++);
-  c.enters = c.pass.start == 0;
-  if (c.enters) load_item(c.index, c.pass.number), find_lane(item, c);
+
+  if (at.index >= state.work.item_count) {
+    if (in_last_warp()) commit_block_passes(at.pass.number + 1);
+    return state.work.p2p_lists && begin_p2p_ops(at);
+  }
+
+  finish_pass(at.pass.number);
+  at.pass.number++;
+  at.is_entering = at.pass.start == 0;
+  if (at.is_entering) {
+    load_item(at.index, at.pass.number);
+    find_lane(item, at);
+  }
   return true;
 }
 
-/* A block without a lane still waits for its own rank's credit, so that it does not run two passes ahead of the count
- * of arrivals. */
-DEVICE bool await_credits(const cursor &c, const decoded_word &word) {
-  bool listed = word.operand.space == SPACE_CREDIT, idle = c.where.lane == NONE && threadIdx.x == 0;
-  return c.cleared || c.where.row || !(listed || idle) ||
-         await_credit(listed ? word.operand.rank : state.own.rank, c.pass.number);
+/* A thread whose word is a credit waits for that one. A block without a lane waits for its own rank's, so that it is
+ * never two passes ahead of the count of arrivals. */
+DEVICE bool await_credits(const cursor &at, const decoded_word &word) {
+  const bool has_credit_word = word.operand.space == SPACE_CREDIT;
+  const bool stands_in_for_lane = at.where.lane == NONE && threadIdx.x == 0;
+  if (at.has_credits || at.where.row || !(has_credit_word || stands_in_for_lane)) return true;
+  return await_credit_of(has_credit_word ? word.operand.rank : state.work.rank, at.pass.number);
 }
 
-DEVICE bool greet(const work_item &item, const cursor &c) {
-  if (!c.enters || item.entry_mode == ENTRY_NONE || !in_last_warp()) return true;
-  if (!c.cleared && blockIdx.x == 0 && !post_entries(c.pass.number)) return false;
-  return item.entry_mode == ENTRY_STAGED || await_entries(item, c.pass.number);
+/* The last warp does this. Block 0 speaks for the rank, and every block reads the entries of the others. */
+DEVICE bool exchange_entries(const work_item &item, const cursor &at) {
+  if (!at.is_entering || !posts_entries(&item) || !in_last_warp()) return true;
+  if (!at.has_credits && blockIdx.x == 0 && !post_entries(at.pass.number)) return false;
+  return item.entry_mode == ENTRY_STAGED || await_entries(item, at.pass.number);
 }
 
-/* For a launch whose lists are elsewhere, or that has only transfers. */
-static __device__ __noinline__ bool start_slowly(const launch *given, uint64_t *pass) {
-  const launch &own = given->shared_launch ? given->shared_launch[blockIdx.y] : *given;
-  const work_item *items = own.work_list ? own.work_list : own.items;
-  const uint64_t first = *pass = first_pass(own);
-  const bool clear = launch_prologue(own, items, first);
+/* The start of a launch whose lists are not in the parameter, or that has only p2p ops. It gives the first pass, and
+ * returns what launch_prologue does. */
+static __device__ __noinline__ bool start_from_memory(const launch *given, uint64_t *first_pass) {
+  const launch &work = own_launch(*given);
+  const work_item *items = work.work_list ? work.work_list : work.items;
+  const uint64_t pass = load_first_pass(control_of(work.arena), blockIdx.x);
+  *first_pass = pass;
+
+  const bool is_ready = launch_prologue(work, items, pass);
   __syncthreads();
-  state.own.work_list = items;
-  if (!own.item_count) present_item().program = present_item().partner = NONE;
-  return clear;
+
+  state.work.work_list = items;
+  if (!work.item_count) leave_present_item();
+  return is_ready;
 }
 
-template <kernel_kind KIND> DEVICE void interpret(const launch &given) {
-  cursor c = {};
-  decoded_word word;
-  bool decoded = given.item_count && !given.work_list, clear;
-  await_earlier_kernel();
-  if (__builtin_expect(decoded, 1)) {
-    find_lane(given.items[0], c);
-    word = start_quickly(given, given.items[0], c, clear);
-    if (in_last_warp()) state.own.work_list = given.items;
-  } else {
-    __shared__ uint64_t found_pass;
-    if (!given.shared_launch && !given.arena) return;
-    clear = start_slowly(&given, &found_pass);
-    c.pass.number = found_pass;
-    c.where.stamp = (uint32_t)found_pass << 8;
-    if (state.own.item_count) find_lane(present_item(), c);
-  }
-  c.cleared = all_succeed(clear);
-  c.enters = state.own.item_count;
-  if (__builtin_expect(!c.cleared, 0) && !all_succeed(threadIdx.x || check_failure())) return;
-  if (__builtin_expect(!c.enters, 0) && (open_queues(), !begin_turn(c))) return;
-  if (decoded) skip_credits(c);
+/* Decodes the window at the cursor. The buffers of peers are known unless the item has yet to exchange its entries. */
+DEVICE decoded_word decode_window(const work_item &item, cursor &at, bool uses_peer_buffers) {
+  at.where.stamp++;
+  if (threadIdx.x == 0) position.step = NONE;
 
-  /* Where the passes are known, they are counted now, and the end of the last is the end of the launch. */
-  const uint64_t last_pass = state.own.ends_with_passes ? c.pass.number + state.own.passes - 1 : 0;
-  if (last_pass && in_last_warp()) count_passes(last_pass + 1);
+  const decoded_word word =
+      decode(item, at.pass, at.where, fetch_own_word(item, at.where), [](uint32_t rank) { return peers[rank].halves; });
+  if (uses_peer_buffers && !at.is_entering) bind_buffers(item, word, at.where.stamp);
+  return word;
+}
 
-  for (const work_item &item = present_item();; decoded = false) {
-    const bool binds = item.entry_mode > ENTRY_STAGED;
-    if (__builtin_expect(!decoded, 0)) {
-      c.where.stamp++;
-      if (threadIdx.x == 0) position.step = NONE;
-      word = decode(item, c.pass, c.where, fetch_own_word(item, c.where),
-                    [](uint32_t rank) { return peers[rank].halves; });
-      if (binds && !c.enters) bind_buffers(item, word, c.where.stamp);
-    }
-    if (__builtin_expect(!decoded || !c.cleared || binds, 0) && !all_succeed(greet(item, c) && await_credits(c, word)))
+/* Replaces an item that some rank has declined by its fallback, in the same pass. */
+DEVICE void take_fallback(cursor &at) {
+  at.index++;
+  load_item(at.index, at.pass.number);
+  find_lane(present_item(), at);
+  at.where.word = 0;
+}
+
+/* Runs windows until the launch ends or the block gives up. If `is_decoded`, the first window has been, and `word` is
+ * the thread's own. */
+template <kernel_kind KIND, bool TRACED> DEVICE void run_windows(cursor &at, decoded_word word, bool is_decoded) {
+  const work_item &item = present_item();
+
+  /* Where the passes are known, they are committed here, and the launch ends with the last one's last instruction. */
+  const uint64_t last_pass = state.work.ends_with_passes ? at.pass.number + state.work.passes - 1 : 0;
+  if (last_pass && in_last_warp()) commit_block_passes(last_pass + 1);
+
+  for (;; is_decoded = false) {
+    const bool uses_peer_buffers = awaits_entries(&item);
+    if (__builtin_expect(!is_decoded, 0)) word = decode_window(item, at, uses_peer_buffers);
+
+    /* This is also the barrier after decoding. The usual start has had one, and waits for nothing. */
+    if (__builtin_expect(!is_decoded || !at.has_credits || uses_peer_buffers, 0) &&
+        !all_succeed(exchange_entries(item, at) && await_credits(at, word)))
       return;
-    if (__builtin_expect(binds && c.enters, 0)) {
-      c.enters = false;
+
+    if (__builtin_expect(uses_peer_buffers && at.is_entering, 0)) {
+      at.is_entering = false;
       if (__builtin_expect(state.declined, 0)) {
-        load_item(++c.index, c.pass.number);
-        find_lane(item, c);
-        c.where.word = 0;
+        take_fallback(at);
         continue;
       }
-      bind_buffers(item, word, c.where.stamp);
+      bind_buffers(item, word, at.where.stamp);
       __syncthreads();
     }
-    c.enters = false;
-    stop_reason reason = run_window<KIND>(item, c.pass.number, c.where);
-    if (reason == GAVE_UP || (reason == PASS_ENDED && ((last_pass && c.pass.number == last_pass) || !advance(c))))
-      return;
+    at.is_entering = false;
+
+    const stop_reason reason = run_window<KIND, TRACED>(item, at.pass.number, at.where);
+    if (reason == GAVE_UP) return;
+    if (reason == PASS_ENDED && ((last_pass && at.pass.number == last_pass) || !advance(at))) return;
   }
+}
+
+template <kernel_kind KIND, bool TRACED> DEVICE void interpret(const launch &given) {
+  cursor at = {};
+  decoded_word word;
+  bool is_ready;
+  const bool is_decoded = given.item_count && !given.work_list;
+  await_earlier_kernel();
+
+  if (__builtin_expect(is_decoded, 1)) {
+    find_lane(given.items[0], at);
+    word = start_from_parameter(given, given.items[0], at, is_ready);
+    if (in_last_warp()) state.work.work_list = given.items;
+  } else {
+    __shared__ uint64_t first_pass;
+    if (!given.shared_launch && !given.arena) return; /* the loader's empty launch */
+    is_ready = start_from_memory(&given, &first_pass);
+    at.pass.number = first_pass;
+    at.where.stamp = first_stamp(first_pass);
+    if (state.work.item_count) find_lane(present_item(), at);
+  }
+
+  at.has_credits = all_succeed(is_ready);
+  at.is_entering = state.work.item_count != 0;
+  if (__builtin_expect(!at.has_credits, 0) && !all_succeed(threadIdx.x != 0 || check_failure())) return;
+  if (__builtin_expect(!at.is_entering, 0) && !begin_p2p_ops(at)) return;
+  if (is_decoded) skip_credits(at);
+
+  run_windows<KIND, TRACED>(at, word, is_decoded);
 }

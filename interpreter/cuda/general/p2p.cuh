@@ -1,53 +1,84 @@
-/* A block's sends and receives. Each thread watches one queue. See transfers.h. */
+/* A block's sends and receives. Each thread polls one queue, and the whole block runs a pass of one that is ready.
+ * See protocol/p2p.h. */
 #pragma once
 
-#include "interpreter/cuda/general/requests.cuh"
+#include "interpreter/cuda/general/state.cuh"
+#include "interpreter/protocol/channels.h"
 
-DEVICE p2p_queue *queues() { return (p2p_queue *)(peers + viewed_ranks(state.own.ranks)); }
-DEVICE const p2p_op *all_p2p_ops() { return (const p2p_op *)(state.own.work_list + state.own.item_count); }
+/* By thread. */
+DEVICE p2p_queue *queues() { return (p2p_queue *)(peers + viewed_ranks(state.work.ranks)); }
+
+DEVICE const p2p_op &p2p_op_of(const p2p_queue &queue) { return p2p_ops_of(&state.work)[queue.p2p_op]; }
 
 static __device__ __noinline__ void open_queues() {
-  queues()[threadIdx.x] = open_queue(&state.own, all_p2p_ops(), blockIdx.x + threadIdx.x * gridDim.x);
+  queues()[threadIdx.x] = open_queue(&state.work, blockIdx.x + threadIdx.x * gridDim.x);
 }
 
-/* Makes the pass of a ready queue the present item. Returns false at the end, and on giving up. */
-static __device__ __noinline__ bool take_turn() {
-  __syncthreads();
-  if (threadIdx.x == 0) state.turn = present_item().program = present_item().partner = NONE;
-  const p2p_queue &q = queues()[threadIdx.x];
-  const bool open = q.p2p_op != NONE;
-  if (!__syncthreads_or(open)) return false;
-  const p2p_op t = open ? all_p2p_ops()[q.p2p_op] : p2p_op{};
-  const uint32_t peer = t.peer;
-  for (spin_wait wait;;) {
-    queue_readiness found = open ? judge_queue(&t, &q, load_acquire(readiness_word(&state.own, &t, &q))) : QUEUE_WAITS;
-    if (found == QUEUE_READY) atomicMin(&state.turn, threadIdx.x);
-    bool going = found == QUEUE_DISAGREES ? give_up(FAILURE_MISMATCH, peer) : !open || wait.keep_waiting(&peer);
-    if (!all_succeed(going)) return false;
-    if (__syncthreads_or(found == QUEUE_READY)) break;
+/* Makes a report of failure name no program, and take its peer as a rank of the communicator. */
+DEVICE void leave_present_item() {
+  present_item().partner = NONE;
+  present_item().program = NONE;
+}
+
+/* Polls until some queue is ready, and leaves the lowest such one in `served_queue`. The atomic is on shared memory,
+ * and the barriers order it. */
+DEVICE bool await_ready_queue(const p2p_op &op, const p2p_queue &queue, bool has_op) {
+  const uint32_t peer = op.peer;
+  block_wait wait;
+  for (;;) {
+    const queue_readiness readiness = has_op ? poll_queue(&state.work, &op, &queue) : QUEUE_WAITS;
+    if (readiness == QUEUE_READY) atomicMin(&state.served_queue, threadIdx.x);
+
+    bool goes_on = true;
+    if (readiness == QUEUE_DISAGREES)
+      goes_on = give_up(FAILURE_MISMATCH, peer);
+    else if (has_op)
+      goes_on = wait.keep_waiting(&peer);
+    if (!all_succeed(goes_on)) return false;
+    if (__syncthreads_or(readiness == QUEUE_READY)) return true;
   }
-  if (threadIdx.x == state.turn) {
-    present_item() = stripe_item(&state.own, &t, q.stripe);
-    view_channel(&state.own, &t, &q, peers);
+}
+
+/* Makes the stripe of a ready queue the present item. Returns false when all queues are empty, and on giving up. */
+static __device__ __noinline__ bool select_queue() {
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    leave_present_item();
+    state.served_queue = NONE;
+  }
+
+  const p2p_queue &queue = queues()[threadIdx.x];
+  const bool has_op = queue.p2p_op != NONE;
+  if (!__syncthreads_or(has_op)) return false;
+
+  const p2p_op op = has_op ? p2p_op_of(queue) : p2p_op{};
+  if (!await_ready_queue(op, queue, has_op)) return false;
+
+  if (threadIdx.x == state.served_queue) {
+    present_item() = stripe_item(&state.work, &op, queue.stripe);
+    view_channel(&state.work, &op, &queue, peers);
   }
   __syncthreads();
   return true;
 }
 
-/* The block's reads are done once it has met, so the credit needs no fence. */
-static __device__ __noinline__ bool end_turn() {
-  p2p_queue &q = queues()[state.turn];
-  const p2p_op &t = all_p2p_ops()[q.p2p_op];
-  const bool clears = !t.sends && must_clear_on_opening(q.pass + 1);
-  bool granted = true;
+/* After the first barrier, all threads have the values that they loaded from the channel, as grant_pass needs. */
+static __device__ __noinline__ bool finish_queue_pass() {
+  p2p_queue &queue = queues()[state.served_queue];
+  const p2p_op &op = p2p_op_of(queue);
+  const bool clears = must_clear_channel(&op, &queue);
   __syncthreads();
-  if (clears && threadIdx.x < 32)
-    clear_packets(half_of(&present_item(), peers[RECEIVING_RANK].halves, q.pass), present_item().packet_bytes);
-  if (clears) __syncthreads();
+
+  if (clears) {
+    if (threadIdx.x < WARP_THREADS) clear_channel(&state.work, &present_item(), &queue);
+    __syncthreads();
+  }
+
+  bool granted = true;
   if (threadIdx.x == 0) {
-    if (!t.sends && t.proxied) granted = enqueue(grant_request(&t, &q));
-    if (!t.sends && !t.proxied) store_relaxed(&channel_at(state.own.arenas[t.peer], &q)->granted, q.pass + 1);
-    advance_queue(&state.own, all_p2p_ops(), &present_item(), &q);
+    block_wait wait;
+    if (!op.sends) granted = grant_pass(&state.work, &op, &queue, &state.requests_made, &wait);
+    advance_queue(&state.work, &present_item(), &queue);
   }
   return all_succeed(granted);
 }

@@ -20,7 +20,7 @@ static uint64_t widest_move(const launch_request *request) {
   for (uint32_t i = 0; i < work->item_count; i++)
     widest = max_u64(widest, request->facts[i].widest_move * request->items[i].share_bytes);
   for (uint32_t i = 0; i < request->p2p_op_count; i++)
-    widest = max_u64(widest, 2 * round_up(ops[i].bytes, VECTOR_BYTES));
+    widest = max_u64(widest, PACKET_EXPANSION * round_up(ops[i].bytes, VECTOR_BYTES));
   return widest;
 }
 

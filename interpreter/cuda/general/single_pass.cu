@@ -1,53 +1,76 @@
-/* The kernel for a launch that is one pass of one item, decoded once, with no proxy. Such a call mostly waits for its
- * own instructions, so the gain is in having few jumps over code that it does not need. */
+/* The kernel for a launch that is one pass of one item, decoded once, with no proxy. Such a call mostly waits for the
+ * kernel's own instructions to be fetched, so the gain is in having few jumps over code that it does not need. */
+#include "interpreter/cuda/entry_point.cuh"
 #include "interpreter/cuda/general/instructions.cuh"
 #include "interpreter/cuda/general/starting.cuh"
 
-/* For the last warp, while the first still decodes. It cannot yet report a failure, so it does not wait for long. */
-DEVICE bool entries_agree_soon(const launch &own, uint64_t pass) {
+/* For the last warp, while the first still decodes. Before the first barrier it cannot report a failure, so it waits
+ * only briefly, and leaves anything unusual to await_start. */
+DEVICE bool entries_agree_soon(const launch &given, uint64_t pass) {
 #pragma unroll 1
-  for (uint32_t rank = threadIdx.x % 32; rank < own.ranks; rank += 32) {
+  for (uint32_t rank = index_in_warp(); rank < given.ranks; rank += WARP_THREADS) {
     entry_record entry;
-#pragma unroll 1
-    for (uint32_t polls = POLLS_BETWEEN_CHECKS; !load_entry(&control_of(own.arena)->peers[rank], pass, entry);)
-      if (!--polls) return false;
-    if (take_entry(own.items[0], rank, entry) != ENTRY_AGREES) return false;
+    short_wait wait;
+    if (!await_entry(control_of(given.arena), rank, pass, &entry, &wait)) return false;
+    if (take_entry(&given.items[0], &entry, &peers[rank]) != ENTRY_AGREES) return false;
   }
   return true;
 }
 
-/* For a start that was not clear. */
-static __device__ __noinline__ bool await_start(uint64_t pass, bool is_credit, uint32_t rank) {
+/* For all threads, if some credit or entry was not there at the start. A thread whose word is a credit gives its rank.
+ */
+static __device__ __noinline__ bool await_start(uint64_t pass, bool has_credit_word, uint32_t rank) {
   const work_item &item = present_item();
-  if (!all_succeed(threadIdx.x || check_failure())) return false;
-  const bool posts = item.entry_mode != ENTRY_NONE && in_last_warp() && blockIdx.x == 0;
-  return all_succeed((!posts || post_entries(pass)) && (!is_credit || await_credit(rank, pass))) &&
-         all_succeed(item.entry_mode <= ENTRY_STAGED || !in_last_warp() || await_entries(item, pass));
+  if (!all_succeed(threadIdx.x != 0 || check_failure())) return false;
+
+  const bool posts = posts_entries(&item) && in_last_warp() && blockIdx.x == 0;
+  if (!all_succeed((!posts || post_entries(pass)) && (!has_credit_word || await_credit_of(rank, pass)))) return false;
+
+  return all_succeed(!awaits_entries(&item) || !in_last_warp() || await_entries(item, pass));
 }
 
-DEVICE decoded_word start_single_pass(const launch &given, cursor &c, bool &clear) {
-  if (__builtin_expect(!given.items[0].is_simple, 0))
-    return find_lane(given.items[0], c), start_quickly(given, given.items[0], c, clear);
+/* A simple item has a copy of the decoder to itself, which works in 32 bits. */
+DEVICE decoded_word start_single_pass(const launch &given, cursor &at, bool &is_ready) {
+  if (__builtin_expect(!given.items[0].is_simple, 0)) {
+    find_lane(given.items[0], at);
+    return start_from_parameter(given, given.items[0], at, is_ready);
+  }
+
   work_item item = given.items[0];
   assume_simple(&item);
-  c.where.lane = blockIdx.x;
-  return start_quickly(given, item, c, clear);
+  at.where.lane = blockIdx.x;
+  return start_from_parameter(given, item, at, is_ready);
 }
 
-ENTRY_POINT(weft_single_pass, KERNEL_THREADS, launch, given) {
+template <bool TRACED> DEVICE void run_single_pass(const launch &given) {
   const work_item &item = given.items[0];
-  const bool binds = item.entry_mode > ENTRY_STAGED;
-  cursor c = {};
-  bool clear;
-  if (!given.arena) return;
+  const bool uses_peer_buffers = awaits_entries(&item);
+  cursor at = {};
+  bool is_ready;
+  if (!given.arena) return; /* the loader's empty launch */
   await_earlier_kernel();
-  const decoded_word word = start_single_pass(given, c, clear);
-  if (binds && in_last_warp()) clear = !__any_sync(~0U, !clear) && entries_agree_soon(given, c.pass.number);
-  if (__builtin_expect(!all_succeed(clear), 0) &&
-      !await_start(c.pass.number, word.operand.space == SPACE_CREDIT, word.operand.rank))
+
+  const decoded_word word = start_single_pass(given, at, is_ready);
+  if (uses_peer_buffers && in_last_warp())
+    is_ready = !__any_sync(ALL_LANES, !is_ready) && entries_agree_soon(given, at.pass.number);
+  if (__builtin_expect(!all_succeed(is_ready), 0) &&
+      !await_start(at.pass.number, word.operand.space == SPACE_CREDIT, word.operand.rank))
     return;
-  skip_credits(c);
-  if (binds) bind_buffers(item, word, c.where.stamp), __syncthreads();
-  if (in_last_warp()) count_passes(c.pass.number + 1);
-  run_window<KERNEL_SINGLE_PASS>(item, c.pass.number, c.where);
+
+  skip_credits(at);
+  if (uses_peer_buffers) {
+    bind_buffers(item, word, at.where.stamp);
+    __syncthreads();
+  }
+
+  if (in_last_warp()) commit_block_passes(at.pass.number + 1);
+  run_window<KERNEL_SINGLE_PASS, TRACED>(item, at.pass.number, at.where);
+}
+
+ENTRY_POINT(weft_single_pass, KERNEL_THREADS, launch, given) { run_single_pass<false>(given); }
+
+ENTRY_POINT(weft_single_pass_traced, KERNEL_THREADS, launch, given) {
+  begin_trace(given);
+  run_single_pass<true>(given);
+  end_trace();
 }

@@ -1,82 +1,107 @@
 /* How a block begins a launch of bytecode. */
 #pragma once
 
+#include "interpreter/cuda/general/decoding.cuh"
 #include "interpreter/cuda/general/passes.cuh"
-#include "interpreter/cuda/general/requests.cuh"
+#include "interpreter/protocol/requests.h"
 
+/* A block's place in its launch. Every thread keeps a copy in registers. */
 struct cursor {
   pass_position pass;
-  decoding where;
-  uint32_t index; /* of the item; past the last one during transfers */
-  bool enters;    /* the item has yet to greet */
-  bool cleared;   /* the launch's start found all credits for this pass, and posted its entries */
+  code_position where;
+  uint32_t index;   /* of the item; past the last one during p2p ops */
+  bool is_entering; /* the item has yet to exchange its entries, if it has any */
+  bool has_credits; /* all that this pass needs were there at its start, and any entries have been posted */
 };
 
-static_assert(sizeof(work_item) <= 32 * sizeof(uint64_t) && offsetof(launch, work_list) <= 32 * sizeof(uint64_t),
-              "a warp copies each at once");
-
-template <size_t BYTES> DEVICE uint32_t own_index() { return min_u32(threadIdx.x % 32, BYTES / sizeof(uint64_t) - 1); }
-
+/* Copies with one load and one store in each thread of a warp. Spare threads repeat the last word, which costs less
+ * than a branch. */
 template <size_t BYTES> DEVICE void copy_by_warp(void *to, const void *from) {
-  ((uint64_t *)to)[own_index<BYTES>()] = ((const uint64_t *)from)[own_index<BYTES>()];
+  static_assert(BYTES <= WARP_THREADS * sizeof(uint64_t), "a warp has a thread for each word");
+  const uint32_t index = min_u32(index_in_warp(), BYTES / sizeof(uint64_t) - 1);
+  ((uint64_t *)to)[index] = ((const uint64_t *)from)[index];
 }
 
-DEVICE uint64_t first_pass(const launch &own) { return load_relaxed(&control_of(own.arena)->next_pass[blockIdx.x]); }
-
+/* A division is long, and few launches need this one, so it stays out of line. */
 static __device__ __noinline__ uint32_t replica_among(uint32_t lanes) { return blockIdx.x / lanes; }
 
-DEVICE void find_lane(const work_item &item, cursor &c) {
-  c.pass.replica = item.replicas == 1 ? blockIdx.x >= item.lanes
-                   : item.lanes == 1  ? blockIdx.x
-                                      : replica_among(item.lanes);
-  c.where.lane = c.pass.replica < item.replicas ? blockIdx.x - c.pass.replica * item.lanes : NONE;
+/* In a block that the item does not need, this is some number past the last replica. */
+DEVICE uint32_t own_replica(const work_item &item) {
+  if (item.replicas == 1) return blockIdx.x >= item.lanes ? 1 : 0;
+  return item.lanes == 1 ? blockIdx.x : replica_among(item.lanes);
 }
 
-/* The last three warps do the launch's chores, in one trip to memory. Returns false where a wait or an alarm may stand
- * in the way. */
-DEVICE bool launch_prologue(const launch &own, const work_item *items, uint64_t pass) {
-  const control_block *control = control_of(own.arena);
+DEVICE void find_lane(const work_item &item, cursor &at) {
+  at.pass.replica = own_replica(item);
+  at.where.lane = at.pass.replica < item.replicas ? blockIdx.x - at.pass.replica * item.lanes : NONE;
+}
 
-  uint32_t from_last = blockDim.x / 32 - 1 - threadIdx.x / 32;
-  bool clear = true;
-  if (from_last == 0) {
-    uint64_t failure_word = load_relaxed(&control->failure_word);
-    const bool exchanges_entries = blockIdx.x == 0 && own.item_count && items->entry_mode != ENTRY_NONE;
+/* For one warp. It notes where the halves of all ranks are and looks once at their credits, and in block 0 it posts the
+ * entries for which those have come. Returns whether the thread has found its credits, and no failure.
+ * The acquire is that of await_credit, and the block's next barrier passes it on. */
+DEVICE bool look_at_ranks(const launch &work, const work_item *items, uint64_t pass) {
+  const control_block *control = control_of(work.arena);
+  const uint64_t failure_word = load_failure_word(control);
+  const bool posts = blockIdx.x == 0 && work.item_count && posts_entries(items);
+
+  bool is_ready = true;
 #pragma unroll 1
-    for (uint32_t rank = threadIdx.x % 32; rank < own.ranks; rank += 32) {
-      char *arena = arena_of(own, rank);
-      const bool credit = has_credit(control, rank, pass);
-      if (__builtin_expect(exchanges_entries, 0) && credit)
-        post_entry(&control_of(arena)->peers[own.rank], entry_for(items, rank), pass);
-      peers[rank].halves = arena + CONTROL_BYTES;
-      clear &= credit;
-    }
-    clear &= !failure_word;
-  } else if (from_last == 1) {
-    copy_by_warp<offsetof(launch, work_list)>(&state.own, &own);
-    copy_by_warp<sizeof(work_item)>(&present_item(), items);
-
-    state.declined = false;
-    position.step = NONE;
-    position.item_pass = pass;
-  } else if (from_last == 2 && blockIdx.x == 0) {
-    if (own.item_count) open_first_item(own, *items, pass);
-    if (__builtin_expect(own.fifo != nullptr, 0) && threadIdx.x % 32 == 0) publish_launch(own, pass);
+  for (uint32_t rank = index_in_warp(); rank < work.ranks; rank += WARP_THREADS) {
+    char *arena = arena_of(&work, rank);
+    const bool credit = has_credit(control, rank, pass, ORDER_ACQUIRE);
+    if (__builtin_expect(posts, 0) && credit) post_entry(state_in(arena, work.rank), entry_for(items, rank), pass);
+    peers[rank].halves = halves_of(arena);
+    is_ready &= credit;
   }
-  return clear;
+
+  is_ready &= !failure_word;
+  return is_ready;
 }
 
-/* The usual start has one trip to memory and one meeting: the first window is decoded straight from the parameter.
- * `item` is the launch's first, whose lane has been found. `clear` is as launch_prologue gives it. */
-DEVICE decoded_word start_quickly(const launch &given, const work_item &item, cursor &c, bool &clear) {
-  c.pass.number = first_pass(given);
+/* For one warp. */
+DEVICE void fill_block_state(const launch &work, const work_item *items, uint64_t pass) {
+  copy_by_warp<offsetof(launch, work_list)>(&state.work, &work);
+  copy_by_warp<sizeof(work_item)>(&present_item(), items);
+  state.declined = false;
+  position.step = NONE;
+  position.item_pass = pass;
+}
+
+/* For one warp of block 0. */
+DEVICE void announce_launch(const launch &work, const work_item *items, uint64_t pass) {
+  if (work.item_count) open_first_pass(&work, items, pass, warp_share());
+  if (__builtin_expect(work.fifo != nullptr, 0) && index_in_warp() == 0) publish_launch(&work, pass);
+}
+
+/* The last three warps each do one part of the start, side by side, since short code keeps only the first warps busy
+ * with decoding. Returns false in a thread that has found a credit missing, or a failure. */
+DEVICE bool launch_prologue(const launch &work, const work_item *items, uint64_t pass) {
+  const uint32_t warps_after = blockDim.x / WARP_THREADS - 1 - threadIdx.x / WARP_THREADS;
+  bool is_ready = true;
+  if (warps_after == 0)
+    is_ready = look_at_ranks(work, items, pass);
+  else if (warps_after == 1)
+    fill_block_state(work, items, pass);
+  else if (warps_after == 2 && blockIdx.x == 0)
+    announce_launch(work, items, pass);
+  return is_ready;
+}
+
+/* The usual start, which has one trip to memory and needs one barrier after it: the first window is decoded straight
+ * from the kernel's parameter. `item` is the launch's first, whose lane has been found. `is_ready` is as
+ * launch_prologue gives it. */
+DEVICE decoded_word start_from_parameter(const launch &given, const work_item &item, cursor &at, bool &is_ready) {
+  at.pass.number = load_first_pass(control_of(given.arena), blockIdx.x);
   prefetch(given.arenas);
-  const code_word first = fetch_own_word(item, c.where);
-  clear = launch_prologue(given, given.items, c.pass.number);
-  c.where.stamp = (uint32_t)c.pass.number << 8;
-  return decode(item, c.pass, c.where, first, [&](uint32_t rank) { return arena_of(given, rank) + CONTROL_BYTES; });
+  const code_word word = fetch_own_word(item, at.where);
+
+  is_ready = launch_prologue(given, given.items, at.pass.number);
+
+  at.where.stamp = first_stamp(at.pass.number);
+  return decode(item, at.pass, at.where, word, [&](uint32_t rank) { return halves_of(arena_of(&given, rank)); });
 }
 
-DEVICE void skip_credits(cursor &c) {
-  if (instructions[0].opcode == OPCODE_CREDIT) c.where.word = 1 + instructions[0].operands;
+/* Steps over the credits that begin a decoded lane, which the start of a launch sees to. */
+DEVICE void skip_credits(cursor &at) {
+  if (instructions[0].opcode == OPCODE_CREDIT) at.where.word = 1 + instructions[0].operands;
 }

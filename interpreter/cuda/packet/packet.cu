@@ -1,178 +1,265 @@
-/* The kernels for small calls. See express.h. Row y of a block runs lane y. */
-#include "interpreter/cuda/failing.cuh"
+/* The packet kernel. See parameter.h. Row y of a block runs lane y, and each thread has 8 bytes of every chunk at a
+ * time. Warp 0 also sees to the credits, before the block's only barrier. */
+#include "interpreter/cuda/entry_point.cuh"
 #include "interpreter/cuda/packet/parameter.h"
+#include "interpreter/cuda/tracing.cuh"
 #include "kernels/cuda/arithmetic.cuh"
 
+/* The start of a packet_parameter. */
 template <int WORDS> struct sized_packet_parameter {
   packet_header header;
   uint64_t words[WORDS];
 };
 
-static __device__ __noinline__ uint64_t review_packet(const packet_header *h, uint64_t pass, uint32_t step,
-                                                      uint32_t peer, uint64_t since) {
-  return check_wait(
-      {h->arena, h->arenas, h->report, h->timeout_ns, h->signature, pass, h->rank, h->ranks, h->program, step}, since,
-      peer);
+static __device__ __noinline__ uint64_t check_packet_wait(const packet_header *header, uint64_t pass, uint32_t step,
+                                                          uint32_t peer, uint64_t since) {
+  const wait_site site = {.arena = header->arena,
+                          .arenas = header->arenas,
+                          .report = header->report,
+                          .timeout_ns = header->timeout_ns,
+                          .signature = header->signature,
+                          .first_pass = pass,
+                          .rank = header->rank,
+                          .ranks = header->ranks,
+                          .program = header->program,
+                          .step = step,
+                          .record = own_wait_record()};
+  return check_wait_since(site, since, peer);
 }
 
-DEVICE uint64_t load_input(const packet_move &m, uint32_t offset) {
-  if (offset + 8 <= m.input_bytes && (uintptr_t)m.input % 8 == 0) return load_plain_word(m.input + offset);
-  return offset < m.input_bytes ? load_bytes(m.input + offset, 0, m.input_bytes - offset) : 0;
-}
+struct packet_credit_checker {
+  static constexpr bool IS_MARKED_RARE = false;
+  const packet_header *header;
+  uint64_t pass;
 
-DEVICE void store_output(const packet_move &m, uint32_t offset, uint64_t value) {
-  if (offset + 8 <= m.output_bytes && (uintptr_t)m.output % 8 == 0) return store_word(m.output + offset, value);
-  if (offset < m.output_bytes) store_bytes(m.output + offset, 0, m.output_bytes - offset, value);
-}
-
-/* What warp 0 loads first. Its thread r deals with rank r. */
-struct packet_start {
-  uint64_t pass, failure_word, opened;
-  char *peer_arena;
-  uint32_t rank;
+  __device__ __forceinline__ uint64_t check(uint64_t since, uint32_t peer) const {
+    return check_packet_wait(header, pass, NONE, peer, since);
+  }
 };
 
-DEVICE packet_start load_start(const packet_header &h) {
-  const control_block *control = control_of(h.arena);
-  const uint32_t rank = min_u32(threadIdx.x, h.ranks - 1);
-  return {load_relaxed(&control->next_pass[blockIdx.x]), load_relaxed(&control->failure_word),
-          load_relaxed(&control->peers[rank].progress.opened), (char *)load_plain_word((const char *)(h.arenas + rank)),
-          rank};
+/* For warp 0. */
+DEVICE launch_start load_packet_start(const packet_header &header) {
+  const control_block *control = control_of(header.arena);
+  const uint32_t rank = min_u32(threadIdx.x, header.ranks - 1);
+  return {.pass = load_first_pass(control, blockIdx.x),
+          .failure_word = load_failure_word(control),
+          .opened = load_opened(control, rank, ORDER_RELAXED),
+          .arena = load_arena(header.arenas, rank),
+          .rank = rank};
 }
 
-static __device__ __noinline__ bool begin_slowly(const packet_header *h, packet_start s) {
-  if (s.failure_word) return review_packet(h, s.pass, NONE, NONE, 0);
+DEVICE void post_packet_pass(const packet_header &header, const launch_start &start) {
+  post_first_pass(&state_in(start.arena, header.rank)->progress, header.signature, start.pass);
+}
+
+/* For warp 0, if some rank has failed, a credit is missing or packets must be cleared. */
+static __device__ __noinline__ bool open_packet_pass_slowly(const packet_header *header, launch_start start) {
+  /* The check finds the failure word too, and reports it. */
+  if (start.failure_word) return check_packet_wait(header, start.pass, NONE, NONE, 0);
+
   if (blockIdx.x == 0) {
-    if (must_clear_on_opening(s.pass))
-      clear_packets(h->arena + CONTROL_BYTES + (s.pass + 1) % 2 * h->half_bytes, h->packet_bytes);
-    announce(&control_of(s.peer_arena)->peers[h->rank].progress, h->signature, s.pass);
+    clear_if_flags_repeat(header->arena, header->half_bytes, header->packet_bytes, start.pass);
+    post_packet_pass(*header, start);
   }
-  uint64_t since = 0;
-  for (uint32_t polls = 1; !has_credit(control_of(h->arena), s.rank, s.pass); polls++)
-    if (polls % POLLS_BETWEEN_CHECKS == 0 && !(since = review_packet(h, s.pass, NONE, s.rank, since))) return false;
+
+  checked_wait<packet_credit_checker> wait = {.checker = {.header = header, .pass = start.pass}};
+  return await_credit(control_of(header->arena), start.rank, start.pass, &wait);
+}
+
+/* For warp 0, which has loaded the credits relaxed. Every store to a peer follows the barrier that votes on this
+ * function's result. PTX does not promise this order: see docs/protocol.md. */
+DEVICE bool open_packet_pass(const packet_header &header, const launch_start &start) {
+  const bool is_unusual =
+      start.failure_word || !grants_credit(start.opened, start.pass) || must_clear_on_opening(start.pass);
+  if (__builtin_expect(__any_sync(ALL_LANES, is_unusual), 0)) return open_packet_pass_slowly(&header, start);
+
+  if (blockIdx.x == 0 && threadIdx.x == start.rank) post_packet_pass(header, start);
   return true;
 }
 
-/* The stores to peers depend on the credits through the block's meeting, so those need no acquire. */
-DEVICE bool begin_packet(const packet_header &h, const packet_start &s) {
-  if (__builtin_expect(__any_sync(~0U, s.failure_word || s.opened + 1 < s.pass || must_clear_on_opening(s.pass)), 0))
-    return begin_slowly(&h, s);
-  if (blockIdx.x == 0 && threadIdx.x == s.rank)
-    announce(&control_of(s.peer_arena)->peers[h.rank].progress, h.signature, s.pass);
-  return true;
+template <int WORDS> DEVICE packet_move move_at(const sized_packet_parameter<WORDS> &call, uint32_t at) {
+  const uint64_t words[MOVE_WORDS] = {call.words[at], call.words[at + 1], call.words[at + 2], call.words[at + 3]};
+  packet_move move;
+  memcpy(&move, words, sizeof move);
+  return move;
 }
 
-/* Adds up to BATCH sources from `first` on, unless one is very late. What lies past the last loads that again, which
- * costs less than a branch. */
+/* Bytes that do not exist read as zero. */
+DEVICE uint64_t load_input(const packet_move &move, uint32_t offset) {
+  if (offset + PACKET_DATA_BYTES <= move.input_bytes && (uintptr_t)move.input % PACKET_DATA_BYTES == 0)
+    return load_plain_word(move.input + offset);
+  return offset < move.input_bytes ? load_bytes(move.input + offset, 0, move.input_bytes - offset) : 0;
+}
+
+DEVICE void store_output(const packet_move &move, uint32_t offset, uint64_t value) {
+  if (offset + PACKET_DATA_BYTES <= move.output_bytes && (uintptr_t)move.output % PACKET_DATA_BYTES == 0)
+    store_word(move.output + offset, value);
+  else if (offset < move.output_bytes)
+    store_bytes(move.output + offset, 0, move.output_bytes - offset, value);
+}
+
+/* Where a thread finds the packets of its present move. */
+struct packet_sources {
+  uint32_t list;       /* the word of the first source */
+  const char *packets; /* to which a source's offset is added */
+  uint32_t flag;
+};
+
+/* Returns whether all have arrived. All loads are under way before the first is looked at. */
+template <int BATCH> DEVICE bool load_batch(const char *const *from, uint32_t flag, packet *loaded) {
+#pragma unroll
+  for (int i = 0; i < BATCH; i++) loaded[i] = load_packet(from[i]);
+
+  bool have_arrived = true;
+#pragma unroll
+  for (int i = 0; i < BATCH; i++) have_arrived &= loaded[i].has(flag);
+  return have_arrived;
+}
+
+/* Adds up to BATCH sources, from `first` on, to `sum`. Returns false if one is very late. A batch of one or two is
+ * always full. A larger one loads the last source again in its spare places, which costs less than a branch. */
 template <class Math, int BATCH, int WORDS>
-DEVICE bool gather(const sized_packet_parameter<WORDS> &e, const packet_move &m, uint32_t list, uint32_t first,
-                   const char *packets, uint32_t flag, uint64_t input, uint64_t &sum) {
-  const move facts = {nullptr, 0, 0, 0, e.header.type, e.header.reduction};
+DEVICE bool add_batch(const sized_packet_parameter<WORDS> &call, const packet_move &move, packet_sources sources,
+                      uint32_t first, uint64_t input, uint64_t &sum) {
+  constexpr bool IS_FULL = BATCH <= 2;
+  const ::move arithmetic = {.type = call.header.type, .reduction = call.header.reduction};
   const char *from[BATCH];
-  packet loaded[BATCH];
 #pragma unroll
-  for (int b = 0; b < BATCH; b++)
-    from[b] = packets + (uint32_t)e.words[list + (BATCH > 2 ? min_u32(first + b, m.sources - 1) : b)];
-#pragma unroll 1
-  for (uint32_t polls = POLLS_BETWEEN_CHECKS;;) {
-    bool arrived = true;
-#pragma unroll
-    for (int b = 0; b < BATCH; b++) loaded[b] = load_packet(from[b]);
-#pragma unroll
-    for (int b = 0; b < BATCH; b++) arrived &= loaded[b].has(flag);
-    if (arrived) break;
-    if (!--polls) return false;
+  for (int i = 0; i < BATCH; i++) {
+    const uint32_t place = IS_FULL ? i : min_u32(first + i, move.sources - 1);
+    from[i] = sources.packets + packet_source_offset(call.words[sources.list + place]);
   }
+
+  packet loaded[BATCH];
+  short_wait wait;
+  SPIN_UNTIL(load_batch<BATCH>(from, sources.flag, loaded), &wait, nullptr);
+
 #pragma unroll
-  for (int b = 0; b < BATCH; b++) {
-    uint64_t x = BATCH > 1 && first + b == m.input_place ? input : loaded[b].data();
-    sum = first + b == 0 ? x : BATCH <= 2 || first + b < m.sources ? Math::combine(facts, sum, x) : sum;
+  for (int i = 0; i < BATCH; i++) {
+    const uint32_t place = first + i;
+    const uint64_t term = BATCH > 1 && place == move.input_place ? input : loaded[i].data();
+    if (place == 0)
+      sum = term;
+    else if (IS_FULL || place < move.sources)
+      sum = Math::combine(arithmetic, sum, term);
   }
   return true;
 }
 
+/* Turns `value` from the move's input into the sum of all its sources. Returns false if one is very late. */
 template <class Math, int WORDS>
-DEVICE bool sum_sources(const sized_packet_parameter<WORDS> &e, const packet_move &m, uint32_t list,
-                        const char *packets, uint32_t flag, uint64_t &value) {
+DEVICE bool sum_sources(const sized_packet_parameter<WORDS> &call, const packet_move &move, packet_sources sources,
+                        uint64_t &value) {
   constexpr int WIDEST = std::is_same_v<Math, any_arithmetic> ? 4 : 8;
   const uint64_t input = value;
-  if (m.sources == 0) return true;
-  if (m.sources == 1) return gather<Math, 1>(e, m, list, 0, packets, flag, input, value);
-  if (m.sources == 2) return gather<Math, 2>(e, m, list, 0, packets, flag, input, value);
-  if (WIDEST > 4 && m.sources <= 4) return gather<Math, 4>(e, m, list, 0, packets, flag, input, value);
+  if (move.sources == 0) return true;
+  if (move.sources == 1) return add_batch<Math, 1>(call, move, sources, 0, input, value);
+  if (move.sources == 2) return add_batch<Math, 2>(call, move, sources, 0, input, value);
+  if (WIDEST > 4 && move.sources <= 4) return add_batch<Math, 4>(call, move, sources, 0, input, value);
+
 #pragma unroll 1
-  for (uint32_t first = 0; first < m.sources; first += WIDEST)
-    if (!gather<Math, WIDEST>(e, m, list, first, packets, flag, input, value)) return false;
+  for (uint32_t first = 0; first < move.sources; first += WIDEST)
+    if (!add_batch<Math, WIDEST>(call, move, sources, first, input, value)) return false;
   return true;
 }
 
-static __device__ __noinline__ uint32_t late_rank(const uint64_t *sources, uint32_t count, const char *packets,
+/* The writer of the first source that has not arrived, or else of the last. */
+static __device__ __noinline__ uint32_t late_rank(const uint64_t *list, uint32_t count, const char *packets,
                                                   uint32_t flag) {
-  while (--count && load_packet(packets + (uint32_t)*sources).has(flag)) sources++;
-  return (uint32_t)(*sources >> 32);
-}
-
-template <int WORDS> DEVICE packet_move move_at(const sized_packet_parameter<WORDS> &e, uint32_t at) {
-  const uint64_t words[MOVE_WORDS] = {e.words[at], e.words[at + 1], e.words[at + 2], e.words[at + 3]};
-  packet_move m;
-  memcpy(&m, words, sizeof m);
-  return m;
-}
-
-template <class Math, int WORDS> DEVICE void run_packet(const sized_packet_parameter<WORDS> &e) {
-  constexpr bool ANY = std::is_same_v<Math, any_arithmetic>;
-  __shared__ uint64_t shared_pass;
-  const packet_header &h = e.header;
-  const uint32_t start = (blockIdx.x * blockDim.x + threadIdx.x) * 8, stride = gridDim.x * blockDim.x * 8;
-  const bool first_warp = threadIdx.y == 0 && threadIdx.x < 32;
-  if (!h.arena) return;
-  await_earlier_kernel();
-  const packet_start s = first_warp ? load_start(h) : packet_start{};
-  uint32_t at = h.lane_starts[threadIdx.y];
-  packet_move m = move_at(e, at);
-  uint64_t value = load_input(m, start);
-  if (first_warp) shared_pass = s.pass;
-  if (!__syncthreads_and(!first_warp || begin_packet(h, s))) return;
-  const uint64_t pass = shared_pass, half = pass % 2 * h.half_bytes;
-  const uint32_t flag = pass_flag(h.signature, pass);
-  uint64_t since = 0;
-  for (uint32_t offset = start; offset < h.chunk_bytes; value = load_input(m, offset)) {
-    const uint32_t list = at + MOVE_WORDS;
-    const char *packets = h.arena + CONTROL_BYTES + half + 2 * offset;
-    if (ANY && m.flags & PACKET_MOVE_SCALES) value = scale_input(h.type, value, h.scalar);
-    if (__builtin_expect(!sum_sources<Math>(e, m, list, packets, flag, value), 0)) {
-      if (!(since = review_packet(&h, shared_pass, m.step, late_rank(e.words + list, m.sources, packets, flag), since)))
-        return;
-      m = move_at(e, at);
-      continue;
-    }
-    since = 0;
-    if (ANY && m.flags & PACKET_MOVE_DIVIDES) value = divide_sum(h.type, value, h.divisor);
-    const packet sent = packet::of(value, flag);
-#pragma unroll 1
-    for (uint32_t i = 0; i < m.destinations; i += 4) {
-#pragma unroll
-      for (int k = 0; k < 4; k++)
-        if (i + k < m.destinations) store_packet((char *)e.words[list + m.sources + i + k] + half + 2 * offset, sent);
-    }
-    store_output(m, offset, value);
-    if ((offset += stride) >= h.chunk_bytes) {
-      if (m.flags & PACKET_MOVE_IS_LAST) break;
-      m = move_at(e, at = list + m.sources + m.destinations);
-      offset = start;
-    }
+  const uint64_t *source = list;
+  for (uint32_t later = count - 1; later > 0; later--) {
+    if (!load_packet(packets + packet_source_offset(*source)).has(flag)) break;
+    source++;
   }
-  for (uint32_t copy = blockIdx.x + threadIdx.x * gridDim.x; threadIdx.y == 0 && copy < h.max_blocks;
-       copy += blockDim.x * gridDim.x)
-    control_of(h.arena)->next_pass[copy] = shared_pass + 1;
+  return packet_source_writer(*source);
 }
 
+/* Sends a packet to the move's destinations, which follow its sources from word `list` on. */
+template <int WORDS>
+DEVICE void send_packet(const sized_packet_parameter<WORDS> &call, const packet_move &move, uint32_t list,
+                        uint64_t half, uint32_t offset, packet sent) {
+  constexpr int BATCH = 4;
+#pragma unroll 1
+  for (uint32_t first = 0; first < move.destinations; first += BATCH) {
+#pragma unroll
+    for (int i = 0; i < BATCH; i++)
+      if (first + i < move.destinations)
+        store_packet((char *)call.words[list + move.sources + first + i] + half + PACKET_EXPANSION * offset, sent);
+  }
+}
+
+template <bool TRACED, class Math, int WORDS> DEVICE void run_packet(const sized_packet_parameter<WORDS> &call) {
+  constexpr bool HAS_EPILOGUE = std::is_same_v<Math, any_arithmetic>;
+  __shared__ uint64_t shared_pass; /* rare paths read it from here, which frees the registers of `pass` */
+  const packet_header &header = call.header;
+  const uint32_t first_offset = (blockIdx.x * blockDim.x + threadIdx.x) * PACKET_DATA_BYTES;
+  const uint32_t stride = gridDim.x * blockDim.x * PACKET_DATA_BYTES;
+  const bool in_first_warp = threadIdx.y == 0 && threadIdx.x < WARP_THREADS;
+  if (!header.arena) return; /* the loader's empty launch */
+  await_earlier_kernel();
+
+  /* The first input is loaded while the credits are on their way. */
+  const launch_start start = in_first_warp ? load_packet_start(header) : launch_start{};
+  uint32_t at = header.lane_starts[threadIdx.y];
+  packet_move move = move_at(call, at);
+  uint64_t value = load_input(move, first_offset);
+  if (in_first_warp) shared_pass = start.pass;
+  if (!all_succeed(!in_first_warp || open_packet_pass(header, start))) return;
+
+  const uint64_t pass = shared_pass;
+  const uint64_t half = pass % 2 * header.half_bytes;
+  const uint32_t flag = pass_flag(header.signature, pass);
+  if (TRACED) trace_entered(header.program, pass);
+
+  /* Each round does one move at one offset, and ends by loading the next round's input. */
+  uint64_t waiting_since = 0;
+  uint32_t offset = first_offset;
+  while (offset < header.chunk_bytes) {
+    const packet_sources sources = {
+        .list = at + MOVE_WORDS, .packets = halves_of(header.arena) + half + PACKET_EXPANSION * offset, .flag = flag};
+    if (HAS_EPILOGUE && move.flags & PACKET_MOVE_SCALES) value = scale_input(header.type, value, header.scalar);
+
+    if (__builtin_expect(!sum_sources<Math>(call, move, sources, value), 0)) {
+      const uint32_t late = late_rank(call.words + sources.list, move.sources, sources.packets, flag);
+      waiting_since = check_packet_wait(&header, shared_pass, move.step, late, waiting_since);
+      if (!waiting_since) return;
+
+      /* The round starts over. Reading the move again spares the registers that would keep it during the check. */
+      move = move_at(call, at);
+    } else {
+      waiting_since = 0;
+      if (HAS_EPILOGUE && move.flags & PACKET_MOVE_DIVIDES) value = divide_sum(header.type, value, header.divisor);
+      send_packet(call, move, sources.list, half, offset, packet::of(value, flag));
+      store_output(move, offset, value);
+
+      offset += stride;
+      if (offset >= header.chunk_bytes) {
+        if (move.flags & PACKET_MOVE_IS_LAST) break;
+        at = sources.list + move.sources + move.destinations;
+        move = move_at(call, at);
+        offset = first_offset;
+      }
+    }
+    value = load_input(move, offset);
+  }
+  if (TRACED) trace_moved();
+
+  const thread_share copies = pass_copies(threadIdx.y * blockDim.x + threadIdx.x, blockDim.x * blockDim.y);
+  commit_passes(control_of(header.arena), shared_pass + 1, header.max_blocks, copies);
+}
+
+/* An arithmetic has an entry point for each size of parameter, and one traced entry point for both. */
 #define PACKET_ENTRY_POINTS(name, Math)                                                                                \
   ENTRY_POINT(name##_short, MAX_PACKET_THREADS, sized_packet_parameter<SHORT_PACKET_WORDS>, call) {                    \
-    run_packet<Math>(call);                                                                                            \
+    run_packet<false, Math>(call);                                                                                     \
   }                                                                                                                    \
   ENTRY_POINT(name##_long, MAX_PACKET_THREADS, sized_packet_parameter<MAX_PACKET_WORDS>, call) {                       \
-    run_packet<Math>(call);                                                                                            \
+    run_packet<false, Math>(call);                                                                                     \
+  }                                                                                                                    \
+  ENTRY_POINT(name##_traced, MAX_PACKET_THREADS, sized_packet_parameter<MAX_PACKET_WORDS>, call) {                     \
+    begin_trace(call.header.trace, TRACE_PHASES, call.header.report, call.header.timeout_ns);                          \
+    run_packet<true, Math>(call);                                                                                      \
+    end_trace();                                                                                                       \
   }
 
 PACKET_ENTRY_POINTS(weft_packet_f32, plain_sum<float>)

@@ -6,6 +6,7 @@
 #include "cli/launch_setup.h"
 #include "cli/launcher.h"
 #include "cli/output.h"
+#include "runtime/device/backends/choose.h"
 #include "support/library.h"
 
 typedef struct {

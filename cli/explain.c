@@ -1,5 +1,6 @@
 #include "cli/call_flags.h"
 #include "cli/command.h"
+#include "runtime/device/backends/choose.h"
 
 static status read_call(const arguments *given, const algorithm_spec *spec, weft_call *call) {
   uint32_t type = WEFT_F32, op = WEFT_SUM;

@@ -1,5 +1,8 @@
 #include "cli/command.h"
 #include "cli/output.h"
+#include "runtime/device/backends/choose.h"
+#include "runtime/device/cpu/backend.h"
+#include "runtime/device/cuda/backend.h"
 #include "runtime/device/device.h"
 #include "support/settings.h"
 

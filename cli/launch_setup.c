@@ -6,6 +6,7 @@
 
 #include "cli/call_flags.h"
 #include "cli/launcher.h"
+#include "runtime/device/backends/choose.h"
 #include "support/parse.h"
 #include "support/settings.h"
 

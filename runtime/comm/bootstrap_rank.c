@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "runtime/comm/profile.h"
+#include "runtime/device/backends/choose.h"
 #include "runtime/topology/host.h"
 #include "support/clock.h"
 #include "support/parse.h"

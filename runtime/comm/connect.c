@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/comm/bootstrap_rank.h"
+#include "runtime/device/cpu/backend.h"
 #include "support/log.h"
 #include "support/parse.h"
 #include "support/settings.h"

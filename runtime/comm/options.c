@@ -1,5 +1,6 @@
 #include "runtime/comm/options.h"
 
+#include "runtime/device/backends/choose.h"
 #include "runtime/select/tuning.h"
 #include "support/parse.h"
 #include "support/settings.h"

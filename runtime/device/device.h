@@ -1,4 +1,9 @@
-/* What a rank runs on: a GPU, or some CPU threads. Each back end is one constant table of functions. */
+/* What a rank runs on: a GPU, or some CPU threads. Each back end is one constant table of functions, and the rest of
+ * the runtime reaches memory, streams and kernels only through that table.
+ *
+ * Whoever opens a device closes it, and first frees all that it made on it. All ranks of a process that are on one GPU
+ * share one device, which any thread may use, and each rank on the CPU has its own, which takes one launch at a time.
+ * Only make_current changes which CUDA context is current in the caller. */
 #ifndef WEFT_RUNTIME_DEVICE_DEVICE_H
 #define WEFT_RUNTIME_DEVICE_DEVICE_H
 
@@ -10,17 +15,19 @@
 
 typedef struct backend backend;
 
+/* What the ranks that share a device have to divide among themselves. They exchange it at set-up. */
 typedef struct {
   uint64_t identity;         /* equal for one GPU in all processes; 0 for the CPU */
-  uint32_t resident_blocks;  /* that can run at once, over all ranks */
-  cpu_set_t cores;           /* that the rank may run on; none for a GPU */
+  uint32_t resident_blocks;  /* how many blocks can run at once, over all ranks */
+  cpu_set_t cores;           /* those that the rank may run on; none for a GPU */
   uint32_t preferred_blocks; /* for a rank that has the device to itself */
 } device_capacity;
 
-/* Lets other processes of this host and user map some memory. */
+/* Lets other processes of this host and user map some memory. It is plain data, which can be sent to them. */
 typedef struct {
-  int64_t process, number;
-  char handle[64];
+  int64_t process; /* that owns the memory */
+  int64_t number;  /* in that process: a file descriptor on the CPU, and a serial number on a GPU */
+  char handle[64]; /* the file's inode on the CPU, and a CUDA IPC handle on a GPU */
 } shared_memory;
 
 /* The allocation that holds some address. */
@@ -30,119 +37,132 @@ typedef struct {
   shared_memory description;
 } allocation;
 
+/* The part that all back ends have, at the start of their own struct. It is constant once the device is open. */
 typedef struct {
   const backend *backend;
-  int index;
-  char name[128];
-  char kind[128];       /* the name, without what may differ between the ranks of a machine */
-  char pci_address[16]; /* empty for the CPU */
-  bool needs_flush;     /* see weft_transport_memory */
+  int index;            /* CUDA's number for the GPU, or -1 for the CPU */
+  char name[128];       /* for people to read */
+  char kind[128];       /* the name, without what may differ between the ranks of one machine */
+  char pci_address[16]; /* in lower case; empty for the CPU */
+  bool needs_flush;     /* a NIC's writes may become visible to a kernel out of order: see weft_transport_memory */
   device_capacity capacity;
-  uint32_t concurrent_ranks; /* whose launches can run side by side */
-  uint64_t preferred_slice;  /* bytes of a chunk that goes through scratch */
+  uint32_t concurrent_ranks; /* how many ranks of one process can have their launches run side by side */
+  uint64_t preferred_slice;  /* how many bytes of a chunk should go through scratch memory in one pass */
 } device;
 
 /* One launch for several ranks, each of which orders it on a stream of its own. */
 typedef struct {
-  kernel_launch kernel; /* its parameter is not used */
-  const launch *launches;
-  void *const *streams;
-  launch *device_copy; /* room for all of them */
-  uint32_t count;
+  kernel_launch kernel;   /* its parameter is not used */
+  const launch *launches; /* one for each rank, on the host */
+  void *const *streams;   /* one for each rank */
+  launch *device_copy;    /* device memory with room for all the launches */
+  uint32_t count;         /* of ranks */
 } joint_launch;
 
 struct backend {
   const char *name;
   weft_backend id;
-  bool is_asynchronous;
+  bool is_asynchronous;  /* a launch is only queued on a stream, and not complete on return */
   uint64_t packet_bytes; /* sends up to this size go as packets */
+
+  /* ---- Devices. */
+
   status (*count_devices)(int *count);
-  int (*current_device)(void); /* of the calling thread, or -1 */
+  /* The index of the calling thread's device, or -1 if it has none. */
+  int (*current_device)(void);
   /* `blocks` is the most that a launch will have, or 0 for the default. */
   status (*open)(int index, uint32_t blocks, device **result);
-  /* Says how many ranks, this one included, may run on its `cores`. NULL for a GPU. */
-  void (*share_cores)(device *d, uint32_t ranks);
-  void (*close)(device *d);
-  /* Lets `d` reach the memory of `peer`. */
-  status (*connect)(device *d, device *peer);
+  /* Tells the device how many ranks, this one included, may run on its `cores`. NULL for a GPU. */
+  void (*share_cores)(device *self, uint32_t ranks);
+  void (*close)(device *self);
+  /* Lets the device reach the memory of another device of this process. */
+  status (*connect)(device *self, device *peer);
 
-  /* Memory is zeroed and aligned to 256 bytes. Releasing it may wait for all work on the device. */
-  status (*allocate)(device *d, size_t size, void **memory);
-  void (*release)(device *d, void *memory, size_t size);
+  /* ---- Memory of this process. */
+
+  /* Allocates device memory that is zeroed, and aligned to 256 bytes. */
+  status (*allocate)(device *self, size_t size, void **memory);
   /* The same without zeroing, which makes it safe while kernels wait, and during capture. */
-  status (*allocate_raw)(device *d, size_t size, void **memory);
-  /* Shared memory is zeroed, and can be mapped until its maker stops sharing it, which may be said twice. It has no
-   * name, and goes with the last process that maps it. Its maker unmaps it too. */
-  status (*allocate_shared)(device *d, size_t size, void **memory, shared_memory *description);
-  status (*map_shared)(device *d, const shared_memory *description, size_t size, void **memory);
-  void (*unmap_shared)(device *d, void *memory, size_t size);
-  void (*stop_sharing)(shared_memory *description);
-  /* Fails where other processes cannot map the memory. */
-  status (*describe)(device *d, const void *address, allocation *result);
-  /* Differs between allocations that have had one address. 0 where there is none that `describe` knows. */
-  uint64_t (*identify)(device *d, const void *address);
-  /* Whether the devices of this process that have connected can reach it. NULL where they always can. */
-  bool (*is_open_to_peers)(const void *address);
-  /* A descriptor by which a NIC can reach device memory, or -1. NULL for the CPU. */
-  int (*export_dmabuf)(device *d, void *memory, size_t size);
-  /* Lets the device use mapped host memory at its own address, and undoes that. NULL where it always can. */
-  status (*pin)(device *d, void *memory, size_t size);
-  void (*unpin)(device *d, void *memory);
-  /* Zeroed host memory that the device reads and writes at the same address. */
-  status (*allocate_host)(device *d, size_t size, void **memory);
-  void (*release_host)(device *d, void *memory, size_t size);
+  status (*allocate_raw)(device *self, size_t size, void **memory);
+  /* Frees memory from either of those, and accepts NULL. It may wait for all work on the device. */
+  void (*release)(device *self, void *memory, size_t size);
+  /* Allocates zeroed host memory that the device reads and writes at the same address. */
+  status (*allocate_host)(device *self, size_t size, void **memory);
+  /* Accepts NULL. */
+  void (*release_host)(device *self, void *memory, size_t size);
+  /* Lets the device use existing host memory at its host address, and undoes that. NULL where it always can. */
+  status (*pin)(device *self, void *memory, size_t size);
+  void (*unpin)(device *self, void *memory);
   /* Copies between host and device, in the stream's order. The source may be reused on return. */
-  status (*copy)(device *d, void *to, const void *from, size_t size, void *stream);
-  /* A copy that is complete on return, and that waits for no stream. */
-  status (*copy_aside)(device *d, void *to, const void *from, size_t size);
+  status (*copy)(device *self, void *to, const void *from, size_t size, void *stream);
+  /* A copy that is complete on return. It waits for no stream of the caller's, and is safe while those capture. */
+  status (*copy_aside)(device *self, void *to, const void *from, size_t size);
+
+  /* ---- Memory that others reach. Shared memory has no name, and goes with the last process that maps it. */
+
+  /* Allocates zeroed device memory, which others can map by its description. */
+  status (*allocate_shared)(device *self, size_t size, void **memory, shared_memory *description);
+  status (*map_shared)(device *self, const shared_memory *description, size_t size, void **memory);
+  /* Undoes map_shared, and for the memory's maker allocate_shared. */
+  void (*unmap_shared)(device *self, void *memory, size_t size);
+  /* The maker says that nobody else will map the memory. Mappings stay valid, and saying it twice does no harm. */
+  void (*stop_sharing)(shared_memory *description);
+  /* Finds the allocation that holds an address. Fails where other processes cannot map it. */
+  status (*describe)(device *self, const void *address, allocation *result);
+  /* A number that tells the allocation at an address from others that have been there. 0 if `describe` knows none. */
+  uint64_t (*identify)(device *self, const void *address);
+  /* Whether the devices of this process that have connected can reach an address. NULL where they always can. */
+  bool (*is_open_to_peers)(const void *address);
+  /* A file descriptor by which a NIC can reach device memory, or -1. The caller closes it. NULL for the CPU. */
+  int (*export_dmabuf)(device *self, void *memory, size_t size);
+
+  /* ---- Kernels. */
 
   /* Starts a kernel in the stream's order. On the CPU it has ended on return. */
-  status (*launch)(device *d, const kernel_launch *chosen, void *stream);
+  status (*launch)(device *self, const kernel_launch *chosen, void *stream);
   /* Starts one kernel for several ranks. NULL for the CPU. */
-  status (*launch_jointly)(device *d, const joint_launch *joint);
+  status (*launch_jointly)(device *self, const joint_launch *joint);
   /* Measures how far the timer of the kernels' trace records is ahead of wall_clock_ns(). It waits for no stream of the
    * caller's, and is safe while those capture. NULL for the CPU, whose records use that clock. */
-  status (*timer_offset)(device *d, int64_t *ns);
+  status (*timer_offset)(device *self, int64_t *ns);
+  /* Carries out a memory_sweep in the stream's order. Its buffers are whole vectors, and do not overlap in part. */
+  status (*sweep)(device *self, const memory_sweep *sweep, void *stream);
 
-  status (*sweep)(device *d, const memory_sweep *sweep,
-                  void *stream); /* the buffers are whole vectors, and do not overlap in part */
+  /* ---- Streams. On a GPU a stream is a CUstream, and on the CPU it is ignored. */
 
-  status (*stream_create)(device *d, void **stream);
-  void (*stream_destroy)(device *d, void *stream);
-  status (*stream_wait)(device *d, void *stream);
-  bool (*is_capturing)(device *d, void *stream);
+  status (*stream_create)(device *self, void **stream);
+  void (*stream_destroy)(device *self, void *stream);
+  /* Waits on the host until the stream's work is complete. */
+  status (*stream_wait)(device *self, void *stream);
+  bool (*is_capturing)(device *self, void *stream);
 
-  /* Only where launches are asynchronous. */
-  status (*make_current)(device *d); /* in the calling thread, for good */
-  status (*hold)(device *d, void *stream,
-                 graph_ref *held);                 /* for as long as the graph that the stream captures lives */
-  uint64_t (*capture_of)(device *d, void *stream); /* a number for its capture, or 0 */
-  status (*event_create)(device *d, void **event);
-  void (*event_destroy)(device *d, void *event);
-  status (*event_record)(device *d, void *event, void *stream);
-  status (*event_precede)(device *d, void *event, void *stream); /* the stream's later work waits for it */
-  status (*event_wait)(device *d, void *event);
-  bool (*event_is_done)(device *d, void *event); /* it never waits */
-  status (*capture_begin)(device *d, void *stream);
-  status (*capture_end)(device *d, void *stream, void **graph);
-  void (*graph_destroy)(device *d, void *graph);
-  status (*graph_launch)(device *d, void *graph, void *stream);
-  /* Launches a graph once and then some times, waits, and gives the time that the device took for the latter. */
-  status (*graph_replay)(device *d, void *graph, void *stream, uint32_t times, double *seconds);
+  /* ---- Contexts, events and graphs. All of these are NULL unless the back end `is_asynchronous`. */
+
+  /* Makes the device the calling thread's, and leaves it so. */
+  status (*make_current)(device *self);
+
+  status (*event_create)(device *self, void **event);
+  void (*event_destroy)(device *self, void *event);
+  status (*event_record)(device *self, void *event, void *stream);
+  /* Makes the stream's later work wait for the event's latest record. */
+  status (*event_precede)(device *self, void *event, void *stream);
+  /* Waits on the host for the event's latest record. It is safe while streams capture. */
+  status (*event_wait)(device *self, void *event);
+  /* Whether the event's latest record has been reached. It never waits, and is safe while streams capture. */
+  bool (*event_is_done)(device *self, void *event);
+
+  /* A number that identifies the capture that the stream is in, or 0 if it is in none. */
+  uint64_t (*capture_of)(device *self, void *stream);
+  /* Makes the graph that the stream is capturing a holder of `held`, for as long as that graph or a copy of it lives.
+   */
+  status (*hold)(device *self, void *stream, graph_ref *held);
+  status (*capture_begin)(device *self, void *stream);
+  /* Ends a capture, and gives a graph that is ready to launch. */
+  status (*capture_end)(device *self, void *stream, void **graph);
+  void (*graph_destroy)(device *self, void *graph);
+  status (*graph_launch)(device *self, void *graph, void *stream);
+  /* Launches a graph once to warm up and then `times` more, waits, and gives the device's time for the latter. */
+  status (*graph_replay)(device *self, void *graph, void *stream, uint32_t times, double *seconds);
 };
-
-extern const backend cpu_backend;
-/* NULL, with the reason as the thread's error, where there is no CUDA in this build or no GPU on this machine. */
-const backend *cuda_backend_if_usable(void);
-
-/* NVTX ranges of the calling thread. They are worth marking only where a profiler has asked for them. */
-bool ranges_are_wanted(void);
-void range_begin(const char *name);
-void range_end(void);
-
-extern const char *const backend_names[3]; /* by weft_backend */
-
-/* WEFT_BACKEND_AUTO defers to the setting, and then takes CUDA where it is usable. */
-status backend_choose(weft_backend wanted, const backend **result);
 
 #endif

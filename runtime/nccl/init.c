@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/base/api.h"
+#include "runtime/device/backends/choose.h"
 #include "runtime/nccl/layer.h"
 
 nccl_result ncclGetUniqueId(nccl_id *id) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "runtime/base/api.h"
+#include "runtime/device/backends/choose.h"
 #include "runtime/nccl/layer.h"
 
 /* It belongs to no communicator, so it keeps a device open for itself. */

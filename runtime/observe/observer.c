@@ -1,5 +1,6 @@
 #include "runtime/observe/observer.h"
 
+#include "runtime/device/cuda/ranges.h"
 #include "support/clock.h"
 #include "support/parse.h"
 #include "support/settings.h"

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/device/backends/choose.h"
+
 enum { DEFAULT_TIMEOUT_SECONDS = 60 };
 
 static job current;

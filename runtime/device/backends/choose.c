@@ -1,19 +1,25 @@
-#include "runtime/device/device.h"
+#include "runtime/device/backends/choose.h"
 
+#include "runtime/device/cpu/backend.h"
+#include "runtime/device/cuda/backend.h"
 #include "support/parse.h"
 #include "support/settings.h"
 
-const char *const backend_names[3] = {"auto", "cpu", "cuda"};
+const char *const backend_names[BACKEND_NAME_COUNT] = {
+    [WEFT_BACKEND_AUTO] = "auto", [WEFT_BACKEND_CPU] = "cpu", [WEFT_BACKEND_CUDA] = "cuda"};
 
 status backend_choose(weft_backend wanted, const backend **result) {
   uint32_t id = wanted;
-  if (id >= COUNT_OF(backend_names)) return FAIL(ERROR_ARGUMENT, "%u is not a weft_backend", id);
+  if (id >= BACKEND_NAME_COUNT) return FAIL(ERROR_ARGUMENT, "%u is not a weft_backend", id);
   if (id == WEFT_BACKEND_AUTO)
-    TRY(parse_choice(settings[SETTING_BACKEND].name, setting_value(SETTING_BACKEND), backend_names,
-                     COUNT_OF(backend_names), &id));
-  *result = id == WEFT_BACKEND_CPU ? NULL : cuda_backend_if_usable();
-  if (!*result && id == WEFT_BACKEND_CUDA)
-    return FAIL(ERROR_UNAVAILABLE, "the cuda back end is missing: %s", error_message());
-  if (!*result) *result = &cpu_backend;
+    TRY(parse_choice(settings[SETTING_BACKEND].name, setting_value(SETTING_BACKEND), backend_names, BACKEND_NAME_COUNT,
+                     &id));
+
+  /* Asking for the CPU never opens the CUDA driver. */
+  *result = id == WEFT_BACKEND_CPU ? &cpu_backend : cuda_backend_if_usable();
+  if (*result) return OK;
+
+  if (id == WEFT_BACKEND_CUDA) return FAIL(ERROR_UNAVAILABLE, "the cuda back end is missing: %s", error_message());
+  *result = &cpu_backend;
   return OK;
 }

@@ -1,4 +1,7 @@
-/* The CPU back end. The calling thread plays block 0, and helper threads play any others. */
+/* The CPU back end. A thread does the work of a GPU's block: the calling thread runs block 0, and each further block
+ * has a worker thread, which sleeps between launches. Every function is complete when it returns. */
+#include "runtime/device/cpu/backend.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -10,208 +13,281 @@
 #include "interpreter/cpu/interpreter.h"
 #include "runtime/device/cpu/sharing.h"
 #include "support/settings.h"
+#include "support/thread.h"
 
+enum { PREFERRED_SLICE_BYTES = 64 << 10, MAX_PACKET_SEND_BYTES = 64 };
+
+/* What runs one block. That of block 0 has no thread of its own. */
 typedef struct {
-  struct cpu_device *owner;
+  struct cpu_device *cpu;
+  bool has_thread;
   pthread_t thread;
-  cpu_workspace space;
-} player;
+  cpu_workspace workspace;
+} block_worker;
 
 typedef struct cpu_device {
   device base;
-  pthread_mutex_t lock;
-  pthread_cond_t changed;
-  const launch *work;
-  uint64_t round;
-  uint32_t blocks, unfinished;
-  bool closing;
-  uint32_t started; /* players, the caller among them */
-  player players[];
+
+  pthread_mutex_t lock;   /* guards the fields down to `is_closing` */
+  pthread_cond_t changed; /* is signalled when a launch begins, when its last worker is done, and on closing */
+  uint64_t launch_count;  /* of the launches that needed workers; a change wakes them */
+  const launch *parameter;
+  uint32_t blocks;       /* of the present launch */
+  uint32_t busy_workers; /* that have yet to finish it */
+  bool is_closing;
+
+  uint32_t worker_count;
+  block_worker workers[]; /* by block */
 } cpu_device;
 
-static void *help(void *argument) {
-  player *self = argument;
-  cpu_device *d = self->owner;
-  uint32_t block = (uint32_t)(self - d->players);
-  pthread_mutex_lock(&d->lock);
-  for (uint64_t seen = 0;; seen = d->round) {
-    while (d->round == seen && !d->closing) pthread_cond_wait(&d->changed, &d->lock);
-    if (d->closing) break;
-    if (block >= d->blocks) continue;
-    pthread_mutex_unlock(&d->lock);
-    cpu_interpret(d->work, block, d->blocks, &self->space);
-    pthread_mutex_lock(&d->lock);
-    if (--d->unfinished == 0) pthread_cond_broadcast(&d->changed);
+/* ---- Launches. */
+
+/* Waits for a launch that has the given block. Returns false if the device closes instead. The caller holds the lock.
+ */
+static bool await_launch(cpu_device *cpu, uint32_t block, uint64_t *launches_seen) {
+  for (;;) {
+    while (cpu->launch_count == *launches_seen && !cpu->is_closing) pthread_cond_wait(&cpu->changed, &cpu->lock);
+    if (cpu->is_closing) return false;
+
+    *launches_seen = cpu->launch_count;
+    if (block < cpu->blocks) return true;
   }
-  pthread_mutex_unlock(&d->lock);
+}
+
+static void *run_worker(void *argument) {
+  block_worker *worker = argument;
+  cpu_device *cpu = worker->cpu;
+  uint32_t block = (uint32_t)(worker - cpu->workers);
+  uint64_t launches_seen = 0;
+
+  pthread_mutex_lock(&cpu->lock);
+  while (await_launch(cpu, block, &launches_seen)) {
+    /* The launch's fields do not change while a worker is busy, so they can be read without the lock. */
+    pthread_mutex_unlock(&cpu->lock);
+    cpu_interpret(cpu->parameter, block, cpu->blocks, &worker->workspace);
+    pthread_mutex_lock(&cpu->lock);
+
+    cpu->busy_workers--;
+    if (!cpu->busy_workers) pthread_cond_broadcast(&cpu->changed);
+  }
+  pthread_mutex_unlock(&cpu->lock);
   return NULL;
+}
+
+static void wake_workers(cpu_device *cpu, const launch *parameter, uint32_t blocks) {
+  pthread_mutex_lock(&cpu->lock);
+  cpu->parameter = parameter;
+  cpu->blocks = blocks;
+  cpu->busy_workers = blocks - 1;
+  cpu->launch_count++;
+  pthread_cond_broadcast(&cpu->changed);
+  pthread_mutex_unlock(&cpu->lock);
+}
+
+static void await_workers(cpu_device *cpu) {
+  pthread_mutex_lock(&cpu->lock);
+  while (cpu->busy_workers) pthread_cond_wait(&cpu->changed, &cpu->lock);
+  pthread_mutex_unlock(&cpu->lock);
 }
 
 static status cpu_launch(device *base, const kernel_launch *chosen, void *stream) {
   (void)stream;
-  const launch *l = chosen->parameter;
-  uint32_t blocks = chosen->blocks;
-  cpu_device *d = (cpu_device *)base;
-  if (blocks > 1) {
-    pthread_mutex_lock(&d->lock);
-    d->work = l;
-    d->blocks = blocks;
-    d->unfinished = blocks - 1;
-    d->round++;
-    pthread_cond_broadcast(&d->changed);
-    pthread_mutex_unlock(&d->lock);
-  }
-  cpu_interpret(l, 0, blocks, &d->players[0].space);
-  if (blocks == 1) return OK;
-  pthread_mutex_lock(&d->lock);
-  while (d->unfinished) pthread_cond_wait(&d->changed, &d->lock);
-  pthread_mutex_unlock(&d->lock);
+  cpu_device *cpu = (cpu_device *)base;
+  bool needs_workers = chosen->blocks > 1;
+
+  if (needs_workers) wake_workers(cpu, chosen->parameter, chosen->blocks);
+  cpu_interpret(chosen->parameter, 0, chosen->blocks, &cpu->workers[0].workspace);
+  if (needs_workers) await_workers(cpu);
   return OK;
 }
 
-static void cpu_close(device *base) {
-  cpu_device *d = (cpu_device *)base;
-  pthread_mutex_lock(&d->lock);
-  d->closing = true;
-  pthread_cond_broadcast(&d->changed);
-  pthread_mutex_unlock(&d->lock);
-  for (uint32_t i = 1; i < d->started; i++) pthread_join(d->players[i].thread, NULL);
-  pthread_cond_destroy(&d->changed);
-  pthread_mutex_destroy(&d->lock);
-  free(d);
-}
+/* Goes once through the longer buffer, and as often as that takes through the shorter. It adds rather than copies, to
+ * use the loads and stores of a reduction. */
+static status cpu_sweep(device *base, const memory_sweep *sweep, void *stream) {
+  (void)stream;
+  const arithmetic *math = ((cpu_device *)base)->workers[0].workspace.math;
+  uint64_t shorter_bytes = min_u64(sweep->input_bytes, sweep->output_bytes);
+  uint64_t longer_bytes = max_u64(sweep->input_bytes, sweep->output_bytes);
 
-static void cpu_share_cores(device *base, uint32_t ranks) {
-  cpu_device *d = (cpu_device *)base;
-  for (uint32_t i = 0; i < d->started; i++)
-    d->players[i].space.oversubscribed = ranks * d->started > (uint32_t)CPU_COUNT(&base->capacity.cores);
-}
-
-static status cpu_open(int index, uint32_t blocks, device **result) {
-  (void)index;
-  const arithmetic *math;
-  TRY(arithmetic_choose(setting_value(SETTING_CPU_PATH), &math));
-  blocks = max_u32(blocks, 1);
-  cpu_device *d = calloc(1, sizeof *d + blocks * sizeof(player));
-  if (!d) return FAIL(ERROR_MEMORY, "out of memory for %u CPU threads", blocks);
-  d->base = (device){.backend = &cpu_backend,
-                     .index = -1,
-                     .capacity = {0, NONE, .preferred_blocks = 1},
-                     .concurrent_ranks = NONE,
-                     .preferred_slice = 64 << 10};
-  sched_getaffinity(0, sizeof(cpu_set_t), &d->base.capacity.cores);
-  uint32_t cores = (uint32_t)CPU_COUNT(&d->base.capacity.cores);
-  snprintf(d->base.name, sizeof d->base.name, "CPU (%u cores, %s)", cores, math->name);
-  snprintf(d->base.kind, sizeof d->base.kind, "CPU");
-  pthread_mutex_init(&d->lock, NULL);
-  pthread_cond_init(&d->changed, NULL);
-  for (; d->started < blocks; d->started++) {
-    player *p = &d->players[d->started];
-    p->owner = d;
-    p->space.math = math;
-
-    int error = d->started ? pthread_create(&p->thread, NULL, help, p) : 0;
-    if (!error) continue;
-    cpu_close(&d->base);
-    return FAIL(ERROR_SYSTEM, "cannot start a thread: %s", strerror(error));
+  for (uint64_t offset = 0; offset < longer_bytes; offset += shorter_bytes) {
+    const char *from = sweep->input + offset % sweep->input_bytes;
+    char *to = sweep->output + offset % sweep->output_bytes;
+    math->combine[TYPE_U32](REDUCE_SUM, to, from, from, shorter_bytes / sizeof(uint32_t));
   }
-  *result = &d->base;
   return OK;
 }
+
+/* ---- Devices. */
 
 static status cpu_count_devices(int *count) {
   *count = 1;
   return OK;
 }
 
-static status cpu_connect(device *d, device *peer) {
-  (void)d, (void)peer;
-  return OK;
-}
-
-/* Pages that are never touched cost nothing, which lets 64 ranks keep their arenas. */
-static status cpu_allocate(device *d, size_t size, void **memory) {
-  (void)d;
-  void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return FAIL(ERROR_MEMORY, "cannot allocate %zu bytes: %s", size, strerror(errno));
-  *memory = mapped;
-  return OK;
-}
-
-static void cpu_release(device *d, void *memory, size_t size) {
-  (void)d;
-  if (memory) munmap(memory, size);
-}
-
 static int cpu_current_device(void) { return -1; }
 
-static status cpu_copy_aside(device *d, void *to, const void *from, size_t size) {
-  (void)d;
-  if (size) memcpy(to, from, size);
-  return OK;
+static uint32_t core_count(const device *base) { return (uint32_t)CPU_COUNT(&base->capacity.cores); }
+
+static void describe_cpu(device *base, const arithmetic *math) {
+  /* The operating system schedules any number of threads, so neither blocks nor ranks are limited. */
+  *base = (device){.backend = &cpu_backend,
+                   .index = -1,
+                   .capacity = {.identity = 0, .resident_blocks = NONE, .preferred_blocks = 1},
+                   .concurrent_ranks = NONE,
+                   .preferred_slice = PREFERRED_SLICE_BYTES};
+  sched_getaffinity(0, sizeof base->capacity.cores, &base->capacity.cores);
+
+  snprintf(base->name, sizeof base->name, "CPU (%u cores, %s)", core_count(base), math->name);
+  snprintf(base->kind, sizeof base->kind, "CPU");
 }
 
-static status cpu_copy(device *d, void *to, const void *from, size_t size, void *stream) {
-  (void)stream;
-  return cpu_copy_aside(d, to, from, size);
-}
-
-static status cpu_sweep(device *d, const memory_sweep *sweep, void *stream) {
-  (void)stream;
-  const arithmetic *math = ((cpu_device *)d)->players[0].space.math;
-  for (uint64_t done = 0, part; done < max_u64(sweep->input_bytes, sweep->output_bytes); done += part) {
-    part = min_u64(sweep->input_bytes, sweep->output_bytes);
-    const char *from = sweep->input + done % sweep->input_bytes;
-    math->combine[TYPE_U32](REDUCE_SUM, sweep->output + done % sweep->output_bytes, from, from,
-                            part / sizeof(uint32_t));
+static status start_workers(cpu_device *cpu, const arithmetic *math) {
+  for (uint32_t block = 0; block < cpu->worker_count; block++) {
+    block_worker *worker = &cpu->workers[block];
+    worker->cpu = cpu;
+    worker->workspace.math = math;
+    if (block > 0) TRY(thread_start(&worker->thread, &worker->has_thread, run_worker, worker));
   }
   return OK;
 }
 
-/* Everything is done when its call returns, so a stream is nothing. */
-static status cpu_stream_create(device *d, void **stream) {
-  (void)d;
+static void cpu_close(device *base) {
+  cpu_device *cpu = (cpu_device *)base;
+
+  pthread_mutex_lock(&cpu->lock);
+  cpu->is_closing = true;
+  pthread_cond_broadcast(&cpu->changed);
+  pthread_mutex_unlock(&cpu->lock);
+
+  for (uint32_t block = 0; block < cpu->worker_count; block++)
+    if (cpu->workers[block].has_thread) pthread_join(cpu->workers[block].thread, NULL);
+
+  pthread_cond_destroy(&cpu->changed);
+  pthread_mutex_destroy(&cpu->lock);
+  free(cpu);
+}
+
+static status cpu_open(int index, uint32_t blocks, device **result) {
+  (void)index;
+  const arithmetic *math;
+  TRY(arithmetic_choose(setting_value(SETTING_CPU_PATH), &math));
+
+  uint32_t worker_count = max_u32(blocks, 1);
+  cpu_device *cpu = calloc(1, sizeof *cpu + worker_count * sizeof(block_worker));
+  if (!cpu) return FAIL(ERROR_MEMORY, "out of memory for %u CPU threads", worker_count);
+
+  describe_cpu(&cpu->base, math);
+  pthread_mutex_init(&cpu->lock, NULL);
+  pthread_cond_init(&cpu->changed, NULL);
+  cpu->worker_count = worker_count;
+
+  status started = start_workers(cpu, math);
+  if (started != OK) {
+    cpu_close(&cpu->base);
+    return started;
+  }
+  *result = &cpu->base;
+  return OK;
+}
+
+/* With more threads than cores, one that spins may be keeping the thread that it waits for off a core. */
+static void cpu_share_cores(device *base, uint32_t ranks) {
+  cpu_device *cpu = (cpu_device *)base;
+  bool is_oversubscribed = ranks * cpu->worker_count > core_count(base);
+  for (uint32_t block = 0; block < cpu->worker_count; block++)
+    cpu->workers[block].workspace.oversubscribed = is_oversubscribed;
+}
+
+/* The threads of a process already reach each other's memory. */
+static status cpu_connect(device *base, device *peer) {
+  (void)base;
+  (void)peer;
+  return OK;
+}
+
+/* ---- Memory. Device memory and host memory are the same here. */
+
+/* Mapped pages are zero, and cost nothing until they are touched, which lets 64 ranks keep their arenas. */
+static status cpu_allocate(device *base, size_t size, void **memory) {
+  (void)base;
+  void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return FAIL(ERROR_MEMORY, "cannot allocate %zu bytes: %s", size, strerror(errno));
+
+  *memory = mapped;
+  return OK;
+}
+
+static void cpu_release(device *base, void *memory, size_t size) {
+  (void)base;
+  if (memory) munmap(memory, size);
+}
+
+static status cpu_copy_aside(device *base, void *to, const void *from, size_t size) {
+  (void)base;
+  if (size) memcpy(to, from, size);
+  return OK;
+}
+
+static status cpu_copy(device *base, void *to, const void *from, size_t size, void *stream) {
+  (void)stream;
+  return cpu_copy_aside(base, to, from, size);
+}
+
+/* ---- Streams. No work is ever queued, so a stream is NULL and there is nothing to wait for. */
+
+static status cpu_stream_create(device *base, void **stream) {
+  (void)base;
   *stream = NULL;
   return OK;
 }
 
-static void cpu_stream_destroy(device *d, void *stream) { (void)d, (void)stream; }
+static void cpu_stream_destroy(device *base, void *stream) {
+  (void)base;
+  (void)stream;
+}
 
-static status cpu_stream_wait(device *d, void *stream) {
-  (void)d, (void)stream;
+static status cpu_stream_wait(device *base, void *stream) {
+  (void)base;
+  (void)stream;
   return OK;
 }
 
-static bool cpu_is_capturing(device *d, void *stream) {
-  (void)d, (void)stream;
+static bool cpu_is_capturing(device *base, void *stream) {
+  (void)base;
+  (void)stream;
   return false;
 }
 
 const backend cpu_backend = {
     .name = "cpu",
     .id = WEFT_BACKEND_CPU,
-    .packet_bytes = 64,
+    .packet_bytes = MAX_PACKET_SEND_BYTES,
+
     .count_devices = cpu_count_devices,
+    .current_device = cpu_current_device,
     .open = cpu_open,
     .share_cores = cpu_share_cores,
     .close = cpu_close,
     .connect = cpu_connect,
+
     .allocate = cpu_allocate,
-    .release = cpu_release,
     .allocate_raw = cpu_allocate,
-    .current_device = cpu_current_device,
+    .release = cpu_release,
+    .allocate_host = cpu_allocate,
+    .release_host = cpu_release,
+    .copy = cpu_copy,
+    .copy_aside = cpu_copy_aside,
+
     .allocate_shared = cpu_allocate_shared,
     .map_shared = cpu_map_shared,
     .unmap_shared = cpu_release,
     .stop_sharing = cpu_stop_sharing,
     .describe = cpu_describe,
     .identify = cpu_identify,
-    .allocate_host = cpu_allocate,
-    .release_host = cpu_release,
-    .copy = cpu_copy,
-    .copy_aside = cpu_copy_aside,
+
     .launch = cpu_launch,
     .sweep = cpu_sweep,
+
     .stream_create = cpu_stream_create,
     .stream_destroy = cpu_stream_destroy,
     .stream_wait = cpu_stream_wait,

@@ -1,7 +1,11 @@
-#include "runtime/device/device.h"
+/* Takes the place of the rest of this folder in a build without the CUDA toolkit. */
+#include "runtime/device/cuda/backend.h"
+#include "runtime/device/cuda/ranges.h"
 
 const backend *cuda_backend_if_usable(void) { return FAIL(NULL, "this build was made without the CUDA toolkit"); }
 
 bool ranges_are_wanted(void) { return false; }
+
 void range_begin(const char *name) { (void)name; }
+
 void range_end(void) {}

@@ -7,21 +7,25 @@
 
 cuda_driver driver;
 
+/* Why the driver could not be loaded, or empty. It is written once, under the pthread_once of driver_load. */
 static char load_failure[256];
 
 status driver_check(CUresult result, const char *function) {
-  const char *reason = NULL;
   if (result == CUDA_SUCCESS) return OK;
+
+  const char *reason = NULL;
   driver.cuGetErrorString(result, &reason);
-  return FAIL(result == CUDA_ERROR_OUT_OF_MEMORY ? ERROR_MEMORY : ERROR_SYSTEM, "%s failed: %s", function,
-              reason ? reason : "unknown error");
+  status failure = result == CUDA_ERROR_OUT_OF_MEMORY ? ERROR_MEMORY : ERROR_SYSTEM;
+  return FAIL(failure, "%s failed: %s", function, reason ? reason : "unknown error");
 }
 
-#define NAME_OF(function) #function
-#define TABLE_ENTRY(function) {NAME_OF(function), (void **)&driver.function},
+/* The name passes through a second macro, so that the symbol is the versioned one that cuda.h makes of it. */
+#define SYMBOL_OF(function) #function
+#define TABLE_ENTRY(function) {SYMBOL_OF(function), (void **)&driver.function},
 
 static status open_driver(void) {
   static const library_function functions[] = {DRIVER_FUNCTIONS(TABLE_ENTRY)};
+
   if (library_open("libcuda.so.1", functions, COUNT_OF(functions)) != OK)
     return FAIL(ERROR_UNAVAILABLE, "no NVIDIA driver, or too old a one (%s)", error_message());
   return CUDA(cuInit, 0);

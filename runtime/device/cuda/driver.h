@@ -1,4 +1,5 @@
-/* The CUDA driver, opened at run time so that one binary works with or without it. */
+/* The CUDA driver, which is opened at run time so that one binary works with or without it. It stays open for the life
+ * of the process, and any thread may call it. */
 #ifndef WEFT_RUNTIME_DEVICE_CUDA_DRIVER_H
 #define WEFT_RUNTIME_DEVICE_CUDA_DRIVER_H
 
@@ -6,36 +7,53 @@
 
 #include "support/status.h"
 
-/* cuda.h turns some of these names into versioned ones, alike in the table and where they are used. */
+/* Every function that weft calls. cuda.h turns some of these names into versioned ones, such as cuMemAlloc_v2, and does
+ * so alike in this list and where they are used. */
 // clang-format off
 #define DRIVER_FUNCTIONS(X) \
-  X(cuInit) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) \
+  X(cuInit) X(cuGetErrorString) \
+  /* Devices. */ \
+  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDeviceGetUuid) \
+  X(cuDeviceGetPCIBusId) \
+  /* Contexts. */ \
   X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
-  X(cuCtxEnablePeerAccess) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute) \
-  X(cuLaunchKernelEx) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemsetD8Async) X(cuMemcpyAsync) \
-  X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuStreamIsCapturing) \
-  X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuThreadExchangeStreamCaptureMode) X(cuGraphInstantiateWithFlags) \
-  X(cuFuncGetAttribute) X(cuGraphUpload) X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) \
-  X(cuDeviceGetUuid) X(cuCtxGetDevice) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) \
+  X(cuCtxGetCurrent) X(cuCtxSetCurrent) X(cuCtxGetDevice) X(cuCtxEnablePeerAccess) \
+  /* Kernels. */ \
+  X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncGetAttribute) X(cuFuncSetAttribute) \
+  X(cuLaunchKernelEx) \
+  /* Memory. */ \
+  X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemsetD8Async) X(cuMemcpyAsync) \
   X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemHostGetDevicePointer) \
-  X(cuDeviceGetPCIBusId) X(cuMemGetAddressRange) X(cuPointerGetAttribute) X(cuMemGetHandleForAddressRange) \
-  X(cuStreamGetCaptureInfo) X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject) \
-  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime) X(cuCtxGetCurrent) X(cuCtxSetCurrent) \
-  X(cuEventSynchronize) X(cuEventQuery)
+  /* Sharing memory. */ \
+  X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuMemGetAddressRange) \
+  X(cuPointerGetAttribute) X(cuMemGetHandleForAddressRange) \
+  /* Streams and events. */ \
+  X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize) X(cuEventElapsedTime) \
+  /* Captures and graphs. */ \
+  X(cuStreamIsCapturing) X(cuStreamGetCaptureInfo) X(cuStreamBeginCapture) X(cuStreamEndCapture) \
+  X(cuThreadExchangeStreamCaptureMode) X(cuGraphInstantiateWithFlags) X(cuGraphUpload) X(cuGraphLaunch) \
+  X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject)
 // clang-format on
 
+/* A pointer to each function, under the function's own name. */
 #define DECLARE_POINTER(function) __typeof__ (&(function))(function);
 typedef struct {
   DRIVER_FUNCTIONS(DECLARE_POINTER)
 } cuda_driver;
 #undef DECLARE_POINTER
 
-/* Filled in once driver_load has succeeded. */
+/* Filled in once driver_load has succeeded, and constant from then on. */
 extern cuda_driver driver;
 
+/* Opens and initialises the driver. Only the first call tries, and later ones repeat its result. */
 status driver_load(void);
+
+/* Turns the result of a driver's function into a status. The message of a failure starts with the function's name. */
 status driver_check(CUresult result, const char *function);
 
+/* Calls a function of the driver, and gives a status. Clean-up calls `driver` directly instead, so that it leaves the
+ * message of an earlier failure alone. */
 #define CUDA(function, ...) driver_check(driver.function(__VA_ARGS__), #function)
 
 #endif

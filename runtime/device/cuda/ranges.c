@@ -1,7 +1,9 @@
-/* NVTX is all in its header. It loads the profiler that this variable names, and otherwise does nothing. */
-#include <nvtx3/nvToolsExt.h>
+/* NVTX ranges. NVTX is all in its header: it loads the profiler that NVTX_INJECTION64_PATH names, and without one its
+ * functions do nothing. */
+#include "runtime/device/cuda/ranges.h"
 
-#include "runtime/device/device.h"
+#include <nvtx3/nvToolsExt.h>
+#include <stdlib.h>
 
 bool ranges_are_wanted(void) { return getenv("NVTX_INJECTION64_PATH") != NULL; }
 

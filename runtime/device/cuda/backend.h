@@ -1,0 +1,11 @@
+/* The CUDA back end. device.h says what its functions promise. This header needs no CUDA toolkit. */
+#ifndef WEFT_RUNTIME_DEVICE_CUDA_BACKEND_H
+#define WEFT_RUNTIME_DEVICE_CUDA_BACKEND_H
+
+#include "runtime/device/device.h"
+
+/* Opens the driver on first use. Returns NULL, with the reason as the thread's error, where there is no CUDA in this
+ * build or no GPU on this machine. */
+const backend *cuda_backend_if_usable(void);
+
+#endif

@@ -1,0 +1,98 @@
+/* Captures and graphs of the CUDA back end. */
+#include "runtime/device/cuda/cuda_device.h"
+
+static const double MILLISECONDS_PER_SECOND = 1e3;
+
+bool cuda_is_capturing(device *base, void *stream) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  status asked = IN_CONTEXT(base, CUDA(cuStreamIsCapturing, stream, &capture));
+  return asked == OK && capture != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+uint64_t cuda_capture_of(device *base, void *stream) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t id = 0;
+  status asked = IN_CONTEXT(base, CUDA(cuStreamGetCaptureInfo, stream, &capture, &id, NULL, NULL, NULL, NULL));
+  if (asked != OK || capture == CU_STREAM_CAPTURE_STATUS_NONE) return 0;
+  return id + 1; /* the driver's own id may be 0 */
+}
+
+/* Gives the graph a user object, whose destructor drops the reference. The driver runs that once the graph, its copies
+ * and their launches have all gone. */
+static status attach_to_graph(CUstream stream, graph_ref *held) {
+  CUstreamCaptureStatus capture;
+  CUgraph graph;
+  TRY(CUDA(cuStreamGetCaptureInfo, stream, &capture, NULL, &graph, NULL, NULL, NULL));
+  if (capture != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+    return FAIL(ERROR_SYSTEM, "the stream's capture has been invalidated");
+
+  CUuserObject object;
+  TRY(CUDA(cuUserObjectCreate, &object, held, graph_ref_drop, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+  held->holders++; /* atomic; it pairs with the subtraction in graph_ref_drop */
+
+  /* If the graph does not take the object, this release destroys it, which drops the reference again. */
+  status result = CUDA(cuGraphRetainUserObject, graph, object, 1, 0);
+  driver.cuUserObjectRelease(object, 1);
+  return result;
+}
+
+status cuda_hold(device *base, void *stream, graph_ref *held) {
+  return IN_CONTEXT(base, attach_to_graph(stream, held));
+}
+
+status cuda_capture_begin(device *base, void *stream) {
+  return IN_CONTEXT(base, CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+}
+
+/* The upload spares the graph's first launch that work. */
+static status end_and_instantiate(CUstream stream, CUgraph *captured, CUgraphExec *executable) {
+  TRY(CUDA(cuStreamEndCapture, stream, captured));
+  TRY(CUDA(cuGraphInstantiateWithFlags, executable, *captured, 0));
+  return CUDA(cuGraphUpload, *executable, stream);
+}
+
+status cuda_capture_end(device *base, void *stream, void **graph) {
+  TRY(cuda_enter(base));
+
+  CUgraph captured = NULL;
+  status result = end_and_instantiate(stream, &captured, (CUgraphExec *)graph);
+  if (captured) driver.cuGraphDestroy(captured);
+  return cuda_leave(result);
+}
+
+void cuda_graph_destroy(device *base, void *graph) {
+  (void)base;
+  if (graph) driver.cuGraphExecDestroy(graph);
+}
+
+status cuda_graph_launch(device *base, void *graph, void *stream) {
+  return IN_CONTEXT(base, CUDA(cuGraphLaunch, graph, stream));
+}
+
+/* Creates the two events, which the caller destroys. */
+static status time_replays(void *graph, void *stream, uint32_t times, CUevent *start, CUevent *stop, double *seconds) {
+  TRY(CUDA(cuEventCreate, start, CU_EVENT_DEFAULT));
+  TRY(CUDA(cuEventCreate, stop, CU_EVENT_DEFAULT));
+
+  /* The first launch is not timed. The ranks wait for each other in it, and so they start the timed ones together. */
+  TRY(CUDA(cuGraphLaunch, graph, stream));
+  TRY(CUDA(cuEventRecord, *start, stream));
+  for (uint32_t i = 0; i < times; i++) TRY(CUDA(cuGraphLaunch, graph, stream));
+  TRY(CUDA(cuEventRecord, *stop, stream));
+  TRY(CUDA(cuStreamSynchronize, stream));
+
+  float milliseconds;
+  TRY(CUDA(cuEventElapsedTime, &milliseconds, *start, *stop));
+  *seconds = milliseconds / MILLISECONDS_PER_SECOND;
+  return OK;
+}
+
+status cuda_graph_replay(device *base, void *graph, void *stream, uint32_t times, double *seconds) {
+  TRY(cuda_enter(base));
+
+  CUevent start = NULL, stop = NULL;
+  status result = time_replays(graph, stream, times, &start, &stop, seconds);
+  if (start) driver.cuEventDestroy(start);
+  if (stop) driver.cuEventDestroy(stop);
+  return cuda_leave(result);
+}

@@ -251,9 +251,9 @@ static status check_instruction(checker *check, const code_word *at) {
   TRY(check_extent(check, at));
 
   const operand_kind kind = opcode_rows[at->op.opcode].operands;
-  if (kind != OPERANDS_NONE && kind != OPERANDS_PADDING) TRY(check_operand_words(check, at));
+  if (kind != OPERANDS_PADDING) TRY(check_operand_words(check, at));
   switch (kind) {
-  case OPERANDS_NONE: return at->op.operands ? FAULT(check, "it has %u operands", at->op.operands) : OK;
+  case OPERANDS_NONE: return FAULT(check, "only the end of a lane may be without operands");
   case OPERANDS_CREDITS: return check_credits(check, at);
   case OPERANDS_DATA: return check_move(check, at);
   case OPERANDS_FLAGS: return check_flags(check, at);

@@ -7,7 +7,7 @@
 
 /* What the words after an instruction are. */
 typedef enum {
-  OPERANDS_NONE,    /* there are none */
+  OPERANDS_NONE,    /* only END has none, since on a GPU the thread of the first operand decodes an instruction */
   OPERANDS_CREDITS, /* ranks, in SPACE_CREDIT */
   OPERANDS_DATA,    /* sources and then destinations, in the spaces of buffers, perhaps after a cell range */
   OPERANDS_FLAGS,   /* ranks and slots, in SPACE_FLAG */

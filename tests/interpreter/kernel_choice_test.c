@@ -164,7 +164,7 @@ static void compare_with_general(job *ranks, trial call, sample_options options,
   fill_inexactly(&data);
   call.sample = &data;
 
-  char *expected[MAX_JOB_RANKS];
+  char **expected = arena_allocate(&data.memory, ranks->ranks, sizeof *expected);
   run_forced(ranks, &call, on_all_ranks("general"), on_all_ranks("general"));
   for (uint32_t rank = 0; rank < ranks->ranks; rank++) {
     expected[rank] = arena_allocate(&data.memory, data.by_rank[rank].output_bytes, 1);

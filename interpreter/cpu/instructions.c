@@ -12,16 +12,22 @@ static void note_heard(machine *self, uint32_t rank) {
   if (implies_credit) self->space->known_open[rank] = self->pass.number;
 }
 
-static void resolve_row(machine *self, move_shape shape, uint32_t row) {
-  const peer_view own = own_view(self->item);
-  for (uint32_t i = 0; i < self->at->op.operands; i++) {
-    bytecode_operand operand = first_operand(self->at)[i].operand;
-    const peer_view *owner = &self->space->peers[operand.rank];
-    move_end *end = &self->space->ends[i];
+/* A small call spends much of its time here, so this is inlined, and works on copies that no store can change. */
+static inline __attribute__((always_inline)) void resolve_row(machine *self, move_shape shape, uint32_t row) {
+  const work_item *item = self->item;
+  const pass_position pass = self->pass;
+  const peer_view own = own_view(item);
+  const code_word *last = next_instruction(self->at);
+  const peer_view *peers = self->space->peers;
+  move_end *end = self->space->ends;
 
+  for (const code_word *word = first_operand(self->at); word < last; word++) {
+    bytecode_operand operand = word->operand;
+    const peer_view *owner = &peers[operand.rank];
     uint64_t offset;
-    *end = resolve_operand(self->item, self->pass, owner->halves, operand, shape, row, &offset);
-    bind_buffer(end, operand.rank == self->item->rank ? &own : owner, operand, offset);
+    *end = resolve_operand(item, pass, owner->halves, operand, shape, row, &offset);
+    bind_buffer(end, operand.rank == item->rank ? &own : owner, operand, offset);
+    end++;
   }
 }
 

@@ -69,7 +69,7 @@ status job_reserve(job *j, size_t size) {
     if (r->size >= size) continue;
     release_memory(r);
     TRY(r->registered ? (status)weft_mem_alloc(r->comm, size, (void **)&r->memory)
-                      : r->device->backend->allocate_raw(r->device, size, (void **)&r->memory));
+                      : r->device->backend->allocate_uninitialized(r->device, size, (void **)&r->memory));
     r->size = size;
     r->mirror = r->device->backend->is_asynchronous ? malloc(size) : r->memory;
     if (!r->mirror) return FAIL(ERROR_MEMORY, "out of memory for %zu bytes", size);
@@ -129,6 +129,6 @@ status job_meet(job_rank *self) {
 }
 
 status job_finish_calls(job_rank *self) {
-  TRY(self->device->backend->stream_wait(self->device, self->stream));
+  TRY(self->device->backend->stream_synchronize(self->device, self->stream));
   return comm_check(self->comm);
 }

@@ -200,7 +200,7 @@ static bool connect_devices(const local_clique *clique) {
   for (uint32_t rank = 0; rank < clique->size; rank++) {
     device *own = clique->ranks[rank].comm.device;
     for (uint32_t peer = 0; peer < clique->size; peer++)
-      if (own->backend->connect(own, clique->ranks[peer].comm.device) != OK) return false;
+      if (own->backend->enable_peer_access(own, clique->ranks[peer].comm.device) != OK) return false;
   }
   return true;
 }

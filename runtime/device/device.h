@@ -76,14 +76,14 @@ struct backend {
   void (*share_cores)(device *self, uint32_t ranks);
   void (*close)(device *self);
   /* Lets the device reach the memory of another device of this process. */
-  status (*connect)(device *self, device *peer);
+  status (*enable_peer_access)(device *self, device *peer);
 
   /* ---- Memory of this process. */
 
   /* Allocates device memory that is zeroed, and aligned to 256 bytes. */
   status (*allocate)(device *self, size_t size, void **memory);
   /* The same without zeroing, which makes it safe while kernels wait, and during capture. */
-  status (*allocate_raw)(device *self, size_t size, void **memory);
+  status (*allocate_uninitialized)(device *self, size_t size, void **memory);
   /* Frees memory from either of those, and accepts NULL. It may wait for all work on the device. */
   void (*release)(device *self, void *memory, size_t size);
   /* Allocates zeroed host memory that the device reads and writes at the same address. */
@@ -96,7 +96,7 @@ struct backend {
   /* Copies between host and device, in the stream's order. The source may be reused on return. */
   status (*copy)(device *self, void *to, const void *from, size_t size, void *stream);
   /* A copy that is complete on return. It waits for no stream of the caller's, and is safe while those capture. */
-  status (*copy_aside)(device *self, void *to, const void *from, size_t size);
+  status (*copy_blocking)(device *self, void *to, const void *from, size_t size);
 
   /* ---- Memory that others reach. Shared memory has no name, and goes with the last process that maps it. */
 
@@ -108,9 +108,10 @@ struct backend {
   /* The maker says that nobody else will map the memory. Mappings stay valid, and saying it twice does no harm. */
   void (*stop_sharing)(shared_memory *description);
   /* Finds the allocation that holds an address. Fails where other processes cannot map it. */
-  status (*describe)(device *self, const void *address, allocation *result);
-  /* A number that tells the allocation at an address from others that have been there. 0 if `describe` knows none. */
-  uint64_t (*identify)(device *self, const void *address);
+  status (*export_allocation)(device *self, const void *address, allocation *result);
+  /* A number that tells the allocation at an address from others that have been there. 0 if `export_allocation` knows
+   * none. */
+  uint64_t (*allocation_id)(device *self, const void *address);
   /* Whether the devices of this process that have connected can reach an address. NULL where they always can. */
   bool (*is_open_to_peers)(const void *address);
   /* A file descriptor by which a NIC can reach device memory, or -1. The caller closes it. NULL for the CPU. */
@@ -133,7 +134,7 @@ struct backend {
   status (*stream_create)(device *self, void **stream);
   void (*stream_destroy)(device *self, void *stream);
   /* Waits on the host until the stream's work is complete. */
-  status (*stream_wait)(device *self, void *stream);
+  status (*stream_synchronize)(device *self, void *stream);
   bool (*is_capturing)(device *self, void *stream);
 
   /* ---- Contexts, events and graphs. All of these are NULL unless the back end `is_asynchronous`. */
@@ -145,17 +146,17 @@ struct backend {
   void (*event_destroy)(device *self, void *event);
   status (*event_record)(device *self, void *event, void *stream);
   /* Makes the stream's later work wait for the event's latest record. */
-  status (*event_precede)(device *self, void *event, void *stream);
+  status (*stream_wait_event)(device *self, void *event, void *stream);
   /* Waits on the host for the event's latest record. It is safe while streams capture. */
-  status (*event_wait)(device *self, void *event);
+  status (*event_synchronize)(device *self, void *event);
   /* Whether the event's latest record has been reached. It never waits, and is safe while streams capture. */
   bool (*event_is_done)(device *self, void *event);
 
   /* A number that identifies the capture that the stream is in, or 0 if it is in none. */
-  uint64_t (*capture_of)(device *self, void *stream);
+  uint64_t (*capture_id)(device *self, void *stream);
   /* Makes the graph that the stream is capturing a holder of `held`, for as long as that graph or a copy of it lives.
    */
-  status (*hold)(device *self, void *stream, graph_ref *held);
+  status (*graph_retain)(device *self, void *stream, graph_ref *held);
   status (*capture_begin)(device *self, void *stream);
   /* Ends a capture, and gives a graph that is ready to launch. */
   status (*capture_end)(device *self, void *stream, void **graph);

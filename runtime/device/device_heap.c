@@ -3,7 +3,7 @@
 static status add_page(device_heap *heap, size_t size) {
   heap_page page = {.size = max_u64(size, heap->page_bytes)};
   TRY(VECTOR_RESERVE(&heap->memory, heap->pages, 1));
-  TRY(heap->device->backend->allocate_raw(heap->device, page.size, (void **)&page.memory));
+  TRY(heap->device->backend->allocate_uninitialized(heap->device, page.size, (void **)&page.memory));
   return VECTOR_PUSH(&heap->memory, heap->pages, page);
 }
 
@@ -41,7 +41,7 @@ status device_heap_upload(device_heap *heap, const void *data, size_t size, void
    * a capture it would put the copy into the graph, to be repeated on every replay. */
   if (stream && !owner->backend->is_capturing(owner, *stream))
     return owner->backend->copy(owner, piece->memory, data, size, *stream);
-  return owner->backend->copy_aside(owner, piece->memory, data, size);
+  return owner->backend->copy_blocking(owner, piece->memory, data, size);
 }
 
 void device_heap_give_back(device_heap *heap, heap_piece piece) {

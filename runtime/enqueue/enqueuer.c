@@ -70,13 +70,13 @@ static status keep_alive(enqueuer *self, void *stream, bool *is_captured) {
   /* Asking the driver takes time, and most launches have nothing to keep. */
   if (!context->proxy && !builder->graph_refs.count && !builder->named_programs.count) return OK;
 
-  uint64_t capture = gpu->backend->capture_of(gpu, stream);
+  uint64_t capture = gpu->backend->capture_id(gpu, stream);
   VECTOR_EACH (id, builder->named_programs) TRY(program_store_keep(context->programs, *id, stream, capture));
   *is_captured = capture != 0;
   if (!*is_captured) return OK;
 
-  VECTOR_EACH (reference, builder->graph_refs) TRY(gpu->backend->hold(gpu, stream, *reference));
-  return context->proxy ? gpu->backend->hold(gpu, stream, proxy_graph_ref(context->proxy)) : OK;
+  VECTOR_EACH (reference, builder->graph_refs) TRY(gpu->backend->graph_retain(gpu, stream, *reference));
+  return context->proxy ? gpu->backend->graph_retain(gpu, stream, proxy_graph_ref(context->proxy)) : OK;
 }
 
 /* A launch that only moves rows within the rank has nothing to do with its peers or its proxy. */

@@ -41,7 +41,7 @@ static status place_for_graph(work_lists *self, const char *list, size_t size, v
   *place = added.place.memory;
 
   device *gpu = self->heap->device;
-  return gpu->backend->hold(gpu, stream, added.graphs);
+  return gpu->backend->graph_retain(gpu, stream, added.graphs);
 }
 
 /* In a graph these copies are repeated, so each replay reads the scalars anew. */

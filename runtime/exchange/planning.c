@@ -59,9 +59,9 @@ static status alltoallv_on_host(weft_exchange *exchange, const weft_call *on_hos
   TRY((status)weft_run(exchange->comm, &call, stream));
 
   /* A copy to pageable memory that waited for the call would hold up the driver for the other ranks of the process. */
-  TRY(own->backend->stream_wait(own, stream));
+  TRY(own->backend->stream_synchronize(own, stream));
   TRY(own->backend->copy(own, on_host->output, call.output, output_bytes, stream));
-  TRY(own->backend->stream_wait(own, stream));
+  TRY(own->backend->stream_synchronize(own, stream));
   return comm_check(exchange->comm);
 }
 
@@ -125,7 +125,7 @@ static status complete_and_upload(row_table *table, void *stream) {
   TRY(device_heap_take(&exchange->heap, size, &on_device));
   exchange->table = on_device;
   TRY(own->backend->copy(own, on_device, table->links.at, size, stream));
-  return own->backend->stream_wait(own, stream);
+  return own->backend->stream_synchronize(own, stream);
 }
 
 static status check_can_plan(weft_comm *comm, void *stream) {

@@ -48,7 +48,7 @@ static status write_first_passes(const arena_map *map) {
   for (uint32_t rank = 0; rank < map->info->ranks; rank++) control->peers[rank].progress.opened = FIRST_PASS - 1;
 
   size_t used_bytes = offsetof(control_block, peers) + map->info->ranks * sizeof(peer_state);
-  status result = map->device->backend->copy_aside(map->device, map->own, control, used_bytes);
+  status result = map->device->backend->copy_blocking(map->device, map->own, control, used_bytes);
   free(control);
   return result;
 }
@@ -79,7 +79,7 @@ status arena_map_attach(arena_map *map, uint32_t rank, const shared_memory *desc
 }
 
 status arena_map_publish(arena_map *map) {
-  return map->device->backend->copy_aside(map->device, map->all_on_device, map->all, table_bytes(map));
+  return map->device->backend->copy_blocking(map->device, map->all_on_device, map->all, table_bytes(map));
 }
 
 void arena_map_stop_sharing(arena_map *map) { map->shared_kind->stop_sharing(&map->description); }

@@ -47,7 +47,7 @@ static bool region_holds(const region *region, const char *begin, size_t size) {
 /* Whether the user has freed the allocation that peers have mapped. */
 static bool is_stale(const registry *registry, const region *region) {
   if (region->allocation_identity == 0) return false;
-  return registry->device->backend->identify(registry->device, region->begin) != region->allocation_identity;
+  return registry->device->backend->allocation_id(registry->device, region->begin) != region->allocation_identity;
 }
 
 void registry_open(registry *registry, device *device, uint32_t ranks) {
@@ -139,19 +139,19 @@ static status assign_serial_and_shifts(registry *registry, region *region) {
 static status share_with_other_processes(registry *registry, region *region) {
   device *device = registry->device;
   allocation whole;
-  TRY(device->backend->describe(device, region->begin, &whole));
+  TRY(device->backend->export_allocation(device, region->begin, &whole));
   size_t offset = (size_t)(region->begin - whole.base);
   if (region->size > whole.size - offset) return FAIL(ERROR_UNAVAILABLE, "it is not within one allocation");
 
   if (!region->is_owned) {
-    region->allocation_identity = device->backend->identify(device, region->begin);
+    region->allocation_identity = device->backend->allocation_id(device, region->begin);
     if (region->allocation_identity == 0) return FAIL(ERROR_UNAVAILABLE, "its allocation has no identity");
   }
 
   uint64_t shifts[MAX_RANKS];
   TRY(assign_serial_and_shifts(registry, region));
   TRY(mapper_share(registry->mapper, region->serial, &whole, shifts));
-  return device->backend->copy_aside(device, region->shifts, shifts, shift_table_bytes(registry));
+  return device->backend->copy_blocking(device, region->shifts, shifts, shift_table_bytes(registry));
 }
 
 /* Ranks of one process need no mapping, but one GPU cannot reach every kind of memory on another. */

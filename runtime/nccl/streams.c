@@ -22,20 +22,20 @@ static status wait_for_last_launch(stream_order *order, device *gpu, void *strea
   if (!last->event || last->capture != order->capture) return OK;
 
   bool is_same_stream = last->stream == stream && (uintptr_t)stream != PER_THREAD_STREAM;
-  return is_same_stream ? OK : gpu->backend->event_precede(gpu, last->event, stream);
+  return is_same_stream ? OK : gpu->backend->stream_wait_event(gpu, last->event, stream);
 }
 
 status order_before(stream_order *order, device *gpu, void *const *streams, size_t count) {
   if (!gpu->backend->is_asynchronous) return OK;
 
-  order->capture = gpu->backend->capture_of(gpu, streams[0]);
+  order->capture = gpu->backend->capture_id(gpu, streams[0]);
   for (size_t i = 1; i < count; i++)
-    if (gpu->backend->capture_of(gpu, streams[i]) != order->capture)
+    if (gpu->backend->capture_id(gpu, streams[i]) != order->capture)
       return FAIL(ERROR_UNAVAILABLE, "a communicator's streams in a group must all be in one capture, or all in none");
 
   for (size_t i = 1; i < count; i++) {
     TRY(record_event(gpu, &order->join_event, streams[i]));
-    TRY(gpu->backend->event_precede(gpu, order->join_event, streams[0]));
+    TRY(gpu->backend->stream_wait_event(gpu, order->join_event, streams[0]));
   }
 
   return wait_for_last_launch(order, gpu, streams[0]);
@@ -49,12 +49,12 @@ status order_after(stream_order *order, device *gpu, void *const *streams, size_
   last->stream = streams[0];
   last->capture = order->capture;
 
-  for (size_t i = 1; i < count; i++) TRY(gpu->backend->event_precede(gpu, last->event, streams[i]));
+  for (size_t i = 1; i < count; i++) TRY(gpu->backend->stream_wait_event(gpu, last->event, streams[i]));
   return OK;
 }
 
 status order_wait(const stream_order *order, device *gpu) {
-  return order->eager.event ? gpu->backend->event_wait(gpu, order->eager.event) : OK;
+  return order->eager.event ? gpu->backend->event_synchronize(gpu, order->eager.event) : OK;
 }
 
 void order_close(stream_order *order, device *gpu) {

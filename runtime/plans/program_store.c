@@ -83,7 +83,7 @@ status program_store_keep(program_store *store, program_id id, void *stream, uin
   /* One reference serves all launches of a graph. */
   if (capture == stored->last_capture) return OK;
   device *owner = store->heap.device;
-  TRY(owner->backend->hold(owner, stream, stored->graphs));
+  TRY(owner->backend->graph_retain(owner, stream, stored->graphs));
   stored->last_capture = capture;
   return OK;
 }

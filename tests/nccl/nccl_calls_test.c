@@ -69,10 +69,10 @@ static status make_2048_calls(job_rank *self, void *context) {
     if (i % 4 == 3) NCCL(ncclReduce(at, at, EACH, WEFT_I32, WEFT_SUM, i / 4 % 4, self->guest, stream));
   }
   NCCL(ncclGroupEnd());
-  TRY(self->device->backend->stream_wait(self->device, stream));
+  TRY(self->device->backend->stream_synchronize(self->device, stream));
   TRY(expect_numbers(self, 0, EACH, (int32_t)self->rank + 1));
   NCCL(ncclGroupEnd());
-  TRY(self->device->backend->stream_wait(self->device, stream));
+  TRY(self->device->backend->stream_synchronize(self->device, stream));
   for (uint32_t i = 0; i < CALLS; i++)
     if (i % 4 < 3 || i / 4 % 4 == self->rank)
       TRY(expect_numbers(self, (size_t)i * EACH, EACH, i % 4 == 1 ? 4 : i % 4 == 2 ? 1 + (int32_t)i / 4 % 4 : 10));

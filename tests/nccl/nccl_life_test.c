@@ -166,7 +166,7 @@ static status hang_until_aborted(job_rank *self, void *context) {
   nccl_result called = self->rank < 3 ? ncclAllReduce(self->memory, self->memory, 8, WEFT_F32, op, h, self->stream)
                                       : RESULT_REMOTE_ERROR;
   REQUIRE_THAT(on_gpu() || called != RESULT_SUCCESS);
-  TRY(self->device->backend->stream_wait(self->device, self->stream));
+  TRY(self->device->backend->stream_synchronize(self->device, self->stream));
   REQUIRE_THAT(poll_while(h, RESULT_SUCCESS) == (self->rank ? RESULT_REMOTE_ERROR : RESULT_INVALID_USAGE));
   if (self->rank == 0) pthread_join(watchdog, NULL);
   NCCL(ncclCommAbort(h));

@@ -142,7 +142,7 @@ class Trace(CommandTest):
     def test_a_trace_of_phases_leaves_the_kernel_as_it_is_and_one_of_steps_takes_the_general_one(self):
         on_gpu = os.environ["WEFT_BACKEND"] == "cuda"
         for size, kernel in [("1K", "packet"), ("4M", "direct")]:
-            call = ["--collective", "allreduce", "--ranks", 2, "--size", size, "--repeat", 2]
+            call = ["--collective", "allreduce", "--ranks", 2, "--size", size, "--repeat", 2, "--placement", "in-place"]
             calls = self.trace(*call, category="call")
             self.assertEqual([event["args"]["kernel"] for event in calls], ["general" if on_gpu else "cpu"] * 4)
 

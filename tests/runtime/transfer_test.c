@@ -207,7 +207,7 @@ static status disagree(job_rank *self, void *context) {
   if (self->rank > 1) return OK;
   sleep_ns(100000000);
   TRY(expect_failure(run_and_wait(self, call), ERROR_MISMATCH, "as rank 1 found of rank 0"));
-  TRY(self->device->backend->copy_aside(self->device, &held, self->memory, sizeof held));
+  TRY(self->device->backend->copy_blocking(self->device, &held, self->memory, sizeof held));
   REQUIRE_THAT(held == 1);
   return OK;
 }

@@ -199,7 +199,7 @@ static void cpu_share_cores(device *base, uint32_t ranks) {
 }
 
 /* The threads of a process already reach each other's memory. */
-static status cpu_connect(device *base, device *peer) {
+static status cpu_enable_peer_access(device *base, device *peer) {
   (void)base;
   (void)peer;
   return OK;
@@ -222,7 +222,7 @@ static void cpu_release(device *base, void *memory, size_t size) {
   if (memory) munmap(memory, size);
 }
 
-static status cpu_copy_aside(device *base, void *to, const void *from, size_t size) {
+static status cpu_copy_blocking(device *base, void *to, const void *from, size_t size) {
   (void)base;
   if (size) memcpy(to, from, size);
   return OK;
@@ -230,7 +230,7 @@ static status cpu_copy_aside(device *base, void *to, const void *from, size_t si
 
 static status cpu_copy(device *base, void *to, const void *from, size_t size, void *stream) {
   (void)stream;
-  return cpu_copy_aside(base, to, from, size);
+  return cpu_copy_blocking(base, to, from, size);
 }
 
 /* ---- Streams. No work is ever queued, so a stream is NULL and there is nothing to wait for. */
@@ -246,7 +246,7 @@ static void cpu_stream_destroy(device *base, void *stream) {
   (void)stream;
 }
 
-static status cpu_stream_wait(device *base, void *stream) {
+static status cpu_stream_synchronize(device *base, void *stream) {
   (void)base;
   (void)stream;
   return OK;
@@ -268,28 +268,28 @@ const backend cpu_backend = {
     .open = cpu_open,
     .share_cores = cpu_share_cores,
     .close = cpu_close,
-    .connect = cpu_connect,
+    .enable_peer_access = cpu_enable_peer_access,
 
     .allocate = cpu_allocate,
-    .allocate_raw = cpu_allocate,
+    .allocate_uninitialized = cpu_allocate,
     .release = cpu_release,
     .allocate_host = cpu_allocate,
     .release_host = cpu_release,
     .copy = cpu_copy,
-    .copy_aside = cpu_copy_aside,
+    .copy_blocking = cpu_copy_blocking,
 
     .allocate_shared = cpu_allocate_shared,
     .map_shared = cpu_map_shared,
     .unmap_shared = cpu_release,
     .stop_sharing = cpu_stop_sharing,
-    .describe = cpu_describe,
-    .identify = cpu_identify,
+    .export_allocation = cpu_export_allocation,
+    .allocation_id = cpu_allocation_id,
 
     .launch = cpu_launch,
     .sweep = cpu_sweep,
 
     .stream_create = cpu_stream_create,
     .stream_destroy = cpu_stream_destroy,
-    .stream_wait = cpu_stream_wait,
+    .stream_synchronize = cpu_stream_synchronize,
     .is_capturing = cpu_is_capturing,
 };

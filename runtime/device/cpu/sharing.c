@@ -128,12 +128,12 @@ static bool find_allocation(const void *address, allocation *result) {
   return is_found;
 }
 
-status cpu_describe(device *base, const void *address, allocation *result) {
+status cpu_export_allocation(device *base, const void *address, allocation *result) {
   (void)base;
   return find_allocation(address, result) ? OK : FAIL(ERROR_UNAVAILABLE, "it does not come from weft_mem_alloc");
 }
 
-uint64_t cpu_identify(device *base, const void *address) {
+uint64_t cpu_allocation_id(device *base, const void *address) {
   (void)base;
   allocation found;
   if (!find_allocation(address, &found)) return 0;

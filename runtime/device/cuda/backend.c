@@ -141,7 +141,7 @@ static status enable_peer_access(const cuda_device *peer) {
   return driver_check(result, "cuCtxEnablePeerAccess");
 }
 
-static status cuda_connect(device *base, device *peer) {
+static status cuda_enable_peer_access(device *base, device *peer) {
   if (base == peer) return OK;
 
   status enabled = IN_CONTEXT(base, enable_peer_access(cuda_device_of(peer)));
@@ -160,24 +160,24 @@ static const backend cuda_backend = {
     .current_device = cuda_current_device,
     .open = cuda_open,
     .close = cuda_close,
-    .connect = cuda_connect,
+    .enable_peer_access = cuda_enable_peer_access,
 
     .allocate = cuda_allocate,
-    .allocate_raw = cuda_allocate_raw,
+    .allocate_uninitialized = cuda_allocate_uninitialized,
     .release = cuda_release,
     .allocate_host = cuda_allocate_host,
     .release_host = cuda_release_host,
     .pin = cuda_pin,
     .unpin = cuda_unpin,
     .copy = cuda_copy,
-    .copy_aside = cuda_copy_aside,
+    .copy_blocking = cuda_copy_blocking,
 
     .allocate_shared = cuda_allocate_shared,
     .map_shared = cuda_map_shared,
     .unmap_shared = cuda_unmap_shared,
     .stop_sharing = cuda_stop_sharing,
-    .describe = cuda_describe,
-    .identify = cuda_identify,
+    .export_allocation = cuda_export_allocation,
+    .allocation_id = cuda_allocation_id,
     .is_open_to_peers = cuda_is_open_to_peers,
     .export_dmabuf = cuda_export_dmabuf,
 
@@ -188,18 +188,18 @@ static const backend cuda_backend = {
 
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,
-    .stream_wait = cuda_stream_wait,
+    .stream_synchronize = cuda_stream_synchronize,
     .is_capturing = cuda_is_capturing,
 
     .make_current = cuda_make_current,
     .event_create = cuda_event_create,
     .event_destroy = cuda_event_destroy,
     .event_record = cuda_event_record,
-    .event_precede = cuda_event_precede,
-    .event_wait = cuda_event_wait,
+    .stream_wait_event = cuda_stream_wait_event,
+    .event_synchronize = cuda_event_synchronize,
     .event_is_done = cuda_event_is_done,
-    .capture_of = cuda_capture_of,
-    .hold = cuda_hold,
+    .capture_id = cuda_capture_id,
+    .graph_retain = cuda_graph_retain,
     .capture_begin = cuda_capture_begin,
     .capture_end = cuda_capture_end,
     .graph_destroy = cuda_graph_destroy,

@@ -16,9 +16,9 @@ typedef struct cuda_device {
   CUmodule module;
   CUfunction entry_points[MAX_KERNELS][MAX_ENTRY_POINTS]; /* by row of the kernel table */
   CUfunction sweep, read_timer;
-  uint64_t *timer_word; /* in host memory, for read_timer to write */
-  CUstream aside;       /* for work that must not wait for the user's streams, or be captured with them */
-  bool starts_early;    /* a kernel waits for the one before it by itself, so their end and start may overlap */
+  uint64_t *timer_word;     /* in host memory, for read_timer to write */
+  CUstream internal_stream; /* for work that must not wait for the user's streams, or be captured with them */
+  bool starts_early;        /* a kernel waits for the one before it by itself, so their end and start may overlap */
 
   uint32_t users;           /* how many times it is open */
   struct cuda_device *next; /* in backend.c's list of open devices */
@@ -47,7 +47,7 @@ status cuda_relax(device *base);
 status cuda_unrelax(status result);
 
 /* Evaluates `call` between those two. */
-#define BESIDE_CAPTURE(base, call) (cuda_relax(base) == OK ? cuda_unrelax(call) : ERROR_SYSTEM)
+#define IN_RELAXED_CAPTURE(base, call) (cuda_relax(base) == OK ? cuda_unrelax(call) : ERROR_SYSTEM)
 
 /* These two need the device's context current. Unloading also undoes a load that failed. */
 status cuda_load_kernels(cuda_device *gpu);
@@ -61,22 +61,22 @@ status cuda_make_current(device *base);
 
 /* memory.c */
 status cuda_allocate(device *base, size_t size, void **memory);
-status cuda_allocate_raw(device *base, size_t size, void **memory);
+status cuda_allocate_uninitialized(device *base, size_t size, void **memory);
 void cuda_release(device *base, void *memory, size_t size);
 status cuda_allocate_host(device *base, size_t size, void **memory);
 void cuda_release_host(device *base, void *memory, size_t size);
 status cuda_pin(device *base, void *memory, size_t size);
 void cuda_unpin(device *base, void *memory);
 status cuda_copy(device *base, void *to, const void *from, size_t size, void *stream);
-status cuda_copy_aside(device *base, void *to, const void *from, size_t size);
+status cuda_copy_blocking(device *base, void *to, const void *from, size_t size);
 
 /* sharing.c */
 status cuda_allocate_shared(device *base, size_t size, void **memory, shared_memory *description);
 status cuda_map_shared(device *base, const shared_memory *description, size_t size, void **memory);
 void cuda_unmap_shared(device *base, void *memory, size_t size);
 void cuda_stop_sharing(shared_memory *description);
-status cuda_describe(device *base, const void *address, allocation *result);
-uint64_t cuda_identify(device *base, const void *address);
+status cuda_export_allocation(device *base, const void *address, allocation *result);
+uint64_t cuda_allocation_id(device *base, const void *address);
 bool cuda_is_open_to_peers(const void *address);
 int cuda_export_dmabuf(device *base, void *memory, size_t size);
 
@@ -89,18 +89,18 @@ status cuda_sweep(device *base, const memory_sweep *sweep, void *stream);
 /* streams.c */
 status cuda_stream_create(device *base, void **stream);
 void cuda_stream_destroy(device *base, void *stream);
-status cuda_stream_wait(device *base, void *stream);
+status cuda_stream_synchronize(device *base, void *stream);
 status cuda_event_create(device *base, void **event);
 void cuda_event_destroy(device *base, void *event);
 status cuda_event_record(device *base, void *event, void *stream);
-status cuda_event_precede(device *base, void *event, void *stream);
-status cuda_event_wait(device *base, void *event);
+status cuda_stream_wait_event(device *base, void *event, void *stream);
+status cuda_event_synchronize(device *base, void *event);
 bool cuda_event_is_done(device *base, void *event);
 
 /* graphs.c */
 bool cuda_is_capturing(device *base, void *stream);
-uint64_t cuda_capture_of(device *base, void *stream);
-status cuda_hold(device *base, void *stream, graph_ref *held);
+uint64_t cuda_capture_id(device *base, void *stream);
+status cuda_graph_retain(device *base, void *stream, graph_ref *held);
 status cuda_capture_begin(device *base, void *stream);
 status cuda_capture_end(device *base, void *stream, void **graph);
 void cuda_graph_destroy(device *base, void *graph);

@@ -9,7 +9,7 @@ bool cuda_is_capturing(device *base, void *stream) {
   return asked == OK && capture != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-uint64_t cuda_capture_of(device *base, void *stream) {
+uint64_t cuda_capture_id(device *base, void *stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
   status asked = IN_CONTEXT(base, CUDA(cuStreamGetCaptureInfo, stream, &capture, &id, NULL, NULL, NULL, NULL));
@@ -36,7 +36,7 @@ static status attach_to_graph(CUstream stream, graph_ref *held) {
   return result;
 }
 
-status cuda_hold(device *base, void *stream, graph_ref *held) {
+status cuda_graph_retain(device *base, void *stream, graph_ref *held) {
   return IN_CONTEXT(base, attach_to_graph(stream, held));
 }
 

@@ -91,8 +91,8 @@ static status sample_timer(cuda_device *gpu, int64_t *offset_ns) {
 
   for (int sample = 0; sample < TIMER_SAMPLES; sample++) {
     uint64_t before = wall_clock_ns();
-    TRY(start(gpu, gpu->read_timer, row_of_blocks(1, WARP_THREADS, gpu->aside), &reading));
-    TRY(CUDA(cuStreamSynchronize, gpu->aside));
+    TRY(start(gpu, gpu->read_timer, row_of_blocks(1, WARP_THREADS, gpu->internal_stream), &reading));
+    TRY(CUDA(cuStreamSynchronize, gpu->internal_stream));
     uint64_t duration = wall_clock_ns() - before;
 
     if (duration >= shortest) continue;
@@ -107,7 +107,7 @@ status cuda_timer_offset(device *base, int64_t *offset_ns) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
   pthread_mutex_lock(&lock);
-  status result = BESIDE_CAPTURE(base, sample_timer((cuda_device *)base, offset_ns));
+  status result = IN_RELAXED_CAPTURE(base, sample_timer((cuda_device *)base, offset_ns));
   pthread_mutex_unlock(&lock);
   return result;
 }
@@ -124,7 +124,7 @@ static status load_entry_point(cuda_device *gpu, uint32_t kernel, uint32_t entry
   TRY(CUDA(cuModuleGetFunction, function, gpu->module, name));
   if (shared_bytes)
     TRY(CUDA(cuFuncSetAttribute, *function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes));
-  return start(gpu, *function, row_of_blocks(1, WARP_THREADS, gpu->aside), zeroes);
+  return start(gpu, *function, row_of_blocks(1, WARP_THREADS, gpu->internal_stream), zeroes);
 }
 
 static status load_probes(cuda_device *gpu) {
@@ -133,12 +133,12 @@ static status load_probes(cuda_device *gpu) {
   TRY(gpu->base.backend->allocate_host(&gpu->base, sizeof *gpu->timer_word, (void **)&gpu->timer_word));
 
   const timer_reading reading = {.time_ns = gpu->timer_word};
-  return start(gpu, gpu->read_timer, row_of_blocks(1, WARP_THREADS, gpu->aside), &reading);
+  return start(gpu, gpu->read_timer, row_of_blocks(1, WARP_THREADS, gpu->internal_stream), &reading);
 }
 
 status cuda_load_kernels(cuda_device *gpu) {
   TRY(CUDA(cuModuleLoadData, &gpu->module, interpreter_fatbin));
-  TRY(CUDA(cuStreamCreate, &gpu->aside, CU_STREAM_NON_BLOCKING));
+  TRY(CUDA(cuStreamCreate, &gpu->internal_stream, CU_STREAM_NON_BLOCKING));
   TRY(load_probes(gpu));
   for (uint32_t kernel = 0; kernel < kernel_count; kernel++)
     for (uint32_t entry_point = 0; entry_point < MAX_ENTRY_POINTS; entry_point++)
@@ -147,11 +147,11 @@ status cuda_load_kernels(cuda_device *gpu) {
   int ptx_version;
   TRY(CUDA(cuFuncGetAttribute, &ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, gpu->sweep));
   gpu->starts_early = ptx_version >= EARLY_START_PTX_VERSION;
-  return CUDA(cuStreamSynchronize, gpu->aside);
+  return CUDA(cuStreamSynchronize, gpu->internal_stream);
 }
 
 void cuda_unload_kernels(cuda_device *gpu) {
-  if (gpu->aside) driver.cuStreamDestroy(gpu->aside);
+  if (gpu->internal_stream) driver.cuStreamDestroy(gpu->internal_stream);
   if (gpu->timer_word) driver.cuMemFreeHost(gpu->timer_word);
   if (gpu->module) driver.cuModuleUnload(gpu->module);
 }

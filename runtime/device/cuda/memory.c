@@ -1,24 +1,24 @@
 /* Allocating, pinning and copying memory. Whatever must not wait for the caller's streams goes on the device's own
- * stream, `aside`. */
+ * stream, `internal_stream`. */
 #include <string.h>
 
 #include "runtime/device/cuda/cuda_device.h"
 
-status cuda_allocate_raw(device *base, size_t size, void **memory) {
+status cuda_allocate_uninitialized(device *base, size_t size, void **memory) {
   CUdeviceptr address = 0;
-  status result = BESIDE_CAPTURE(base, CUDA(cuMemAlloc, &address, size));
+  status result = IN_RELAXED_CAPTURE(base, CUDA(cuMemAlloc, &address, size));
   *memory = pointer_of(address);
   return result;
 }
 
 static status zero_and_wait(const cuda_device *gpu, void *memory, size_t size) {
-  TRY(CUDA(cuMemsetD8Async, (CUdeviceptr)memory, 0, size, gpu->aside));
-  return CUDA(cuStreamSynchronize, gpu->aside);
+  TRY(CUDA(cuMemsetD8Async, (CUdeviceptr)memory, 0, size, gpu->internal_stream));
+  return CUDA(cuStreamSynchronize, gpu->internal_stream);
 }
 
 status cuda_allocate(device *base, size_t size, void **memory) {
-  TRY(cuda_allocate_raw(base, size, memory));
-  return BESIDE_CAPTURE(base, zero_and_wait(cuda_device_of(base), *memory, size));
+  TRY(cuda_allocate_uninitialized(base, size, memory));
+  return IN_RELAXED_CAPTURE(base, zero_and_wait(cuda_device_of(base), *memory, size));
 }
 
 void cuda_release(device *base, void *memory, size_t size) {
@@ -67,11 +67,11 @@ status cuda_copy(device *base, void *to, const void *from, size_t size, void *st
 }
 
 static status copy_and_wait(device *base, void *to, const void *from, size_t size) {
-  CUstream aside = cuda_device_of(base)->aside;
-  TRY(cuda_copy(base, to, from, size, aside));
-  return cuda_stream_wait(base, aside);
+  CUstream internal_stream = cuda_device_of(base)->internal_stream;
+  TRY(cuda_copy(base, to, from, size, internal_stream));
+  return cuda_stream_synchronize(base, internal_stream);
 }
 
-status cuda_copy_aside(device *base, void *to, const void *from, size_t size) {
-  return BESIDE_CAPTURE(base, copy_and_wait(base, to, from, size));
+status cuda_copy_blocking(device *base, void *to, const void *from, size_t size) {
+  return IN_RELAXED_CAPTURE(base, copy_and_wait(base, to, from, size));
 }

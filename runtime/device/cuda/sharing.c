@@ -31,7 +31,7 @@ static void free_local_memory(local_memory *entry) {
 
 static status allocate_with_handle(device *base, size_t size, void **memory, CUipcMemHandle *handle) {
   TRY(cuda_allocate(base, size, memory));
-  return BESIDE_CAPTURE(base, CUDA(cuIpcGetMemHandle, handle, (CUdeviceptr)*memory));
+  return IN_RELAXED_CAPTURE(base, CUDA(cuIpcGetMemHandle, handle, (CUdeviceptr)*memory));
 }
 
 /* Gives the entry its serial number, and its maker as its one user. */
@@ -74,7 +74,7 @@ static status map_from_other_process(device *base, const shared_memory *descript
   memcpy(&handle, description->handle, sizeof handle);
 
   CUdeviceptr address = 0;
-  TRY(BESIDE_CAPTURE(base, CUDA(cuIpcOpenMemHandle, &address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)));
+  TRY(IN_RELAXED_CAPTURE(base, CUDA(cuIpcOpenMemHandle, &address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)));
   *memory = pointer_of(address);
   return OK;
 }
@@ -88,7 +88,7 @@ static status map_from_this_process(device *base, const shared_memory *descripti
   if (!entry) return FAIL(ERROR_PEER, "it has been freed");
 
   *memory = entry->memory;
-  status connected = base->backend->connect(base, entry->device);
+  status connected = base->backend->enable_peer_access(base, entry->device);
   if (connected != OK) cuda_unmap_shared(base, *memory, size);
   return connected;
 }
@@ -142,11 +142,11 @@ static status export_allocation(const void *address, allocation *result) {
   return OK;
 }
 
-status cuda_describe(device *base, const void *address, allocation *result) {
-  return BESIDE_CAPTURE(base, export_allocation(address, result));
+status cuda_export_allocation(device *base, const void *address, allocation *result) {
+  return IN_RELAXED_CAPTURE(base, export_allocation(address, result));
 }
 
-uint64_t cuda_identify(device *base, const void *address) {
+uint64_t cuda_allocation_id(device *base, const void *address) {
   (void)base;
   unsigned long long id;
   CUresult result = driver.cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, (CUdeviceptr)address);

@@ -10,7 +10,9 @@ void cuda_stream_destroy(device *base, void *stream) {
   if (stream) driver.cuStreamDestroy(stream);
 }
 
-status cuda_stream_wait(device *base, void *stream) { return IN_CONTEXT(base, CUDA(cuStreamSynchronize, stream)); }
+status cuda_stream_synchronize(device *base, void *stream) {
+  return IN_CONTEXT(base, CUDA(cuStreamSynchronize, stream));
+}
 
 status cuda_event_create(device *base, void **event) {
   return IN_CONTEXT(base, CUDA(cuEventCreate, (CUevent *)event, CU_EVENT_DISABLE_TIMING));
@@ -26,10 +28,12 @@ status cuda_event_record(device *base, void *event, void *stream) {
   return IN_CONTEXT(base, CUDA(cuEventRecord, event, stream));
 }
 
-status cuda_event_precede(device *base, void *event, void *stream) {
+status cuda_stream_wait_event(device *base, void *event, void *stream) {
   return IN_CONTEXT(base, CUDA(cuStreamWaitEvent, stream, event, 0));
 }
 
-status cuda_event_wait(device *base, void *event) { return BESIDE_CAPTURE(base, CUDA(cuEventSynchronize, event)); }
+status cuda_event_synchronize(device *base, void *event) {
+  return IN_RELAXED_CAPTURE(base, CUDA(cuEventSynchronize, event));
+}
 
-bool cuda_event_is_done(device *base, void *event) { return BESIDE_CAPTURE(base, CUDA(cuEventQuery, event)) == OK; }
+bool cuda_event_is_done(device *base, void *event) { return IN_RELAXED_CAPTURE(base, CUDA(cuEventQuery, event)) == OK; }

@@ -17,7 +17,7 @@ typedef struct {
   diagnostics diagnostics;
   bool valid;           /* it has no errors */
   bool runnable;        /* it has no errors, and is no fragment whose errors became warnings */
-  uint64_t fingerprint; /* of its text or recipe */
+  uint64_t fingerprint; /* of its text or its algorithm_spec */
   arena memory;         /* holds the text */
   const char *file;     /* the name that diagnostics give */
   bytes source;         /* the text, as UTF-8 */

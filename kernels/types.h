@@ -67,7 +67,7 @@ typedef struct {
   uint64_t valid;  /* how many bytes of data exist at `at` */
   char *shadow;    /* scratch memory that stands in for the rest, or NULL */
   uint64_t scalar; /* the bits of an integer, of a double for f64, or of a float for the other floating-point types */
-} move_end;
+} move_operand;
 
 /* On the GPU, the scalar of a type narrower than float may instead have this bit set, and an element of that type in
  * its lowest bits. That is how a scalar arrives that the user keeps in device memory. */
@@ -88,7 +88,7 @@ SHARED_INLINE reduction_epilogue epilogue_of_move(reduction_epilogue epilogue, b
 
 /* Reduces at least one source, in order, and writes the result to every destination. */
 typedef struct {
-  const move_end *ends; /* the sources, then the destinations */
+  const move_operand *ends; /* the sources, then the destinations */
   uint32_t sources, destinations;
   uint64_t bytes; /* of data, without the flags of packets; a multiple of VECTOR_BYTES */
   uint32_t type, reduction;
@@ -110,19 +110,19 @@ typedef struct {
 typedef struct {
   char *rows, *second; /* the two buffers that links can name */
   uint32_t list; /* where its list starts in the table. With NONE it is dense: the moved bytes lie from `rows` on */
-} row_end;
+} row_operand;
 
 /* Moves a range of bytes of a sequence of rows. Row k of the sequence is the sum, in order, of chain k of the source,
  * or zero for an empty chain, and is written to every row in chain k of the destination. */
 typedef struct {
   const row_link *table;
-  row_end from, to;
+  row_operand from, to;
   uint64_t start, bytes; /* the range, which may begin and end inside a row */
   uint32_t row_bytes, type;
 } row_move;
 
 /* The address of the row that a link names. */
-SHARED_INLINE char *row_address(const row_end *end, uint32_t row, uint32_t row_bytes) {
+SHARED_INLINE char *row_address(const row_operand *end, uint32_t row, uint32_t row_bytes) {
   char *buffer = row & SECOND_ROWS ? end->second : end->rows;
   return buffer + (uint64_t)(row & ~SECOND_ROWS) * row_bytes;
 }

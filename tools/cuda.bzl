@@ -46,14 +46,15 @@ def _embedded_fatbin(context):
         env = {"NVCC_VERSION": NVCC_VERSION, "PATH": "/usr/bin:/bin"},
         command = """set -e
             '{nvcc}' -fatbin -std=c++17 -O3 --fmad=false --threads 2 -Werror all-warnings {targets} -I'{root}' \
-                '{src}' -o '{out}.fatbin'
-            echo '_Alignas(16) const unsigned char {name}[] = {{' > '{out}'
-            od -An -v -tu1 '{out}.fatbin' | sed 's/[0-9][0-9]*/&,/g' >> '{out}'
-            echo '}};' >> '{out}'
+                -I'{generated}/{root}' '{src}' -o '{out}.fatbin'
+            echo '_Alignas(16) const unsigned char {name}[] =' > '{out}'
+            od -An -v -to1 -w64 '{out}.fatbin' | tr ' ' '\\\\' | sed 's/.*/"&"/' >> '{out}'
+            echo ';' >> '{out}'
         """.format(
             nvcc = NVCC,
             targets = " ".join(context.attr.targets),
             root = context.label.workspace_root or ".",
+            generated = context.bin_dir.path,
             src = context.file.src.path,
             out = source.path,
             name = context.label.name,

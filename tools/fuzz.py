@@ -29,13 +29,13 @@ def plan_seeds(form: str) -> Iterator[bytes]:
 
 
 def wire_seeds() -> Iterator[bytes]:
-    def greeting(rank: int, ranks: int) -> bytes:
+    def hello(rank: int, ranks: int) -> bytes:
         return struct.pack("<3Q6I", 0, 0, 10**7, 2, rank, ranks, 0, 0, 0)
 
     yield b"\0" + bytes(65) + struct.pack("<3Q", 8, 8, 0) + b"payload!" + struct.pack("<3Q", 4088, 0, 1)
     yield b"\1" + b"".join(struct.pack("<2I", kind, 2) for kind in [16, 18, 19, 20, 4, 17])
-    yield b"\2" + greeting(0, 1) + struct.pack("<2Q", 1, 4096) + bytes(80)
-    yield b"\3" + greeting(0, 2) + greeting(1, 2)
+    yield b"\2" + hello(0, 1) + struct.pack("<2Q", 1, 4096) + bytes(80)
+    yield b"\3" + hello(0, 2) + hello(1, 2)
 
 
 def seeds(target: str) -> Iterator[bytes]:

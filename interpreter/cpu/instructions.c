@@ -1,7 +1,6 @@
-/* One lane's code, for one pass: it resolves each instruction's operands, and protocol/instructions.h executes it. */
-#include "interpreter/protocol/instructions.h"
-
+/* One lane's code, for one pass: it resolves each instruction's operands, and opcodes/execute.h executes it. */
 #include "interpreter/cpu/machine.h"
+#include "interpreter/opcodes/execute.h"
 #include "interpreter/protocol/rows.h"
 #include "support/clock.h"
 
@@ -19,7 +18,7 @@ static inline __attribute__((always_inline)) void resolve_row(machine *self, mov
   const peer_view own = own_view(item);
   const code_word *last = next_instruction(self->at);
   const peer_view *peers = self->space->peers;
-  move_end *end = self->space->ends;
+  move_operand *end = self->space->ends;
 
   for (const code_word *word = first_operand(self->at); word < last; word++) {
     bytecode_operand operand = word->operand;
@@ -61,7 +60,7 @@ static bool move_row(machine *self, uint64_t bytes) {
     return true;
   }
 
-  const waiter for_packets = {.keep_waiting = back_off, .context = self};
+  const wait_callback for_packets = {.keep_waiting = back_off, .context = self};
   move described = move_of(self->item, self->pass, self->at->op, bytes, self->space->ends);
   return cpu_move(self->space->math, &described, &for_packets);
 }

@@ -10,8 +10,8 @@ typedef struct {
   const arithmetic *math;
   bool oversubscribed; /* there are more threads than cores, so spinning only delays the peer */
   peer_view peers[MAX_RANKS];
-  uint64_t known_open[MAX_RANKS]; /* a pass that each rank is known to have opened */
-  move_end ends[MAX_OPERANDS];    /* of the present instruction */
+  uint64_t known_open[MAX_RANKS];  /* a pass that each rank is known to have opened */
+  move_operand ends[MAX_OPERANDS]; /* of the present instruction */
   p2p_queue queues[BLOCK_QUEUES];
   work_item stripe; /* of the p2p op that is being served */
 } cpu_workspace;

@@ -47,7 +47,8 @@ struct machine {
 bool give_up(const machine *self, failure_kind kind, uint32_t peer);
 /* Gives up if some rank has failed. */
 bool check_failure(const machine *self);
-/* Passes the time after a failed poll, which so many others came before. `context` is the machine, as for a `waiter`.
+/* Passes the time after a failed poll, which so many others came before. `context` is the machine, as for a
+ * `wait_callback`.
  */
 bool back_off(void *context, uint32_t peer, uint64_t polls);
 

@@ -53,7 +53,7 @@ static inline bool never_wait(void *context, uint32_t peer, uint64_t polls) {
 }
 
 PROTOCOL bool load_entry_packets(const char *at, uint64_t *words, uint32_t flag) {
-  const waiter one_look = {.keep_waiting = never_wait};
+  const wait_callback one_look = {.keep_waiting = never_wait};
   memset(words, 0, ENTRY_PACKETS * sizeof *words);
   return cpu_unpack(words, at, ENTRY_PACKETS * sizeof *words, flag, NONE, &one_look);
 }

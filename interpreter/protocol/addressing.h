@@ -55,15 +55,15 @@ SHARED_INLINE char *slot_of(const work_item *item, char *halves, pass_position p
 
 /* Resolves one row of an operand, whose rank has the given halves. An operand in a user buffer gets only its `offset`
  * there, since the buffer may not be known yet; bind_buffer completes it. */
-SHARED_INLINE move_end resolve_operand(const work_item *item, pass_position pass, char *halves,
-                                       bytecode_operand operand, move_shape shape, uint32_t row, uint64_t *offset) {
+SHARED_INLINE move_operand resolve_operand(const work_item *item, pass_position pass, char *halves,
+                                           bytecode_operand operand, move_shape shape, uint32_t row, uint64_t *offset) {
   char *half = half_of(item, halves, pass.number);
   char *scratch = half + item->packet_bytes + shape.offset;
   uint32_t chunk = operand.chunk + row;
-  move_end end = {.peer = operand.writer,
-                  .packets = operand.space == SPACE_PACKETS,
-                  .scaled = operand.raw && item->epilogue.scales,
-                  .valid = shape.bytes};
+  move_operand end = {.peer = operand.writer,
+                      .packets = operand.space == SPACE_PACKETS,
+                      .scaled = operand.raw && item->epilogue.scales,
+                      .valid = shape.bytes};
   *offset = 0;
 
   if (operand.space == SPACE_PACKETS) {
@@ -87,7 +87,7 @@ SHARED_INLINE peer_view own_view(const work_item *item) {
 }
 
 /* Completes an operand in one of `owner`'s buffers, and leaves any other as it is. */
-SHARED_INLINE void bind_buffer(move_end *end, const peer_view *owner, bytecode_operand operand, uint64_t offset) {
+SHARED_INLINE void bind_buffer(move_operand *end, const peer_view *owner, bytecode_operand operand, uint64_t offset) {
   if (operand.space > SPACE_OUTPUT) return;
   end->at = (operand.space == SPACE_INPUT ? owner->input : owner->output) + offset;
   end->scalar = owner->scalar;
@@ -95,7 +95,7 @@ SHARED_INLINE void bind_buffer(move_end *end, const peer_view *owner, bytecode_o
 
 /* One row of a move, as kernels/ takes it. */
 SHARED_INLINE move move_of(const work_item *item, pass_position pass, instruction op, uint64_t bytes,
-                           const move_end *ends) {
+                           const move_operand *ends) {
   move described = {.ends = ends,
                     .sources = op.sources,
                     .destinations = op.operands - op.sources,

@@ -9,11 +9,12 @@
 enum { ROW_PIECE_BYTES = 48 << 10 };
 
 /* Turns the move of a p2p op, with its source and destination in `ends`, into one of rows. `common` is the launch's. */
-SHARED_INLINE row_move rows_of_p2p_op(const row_move *common, const p2p_op *op, const move_end *ends, uint64_t bytes) {
-  const move_end *in_buffer = &ends[op->sends ? 0 : 1];
-  const move_end *in_channel = &ends[op->sends ? 1 : 0];
-  row_end listed = {.rows = op->buffer, .list = op->list};
-  row_end channel = {.rows = in_channel->at, .list = NONE};
+SHARED_INLINE row_move rows_of_p2p_op(const row_move *common, const p2p_op *op, const move_operand *ends,
+                                      uint64_t bytes) {
+  const move_operand *in_buffer = &ends[op->sends ? 0 : 1];
+  const move_operand *in_channel = &ends[op->sends ? 1 : 0];
+  row_operand listed = {.rows = op->buffer, .list = op->list};
+  row_operand channel = {.rows = in_channel->at, .list = NONE};
 
   row_move rows = {.table = common->table,
                    .from = op->sends ? listed : channel,

@@ -12,7 +12,7 @@ typedef struct {
   const char *name; /* as WEFT_CPU_PATH spells it */
   /* Reduces two arrays, element by element. `operation` is a `reduction`. */
   void (*combine[TYPE_COUNT])(uint32_t operation, void *out, const void *left, const void *right, size_t count);
-  /* Multiplies each element by a scalar, which is encoded as in a move_end. */
+  /* Multiplies each element by a scalar, which is encoded as in a move_operand. */
   void (*scale[TYPE_COUNT])(void *out, const void *source, uint64_t scalar, size_t count);
   /* Divides each element in place, rounding towards zero. Only the integer types have this. */
   void (*divide[TYPE_COUNT])(void *values, uint32_t divisor, size_t count);

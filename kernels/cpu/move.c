@@ -9,28 +9,28 @@ enum { TILE_BYTES = 4096, TILE_ALIGNMENT = 64 };
 typedef struct {
   const arithmetic *math;
   const move *work;
-  const waiter *spin_wait;
+  const wait_callback *spin_wait;
   uint64_t offset, size; /* in bytes of data */
 } move_tile;
 
 static size_t element_count(const move_tile *tile) { return tile->size / type_bytes(tile->work->type); }
 
 /* How many bytes of the tile lie in an end's own buffer. */
-static uint64_t bytes_present(const move_tile *tile, const move_end *end) {
+static uint64_t bytes_present(const move_tile *tile, const move_operand *end) {
   return min_u64(tile->size, minus_or_zero(end->valid, tile->offset));
 }
 
 /* Whether an end holds all of the tile as plain data, so that it can be used in place. */
-static bool is_whole(const move_tile *tile, const move_end *end) {
+static bool is_whole(const move_tile *tile, const move_operand *end) {
   return !end->packets && bytes_present(tile, end) == tile->size;
 }
 
-static char *packets_of(const move_tile *tile, const move_end *end) {
+static char *packets_of(const move_tile *tile, const move_operand *end) {
   return end->at + PACKET_EXPANSION * tile->offset;
 }
 
 /* Copies the tile of a plain source that ends within it, and completes it from the shadow or with zeros. */
-static void read_short_source(const move_tile *tile, const move_end *source, char *buffer) {
+static void read_short_source(const move_tile *tile, const move_operand *source, char *buffer) {
   uint64_t present = bytes_present(tile, source);
   if (present) memcpy(buffer, source->at + tile->offset, present);
 
@@ -42,7 +42,7 @@ static void read_short_source(const move_tile *tile, const move_end *source, cha
 
 /* The first half of the epilogue: multiplies raw input by its owner's scalar. Returns where the result is, which is
  * `buffer` if the source is scaled, and else `data`. */
-static const char *scale_input(const move_tile *tile, const move_end *source, const char *data, char *buffer) {
+static const char *scale_input(const move_tile *tile, const move_operand *source, const char *data, char *buffer) {
   if (!source->scaled) return data;
   tile->math->scale[tile->work->type](buffer, data, source->scalar, element_count(tile));
   return buffer;
@@ -55,7 +55,7 @@ static void divide_sum(const move_tile *tile, char *sum) {
 }
 
 /* Returns a source's tile, either where it lies or in `buffer`. Returns NULL if it gave up a wait. */
-static const char *read_source(const move_tile *tile, const move_end *source, char *buffer) {
+static const char *read_source(const move_tile *tile, const move_operand *source, char *buffer) {
   const char *data = buffer;
   if (is_whole(tile, source))
     data = source->at + tile->offset;
@@ -91,7 +91,7 @@ static const char *reduce_sources(const move_tile *tile, char *buffer, char *out
 }
 
 /* Writes the tile to a plain destination, unless it is there already, and to its shadow. */
-static void write_plain(const move_tile *tile, const move_end *destination, const char *data) {
+static void write_plain(const move_tile *tile, const move_operand *destination, const char *data) {
   uint64_t present = bytes_present(tile, destination);
   if (present && destination->at + tile->offset != data) memcpy(destination->at + tile->offset, data, present);
   if (destination->shadow) memcpy(destination->shadow + tile->offset + present, data + present, tile->size - present);
@@ -109,7 +109,7 @@ static bool has_packet_destination(const move *work) {
 static bool move_one_tile(const move_tile *tile, bool sends_packets) {
   _Alignas(TILE_ALIGNMENT) char buffer[TILE_BYTES];
   const move *work = tile->work;
-  const move_end *destinations = work->ends + work->sources;
+  const move_operand *destinations = work->ends + work->sources;
 
   bool is_in_place = !sends_packets && work->destinations && is_whole(tile, &destinations[0]);
   const char *result = reduce_sources(tile, buffer, is_in_place ? destinations[0].at + tile->offset : buffer);
@@ -136,7 +136,7 @@ static bool is_plain_copy(const move_tile *tile) {
   return !work->ends[0].scaled && is_whole(tile, &work->ends[0]) && is_whole(tile, &work->ends[1]);
 }
 
-bool cpu_move(const arithmetic *math, const move *work, const waiter *spin_wait) {
+bool cpu_move(const arithmetic *math, const move *work, const wait_callback *spin_wait) {
   move_tile tile = {.math = math, .work = work, .spin_wait = spin_wait, .size = work->bytes};
 
   /* A plain copy has no sum to keep in the cache, so the whole move is one tile. */

@@ -10,11 +10,11 @@ typedef struct {
    */
   bool (*keep_waiting)(void *context, uint32_t peer, uint64_t polls);
   void *context;
-} waiter;
+} wait_callback;
 
 /* Carries out a move. Returns false if it gave up a wait. Nothing that depends on the missing data has then been
  * written. */
-bool cpu_move(const arithmetic *math, const move *work, const waiter *spin_wait);
+bool cpu_move(const arithmetic *math, const move *work, const wait_callback *spin_wait);
 
 /* Carries out a move of rows, which never waits. */
 void cpu_move_rows(const arithmetic *math, const row_move *work);
@@ -23,6 +23,7 @@ void cpu_move_rows(const arithmetic *math, const row_move *work);
 void cpu_pack(char *packets, const void *data, size_t size, uint32_t flag);
 
 /* Reads `size` bytes of data from packets, waiting until each carries `flag`. Returns false if it gave up. */
-bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uint32_t peer, const waiter *spin_wait);
+bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uint32_t peer,
+                const wait_callback *spin_wait);
 
 #endif

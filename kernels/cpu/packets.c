@@ -16,7 +16,8 @@ void cpu_pack(char *packets, const void *data, size_t size, uint32_t flag) {
   }
 }
 
-bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uint32_t peer, const waiter *spin_wait) {
+bool cpu_unpack(void *data, const char *packets, size_t size, uint32_t flag, uint32_t peer,
+                const wait_callback *spin_wait) {
   const uint64_t *halves = (const uint64_t *)packets;
   for (size_t i = 0; i < size / sizeof(uint32_t); i++) {
     uint64_t half;

@@ -13,7 +13,7 @@ typedef struct {
 
 static const row_link END_OF_CHAIN = {.row = NONE, .next = NONE};
 
-static row_link chain_head(const row_move *work, const row_end *end, const row_piece *piece) {
+static row_link chain_head(const row_move *work, const row_operand *end, const row_piece *piece) {
   return work->table[end->list + piece->row];
 }
 
@@ -22,7 +22,7 @@ static row_link next_link(const row_move *work, row_link link) {
 }
 
 /* Where the piece lies in the row that a link names. */
-static char *piece_address(const row_move *work, const row_end *end, row_link link, const row_piece *piece) {
+static char *piece_address(const row_move *work, const row_operand *end, row_link link, const row_piece *piece) {
   return row_address(end, link.row, work->row_bytes) + piece->column;
 }
 

@@ -72,7 +72,8 @@ static __device__ __noinline__ uint64_t combine_any(uint32_t type, uint32_t oper
   });
 }
 
-/* The first half of the epilogue: multiplies a word of raw input by its owner's scalar, which is as in a move_end. */
+/* The first half of the epilogue: multiplies a word of raw input by its owner's scalar, which is as in a move_operand.
+ */
 static __device__ __noinline__ uint64_t scale_input(uint32_t type, uint64_t word, uint64_t scalar) {
   return dispatch_type(type, [=](auto element) {
     using Element = decltype(element);
@@ -108,7 +109,7 @@ static __device__ __noinline__ uint64_t divide_sum(uint32_t type, uint64_t word,
 
 /* The policy for any type, operator and epilogue. */
 struct any_arithmetic {
-  DEVICE uint64_t read(const move &work, const move_end &source, uint64_t word) {
+  DEVICE uint64_t read(const move &work, const move_operand &source, uint64_t word) {
     return source.scaled ? scale_input(work.type, word, source.scalar) : word;
   }
 
@@ -123,7 +124,7 @@ struct any_arithmetic {
 
 /* The policy for a sum with no epilogue, which is inlined. `Element` is float, __half2 or __nv_bfloat162. */
 template <class Element> struct plain_sum {
-  DEVICE uint64_t read(const move &, const move_end &, uint64_t word) { return word; }
+  DEVICE uint64_t read(const move &, const move_operand &, uint64_t word) { return word; }
 
   DEVICE uint64_t combine(const move &, uint64_t left, uint64_t right) {
     return map_elements<Element>(left, right, [](Element x, Element y) { return x + y; });

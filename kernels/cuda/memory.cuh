@@ -23,23 +23,23 @@ static __device__ __noinline__ void store_bytes(char *at, uint32_t begin, uint32
 }
 
 /* How many bytes of the word at `offset` lie in the end's own buffer. */
-DEVICE uint32_t bytes_present(const move_end &end, uint64_t offset) {
+DEVICE uint32_t bytes_present(const move_operand &end, uint64_t offset) {
   return (uint32_t)min_u64(minus_or_zero(end.valid, offset), BYTES_PER_WORD);
 }
 
 /* Whether a word can be accessed as two aligned 32-bit halves, neither of which crosses the end of the buffer. */
-DEVICE bool splits_into_halves(const move_end &end, uint32_t present) {
+DEVICE bool splits_into_halves(const move_operand &end, uint32_t present) {
   return ((uintptr_t)end.at | present) % BYTES_PER_HALF_WORD == 0;
 }
 
 /* Finds the half that begins `start` bytes into a word. It is in the buffer, in the shadow, or nowhere. */
-DEVICE uint32_t *half_address(const move_end &end, uint64_t offset, uint32_t present, uint32_t start) {
+DEVICE uint32_t *half_address(const move_operand &end, uint64_t offset, uint32_t present, uint32_t start) {
   char *in_shadow = end.shadow ? end.shadow + offset + start : nullptr;
   return (uint32_t *)(start < present ? end.at + offset + start : in_shadow);
 }
 
 /* Loads the word at `offset` of a plain source. */
-DEVICE uint64_t load_ragged(const move_end &end, uint64_t offset) {
+DEVICE uint64_t load_ragged(const move_operand &end, uint64_t offset) {
   const uint32_t present = bytes_present(end, offset);
 
   if (splits_into_halves(end, present)) {
@@ -58,7 +58,7 @@ DEVICE uint64_t load_ragged(const move_end &end, uint64_t offset) {
 }
 
 /* Stores the word at `offset` of a plain destination. */
-DEVICE void store_ragged(const move_end &end, uint64_t offset, uint64_t word) {
+DEVICE void store_ragged(const move_operand &end, uint64_t offset, uint64_t word) {
   const uint32_t present = bytes_present(end, offset);
 
   if (splits_into_halves(end, present)) {

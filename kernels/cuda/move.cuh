@@ -46,7 +46,7 @@ DEVICE uint32_t choose_route(const move &work, bool packets) {
 
 /* An end is ordinary if it is aligned, holds all bytes of its move and is not scaled. Routes assume that all ends are.
  */
-DEVICE bool is_ordinary(const move_end &end, uint64_t bytes) {
+DEVICE bool is_ordinary(const move_operand &end, uint64_t bytes) {
   return (uintptr_t)end.at % VECTOR_BYTES == 0 && end.valid >= bytes && !end.scaled;
 }
 
@@ -86,7 +86,7 @@ template <int THREADS, class SpinWait> DEVICE bool cuda_move(const move &work, u
   if (__builtin_expect(!ordinary, 0)) {
 #pragma unroll 1
     for (uint32_t i = 0; i < work.sources + work.destinations; i++) {
-      const move_end &end = work.ends[i];
+      const move_operand &end = work.ends[i];
       const bool is_misaligned = (uintptr_t)end.at % VECTOR_BYTES;
       aligned_bytes = is_misaligned ? 0 : min_u64(aligned_bytes, end.valid / VECTOR_BYTES * VECTOR_BYTES);
       if (end.scaled) route = ROUTES_PER_LOOP * LOOP_ANY + route % ROUTES_PER_LOOP;

@@ -67,7 +67,7 @@ DEVICE void reduce_vectors(const move &work, uint32_t first, uint64_t offset, ui
 template <int BATCH, int DEPTH>
 DEVICE void store_vector_sums(const move &work, uint64_t offset, uint32_t round_bytes, uint32_t remaining,
                               const ulonglong2 (&sums)[DEPTH]) {
-  const move_end *destinations = work.ends + work.sources;
+  const move_operand *destinations = work.ends + work.sources;
 #pragma unroll 1
   for (uint32_t first = 0; first < work.destinations; first += BATCH) {
 #pragma unroll
@@ -107,25 +107,25 @@ template <int THREADS, class Math, int BATCH, int DEPTH> DEVICE bool move_vector
 }
 
 /* How much memory so many bytes of data take in an operand. Packets take twice as much, and a shift needs no branch. */
-template <class Integer> DEVICE Integer stored_bytes(const move_end &end, Integer data_bytes) {
+template <class Integer> DEVICE Integer stored_bytes(const move_operand &end, Integer data_bytes) {
   return data_bytes << end.packets;
 }
 
 /* The address of the 16 bytes that hold the word at `offset`: its packet, or the aligned vector around a plain word.
  * One instruction can then load from either kind of source, so that no load waits behind a branch. */
-DEVICE const char *word_address(const move_end &source, uint64_t offset) {
+DEVICE const char *word_address(const move_operand &source, uint64_t offset) {
   return source.at + (stored_bytes(source, offset) & ~uint64_t(VECTOR_BYTES - 1));
 }
 
 /* The thread's word among the 16 bytes at word_address. Two neighbouring threads load the same plain vector. */
-DEVICE uint64_t extract_word(const move_end &source, packet loaded) {
+DEVICE uint64_t extract_word(const move_operand &source, packet loaded) {
   if (source.packets) return loaded.data();
   return threadIdx.x % 2 ? loaded.high : loaded.low;
 }
 
 /* Stores the first `rounds` of the thread's words, which may be none, to one destination. */
 template <int DEPTH>
-DEVICE void store_words(const move_end &destination, uint64_t offset, uint32_t round_bytes, uint32_t rounds,
+DEVICE void store_words(const move_operand &destination, uint64_t offset, uint32_t round_bytes, uint32_t rounds,
                         const uint64_t *words, uint32_t flag) {
   char *to = destination.at + stored_bytes(destination, offset);
 
@@ -148,7 +148,7 @@ DEVICE void store_words(const move_end &destination, uint64_t offset, uint32_t r
 template <int BATCH, int DEPTH>
 DEVICE void store_word_sums(const move &work, uint64_t offset, uint32_t round_bytes, uint32_t rounds,
                             const uint64_t (&sums)[DEPTH]) {
-  const move_end *destinations = work.ends + work.sources;
+  const move_operand *destinations = work.ends + work.sources;
 #pragma unroll 1
   for (uint32_t first = 0; first < work.destinations; first += BATCH) {
 #pragma unroll
@@ -161,8 +161,9 @@ DEVICE void store_word_sums(const move &work, uint64_t offset, uint32_t round_by
 /* Loads a batch once. Returns the place in the batch of a source whose packets have not all arrived, or NONE. A round
  * past the last loads the last again. */
 template <int BATCH, int DEPTH>
-DEVICE uint32_t poll_batch(const move &work, const move_end *const (&sources)[BATCH], const char *const (&from)[BATCH],
-                           uint32_t round_bytes, uint32_t rounds, packet (&loaded)[BATCH][DEPTH]) {
+DEVICE uint32_t poll_batch(const move &work, const move_operand *const (&sources)[BATCH],
+                           const char *const (&from)[BATCH], uint32_t round_bytes, uint32_t rounds,
+                           packet (&loaded)[BATCH][DEPTH]) {
 #pragma unroll
   for (int b = 0; b < BATCH; b++)
 #pragma unroll
@@ -179,7 +180,7 @@ DEVICE uint32_t poll_batch(const move &work, const move_end *const (&sources)[BA
 
 /* Adds the loaded words of a batch of sources, from `first` on, to the thread's sums. */
 template <class Math, int BATCH, int DEPTH>
-DEVICE void reduce_words(const move &work, uint32_t first, const move_end *const (&sources)[BATCH],
+DEVICE void reduce_words(const move &work, uint32_t first, const move_operand *const (&sources)[BATCH],
                          const packet (&loaded)[BATCH][DEPTH], uint64_t (&sums)[DEPTH]) {
 #pragma unroll
   for (int b = 0; b < BATCH; b++) {
@@ -205,7 +206,7 @@ DEVICE bool move_words(const move &work, uint64_t bytes) {
     uint64_t sums[DEPTH] = {};
 #pragma unroll 1
     do {
-      const move_end *sources[BATCH];
+      const move_operand *sources[BATCH];
       const char *from[BATCH];
 #pragma unroll
       for (int b = 0; b < BATCH; b++) {
@@ -237,7 +238,7 @@ DEVICE bool move_words(const move &work, uint64_t bytes) {
 
 /* Reads one word of any kind of source. Returns false if it gave up the wait for a packet. */
 template <class SpinWait>
-DEVICE bool read_any_word(const move &work, const move_end &source, uint64_t offset, uint64_t &word) {
+DEVICE bool read_any_word(const move &work, const move_operand &source, uint64_t offset, uint64_t &word) {
   if (!source.packets) {
     word = load_ragged(source, offset);
     return true;
@@ -255,7 +256,7 @@ DEVICE bool read_any_word(const move &work, const move_end &source, uint64_t off
 }
 
 /* Writes one word of any kind of destination. */
-DEVICE void write_any_word(const move &work, const move_end &destination, uint64_t offset, uint64_t word) {
+DEVICE void write_any_word(const move &work, const move_operand &destination, uint64_t offset, uint64_t word) {
   if (destination.packets)
     store_packet(destination.at + PACKET_EXPANSION * offset, packet::of(word, work.flag));
   else
@@ -274,7 +275,7 @@ template <class SpinWait> DEVICE bool move_ragged(const move &work, uint64_t beg
        offset += blockDim.x * PACKET_DATA_BYTES) {
     uint64_t sum = 0;
 #pragma unroll 1
-    for (const move_end *pair = work.ends; pair < work.ends + work.sources; pair += 2) {
+    for (const move_operand *pair = work.ends; pair < work.ends + work.sources; pair += 2) {
       const bool has_second = pair + 1 < work.ends + work.sources;
       uint64_t first, second = 0;
       if (!read_any_word<SpinWait>(work, pair[0], offset, first)) return false;
@@ -287,7 +288,7 @@ template <class SpinWait> DEVICE bool move_ragged(const move &work, uint64_t beg
     sum = any_arithmetic::finish(work, sum);
 
 #pragma unroll 1
-    for (const move_end *to = work.ends + work.sources; to < work.ends + work.sources + work.destinations; to++)
+    for (const move_operand *to = work.ends + work.sources; to < work.ends + work.sources + work.destinations; to++)
       write_any_word(work, *to, offset, sum);
   }
   return true;

@@ -17,7 +17,7 @@ typedef struct {
 
 static inline status graph_ref_create(graph_ref **result) {
   *result = malloc(sizeof **result);
-  if (!*result) return FAIL(ERROR_MEMORY, "out of memory for a lease");
+  if (!*result) return FAIL(ERROR_MEMORY, "out of memory for a count of graphs");
   atomic_init(&(*result)->holders, 1);
   return OK;
 }

@@ -29,8 +29,8 @@ static status check_call(const weft_exchange *exchange, const weft_exchange_call
 static uint32_t row_bytes_of(const weft_exchange_call *call) { return (uint32_t)call->width * type_bytes(call->type); }
 
 /* A launch that so far moves only rows within the rank. */
-static rows_launch local_move(const weft_exchange *exchange, const weft_exchange_call *call, row_end from, row_end to,
-                              uint64_t rows) {
+static rows_launch local_move(const weft_exchange *exchange, const weft_exchange_call *call, row_operand from,
+                              row_operand to, uint64_t rows) {
   return (rows_launch){.local = {.table = exchange->table,
                                  .from = from,
                                  .to = to,
@@ -79,8 +79,8 @@ static status run_with_peers(weft_exchange *exchange, const weft_exchange_call *
 
 static status run_forward(weft_exchange *exchange, const weft_exchange_call *call, void *stream) {
   uint32_t rank = comm_rank(exchange->comm);
-  row_end x = {.rows = (char *)call->input, .list = exchange->given[rank].list};
-  row_end y = {.rows = call->output, .list = exchange->taken[rank].list};
+  row_operand x = {.rows = (char *)call->input, .list = exchange->given[rank].list};
+  row_operand y = {.rows = call->output, .list = exchange->taken[rank].list};
   return run_with_peers(exchange, call, local_move(exchange, call, x, y, exchange->taken[rank].count), stream);
 }
 
@@ -94,12 +94,12 @@ static status reserve_staging(weft_exchange *exchange, size_t size) {
 }
 
 static status run_transposed(weft_exchange *exchange, const weft_exchange_call *call, void *stream) {
-  const row_end nowhere = {0};
+  const row_operand nowhere = {0};
   TRY(reserve_staging(exchange, (size_t)exchange->staged_rows * row_bytes_of(call)));
   TRY(run_with_peers(exchange, call, local_move(exchange, call, nowhere, nowhere, 0), stream));
 
-  row_end y_and_staged = {.rows = (char *)call->input, .second = exchange->staging, .list = exchange->sums};
-  row_end x = {.rows = call->output, .list = NONE};
+  row_operand y_and_staged = {.rows = (char *)call->input, .second = exchange->staging, .list = exchange->sums};
+  row_operand x = {.rows = call->output, .list = NONE};
   rows_launch sums = local_move(exchange, call, y_and_staged, x, exchange->x_rows);
   return comm_run_rows(exchange->comm, &sums, stream);
 }

@@ -45,7 +45,7 @@ static status lock(const trace_file *file, short type, off_t which) {
   while (!try_lock(file, type, which)) {
     if (errno != EAGAIN && errno != EACCES && errno != EINTR) return system_failure(file);
 
-    off_t size;
+    off_t size = 0;
     TRY(file_size(file, &size));
     if (size != last_size) deadline = clock_ns() + file->lock_timeout_ns;
     last_size = size;
@@ -114,7 +114,7 @@ void trace_file_close(trace_file *file) {
 
 /* The caller holds the writer's lock. */
 static status insert_before_tail(const trace_file *file, bytes events) {
-  off_t size;
+  off_t size = 0;
   TRY(file_size(file, &size));
   off_t tail = size - (off_t)strlen(TAIL);
   if (write_at(file, events, tail) && write_at(file, bytes_of(TAIL), tail + (off_t)events.size)) return OK;
@@ -154,7 +154,7 @@ status trace_file_share_timer_offset(const trace_file *file, uint64_t gpu, int64
   phrase event = phrase_of(",\n%s%" PRId64 "}}", prefix.text, *offset_ns);
 
   TRY(lock(file, F_WRLCK, LOCK_WRITING));
-  bool found;
+  bool found = false;
   status result = find_number(file, prefix.text, &found, offset_ns);
   if (result == OK && !found) result = insert_before_tail(file, bytes_of(event.text));
   try_lock(file, F_UNLCK, LOCK_WRITING);

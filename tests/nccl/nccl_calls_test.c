@@ -245,7 +245,7 @@ static status use_registered(job_rank *self, void *context) {
     NCCL(ncclAllReduce(memory, memory, COUNT, WEFT_I32, WEFT_SUM, self->guest, self->stream));
     TRY(copy_and_wait(self, self->memory, memory, COUNT * sizeof(int32_t)));
     TRY(expect_numbers(self, 0, COUNT, 4 * round + 6));
-    /* Only a call that reads its peers' buffers greets them so. */
+    /* Only a call that reads its peers' buffers has such an entry mode. */
     if (round % 2 == 0 && !getenv("WEFT_TRANSPORT"))
       REQUIRE_THAT(((handle *)self->guest)->comm->enqueuer.builder.items.at->entry_mode > ENTRY_STAGED);
     NCCL(round % 2 ? ncclCommDeregister(self->guest, token) : ncclCommWindowDeregister(self->guest, window));

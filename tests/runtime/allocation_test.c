@@ -99,7 +99,7 @@ static status set_up(const void *transport) {
 
 static void through_set_up_and_compiling(void **state) {
   (void)state;
-  fail_each_in_turn("a team", set_up, "memory");
+  fail_each_in_turn("a local clique", set_up, "memory");
   fail_each_in_turn("ranks that join", set_up, "tcp");
 }
 

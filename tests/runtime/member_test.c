@@ -111,7 +111,7 @@ static void ranks_that_come_after_the_id_has_expired_are_told_so(void **state) {
   expect_of_all(all, ERROR_TIMEOUT, "set-up timed out: the unique id expired before any rank used it");
 }
 
-static int knock(const weft_unique_id *id, hello_message said, size_t size) {
+static int connect_and_send(const weft_unique_id *id, hello_message said, size_t size) {
   rendezvous_address where;
   int connection;
   memcpy(&where, id, sizeof where);
@@ -126,19 +126,20 @@ static void strangers_disturb_no_job_and_another_version_is_named(void **state) 
   (void)state;
   joiner all[RANKS];
   weft_unique_id id;
-  int strangers[2 * MAX_PENDING_CONNECTIONS];
+  int outsiders[2 * MAX_PENDING_CONNECTIONS];
   cast(all, &id, NULL);
   /* They are silent, break off, or claim a rank with a secret that is one bit off. */
-  for (uint32_t i = 0; i < COUNT_OF(strangers); i++)
-    strangers[i] = knock(&id, (hello_message){{{i % 2, !(i % 2)}}, 1, PROTOCOL_VERSION, i % RANKS, RANKS, {0}, 0},
+  for (uint32_t i = 0; i < COUNT_OF(outsiders); i++)
+    outsiders[i] =
+        connect_and_send(&id, (hello_message){{{i % 2, !(i % 2)}}, 1, PROTOCOL_VERSION, i % RANKS, RANKS, {0}, 0},
                          i % 3 * sizeof(hello_message) / 2);
   expect_of_all(all, OK, "");
-  for (uint32_t i = 0; i < COUNT_OF(strangers); i++) socket_close(&strangers[i]);
+  for (uint32_t i = 0; i < COUNT_OF(outsiders); i++) socket_close(&outsiders[i]);
 
   cast(all, &id, NULL);
   all[3].absent = true;
-  int other =
-      knock(&id, (hello_message){.version = PROTOCOL_VERSION + 1, .rank = 3, .ranks = RANKS}, sizeof(hello_message));
+  int other = connect_and_send(&id, (hello_message){.version = PROTOCOL_VERSION + 1, .rank = 3, .ranks = RANKS},
+                               sizeof(hello_message));
   expect_of_all(all, ERROR_MISMATCH, phrase_of("rank 3 speaks version %d", PROTOCOL_VERSION + 1).text);
   socket_close(&other);
 }

@@ -19,5 +19,6 @@ device_library(
     deps = [
         ":general",
         "//interpreter/cuda:device",
+        "//interpreter/opcodes",
     ],
 )

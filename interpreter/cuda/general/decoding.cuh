@@ -26,7 +26,7 @@ struct __align__(16) instruction_extras {
 /* All by word of the window. */
 static __shared__ decoded_instruction instructions[WINDOW_WORDS];
 static __shared__ instruction_extras extras[WINDOW_WORDS];
-static __shared__ move_end ends[WINDOW_WORDS];
+static __shared__ move_operand ends[WINDOW_WORDS];
 
 /* What a thread remembers of its own word. */
 struct decoded_word {
@@ -107,7 +107,7 @@ DEVICE decoded_word decode(const work_item &item, pass_position pass, const code
   const uint8_t first = (uint8_t)(first_operand(head) - head);
 
   move_shape shape = {};
-  move_end end = {.peer = operand.rank};
+  move_operand end = {.peer = operand.rank};
   if (moves_data(op)) {
     shape = shape_of(&item, pass, head);
     end = resolve_operand(&item, pass, halves, operand, shape, owner == where.word ? where.row : 0, &result.offset);
@@ -128,7 +128,7 @@ DEVICE void bind_buffers(const work_item &item, const decoded_word &word, uint32
   const bytecode_operand operand = word.operand;
   if ((operand.space != SPACE_INPUT && operand.space != SPACE_OUTPUT) || operand.rank == item.rank) return;
 
-  move_end bound;
+  move_operand bound;
   bind_buffer(&bound, &peers[operand.rank], operand, word.offset);
   ends[threadIdx.x].at = bound.at;
   ends[threadIdx.x].scalar = bound.scalar;

@@ -1,11 +1,11 @@
 /* Runs a decoded window. All threads of the block take part in moves, and share out the flags of a signal or a wait.
- * Thread 0 runs any other opcode through the switch of protocol/instructions.h. If one thread gives up, all leave. */
+ * Thread 0 runs any other opcode through the switch of opcodes/execute.h. If one thread gives up, all leave. */
 #pragma once
 
 #include "interpreter/cuda/general/decoding.cuh"
 #include "interpreter/cuda/general/rows.cuh"
 #include "interpreter/cuda/tracing.cuh"
-#include "interpreter/protocol/instructions.h"
+#include "interpreter/opcodes/execute.h"
 
 /* Each kernel has its own copy of the interpreter, without what it does not need. */
 enum kernel_kind { KERNEL_SINGLE_PASS, KERNEL_GENERAL, KERNEL_INDEXED };
@@ -22,7 +22,7 @@ constexpr uint32_t BLOCK_OPCODES =
 constexpr bool SINGLE_PASS_HAS_OTHER_OPCODES = false OPCODE_TABLE(IS_OTHER_WITHOUT_PROXY);
 #undef IS_OTHER_WITHOUT_PROXY
 
-/* A move is among BLOCK_OPCODES, so it never comes to the protocol's switch. */
+/* A move is among BLOCK_OPCODES, so it never comes to that switch. */
 PROTOCOL_WAIT bool execute_move(const resolved_instruction *, spin_wait *) { return false; }
 
 static __device__ __noinline__ bool run_in_one_thread(uint32_t word, uint64_t pass) {
@@ -65,13 +65,13 @@ template <kernel_kind KIND> DEVICE bool run_move(const move &described, uint32_t
 }
 
 /* A barrier has followed the block's last move, so one thread's release covers the writes of all. */
-DEVICE void run_signal(const decoded_instruction &op, const move_end *operands, uint32_t flag) {
+DEVICE void run_signal(const decoded_instruction &op, const move_operand *operands, uint32_t flag) {
   if (threadIdx.x < op.operands) post_flag_as_encoded(operands[threadIdx.x].at, flag, op.flags);
 }
 
 /* The flags go to the threads from the last one down, so that waiting begins while the first warp is still in the fence
  * of a signal. The barrier passes each thread's acquire on to all. */
-DEVICE bool run_wait(const decoded_instruction &op, const move_end *operands, uint32_t flag) {
+DEVICE bool run_wait(const decoded_instruction &op, const move_operand *operands, uint32_t flag) {
   const uint32_t index = blockDim.x - 1 - threadIdx.x;
   block_wait wait;
   return all_succeed(index >= op.operands || await_flag(operands[index].at, flag, &operands[index].peer, &wait));
@@ -92,7 +92,7 @@ DEVICE stop_reason run_window(const work_item &item, uint64_t pass, code_positio
   while (where.word < WINDOW_WORDS) {
     const decoded_instruction op = instructions[where.word];
     const instruction_extras extra = extras[where.word];
-    const move_end *operands = ends + where.word + op.first;
+    const move_operand *operands = ends + where.word + op.first;
     const bool ordinary = extra.irregular != where.stamp;
 
     /* In ordinary moves of one whole chunk a thread has the same bytes each time, so a run of them needs a barrier only

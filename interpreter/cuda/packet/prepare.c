@@ -20,7 +20,7 @@ typedef struct {
 } decoder;
 
 /* Resolves an operand as it lies in half 0. The kernel adds the offset of the pass's half. */
-static move_end resolve(const decoder *state, const code_word *at, uint32_t index) {
+static move_operand resolve(const decoder *state, const code_word *at, uint32_t index) {
   const pass_position first_pass = {0};
   const move_shape whole_chunk = {.bytes = state->item->chunk_bytes, .rows = 1, .row_chunks = 1};
   const peer_view self = own_view(state->item);
@@ -28,7 +28,7 @@ static move_end resolve(const decoder *state, const code_word *at, uint32_t inde
   char *halves = halves_of(state->request->arenas[operand.rank]);
 
   uint64_t offset;
-  move_end end = resolve_operand(state->item, first_pass, halves, operand, whole_chunk, 0, &offset);
+  move_operand end = resolve_operand(state->item, first_pass, halves, operand, whole_chunk, 0, &offset);
   bind_buffer(&end, &self, operand, offset);
   return end;
 }
@@ -37,7 +37,7 @@ static void decode_sources(const decoder *state, const code_word *at, packet_mov
   const char *own_half = halves_of(state->request->launch->arena);
   decoded->sources = (uint8_t)at->op.sources;
   for (uint32_t i = 0; i < at->op.sources; i++) {
-    move_end end = resolve(state, at, i);
+    move_operand end = resolve(state, at, i);
     if (end.packets) {
       list[i] = packet_source_of(end.peer, (uint32_t)(end.at - own_half));
     } else {
@@ -57,7 +57,7 @@ static void decode_sources(const decoder *state, const code_word *at, packet_mov
 
 static void decode_destinations(const decoder *state, const code_word *at, packet_move *decoded, uint64_t *list) {
   for (uint32_t i = at->op.sources; i < at->op.operands; i++) {
-    move_end end = resolve(state, at, i);
+    move_operand end = resolve(state, at, i);
     if (end.packets) {
       list[decoded->destinations++] = (uintptr_t)end.at;
     } else {

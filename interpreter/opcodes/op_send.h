@@ -1,0 +1,19 @@
+/* `send` has the proxy copy scratch to a rank on another host. */
+#ifndef WEFT_INTERPRETER_OPCODES_OP_SEND_H
+#define WEFT_INTERPRETER_OPCODES_OP_SEND_H
+
+#include "interpreter/opcodes/instruction.h"
+#include "interpreter/protocol/requests.h"
+
+/* The rows go as one piece, with any gaps between them. Code that is replicated has one row to a move. */
+PROTOCOL_WAIT bool execute_send(const resolved_instruction *op, spin_wait *wait) {
+  const move_operand *source = &op->operands[0];
+  const move_operand *destination = &op->operands[1];
+  proxy_request request = {.from = (uint64_t)(source->at - op->work->arena),
+                           .to = (uint64_t)(destination->at - op->work->arena),
+                           .size = (op->rows - 1) * op->item->slice_bytes + op->bytes,
+                           .peer = (uint16_t)real_rank(op->item, destination->peer)};
+  return post_request(op->work, request, op->requests_made, wait);
+}
+
+#endif

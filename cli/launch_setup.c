@@ -156,6 +156,13 @@ status request_for_call(const launch_setup *setup, placement where, selection_re
   return OK;
 }
 
+/* The command's calls name their plan, but they are to cost what they would in a job that has the plan in WEFT_PLANS.
+ * There the communicator keeps it, so no graph holds a reference, which would slow each replay. */
+static status keep_on_all_ranks(const job *ranks, const weft_plan *plan) {
+  for (uint32_t i = 0; i < ranks->local_ranks; i++) TRY(selector_retain(comm_selector(ranks->at[i].comm), plan));
+  return OK;
+}
+
 status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
   const weft_plan *chosen = setup->plan;
   selector *selector = comm_selector(setup->job.at[0].comm);
@@ -169,8 +176,9 @@ status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
     algorithm_spec named =
         builtin_spec(&selector->context, wanted.collective, setup->algorithm_spec.algorithm, wanted.root, wanted.size);
     named.host_ranks = setup->algorithm_spec.host_ranks;
-    return plan_generate(&named, result);
+    TRY(plan_generate(&named, result));
+    return keep_on_all_ranks(&setup->job, *result);
   }
   *result = plan_retain(chosen);
-  return OK;
+  return keep_on_all_ranks(&setup->job, *result);
 }

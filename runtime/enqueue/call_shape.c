@@ -53,6 +53,7 @@ static status replace_shape(call_shape *slot, const enqueue_context *context, co
   call_shape made = {.key = *key, .plan = (weft_plan *)chosen, .protocol = how};
   TRY(measure_buffers(&made, context->info->rank));
   made.record = record_of(&made);
+  made.plan_may_be_freed = call->plan && !selector_owns(context->selector, call->plan);
 
   plan_pin(made.plan);
   plan_unpin(slot->plan);
@@ -84,8 +85,9 @@ status shape_cache_find(shape_cache *cache, const enqueue_context *context, cons
   *shape = slot;
   if (slot->plan && memcmp(&slot->key, &key, sizeof key) == 0) return OK;
 
-  if (call->plan) cache->has_new_named_plan = true;
-  return replace_shape(slot, context, call, &request, &key);
+  TRY(replace_shape(slot, context, call, &request, &key));
+  if (slot->plan_may_be_freed) cache->has_new_freeable_plan = true;
+  return OK;
 }
 
 static void empty_slot(call_shape *slot) {

@@ -36,6 +36,7 @@ typedef struct {
   shape_key key;
   weft_plan *plan;   /* pinned, so that no other plan can come to have the address in the key; NULL in an empty slot */
   protocol protocol; /* that the user or the tuning table names, or PROTOCOLS */
+  bool plan_may_be_freed; /* by the user, while the communicator lives */
   uint64_t segment_bytes;
   uint64_t buffer_bytes[USER_BUFFERS];
   uint64_t offsets_in_place[USER_BUFFERS]; /* of each buffer within the memory that an in-place call uses */
@@ -48,7 +49,7 @@ enum { REMEMBERED_SHAPES = 64 };
 /* Each key has one slot, and a new shape replaces what is there. A zeroed cache is empty. */
 typedef struct {
   call_shape slots[REMEMBERED_SHAPES];
-  bool has_new_named_plan; /* set whenever a shape is made for a call that names its plan */
+  bool has_new_freeable_plan; /* set whenever a shape is made whose plan may be freed */
 } shape_cache;
 
 /* Finds or makes a call's shape, and checks the call against the plan. The pointer holds until the cache's next use. */

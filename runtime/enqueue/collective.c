@@ -105,7 +105,8 @@ static status add_item(const pending_call *pending, const variant *added, entry_
 
   launch_builder *builder = pending->builder;
   TRY(launch_builder_add_item(builder, &added->item, &added->facts, added->requests));
-  if (pending->call->plan) TRY(VECTOR_PUSH(&builder->memory, builder->named_programs, added->item.program));
+  if (pending->shape->plan_may_be_freed)
+    TRY(VECTOR_PUSH(&builder->memory, builder->freeable_programs, added->item.program));
 
   work_item *item = launch_builder_last_item(builder);
   item->own.input = pending->buffers[BUFFER_INPUT];

@@ -68,10 +68,10 @@ static status keep_alive(enqueuer *self, void *stream, bool *is_captured) {
   const launch_builder *builder = &self->builder;
   device *gpu = context->device;
   /* Asking the driver takes time, and most launches have nothing to keep. */
-  if (!context->proxy && !builder->graph_refs.count && !builder->named_programs.count) return OK;
+  if (!context->proxy && !builder->graph_refs.count && !builder->freeable_programs.count) return OK;
 
   uint64_t capture = gpu->backend->capture_id(gpu, stream);
-  VECTOR_EACH (id, builder->named_programs) TRY(program_store_keep(context->programs, *id, stream, capture));
+  VECTOR_EACH (id, builder->freeable_programs) TRY(program_store_keep(context->programs, *id, stream, capture));
   *is_captured = capture != 0;
   if (!*is_captured) return OK;
 

@@ -37,7 +37,7 @@ void launch_builder_begin(launch_builder *builder, void *const *stream) {
   builder->scalars.count = 0;
   builder->records.count = 0;
   builder->graph_refs.count = 0;
-  builder->named_programs.count = 0;
+  builder->freeable_programs.count = 0;
 
   launch *next = &builder->launch;
   next->passes = 0;

@@ -22,9 +22,9 @@ typedef struct {
   VECTOR(item_facts) facts; /* by item */
   VECTOR(p2p_op) p2p_ops;   /* in the order of their calls */
   VECTOR(device_scalar) scalars;
-  VECTOR(call_record) records;       /* one for each collective and each p2p op */
-  VECTOR(void *) graph_refs;         /* that a graph must hold if it captures the launch */
-  VECTOR(program_id) named_programs; /* of plans that calls have named, and that the user may free at any time */
+  VECTOR(call_record) records;          /* one for each collective and each p2p op */
+  VECTOR(void *) graph_refs;            /* that a graph must hold if it captures the launch */
+  VECTOR(program_id) freeable_programs; /* whose plans the user may free while the launch runs */
 
   uint32_t *list_tails; /* for sorting the p2p ops, by peer and direction; all NONE between launches */
 } launch_builder;

@@ -27,7 +27,7 @@ static status follow_eager_launches(plan_reaper *self, const enqueue_context *co
 status plan_reaper_look(plan_reaper *self, const enqueue_context *context, shape_cache *shapes, kernel_cache *kernels,
                         void *const *stream) {
   self->calls_until_look = CALLS_BETWEEN_LOOKS;
-  shapes->has_new_named_plan = false;
+  shapes->has_new_freeable_plan = false;
 
   TRY(follow_eager_launches(self, context, stream));
   if (program_store_has_abandoned(context->programs, EAGER_USE_FINISHED)) {

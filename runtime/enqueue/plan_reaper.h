@@ -10,14 +10,14 @@
 
 /* A zeroed one is idle. */
 typedef struct {
-  uint32_t calls_until_look; /* 0 as long as no call has named a plan */
+  uint32_t calls_until_look; /* 0 as long as no call has had a plan that may be freed */
   void *event;
   bool awaits_event;
 } plan_reaper;
 
 /* It looks after each call that has brought a new plan or size, and now and then otherwise. */
 static inline bool plan_reaper_is_due(plan_reaper *self, const shape_cache *shapes) {
-  if (shapes->has_new_named_plan) return true;
+  if (shapes->has_new_freeable_plan) return true;
   if (!self->calls_until_look) return false;
   self->calls_until_look--;
   return self->calls_until_look == 0;

@@ -79,6 +79,12 @@ void plan_list_free(plan_list *list) {
   *list = (plan_list){0};
 }
 
+bool plan_list_has(const plan_list *list, const weft_plan *handle) {
+  VECTOR_EACH (entry, list->plans)
+    if (entry->plan == handle) return true;
+  return false;
+}
+
 uint64_t plan_list_fingerprint(const plan_list *list) {
   uint64_t fingerprint = 0;
   VECTOR_EACH (entry, list->plans) fingerprint = hash_next(fingerprint, entry->plan->checked.fingerprint);

@@ -22,6 +22,7 @@ status plan_list_add_path(plan_list *list, const char *path);
 status plan_list_add_from_settings(plan_list *list);
 void plan_list_free(plan_list *list);
 
+bool plan_list_has(const plan_list *list, const weft_plan *handle);
 /* It is equal for lists of the same texts in the same order. */
 uint64_t plan_list_fingerprint(const plan_list *list);
 

@@ -50,6 +50,7 @@ status selector_fit(selector *self, const peer_table *peers, uint32_t blocks, bo
 void selector_close(selector *self) {
   plan_list_free(&self->user);
   plan_list_free(&self->generated);
+  plan_list_free(&self->retained);
   arena_free(&self->tuning.memory);
 }
 
@@ -239,4 +240,19 @@ status selector_list(selector *self, const selection_request *request, const wef
     ++*count;
   }
   return OK;
+}
+
+status selector_retain(selector *self, const weft_plan *handle) {
+  pthread_mutex_lock(&self->lock);
+  status result = plan_list_has(&self->retained, handle) ? OK : plan_list_add(&self->retained, handle, "");
+  pthread_mutex_unlock(&self->lock);
+  return result;
+}
+
+bool selector_owns(selector *self, const weft_plan *handle) {
+  pthread_mutex_lock(&self->lock);
+  bool owns = plan_list_has(&self->user, handle) || plan_list_has(&self->generated, handle) ||
+              plan_list_has(&self->retained, handle);
+  pthread_mutex_unlock(&self->lock);
+  return owns;
 }

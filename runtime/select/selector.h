@@ -19,6 +19,7 @@ typedef struct {
 
   pthread_mutex_t lock; /* guards the rest */
   plan_list generated;  /* the built-in plans that calls have needed so far */
+  plan_list retained;   /* those of selector_retain */
   map generated_index;  /* by algorithm_spec, into that list */
   map logged;           /* the kinds of call whose choice has been logged */
 } selector;
@@ -48,5 +49,10 @@ status selector_list(selector *self, const selection_request *request, const wef
 
 /* Gives a built-in plan, which it generates on first use. */
 status selector_generate(selector *self, algorithm_spec spec, const weft_plan **result);
+
+/* Keeps a plan for as long as the selector, as it does those of the options, but never chooses it. */
+status selector_retain(selector *self, const weft_plan *handle);
+/* Whether a plan lives as long as the selector, so that launches and graphs need no reference to it. */
+bool selector_owns(selector *self, const weft_plan *handle);
 
 #endif

@@ -193,6 +193,27 @@ static void a_graph_keeps_its_plan_until_it_is_destroyed(void **state) {
   run_on_ranks(free_under_a_graph);
 }
 
+static status capture_named_plan(job_rank *self, void *named) {
+  void *graph;
+  weft_call call = sum_call(self, named, 0);
+  TRY(capture_calls(self, &call, 1, &graph));
+  VECTOR_EACH (stored, self->comm->programs.programs) REQUIRE_THAT(!graph_ref_is_held(stored->graphs));
+  TRY(replay_and_check(self, graph, 1));
+  self->device->backend->graph_destroy(self->device, graph);
+  return OK;
+}
+
+static void a_graph_needs_no_reference_to_a_plan_of_the_options(void **state) {
+  (void)state;
+  weft_plan *loaded;
+  EXPECT_OK(load_sum(2, &loaded));
+  const weft_plan *plans[] = {loaded};
+  job *ranks = start_job(RANKS, (weft_comm_options){.blocks = 2, .plans = plans, .plan_count = 1});
+  EXPECT_OK(job_reserve(ranks, sizeof(int32_t) * COUNT));
+  EXPECT_OK(job_each(ranks, capture_named_plan, loaded));
+  weft_plan_free(loaded);
+}
+
 static bool a_graph_holds_the_last_list(const job_rank *self) {
   const work_lists *lists = &self->comm->enqueuer.work_lists;
   return graph_ref_is_held(lists->captured.at[lists->captured.count - 1].graphs);
@@ -232,6 +253,7 @@ TEST_SUITE(lifetime) {
                              TEST(a_plan_is_released_only_once_it_is_freed_and_its_recorded_calls_keep_its_name),
                              TEST(a_running_launch_keeps_its_plan, .gpu_only = true),
                              TEST(a_graph_keeps_its_plan_until_it_is_destroyed, .gpu_only = true),
+                             TEST(a_graph_needs_no_reference_to_a_plan_of_the_options, .gpu_only = true),
                              TEST(the_work_list_of_a_captured_group_goes_with_its_graph, .gpu_only = true)};
   return RUN_CASES(cases);
 }

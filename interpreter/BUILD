@@ -36,8 +36,20 @@ embedded_fatbin(
     deps = [":device_code"],
 )
 
+embedded_fatbin(
+    name = "traced_fatbin",
+    src = "device_code.cu",
+    local_defines = ["TRACED_MODULE"],
+    tags = ["manual"],
+    targets = gpu_targets(),
+    deps = [":device_code"],
+)
+
 # The compiled kernels, for the CUDA back end to load.
 c_library(
     name = "fatbin",
-    srcs = if_cuda([":interpreter_fatbin"]),
+    srcs = if_cuda([
+        ":interpreter_fatbin",
+        ":traced_fatbin",
+    ]),
 )

@@ -90,6 +90,8 @@ const uint32_t kernel_count = COUNT_OF(rows);
 
 const char *kernel_name(uint32_t kernel) { return rows[kernel].name; }
 
+bool entry_point_is_traced(uint32_t entry_point) { return entry_point % ENTRY_POINTS_PER_VARIANT == TRACED; }
+
 const char *kernel_entry_point(uint32_t kernel, uint32_t entry_point) {
   return rows[kernel].entry_points[entry_point / ENTRY_POINTS_PER_VARIANT][entry_point % ENTRY_POINTS_PER_VARIANT];
 }

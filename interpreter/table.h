@@ -36,11 +36,13 @@ void kernel_choose(const launch_request *request, uint32_t allowed, kernel_cache
 /* Widens `joint`, the choice of some ranks that share a launch, so that it also runs what one more rank has chosen. */
 void kernel_merge(kernel_launch *joint, const kernel_launch *rank);
 
-/* For the loader: the compiled device code, the name in it of an entry point below MAX_ENTRY_POINTS (NULL where the row
- * lacks that one), and the most dynamic shared memory that a row asks for. Every entry point returns at once if its
- * parameter is all zeroes. */
-extern const unsigned char interpreter_fatbin[];
+/* The rest is for the loader. The compiled device code is two modules, of which the second has the traced entry points.
+ * Every entry point returns at once if its parameter is all zeroes. */
+extern const unsigned char interpreter_fatbin[], traced_fatbin[];
+bool entry_point_is_traced(uint32_t entry_point);
+/* The name of an entry point below MAX_ENTRY_POINTS, or NULL where the row lacks that one. */
 const char *kernel_entry_point(uint32_t kernel, uint32_t entry_point);
+/* The most dynamic shared memory that a row asks for. */
 uint32_t kernel_max_shared_bytes(uint32_t kernel);
 
 #endif

@@ -46,13 +46,14 @@ def _embedded_fatbin(context):
         env = {"NVCC_VERSION": NVCC_VERSION, "PATH": "/usr/bin:/bin"},
         command = """set -e
             '{nvcc}' -fatbin -std=c++17 -O3 --fmad=false --threads 2 -Werror all-warnings {targets} -I'{root}' \
-                -I'{generated}/{root}' '{src}' -o '{out}.fatbin'
+                -I'{generated}/{root}' {defines} '{src}' -o '{out}.fatbin'
             echo '_Alignas(16) const unsigned char {name}[] =' > '{out}'
             od -An -v -to1 -w64 '{out}.fatbin' | tr ' ' '\\\\' | sed 's/.*/"&"/' >> '{out}'
             echo ';' >> '{out}'
         """.format(
             nvcc = NVCC,
             targets = " ".join(context.attr.targets),
+            defines = " ".join(["-D" + name for name in context.attr.local_defines]),
             root = context.label.workspace_root or ".",
             generated = context.bin_dir.path,
             src = context.file.src.path,
@@ -68,6 +69,7 @@ embedded_fatbin = rule(
     doc = "Writes a C file that holds the fatbin of `src` in an array with the rule's name.",
     attrs = {
         "deps": attr.label_list(providers = [CcInfo]),
+        "local_defines": attr.string_list(),
         "src": attr.label(allow_single_file = [".cu"]),
         "targets": attr.string_list(),
     },

@@ -28,6 +28,6 @@ ENTRY_POINT(weft_sweep, SWEEP_THREADS, memory_sweep, sweep) {
 }
 
 /* The host reads the result after it has waited for the stream, so the store needs no order of its own. */
-ENTRY_POINT(weft_read_timer, WARP_THREADS, timer_reading, reading) {
+TRACED_ENTRY_POINT(weft_read_timer, WARP_THREADS, timer_reading, reading) {
   if (threadIdx.x == 0) store_relaxed(reading.time_ns, time_ns());
 }

@@ -123,9 +123,9 @@ struct backend {
   status (*launch)(device *self, const kernel_launch *chosen, void *stream);
   /* Starts one kernel for several ranks. NULL for the CPU. */
   status (*launch_jointly)(device *self, const joint_launch *joint);
-  /* Measures how far the timer of the kernels' trace records is ahead of wall_clock_ns(). It waits for no stream of the
-   * caller's, and is safe while those capture. NULL for the CPU, whose records use that clock. */
-  status (*timer_offset)(device *self, int64_t *ns);
+  /* Loads the kernels that write a trace, and measures how far their timer is ahead of wall_clock_ns(). It is safe
+   * while streams capture. NULL for the CPU, which can always trace, and whose records use that clock. */
+  status (*prepare_tracing)(device *self, int64_t *timer_offset_ns);
   /* Carries out a memory_sweep in the stream's order. Its buffers are whole vectors, and do not overlap in part. */
   status (*sweep)(device *self, const memory_sweep *sweep, void *stream);
 

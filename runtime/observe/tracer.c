@@ -103,9 +103,9 @@ static void *run_tracer(void *argument) {
 }
 
 /* Blocks stamp their records with the GPU's own timer, which can be far from the host's clock. */
-static status align_timer(tracer *self) {
+static status prepare_gpu(tracer *self) {
   device *gpu = self->device;
-  TRY(gpu->backend->timer_offset(gpu, &self->source.timer_offset_ns));
+  TRY(gpu->backend->prepare_tracing(gpu, &self->source.timer_offset_ns));
   return trace_file_share_timer_offset(&self->file, gpu->capacity.identity, &self->source.timer_offset_ns);
 }
 
@@ -124,7 +124,7 @@ status tracer_open(const tracer_options *options, tracer **result) {
   if (!path) return ERROR_MEMORY;
   TRY(trace_file_open(path, min_u64(options->info->timeout_ns / TIMEOUT_SHARE, MAX_LOCK_WAIT_NS), &self->file));
   self->source.base_ns = self->file.base_ns;
-  if (kind->timer_offset) TRY(align_timer(self));
+  if (kind->prepare_tracing) TRY(prepare_gpu(self));
 
   TRY(kind->allocate_host(self->device, self->tracks * sizeof *self->rings, (void **)&self->rings));
   return thread_start(&self->thread, &self->running, run_tracer, self);

@@ -264,7 +264,7 @@ template <bool TRACED> DEVICE void run_direct_or_interpret(const direct_paramete
 
 ENTRY_POINT(weft_direct, KERNEL_THREADS, direct_parameter, given) { run_direct_or_interpret<false>(given); }
 
-ENTRY_POINT(weft_direct_traced, KERNEL_THREADS, direct_parameter, given) {
+TRACED_ENTRY_POINT(weft_direct_traced, KERNEL_THREADS, direct_parameter, given) {
   begin_trace(given.work);
   run_direct_or_interpret<true>(given);
   end_trace();

@@ -21,7 +21,7 @@ ENTRY_POINT(weft_general, KERNEL_THREADS, launch, given) { interpret<KERNEL_GENE
 ENTRY_POINT(weft_indexed, KERNEL_THREADS, launch, given) { run_indexed<false>(given); }
 
 /* The two kernels share one traced entry point, since each copy of the interpreter adds much to the build's time. */
-ENTRY_POINT(weft_general_traced, KERNEL_THREADS, launch, given) {
+TRACED_ENTRY_POINT(weft_general_traced, KERNEL_THREADS, launch, given) {
   await_earlier_kernel();
   begin_trace(own_launch(given));
   run_indexed<true>(given);

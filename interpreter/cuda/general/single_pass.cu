@@ -69,7 +69,7 @@ template <bool TRACED> DEVICE void run_single_pass(const launch &given) {
 
 ENTRY_POINT(weft_single_pass, KERNEL_THREADS, launch, given) { run_single_pass<false>(given); }
 
-ENTRY_POINT(weft_single_pass_traced, KERNEL_THREADS, launch, given) {
+TRACED_ENTRY_POINT(weft_single_pass_traced, KERNEL_THREADS, launch, given) {
   begin_trace(given);
   run_single_pass<true>(given);
   end_trace();

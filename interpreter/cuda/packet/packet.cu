@@ -256,7 +256,7 @@ template <bool TRACED, class Math, int WORDS> DEVICE void run_packet(const sized
   ENTRY_POINT(name##_long, MAX_PACKET_THREADS, sized_packet_parameter<MAX_PACKET_WORDS>, call) {                       \
     run_packet<false, Math>(call);                                                                                     \
   }                                                                                                                    \
-  ENTRY_POINT(name##_traced, MAX_PACKET_THREADS, sized_packet_parameter<MAX_PACKET_WORDS>, call) {                     \
+  TRACED_ENTRY_POINT(name##_traced, MAX_PACKET_THREADS, sized_packet_parameter<MAX_PACKET_WORDS>, call) {              \
     begin_trace(call.header.trace, TRACE_PHASES, call.header.report, call.header.timeout_ns);                          \
     run_packet<true, Math>(call);                                                                                      \
     end_trace();                                                                                                       \

@@ -183,7 +183,7 @@ static const backend cuda_backend = {
 
     .launch = cuda_launch,
     .launch_jointly = cuda_launch_jointly,
-    .timer_offset = cuda_timer_offset,
+    .prepare_tracing = cuda_prepare_tracing,
     .sweep = cuda_sweep,
 
     .stream_create = cuda_stream_create,

@@ -13,7 +13,8 @@ typedef struct cuda_device {
   device base;
   CUdevice handle;
   CUcontext context; /* the GPU's primary one */
-  CUmodule module;
+  CUmodule module, traced_module;
+  bool can_trace;                                         /* the traced module has been loaded whole */
   CUfunction entry_points[MAX_KERNELS][MAX_ENTRY_POINTS]; /* by row of the kernel table */
   CUfunction sweep, read_timer;
   uint64_t *timer_word;     /* in host memory, for read_timer to write */
@@ -83,7 +84,7 @@ int cuda_export_dmabuf(device *base, void *memory, size_t size);
 /* kernels.c */
 status cuda_launch(device *base, const kernel_launch *chosen, void *stream);
 status cuda_launch_jointly(device *base, const joint_launch *joint);
-status cuda_timer_offset(device *base, int64_t *offset_ns);
+status cuda_prepare_tracing(device *base, int64_t *offset_ns);
 status cuda_sweep(device *base, const memory_sweep *sweep, void *stream);
 
 /* streams.c */

@@ -102,56 +102,68 @@ static status sample_timer(cuda_device *gpu, int64_t *offset_ns) {
   return OK;
 }
 
-status cuda_timer_offset(device *base, int64_t *offset_ns) {
-  /* The ranks of a GPU share its timer_word. */
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-  pthread_mutex_lock(&lock);
-  status result = IN_RELAXED_CAPTURE(base, sample_timer((cuda_device *)base, offset_ns));
-  pthread_mutex_unlock(&lock);
-  return result;
-}
-
 /* The driver finishes loading a kernel at its first launch, and may then wait for running kernels, which may be waiting
  * for this rank. So each entry point is launched once here, with nothing to do. */
-static status load_entry_point(cuda_device *gpu, uint32_t kernel, uint32_t entry_point) {
+static status load_entry_point(cuda_device *gpu, CUmodule module, uint32_t kernel, uint32_t entry_point) {
   static const uint64_t zeroes[MAX_PARAMETER_BYTES / sizeof(uint64_t)];
   const char *name = kernel_entry_point(kernel, entry_point);
   if (!name) return OK;
 
   CUfunction *function = &gpu->entry_points[kernel][entry_point];
   int shared_bytes = (int)kernel_max_shared_bytes(kernel);
-  TRY(CUDA(cuModuleGetFunction, function, gpu->module, name));
+  TRY(CUDA(cuModuleGetFunction, function, module, name));
   if (shared_bytes)
     TRY(CUDA(cuFuncSetAttribute, *function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes));
   return start(gpu, *function, row_of_blocks(1, WARP_THREADS, gpu->internal_stream), zeroes);
 }
 
-static status load_probes(cuda_device *gpu) {
-  TRY(CUDA(cuModuleGetFunction, &gpu->sweep, gpu->module, "weft_sweep"));
-  TRY(CUDA(cuModuleGetFunction, &gpu->read_timer, gpu->module, "weft_read_timer"));
-  TRY(gpu->base.backend->allocate_host(&gpu->base, sizeof *gpu->timer_word, (void **)&gpu->timer_word));
-
-  const timer_reading reading = {.time_ns = gpu->timer_word};
-  return start(gpu, gpu->read_timer, row_of_blocks(1, WARP_THREADS, gpu->internal_stream), &reading);
+static status load_entry_points(cuda_device *gpu, CUmodule module, bool traced) {
+  for (uint32_t kernel = 0; kernel < kernel_count; kernel++)
+    for (uint32_t entry_point = 0; entry_point < MAX_ENTRY_POINTS; entry_point++)
+      if (entry_point_is_traced(entry_point) == traced) TRY(load_entry_point(gpu, module, kernel, entry_point));
+  return CUDA(cuStreamSynchronize, gpu->internal_stream);
 }
 
 status cuda_load_kernels(cuda_device *gpu) {
   TRY(CUDA(cuModuleLoadData, &gpu->module, interpreter_fatbin));
   TRY(CUDA(cuStreamCreate, &gpu->internal_stream, CU_STREAM_NON_BLOCKING));
-  TRY(load_probes(gpu));
-  for (uint32_t kernel = 0; kernel < kernel_count; kernel++)
-    for (uint32_t entry_point = 0; entry_point < MAX_ENTRY_POINTS; entry_point++)
-      TRY(load_entry_point(gpu, kernel, entry_point));
+  TRY(CUDA(cuModuleGetFunction, &gpu->sweep, gpu->module, "weft_sweep"));
+  TRY(load_entry_points(gpu, gpu->module, false));
 
   int ptx_version;
   TRY(CUDA(cuFuncGetAttribute, &ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, gpu->sweep));
   gpu->starts_early = ptx_version >= EARLY_START_PTX_VERSION;
-  return CUDA(cuStreamSynchronize, gpu->internal_stream);
+  return OK;
+}
+
+/* After a failure, another rank may try again, and then finds some of this done. */
+static status load_traced_kernels(cuda_device *gpu) {
+  if (!gpu->traced_module) TRY(CUDA(cuModuleLoadData, &gpu->traced_module, traced_fatbin));
+  if (!gpu->timer_word) TRY(cuda_allocate_host(&gpu->base, sizeof *gpu->timer_word, (void **)&gpu->timer_word));
+  TRY(CUDA(cuModuleGetFunction, &gpu->read_timer, gpu->traced_module, "weft_read_timer"));
+  TRY(load_entry_points(gpu, gpu->traced_module, true));
+  gpu->can_trace = true;
+  return OK;
+}
+
+static status load_and_sample(cuda_device *gpu, int64_t *timer_offset_ns) {
+  if (!gpu->can_trace) TRY(load_traced_kernels(gpu));
+  return sample_timer(gpu, timer_offset_ns);
+}
+
+status cuda_prepare_tracing(device *base, int64_t *timer_offset_ns) {
+  /* The ranks of a GPU share its traced module and its timer_word. */
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+  pthread_mutex_lock(&lock);
+  status result = IN_RELAXED_CAPTURE(base, load_and_sample(cuda_device_of(base), timer_offset_ns));
+  pthread_mutex_unlock(&lock);
+  return result;
 }
 
 void cuda_unload_kernels(cuda_device *gpu) {
   if (gpu->internal_stream) driver.cuStreamDestroy(gpu->internal_stream);
   if (gpu->timer_word) driver.cuMemFreeHost(gpu->timer_word);
+  if (gpu->traced_module) driver.cuModuleUnload(gpu->traced_module);
   if (gpu->module) driver.cuModuleUnload(gpu->module);
 }

@@ -106,6 +106,7 @@ struct kernel_registration {
   static const kernel_registration kernel##_registration(                                                              \
       {#kernel, sizeof(Parameter), [](const void *bytes) { kernel(*(const Parameter *)bytes); }});                     \
   static void kernel(const Parameter &parameter)
+#define TRACED_ENTRY_POINT ENTRY_POINT
 
 #include "interpreter/device_code.cu"
 

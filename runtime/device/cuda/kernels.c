@@ -128,12 +128,14 @@ status cuda_load_kernels(cuda_device *gpu) {
   TRY(CUDA(cuModuleLoadData, &gpu->module, interpreter_fatbin));
   TRY(CUDA(cuStreamCreate, &gpu->internal_stream, CU_STREAM_NON_BLOCKING));
   TRY(CUDA(cuModuleGetFunction, &gpu->sweep, gpu->module, "weft_sweep"));
-  TRY(load_entry_points(gpu, gpu->module, false));
 
   int ptx_version;
   TRY(CUDA(cuFuncGetAttribute, &ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, gpu->sweep));
   gpu->starts_early = ptx_version >= EARLY_START_PTX_VERSION;
-  return OK;
+
+  /* This comes last, so that the first launches start early like all others. Under MPS, small calls are measurably
+   * slower for good if they do not. */
+  return load_entry_points(gpu, gpu->module, false);
 }
 
 /* After a failure, another rank may try again, and then finds some of this done. */

@@ -32,7 +32,8 @@ static status run_calls(job_rank *self, const measurement *m, const memory_sweep
 static status capture_batch(job_rank *self, const measurement *m, const memory_sweep *sweep, void **graph) {
   const backend *b = self->device->backend;
   TRY(b->capture_begin(self->device, self->stream));
-  status ran = run_calls(self, m, sweep, m->batch), captured = b->capture_end(self->device, self->stream, graph);
+  status ran = run_calls(self, m, sweep, m->batch);
+  status captured = b->capture_end(self->device, self->stream, graph);
   return ran != OK ? ran : captured;
 }
 
@@ -40,11 +41,13 @@ static status capture_batch(job_rank *self, const measurement *m, const memory_s
 static status time_batches(job_rank *self, const measurement *m, const memory_sweep *sweep, void *graph, double *us) {
   if (!m->is_floor) TRY(job_meet(self));
   if (!graph) TRY(run_calls(self, m, sweep, 1));
+
   uint64_t start = clock_ns();
   double seconds = 0;
   TRY(graph ? self->device->backend->graph_replay(self->device, graph, self->stream, REPLAYS, &seconds)
             : run_calls(self, m, sweep, m->batch * REPLAYS));
   TRY(job_finish_calls(self));
+
   *us = (graph ? seconds * 1e6 : (double)(clock_ns() - start) / 1e3) / (m->batch * REPLAYS);
   return OK;
 }
@@ -62,13 +65,16 @@ static status take_timings(job_rank *self, measurement *m, const memory_sweep *s
   rank_times *own = &m->ranks[self->rank];
   void *graph = NULL;
   double warm_up;
+
   bool captures = self->device->backend->is_asynchronous && (m->is_floor || !comm_shares_launch(self->comm));
   status result = captures ? capture_batch(self, m, sweep, &graph) : OK;
   if (result == OK) result = time_batches(self, m, sweep, graph, &warm_up);
   for (int i = 0; i < TIMINGS && result == OK; i++) result = time_batches(self, m, sweep, graph, &own->call[i]);
   if (graph) self->device->backend->graph_destroy(self->device, graph);
+
   bool enqueues = captures && !m->is_floor && m->batch == SMALL_BATCH;
   for (int i = 0; enqueues && i < TIMINGS && result == OK; i++) result = time_enqueue(self, m, &own->enqueue[i]);
+
   own->blocks = comm_last_launch_blocks(self->comm);
   return result;
 }
@@ -79,11 +85,13 @@ static status take_floor(job_rank *self, measurement *m) {
   memory_sweep sweep = {NULL, NULL, round_up(own->input_bytes, VECTOR_BYTES) * sharers(self),
                         round_up(own->output_bytes, VECTOR_BYTES) * sharers(self)};
   if (self->rank % sharers(self) || !sweep.input_bytes || !sweep.output_bytes) return OK;
+
   uint64_t size = 2 * (sweep.input_bytes + sweep.output_bytes);
   char *memory;
   TRY(b->allocate(self->device, size, (void **)&memory));
   sweep.input = memory;
   sweep.output = m->trial->where == IN_PLACE ? memory : memory + size / 2;
+
   status result = take_timings(self, m, &sweep);
   b->release(self->device, memory, size);
   return result;
@@ -104,11 +112,15 @@ static status measure(const trial *t, job *j, uint64_t size, bool is_floor, timi
   measurement m = {.trial = t, .is_floor = is_floor, .batch = size < LARGE_BYTES ? SMALL_BATCH : LARGE_BATCH};
   rank_times slowest = {0};
   TRY(job_each(j, time_rank, &m));
+
   for (const rank_times *r = m.ranks; r < m.ranks + j->ranks; r++) {
     slowest.blocks = max_u32(slowest.blocks, r->blocks);
-    for (int i = 0; i < TIMINGS; i++)
-      slowest.call[i] = fmax(slowest.call[i], r->call[i]), slowest.enqueue[i] = fmax(slowest.enqueue[i], r->enqueue[i]);
+    for (int i = 0; i < TIMINGS; i++) {
+      slowest.call[i] = fmax(slowest.call[i], r->call[i]);
+      slowest.enqueue[i] = fmax(slowest.enqueue[i], r->enqueue[i]);
+    }
   }
+
   qsort(slowest.call, TIMINGS, sizeof(double), compare_times);
   qsort(slowest.enqueue, TIMINGS, sizeof(double), compare_times);
   *result = (timing){slowest.call[TIMINGS / 2], slowest.enqueue[TIMINGS / 2], slowest.blocks};
@@ -118,7 +130,9 @@ static status measure(const trial *t, job *j, uint64_t size, bool is_floor, timi
 status time_trial(const trial *t, job *j, uint64_t size, uint32_t runs, timing *result) {
   TRY(trial_run(t, j));
   TRY(measure(t, j, size, false, result));
-  for (timing again; --runs;) {
+
+  for (uint32_t run = 1; run < runs; run++) {
+    timing again;
     TRY(measure(t, j, size, false, &again));
     *result = (timing){fmin(result->us, again.us), fmin(result->enqueue_us, again.enqueue_us), again.blocks};
   }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
@@ -20,7 +21,8 @@ thread_local extent threadIdx, blockIdx, blockDim, gridDim;
 
 namespace {
 
-enum { MAX_THREADS = 512, WARP = 32, STACK_BYTES = 64 << 10, MAX_AT_ONCE = 160 };
+enum { MAX_THREADS = 512, WARP = 32, STACK_BYTES = 64 << 10, MAX_AT_ONCE = 160, ROUNDS_BEFORE_SLEEP = 64 };
+constexpr std::chrono::microseconds POLL_PAUSE{100};
 
 struct meeting {
   uint32_t members, present, ayes;
@@ -77,6 +79,15 @@ void play_threads() {
   setcontext(&fresh);
 }
 
+/* A block that has long passed no barrier is polling. On a busy machine a thread that only yields gets so few turns
+ * that its waits would miss the host's request for their records, so it sleeps instead. */
+void let_other_blocks_run(uint32_t rounds_since_barrier) {
+  if (rounds_since_barrier < ROUNDS_BEFORE_SLEEP)
+    sched_yield();
+  else
+    std::this_thread::sleep_for(POLL_PAUSE);
+}
+
 /* The order of the threads changes from round to round, so that code cannot lean on it. */
 void play_block() {
   static thread_local uint32_t rounds;
@@ -84,7 +95,10 @@ void play_block() {
   self->block = {threads};
   for (meeting &warp : self->warps) warp = {WARP};
   for (fiber &f : self->fibers) f.ended = false, f.awaited = nullptr;
-  for (; self->block.members; sched_yield()) {
+
+  uint32_t rounds_since_barrier = 0;
+  while (self->block.members) {
+    const uint64_t barriers = self->block.round;
     const bool backward = ++rounds % 3 == 0;
     bool any_ran = false;
     for (uint32_t turn = 0; turn < threads; turn++) {
@@ -96,6 +110,9 @@ void play_block() {
     }
     if (!any_ran)
       fprintf(stderr, "%s: the threads of a block wait at different meetings\n", self->kernel->name), abort();
+
+    rounds_since_barrier = self->block.round == barriers ? rounds_since_barrier + 1 : 0;
+    let_other_blocks_run(rounds_since_barrier);
   }
 }
 

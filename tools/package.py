@@ -56,6 +56,7 @@ def stage(prefix: Path, libraries: str = "lib") -> None:
         ("examples/*.c", "weft"),
         ("docs/*", "doc/weft"),
         ("README.md", "doc/weft"),
+        ("CONTRIBUTING.md", "doc/weft"),
         ("LICENSE", "doc/weft"),
     ]:
         for path in ROOT.glob(pattern):

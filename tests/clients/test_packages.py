@@ -44,7 +44,7 @@ class Packages(CommandTest):
 
     def test_the_links_of_the_installed_docs_lead_to_files(self):
         for prefix in self.unpacked():
-            for page in [prefix / "share/doc/weft/README.md", *prefix.glob("share/doc/weft/docs/*.md")]:
+            for page in [*prefix.glob("share/doc/weft/*.md"), *prefix.glob("share/doc/weft/docs/*.md")]:
                 for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
                     self.assertTrue((page.parent / link).exists(), (page, link))
 

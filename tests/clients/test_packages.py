@@ -45,7 +45,8 @@ class Packages(CommandTest):
     def test_the_links_of_the_installed_docs_lead_to_files(self):
         for prefix in self.unpacked():
             for page in [*prefix.glob("share/doc/weft/*.md"), *prefix.glob("share/doc/weft/docs/*.md")]:
-                for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+                prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+                for link in re.findall(r"\]\(([^)#:]+)[)#]", prose):
                     self.assertTrue((page.parent / link).exists(), (page, link))
 
     def test_the_example_builds_by_pkg_config_and_by_cmake(self):

@@ -24,8 +24,13 @@ class CompileCommands(unittest.TestCase):
             self.assertEqual(sources - set(self.entries), set())
 
     def test_the_entries_compile_their_files(self):
-        """Between them, these include libxml2, the public header and cmocka."""
-        for name in ["compiler-tools/formats/xml.c", "examples/hooks_plugin.c", "tests/runtime/api_test.c"]:
+        """Between them, these include libxml2, the public header, cmocka and a generated header."""
+        for name in [
+            "compiler-tools/formats/xml.c",
+            "examples/hooks_plugin.c",
+            "tests/runtime/api_test.c",
+            "interpreter/cpu/instructions.c",
+        ]:
             entry = self.entries[name]
             command = [*entry["arguments"], "-fsyntax-only"]
             done = subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True)

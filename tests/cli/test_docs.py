@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from helpers import PROGRAMS, ROOT, SAMPLE, WEFT, CommandTest
+from helpers import PROGRAMS, ROOT, SAMPLE, WEFT, CommandTest, links_in
 
 # Stands in for the launcher and the training script, which need GPUs.
 TORCHRUN = f"""#!/bin/sh
@@ -63,14 +63,10 @@ class Docs(CommandTest):
         # A link may lead to any file, so this looks in the checkout itself, and not in Bazel's copy of a part of it.
         checkout = (ROOT / "README.md").resolve().parent
         for page in [*checkout.glob("*.md"), checkout / "plans/README.md", *checkout.glob("docs/*.md")]:
-            for target, heading in re.findall(
-                r"\]\((?!http)([^)#]+)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", page.read_text())
-            ):
-                self.assertTrue((page.parent / target).exists(), (page.name, target))
+            for target, heading in links_in(page):
+                self.assertTrue(target.exists(), (page.name, target))
                 if heading:
-                    self.assertIn(
-                        f"# {heading.replace('-', ' ')}\n", (page.parent / target).read_text().lower().replace("'", "")
-                    )
+                    self.assertIn(f"# {heading.replace('-', ' ')}\n", target.read_text().lower().replace("'", ""))
 
     def test_the_readme_lists_every_page_and_command(self):
         readme = (ROOT / "README.md").read_text()

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from helpers import ROOT, CommandTest
+from helpers import ROOT, CommandTest, links_in
 
 SUM = "the sum of 1 to 4 is 10"
 
@@ -45,9 +45,8 @@ class Packages(CommandTest):
     def test_the_links_of_the_installed_docs_lead_to_files(self):
         for prefix in self.unpacked():
             for page in [*prefix.glob("share/doc/weft/*.md"), *prefix.glob("share/doc/weft/docs/*.md")]:
-                prose = re.sub(r"(?s)```.*?```", "", page.read_text())
-                for link in re.findall(r"\]\(([^)#:]+)[)#]", prose):
-                    self.assertTrue((page.parent / link).exists(), (page, link))
+                for target, _ in links_in(page):
+                    self.assertTrue(target.exists(), (page, target))
 
     def test_the_example_builds_by_pkg_config_and_by_cmake(self):
         for prefix in self.unpacked():

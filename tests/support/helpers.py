@@ -5,6 +5,7 @@ import csv
 import json
 import lzma
 import os
+import re
 import struct
 import subprocess
 import tempfile
@@ -128,6 +129,12 @@ def corpus_plans(table="MANIFEST.tsv"):
 
 def unpacked(path):
     return (lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()).decode()
+
+
+def links_in(page):
+    """The file and the heading of each link in a page of Markdown. Listings and other sites are left out."""
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    return [(page.parent / name, heading) for name, heading in re.findall(r"\]\(([^)#:]+)(?:#([^)]*))?\)", prose)]
 
 
 CODES = {"i1": "b", "u1": "B", "u2": "H", "i4": "i", "i8": "q", "f2": "e", "f4": "f", "f8": "d"}

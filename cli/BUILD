@@ -35,6 +35,7 @@ c_binary(
         "*.c",
         "*.h",
         "baselines/*",
+        "bench/*",
         "simulate/*",
     ]),
     deps = [

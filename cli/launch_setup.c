@@ -111,6 +111,19 @@ status launch_setup_start(const arguments *given, launch_setup *setup) {
   return OK;
 }
 
+status launch_setup_start_any(const arguments *given, launch_setup *setup) {
+  uint32_t launched;
+  *setup = (launch_setup){0};
+  TRY(launcher_ranks(&launched));
+  if (!launched && !given->values[FLAG_RANKS])
+    return FAIL(ERROR_ARGUMENT, "give --ranks, as a rule the number of GPUs, or use a launcher");
+
+  /* Starting the ranks needs some collective, and any will do. */
+  arguments named = *given;
+  if (!named.values[FLAG_COLLECTIVE]) named.values[FLAG_COLLECTIVE] = collectives[COLLECTIVE_ALLREDUCE].name;
+  return launch_setup_start(&named, setup);
+}
+
 status launch_setup_end(launch_setup *setup, status result) {
   for (uint32_t i = 0; result == OK && i < setup->job.local_ranks; i++)
     result = comm_flush_trace(setup->job.at[i].comm);

@@ -24,6 +24,8 @@ typedef struct {
 
 /* Prints the plan's diagnostics. End the set-up whatever the status. */
 status launch_setup_start(const arguments *given, launch_setup *setup);
+/* The same for a command that makes calls of many collectives, and so needs no --collective. */
+status launch_setup_start_any(const arguments *given, launch_setup *setup);
 /* Gives `result`, or else says whether the trace could be written. */
 status launch_setup_end(launch_setup *setup, status result);
 

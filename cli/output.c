@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/progress.h"
@@ -58,4 +59,20 @@ status print_or_write(const arguments *given, bytes text) {
   /* `main` reports a failure to write to standard output. */
   fwrite(text.at, 1, text.size, stdout);
   return OK;
+}
+
+status print_or_write_drawing(const arguments *given, status (*draw)(const void *subject, FILE *stream),
+                              const void *subject) {
+  char *text = NULL;
+  size_t size;
+  FILE *stream = open_memstream(&text, &size);
+  if (!stream) return FAIL(ERROR_MEMORY, "out of memory for a picture");
+
+  status result = draw(subject, stream);
+  bool has_failed = ferror(stream);
+  if (fclose(stream) != 0 || has_failed) result = FAIL(ERROR_MEMORY, "out of memory for a picture");
+
+  if (result == OK) result = print_or_write(given, (bytes){text, size});
+  free(text);
+  return result;
 }

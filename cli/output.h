@@ -19,6 +19,9 @@ const char *output_path(const arguments *given);
 bool output_is_standard(const arguments *given);
 /* Writes the command's result to where -o says. A file is replaced whole or not at all. */
 status print_or_write(const arguments *given, bytes text);
+/* The same for a picture, which `draw` writes to a stream. */
+status print_or_write_drawing(const arguments *given, status (*draw)(const void *subject, FILE *stream),
+                              const void *subject);
 
 /* "64K", where that is exact. */
 phrase size_text(uint64_t size);

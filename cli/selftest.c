@@ -9,7 +9,8 @@
 /* An odd size for each way in which data moves: packets, one pass, several, and more than the scratch holds. */
 static const uint64_t SIZES[] = {100, 40004, 1200012, 72000036};
 
-static status run_as_messages(job_rank *self, const weft_call *even) {
+static status run_as_messages(job_rank *self, const weft_call *even, size_t call_count) {
+  (void)call_count; /* a single trial is one call */
   size_t counts[MAX_RANKS];
   weft_call call = *even;
   for (uint32_t rank = 0; rank < self->job->ranks; rank++) counts[rank] = even->count;
@@ -81,20 +82,13 @@ static status try_all(job *j, uint64_t largest) {
 }
 
 static status selftest(const arguments *given) {
-  arguments named = *given;
   launch_setup setup;
   uint64_t largest = UINT64_MAX;
-  uint32_t launched;
   if (given->operand_count) return FAIL(ERROR_ARGUMENT, "weft selftest takes no operand");
   TRY(flag_number(given, FLAG_SIZE, SIZES[0], UINT64_MAX, &largest));
-  TRY(launcher_ranks(&launched));
-  if (!launched && !given->values[FLAG_RANKS])
-    return FAIL(ERROR_ARGUMENT, "give --ranks, as a rule the number of GPUs, or use a launcher");
 
-  /* Starting the ranks needs some collective, and any will do. */
-  named.values[FLAG_COLLECTIVE] = call_name(WEFT_ALLREDUCE);
   setenv(settings[SETTING_LOG].name, "transport", 0);
-  status result = launch_setup_start(&named, &setup);
+  status result = launch_setup_start_any(given, &setup);
   return launch_setup_end(&setup, result == OK ? try_all(&setup.job, largest) : result);
 }
 

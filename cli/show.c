@@ -1,4 +1,3 @@
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -14,25 +13,17 @@ typedef struct {
   topology topology;
   simulation simulation;
   scene scene;
-  char *text;
+  const char *path; /* of -o */
 } showing;
 
 /* -o decides the kind of picture: by its ending an SVG, otherwise a page, and without it a summary. */
-static status draw(const char *path, const scene *scene, FILE *stream) {
-  if (!path) return draw_summary(scene, stream);
-  const char *ending = strrchr(path, '.');
-  return ending && strcasecmp(ending, ".svg") == 0 ? draw_svg(scene, stream) : draw_page(scene, stream);
-}
+static status draw(const void *subject, FILE *stream) {
+  const showing *shown = subject;
+  if (!shown->path) return draw_summary(&shown->scene, stream);
 
-static status write_picture(const arguments *given, showing *showing) {
-  size_t size;
-  FILE *stream = open_memstream(&showing->text, &size);
-  if (!stream) return FAIL(ERROR_MEMORY, "out of memory for a picture");
-
-  status result = draw(given->values[FLAG_OUTPUT], &showing->scene, stream);
-  bool has_failed = ferror(stream);
-  if (fclose(stream) != 0 || has_failed) return FAIL(ERROR_MEMORY, "out of memory for a picture");
-  return result == OK ? print_or_write(given, (bytes){showing->text, size}) : result;
+  const char *ending = strrchr(shown->path, '.');
+  bool is_svg = ending && strcasecmp(ending, ".svg") == 0;
+  return is_svg ? draw_svg(&shown->scene, stream) : draw_page(&shown->scene, stream);
 }
 
 /* A wrong plan is drawn with its faults, and still gives the exit status of one. */
@@ -55,14 +46,13 @@ static status show_with(const arguments *given, showing *showing) {
   TRY(simulation_run(&showing->simulation, (double)size));
 
   TRY(scene_build(&showing->checked, &showing->simulation, (double)size, &showing->scene));
-  TRY(write_picture(given, showing));
+  TRY(print_or_write_drawing(given, draw, showing));
   return showing->checked.valid ? OK : FAIL(ERROR_PLAN, "%s", "");
 }
 
 static status show(const arguments *given) {
-  showing showing = {0};
+  showing showing = {.path = given->values[FLAG_OUTPUT]};
   status result = show_with(given, &showing);
-  free(showing.text);
   arena_free(&showing.scene.memory);
   arena_free(&showing.simulation.memory);
   topology_free(&showing.topology);

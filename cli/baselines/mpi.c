@@ -7,16 +7,25 @@
 #include "cli/harness/numbers.h"
 #include "support/library.h"
 
-enum { THREAD_SERIALIZED = 2 };
+enum { THREAD_SERIALIZED = 2, MESSAGE_TAG = 0 };
+
+static void *const MPI_IN_PLACE = (void *)1; // NOLINT(performance-no-int-to-ptr): Open MPI defines it so
 
 typedef int (*reducing_call)(const void *input, void *output, int count, void *type, void *op, void *comm);
 typedef int (*copying_call)(const void *input, int count, void *type, void *output, int same_count, void *same_type,
                             void *comm);
+typedef int (*rooted_call)(const void *input, int count, void *type, void *output, int same_count, void *same_type,
+                           int root, void *comm);
+typedef int (*message_call)(const void *buffer, int count, void *type, int peer, int tag, void *comm, void **request);
 
 static struct {
   int (*Init_thread)(int *argc, char ***argv, int wanted, int *given), (*Finalize)(void);
   reducing_call Allreduce, Reduce_scatter_block;
   copying_call Allgather, Alltoall;
+  rooted_call Gather, Scatter;
+  message_call Isend, Irecv;
+  int (*Waitall)(int count, void **requests, void *statuses);
+  int (*Reduce)(const void *input, void *output, int count, void *type, void *op, int root, void *comm);
   int (*Bcast)(void *buffer, int count, void *type, int root, void *comm);
   void *world, *types[TYPE_COUNT], *ops[WEFT_AVG];
 } mpi;
@@ -32,6 +41,12 @@ static status load(const char *path, const job *j, phrase *name) {
                                             ENTRY(Allgather),
                                             ENTRY(Alltoall),
                                             ENTRY(Bcast),
+                                            ENTRY(Reduce),
+                                            ENTRY(Gather),
+                                            ENTRY(Scatter),
+                                            ENTRY(Isend),
+                                            ENTRY(Irecv),
+                                            ENTRY(Waitall),
                                             {"ompi_mpi_comm_world", &mpi.world},
                                             {"ompi_mpi_int8_t", &mpi.types[WEFT_I8]},
                                             {"ompi_mpi_uint8_t", &mpi.types[WEFT_U8]},
@@ -69,37 +84,78 @@ static status leave(job_rank *self, void *context) {
   return check(mpi.Finalize());
 }
 
-/* Gives MPI_IN_PLACE for an input that lies at its place in the output. */
-static const void *input_of(const job_rank *self, const weft_call *call, bool *in_place) {
-  size_t offset = call->collective == WEFT_ALLGATHER ? self->rank * call->count * type_bytes(call->type) : 0;
-  *in_place = call->input == (char *)call->output + offset;
-  return *in_place ? (const void *)1 : call->input; // NOLINT(performance-no-int-to-ptr): this is MPI_IN_PLACE
+static bool has_arithmetic(weft_type type, weft_op op) { return mpi.types[type] && op < WEFT_AVG; }
+
+/* With AVX, Open MPI 4.1 saturates sums of 8-bit integers, which should wrap. */
+static bool computes_alike(collective kind, weft_type type, weft_op op) {
+  bool may_saturate = collectives[kind].reduces && op == WEFT_SUM && type_bytes(type) == 1;
+  return has_arithmetic(type, op) && !may_saturate;
 }
 
-static status run(job_rank *self, const weft_call *call) {
+/* MPI marks an in-place call by MPI_IN_PLACE in the stead of one buffer, and of a rooted call only on the root. */
+static weft_call with_in_place_marked(const job_rank *self, weft_call call) {
+  const collective_shape *shape = &collectives[call.collective];
+  size_t own_offset = self->rank * call.count * type_bytes(call.type);
+  bool is_rooted = shape->from_root || shape->to_root;
+  if (is_rooted && (int)self->rank != call.root) return call;
+
+  if (call.collective == WEFT_SCATTER) {
+    if (call.output == (const char *)call.input + own_offset) call.output = MPI_IN_PLACE;
+  } else {
+    size_t input_offset = shape->wide_output && !shape->wide_input ? own_offset : 0;
+    if (call.input == (char *)call.output + input_offset) call.input = MPI_IN_PLACE;
+  }
+  return call;
+}
+
+static int run_collective(const job_rank *self, const weft_call *given) {
+  weft_call call = with_in_place_marked(self, *given);
+  void *type = mpi.types[call.type], *op = mpi.ops[call.op];
+  int count = (int)call.count;
+
+  switch (call.collective) {
+  case WEFT_ALLREDUCE: return mpi.Allreduce(call.input, call.output, count, type, op, mpi.world);
+  case WEFT_ALLGATHER: return mpi.Allgather(call.input, count, type, call.output, count, type, mpi.world);
+  case WEFT_REDUCESCATTER: return mpi.Reduce_scatter_block(call.input, call.output, count, type, op, mpi.world);
+  case WEFT_ALLTOALL: return mpi.Alltoall(call.input, count, type, call.output, count, type, mpi.world);
+  case WEFT_BROADCAST: return mpi.Bcast(call.output, count, type, call.root, mpi.world);
+  case WEFT_REDUCE: return mpi.Reduce(call.input, call.output, count, type, op, call.root, mpi.world);
+  case WEFT_GATHER: return mpi.Gather(call.input, count, type, call.output, count, type, call.root, mpi.world);
+  default: return mpi.Scatter(call.input, count, type, call.output, count, type, call.root, mpi.world);
+  }
+}
+
+static int start_message(const weft_call *call, void **request) {
   void *type = mpi.types[call->type];
-  void *op = call->op < WEFT_AVG ? mpi.ops[call->op] : NULL;
-  if (!type || !op || call->count > INT_MAX)
-    return FAIL(ERROR_UNAVAILABLE, "Open MPI has no %s of %zu x %s", operator_names[call->op], call->count,
-                type_names[call->type]);
-
-  bool in_place;
-  const void *input = input_of(self, call, &in_place);
-  void *output = call->output;
-  int count = (int)call->count;
-  if (call->collective == WEFT_ALLREDUCE) return check(mpi.Allreduce(input, output, count, type, op, mpi.world));
-  if (call->collective == WEFT_ALLGATHER)
-    return check(mpi.Allgather(input, count, type, output, count, type, mpi.world));
-  if (call->collective == WEFT_ALLTOALL) return check(mpi.Alltoall(input, count, type, output, count, type, mpi.world));
-  if (call->collective == WEFT_BROADCAST && in_place)
-    return check(mpi.Bcast(output, count, type, call->root, mpi.world));
-
-  const char *input_end = (const char *)call->input + self->job->ranks * call->count * type_bytes(call->type);
-  if (call->collective == WEFT_REDUCESCATTER && (char *)output >= input_end)
-    return check(mpi.Reduce_scatter_block(input, output, count, type, op, mpi.world));
-  return FAIL(ERROR_UNAVAILABLE, "with Open MPI, only allreduce, allgather, alltoall, broadcast in place and "
-                                 "reducescatter out of place are compared");
+  if (call->collective == WEFT_SEND)
+    return mpi.Isend(call->input, (int)call->count, type, call->peer, MESSAGE_TAG, mpi.world, request);
+  return mpi.Irecv(call->output, (int)call->count, type, call->peer, MESSAGE_TAG, mpi.world, request);
 }
 
-const baseline mpi_baseline = {
-    .symbol = "MPI_Init_thread", .backend = WEFT_BACKEND_CPU, .load = load, .join = join, .leave = leave, .run = run};
+/* MPI has no groups. Collectives run one after another, and sends and receives are all started and then awaited. */
+static status run(job_rank *self, const weft_call *calls, size_t count) {
+  void *requests[2 * MAX_GROUP_TRIALS];
+  int request_count = 0;
+
+  for (const weft_call *call = calls; call < calls + count; call++) {
+    if (!has_arithmetic(call->type, call->op) || call->count > INT_MAX)
+      return FAIL(ERROR_UNAVAILABLE, "Open MPI has no %s of %zu x %s", operator_names[call->op], call->count,
+                  type_names[call->type]);
+
+    if (call->collective == WEFT_SEND || call->collective == WEFT_RECEIVE)
+      TRY(check(start_message(call, &requests[request_count++])));
+    else
+      TRY(check(run_collective(self, call)));
+  }
+  return request_count ? check(mpi.Waitall(request_count, requests, NULL)) : OK;
+}
+
+const baseline mpi_baseline = {.symbol = "MPI_Init_thread",
+                               .backend = WEFT_BACKEND_CPU,
+                               .load = load,
+                               .join = join,
+                               .leave = leave,
+                               .run = run,
+                               .only_in_place = COLLECTIVE_BROADCAST,
+                               .only_out_of_place = COLLECTIVE_REDUCESCATTER,
+                               .computes_alike = computes_alike};

@@ -104,7 +104,7 @@ static status run_as_messages(job_rank *self, const weft_call *call, void *comm)
   return check(nccl.GroupEnd(), "GroupEnd");
 }
 
-static status run(job_rank *self, const weft_call *call) {
+static status run_call(job_rank *self, const weft_call *call) {
   void *comm = ((nccl_rank *)self->guest)->comm, *stream = self->stream;
   int type = (int)call->type, op = (int)call->op;
   switch (call->collective) {
@@ -113,10 +113,27 @@ static status run(job_rank *self, const weft_call *call) {
   case WEFT_REDUCESCATTER: return NCCL(ReduceScatter, call->input, call->output, call->count, type, op, comm, stream);
   case WEFT_BROADCAST: return NCCL(Broadcast, call->input, call->output, call->count, type, call->root, comm, stream);
   case WEFT_REDUCE: return NCCL(Reduce, call->input, call->output, call->count, type, op, call->root, comm, stream);
+  case WEFT_SEND: return NCCL(Send, (void *)call->input, call->count, type, call->peer, comm, stream);
+  case WEFT_RECEIVE: return NCCL(Recv, call->output, call->count, type, call->peer, comm, stream);
   default:
     if (call->collective != WEFT_ALLTOALL || !nccl.AlltoAll) return run_as_messages(self, call, comm);
     return NCCL(AlltoAll, call->input, call->output, call->count, type, comm, stream);
   }
+}
+
+static status run(job_rank *self, const weft_call *calls, size_t count) {
+  if (count == 1) return run_call(self, calls);
+
+  TRY(check(nccl.GroupStart(), "GroupStart"));
+  for (size_t i = 0; i < count; i++) TRY(run_call(self, &calls[i]));
+  return check(nccl.GroupEnd(), "GroupEnd");
+}
+
+/* A premultiplied sum would need an operator to be made for each scalar. */
+static bool computes_alike(collective kind, weft_type type, weft_op op) {
+  (void)kind;
+  (void)type;
+  return op != WEFT_PREMUL_SUM;
 }
 
 static status use_registered_memory(job_rank *self, void *context) {
@@ -151,5 +168,7 @@ const baseline nccl_baseline = {.symbol = "ncclGetUniqueId",
                                 .join = join,
                                 .leave = leave,
                                 .run = run,
+                                .only_out_of_place = COLLECTIVE_ALLTOALL,
+                                .computes_alike = computes_alike,
                                 .use_registered_memory = use_registered_memory,
                                 .restore_memory = restore_memory};

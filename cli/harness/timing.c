@@ -13,7 +13,7 @@ typedef struct {
 } rank_times;
 
 typedef struct {
-  const trial *trial;
+  trial_group group;
   bool is_floor;
   uint32_t batch;
   rank_times ranks[MAX_RANKS];
@@ -22,10 +22,11 @@ typedef struct {
 static uint32_t sharers(const job_rank *self) { return comm_peers(self->comm)->max_gpu_ranks; }
 
 static status run_calls(job_rank *self, const measurement *m, const memory_sweep *sweep, uint32_t count) {
-  weft_call call = trial_call(m->trial, self);
+  group_calls calls;
+  group_list_calls(m->group, self, &calls);
   for (uint32_t i = 0; i < count; i++)
     TRY(m->is_floor ? self->device->backend->sweep(self->device, sweep, self->stream)
-                    : trial_start(m->trial, self, &call));
+                    : group_start(m->group, self, &calls));
   return OK;
 }
 
@@ -81,7 +82,7 @@ static status take_timings(job_rank *self, measurement *m, const memory_sweep *s
 
 static status take_floor(job_rank *self, measurement *m) {
   const backend *b = self->device->backend;
-  const rank_sample *own = &m->trial->sample->by_rank[self->rank];
+  const rank_sample *own = &m->group.at->sample->by_rank[self->rank];
   memory_sweep sweep = {NULL, NULL, round_up(own->input_bytes, VECTOR_BYTES) * sharers(self),
                         round_up(own->output_bytes, VECTOR_BYTES) * sharers(self)};
   if (self->rank % sharers(self) || !sweep.input_bytes || !sweep.output_bytes) return OK;
@@ -90,7 +91,7 @@ static status take_floor(job_rank *self, measurement *m) {
   char *memory;
   TRY(b->allocate(self->device, size, (void **)&memory));
   sweep.input = memory;
-  sweep.output = m->trial->where == IN_PLACE ? memory : memory + size / 2;
+  sweep.output = m->group.at->where == IN_PLACE ? memory : memory + size / 2;
 
   status result = take_timings(self, m, &sweep);
   b->release(self->device, memory, size);
@@ -108,8 +109,10 @@ static int compare_times(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static status measure(const trial *t, job *j, uint64_t size, bool is_floor, timing *result) {
-  measurement m = {.trial = t, .is_floor = is_floor, .batch = size < LARGE_BYTES ? SMALL_BATCH : LARGE_BATCH};
+uint32_t usual_batch(uint64_t size) { return size < LARGE_BYTES ? SMALL_BATCH : LARGE_BATCH; }
+
+static status measure(trial_group group, job *j, uint32_t batch, bool is_floor, timing *result) {
+  measurement m = {.group = group, .is_floor = is_floor, .batch = batch};
   rank_times slowest = {0};
   TRY(job_each(j, time_rank, &m));
 
@@ -127,21 +130,26 @@ static status measure(const trial *t, job *j, uint64_t size, bool is_floor, timi
   return OK;
 }
 
-status time_trial(const trial *t, job *j, uint64_t size, uint32_t runs, timing *result) {
-  TRY(trial_run(t, j));
-  TRY(measure(t, j, size, false, result));
+status time_group(trial_group group, job *j, timing_method method, timing *result) {
+  TRY(group_run(group, j));
+  TRY(measure(group, j, method.batch, false, result));
 
-  for (uint32_t run = 1; run < runs; run++) {
+  for (uint32_t run = 1; run < method.runs; run++) {
     timing again;
-    TRY(measure(t, j, size, false, &again));
+    TRY(measure(group, j, method.batch, false, &again));
     *result = (timing){fmin(result->us, again.us), fmin(result->enqueue_us, again.enqueue_us), again.blocks};
   }
   return OK;
 }
 
+status time_trial(const trial *t, job *j, uint64_t size, uint32_t runs, timing *result) {
+  timing_method method = {.batch = usual_batch(size), .runs = runs};
+  return time_group((trial_group){.at = t, .count = 1}, j, method, result);
+}
+
 status time_floor(const trial *t, job *j, uint64_t size, double *us) {
   timing floor;
-  TRY(measure(t, j, size, true, &floor));
+  TRY(measure((trial_group){.at = t, .count = 1}, j, usual_batch(size), true, &floor));
   *us = floor.us;
   return OK;
 }

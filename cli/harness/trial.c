@@ -11,8 +11,10 @@ typedef struct {
 static layout layout_of(const trial *t, uint32_t rank) {
   const rank_sample *own = &t->sample->by_rank[rank];
   size_t element = types[t->sample->options.type].size;
-  layout at = {.input = t->base + GUARD_BYTES + t->input_shift * element};
-  at.output = round_up(at.input + own->input_bytes, GUARD_BYTES) + GUARD_BYTES + t->output_shift * element;
+  size_t rank_shift = rank % 2 ? t->odd_rank_shift : 0;
+  layout at = {.input = t->base + GUARD_BYTES + (t->input_shift + rank_shift) * element};
+  at.output =
+      round_up(at.input + own->input_bytes, GUARD_BYTES) + GUARD_BYTES + (t->output_shift + rank_shift) * element;
   if (t->where == IN_PLACE) {
     const collective_shape *shape = &collectives[t->plan->checked.plan.collective];
     size_t share = rank * t->sample->segment_bytes;
@@ -42,10 +44,6 @@ weft_call trial_call(const trial *t, const job_rank *self) {
                      .type = o->type,
                      .op = o->op,
                      .scalar = &t->sample->by_rank[self->rank].scalar};
-}
-
-status trial_start(const trial *t, job_rank *self, const weft_call *call) {
-  return t->run ? t->run(self, call) : (status)weft_run(self->comm, call, self->stream);
 }
 
 static status copy_range(const trial *t, job_rank *self, char *to, const char *from) {
@@ -91,19 +89,50 @@ const char *trial_output(const trial *t, const job_rank *self) {
   return self->mirror + layout_of(t, self->rank).output;
 }
 
+static weft_call as_message(weft_call call, weft_collective kind, uint32_t peer) {
+  call.collective = kind;
+  call.peer = (int)peer;
+  return call;
+}
+
+void group_list_calls(trial_group group, const job_rank *self, group_calls *calls) {
+  uint32_t ranks = self->job->ranks;
+  calls->count = 0;
+  for (const trial *t = group.at; t < group.at + group.count; t++) {
+    weft_call call = trial_call(t, self);
+    if (t->sends_to_next) {
+      calls->at[calls->count++] = as_message(call, WEFT_SEND, (self->rank + 1) % ranks);
+      calls->at[calls->count++] = as_message(call, WEFT_RECEIVE, (self->rank + ranks - 1) % ranks);
+    } else {
+      calls->at[calls->count++] = call;
+    }
+  }
+}
+
+status group_start(trial_group group, job_rank *self, const group_calls *calls) {
+  if (group.at->run) return group.at->run(self, calls->at, calls->count);
+  if (calls->count == 1) return (status)weft_run(self->comm, calls->at, self->stream);
+  return (status)weft_run_group(self->comm, calls->at, calls->count, self->stream);
+}
+
 static status run_rank(job_rank *self, void *context) {
-  const trial *t = context;
-  weft_call call = trial_call(t, self);
-  TRY(trial_load(t, self));
+  const trial_group *group = context;
+  group_calls calls;
+  group_list_calls(*group, self, &calls);
+  for (uint32_t i = 0; i < group->count; i++) TRY(trial_load(&group->at[i], self));
+
   TRY(job_meet(self));
-  TRY(trial_start(t, self, &call));
+  TRY(group_start(*group, self, &calls));
   /* Under compute-sanitizer, reading back while a peer has yet to launch can hold that launch up. */
   TRY(job_meet(self));
-  TRY(trial_check(t, self));
+
+  for (uint32_t i = 0; i < group->count; i++) TRY(trial_check(&group->at[i], self));
   return job_meet(self);
 }
 
-status trial_run(const trial *t, job *j) {
-  TRY(job_reserve(j, trial_end(t)));
-  return job_each(j, run_rank, (void *)t);
+status group_run(trial_group group, job *j) {
+  TRY(job_reserve(j, trial_end(&group.at[group.count - 1])));
+  return job_each(j, run_rank, &group);
 }
+
+status trial_run(const trial *t, job *j) { return group_run((trial_group){.at = t, .count = 1}, j); }

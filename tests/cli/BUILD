@@ -4,6 +4,8 @@ test_folder()
 
 exports_files(["test_speed.py"])
 
+python_test("bench", runs(["cpu", "asan"]))
+
 python_test("command", runs(["cpu", "asan"]), data = ["//:docs"])
 
 # It follows links into the whole checkout, so Bazel must never reuse its result.

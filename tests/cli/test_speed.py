@@ -1,12 +1,12 @@
 """The commands around speed: the optimiser's flags, comparisons with other libraries, and tuning tables."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
 
 from helpers import PAIR_SUM, RING, ROOT, SANITIZED, WEFT, CommandTest
+from ranks import COLLECTIVES, MPIRUN_PAIR
 
 PAIR = ["--collective", "allreduce", "--ranks", 2]
 
@@ -54,11 +54,9 @@ class Rivals(CommandTest):
         if not shutil.which("mpirun") or SANITIZED:
             self.skipTest("it needs Open MPI, which leaks")
         self.weft("bench", *PAIR, "--against", "libmpi.so.40", status=2, says="start weft by mpirun")
-        launcher = ["mpirun", "-n", "2", "--oversubscribe", *(["--allow-run-as-root"] if os.geteuid() == 0 else [])]
-        loopback = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo"}
-        for collective in ["allreduce", "allgather", "alltoall", "broadcast", "reducescatter"]:
-            command = [*launcher, WEFT, "bench", "--collective", collective, "--sizes", "64", "--json"]
-            output = subprocess.check_output([*command, "--against", "libmpi.so.40"], env=os.environ | loopback)
+        for collective in COLLECTIVES:
+            command = [*MPIRUN_PAIR, WEFT, "bench", "--collective", collective, "--sizes", "64", "--json"]
+            output = subprocess.check_output([*command, "--against", "libmpi.so.40"])
             rows = [json.loads(line) for line in output.splitlines()]
             wanted = [(library, kind) for kind in ["plain", "registered"] for library in ["weft", "open mpi"]]
             self.assertEqual([(row["library"], row["buffers"]) for row in rows], wanted)

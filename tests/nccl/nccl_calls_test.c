@@ -21,7 +21,8 @@ static nccl_result make_call(const weft_call *c, int op, handle *h, void *stream
 }
 
 /* As nccl-tests does, it destroys its operator before the group ends. Odd ranks keep their scalar on the device. */
-static status run_in_group(job_rank *self, const weft_call *call) {
+static status run_in_group(job_rank *self, const weft_call *call, size_t call_count) {
+  (void)call_count; /* a single trial is one call */
   int op = call->op;
   bool on_device = self->rank % 2;
   char *spare = self->memory + self->size - sizeof(uint64_t);

@@ -13,6 +13,10 @@ from helpers import PROGRAMS, ROOT, WEFT
 COLLECTIVES = ["allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "gather", "scatter"]
 SHIPPED = sorted(ROOT.glob("plans/*.*.*"))
 
+# Starts two ranks, which talk only through shared memory and the loopback.
+MPIRUN_PAIR = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+MPIRUN_PAIR += ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+
 
 @contextlib.contextmanager
 def started(commands):

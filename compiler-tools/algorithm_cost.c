@@ -121,12 +121,30 @@ static void add_all_pairs(const cost_builder *builder) {
     ADD_LEVELS(builder, .repeats = 1, .moves = others, .chunks = chunks, .user_buffers = 1, .receives = 1);
 }
 
+/* The root sends a share to each other rank, which passes it on to the rest, or sums it and sends it back. */
+static void add_rooted_two_shot(const cost_builder *builder) {
+  const uint32_t workers = max_u32(builder->spec->ranks - 1, 1);
+  const bool reduces = builder->spec->collective == COLLECTIVE_REDUCE;
+  const double chunks = 1.0 / workers;
+
+  ADD_LEVELS(builder, .repeats = 1, .moves = workers, .chunks = chunks, .user_buffers = 1, .sends = 1);
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = reduces ? workers : 1,
+             .sends = reduces ? 1 : workers - 1);
+  ADD_LEVELS(builder, .repeats = 1, .moves = reduces ? workers : workers - 1, .chunks = chunks, .user_buffers = 1,
+             .receives = 1);
+
+  /* No rank works in more than two of the three levels. */
+  builder->cost->busy = 2.0 / 3;
+}
+
 void cost_of_algorithm(const algorithm_spec *spec, protocol how, plan_cost *cost) {
   const cost_builder builder = {.spec = spec, .message_weight = how == PROTOCOL_PACKETS ? 2 : 1, .cost = cost};
   *cost = (plan_cost){.segment_chunks = 1, .busy = 1};
 
-  if (spec->algorithm == ALGORITHM_TREE || spec->collective == COLLECTIVE_BROADCAST ||
-      spec->collective == COLLECTIVE_REDUCE)
+  const bool is_rooted = spec->collective == COLLECTIVE_BROADCAST || spec->collective == COLLECTIVE_REDUCE;
+  if (is_rooted && spec->algorithm == ALGORITHM_TWO_SHOT)
+    add_rooted_two_shot(&builder);
+  else if (is_rooted || spec->algorithm == ALGORITHM_TREE)
     add_tree(&builder);
   else if (spec->algorithm == ALGORITHM_RING)
     add_ring(&builder);
@@ -138,27 +156,49 @@ void cost_of_algorithm(const algorithm_spec *spec, protocol how, plan_cost *cost
     add_all_pairs(&builder);
 }
 
-/* The algorithms in which all ranks send straight to all others become one level, which the root alone may have. */
-bool direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost) {
-  const collective_shape *shape = &collectives[spec->collective];
-  const bool is_allreduce = spec->collective == COLLECTIVE_ALLREDUCE;
-  const uint32_t ranks = spec->ranks;
-  const uint32_t moves = shape->wide_input && !shape->reduces ? ranks : 1;
+/* The moves of the busiest rank, where ranks reach into each other's buffers. */
+typedef struct {
+  uint32_t count;
+  double chunks; /* the length of each operand */
+  uint32_t operands;
+  double remote_operands; /* on average */
+} direct_moves;
 
-  /* A move copies one segment, or else has an operand on every rank and one more of its own. That of an allreduce has
-   * two on every rank, each of that rank's share of a segment. */
-  const bool is_copy = moves > 1 || spec->collective == COLLECTIVE_GATHER;
-  const double width = is_allreduce || is_copy ? 2 : ranks + 1;
-  const double spread_over_ranks = is_allreduce ? width : width - 1;
+static direct_moves direct_moves_of(const algorithm_spec *spec) {
+  const uint32_t ranks = spec->ranks, others = ranks - 1;
+  const double rooted_share = spec->algorithm == ALGORITHM_TWO_SHOT ? 1.0 / max_u32(others, 1) : 1;
+  const uint32_t root_operands = spec->algorithm == ALGORITHM_TWO_SHOT ? 1 : 0;
+
+  switch (spec->collective) {
+  case COLLECTIVE_ALLREDUCE:
+    return (direct_moves){.count = 1, .chunks = 1.0 / ranks, .operands = 2 * ranks, .remote_operands = 2 * others};
+  case COLLECTIVE_ALLTOALL:
+    return (direct_moves){.count = ranks, .chunks = 1, .operands = 2, .remote_operands = (double)others / ranks};
+  case COLLECTIVE_GATHER:
+  case COLLECTIVE_SCATTER: return (direct_moves){.count = 1, .chunks = 1, .operands = 2, .remote_operands = 1};
+  case COLLECTIVE_BROADCAST:
+    return (direct_moves){
+        .count = 1, .chunks = rooted_share, .operands = ranks + 1 - root_operands, .remote_operands = others};
+  case COLLECTIVE_REDUCE:
+    return (direct_moves){
+        .count = 1, .chunks = rooted_share, .operands = ranks + 1, .remote_operands = others + root_operands};
+  default: return (direct_moves){.count = 1, .chunks = 1, .operands = ranks + 1, .remote_operands = others};
+  }
+}
+
+/* The algorithms in which ranks send straight to each other become one level. */
+bool direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost) {
+  const direct_moves moves = direct_moves_of(spec);
+  const double width = moves.chunks * moves.operands;
 
   *cost = (plan_cost){.count = 1, .is_direct = true, .segment_chunks = 1, .busy = 1};
   cost->levels[0] = (level_cost){.repeats = 1,
-                                 .moves = moves,
+                                 .moves = moves.count,
                                  .widest = width,
-                                 .traffic = moves * width,
-                                 .remote = moves * spread_over_ranks * (ranks - 1) / ranks,
+                                 .traffic = moves.count * width,
+                                 .remote = moves.count * moves.chunks * moves.remote_operands,
                                  .hops = 1};
 
-  const algorithm all_pairs = is_allreduce ? ALGORITHM_TWO_SHOT : ALGORITHM_ONE_SHOT;
-  return spec->algorithm == all_pairs || spec->algorithm == ALGORITHM_PAIRWISE;
+  if (spec->algorithm == ALGORITHM_ONE_SHOT) return spec->collective != COLLECTIVE_ALLREDUCE;
+  return spec->algorithm == ALGORITHM_TWO_SHOT || spec->algorithm == ALGORITHM_PAIRWISE;
 }

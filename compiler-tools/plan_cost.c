@@ -40,9 +40,11 @@ static status measure(optimised_plan *source, plan_cost *cost) {
   TRY(ARENA_NEW(&optimised->memory, levels_worked, optimised->ranks));
   TRY(ARENA_NEW(&optimised->memory, by_rank, optimised->ranks));
 
+  /* Where no step waits for another, all can run at once, whichever levels they were given. */
+  const bool has_levels = optimised->edges.count > 0;
   uint32_t levels = 0, max_worked = 0;
   for (uint32_t index = 0; index < optimised->steps.count; index++) {
-    const bool starts_level = index == 0 || source->levels.at[index] != source->levels.at[index - 1];
+    const bool starts_level = index == 0 || (has_levels && source->levels.at[index] != source->levels.at[index - 1]);
     if (starts_level) {
       memset(by_rank, 0, optimised->ranks * sizeof *by_rank);
       levels++;

@@ -41,6 +41,8 @@ void copy(builder *builder, location source, location destination, uint32_t chun
 void one_shot_allreduce(builder *builder);
 void two_shot_allreduce(builder *builder);
 void two_level_allreduce(builder *builder);
+void two_shot_broadcast(builder *builder);
+void two_shot_reduce(builder *builder);
 void one_shot_allgather(builder *builder);
 void one_shot_reducescatter(builder *builder);
 void one_shot_gather(builder *builder);

@@ -2,16 +2,25 @@
  * place, and starts with its next neighbour, so that no rank gets all first messages. */
 #include "compiler-tools/generate/builder.h"
 
-/* The ranks first, first + stride, ..., of which this one is number `own`. */
+/* The ranks first, first + stride, ..., of which this one is number `own`. Rank 0 follows the last of all `ranks`. */
 typedef struct {
-  uint32_t first, stride, size, own;
+  uint32_t first, stride, size, own, ranks;
 } group;
 
-static group everyone(const builder *builder) {
-  return (group){.first = 0, .stride = 1, .size = builder->ranks, .own = builder->rank};
+static group consecutive(const builder *builder, uint32_t first, uint32_t size) {
+  uint32_t ranks = builder->ranks;
+  return (group){
+      .first = first, .stride = 1, .size = size, .own = (builder->rank + ranks - first) % ranks, .ranks = ranks};
 }
+static group everyone(const builder *builder) { return consecutive(builder, 0, builder->ranks); }
+static group all_but_root(const builder *builder) {
+  return consecutive(builder, builder->spec->root + 1, builder->ranks - 1);
+}
+
 static uint32_t nth_after(group group, uint32_t distance) { return (group.own + distance) % group.size; }
-static location message_with(group group, uint32_t member) { return message(group.first + member * group.stride); }
+static location message_with(group group, uint32_t member) {
+  return message((group.first + member * group.stride) % group.ranks);
+}
 
 static void to_others(builder *builder, group group) {
   for (uint32_t k = 1; k < group.size; k++) to(builder, message_with(group, nth_after(group, k)));
@@ -61,8 +70,12 @@ void two_shot_allreduce(builder *builder) {
 /* Each rank sums one share within its host, and then with the ranks that hold that share on the other hosts. */
 void two_level_allreduce(builder *builder) {
   uint32_t size = builder->spec->host_ranks;
-  group host = {.first = builder->rank - builder->rank % size, .stride = 1, .size = size, .own = builder->rank % size};
-  group rail = {.first = host.own, .stride = size, .size = builder->ranks / size, .own = builder->rank / size};
+  group host = consecutive(builder, builder->rank - builder->rank % size, size);
+  group rail = {.first = host.own,
+                .stride = size,
+                .size = builder->ranks / size,
+                .own = builder->rank / size,
+                .ranks = builder->ranks};
   send_shares(builder, host);
   from_all_in_order(builder, host, input(host.own));
   to(builder, scratch());
@@ -71,6 +84,36 @@ void two_level_allreduce(builder *builder) {
 
   from_all_in_order(builder, rail, scratch());
   hand_out(builder, host);
+}
+
+/* The root gives each other rank one share, which that rank hands out. So no link carries more than the data once. */
+void two_shot_broadcast(builder *builder) {
+  group workers = all_but_root(builder);
+  if (builder->rank != builder->spec->root) {
+    from(builder, message(builder->spec->root));
+    hand_out(builder, workers);
+    return;
+  }
+
+  for (uint32_t share = 0; share < workers.size; share++) copy(builder, input(share), message_with(workers, share), 1);
+  copy(builder, input(0), output(0), builder->chunks);
+}
+
+/* Each other rank sums one share for the root. It adds from the root on, and so gives the bits of one shot. */
+void two_shot_reduce(builder *builder) {
+  uint32_t root = builder->spec->root;
+  group workers = all_but_root(builder);
+  if (builder->rank != root) {
+    send_shares(builder, workers);
+    from_all_in_order(builder, consecutive(builder, root, builder->ranks), input(workers.own));
+    to(builder, message(root));
+    emit(builder, 1);
+    return;
+  }
+
+  for (uint32_t share = 0; share < workers.size; share++) copy(builder, input(share), message_with(workers, share), 1);
+  for (uint32_t share = 0; share < workers.size; share++) copy(builder, message_with(workers, share), output(share), 1);
+  if (!workers.size) copy(builder, input(0), output(0), 1);
 }
 
 void one_shot_allgather(builder *builder) {

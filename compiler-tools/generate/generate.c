@@ -22,10 +22,14 @@ static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
     [COLLECTIVE_ALLGATHER] = {[ALGORITHM_ONE_SHOT] = one_shot_allgather, [ALGORITHM_RING] = ring_allgather},
     [COLLECTIVE_REDUCESCATTER] = {[ALGORITHM_ONE_SHOT] = one_shot_reducescatter, [ALGORITHM_RING] = ring_reducescatter},
     [COLLECTIVE_ALLTOALL] = {[ALGORITHM_PAIRWISE] = pairwise_alltoall},
-    [COLLECTIVE_BROADCAST] =
-        {[ALGORITHM_ONE_SHOT] = tree_broadcast, [ALGORITHM_RING] = tree_broadcast, [ALGORITHM_TREE] = tree_broadcast},
-    [COLLECTIVE_REDUCE] =
-        {[ALGORITHM_ONE_SHOT] = tree_reduce, [ALGORITHM_RING] = tree_reduce, [ALGORITHM_TREE] = tree_reduce},
+    [COLLECTIVE_BROADCAST] = {[ALGORITHM_ONE_SHOT] = tree_broadcast,
+                              [ALGORITHM_TWO_SHOT] = two_shot_broadcast,
+                              [ALGORITHM_RING] = tree_broadcast,
+                              [ALGORITHM_TREE] = tree_broadcast},
+    [COLLECTIVE_REDUCE] = {[ALGORITHM_ONE_SHOT] = tree_reduce,
+                           [ALGORITHM_TWO_SHOT] = two_shot_reduce,
+                           [ALGORITHM_RING] = tree_reduce,
+                           [ALGORITHM_TREE] = tree_reduce},
     [COLLECTIVE_GATHER] = {[ALGORITHM_ONE_SHOT] = one_shot_gather},
     [COLLECTIVE_SCATTER] = {[ALGORITHM_ONE_SHOT] = one_shot_scatter},
     [COLLECTIVE_SENDRECV] = {[ALGORITHM_PAIRWISE] = send_and_receive},
@@ -35,7 +39,9 @@ bool algorithm_applies(collective kind, algorithm algorithm) { return writers[ki
 
 /* Into how many chunks each lane cuts its part of a segment. */
 static uint32_t chunks_per_lane(const algorithm_spec *spec) {
-  if (spec->collective != COLLECTIVE_ALLREDUCE) return 1;
+  if (spec->collective != COLLECTIVE_ALLREDUCE)
+    return spec->algorithm == ALGORITHM_TWO_SHOT ? max_u32(spec->ranks - 1, 1) : 1;
+
   switch (spec->algorithm) {
   case ALGORITHM_TWO_SHOT:
   case ALGORITHM_RING: return spec->ranks;

@@ -8,6 +8,7 @@
 
 typedef struct {
   uint32_t level;
+  uint32_t readers;    /* the nodes that have it as a source */
   uint32_t targets;    /* the head of the list of places that its step writes, or NONE */
   uint32_t output;     /* of a copy: the output into which its source is written directly, or NONE */
   uint32_t overwriter; /* of an input: the node whose step writes over it, or NONE */
@@ -97,8 +98,15 @@ static status add_target(router *router, uint32_t node, operand to) {
   return OK;
 }
 
-/* The node whose step writes an output. If the output is a copy from another rank, that rank stores it there directly
- * where it can. */
+/* Where all data starts on the root, the root would make every copy while the others wait. So a rank loads for itself
+ * what no other rank needs from there. */
+static bool is_loaded_by_reader(const router *router, uint32_t source) {
+  const node_route *route = &router->routes[source];
+  return collectives[router->plan->collective].from_root && route->level == 0 && route->readers == 1;
+}
+
+/* The node whose step writes an output. If the output is a copy from another rank, that rank as a rule stores it there
+ * directly. */
 static uint32_t choose_writer(router *router, const flow_output *output) {
   const flow *flow = router->flow;
   const flow_node *node = &flow->nodes.at[output->node];
@@ -107,7 +115,7 @@ static uint32_t choose_writer(router *router, const flow_output *output) {
   uint32_t source = *sources_of(flow, node);
   bool is_local = flow->nodes.at[source].rank == output->rank;
   bool would_write_early = router->routes[source].level == 0 && input_under(router, output) != NONE;
-  if (is_local || would_write_early) return output->node;
+  if (is_local || would_write_early || is_loaded_by_reader(router, source)) return output->node;
 
   router->routes[output->node].output = (uint32_t)(output - flow->outputs.at);
   return source;
@@ -225,8 +233,11 @@ static status find_levels(router *router) {
   for (uint32_t index = 0; index < flow->nodes.count; index++) {
     const flow_node *node = &flow->nodes.at[index];
     uint32_t level = 0;
-    for (uint32_t i = 0; i < node->sources; i++)
-      level = max_u32(level, 1 + router->routes[sources_of(flow, node)[i]].level);
+    for (uint32_t i = 0; i < node->sources; i++) {
+      node_route *source = &router->routes[sources_of(flow, node)[i]];
+      level = max_u32(level, 1 + source->level);
+      source->readers++;
+    }
     router->routes[index] =
         (node_route){.level = level, .targets = NONE, .output = NONE, .overwriter = NONE, .step = NONE};
   }

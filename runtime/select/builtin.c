@@ -23,6 +23,9 @@ bool selection_allows(const selection_context *context, protocol how) {
 
 bool builtin_is_candidate(const selection_context *context, collective kind, algorithm candidate) {
   if (!algorithm_applies(kind, candidate)) return false;
+  /* The ranks other than the root share its work, so there must be several. */
+  if (candidate == ALGORITHM_TWO_SHOT && has_root(kind) && context->ranks < 3) return false;
+  if (context->is_batch_invariant && collectives[kind].reduces) return algorithm_sums_by_rank(candidate);
   if (candidate == ALGORITHM_TWO_LEVEL) return peer_table_group_size(context->peers) != 0;
 
   /* With many ranks, an algorithm of all pairs is left only for a collective that has no other. */
@@ -50,18 +53,25 @@ static bool is_worth_trying(const selection_context *context, protocol how) {
   return context->protocol == PROTOCOL_AS_WRITTEN ? machine_has(context, how) : selection_allows(context, how);
 }
 
+/* The model gives a root only its share of a GPU, though the other ranks then leave it all. So at the sizes of packets
+ * it would spread the root's work, at the price of a hop that costs more than that saves. */
+static bool is_overrated(const algorithm_spec *spec) {
+  return spec->packets && spec->algorithm == ALGORITHM_TWO_SHOT && has_root(spec->collective);
+}
+
 /* Tries the protocols, and the algorithms too unless `wanted` names one. */
 static algorithm_spec fastest(const selection_context *context, algorithm_spec wanted, uint64_t size) {
+  bool chooses_algorithm = wanted.algorithm == ALGORITHM_COUNT;
   algorithm_spec best = wanted;
   double best_ns = 0;
   for (algorithm each = 0; each < ALGORITHM_COUNT; each++) {
-    bool is_candidate = wanted.algorithm == ALGORITHM_COUNT ? builtin_is_candidate(context, wanted.collective, each)
-                                                            : each == wanted.algorithm;
+    bool is_candidate =
+        chooses_algorithm ? builtin_is_candidate(context, wanted.collective, each) : each == wanted.algorithm;
     for (protocol how = PROTOCOL_PACKETS; is_candidate && how < PROTOCOLS; how++) {
-      if (!is_worth_trying(context, how)) continue;
       algorithm_spec tried = wanted;
       tried.algorithm = each;
       tried.packets = how == PROTOCOL_PACKETS;
+      if (!is_worth_trying(context, how) || (chooses_algorithm && is_overrated(&tried))) continue;
 
       double ns = predicted_ns(context, &tried, how, size);
       if (best_ns == 0 || ns < WORTHWHILE * best_ns) {

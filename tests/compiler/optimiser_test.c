@@ -86,6 +86,34 @@ static void messages_become_one_direct_move_or_packets_and_waits_are_shared(void
               "M4 P3 W3 ");
 }
 
+/* Each rank but the root must have one move that touches a peer, and the root none. */
+static void expect_work_away_from_root(collective kind, algorithm method) {
+  enum { RANKS = 5, ROOT = 2 };
+  weft_plan *p;
+  EXPECT_OK(plan_generate(&(algorithm_spec){kind, method, RANKS, ROOT, 1, 0, false}, &p));
+  optimised_plan o = optimised(p, PROTOCOL_BULK, false);
+
+  uint32_t moves_with_peers[RANKS] = {0};
+  VECTOR_EACH (move, o.plan.steps) {
+    bool has_peer = false;
+    for (uint32_t i = 0; i < step_operand_count(move); i++)
+      has_peer |= step_operand(&o.plan, move, i)->rank != step_rank(&o.plan, move);
+    moves_with_peers[step_rank(&o.plan, move)] += has_peer;
+  }
+  for (uint32_t rank = 0; rank < RANKS; rank++) assert_int_equal(moves_with_peers[rank], rank != ROOT);
+
+  plan_free(&o.plan);
+  weft_plan_free(p);
+}
+
+static void the_other_ranks_do_the_work_of_a_rooted_collective(void **state) {
+  (void)state;
+  expect_work_away_from_root(COLLECTIVE_BROADCAST, ALGORITHM_TWO_SHOT);
+  expect_work_away_from_root(COLLECTIVE_REDUCE, ALGORITHM_TWO_SHOT);
+  expect_work_away_from_root(COLLECTIVE_GATHER, ALGORITHM_ONE_SHOT);
+  expect_work_away_from_root(COLLECTIVE_SCATTER, ALGORITHM_ONE_SHOT);
+}
+
 static void a_chain_of_local_sums_becomes_one_move(void **state) {
   (void)state;
   optimised_plan o = optimised(shipped_plan(REDUCESCATTER), PROTOCOL_BULK, false);
@@ -123,6 +151,8 @@ static void separate_gpus_get_algorithms_that_spare_their_links(void **state) {
   assert_int_equal(chosen(8, 1, COLLECTIVE_ALLREDUCE, 1 << 20), ALGORITHM_TWO_SHOT);
   assert_int_equal(chosen(8, 8, COLLECTIVE_BROADCAST, 1 << 16), ALGORITHM_ONE_SHOT);
   assert_int_equal(chosen(8, 1, COLLECTIVE_BROADCAST, 1 << 30), ALGORITHM_RING);
+  assert_int_equal(chosen(8, 1, COLLECTIVE_BROADCAST, 4 << 20), ALGORITHM_TWO_SHOT);
+  assert_int_equal(chosen(8, 1, COLLECTIVE_REDUCE, 4 << 20), ALGORITHM_TWO_SHOT);
   assert_int_not_equal(chosen(256, 1, COLLECTIVE_ALLREDUCE, 1024), ALGORITHM_RING);
 }
 
@@ -171,6 +201,7 @@ TEST_SUITE(optimiser) {
       TEST(random_plans_give_the_same_bits_with_and_without_it, .group = "random"),
       TEST(data_crosses_only_where_the_plan_has_it_cross),
       TEST(messages_become_one_direct_move_or_packets_and_waits_are_shared),
+      TEST(the_other_ranks_do_the_work_of_a_rooted_collective),
       TEST(a_chain_of_local_sums_becomes_one_move),
       TEST(separate_gpus_get_algorithms_that_spare_their_links),
       TEST(the_model_ranks_the_protocols_as_they_were_measured),

@@ -202,6 +202,9 @@ static void built_in_algorithms_have_the_properties_of_their_shape(void **state)
     expect_properties(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, ranks, true);
     expect_properties(COLLECTIVE_ALLGATHER, ALGORITHM_ONE_SHOT, ranks, true);
     expect_properties(COLLECTIVE_REDUCESCATTER, ALGORITHM_ONE_SHOT, ranks, true);
+    expect_properties(COLLECTIVE_BROADCAST, ALGORITHM_TWO_SHOT, ranks, true);
+    expect_properties(COLLECTIVE_REDUCE, ALGORITHM_TWO_SHOT, ranks, true);
+    expect_properties(COLLECTIVE_SCATTER, ALGORITHM_ONE_SHOT, ranks, true);
     expect_properties(COLLECTIVE_ALLREDUCE, ALGORITHM_RING, ranks, false);
   }
 }

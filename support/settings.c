@@ -22,6 +22,8 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_TUNING] = {"WEFT_TUNING", "", "a table from weft tune, which outranks that order"},
     [SETTING_PROTOCOL] = {"WEFT_PROTOCOL", "auto", "auto, packets, bulk, or as-written for no optimiser"},
     [SETTING_STRICT] = {"WEFT_STRICT", "0", "1 makes it an error when none of those plans fits a call"},
+    [SETTING_BATCH_INVARIANT] = {"WEFT_BATCH_INVARIANT", "0",
+                                 "1 gives an element the same bits at any count and place in the buffer"},
     [SETTING_LOG] = {"WEFT_LOG", "0",
                      "what to say on standard error: errors, calls, selection, transport, compiler, bytecode"},
     [SETTING_TRACE] = {"WEFT_TRACE", "", "a file for a trace of every step, in Chrome's format"},

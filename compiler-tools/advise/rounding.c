@@ -1,4 +1,5 @@
 #include "compiler-tools/advise/advise.h"
+#include "compiler-tools/sum_order.h"
 
 /* The step that made the sum which a cell holds. */
 static place maker_of(const history *history, uint32_t index) {
@@ -20,15 +21,14 @@ static void report_difference(const history *history, uint32_t rank, uint32_t ce
   add_help(out, entry, "add the terms in one order on all ranks, or add them on one rank and copy the sum");
 }
 
-/* Hashes the way in which each event's value is summed. Like a floating-point addition, one step of the hash commutes
- * and does not associate, so equal hashes mean equal bits. */
+/* Hashes the way in which each event's value is summed. */
 static void hash_orders(const history *history, uint64_t *hashes) {
   for (uint32_t index = 0; index < history->events.count; index++) {
     const event *event = &history->events.at[index];
     uint64_t hash =
         event->step == NONE ? scramble(hash_next(event->rank, event->cell)) : hashes[event_source(history, event, 0)];
     for (uint32_t i = 1; i < event_sources(history, event); i++)
-      hash = scramble(hash + hashes[event_source(history, event, i)]);
+      hash = hash_of_sum(hash, hashes[event_source(history, event, i)]);
     hashes[index] = hash;
   }
 }

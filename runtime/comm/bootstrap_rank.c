@@ -106,6 +106,7 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
                         .transport = hash_bytes(transport, strlen(transport)),
                         .protocol = self->selector.context.protocol,
                         .tuning = selector_tuning_fingerprint(&self->selector, own->kind),
+                        .batch_invariant = self->selector.context.is_batch_invariant,
                         .host = host_identity(),
                         .process = (uint64_t)getpid(),
                         .usable_transports = may_need_network ? transports_usable() : 0,

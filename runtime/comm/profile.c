@@ -14,6 +14,7 @@ static const char *difference(const rank_profile *a, const rank_profile *b) {
   if (a->protocol != b->protocol) return settings[SETTING_PROTOCOL].name;
   if (a->tuning != b->tuning) return "WEFT_TUNING, or the kind of device that it is read for";
   if (a->strict != b->strict) return settings[SETTING_STRICT].name;
+  if (a->batch_invariant != b->batch_invariant) return settings[SETTING_BATCH_INVARIANT].name;
   return NULL;
 }
 

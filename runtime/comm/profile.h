@@ -8,6 +8,7 @@
 typedef struct {
   /* All ranks must have the same of these, since they would otherwise choose differently. Some are hashes. */
   uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, overlap, strict, transport, protocol, tuning;
+  uint64_t batch_invariant;
 
   uint64_t host, process;
   uint64_t usable_transports; /* as transports_usable gives them, if the choice is left to weft */

@@ -47,7 +47,8 @@ static status replace_shape(call_shape *slot, const enqueue_context *context, co
                             const selection_request *request, const shape_key *key) {
   const weft_plan *chosen = call->plan;
   protocol how = context->selector->context.protocol;
-  if (!chosen) TRY(selector_choose(context->selector, request, &chosen, &how));
+  TRY(chosen ? selector_check_named(context->selector, chosen)
+             : selector_choose(context->selector, request, &chosen, &how));
   TRY(check_plan(chosen, call, context->info->ranks));
 
   call_shape made = {.key = *key, .plan = (weft_plan *)chosen, .protocol = how};

@@ -178,10 +178,11 @@ typedef struct {
   size_t slice_bytes;            /* most bytes of a chunk in one pass */
   const weft_plan *const *plans; /* tried in order, before those of WEFT_PLANS, for calls that name no plan */
   int plan_count;
-  int strict;            /* nonzero: a call that none of them fits is an error, and gets no built-in plan */
-  const char *transport; /* "auto", "memory", "tcp", "verbs" or the path of a plugin (weft_transport.h) */
-  const char *protocol;  /* "auto", "packets", "bulk", or "as-written" for no optimiser */
-  const char *name;      /* for logs, dumps and traces */
+  int strict;             /* nonzero: a call that none of them fits is an error, and gets no built-in plan */
+  const char *transport;  /* "auto", "memory", "tcp", "verbs" or the path of a plugin (weft_transport.h) */
+  const char *protocol;   /* "auto", "packets", "bulk", or "as-written" for no optimiser */
+  const char *name;       /* for logs, dumps and traces */
+  size_t batch_invariant; /* nonzero: an element's bits depend neither on the count nor on its place in the buffer */
 } weft_comm_options;
 
 /* Makes `ranks` communicators in this process, each to be used by a thread of its own. `options` may be NULL. */

@@ -12,6 +12,7 @@
 
 #include "compiler-tools/compile.h"
 #include "compiler-tools/cost.h"
+#include "compiler-tools/sum_order.h"
 #include "runtime/base/api.h"
 
 struct weft_plan {
@@ -25,6 +26,8 @@ struct weft_plan {
   arena memory;
   struct compiled_program *programs;
   struct known_cost *costs[PLACEMENTS][PROTOCOLS][2]; /* the last index is private_buffers */
+  bool knows_sum_order;
+  sum_order sum_order; /* once plan_sum_order has given it, it never changes, and needs no lock */
 };
 
 /* Takes over a checked plan, whatever the status, and refuses one that cannot run. */
@@ -44,7 +47,9 @@ static inline bool plan_is_abandoned(const weft_plan *handle) { return handle->o
 status plan_program(weft_plan *handle, compile_target target, const program **result);
 /* Works the cost out on first use. It is NULL for a plan that is better run as written. */
 status plan_cost_for(weft_plan *handle, compile_target target, const plan_cost **result);
-/* For the plan's end: frees what those two have made. */
+/* Works the order out on first use. */
+status plan_sum_order(const weft_plan *handle, sum_order *order);
+/* For the plan's end: frees what those have made. */
 void plan_free_programs(weft_plan *handle);
 
 /* What the verifier found the plan to compute. */

@@ -85,3 +85,14 @@ status plan_cost_for(weft_plan *handle, compile_target target, const plan_cost *
   pthread_mutex_unlock(&handle->lock);
   return found;
 }
+
+status plan_sum_order(const weft_plan *handle, sum_order *order) {
+  weft_plan *shared = (weft_plan *)handle;
+
+  pthread_mutex_lock(&shared->lock);
+  status found = shared->knows_sum_order ? OK : find_sum_order(&shared->checked, &shared->sum_order);
+  shared->knows_sum_order = found == OK;
+  *order = shared->sum_order;
+  pthread_mutex_unlock(&shared->lock);
+  return found;
+}

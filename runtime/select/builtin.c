@@ -1,5 +1,6 @@
 #include "runtime/select/builtin.h"
 
+#include "compiler-tools/sum_order.h"
 #include "runtime/select/request.h"
 
 enum {
@@ -98,7 +99,7 @@ algorithm_spec builtin_spec(const selection_context *context, collective kind, a
                          .root = root,
                          .lanes = 1,
                          .host_ranks = peer_table_group_size(context->peers)};
-  if (wanted == ALGORITHM_COUNT && kind == COLLECTIVE_ALLREDUCE && spec.host_ranks)
+  if (wanted == ALGORITHM_COUNT && builtin_is_candidate(context, kind, ALGORITHM_TWO_LEVEL))
     spec.algorithm = ALGORITHM_TWO_LEVEL;
   spec = fastest(context, spec, size);
 

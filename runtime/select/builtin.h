@@ -12,6 +12,7 @@ typedef struct {
   uint32_t ranks, blocks;
   protocol protocol; /* that the user has asked for, or PROTOCOLS */
   machine_model model;
+  bool is_batch_invariant; /* all sums must add the ranks in their order, so that every size gets the same bits */
 } selection_context;
 
 /* Whether calls may run with this protocol. */

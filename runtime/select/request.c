@@ -66,6 +66,7 @@ phrase plan_misfit_reason(plan_misfit misfit, const weft_plan *candidate) {
   case MISFIT_OPERATOR: return phrase_of("it reduces only by %s", source->combiner == COMBINE_MIN ? "min" : "max");
   case MISFIT_TOO_SMALL: return phrase_of("it is for at least %" PRIu64 " bytes", source->min_bytes);
   case MISFIT_TOO_LARGE: return phrase_of("it is for at most %" PRIu64 " bytes", source->max_bytes);
+  case MISFIT_SUM_ORDER: return phrase_of("it does not add the ranks in their order, which batch invariance needs");
   case MISFIT_NONE: break;
   }
   return phrase_of("it fits, but an earlier plan does too");

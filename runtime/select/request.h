@@ -32,6 +32,7 @@ typedef enum {
   MISFIT_OPERATOR,
   MISFIT_TOO_SMALL,
   MISFIT_TOO_LARGE,
+  MISFIT_SUM_ORDER, /* only a selector finds this one, since it depends on the communicator */
 } plan_misfit;
 
 plan_misfit plan_misfit_for(const weft_plan *candidate, const selection_request *request, uint32_t ranks);

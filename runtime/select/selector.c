@@ -20,12 +20,20 @@ static status add_user_plans(selector *self, const weft_comm_options *options, c
   return OK;
 }
 
+/* A switch is on if its setting, its option or the parent's is. */
+static status read_switch(setting_id id, bool is_on_otherwise, bool *is_on) {
+  uint64_t value;
+  TRY(setting_number(id, 0, 1, &value));
+  *is_on = value || is_on_otherwise;
+  return OK;
+}
+
 status selector_open(selector *self, const weft_comm_options *options, const selector *parent) {
   *self = (selector){.lock = PTHREAD_MUTEX_INITIALIZER};
 
-  uint64_t strict_by_setting;
-  TRY(setting_number(SETTING_STRICT, 0, 1, &strict_by_setting));
-  self->strict = strict_by_setting || options->strict || (parent && parent->strict);
+  TRY(read_switch(SETTING_STRICT, options->strict || (parent && parent->strict), &self->strict));
+  TRY(read_switch(SETTING_BATCH_INVARIANT, options->batch_invariant || (parent && parent->context.is_batch_invariant),
+                  &self->context.is_batch_invariant));
   TRY(log_is_on(LOG_SELECTION, &self->logs));
 
   uint32_t protocol_index;
@@ -37,11 +45,19 @@ status selector_open(selector *self, const weft_comm_options *options, const sel
   return add_user_plans(self, options, parent);
 }
 
+/* Finding a plan's order can fail, so it is done here and not when a call is waiting for a choice. */
+static status find_sum_orders(const selector *self) {
+  sum_order order;
+  VECTOR_EACH (entry, self->user.plans) TRY(plan_sum_order(entry->plan, &order));
+  return OK;
+}
+
 status selector_fit(selector *self, const peer_table *peers, uint32_t blocks, bool on_gpu, const char *device_kind) {
   self->context.peers = peers;
   self->context.ranks = peers->ranks;
   self->context.blocks = blocks;
   self->context.model = model_of(on_gpu, peers);
+  if (self->context.is_batch_invariant) TRY(find_sum_orders(self));
 
   self->device_kind = arena_print(&self->user.memory, "%s", device_kind);
   return self->device_kind ? OK : ERROR_MEMORY;
@@ -59,8 +75,26 @@ uint64_t selector_tuning_fingerprint(const selector *self, const char *device_ki
   return hash_next(self->tuning.fingerprint, hash_bytes(device_kind, strlen(device_kind)));
 }
 
+/* Calls of other sizes may get other plans, so for the same bits all must share one order. */
+static plan_misfit misfit_of(const selector *self, const weft_plan *candidate, const selection_request *request) {
+  plan_misfit misfit = plan_misfit_for(candidate, request, self->context.ranks);
+  if (misfit != MISFIT_NONE || !self->context.is_batch_invariant) return misfit;
+  return candidate->sum_order == SUM_ORDER_BY_RANK ? MISFIT_NONE : MISFIT_SUM_ORDER;
+}
+
 bool selector_fits(const selector *self, const weft_plan *candidate, const selection_request *request) {
-  return plan_misfit_for(candidate, request, self->context.ranks) == MISFIT_NONE;
+  return misfit_of(self, candidate, request) == MISFIT_NONE;
+}
+
+status selector_check_named(const selector *self, const weft_plan *named) {
+  if (!self->context.is_batch_invariant) return OK;
+
+  sum_order order;
+  TRY(plan_sum_order(named, &order));
+  if (order != SUM_ORDER_VARIES) return OK;
+  return FAIL(ERROR_ARGUMENT,
+              "plan \"%s\" adds the parts of a buffer in different orders, so it is not batch-invariant",
+              named->checked.plan.name);
 }
 
 typedef struct {
@@ -133,7 +167,7 @@ static void print_passed_over(const selector *self, const selection_request *req
     fputs("  not ", stream);
     render_string(stream, entry->origin);
 
-    plan_misfit misfit = plan_misfit_for(entry->plan, request, self->context.ranks);
+    plan_misfit misfit = misfit_of(self, entry->plan, request);
     if (misfit == MISFIT_NONE && made.tuned)
       fputs(": it fits, but the tuning table names another\n", stream);
     else

@@ -27,7 +27,8 @@ typedef struct {
 /* Takes the plans of the options, and then those of `parent`, or without one those of the settings. Close the selector
  * whatever the status. */
 status selector_open(selector *self, const weft_comm_options *options, const selector *parent);
-/* Tells it the machine, once the ranks have agreed on it. The table must outlive the selector's use. */
+/* Tells it the machine, once the ranks have agreed on it and it has all the user's plans. The table must outlive the
+ * selector's use. */
 status selector_fit(selector *self, const peer_table *peers, uint32_t blocks, bool on_gpu, const char *device_kind);
 void selector_close(selector *self);
 
@@ -41,7 +42,10 @@ void selector_explain(const selector *self, const selection_request *request, FI
 /* The same into a buffer, cut to its size. */
 status selector_explain_to(const selector *self, const selection_request *request, char *text, size_t size);
 
+/* Whether one of the user's plans can serve a call. */
 bool selector_fits(const selector *self, const weft_plan *candidate, const selection_request *request);
+/* Refuses a plan that a call has named, if it cannot keep what the communicator guarantees. */
+status selector_check_named(const selector *self, const weft_plan *named);
 
 static inline size_t selector_max_candidates(const selector *self) { return self->user.plans.count + ALGORITHM_COUNT; }
 /* Lists all plans that may serve a call: the user's, and then one for each built-in algorithm. */

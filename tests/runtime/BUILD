@@ -66,6 +66,12 @@ c_test(
 )
 
 c_test(
+    name = "invariance",
+    runs = runs(EVERY_BACKEND),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
     name = "observer",
     runs = runs(EVERY_BACKEND),
     deps = ["//tests/support:suite"],

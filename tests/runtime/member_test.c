@@ -84,6 +84,9 @@ static void set_up_names_the_rank_that_differs_or_is_missing(void **state) {
   all[3].options.slice_bytes = 64;
   expect_of_all(all, ERROR_MISMATCH, "rank 3 differs from rank 0 in its WEFT_SLICE_BYTES");
   cast(all, &id, NULL);
+  all[1].options.batch_invariant = 1;
+  expect_of_all(all, ERROR_MISMATCH, "rank 1 differs from rank 2 in its WEFT_BATCH_INVARIANT");
+  cast(all, &id, NULL);
   all[2].options.plan_count = 1;
   expect_of_all(all, ERROR_ARGUMENT, "plan 0 of the options is NULL");
   cast(all, &id, NULL);

@@ -45,6 +45,14 @@ class Selection(CommandTest):
             self.assertIn("built-in", lines[0])
             self.assertEqual(lines[1], f"not broadcast_chain.4.xml: {reason}")
 
+    def test_batch_invariance_passes_over_a_plan_with_another_order_of_sums(self):
+        plans = [f"{PLANS}/allreduce_ring.4.xml", f"{PLANS}/allreduce_switch.4.json"]
+        self.assertTrue(self.explain(*plans, ranks=4)[0].endswith("allreduce_ring.4.xml"))
+        chosen, passed_over = self.explain(*plans, ranks=4, WEFT_BATCH_INVARIANT="1")
+        self.assertTrue(chosen.endswith("allreduce_switch.4.json"))
+        self.assertIn("not allreduce_ring.4.xml: it does not add the ranks in their order", passed_over)
+        self.weft("run", plans[0], status=2, says="not batch-invariant", WEFT_BATCH_INVARIANT="1")
+
     def test_the_size_of_an_allgather_is_its_output(self):
         self.assertIn("allgather of 160 bytes", self.explain("--count", 10, ranks=4, collective="allgather")[0])
 

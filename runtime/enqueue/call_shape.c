@@ -1,5 +1,6 @@
 #include "runtime/enqueue/call_shape.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Sums of offsets within such a buffer cannot overflow. */
@@ -42,33 +43,65 @@ static call_record record_of(const call_shape *shape) {
   return call_record_of(kind, shape->key.count, shape->key.type, op, result->root, NONE);
 }
 
-/* The slot keeps its old shape if the call is refused. */
-static status replace_shape(call_shape *slot, const enqueue_context *context, const weft_call *call,
-                            const selection_request *request, const shape_key *key) {
+static status make_shape(const enqueue_context *context, const weft_call *call, const selection_request *request,
+                         const shape_key *key, call_shape *made) {
   const weft_plan *chosen = call->plan;
   protocol how = context->selector->context.protocol;
   TRY(chosen ? selector_check_named(context->selector, chosen)
              : selector_choose(context->selector, request, &chosen, &how));
   TRY(check_plan(chosen, call, context->info->ranks));
 
-  call_shape made = {.key = *key, .plan = (weft_plan *)chosen, .protocol = how};
-  TRY(measure_buffers(&made, context->info->rank));
-  made.record = record_of(&made);
-  made.plan_may_be_freed = call->plan && !selector_owns(context->selector, call->plan);
-
-  plan_pin(made.plan);
-  plan_unpin(slot->plan);
-  *slot = made;
+  *made = (call_shape){.key = *key, .plan = (weft_plan *)chosen, .protocol = how};
+  TRY(measure_buffers(made, context->info->rank));
+  made->record = record_of(made);
+  made->plan_may_be_freed = call->plan && !selector_owns(context->selector, call->plan);
   return OK;
 }
 
+/* ---- The cache. */
+
+status shape_cache_open(shape_cache *cache) {
+  cache->shapes = malloc(REMEMBERED_SHAPES * sizeof *cache->shapes);
+  return cache->shapes ? OK : FAIL(ERROR_MEMORY, "out of memory for a communicator");
+}
+
+void shape_cache_close(shape_cache *cache) {
+  shape_cache_clear(cache);
+  free(cache->shapes);
+}
+
 /* The small fields are spread over different bits, so that one round of mixing is enough. */
-static uint32_t slot_of_key(const shape_key *key) {
+static uint64_t hash_of_key(const shape_key *key) {
   enum { COUNT_SHIFT = 6, PLACEMENTS_SHIFT = 36, OP_SHIFT = 38, TYPE_SHIFT = 41, ROOT_SHIFT = 48 };
   uint64_t sum = (uintptr_t)key->plan + key->collective + (key->count << COUNT_SHIFT) +
                  (key->placements << PLACEMENTS_SHIFT) + ((uint64_t)key->op << OP_SHIFT) +
                  ((uint64_t)key->type << TYPE_SHIFT) + ((uint64_t)key->root << ROOT_SHIFT);
-  return scramble(sum) % REMEMBERED_SHAPES;
+  return scramble(sum);
+}
+
+/* The slot that holds the key, or else the empty one where it belongs. */
+static inline uint16_t *find_slot(shape_cache *cache, const shape_key *key) {
+  for (uint64_t at = hash_of_key(key);; at++) {
+    uint16_t *slot = &cache->slots[at % SHAPE_SLOTS];
+    if (!*slot || memcmp(&cache->shapes[*slot - 1].key, key, sizeof *key) == 0) return slot;
+  }
+}
+
+static void pin_freeable_plan(shape_cache *cache, weft_plan *named) {
+  cache->has_new_freeable_plan = true;
+  for (uint32_t i = 0; i < cache->freeable_count; i++)
+    if (cache->freeable_plans[i] == named) return;
+  cache->freeable_plans[cache->freeable_count++] = plan_pin(named);
+}
+
+static call_shape *remember(shape_cache *cache, const call_shape *made) {
+  if (cache->count == REMEMBERED_SHAPES || cache->freeable_count == REMEMBERED_FREEABLE_PLANS) shape_cache_clear(cache);
+  if (made->plan_may_be_freed) pin_freeable_plan(cache, made->plan);
+
+  call_shape *kept = &cache->shapes[cache->count++];
+  *kept = *made;
+  *find_slot(cache, &made->key) = (uint16_t)cache->count;
+  return kept;
 }
 
 status shape_cache_find(shape_cache *cache, const enqueue_context *context, const weft_call *call, call_shape **shape) {
@@ -82,25 +115,26 @@ status shape_cache_find(shape_cache *cache, const enqueue_context *context, cons
                    .op = call->op,
                    .placements = request.fits[IN_PLACE] << IN_PLACE | request.fits[OUT_OF_PLACE] << OUT_OF_PLACE};
 
-  call_shape *slot = &cache->slots[slot_of_key(&key)];
-  *shape = slot;
-  if (slot->plan && memcmp(&slot->key, &key, sizeof key) == 0) return OK;
+  uint16_t slot = *find_slot(cache, &key);
+  if (slot) {
+    *shape = &cache->shapes[slot - 1];
+    return OK;
+  }
 
-  TRY(replace_shape(slot, context, call, &request, &key));
-  if (slot->plan_may_be_freed) cache->has_new_freeable_plan = true;
+  call_shape made;
+  TRY(make_shape(context, call, &request, &key, &made));
+  *shape = remember(cache, &made);
   return OK;
 }
 
-static void empty_slot(call_shape *slot) {
-  plan_unpin(slot->plan);
-  slot->plan = NULL;
-}
-
 void shape_cache_drop_abandoned(shape_cache *cache) {
-  for (call_shape *slot = cache->slots; slot < cache->slots + REMEMBERED_SHAPES; slot++)
-    if (slot->plan && plan_is_abandoned(slot->plan)) empty_slot(slot);
+  for (uint32_t i = 0; i < cache->freeable_count; i++)
+    if (plan_is_abandoned(cache->freeable_plans[i])) shape_cache_clear(cache);
 }
 
 void shape_cache_clear(shape_cache *cache) {
-  for (call_shape *slot = cache->slots; slot < cache->slots + REMEMBERED_SHAPES; slot++) empty_slot(slot);
+  for (uint32_t i = 0; i < cache->freeable_count; i++) plan_unpin(cache->freeable_plans[i]);
+  cache->freeable_count = 0;
+  cache->count = 0;
+  memset(cache->slots, 0, sizeof cache->slots);
 }

@@ -19,9 +19,9 @@ typedef struct {
 typedef struct {
   bool is_chosen;
   protocol protocol;
-  bool exchanges_entries; /* the direct variant is faster, so ranks tell each other whether they can run it */
-  variant direct;         /* reads and writes the buffers of peers */
-  variant staged;         /* goes through the arenas alone */
+  bool exchanges_entries;    /* the direct variant is faster, so ranks tell each other whether they can run it */
+  variant direct;            /* reads and writes the buffers of peers */
+  variant staged;            /* goes through the arenas alone */
 } variant_pair;
 
 /* It has no padding, so that it can be compared as bytes. */
@@ -34,8 +34,8 @@ typedef struct {
 
 typedef struct {
   shape_key key;
-  weft_plan *plan;   /* pinned, so that no other plan can come to have the address in the key; NULL in an empty slot */
-  protocol protocol; /* that the user or the tuning table names, or PROTOCOLS */
+  weft_plan *plan;
+  protocol protocol;      /* that the user or the tuning table names, or PROTOCOLS */
   bool plan_may_be_freed; /* by the user, while the communicator lives */
   uint64_t segment_bytes;
   uint64_t buffer_bytes[USER_BUFFERS];
@@ -44,17 +44,32 @@ typedef struct {
   variant_pair variants[PLACEMENTS];
 } call_shape;
 
-enum { REMEMBERED_SHAPES = 64 };
+enum {
+  REMEMBERED_SHAPES = 4096, /* enough for the longest groups that clients make, with another count in each call */
+  SHAPE_SLOTS = 2 * REMEMBERED_SHAPES,
+  REMEMBERED_FREEABLE_PLANS = 256,
+};
 
-/* Each key has one slot, and a new shape replaces what is there. A zeroed cache is empty. */
+/* A hash table. No shape ever displaces another, since two that took turns would both be worked out anew in every
+ * step of a job. Instead the table starts over when it is full. */
 typedef struct {
-  call_shape slots[REMEMBERED_SHAPES];
+  call_shape *shapes; /* in the order of their making, so that unused room is never touched */
+  uint32_t count;
+  uint16_t slots[SHAPE_SLOTS]; /* a shape's index plus one, or 0 */
+
+  /* The shapes' plans that the user may free. Each is pinned, so that no other can come to have its address. */
+  weft_plan *freeable_plans[REMEMBERED_FREEABLE_PLANS];
+  uint32_t freeable_count;
   bool has_new_freeable_plan; /* set whenever a shape is made whose plan may be freed */
 } shape_cache;
 
+/* The cache starts zeroed. Close it whatever the status. */
+status shape_cache_open(shape_cache *cache);
+void shape_cache_close(shape_cache *cache);
+
 /* Finds or makes a call's shape, and checks the call against the plan. The pointer holds until the cache's next use. */
 status shape_cache_find(shape_cache *cache, const enqueue_context *context, const weft_call *call, call_shape **shape);
-/* Forgets the shapes of plans that no call can name any more. */
+/* Starts over if it holds a plan that no call can name any more. */
 void shape_cache_drop_abandoned(shape_cache *cache);
 void shape_cache_clear(shape_cache *cache);
 

@@ -7,6 +7,7 @@ status enqueuer_open(enqueuer *self, const enqueue_context *context) {
   self->context = *context;
   self->work_lists.heap = &context->programs->heap;
   self->allowed_kernels = ALL_KERNELS;
+  TRY(shape_cache_open(&self->shapes));
   TRY(launch_builder_open(&self->builder, context));
 
   self->kernels = arena_allocate(&self->builder.memory, 1, kernel_cache_bytes());
@@ -15,7 +16,7 @@ status enqueuer_open(enqueuer *self, const enqueue_context *context) {
 
 void enqueuer_close(enqueuer *self) {
   plan_reaper_close(&self->reaper, self->context.device);
-  shape_cache_clear(&self->shapes);
+  shape_cache_close(&self->shapes);
   work_lists_close(&self->work_lists);
   launch_builder_close(&self->builder);
 }

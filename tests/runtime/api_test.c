@@ -100,6 +100,25 @@ static void a_lone_rank_with_no_steps_still_scales_its_input(void **state) {
   weft_plan_free(p);
 }
 
+/* Returns the shapes that the rank remembers afterwards. */
+static uint32_t prepare_counts(const job_rank *self, size_t first, size_t last) {
+  for (size_t count = first; count <= last; count++) {
+    weft_call call = {sizeof call, NULL, self->memory, self->memory, count, WEFT_U8, .collective = WEFT_ALLREDUCE};
+    EXPECT_OK(weft_prepare(self->comm, &call));
+  }
+  return self->comm->enqueuer.shapes.count;
+}
+
+static void no_shape_is_forgotten_until_the_cache_is_full(void **state) {
+  (void)state;
+  job *ranks = start_job(2, (weft_comm_options){0});
+  EXPECT_OK(job_reserve(ranks, 2 * (size_t)REMEMBERED_SHAPES));
+  assert_int_equal(prepare_counts(ranks->at, 1, REMEMBERED_SHAPES), REMEMBERED_SHAPES);
+  assert_int_equal(prepare_counts(ranks->at, 1, REMEMBERED_SHAPES), REMEMBERED_SHAPES);
+  assert_int_equal(prepare_counts(ranks->at, REMEMBERED_SHAPES + 1, REMEMBERED_SHAPES + 2), 2);
+  assert_int_equal(prepare_counts(ranks->at, 1, 3), 5);
+}
+
 TEST_SUITE(api) {
   const test_case cases[] = {
       TEST(a_plan_describes_itself),
@@ -108,6 +127,7 @@ TEST_SUITE(api) {
       TEST(options_out_of_range_are_refused),
       TEST(a_call_that_does_not_fit_is_refused_and_breaks_nothing),
       TEST(a_lone_rank_with_no_steps_still_scales_its_input),
+      TEST(no_shape_is_forgotten_until_the_cache_is_full),
   };
   return RUN_CASES(cases);
 }

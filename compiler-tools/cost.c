@@ -88,13 +88,17 @@ static bool expects_direct_kernel(const modelled_call *call) {
          call->model->direct_start > 0;
 }
 
+/* The traffic to memory of a level that touches only the users' buffers. */
+static double traffic_past_cache(const machine_model *model, const level_cost *level, double chunk_bytes) {
+  const bool fits_cache = level->traffic * chunk_bytes <= 2 * model->cache_bytes;
+  return level->traffic * (fits_cache ? 1 - SAVED_IN_CACHE : 1);
+}
+
 static estimate estimate_direct_kernel(const modelled_call *call) {
   const machine_model *model = call->model;
   const level_cost *level = &call->cost->levels[0];
 
-  const bool fits_cache = level->traffic * call->chunk_bytes <= 2 * model->cache_bytes;
-  const double memory_traffic = level->traffic * (fits_cache ? 1 - SAVED_IN_CACHE : 1);
-  const double memory_time = memory_traffic / model->rank_rate[call->how];
+  const double memory_time = traffic_past_cache(model, level, call->chunk_bytes) / model->rank_rate[call->how];
   const double block_time = level->traffic / call->blocks / model->block_rate[call->how];
   const double link_time = level->remote / model->link_rate;
   const double per_byte = fmax(fmax(block_time, memory_time), link_time);
@@ -115,4 +119,25 @@ estimate estimate_call(const machine_model *model, const plan_cost *cost, protoc
                               .chunk_bytes = (double)segment_bytes / cost->segment_chunks,
                               .blocks = blocks};
   return expects_direct_kernel(&call) ? estimate_direct_kernel(&call) : estimate_passes(&call);
+}
+
+/* A copy goes straight to its destination. A source of a sum is first stored in the cache and then loaded again, which
+ * leaves little of the cache for the buffers. */
+static double cross_memory_traffic(const machine_model *model, const level_cost *level, double chunk_bytes) {
+  if (level->summed > 0) return level->traffic + 2 * level->summed * (1 - SAVED_IN_CACHE);
+  return traffic_past_cache(model, level, chunk_bytes);
+}
+
+double estimate_cross_memory(const machine_model *model, const plan_cost *cost, uint64_t segment_bytes, uint32_t blocks,
+                             uint64_t passes) {
+  const double chunk_bytes = (double)segment_bytes / cost->segment_chunks;
+
+  double ns = model->hop[PROTOCOL_PACKETS]; /* for the entry */
+  for (const level_cost *level = cost->levels; level < cost->levels + cost->count; level++) {
+    const double latency = level->hops * model->hop[PROTOCOL_BULK] + level->remote * model->system_call;
+    const double memory_time = cross_memory_traffic(model, level, chunk_bytes) / model->rank_rate[PROTOCOL_BULK];
+    const double pinning_time = level->remote * model->pinning / blocks;
+    ns += level->repeats * ((double)passes * latency + chunk_bytes * (memory_time + pinning_time));
+  }
+  return ns;
 }

@@ -18,6 +18,8 @@ typedef struct {
   double link_rate;             /* of a rank, to or from its peers */
   double cache_bytes;           /* of a rank; messages that fit cost its memory little */
   double min_share;             /* the bytes of a chunk for which another replica is worth its start */
+  double system_call;           /* of one copy by the operating system from or to another process, however short */
+  double pinning;               /* what such a copy takes for each byte, beyond the loads and stores */
 } machine_model;
 
 /* A level is a set of moves that need only those of earlier levels. This describes `repeats` levels in a row, each as
@@ -29,6 +31,7 @@ typedef struct {
   double traffic;  /* the operands of all moves */
   double messages; /* the part of the traffic that lies in scratch */
   double remote;   /* the part of the traffic that lies on other ranks */
+  double summed;   /* the part of that which is read for a sum */
   uint32_t hops;   /* 1 if the level touches a peer, and so signals it afterwards */
 } level_cost;
 
@@ -69,5 +72,9 @@ static const double WORTHWHILE = 0.97;
 /* Finds the best numbers of lanes and passes. The blocks that the lanes leave over run replicas. */
 estimate estimate_call(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
                        uint32_t blocks);
+/* The time of a direct call, where the operating system has to copy all operands on other ranks. The cost
+ * must be from cost_of_plan. */
+double estimate_cross_memory(const machine_model *model, const plan_cost *cost, uint64_t segment_bytes, uint32_t blocks,
+                             uint64_t passes);
 
 #endif

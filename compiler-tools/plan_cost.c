@@ -15,6 +15,7 @@ static void add_step(const plan *optimised, const step *move, level_cost *level)
     if (is_message) level->messages += weight;
     if (named->rank != step_rank(optimised, move)) {
       level->remote += weight;
+      if (move->sources > 1 && i < move->sources) level->summed += weight;
       level->hops = 1;
     }
   }
@@ -30,6 +31,7 @@ static void keep_busier(level_cost *busiest, const level_cost *other) {
   busiest->traffic = fmax(busiest->traffic, other->traffic);
   busiest->messages = fmax(busiest->messages, other->messages);
   busiest->remote = fmax(busiest->remote, other->remote);
+  busiest->summed = fmax(busiest->summed, other->summed);
   busiest->hops = max_u32(busiest->hops, other->hops);
 }
 

@@ -37,6 +37,9 @@ typedef struct {
   bool is_simple;    /* set when the single_pass kernel is prepared, and read only by that */
 } work_item;
 
+/* On the CPU, a shift may add this to an address. It marks one that is valid only in its owner's process. */
+#define FOREIGN_ADDRESS (UINT64_C(1) << 62)
+
 /* Every rank of a call with entries posts one. Only a rank that offers its buffers waits for those of the others. */
 SHARED_INLINE bool posts_entries(const work_item *item) { return item->entry_mode != ENTRY_NONE; }
 SHARED_INLINE bool awaits_entries(const work_item *item) { return item->entry_mode > ENTRY_STAGED; }

@@ -53,6 +53,20 @@ static uint32_t resolve_credits(machine *self) {
   return count;
 }
 
+static bool has_foreign_operand(const move *described) {
+  for (uint32_t i = 0; i < described->sources + described->destinations; i++)
+    if (is_foreign(described->ends[i].at)) return true;
+  return false;
+}
+
+/* A p2p op's move has the rank's buffer at one end, and scratch at the other. */
+static void use_direct_buffer(machine *self) {
+  const move_operand *own = &self->space->ends[self->p2p_op->sends ? 0 : 1];
+  move_operand *scratch = &self->space->ends[self->p2p_op->sends ? 1 : 0];
+  scratch->at = self->direct_buffer + self->pass.start;
+  scratch->valid = own->valid;
+}
+
 static bool move_row(machine *self, uint64_t bytes) {
   if (self->p2p_op && self->p2p_op->list != NONE) {
     row_move rows = rows_of_p2p_op(&self->work->rows, self->p2p_op, self->space->ends, bytes);
@@ -60,8 +74,12 @@ static bool move_row(machine *self, uint64_t bytes) {
     return true;
   }
 
+  if (self->direct_buffer) use_direct_buffer(self);
+
   const wait_callback for_packets = {.keep_waiting = back_off, .context = self};
   move described = move_of(self->item, self->pass, self->at->op, bytes, self->space->ends);
+  bool reaches_buffers = awaits_entries(self->item) || self->direct_buffer;
+  if (reaches_buffers && has_foreign_operand(&described)) return move_across_processes(self, &described);
   return cpu_move(self->space->math, &described, &for_packets);
 }
 

@@ -2,13 +2,30 @@
 #ifndef WEFT_INTERPRETER_CPU_INTERPRETER_H
 #define WEFT_INTERPRETER_CPU_INTERPRETER_H
 
+#include <sys/types.h>
+
 #include "interpreter/protocol/p2p.h"
 #include "kernels/cpu/arithmetic.h"
+
+/* Data from other processes waits in a buffer of this size, which is to stay in the second-level cache. */
+enum { BOUNCE_BYTES = 256 << 10 };
+
+/* A copy from or to another process that the operating system has refused. */
+typedef struct {
+  int error; /* an errno, or 0 if there has been none */
+  uint32_t peer;
+} failed_copy;
 
 /* The memory of one block of one rank, from launch to launch. The caller zeroes it and sets the first two fields. */
 typedef struct {
   const arithmetic *math;
   bool oversubscribed; /* there are more threads than cores, so spinning only delays the peer */
+
+  /* The caller sets these two before any launch in which a peer may offer a FOREIGN_ADDRESS. */
+  const pid_t *processes; /* by rank */
+  char *bounce;           /* of BOUNCE_BYTES */
+  failed_copy failed_copy;
+
   peer_view peers[MAX_RANKS];
   uint64_t known_open[MAX_RANKS];  /* a pass that each rank is known to have opened */
   move_operand ends[MAX_OPERANDS]; /* of the present instruction */

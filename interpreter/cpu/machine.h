@@ -29,6 +29,7 @@ struct machine {
 
   const work_item *item;
   const p2p_op *p2p_op; /* that the item is a stripe of, or NULL */
+  char *direct_buffer;  /* of a receiver, if it takes the place of the scratch in this pass of a p2p op; else NULL */
   uint64_t first_pass;  /* of the item */
   pass_position pass;
   const code_word *at;    /* the present instruction */
@@ -37,6 +38,7 @@ struct machine {
 
   spin_wait wait;
   uint64_t waiting_since, waited_ns; /* of the latest wait that went beyond spinning */
+  uint64_t patient_since; /* when a send first missed its receiver's buffer since the block's last pass, or 0 */
 
   block_trace *trace; /* valid only in a launch with a trace */
 };
@@ -45,6 +47,8 @@ struct machine {
 
 /* Reports a failure that this block has found. */
 bool give_up(const machine *self, failure_kind kind, uint32_t peer);
+/* Gives up after a copy from or to the process of `peer` has failed with an errno. */
+bool give_up_on_copy(machine *self, uint32_t peer, int error);
 /* Gives up if some rank has failed. */
 bool check_failure(const machine *self);
 /* Passes the time after a failed poll, which so many others came before. `context` is the machine, as for a
@@ -68,6 +72,22 @@ PROTOCOL bool keep_waiting(spin_wait *wait, const uint32_t *peer) {
 
 /* Runs one lane of the present item, for the present pass. */
 bool run_lane(machine *self, uint32_t lane);
+
+/* cross_memory.c */
+
+static inline bool is_foreign(const char *address) { return (uintptr_t)address & FOREIGN_ADDRESS; }
+
+/* Carries out one row of the present instruction, of which some operand is foreign. None may be packets. */
+bool move_across_processes(machine *self, const move *whole);
+
+/* direct_sends.c */
+
+/* Offers the buffer of the queue's p2p op, if that is a receive which is just beginning and can use this. */
+void post_receive_buffer(const machine *self, const p2p_queue *queue);
+/* Whether a send that has its credit should still give its receiver a moment to post a buffer. */
+bool waits_for_receive_buffer(machine *self, const p2p_op *op, const p2p_queue *queue);
+/* Decides the `direct_buffer` of a pass that is about to run, alike at both ends. The machine's item is its stripe. */
+char *direct_buffer_of_pass(const machine *self, const p2p_op *op, const p2p_queue *queue);
 
 /* p2p.c */
 

@@ -6,12 +6,15 @@
 static bool run_queue_pass(machine *self, const p2p_op *op, p2p_queue *queue) {
   self->p2p_op = op;
   self->pass = (pass_position){.number = queue->pass, .start = queue->start};
+  self->direct_buffer = direct_buffer_of_pass(self, op, queue);
   view_channel(self->work, op, queue, self->space->peers);
   if (!check_failure(self) || !run_lane(self, 0)) return false;
 
   if (must_clear_channel(op, queue)) clear_channel(self->work, self->item, queue);
   if (!op->sends && !grant_pass(self->work, op, queue, &self->requests_made, &self->wait)) return false;
   advance_queue(self->work, self->item, queue);
+  post_receive_buffer(self, queue);
+  self->patient_since = 0;
   return true;
 }
 
@@ -25,6 +28,7 @@ static round_result serve_queues(machine *self, uint32_t count) {
     if (queue->p2p_op == NONE) continue;
     const p2p_op *op = &p2p_ops_of(self->work)[queue->p2p_op];
     queue_readiness readiness = poll_queue(self->work, op, queue);
+    if (readiness == QUEUE_READY && waits_for_receive_buffer(self, op, queue)) readiness = QUEUE_WAITS;
     if (readiness == QUEUE_WAITS && result != ROUND_ALL_EMPTY) continue;
 
     self->space->stripe = stripe_item(self->work, op, queue->stripe);
@@ -43,6 +47,7 @@ bool run_p2p_ops(machine *self) {
   uint32_t count = 0;
   for (uint32_t number = self->block; number < work->p2p_lists * work->stripes; number += self->blocks)
     self->space->queues[count++] = open_queue(work, number);
+  for (uint32_t i = 0; i < count; i++) post_receive_buffer(self, &self->space->queues[i]);
   self->item = &self->space->stripe;
 
   uint64_t polls = 0;

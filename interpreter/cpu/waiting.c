@@ -10,6 +10,7 @@ enum {
   YIELD_NS = 2000000,        /* for which it only yields */
   SLEEP_DIVISOR = 64,        /* after that, it sleeps for this fraction of what it has waited */
   MAX_SLEEP_NS = 200000,
+  CAUSE_DELAY_NS = 500000000, /* within which a rank hears that a peer has died or aborted */
 };
 
 static wait_site present_site(const machine *self) {
@@ -66,4 +67,16 @@ bool back_off(void *context, uint32_t peer, uint64_t polls) {
   else
     sleep_ns(min_u64(self->waited_ns / SLEEP_DIVISOR, MAX_SLEEP_NS));
   return true;
+}
+
+/* The peer's memory may have gone with the peer or after its abort, and then that is the better message. */
+bool give_up_on_copy(machine *self, uint32_t peer, int error) {
+  uint64_t deadline_ns = clock_ns() + CAUSE_DELAY_NS;
+  for (uint64_t polls = 0; clock_ns() < deadline_ns; polls++)
+    if (!back_off(self, peer, polls)) return false;
+
+  /* The abort word publishes nothing else. */
+  self->space->failed_copy = (failed_copy){.error = error, .peer = peer};
+  ordered_store(&self->work->report->abort, failure_word_of(FAILURE_ABORTED, self->work->rank), ORDER_RELAXED);
+  return give_up(self, FAILURE_ABORTED, peer);
 }

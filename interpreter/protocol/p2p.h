@@ -20,10 +20,21 @@ enum {
   CHANNEL_PACKET_SHARE = 8, /* one part in so many of a channel's half is for its flag or packets */
 };
 
+/* A buffer that its receiver is ready to have written. */
+typedef struct {
+  char *address; /* as the sender must use it */
+  uint64_t bytes;
+  uint64_t first_pass; /* that brings it, plus one */
+} posted_buffer;
+
 /* A rank sends on a channel to the rank so far ahead, and receives on it from the rank as far behind. */
 typedef struct {
   uint64_t passes[2]; /* that this rank has finished, as the sender and as the receiver */
   uint64_t granted;   /* the passes that its receiver has finished; only that rank writes it */
+
+  /* Only the CPU uses these, for direct sends. */
+  posted_buffer posted;      /* its receiver writes this */
+  uint64_t direct_passes[2]; /* its sender writes, by half, the latest pass that went into such a buffer, plus one */
 } channel_state;
 
 /* A block's place in one queue. */

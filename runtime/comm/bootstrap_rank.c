@@ -231,6 +231,7 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
   share_cores(self, all);
   TRY(agree_on_blocks(self, all, &blocks));
   TRY(choose_network(self, all));
+  TRY(bootstrap_rank_try_cross_memory(self));
   TRY(selector_fit(&self->selector, &self->peers, blocks, comm->device->backend->is_asynchronous, comm->device->kind));
 
   TRY(comm_open_parts(comm, &self->peers, blocks));

@@ -1,5 +1,5 @@
 /* A rank that has joined by a unique id, as a process or a thread. It meets the others over sockets, maps the arenas of
- * its own host, and reaches other ranks' buffers only where they are registered. */
+ * its own host, and maps other ranks' buffers only where they are registered. */
 #ifndef WEFT_RUNTIME_COMM_BOOTSTRAP_RANK_H
 #define WEFT_RUNTIME_COMM_BOOTSTRAP_RANK_H
 
@@ -32,6 +32,9 @@ bool bootstrap_rank_await_failure(const bootstrap_rank *self);
 
 /* What this rank says first on a connection to a peer's listener. */
 hello_message bootstrap_rank_hello(const bootstrap_rank *self);
+
+/* cross_memory.c. All ranks call it together. Where it works on all, it grants them PAIR_COPIES_ANY_BUFFER. */
+status bootstrap_rank_try_cross_memory(bootstrap_rank *self);
 
 /* connect.c. All ranks call it together. It makes the arena, maps the peers' and starts the proxy or the mapper. */
 status bootstrap_rank_connect(bootstrap_rank *self);

@@ -48,3 +48,10 @@ status comm_allgather(weft_comm *comm, const void *own, void *all, size_t size) 
 status comm_check(weft_comm *comm) { return health_check(&comm->health); }
 status comm_break(weft_comm *comm, status failure) { return health_fail(&comm->health, failure); }
 status comm_flush_trace(weft_comm *comm) { return tracer_flush(comm->observer.tracer); }
+
+status comm_agree(weft_comm *comm, bool *holds) {
+  bool all[MAX_RANKS];
+  TRY(comm_allgather(comm, holds, all, sizeof *holds));
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) *holds &= all[rank];
+  return OK;
+}

@@ -20,6 +20,8 @@ bool comm_shares_launch(const weft_comm *comm);
 
 /* An all-gather of host memory. All ranks call it, each from the thread that makes its calls. */
 status comm_allgather(weft_comm *comm, const void *own, void *all, size_t size);
+/* All ranks call it likewise. It leaves `holds` true only if it is true on all. */
+status comm_agree(weft_comm *comm, bool *holds);
 
 /* The error that has stuck to the communicator, if any, with its message. */
 status comm_check(weft_comm *comm);

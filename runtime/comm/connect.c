@@ -17,14 +17,6 @@ typedef struct {
   endpoint listener; /* of its proxy, or else of its mapper */
 } rank_address;
 
-/* Leaves `holds` true only if it is true on all ranks. */
-static status agree(weft_comm *comm, bool *holds) {
-  bool all[MAX_RANKS];
-  TRY(comm_allgather(comm, holds, all, sizeof *holds));
-  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) *holds &= all[rank];
-  return OK;
-}
-
 static void drop_mapper(weft_comm *comm) {
   mapper_destroy(comm->registry.mapper);
   comm->registry.mapper = NULL;
@@ -87,7 +79,7 @@ static status try_gpu_direct(bootstrap_rank *self, endpoint *address) {
     if (!opened) log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", comm->info.rank, error_message());
   }
 
-  TRY(agree(comm, &opened));
+  TRY(comm_agree(comm, &opened));
   if (!opened) start_over(comm);
   return OK;
 }
@@ -176,7 +168,7 @@ static status try_to_connect(bootstrap_rank *self, bool in_host_memory, bool *re
 
   TRY(self->network ? start_proxy(self, all) : start_mapper(comm, all));
   TRY(map_arenas(self, all, reached));
-  return agree(comm, reached);
+  return comm_agree(comm, reached);
 }
 
 status bootstrap_rank_connect(bootstrap_rank *self) {

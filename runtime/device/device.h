@@ -8,6 +8,7 @@
 #define WEFT_RUNTIME_DEVICE_DEVICE_H
 
 #include <sched.h>
+#include <sys/types.h>
 
 #include "interpreter/abi/launch.h"
 #include "runtime/base/api.h"
@@ -112,6 +113,9 @@ struct backend {
   /* A number that tells the allocation at an address from others that have been there. 0 if `export_allocation` knows
    * none. */
   uint64_t (*allocation_id)(device *self, const void *address);
+  /* Lets launches copy from and to any memory of the ranks' processes. The table, which is by rank, must outlive the
+   * last launch. NULL for a GPU. */
+  status (*attach_processes)(device *self, const pid_t *processes);
   /* Whether the devices of this process that have connected can reach an address. NULL where they always can. */
   bool (*is_open_to_peers)(const void *address);
   /* A file descriptor by which a NIC can reach device memory, or -1. The caller closes it. NULL for the CPU. */

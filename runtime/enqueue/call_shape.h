@@ -20,6 +20,7 @@ typedef struct {
   bool is_chosen;
   protocol protocol;
   bool exchanges_entries;    /* the direct variant is faster, so ranks tell each other whether they can run it */
+  bool copies_plain_buffers; /* it is faster even where the operating system has to copy for it */
   variant direct;            /* reads and writes the buffers of peers */
   variant staged;            /* goes through the arenas alone */
 } variant_pair;

@@ -125,11 +125,13 @@ static bool peers_reach_buffers(const pending_call *pending, const region **regi
   if (peer_table_all_can(pending->context->peers, PAIR_MAPS_ANY_BUFFER)) return true;
 
   const call_shape *shape = pending->shape;
+  const variant_pair *pair = &shape->variants[pending->where];
+  registry *registered = pending->context->registry;
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
-    if (!shape->variants[pending->where].staged.uses[buffer]) continue;
-    if (!registry_reaches(pending->context->registry, pending->buffers[buffer], shape->buffer_bytes[buffer],
-                          &regions[buffer]))
-      return false;
+    if (!pair->staged.uses[buffer]) continue;
+    if (registry_reaches(registered, pending->buffers[buffer], shape->buffer_bytes[buffer], &regions[buffer])) continue;
+    if (!pair->copies_plain_buffers) return false;
+    regions[buffer] = &registered->all_memory;
   }
   return true;
 }
@@ -145,7 +147,7 @@ static status add_direct_item(const pending_call *pending, const region *const *
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
     if (!regions[buffer]) continue;
     item->shifts[buffer] = regions[buffer]->shifts;
-    TRY(VECTOR_PUSH(&builder->memory, builder->graph_refs, regions[buffer]->graphs));
+    if (regions[buffer]->graphs) TRY(VECTOR_PUSH(&builder->memory, builder->graph_refs, regions[buffer]->graphs));
   }
   return OK;
 }

@@ -34,6 +34,16 @@ static status estimate_for(const enqueue_context *context, const call_shape *sha
   return OK;
 }
 
+/* The time of the direct variant, cut into passes as its estimate says, where the operating system copies for it. */
+static status cross_memory_time(const enqueue_context *context, const call_shape *shape, placement where,
+                                estimate direct, double *ns) {
+  const plan_cost *cost;
+  TRY(plan_cost_for(shape->plan, target_for(context, where, PROTOCOL_BULK, VARIANT_DIRECT), &cost));
+  *ns = estimate_cross_memory(&context->selector->context.model, cost, shape->segment_bytes, context->target.blocks,
+                              direct.passes);
+  return OK;
+}
+
 /* Leaves the pair as it is if the optimiser cannot take the plan. */
 static status choose_optimised(const enqueue_context *context, const call_shape *shape, placement where,
                                variant_pair *pair) {
@@ -56,6 +66,11 @@ static status choose_optimised(const enqueue_context *context, const call_shape 
 
   pair->protocol = takes_packets ? PROTOCOL_PACKETS : PROTOCOL_BULK;
   pair->exchanges_entries = direct_is_faster && !takes_packets;
+  if (!pair->exchanges_entries || !peer_table_all_can(peers, PAIR_COPIES_ANY_BUFFER)) return OK;
+
+  double cross_memory_ns;
+  TRY(cross_memory_time(context, shape, where, direct, &cross_memory_ns));
+  pair->copies_plain_buffers = cross_memory_ns < staged.ns;
   return OK;
 }
 

@@ -43,6 +43,7 @@ typedef struct registry {
   bool peers_can_reach_memory; /* Ranks can reach each other's device memory at all, which needs them on one host. */
   bool checks_each_buffer;     /* They are GPUs of one process, so each buffer is checked when a call uses it. */
   mapper *mapper;              /* It is NULL unless some rank of the host is in another process. */
+  region all_memory;           /* It has only its `shifts`, and those only after registry_offer_all_memory. */
 
   pthread_mutex_t lock; /* It guards all that follows, and each listed region's `next` and `is_retired`. */
   region *regions;      /* The newest is first. */
@@ -55,6 +56,9 @@ typedef struct registry {
 void registry_open(registry *registry, device *device, uint32_t ranks);
 /* Frees all regions and destroys the mapper. It accepts a zeroed registry. */
 void registry_close(registry *registry);
+
+/* For the set-up of CPU ranks that can copy from and to all memory of each other's processes, which are by rank. */
+status registry_offer_all_memory(registry *registry, const pid_t *processes);
 
 /* Allocates memory that peers can map, and registers it. */
 status registry_allocate(registry *registry, size_t size, void **memory);

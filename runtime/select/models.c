@@ -19,7 +19,9 @@ static const machine_model cpu = {.hop = {[PROTOCOL_PACKETS] = 80, [PROTOCOL_BUL
                                   .rank_rate = {[PROTOCOL_PACKETS] = 1e9, [PROTOCOL_BULK] = 16},
                                   .link_rate = 1e9,
                                   .cache_bytes = 1 << 20,
-                                  .min_share = 16 << 10};
+                                  .min_share = 16 << 10,
+                                  .system_call = 4500,
+                                  .pinning = 0.02};
 
 /* The fences and polls of ranks that share a GPU take turns, so each such rank makes every hop longer. */
 static void add_gpu_sharing(machine_model *model, uint32_t gpu_ranks) {

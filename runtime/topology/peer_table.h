@@ -16,9 +16,10 @@ typedef struct {
 
 /* A pair with none of these reaches each other only through their proxies. */
 typedef enum {
-  PAIR_MAPS_ARENA = 1 << 0,      /* each writes flags, packets and scratch straight into the other's arena */
-  PAIR_MAPS_REGISTERED = 1 << 1, /* each can read and write the other's registered buffers */
-  PAIR_MAPS_ANY_BUFFER = 1 << 2, /* they can do so without registering */
+  PAIR_MAPS_ARENA = 1 << 0,        /* each writes flags, packets and scratch straight into the other's arena */
+  PAIR_MAPS_REGISTERED = 1 << 1,   /* each can read and write the other's registered buffers */
+  PAIR_MAPS_ANY_BUFFER = 1 << 2,   /* they can do so without registering */
+  PAIR_COPIES_ANY_BUFFER = 1 << 3, /* their operating system copies between their unregistered buffers */
 } pair_capability;
 
 /* How the ranks were brought together. */
@@ -47,6 +48,9 @@ typedef struct {
 /* `locations` has an entry for each rank. Close the table whatever the status. */
 status peer_table_open(peer_table *table, const peer_location *locations, uint32_t ranks, peer_routing routing);
 void peer_table_close(peer_table *table);
+
+/* Adds a capability that all ranks have tried and agreed on, before the table is first used for a choice. */
+static inline void peer_table_grant(peer_table *table, pair_capability capability) { table->common |= capability; }
 
 /* The pair_capability bits of two ranks. */
 static inline uint32_t peer_table_pair(const peer_table *table, uint32_t a, uint32_t b) {

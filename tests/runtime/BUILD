@@ -37,6 +37,15 @@ c_test(
 )
 
 c_test(
+    name = "cross_memory",
+    runs = runs(["processes", "asan_processes"]),
+    deps = [
+        "//tests/support:random_plan",
+        "//tests/support:suite",
+    ],
+)
+
+c_test(
     name = "exchange",
     runs = runs(EVERY_BACKEND + IN_PROCESSES + IN_PROCESSES_OVER_TCP) +
            runs(["simulated_tcp", "simulated_processes", "simulated_several"]) +
@@ -54,6 +63,12 @@ c_test(
 )
 
 c_test(
+    name = "invariance",
+    runs = runs(EVERY_BACKEND),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
     name = "lifetime",
     runs = runs(EVERY_BACKEND),
     deps = ["//tests/support:suite"],
@@ -62,12 +77,6 @@ c_test(
 c_test(
     name = "member",
     runs = runs(EVERY_BACKEND + ["asan_tcp", "tsan_tcp"]),
-    deps = ["//tests/support:suite"],
-)
-
-c_test(
-    name = "invariance",
-    runs = runs(EVERY_BACKEND),
     deps = ["//tests/support:suite"],
 )
 

@@ -1,5 +1,6 @@
 /* Registered buffers, between SHIPPED_RANKS processes. A staged call of this size takes several passes, and one that
  * runs on the peers' buffers takes one, which is how the tests tell them apart. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/clock.h"
@@ -11,6 +12,8 @@ static float host[COUNT];
 
 static job_rank *start(void) {
   if (!process_count()) skip();
+  /* Otherwise CPU ranks would reach each other's buffers without any registration. */
+  setenv("WEFT_CROSS_MEMORY", "0", 1);
   return start_job(RANKS, (weft_comm_options){.scratch_bytes = SCRATCH_BYTES, .blocks = 2})->at;
 }
 

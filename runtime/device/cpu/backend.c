@@ -90,6 +90,16 @@ static void await_workers(cpu_device *cpu) {
   pthread_mutex_unlock(&cpu->lock);
 }
 
+static status check_copies(const cpu_device *cpu, uint32_t blocks) {
+  for (uint32_t block = 0; block < blocks; block++) {
+    failed_copy failed = cpu->workers[block].workspace.failed_copy;
+    if (failed.error)
+      return FAIL(ERROR_SYSTEM, "cannot copy from or to the buffer of rank %u: %s; %s=0 has such buffers staged",
+                  failed.peer, strerror(failed.error), settings[SETTING_CROSS_MEMORY].name);
+  }
+  return OK;
+}
+
 static status cpu_launch(device *base, const kernel_launch *chosen, void *stream) {
   (void)stream;
   cpu_device *cpu = (cpu_device *)base;
@@ -98,7 +108,7 @@ static status cpu_launch(device *base, const kernel_launch *chosen, void *stream
   if (needs_workers) wake_workers(cpu, chosen->parameter, chosen->blocks);
   cpu_interpret(chosen->parameter, 0, chosen->blocks, &cpu->workers[0].workspace);
   if (needs_workers) await_workers(cpu);
-  return OK;
+  return check_copies(cpu, chosen->blocks);
 }
 
 /* Goes once through the longer buffer, and as often as that takes through the shorter. It adds rather than copies, to
@@ -159,8 +169,10 @@ static void cpu_close(device *base) {
   pthread_cond_broadcast(&cpu->changed);
   pthread_mutex_unlock(&cpu->lock);
 
-  for (uint32_t block = 0; block < cpu->worker_count; block++)
-    if (cpu->workers[block].has_thread) pthread_join(cpu->workers[block].thread, NULL);
+  for (block_worker *worker = cpu->workers; worker < cpu->workers + cpu->worker_count; worker++) {
+    if (worker->has_thread) pthread_join(worker->thread, NULL);
+    free(worker->workspace.bounce);
+  }
 
   pthread_cond_destroy(&cpu->changed);
   pthread_mutex_destroy(&cpu->lock);
@@ -202,6 +214,16 @@ static void cpu_share_cores(device *base, uint32_t ranks) {
 static status cpu_enable_peer_access(device *base, device *peer) {
   (void)base;
   (void)peer;
+  return OK;
+}
+
+static status cpu_attach_processes(device *base, const pid_t *processes) {
+  cpu_device *cpu = (cpu_device *)base;
+  for (block_worker *worker = cpu->workers; worker < cpu->workers + cpu->worker_count; worker++) {
+    worker->workspace.processes = processes;
+    worker->workspace.bounce = aligned_alloc(LINE_BYTES, BOUNCE_BYTES);
+    if (!worker->workspace.bounce) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+  }
   return OK;
 }
 
@@ -284,6 +306,7 @@ const backend cpu_backend = {
     .stop_sharing = cpu_stop_sharing,
     .export_allocation = cpu_export_allocation,
     .allocation_id = cpu_allocation_id,
+    .attach_processes = cpu_attach_processes,
 
     .launch = cpu_launch,
     .sweep = cpu_sweep,

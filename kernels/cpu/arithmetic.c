@@ -49,13 +49,21 @@
     EACH_ELEMENT result[i] = (element)((Compute)x[i] * factor);                                                        \
   }
 
-/* `Quotient` has the element's sign, and is wide enough for the divisor. */
+/* No vector unit divides integers. So a power of two is shifted out, after a bias that makes a negative element round
+ * towards zero. Any other divisor is taken in `Quotient`. Where that is a floating-point type, it holds every element
+ * exactly, and its rounding never takes a quotient to the next integer. */
 #define DEFINE_DIVIDE(name, Type, Quotient)                                                                            \
   static void divide_##name(void *values, uint32_t divisor, size_t count) {                                            \
     typedef Type element;                                                                                              \
     element *x = values;                                                                                               \
+    element bias = (element)(divisor - 1);                                                                             \
+    bool is_shift = divisor == largest_power_of_two(divisor) && (uint32_t)bias == divisor - 1;                         \
+    int shift = __builtin_ctz(divisor);                                                                                \
                                                                                                                        \
-    EACH_ELEMENT x[i] = (element)((Quotient)x[i] / (Quotient)divisor);                                                 \
+    if (is_shift)                                                                                                      \
+      EACH_ELEMENT x[i] = (element)((x[i] > 0 ? x[i] : x[i] + bias) >> shift);                                         \
+    else                                                                                                               \
+      EACH_ELEMENT x[i] = (element)((Quotient)x[i] / (Quotient)divisor);                                               \
   }
 
 #define NEVER_NAN(x) false
@@ -65,10 +73,10 @@
   DEFINE_SCALE(name, Type, Compute, (Compute))                                                                         \
   DEFINE_DIVIDE(name, Type, Quotient)
 
-DEFINE_INTEGER(i8, int8_t, uint8_t, int32_t)
-DEFINE_INTEGER(u8, uint8_t, uint8_t, uint32_t)
-DEFINE_INTEGER(i32, int32_t, uint32_t, int32_t)
-DEFINE_INTEGER(u32, uint32_t, uint32_t, uint32_t)
+DEFINE_INTEGER(i8, int8_t, uint8_t, float)
+DEFINE_INTEGER(u8, uint8_t, uint8_t, float)
+DEFINE_INTEGER(i32, int32_t, uint32_t, double)
+DEFINE_INTEGER(u32, uint32_t, uint32_t, double)
 DEFINE_INTEGER(i64, int64_t, uint64_t, int64_t)
 DEFINE_INTEGER(u64, uint64_t, uint64_t, uint64_t)
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "cli/harness/numbers.h"
+#include "kernels/cpu/arithmetic.h"
 #include "kernels/cpu/narrow_floats.h"
 #include "tests/support/cases.h"
 
@@ -47,11 +48,51 @@ static void every_half_widens_as_the_reference_reads_it(void **state) {
   }
 }
 
+enum { DIVIDENDS = 1024 };
+
+/* Every byte's value, the numbers around each power of two, and the multiples of the divisor that lie nearest to those.
+ */
+static void fill_dividends(weft_type type, uint32_t divisor, uint64_t *elements) {
+  enum { BYTE_VALUES = 256, BITS = 64 };
+  for (uint32_t i = 0; i < DIVIDENDS; i++) {
+    uint32_t variety = i / BITS;
+    uint64_t near = UINT64_C(1) << i % BITS;
+    if (variety % 2) near = (near - 1) / divisor * divisor;
+    uint64_t value = near + variety % 3 - 1;
+    store_integer(type, elements, i, i < BYTE_VALUES ? i : variety / 6 % 2 ? -value : value);
+  }
+}
+
+static void expect_quotients(const arithmetic *math, weft_type type, uint32_t divisor) {
+  uint64_t dividends[DIVIDENDS], quotients[DIVIDENDS];
+  fill_dividends(type, divisor, dividends);
+  fill_dividends(type, divisor, quotients);
+  math->divide[type](quotients, divisor, DIVIDENDS);
+
+  for (uint32_t i = 0; i < DIVIDENDS; i++) {
+    uint64_t dividend = load_integer(type, dividends, i);
+    uint64_t wanted = types[type].is_signed ? (uint64_t)((int64_t)dividend / divisor) : dividend / divisor;
+    assert_int_equal(load_integer(type, quotients, i), wanted);
+  }
+}
+
+static void an_integer_average_rounds_towards_zero_for_any_number_of_ranks(void **state) {
+  (void)state;
+  static const char *const paths[] = {"portable", "avx2", "avx512"};
+  for (size_t i = 0; i < COUNT_OF(paths); i++) {
+    const arithmetic *math;
+    if (arithmetic_choose(paths[i], &math) != OK) continue;
+    for (weft_type type = WEFT_I8; type <= WEFT_U64; type++)
+      for (uint32_t divisor = 1; divisor <= 1024; divisor++) expect_quotients(math, type, divisor);
+  }
+}
+
 TEST_SUITE(arithmetic) {
   const test_case cases[] = {
       TEST(the_reference_knows_each_formats_landmarks),
       TEST(ties_go_to_even_and_only_fp8_saturates),
       TEST(every_half_widens_as_the_reference_reads_it),
+      TEST(an_integer_average_rounds_towards_zero_for_any_number_of_ranks),
   };
   return RUN_CASES(cases);
 }

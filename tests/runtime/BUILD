@@ -63,6 +63,12 @@ c_test(
 )
 
 c_test(
+    name = "group",
+    runs = runs(EVERY_BACKEND) + runs(IN_PROCESSES),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
     name = "invariance",
     runs = runs(EVERY_BACKEND),
     deps = ["//tests/support:suite"],

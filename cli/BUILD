@@ -42,5 +42,6 @@ c_binary(
         ":harness",
         "//compiler-tools:workbench",
         "//runtime/diagnose",
+        "//runtime/nccl:variables",
     ],
 )

@@ -30,7 +30,7 @@ def plan_seeds(form: str) -> Iterator[bytes]:
 
 def wire_seeds() -> Iterator[bytes]:
     def hello(rank: int, ranks: int) -> bytes:
-        return struct.pack("<3Q6I", 0, 0, 10**7, 2, rank, ranks, 0, 0, 0)
+        return struct.pack("<3Q3I", 0, 0, 10**7, 3, rank, ranks).ljust(64, b"\0")
 
     yield b"\0" + bytes(65) + struct.pack("<3Q", 8, 8, 0) + b"payload!" + struct.pack("<3Q", 4088, 0, 1)
     yield b"\1" + b"".join(struct.pack("<2I", kind, 2) for kind in [16, 18, 19, 20, 4, 17])

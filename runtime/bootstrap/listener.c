@@ -5,16 +5,30 @@
 /* listener_wait polls the listener's own entries, and then the interrupt. */
 enum { INTERRUPT_ENTRY = LISTENER_POLL_ENTRIES, WAIT_ENTRIES };
 
-status listener_open(listener *listener, secret job_secret) {
+static void clear(listener *listener, secret job_secret) {
   *listener = (struct listener){.socket = -1, .secret = job_secret};
   for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++) listener->pending[i].socket = -1;
+}
+
+status listener_open_at(listener *listener, secret job_secret, endpoint address) {
+  clear(listener, job_secret);
 
   /* A background thread that could not poll the listener would have nobody to tell, so find that out here. */
   TRY(poll_check_count(WAIT_ENTRIES));
 
-  status result = socket_listen(&listener->socket, &listener->address);
-  if (result != OK) socket_close(&listener->socket);
+  status result = socket_listen(&listener->socket, &address);
+  if (result == OK)
+    listener->address = address;
+  else
+    socket_close(&listener->socket);
   return result;
+}
+
+status listener_open(listener *listener, secret job_secret) {
+  endpoint address;
+  clear(listener, job_secret);
+  TRY(endpoint_of_interface(&address));
+  return listener_open_at(listener, job_secret, address);
 }
 
 void listener_close(listener *listener) {
@@ -45,12 +59,17 @@ static bool same_secret(secret first, secret second) {
   return difference == 0;
 }
 
+/* The hello of another version may be shorter than this one's. */
+static bool is_of_another_version(const pending_connection *pending) {
+  return pending->received_bytes >= offsetof(hello_message, listener) && pending->hello.version != PROTOCOL_VERSION;
+}
+
 /* Reads more of a hello. If that completes it and its secret is right, frees the slot and returns the connection.
  * Otherwise returns -1. */
 static int receive_hello(const listener *listener, pending_connection *pending, hello_message *hello) {
   receive_result result =
       socket_receive_part(pending->socket, &pending->hello, sizeof pending->hello, &pending->received_bytes);
-  if (result == RECEIVED_NOTHING || result == RECEIVED_PART) return -1;
+  if (result == RECEIVED_NOTHING || (result == RECEIVED_PART && !is_of_another_version(pending))) return -1;
 
   if (result == RECEIVED_CLOSE || !same_secret(pending->hello.secret, listener->secret)) {
     socket_close(&pending->socket);

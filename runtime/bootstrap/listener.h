@@ -11,13 +11,13 @@
  * of the arena or to the meaning of the bytecode. */
 enum { PROTOCOL_VERSION = 3 };
 
-/* Random bits from the unique id, which only the ranks of the job know. */
+/* Random bits, which only the ranks of the job know. */
 typedef struct {
   uint64_t words[2];
 } secret;
 
-/* The first message on every connection, sent by the side that connects. Its layout is the same in every version of the
- * protocol, so that a rank of another version can be named. */
+/* The first message on every connection, sent by the side that connects. Up to `ranks`, its layout is the same in every
+ * version of the protocol, so that a rank of another version can be named. */
 typedef struct {
   secret secret;
   uint64_t timeout_ns; /* The sender's timeout. */
@@ -43,8 +43,10 @@ typedef struct listener {
   pending_connection pending[MAX_PENDING_CONNECTIONS];
 } listener;
 
-/* Starts to listen on a free port. Close the listener whatever the status. */
+/* Starts to listen on a free port of the interface that the settings choose. Close the listener whatever the status. */
 status listener_open(listener *listener, secret job_secret);
+/* The same at a given address. */
+status listener_open_at(listener *listener, secret job_secret, endpoint address);
 /* Closes the listening socket and all pending connections. */
 void listener_close(listener *listener);
 

@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
   listener listener;
+  secret job_secret;
   uint64_t deadline_ns;
   uint32_t ranks;      /* As the first rank to join gave it, and 0 until then. */
   uint32_t first_rank; /* The first rank to join. */
@@ -47,8 +48,10 @@ static void send_reply(int connection, const rendezvous_reply *reply) {
 
 static void send_parents(const rendezvous_server *server) {
   for (uint32_t rank = 0; rank < server->ranks; rank++) {
-    rendezvous_reply reply = {.status = OK, .parent = server->by_rank[tree_parent(rank)].listener};
-    send_reply(server->by_rank[rank].connection, &reply);
+    rendezvous_placement placement = {.parent = server->by_rank[tree_parent(rank)].listener,
+                                      .secret = server->job_secret};
+    send_reply(server->by_rank[rank].connection, &(rendezvous_reply){.status = OK});
+    socket_send(server->by_rank[rank].connection, &placement, sizeof placement, NO_WAIT);
   }
 }
 
@@ -184,6 +187,8 @@ static void *run_server(void *argument) {
   rendezvous_reply outcome = {.status = result};
   if (result != OK) snprintf(outcome.message, sizeof outcome.message, "%s", error_message());
 
+  /* A rank that hears of success may at once begin another set-up at the same fixed address. */
+  if (result == OK) listener_close(&server->listener);
   send_outcome(server, &outcome);
   if (result != OK) tell_late_ranks(server, &outcome);
 
@@ -191,9 +196,14 @@ static void *run_server(void *argument) {
   return NULL;
 }
 
+static status make_secret(secret *made) {
+  return getentropy(made, sizeof *made) == 0 ? OK : FAIL(ERROR_SYSTEM, "cannot make a secret: %s", strerror(errno));
+}
+
 /* On success the thread owns the server, and may already have freed it. */
 static status start_server(rendezvous_server *server, rendezvous_address *point) {
-  TRY(listener_open(&server->listener, point->secret));
+  TRY(listener_open_at(&server->listener, point->secret, point->listener));
+  TRY(make_secret(&server->job_secret));
   point->listener = server->listener.address;
 
   pthread_t thread;
@@ -203,11 +213,7 @@ static status start_server(rendezvous_server *server, rendezvous_address *point)
   return OK;
 }
 
-status rendezvous_start(uint64_t timeout_ns, rendezvous_address *point) {
-  *point = (rendezvous_address){.magic = UNIQUE_ID_MAGIC};
-  if (getentropy(&point->secret, sizeof point->secret) != 0)
-    return FAIL(ERROR_SYSTEM, "cannot make a secret: %s", strerror(errno));
-
+static status serve(uint64_t timeout_ns, rendezvous_address *point) {
   rendezvous_server *server = calloc(1, sizeof *server);
   if (!server) return FAIL(ERROR_MEMORY, "out of memory for a unique id");
   server->deadline_ns = clock_ns() + timeout_ns;
@@ -217,4 +223,20 @@ status rendezvous_start(uint64_t timeout_ns, rendezvous_address *point) {
   status result = start_server(server, point);
   if (result != OK) destroy_server(server);
   return result;
+}
+
+status rendezvous_start(uint64_t timeout_ns, rendezvous_address *point) {
+  *point = (rendezvous_address){.magic = UNIQUE_ID_MAGIC};
+  TRY(make_secret(&point->secret));
+  TRY(endpoint_of_interface(&point->listener));
+  return serve(timeout_ns, point);
+}
+
+rendezvous_address rendezvous_fixed_address(endpoint address) {
+  return (rendezvous_address){.magic = UNIQUE_ID_MAGIC, .listener = address, .is_fixed = true};
+}
+
+status rendezvous_start_fixed(uint64_t timeout_ns, const rendezvous_address *point) {
+  rendezvous_address served = *point;
+  return serve(timeout_ns, &served);
 }

@@ -3,7 +3,7 @@
  *
  *     rank                                     server
  *     hello, with the rank's own listener  ->
- *                                          <-  first reply, once all have joined: where the rank's parent listens
+ *                                          <-  first reply, once all have joined, and then a `rendezvous_placement`
  *     (connects to its neighbours in the tree)
  *     one byte, to say that it is linked   ->
  *                                          <-  second reply, once all are linked
@@ -22,17 +22,30 @@ typedef struct {
   char magic[8]; /* UNIQUE_ID_MAGIC */
   secret secret;
   endpoint listener;
+  uint64_t
+      is_fixed; /* The user has chosen the address. The secret is then zero, and rank 0 starts the server on joining. */
 } rendezvous_address;
 
+/* Its layout is the same in every version of the protocol. */
 typedef struct {
   uint32_t status;
-  endpoint parent;   /* Set only in a first reply that is OK. */
+  char unused[8];
   char message[200]; /* The error, if the status is not OK. */
 } rendezvous_reply;
+
+typedef struct {
+  endpoint parent; /* Where the rank's parent listens. */
+  secret secret;   /* For all of the communicator's other connections. It is random even where the id's is not. */
+} rendezvous_placement;
 
 /* Starts a server and says how to reach it. The id expires if no rank joins within the timeout. Once one has, the
  * others have as long as that rank's own timeout. */
 status rendezvous_start(uint64_t timeout_ns, rendezvous_address *point);
+
+/* The id of a server at an address that the user has chosen. Every rank can make it for itself. */
+rendezvous_address rendezvous_fixed_address(endpoint address);
+/* Starts the server of such an id. */
+status rendezvous_start_fixed(uint64_t timeout_ns, const rendezvous_address *point);
 
 /* In the binomial tree, a rank's parent is the rank without its lowest set bit. Rank 0 gives itself. */
 static inline uint32_t tree_parent(uint32_t rank) { return rank & (rank - 1); }

@@ -1,9 +1,6 @@
 #include "runtime/bootstrap/socket.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -11,11 +8,8 @@
 #include <unistd.h>
 
 #include "support/clock.h"
-#include "support/settings.h"
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, NS_PER_MILLISECOND = 1000000 };
-
-static const uint64_t UNUSABLE_INTERFACE = UINT64_MAX;
 
 static status fail_with_errno(const char *action) {
   return FAIL(ERROR_SYSTEM, "cannot %s: %s", action, strerror(errno));
@@ -48,53 +42,21 @@ static status wait_for_socket(int connection, short events, wait_limit limit) {
   return entries[0].revents ? OK : FAIL(ERROR_ABORTED, "interrupted");
 }
 
-/* Lower is better. Interfaces are ordered as the setting's patterns are, and within a pattern the loopback is last. */
-static uint64_t interface_order(const struct ifaddrs *interface) {
-  bool has_ipv4 = interface->ifa_addr && interface->ifa_addr->sa_family == AF_INET;
-  if (!has_ipv4 || !(interface->ifa_flags & IFF_UP)) return UNUSABLE_INTERFACE;
-
-  uint32_t pattern = setting_preference(SETTING_INTERFACE, interface->ifa_name, interface->ifa_name);
-  if (pattern == NONE) return UNUSABLE_INTERFACE;
-  return pair_key(pattern, interface->ifa_flags & IFF_LOOPBACK);
-}
-
-static status choose_interface(struct in_addr *address) {
-  if (strcmp(setting_value(SETTING_INTERFACE), "lo") == 0) {
-    address->s_addr = htonl(INADDR_LOOPBACK);
-    return OK;
-  }
-
-  struct ifaddrs *interfaces;
-  if (getifaddrs(&interfaces) != 0) return fail_with_errno("list the network interfaces");
-
-  uint64_t best_order = UNUSABLE_INTERFACE;
-  for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
-    uint64_t order = interface_order(interface);
-    if (order >= best_order) continue;
-    best_order = order;
-    *address = ((const struct sockaddr_in *)interface->ifa_addr)->sin_addr;
-  }
-  freeifaddrs(interfaces);
-
-  if (best_order == UNUSABLE_INTERFACE)
-    return FAIL(ERROR_ARGUMENT, "%s is \"%s\", which is no interface with an IPv4 address",
-                setting_name(SETTING_INTERFACE), setting_value(SETTING_INTERFACE));
-  return OK;
-}
-
 status socket_listen(int *listening, endpoint *address) {
-  /* The port stays 0, so the system picks one, and getsockname tells which. */
-  struct sockaddr_in bound = {.sin_family = AF_INET};
+  socket_address bound = socket_address_of(*address);
   socklen_t size = sizeof bound;
-  TRY(choose_interface(&bound.sin_addr));
-
-  *listening = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
+  *listening = socket(bound.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
   if (*listening < 0) return fail_with_errno("listen");
-  if (bind(*listening, (struct sockaddr *)&bound, size) != 0) return fail_with_errno("listen");
-  if (listen(*listening, SOMAXCONN) != 0) return fail_with_errno("listen");
-  if (getsockname(*listening, (struct sockaddr *)&bound, &size) != 0) return fail_with_errno("listen");
 
-  *address = (endpoint){.address = bound.sin_addr.s_addr, .port = bound.sin_port};
+  /* A port that the user has fixed serves one set-up after another, while the last one's connections still close. */
+  const int reuses = address->port != 0;
+  setsockopt(*listening, SOL_SOCKET, SO_REUSEADDR, &reuses, sizeof reuses);
+  const phrase action = phrase_of("listen at %s", endpoint_text(*address).text);
+  if (bind(*listening, &bound.any, size) != 0 || listen(*listening, SOMAXCONN) != 0)
+    return fail_with_errno(action.text);
+
+  if (getsockname(*listening, &bound.any, &size) != 0) return fail_with_errno("listen");
+  *address = endpoint_of(&bound.any);
   return OK;
 }
 
@@ -111,13 +73,13 @@ int socket_accept(int listening) {
 }
 
 status socket_start_connect(endpoint peer, int *connection) {
-  *connection = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
+  socket_address address = socket_address_of(peer);
+  *connection = socket(address.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
   if (*connection < 0) return fail_with_errno("open a socket");
   disable_nagle(*connection);
 
   /* An attempt that a signal interrupts goes on in the background, like one that is in progress. */
-  struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = peer.port, .sin_addr.s_addr = peer.address};
-  if (connect(*connection, (struct sockaddr *)&address, sizeof address) == 0) return OK;
+  if (connect(*connection, &address.any, sizeof address) == 0) return OK;
   if (errno == EINPROGRESS || errno == EINTR) return OK;
   return FAIL(ERROR_PEER, "%s", strerror(errno));
 }

@@ -1,12 +1,11 @@
-/* TCP over IPv4, with a limit on every wait. All sockets are non-blocking and are closed on exec. The caller owns each
+/* TCP, with a limit on every wait. All sockets are non-blocking and are closed on exec. The caller owns each
  * descriptor that it is given, and -1 stands for none. The module has no state, so any thread may call it. */
 #ifndef WEFT_RUNTIME_BOOTSTRAP_SOCKET_H
 #define WEFT_RUNTIME_BOOTSTRAP_SOCKET_H
 
 #include <poll.h>
 
-#include "support/common.h"
-#include "support/status.h"
+#include "runtime/bootstrap/address.h"
 
 /* The two things that end a wait early. */
 typedef struct {
@@ -14,16 +13,10 @@ typedef struct {
   int interrupt;        /* When this descriptor is readable, the wait fails with ERROR_ABORTED. It may be -1. */
 } wait_limit;
 
-/* An address and a port, both in the network's byte order. Ranks send these to each other as they are. */
-typedef struct {
-  uint32_t address;
-  uint16_t port, unused;
-} endpoint;
-
 /* What one call of socket_receive_part has achieved. */
 typedef enum { RECEIVED_NOTHING, RECEIVED_PART, RECEIVED_ALL, RECEIVED_CLOSE } receive_result;
 
-/* Listens on a free port of the interface that WEFT_SOCKET_IFNAME names. Close the socket whatever the status. */
+/* Listens at an address. A port of 0 is replaced by a free one. Close the socket whatever the status. */
 status socket_listen(int *listening, endpoint *address);
 /* Returns the next connection, or -1 if none is waiting. */
 int socket_accept(int listening);

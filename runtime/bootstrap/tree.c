@@ -80,22 +80,43 @@ static status link_neighbours(tree *tree, listener *listener, endpoint parent, h
   return accept_children(tree, listener, limit);
 }
 
-static status connect_to_server(endpoint address, const hello_message *hello, wait_limit limit, int *server) {
-  status result = connect_with_hello(address, hello, limit, server);
-  if (result == OK) return OK;
+/* The server at a fixed address starts only when rank 0 comes, and its host may not be up yet either. */
+static status connect_to_fixed_server(endpoint address, const hello_message *hello, wait_limit limit, int *server) {
+  enum { PAUSE_NS = 20000000 };
+  for (;;) {
+    status result = connect_with_hello(address, hello, limit, server);
+    if (result == OK || result == ERROR_SYSTEM) return result;
+    if (clock_ns() >= limit.deadline_ns)
+      return FAIL(ERROR_TIMEOUT, "set-up timed out: rank 0 does not listen at %s (%s)", endpoint_text(address).text,
+                  error_message());
 
+    socket_close(server);
+    sleep_ns(PAUSE_NS);
+  }
+}
+
+static status connect_to_server(const rendezvous_address *point, const hello_message *hello, wait_limit limit,
+                                int *server) {
+  if (point->is_fixed) return connect_to_fixed_server(point->listener, hello, limit, server);
+
+  status result = connect_with_hello(point->listener, hello, limit, server);
+  if (result == OK) return OK;
   return FAIL(result,
               "cannot reach the process that made the unique id, as a rule rank 0 (%s): it has died, is on another "
               "host and WEFT_SOCKET_IFNAME is not set, or the id has been used or has expired",
               error_message());
 }
 
+static status receive_from_server(int server, wait_limit limit, void *message, size_t size) {
+  status received = socket_receive(server, message, size, limit);
+  if (received == OK) return OK;
+  return FAIL(received, "the process that made the unique id, as a rule rank 0, %s during set-up",
+              received == ERROR_TIMEOUT ? "stopped responding" : "died");
+}
+
 /* An error in the reply becomes this rank's own. */
 static status receive_reply(int server, wait_limit limit, rendezvous_reply *reply) {
-  status received = socket_receive(server, reply, sizeof *reply, limit);
-  if (received != OK)
-    return FAIL(received, "the process that made the unique id, as a rule rank 0, %s during set-up",
-                received == ERROR_TIMEOUT ? "stopped responding" : "died");
+  TRY(receive_from_server(server, limit, reply, sizeof *reply));
   if (reply->status == OK) return OK;
 
   /* The reply comes from the network, so neither the range of its status nor the end of its text is trusted. */
@@ -115,12 +136,19 @@ static status rendezvous(const rendezvous_address *point, uint64_t timeout_ns, t
                          .listener = listener->address};
 
   rendezvous_reply reply;
-  TRY(connect_to_server(point->listener, &hello, limit, server));
+  rendezvous_placement placement;
+  TRY(connect_to_server(point, &hello, limit, server));
   TRY(receive_reply(*server, limit, &reply));
+  TRY(receive_from_server(*server, limit, &placement, sizeof placement));
+
+  /* The listener has read no hello yet, so it is not too late to give it the secret. */
+  tree->secret = placement.secret;
+  listener->secret = placement.secret;
+  hello.secret = placement.secret;
 
   /* A second reply that comes before this rank is linked can only be an error, so it ends the linking. */
   wait_limit until_reply = {.deadline_ns = limit.deadline_ns, .interrupt = *server};
-  status linked = link_neighbours(tree, listener, reply.parent, hello, until_reply);
+  status linked = link_neighbours(tree, listener, placement.parent, hello, until_reply);
   if (linked == ERROR_SYSTEM) return linked;
 
   /* Any other failure to link is another rank's fault, and the server's reply says whose. */
@@ -132,6 +160,8 @@ static status rendezvous(const rendezvous_address *point, uint64_t timeout_ns, t
 status tree_join(const rendezvous_address *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree) {
   *tree = (struct tree){.rank = rank, .ranks = ranks};
   list_neighbours(tree);
+
+  if (point->is_fixed && rank == 0) TRY(rendezvous_start_fixed(timeout_ns, point));
 
   listener for_children;
   int server = -1;

@@ -23,6 +23,7 @@ typedef struct {
 /* One rank's part of the tree. */
 typedef struct tree {
   uint32_t rank, ranks;
+  secret secret; /* The rendezvous hands it out, and every later connection between the ranks must show it. */
   uint32_t link_count;
   tree_link links[MAX_TREE_LINKS]; /* First the parent, unless this is rank 0, and then the children in order. */
 } tree;

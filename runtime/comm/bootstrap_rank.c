@@ -19,7 +19,7 @@ bool bootstrap_rank_await_failure(const bootstrap_rank *self) {
 
 hello_message bootstrap_rank_hello(const bootstrap_rank *self) {
   const rank_info *info = &self->comm.info;
-  return (hello_message){.secret = self->secret,
+  return (hello_message){.secret = self->tree.secret,
                          .timeout_ns = info->timeout_ns,
                          .version = PROTOCOL_VERSION,
                          .rank = info->rank,
@@ -93,8 +93,9 @@ static const comm_ops bootstrap_ops = {.allgather = bootstrap_allgather,
 static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_options *options) {
   const device *own = self->comm.device;
   const char *transport = self->network ? self->network->name : options->transport;
-  /* A job that listens only on loopback has one host, so it need not probe for a network. */
-  bool may_need_network = same_name(transport, "auto") && !same_name(setting_value(SETTING_INTERFACE), "lo");
+  /* A job that listens only on loopback has one host unless it poses as several, so it need not probe for a network. */
+  bool may_have_hosts = !same_name(setting_value(SETTING_INTERFACE), "lo") || *setting_value(SETTING_HOST_ID);
+  bool may_need_network = same_name(transport, "auto") && may_have_hosts;
 
   return (rank_profile){.plans = plan_list_fingerprint(&self->selector.user),
                         .backend = own->backend->id,
@@ -132,7 +133,7 @@ static status prepare(bootstrap_rank *self, const weft_comm_options *options, co
   TRY(transport_find(options->transport, &self->network));
   TRY(default_device(options, parent, self->comm.info.rank, &device_index));
   TRY(comm_open_device(&self->comm, options, device_index));
-  return listener_open(&self->shrink_listener, self->secret);
+  return listener_open(&self->shrink_listener, self->tree.secret);
 }
 
 static status exchange_profiles(bootstrap_rank *self, const rank_profile *own, rank_profile *all) {
@@ -218,10 +219,12 @@ static status choose_network(bootstrap_rank *self, const rank_profile *all) {
                 remote);
   }
 
-  uint64_t usable_on_all = UINT64_MAX;
-  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++) usable_on_all &= all[rank].usable_transports;
-  self->network = transport_choose(usable_on_all);
-  return OK;
+  uint64_t usable_on_all = UINT64_MAX, usable_on_any = 0;
+  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++) {
+    usable_on_all &= all[rank].usable_transports;
+    usable_on_any |= all[rank].usable_transports;
+  }
+  return transport_choose(self->comm.info.rank, usable_on_all, usable_on_any, &self->network);
 }
 
 static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
@@ -273,7 +276,6 @@ status bootstrap_rank_create(const weft_unique_id *id, int rank, int ranks, cons
   bootstrap_rank *self = calloc(1, sizeof *self);
   if (!self) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
   comm_init(&self->comm, &bootstrap_ops, &self->selector, &options, (uint32_t)rank, (uint32_t)ranks);
-  self->secret = where.secret;
 
   status ready = set_up(self, &where, &options, parent);
   if (ready == OK)

@@ -13,7 +13,6 @@ typedef struct {
   peer_table peers;
   const weft_transport *network; /* NULL where all ranks map each other */
 
-  secret secret;
   tree tree;
   heartbeat heartbeat;
   uint64_t spare_failure_word; /* the heartbeat's, if the rank could not make its report */

@@ -9,6 +9,9 @@
 #include "runtime/memory/registry.h"
 #include "runtime/select/selector.h"
 
+/* Makes the id of a set-up at HOST:PORT, which is the same on all ranks. `what` names the text in an error. */
+status comm_fixed_id(const char *what, const char *address, weft_unique_id *id);
+
 uint32_t comm_rank(const weft_comm *comm);
 uint32_t comm_ranks(const weft_comm *comm);
 device *comm_device(const weft_comm *comm);

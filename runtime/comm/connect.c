@@ -55,7 +55,7 @@ static status open_proxy(bootstrap_rank *self, const backend *arena_kind, endpoi
                            .report = comm->health.report,
                            .rank = comm->info.rank,
                            .ranks = comm->info.ranks,
-                           .secret = self->secret,
+                           .secret = self->tree.secret,
                            .heartbeat = &self->heartbeat,
                            .trace = tracer_ring(comm->observer.tracer, TRACK_PROXY),
                            .timeout_ns = comm->info.timeout_ns};

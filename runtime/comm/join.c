@@ -7,6 +7,20 @@
 
 _Static_assert(sizeof(rendezvous_address) <= sizeof(weft_unique_id), "the id holds the meeting point");
 
+static void write_id(const rendezvous_address *where, weft_unique_id *id) {
+  *id = (weft_unique_id){{0}};
+  memcpy(id, where, sizeof *where);
+}
+
+status comm_fixed_id(const char *what, const char *address, weft_unique_id *id) {
+  REQUIRE(id);
+  endpoint parsed;
+  TRY(endpoint_parse(what, address, &parsed));
+  rendezvous_address where = rendezvous_fixed_address(parsed);
+  write_id(&where, id);
+  return OK;
+}
+
 static status make_id(const weft_comm_options *given, weft_unique_id *id) {
   REQUIRE(id);
   weft_comm_options options;
@@ -14,8 +28,7 @@ static status make_id(const weft_comm_options *given, weft_unique_id *id) {
 
   rendezvous_address where;
   TRY(rendezvous_start(options_timeout_ns(&options), &where));
-  *id = (weft_unique_id){{0}};
-  memcpy(id, &where, sizeof where);
+  write_id(&where, id);
   return OK;
 }
 

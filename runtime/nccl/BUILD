@@ -7,12 +7,24 @@ c_library(
 )
 
 c_library(
+    name = "variables",
+    srcs = ["variables.c"],
+    hdrs = ["variables.h"],
+    visibility = ["//cli:__pkg__"],
+    deps = ["//compiler-tools:formats"],
+)
+
+c_library(
     name = "nccl",
-    srcs = glob(["*.c"]),
+    srcs = glob(
+        ["*.c"],
+        exclude = ["variables.c"],
+    ),
     hdrs = ["layer.h"],
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":interface",
+        ":variables",
         "//runtime/comm",
         "//runtime/device/backends",
         "//runtime/health:dump_format",

@@ -1,12 +1,16 @@
 /* Turns NCCL's variables and configuration into weft's settings. They only replace defaults, so a variable of weft's
  * own outranks them. Where a setting is adopted more than once, the last value stands. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/health/dump_format.h"
 #include "runtime/nccl/layer.h"
+#include "runtime/nccl/variables.h"
+#include "support/log.h"
 #include "support/parse.h"
+#include "support/phrase.h"
 #include "support/settings.h"
 
 enum { MAX_NUMBER_BYTES = 32, MAX_PATTERNS_BYTES = 1024 };
@@ -14,31 +18,55 @@ enum { MAX_NUMBER_BYTES = 32, MAX_PATTERNS_BYTES = 1024 };
 /* Written once, under the pthread_once of environment_adopt. */
 static bool wants_warnings;
 
-/* Returns NULL for a variable that is unset or empty. */
-static const char *variable_value(const char *name) {
-  const char *value = getenv(name);
-  return value && *value ? value : NULL;
-}
-
 /* Letter case does not matter. */
 static bool variable_is(const char *name, const char *expected) {
   const char *value = variable_value(name);
   return value && same_name(value, expected);
 }
 
-static void adopt_number(setting_id id, const char *name) {
-  /* An adopted value must last, and the program may change its environment. */
-  static char copies[SETTING_COUNT][MAX_NUMBER_BYTES];
-
+/* NCCL reads a number as C does, in any base, and a negative one is its way to say "unset". */
+static bool read_number(const char *name, uint64_t *number) {
   const char *value = variable_value(name);
-  if (!value || *value == '-') return; /* a negative number is NCCL's way to say "unset" */
+  if (!value) return false;
 
-  snprintf(copies[id], sizeof copies[id], "%s", value);
-  setting_adopt(id, name, copies[id]);
+  char *end;
+  long long parsed = strtoll(value, &end, 0);
+  if (end == value) log_line(LOG_ERRORS, "%s=%s has no effect, since it is no number", name, value);
+  *number = (uint64_t)parsed;
+  return end != value && parsed >= 0;
+}
+
+static void adopt_value(setting_id id, const char *name, uint64_t number) {
+  /* An adopted value must last. */
+  static char texts[SETTING_COUNT][MAX_NUMBER_BYTES];
+
+  snprintf(texts[id], sizeof texts[id], "%" PRIu64, number);
+  setting_adopt(id, name, texts[id]);
+}
+
+static void adopt_number(setting_id id, const char *name) {
+  uint64_t number;
+  if (read_number(name, &number)) adopt_value(id, name, number);
+}
+
+/* Job scripts often ask for more patience than InfiniBand can express, and NCCL runs with that. */
+static void adopt_at_most(setting_id id, const char *name, uint64_t most) {
+  uint64_t number;
+  if (!read_number(name, &number)) return;
+
+  if (number > most)
+    log_line(LOG_ERRORS, "%s is %" PRIu64 ", but the most is %" PRIu64 ", which is used", name, number, most);
+  adopt_value(id, name, min_u64(number, most));
+}
+
+static void adopt_text(setting_id id, const char *name) {
+  const char *value = variable_value(name);
+  if (value) setting_adopt(id, name, value);
 }
 
 /* Translates one of NCCL's lists into weft's patterns. The list holds prefixes of names, each perhaps with a port after
- * a colon. A leading ^ excludes them, and a leading = makes them whole names. So "^mlx5:1,ib" gives "^mlx5*:1,^ib*,*".
+ * a colon, and then further fields that are left out. A leading ^ excludes them, and a leading = makes them whole
+ * names. So "^mlx5:1,ib" gives "^mlx5*:1,^ib*,*".
  */
 static void write_patterns(FILE *out, const char *list) {
   bool excludes = *list == '^';
@@ -47,12 +75,14 @@ static void write_patterns(FILE *out, const char *list) {
   if (is_exact) list++;
 
   while (*list) {
-    int entry_length = (int)strcspn(list, ",");
     int name_length = (int)strcspn(list, ",:");
-    fprintf(out, "%s%.*s%s%.*s,", excludes ? "^" : "", name_length, list, is_exact ? "" : "*",
-            entry_length - name_length, list + name_length);
+    fprintf(out, "%s%.*s%s", excludes ? "^" : "", name_length, list, is_exact ? "" : "*");
 
-    list += entry_length;
+    const char *colon = list + name_length;
+    int port_length = *colon == ':' ? (int)strcspn(colon + 1, ",:") : 0;
+    fprintf(out, "%.*s,", port_length ? 1 + port_length : 0, colon);
+
+    list += strcspn(list, ",");
     list += strspn(list, ",");
   }
 
@@ -91,9 +121,20 @@ static void adopt_interfaces(void) {
   /* Like NCCL, prefer InfiniBand's interfaces, and skip the bridges of containers and virtual machines. */
   setting_adopt(SETTING_INTERFACE, NULL, "ib*,^docker*,^virbr*,*");
   adopt_list(SETTING_INTERFACE, "NCCL_SOCKET_IFNAME", patterns);
+  adopt_text(SETTING_FAMILY, "NCCL_SOCKET_FAMILY");
+  adopt_text(SETTING_HOST_ID, "NCCL_HOSTID");
+}
+
+/* Any other name stays as it is, and is refused once there is a second host. */
+static void adopt_network(void) {
+  if (variable_is("NCCL_IB_DISABLE", "1")) setting_adopt(SETTING_NETWORK, "NCCL_IB_DISABLE", "tcp");
+  adopt_text(SETTING_NETWORK, "NCCL_NET");
+  if (variable_is("NCCL_NET", "Socket")) setting_adopt(SETTING_NETWORK, "NCCL_NET", "tcp");
+  if (variable_is("NCCL_NET", "IB")) setting_adopt(SETTING_NETWORK, "NCCL_NET", "verbs");
 }
 
 static void adopt_infiniband(void) {
+  enum { MAX_TIMEOUT = 31, MAX_RETRIES = 7 };
   static char patterns[MAX_PATTERNS_BYTES];
 
   adopt_list(SETTING_IB_HCA, "NCCL_IB_HCA", patterns);
@@ -102,18 +143,25 @@ static void adopt_infiniband(void) {
     setting_adopt(SETTING_GPU_DIRECT, NULL, "0");
 
   /* To NCCL, 0 and 32 mean no timeout. The nearest that weft has is the longest one. */
-  adopt_number(SETTING_IB_TIMEOUT, "NCCL_IB_TIMEOUT");
   if (variable_is("NCCL_IB_TIMEOUT", "0") || variable_is("NCCL_IB_TIMEOUT", "32"))
-    setting_adopt(SETTING_IB_TIMEOUT, NULL, "31");
+    adopt_value(SETTING_IB_TIMEOUT, "NCCL_IB_TIMEOUT", MAX_TIMEOUT);
+  else
+    adopt_at_most(SETTING_IB_TIMEOUT, "NCCL_IB_TIMEOUT", MAX_TIMEOUT);
 
   adopt_number(SETTING_IB_GID, "NCCL_IB_GID_INDEX");
-  adopt_number(SETTING_IB_RETRIES, "NCCL_IB_RETRY_CNT");
+  adopt_at_most(SETTING_IB_RETRIES, "NCCL_IB_RETRY_CNT", MAX_RETRIES);
   adopt_number(SETTING_IB_PKEY, "NCCL_IB_PKEY");
   adopt_number(SETTING_IB_SERVICE_LEVEL, "NCCL_IB_SL");
   adopt_number(SETTING_IB_TRAFFIC_CLASS, "NCCL_IB_TC");
 }
 
 static void adopt_all(void) {
+  /* The variables decide what is logged, so their own failure is logged afterwards. */
+  status loaded = variables_load();
+  phrase failure = phrase_of("%s", error_message());
+  adopt_log();
+  if (loaded != OK) log_line(LOG_ERRORS, "not all of NCCL's settings have been read: %s", failure.text);
+
   /* A rank that saves a checkpoint looks like a stall, and NCCL's clients have watchdogs of their own. So a call that
    * passes its deadline only reports it, and leaves a dump. */
   setting_adopt(SETTING_DEADLINE, NULL, "report");
@@ -124,9 +172,14 @@ static void adopt_all(void) {
 
   adopt_number(SETTING_BLOCKS, "NCCL_MAX_NCHANNELS");
   adopt_number(SETTING_BLOCKS, "NCCL_MAX_CTAS");
-  adopt_log();
   adopt_interfaces();
+  adopt_network();
   adopt_infiniband();
+
+  /* These two have their effect later. */
+  variable_value("NCCL_COMM_BLOCKING");
+  variable_value("NCCL_COMM_ID");
+  variables_log_unread();
 }
 
 void environment_adopt(void) {
@@ -168,7 +221,8 @@ status config_read(const nccl_config *given, handle_config *config) {
 
   /* As in NCCL, a variable outranks the configuration. */
   if (known.blocking != UNSET) config->blocking = known.blocking;
-  if (variable_value("NCCL_COMM_BLOCKING")) config->blocking = !variable_is("NCCL_COMM_BLOCKING", "0");
+  const char *blocking = variable_latest("NCCL_COMM_BLOCKING");
+  if (blocking) config->blocking = !same_name(blocking, "0");
   if (known.max_blocks != UNSET && !blocks_from_variable) config->blocks = known.max_blocks;
   if (known.name) snprintf(config->name, sizeof config->name, "%s", known.name);
   return OK;

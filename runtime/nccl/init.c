@@ -2,13 +2,16 @@
  * setup.c carries out. */
 #include <string.h>
 
-#include "runtime/base/api.h"
+#include "runtime/comm/comm.h"
 #include "runtime/device/backends/choose.h"
 #include "runtime/nccl/layer.h"
+#include "runtime/nccl/variables.h"
 
 nccl_result ncclGetUniqueId(nccl_id *id) {
   environment_adopt();
-  return REPORT_RESULT((status)weft_get_unique_id((weft_unique_id *)id));
+  const char *address = variable_latest("NCCL_COMM_ID");
+  weft_unique_id *made = (weft_unique_id *)id;
+  return REPORT_RESULT(address ? comm_fixed_id("NCCL_COMM_ID", address, made) : (status)weft_get_unique_id(made));
 }
 
 /* Reports a failure, with which an open group fails too. */

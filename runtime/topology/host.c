@@ -1,8 +1,11 @@
 #include "runtime/topology/host.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "support/settings.h"
 
 enum { MAX_MACHINE_NAME_BYTES = 256 };
 
@@ -27,5 +30,8 @@ uint64_t host_identity(void) {
     struct stat file;
     if (stat(namespaces[i], &file) == 0) identity = hash_next(identity, file.st_ino);
   }
-  return identity;
+
+  /* A name can only part ranks. It cannot join those that are unable to map each other's memory. */
+  const char *name = setting_value(SETTING_HOST_ID);
+  return hash_next(identity, hash_bytes(name, strlen(name)));
 }

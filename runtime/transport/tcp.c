@@ -40,7 +40,7 @@ static uint64_t wire_bytes(const operation *header) { return sizeof *header + he
 /* The result for a send or recv that has failed. A socket that is merely full or empty is not an error. */
 static int errno_unless_blocked(void) { return errno == EAGAIN || errno == EINTR ? 0 : errno; }
 
-bool tcp_is_usable(void) { return true; }
+status tcp_probe(void) { return OK; }
 
 static int tcp_open(void *arena, size_t arena_size, void **result, char *reason) {
   (void)reason;

@@ -1,20 +1,24 @@
 #include "runtime/transport/transports.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
 
+#include "support/log.h"
 #include "support/parse.h"
+#include "support/phrase.h"
+#include "support/settings.h"
 
 typedef struct {
   const weft_transport *transport;
-  bool (*is_usable)(void);
+  status (*probe)(void);
 } transport_row;
 
-#define ROW(name, transport, is_usable) {&(transport), is_usable},
+#define ROW(name, transport, probe) {&(transport), probe},
 static const transport_row rows[] = {TRANSPORT_TABLE(ROW)};
 
 /* What a user may name: two choices that are not transports, and then the rows. */
-#define NAME(name, transport, is_usable) name,
+#define NAME(name, transport, probe) name,
 static const char *const names[] = {"auto", "memory", TRANSPORT_TABLE(NAME)};
 
 enum { FALLBACK_ROW = 0, FIRST_ROW_NAME = COUNT_OF(names) - COUNT_OF(rows) };
@@ -46,17 +50,57 @@ status transport_find(const char *name, const weft_transport **result) {
 /* The fallback needs no bit, so the second row has the lowest. */
 static uint64_t bit_of_row(size_t row) { return UINT64_C(1) << (row - 1); }
 
+/* Gives NONE for "auto". */
+static status named_row(uint32_t *row) {
+  *row = NONE;
+  const char *name = setting_value(SETTING_NETWORK);
+  if (same_name(name, "auto")) return OK;
+  return parse_choice(setting_name(SETTING_NETWORK), name, names + FIRST_ROW_NAME, COUNT_OF(rows), row);
+}
+
 uint64_t transports_usable(void) {
+  uint32_t named;
+  if (named_row(&named) != OK) return 0;
+
   uint64_t usable = 0;
   for (size_t row = FALLBACK_ROW + 1; row < COUNT_OF(rows); row++)
-    if (rows[row].is_usable()) usable |= bit_of_row(row);
+    if ((named == NONE || named == row) && rows[row].probe() == OK) usable |= bit_of_row(row);
   return usable;
 }
 
-const weft_transport *transport_choose(uint64_t usable_on_all_ranks) {
-  for (size_t row = COUNT_OF(rows) - 1; row > FALLBACK_ROW; row--)
-    if (usable_on_all_ranks & bit_of_row(row)) return rows[row].transport;
-  return rows[FALLBACK_ROW].transport;
+static status refuse_named(uint32_t rank, size_t row) {
+  phrase asked = phrase_of("%s asks for %s", setting_name(SETTING_NETWORK), rows[row].transport->name);
+  if (rows[row].probe() == OK) return FAIL(ERROR_UNAVAILABLE, "%s, which another rank cannot use", asked.text);
+  return FAIL(ERROR_UNAVAILABLE, "%s, which rank %u cannot use: %s", asked.text, rank, error_message());
+}
+
+/* It is a warning unless no rank has the hardware. */
+static void log_passed_over(uint32_t rank, size_t row, size_t chosen, bool is_usable_elsewhere) {
+  static atomic_flag has_logged = ATOMIC_FLAG_INIT; /* it publishes nothing */
+  status probed = rows[row].probe();
+  if (probed == OK || atomic_flag_test_and_set(&has_logged)) return;
+
+  bool is_warning = probed != ERROR_UNAVAILABLE || is_usable_elsewhere;
+  phrase line = phrase_of("all ranks use %s, since rank %u cannot use %s: %s", rows[chosen].transport->name, rank,
+                          rows[row].transport->name, error_message());
+  bool logs_errors = false;
+  log_is_on(LOG_ERRORS, &logs_errors);
+  log_line(is_warning && logs_errors ? LOG_ERRORS : LOG_TRANSPORT, "%s", line.text);
+}
+
+status transport_choose(uint32_t rank, uint64_t usable_on_all_ranks, uint64_t usable_on_any_rank,
+                        const weft_transport **result) {
+  size_t chosen = COUNT_OF(rows) - 1;
+  while (chosen > FALLBACK_ROW && !(usable_on_all_ranks & bit_of_row(chosen))) chosen--;
+  *result = rows[chosen].transport;
+
+  uint32_t named;
+  TRY(named_row(&named));
+  if (named != NONE) return named == chosen ? OK : refuse_named(rank, named);
+
+  for (size_t row = chosen + 1; row < COUNT_OF(rows); row++)
+    log_passed_over(rank, row, chosen, usable_on_any_rank & bit_of_row(row));
+  return OK;
 }
 
 bool transport_takes_gpu_memory(const weft_transport *transport) {

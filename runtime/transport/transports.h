@@ -8,21 +8,22 @@
 #include "support/status.h"
 #include "weft_transport.h"
 
-/* One row for each built-in transport: X(name, transport, is_usable).
+/* One row for each built-in transport: X(name, transport, probe).
  *
  *   name        What WEFT_TRANSPORT calls it.
  *   transport   Its weft_transport. It is offered GPU memory if it has an `open_near`.
- *   is_usable   A function that says whether this host has what the transport needs. "auto" takes the last row that is
- *               usable on all ranks. If the function always returns false, the transport is used only when named.
+ *   probe       A function that says whether this host has what the transport needs. It gives ERROR_UNAVAILABLE where
+ * the hardware is absent, and another error where it is there but cannot be used. "auto" takes the last row that is
+ * usable on all ranks. If the function always fails, the transport is used only when named.
  *
  * The transport's own file defines the last two. The first row is the fallback, and must be usable everywhere. */
 #define TRANSPORT_TABLE(X)                                                                                             \
-  X("tcp", tcp_transport, tcp_is_usable)                                                                               \
-  X("verbs", verbs_transport, verbs_is_usable)
+  X("tcp", tcp_transport, tcp_probe)                                                                                   \
+  X("verbs", verbs_transport, verbs_probe)
 
-#define DECLARE_TRANSPORT(name, transport, is_usable)                                                                  \
+#define DECLARE_TRANSPORT(name, transport, probe)                                                                      \
   extern const weft_transport transport;                                                                               \
-  bool is_usable(void);
+  status probe(void);
 TRANSPORT_TABLE(DECLARE_TRANSPORT)
 #undef DECLARE_TRANSPORT
 
@@ -30,10 +31,13 @@ TRANSPORT_TABLE(DECLARE_TRANSPORT)
  * path of a plugin, which stays loaded. */
 status transport_find(const char *name, const weft_transport **result);
 
-/* Probes this host, and returns a set with one bit for each usable row after the first. */
+/* Probes this host, and returns a set with one bit for each usable row after the first. If WEFT_NETWORK names a row, no
+ * other counts. */
 uint64_t transports_usable(void);
-/* Makes the choice for "auto", from the intersection of the sets of all ranks. */
-const weft_transport *transport_choose(uint64_t usable_on_all_ranks);
+/* Makes the choice for "auto", from the intersection of the sets of all ranks. It fails if that is not what
+ * WEFT_NETWORK names. Otherwise a rank that keeps all from a better transport logs why, once in its process. */
+status transport_choose(uint32_t rank, uint64_t usable_on_all_ranks, uint64_t usable_on_any_rank,
+                        const weft_transport **result);
 
 /* Whether the transport can be asked to send from and into GPU memory. It may still refuse when it is opened. */
 bool transport_takes_gpu_memory(const weft_transport *transport);

@@ -67,14 +67,6 @@ typedef struct {
 
 static const char *device_name(const verbs_rank *rank) { return rank->port.context->device->name; }
 
-bool verbs_is_usable(void) {
-  verbs_port port;
-  if (verbs_port_open("", &port) != OK) return false;
-
-  verbs.ibv_close_device(port.context);
-  return true;
-}
-
 /* Opening and closing a rank. */
 
 static void verbs_close(void *handle) {
@@ -180,7 +172,7 @@ static int create_queues(verbs_link *link) {
       .sq_sig_all = 1,
   };
   link->queue_pair = verbs.ibv_create_qp(link->rank->domain, &attributes);
-  if (!link->queue_pair) return ENOMEM;
+  if (!link->queue_pair) return errno ? errno : ENOMEM;
 
   /* The driver has written back what it grants. A store needs to send its word inline. */
   return attributes.cap.max_inline_data < sizeof(uint64_t) ? EOPNOTSUPP : 0;
@@ -257,6 +249,30 @@ static int verbs_accept(void *handle, const void *address) {
   int error = move_to_ready_to_receive(link);
   if (error) return error;
   return move_to_ready_to_send(link);
+}
+
+/* Some NICs, such as EFA, have active ports but no reliable queue pairs. */
+static status try_queue_pair(verbs_rank *rank) {
+  rank->domain = verbs.ibv_alloc_pd(rank->port.context);
+  verbs_link *link = rank->domain ? calloc(1, sizeof *link) : NULL;
+  if (!link) return FAIL(ERROR_MEMORY, "%s cannot make a protection domain", device_name(rank));
+
+  link->rank = rank;
+  int error = create_queues(link);
+  if (!error) error = move_to_init(link);
+  verbs_disconnect(link);
+  return error ? FAIL(ERROR_SYSTEM, "%s cannot make a reliable queue pair: %s", device_name(rank), strerror(error))
+               : OK;
+}
+
+status verbs_probe(void) {
+  verbs_rank *rank = calloc(1, sizeof *rank);
+  if (!rank) return FAIL(ERROR_MEMORY, "out of memory for a transport");
+
+  status result = verbs_port_open("", &rank->port);
+  if (result == OK) result = try_queue_pair(rank);
+  verbs_close(rank);
+  return result;
 }
 
 /* Posting operations. */

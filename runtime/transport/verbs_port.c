@@ -7,6 +7,7 @@
 
 #include "runtime/topology/pci.h"
 #include "support/library.h"
+#include "support/phrase.h"
 #include "support/settings.h"
 
 /* The ranges of these fields in InfiniBand. */
@@ -72,6 +73,9 @@ static bool query_port(verbs_port *port, uint32_t wanted_gid) {
                                  .link_layer = attributes.link_layer,
                                  .mtu = attributes.active_mtu,
                                  .needs_global_route = attributes.flags & IBV_QPF_GRH_REQUIRED};
+
+  /* NCCL's index is only for RoCE, and job scripts set it whatever the fabric. */
+  if (attributes.link_layer == IBV_LINK_LAYER_INFINIBAND && !setting_is_given(SETTING_IB_GID)) wanted_gid = NONE;
   return choose_gid(port, (uint32_t)attributes.gid_tbl_len, wanted_gid);
 }
 
@@ -110,10 +114,12 @@ static uint32_t closeness_to_gpu(const struct ibv_device *device, const char *gp
   return pci_closeness(gpu, path);
 }
 
-/* `best` comes with the settings filled in. Its context stays NULL if no device has a usable port. */
-static void open_nearest_port(const char *gpu, uint32_t wanted_gid, verbs_port *best) {
+/* `best` comes with the settings filled in. Its context stays NULL if no device has a usable port. Returns whether
+ * there is any device. */
+static bool open_nearest_port(const char *gpu, uint32_t wanted_gid, verbs_port *best) {
   struct ibv_device **devices = verbs.ibv_get_device_list(NULL);
-  if (!devices) return;
+  if (!devices) return false;
+  bool has_device = devices[0] != NULL;
 
   for (size_t i = 0; devices[i]; i++) {
     verbs_port candidate = *best;
@@ -125,6 +131,16 @@ static void open_nearest_port(const char *gpu, uint32_t wanted_gid, verbs_port *
     *best = candidate;
   }
   verbs.ibv_free_device_list(devices);
+  return has_device;
+}
+
+static status explain_no_port(bool has_device, uint32_t wanted_gid) {
+  phrase named = {""}, indexed = {""};
+  if (are_ports_restricted()) named = phrase_of(" that %s names", setting_name(SETTING_IB_HCA));
+  if (has_device && wanted_gid != NONE)
+    indexed = phrase_of(" with an address at %s=%u", setting_name(SETTING_IB_GID), wanted_gid);
+  return FAIL(has_device ? ERROR_SYSTEM : ERROR_UNAVAILABLE, "there is no active RDMA port%s%s", named.text,
+              indexed.text);
 }
 
 /* `wanted_gid` becomes NONE unless the user has chosen an index. */
@@ -156,10 +172,8 @@ status verbs_port_open(const char *gpu, verbs_port *port) {
   pthread_once(&once, load_library);
   if (!is_library_loaded) return FAIL(ERROR_UNAVAILABLE, "libibverbs.so.1 is missing or too old");
 
-  open_nearest_port(gpu, wanted_gid, port);
-  if (!port->context && are_ports_restricted())
-    return FAIL(ERROR_UNAVAILABLE, "there is no active RDMA port that %s names", setting_name(SETTING_IB_HCA));
-  if (!port->context) return FAIL(ERROR_UNAVAILABLE, "there is no active RDMA port");
+  bool has_device = open_nearest_port(gpu, wanted_gid, port);
+  if (!port->context) return explain_no_port(has_device, wanted_gid);
 
   /* The proxy asks for the device's events, and must not wait for one. */
   fcntl(port->context->async_fd, F_SETFL, O_NONBLOCK);

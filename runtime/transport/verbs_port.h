@@ -49,7 +49,8 @@ typedef struct {
 } verbs_port;
 
 /* Of the active ports that WEFT_IB_HCA allows, opens the nearest to the GPU, and the first of those that are equally
- * near. `gpu` is a PCI address, or empty. The caller closes the port's context, which is NULL on failure. */
+ * near. `gpu` is a PCI address, or empty. The caller closes the port's context, which is NULL on failure. The failure
+ * is ERROR_UNAVAILABLE where the host has no RDMA device. */
 status verbs_port_open(const char *gpu, verbs_port *port);
 
 /* Fills in the route from a port to a peer's. Returns false if one is InfiniBand and the other Ethernet. */

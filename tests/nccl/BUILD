@@ -27,4 +27,13 @@ c_test(
     deps = [":nccl_ranks"],
 )
 
+c_test(
+    name = "nccl_variables",
+    runs = runs(["cpu", "asan"]),
+    deps = [
+        "//runtime/bootstrap",
+        "//runtime/nccl",
+    ],
+)
+
 python_test("nccl")

@@ -4,6 +4,7 @@ import ctypes
 import json
 import re
 import shutil
+import socket
 import subprocess
 
 from helpers import PAIR_SUM, PROGRAMS, RING, CommandTest
@@ -94,6 +95,51 @@ class Nccl(CommandTest):
         ]:
             self.assertIn(f"NCCL_{name}", self.said([""], WEFT_TRANSPORT="verbs", **{f"NCCL_{name}": str(value)})[0])
         self.assertIn("that NCCL_IB_HCA names", self.said([""], WEFT_TRANSPORT="verbs", NCCL_IB_HCA="absent:1")[0])
+
+    def test_a_file_of_settings_is_read_however_it_was_saved_and_the_environment_outranks_it(self):
+        text = "# NCCL_ALGO=Ring\n\n NCCL_DEBUG = INFO \nNCCL_SOCKET_IFNAME=absent\nNCCL_PROTO=LL\nNCCL_DEBUG=WARN"
+        for encoding, end in [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]:
+            path = self.file(text.replace("\n", end).encode(encoding), ".nccl.conf")
+            for place in [{"NCCL_CONF_FILE": path}, {"HOME": str(self.folder)}]:
+                said = self.said(["allreduce:1"], **place)[0]
+                self.assertEqual(re.findall(r"(NCCL_\w+=\w+) has no effect", said).count("NCCL_PROTO=LL"), 1, said)
+                self.assertNotIn("NCCL_ALGO", said)
+                self.assertIn("allreduce 1", said)
+        said = self.said(["allreduce:1"], NCCL_CONF_FILE="absent.conf")[0]
+        self.assertIn("settings have been read: cannot open absent.conf", said)
+        self.assertIn("allreduce 1", said)
+
+    def test_variables_without_effect_are_named_once_and_only_when_asked(self):
+        settings = {"NCCL_ALGO": "Tree", "NCCL_IB_TC": "0x60", "NCCL_COMM_BLOCKING": "1"}
+        said = self.said(["second allreduce:1"], NCCL_DEBUG="INFO", **settings)[0]
+        named = re.findall(r"(NCCL_\w+)=\S+ has no effect", said)
+        self.assertEqual([name for name in named if name in settings], ["NCCL_ALGO"])
+        self.assertNotIn("NCCL_ALGO", self.said(["allreduce:1"], **settings)[0])
+
+    def said_on_two_hosts(self, **settings):
+        hosts = [{"NCCL_HOSTID": name} for name in "aab"]
+        return self.said(["allreduce:1"] * 3, own_settings=hosts, NCCL_DEBUG="INFO", NCCL_IB_HCA="absent", **settings)
+
+    def test_ranks_pose_as_hosts_and_a_named_network_is_used_or_refused(self):
+        for said in self.said_on_two_hosts():
+            self.assertRegex(said, r"(?s)all ranks use tcp, since rank \d cannot use verbs: .*by tcp.*allreduce 6")
+        for said in self.said_on_two_hosts(NCCL_NET="Socket"):
+            self.assertRegex(said, r"(?s)by tcp.*allreduce 6")
+            self.assertNotIn("verbs", said)
+        self.assertIn("NCCL_NET asks for verbs, which rank", self.said_on_two_hosts(NCCL_NET="IB")[0])
+        self.assertIn('NCCL_NET is "AWS Libfabric"', self.said_on_two_hosts(NCCL_NET="AWS Libfabric")[0])
+        self.assertIn("allreduce 3", self.said(["allreduce:1"] * 2, NCCL_NET="IB", NCCL_IB_HCA="absent")[0])
+
+    def test_ranks_meet_at_a_fixed_address_again_and_again_whoever_comes_first(self):
+        for host in ["127.0.0.1", "localhost"]:
+            with socket.create_server((host, 0)) as taken:
+                address = f"{host}:{taken.getsockname()[1]}"
+                settings = {"NCCL_COMM_ID": address, "NCCL_SOCKET_FAMILY": "AF_INET"}
+                self.assertRegex(self.said([""], **settings)[0], r"cannot listen at 127.0.0.1:\d+: Address already")
+            for said in self.said(["allreduce:1 second switch allreduce:1"] * 3, FIRST_RANK_DELAY="0.3", **settings):
+                self.assertEqual(said.count("allreduce 6"), 2, said)
+        for text, reason in [("5000", "use HOST:PORT"), ("127.0.0.1:0", "the port of NCCL_COMM_ID is 0")]:
+            self.assertIn(reason, self.said([""], NCCL_COMM_ID=text)[0])
 
     def test_a_block_limit_is_honoured_unless_wefts_own_is_set(self):
         for settings, blocks in [({"NCCL_MAX_CTAS": "3"}, 3), ({"NCCL_MAX_NCHANNELS": "3", "WEFT_BLOCKS": "2"}, 2)]:

@@ -134,7 +134,7 @@ static void strangers_disturb_no_job_and_another_version_is_named(void **state) 
   /* They are silent, break off, or claim a rank with a secret that is one bit off. */
   for (uint32_t i = 0; i < COUNT_OF(outsiders); i++)
     outsiders[i] =
-        connect_and_send(&id, (hello_message){{{i % 2, !(i % 2)}}, 1, PROTOCOL_VERSION, i % RANKS, RANKS, {0}, 0},
+        connect_and_send(&id, (hello_message){{{i % 2, !(i % 2)}}, 1, PROTOCOL_VERSION, i % RANKS, RANKS, .purpose = 0},
                          i % 3 * sizeof(hello_message) / 2);
   expect_of_all(all, OK, "");
   for (uint32_t i = 0; i < COUNT_OF(outsiders); i++) socket_close(&outsiders[i]);
@@ -144,6 +144,15 @@ static void strangers_disturb_no_job_and_another_version_is_named(void **state) 
   int other = connect_and_send(&id, (hello_message){.version = PROTOCOL_VERSION + 1, .rank = 3, .ranks = RANKS},
                                sizeof(hello_message));
   expect_of_all(all, ERROR_MISMATCH, phrase_of("rank 3 speaks version %d", PROTOCOL_VERSION + 1).text);
+  socket_close(&other);
+
+  /* Version 2 has a shorter hello, and must find the reason where it expects it. */
+  enum { OLD_HELLO_BYTES = 48, OLD_REPLY_BYTES = 212, OLD_MESSAGE_OFFSET = 12 };
+  char reply[OLD_REPLY_BYTES];
+  EXPECT_OK(weft_get_unique_id(&id));
+  other = connect_and_send(&id, (hello_message){.version = 2, .rank = 1, .ranks = RANKS}, OLD_HELLO_BYTES);
+  EXPECT_OK(socket_receive(other, reply, sizeof reply, (wait_limit){clock_ns() + UINT64_C(60000000000), -1}));
+  assert_non_null(strstr(reply + OLD_MESSAGE_OFFSET, "rank 1 speaks version 2"));
   socket_close(&other);
 }
 

@@ -36,12 +36,16 @@ def await_file(name):
 
 def join(name):
     made, comm = Id(), c_void_p()
-    if rank == 0 and (result := nccl.ncclGetUniqueId(byref(made))):
+    makes_own_id = rank == 0 or "NCCL_COMM_ID" in os.environ
+    if makes_own_id and (result := nccl.ncclGetUniqueId(byref(made))):
         sys.exit(f"{result} {nccl.ncclGetLastError(None).decode()}")
     if rank == 0:
+        time.sleep(float(os.environ.get("FIRST_RANK_DELAY", 0)))
         (folder / "draft").write_bytes(bytes(made))
         (folder / "draft").rename(folder / name)
-    if result := nccl.ncclCommInitRank(byref(comm), ranks, Id.from_buffer_copy(await_file(name)), rank):
+    if not makes_own_id:
+        made = Id.from_buffer_copy(await_file(name))
+    if result := nccl.ncclCommInitRank(byref(comm), ranks, made, rank):
         sys.exit(f"{result} {nccl.ncclGetLastError(None).decode()}")
     return comm
 

@@ -54,7 +54,7 @@ def sample_calls():
 
 
 @contextlib.contextmanager
-def clients(folder, steps, *flags, **settings):
+def clients(folder, steps, *flags, own_settings=None, **settings):
     """Yields a process of nccl_client.py under weft exec for each rank's steps, and ends those that are left."""
     client = [sys.executable, "-B", ROOT / "tests/support/nccl_client.py", tempfile.mkdtemp(dir=folder)]
     environment = {**os.environ, "NCCL_SOCKET_IFNAME": "lo", "TMPDIR": str(folder), **settings}
@@ -62,7 +62,8 @@ def clients(folder, steps, *flags, **settings):
         [PROGRAMS / "bin/weft", "exec", *flags, "--", *client, rank, len(steps), *own.split()]
         for rank, own in enumerate(steps)
     ]
-    with started([(command, environment) for command in commands]) as ranks:
+    environments = [environment | own for own in own_settings or [{}] * len(steps)]
+    with started(zip(commands, environments, strict=True)) as ranks:
         yield ranks
 
 

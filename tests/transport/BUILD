@@ -12,6 +12,12 @@ c_test(
     ],
 )
 
+c_test(
+    name = "network_choice",
+    runs = runs(["cpu", "asan"]),
+    deps = ["//runtime/transport"],
+)
+
 python_test("hosts")
 
 python_test("verbs", runs(["verbs"]))

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from helpers import RING, CommandTest
-from ranks import job, outcomes, sample_calls
+from ranks import job, outcomes, sample_calls, until
 
 
 def inside(holder):
@@ -33,9 +33,33 @@ class Hosts(CommandTest):
             script = f"ip addr add 192.0.2.{number}/24 dev wire && ip link set wire up && ip link set lo up"
             subprocess.check_call([*inside(holder), "sh", "-c", script])
         self.prefixes = [inside(first)] * 2 + [inside(second)] * 2
+        # The kernel may take a second to notice the carrier.
+        for prefix in self.prefixes[::2]:
+            until(lambda prefix=prefix: b"state UP" in subprocess.check_output([*prefix, "ip", "link", "show", "wire"]))
 
-    def start(self, *arguments):
-        return job(self.folder, arguments, [{"WEFT_SOCKET_IFNAME": "wire"}] * 4, self.prefixes)
+    def start(self, *arguments, **settings):
+        return job(self.folder, arguments, [{"WEFT_SOCKET_IFNAME": "wire"} | settings] * 4, self.prefixes)
+
+    def on_each_host(self, script):
+        for number, prefix in enumerate(self.prefixes[::2], 1):
+            subprocess.check_call([*prefix, "sh", "-ec", script.format(number)])
+
+    def said_by_first(self, **settings):
+        with self.start(RING, "--timeout", 20, **settings) as ranks:
+            return outcomes(ranks[:1])[0][0]
+
+    def test_hosts_meet_over_ipv6_where_that_is_asked_for_or_all_that_there_is(self):
+        self.assertIn("no running interface with an IPv6 address", self.said_by_first(WEFT_SOCKET_FAMILY="AF_INET6"))
+        self.on_each_host("ip addr add fd00::{0}/64 dev wire nodad; ip route flush 192.0.2.0/24")
+        self.assertIn(": ok", self.said_by_first(WEFT_SOCKET_FAMILY="AF_INET6"))
+        self.on_each_host("ip -4 addr flush dev wire")
+        self.assertIn(": ok", self.said_by_first(WEFT_SOCKET_IFNAME="*"))
+        self.assertIn("no running interface with an IPv4 address", self.said_by_first(WEFT_SOCKET_FAMILY="AF_INET"))
+
+    def test_an_interface_without_a_carrier_is_passed_over(self):
+        self.on_each_host("ip link add ib0 type veth peer name far; ip addr add 10.9.0.{0}/24 dev ib0; ip link set ib0 up")
+        self.assertIn(": ok", self.said_by_first(WEFT_SOCKET_IFNAME="ib*,wire"))
+        self.assertIn('"ib0", which is no running interface', self.said_by_first(WEFT_SOCKET_IFNAME="ib0"))
 
     def test_plans_and_built_in_collectives_run_over_a_mix_of_transports(self):
         for call in sample_calls():

@@ -5,6 +5,7 @@ import csv
 import json
 import math
 import os
+import random
 import re
 import statistics
 import subprocess
@@ -153,19 +154,12 @@ def against_nccl(options: argparse.Namespace) -> Iterable[float]:
 
 def against_mpi(options: argparse.Namespace) -> Iterable[float]:
     launcher = ["mpirun", "-n", "2", *(["--allow-run-as-root"] if os.geteuid() == 0 else [])]
-    flags = [
-        "--collective",
-        "allreduce",
-        "--backend",
-        "cpu",
-        "--placement",
-        "out-of-place",
-        "--against",
-        "libmpi.so.40",
-    ]
-    rows = bench(options, [8, "1K", "64K", "1M", "16M"], *flags, launcher=launcher)
-    show(["registered"], pairs([row for row in rows if row["buffers"] == "registered"]))
-    yield from show(["plain"], pairs([row for row in rows if row["buffers"] == "plain"]))
+    seed = random.randrange(1 << 32)
+    flags = ["--backend", "cpu", "--sweep", seed, "--against", "libmpi.so.40"]
+    rows = bench(options, [16, "64M"], *flags, launcher=launcher)
+    print(f"seed {seed}")
+    for row, cell in zip(rows[::2], pairs(rows), strict=True):
+        yield from show([row["call"]], [cell])
 
 
 def recorder(options: argparse.Namespace) -> Iterable[float]:

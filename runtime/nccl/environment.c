@@ -113,6 +113,10 @@ static void adopt_log(void) {
   uint32_t level = value ? find_name(value, levels, COUNT_OF(levels)) : NONE;
   setting_adopt(SETTING_LOG, NULL, level == NONE ? "errors" : topics[level]);
   wants_warnings = level != NONE || setting_is_given(SETTING_LOG);
+
+  bool is_quiet_level = variable_is("NCCL_DEBUG", "none") || variable_is("NCCL_DEBUG", "abort");
+  if (value && level == NONE && !is_quiet_level)
+    log_line(LOG_ERRORS, "NCCL_DEBUG=%s has no effect; use VERSION, WARN, INFO or TRACE", value);
 }
 
 static void adopt_interfaces(void) {

@@ -55,8 +55,8 @@ static status add_file(const char *path) {
 
   const char *end = text.at + text.size;
   for (const char *line = text.at; line < end;) {
-    const char *line_end = memchr(line, '\n', (size_t)(end - line));
-    if (!line_end) line_end = end;
+    const char *line_end = line;
+    while (line_end < end && *line_end != '\n' && *line_end != '\r') line_end++;
     TRY(add_assignment(line, line_end, true));
     line = line_end + 1;
   }

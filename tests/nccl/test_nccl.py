@@ -98,7 +98,7 @@ class Nccl(CommandTest):
 
     def test_a_file_of_settings_is_read_however_it_was_saved_and_the_environment_outranks_it(self):
         text = "# NCCL_ALGO=Ring\n\n NCCL_DEBUG = INFO \nNCCL_SOCKET_IFNAME=absent\nNCCL_PROTO=LL\nNCCL_DEBUG=WARN"
-        for encoding, end in [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]:
+        for encoding, end in [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")]:
             path = self.file(text.replace("\n", end).encode(encoding), ".nccl.conf")
             for place in [{"NCCL_CONF_FILE": path}, {"HOME": str(self.folder)}]:
                 said = self.said(["allreduce:1"], **place)[0]
@@ -115,6 +115,7 @@ class Nccl(CommandTest):
         named = re.findall(r"(NCCL_\w+)=\S+ has no effect", said)
         self.assertEqual([name for name in named if name in settings], ["NCCL_ALGO"])
         self.assertNotIn("NCCL_ALGO", self.said(["allreduce:1"], **settings)[0])
+        self.assertIn('NCCL_DEBUG="INFO" has no effect', self.said([""], NCCL_DEBUG='"INFO"')[0])
 
     def said_on_two_hosts(self, **settings):
         hosts = [{"NCCL_HOSTID": name} for name in "aab"]

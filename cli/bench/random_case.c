@@ -39,10 +39,12 @@ static uint32_t draw_weighted(uint64_t *state, const uint8_t *weights, uint32_t 
   uint32_t total = 0;
   for (uint32_t i = 0; i < count; i++) total += weights[i];
 
-  uint32_t drawn = 0;
-  for (uint32_t rest = (uint32_t)(draw_fraction(state) * total); rest >= weights[drawn]; drawn++)
-    rest -= weights[drawn];
-  return drawn;
+  uint32_t rest = (uint32_t)(draw_fraction(state) * total);
+  for (uint32_t i = 0; i + 1 < count; i++) {
+    if (rest < weights[i]) return i;
+    rest -= weights[i];
+  }
+  return count - 1;
 }
 
 #define FIXED_OR_DRAWN(fixed, state, weights)                                                                          \

@@ -79,13 +79,14 @@ static void add_destination(piece *part, move_operand end) {
   part->local.destinations++;
 }
 
-/* Returns local memory that will hold what the foreign destinations need. Only where the move has none anyway does the
- * bounce buffer become a destination. */
+/* Returns local memory that will hold what the foreign destinations need, or NULL if they need nothing. Only where the
+ * move has none anyway does the bounce buffer become a destination. */
 static char *place_result(piece *part) {
   uint64_t needed = 0;
   for (uint32_t i = part->whole->sources; i < operand_count(part->whole); i++)
     if (is_foreign(part->whole->ends[i].at)) needed = max_u64(needed, operand_in(part, i).valid);
-  if (!needed || (is_copy(part->whole) && part->ends[0].valid >= needed)) return part->ends[0].at;
+  if (!needed) return NULL;
+  if (is_copy(part->whole) && part->ends[0].valid >= needed) return part->ends[0].at;
 
   char *result = local_destination(part, needed);
   if (result) return result;

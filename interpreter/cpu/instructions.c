@@ -74,7 +74,7 @@ static bool move_row(machine *self, uint64_t bytes) {
     return true;
   }
 
-  if (self->direct_buffer) use_direct_buffer(self);
+  if (self->p2p_op && self->direct_buffer) use_direct_buffer(self);
 
   const wait_callback for_packets = {.keep_waiting = back_off, .context = self};
   move described = move_of(self->item, self->pass, self->at->op, bytes, self->space->ends);

@@ -57,7 +57,9 @@ class Hosts(CommandTest):
         self.assertIn("no running interface with an IPv4 address", self.said_by_first(WEFT_SOCKET_FAMILY="AF_INET"))
 
     def test_an_interface_without_a_carrier_is_passed_over(self):
-        self.on_each_host("ip link add ib0 type veth peer name far; ip addr add 10.9.0.{0}/24 dev ib0; ip link set ib0 up")
+        self.on_each_host(
+            "ip link add ib0 type veth peer name far; ip addr add 10.9.0.{0}/24 dev ib0; ip link set ib0 up"
+        )
         self.assertIn(": ok", self.said_by_first(WEFT_SOCKET_IFNAME="ib*,wire"))
         self.assertIn('"ib0", which is no running interface', self.said_by_first(WEFT_SOCKET_IFNAME="ib0"))
 

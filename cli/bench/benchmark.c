@@ -5,8 +5,7 @@ status benchmark_join_baseline(benchmark *self) {
   return job_each(&self->setup.job, self->baseline->join, NULL);
 }
 
-/* The share of the larger buffer that must pass the busiest rank's link in one direction. */
-static double bus_share(collective kind, uint32_t ranks) {
+double bus_share(collective kind, uint32_t ranks) {
   double of_others = (ranks - 1.0) / ranks;
   if (kind == COLLECTIVE_ALLREDUCE) return 2 * of_others;
   return collectives[kind].wide_input || collectives[kind].wide_output ? of_others : 1;

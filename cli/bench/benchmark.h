@@ -31,6 +31,8 @@ typedef struct {
   double algorithm, bus;
 } bandwidth;
 
+/* The bus bandwidth over the algorithm's: the share of the larger buffer that a rank's link must carry each way. */
+double bus_share(collective kind, uint32_t ranks);
 bandwidth bandwidth_of(collective kind, uint32_t ranks, uint64_t size, double us);
 
 /* What was timed. */

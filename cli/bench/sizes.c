@@ -44,7 +44,7 @@ static void print_heading(const benchmark *self) {
   fprintf(self->table, "%s\n%10s %12s %10s %7s", self->plot.title.text, "bytes", "us", "GB/s", "blocks");
   if (self->baseline)
     fprintf(self->table, " %10s %12s %7s %10s", "buffers", self->baseline_name.text, "ratio", "floor");
-  fprintf(self->table, " %10s  plan\n", "busbw");
+  fputs("  plan\n", self->table);
 }
 
 static status print_row(const benchmark *self, const row *timed) {
@@ -56,7 +56,7 @@ static status print_row(const benchmark *self, const row *timed) {
   if (self->baseline)
     fprintf(self->table, " %10s %12.2f %6.2fx %10.2f", buffer_names[timed->registered], timed->baseline.us,
             timed->baseline.us / timed->own.us, timed->floor_us);
-  fprintf(self->table, " %10.2f  ", rates.bus);
+  fputs("  ", self->table);
   render_string(self->table, timed->plan_name);
   fputc('\n', self->table);
   return OK;
@@ -102,6 +102,15 @@ static status time_rows(benchmark *self, const variations *wanted, const trial *
     fflush(stdout);
   }
   return OK;
+}
+
+/* Programs read the columns of the first table, so this one is apart from it, on standard error. */
+static void print_bandwidths(const benchmark *self) {
+  collective kind = self->setup.plan->checked.plan.collective;
+  fprintf(stderr, "\n%10s %12s %12s  library, buffers\n", "bytes", "algbw GB/s", "busbw GB/s");
+  VECTOR_EACH (point, self->plot.points)
+    fprintf(stderr, "%10s %12.2f %12.2f  %s\n", size_text(point->size).text, point->value,
+            point->value * bus_share(kind, self->setup.job.ranks), point->series.text);
 }
 
 static status time_size(benchmark *self, const variations *wanted, uint64_t size) {
@@ -154,8 +163,10 @@ status bench_sizes(benchmark *self) {
   self->plot.title = title_of(self, wanted.where);
   self->plot.quantity = phrase_of("algorithm bandwidth, GB/s");
   self->plot.joins_points = true;
-  if (!self->as_json && launcher_is_first()) print_heading(self);
+  bool prints_tables = !self->as_json && launcher_is_first();
+  if (prints_tables) print_heading(self);
 
   for (size_t i = 0; i < count; i++) TRY(time_size(self, &wanted, sizes[i]));
+  if (prints_tables) print_bandwidths(self);
   return OK;
 }

@@ -27,11 +27,13 @@ class Sizes(CommandTest):
             self.assertAlmostEqual(row["algbw"] * row["us"] * 1e3 / 96, 1, 3)
             self.assertAlmostEqual(row["busbw"] / row["algbw"], share, 3)
 
-    def test_the_table_keeps_its_first_columns_and_ends_with_the_plan(self):
-        _, heading, row = self.weft("bench", "--collective", "gather", "--ranks", 2, "--sizes", "64K").splitlines()
-        self.assertEqual(heading.split(), ["bytes", "us", "GB/s", "blocks", "busbw", "plan"])
-        size, _, algbw, _, busbw, plan = row.split(None, 5)
-        self.assertEqual((size, plan), ("64K", "one-shot gather"))
+    def test_the_table_of_bandwidths_leaves_that_of_times_as_it_was(self):
+        command = [WEFT, "bench", "--collective", "gather", "--ranks", "2", "--sizes", "64K"]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        _, heading, row = done.stdout.splitlines()
+        self.assertEqual(heading.split(), ["bytes", "us", "GB/s", "blocks", "plan"])
+        algbw, busbw = re.search(r"algbw GB/s +busbw GB/s.*\n +64K +(\S+) +(\S+)  weft, plain\n", done.stderr).groups()
+        self.assertEqual(algbw, row.split()[2])
         self.assertAlmostEqual(float(busbw), float(algbw) / 2, delta=0.01)
 
     def test_the_plot_has_a_line_through_the_sizes_from_left_to_right(self):

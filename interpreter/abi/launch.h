@@ -37,7 +37,8 @@ typedef struct {
   bool is_simple;    /* set when the single_pass kernel is prepared, and read only by that */
 } work_item;
 
-/* On the CPU, a shift may add this to an address. It marks one that is valid only in its owner's process. */
+/* On the CPU, a shift may add this to an address. It marks one that only the operating system can reach, in its owner's
+ * process. */
 #define FOREIGN_ADDRESS (UINT64_C(1) << 62)
 
 /* Every rank of a call with entries posts one. Only a rank that offers its buffers waits for those of the others. */

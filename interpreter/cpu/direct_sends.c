@@ -30,9 +30,8 @@ void post_receive_buffer(const machine *self, const p2p_queue *queue) {
   if (op->sends || !may_be_direct(self, op)) return;
 
   const work_item stripe = stripe_item(self->work, op, queue->stripe);
-  const pid_t *processes = self->space->processes;
   posted_buffer *posted = &state_at_peer(self, op, queue)->posted;
-  posted->address = stripe.own.output + (processes[op->peer] == processes[self->work->rank] ? 0 : FOREIGN_ADDRESS);
+  posted->address = stripe.own.output + FOREIGN_ADDRESS;
   posted->bytes = stripe.segment_bytes;
 
   /* The release pairs with the acquire in find_posted_buffer. The other fields then stay as they are until this rank

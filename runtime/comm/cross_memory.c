@@ -35,7 +35,7 @@ static status start_copying(bootstrap_rank *self, const probe *all) {
   for (uint32_t rank = 0; rank < comm->info.ranks; rank++) processes[rank] = (pid_t)all[rank].process;
 
   TRY(comm->device->backend->attach_processes(comm->device, processes));
-  TRY(registry_offer_all_memory(&comm->registry, processes));
+  TRY(registry_offer_all_memory(&comm->registry, comm->info.rank));
   peer_table_grant(&self->peers, PAIR_COPIES_ANY_BUFFER);
   return OK;
 }

@@ -1,7 +1,6 @@
 #include "runtime/memory/registry.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "interpreter/abi/control.h"
 #include "support/log.h"
@@ -69,11 +68,10 @@ void registry_close(registry *registry) {
   device_heap_free(&registry->shift_heap);
 }
 
-status registry_offer_all_memory(registry *registry, const pid_t *processes) {
+status registry_offer_all_memory(registry *registry, uint32_t own_rank) {
   uint64_t *shifts;
   TRY(device_heap_take(&registry->shift_heap, registry->ranks * sizeof *shifts, (void **)&shifts));
-  for (uint32_t rank = 0; rank < registry->ranks; rank++)
-    shifts[rank] = processes[rank] == getpid() ? 0 : FOREIGN_ADDRESS;
+  for (uint32_t rank = 0; rank < registry->ranks; rank++) shifts[rank] = rank == own_rank ? 0 : FOREIGN_ADDRESS;
   registry->all_memory.shifts = shifts;
   return OK;
 }

@@ -57,8 +57,8 @@ void registry_open(registry *registry, device *device, uint32_t ranks);
 /* Frees all regions and destroys the mapper. It accepts a zeroed registry. */
 void registry_close(registry *registry);
 
-/* For the set-up of CPU ranks that can copy from and to all memory of each other's processes, which are by rank. */
-status registry_offer_all_memory(registry *registry, const pid_t *processes);
+/* For the set-up of CPU ranks that can copy from and to all memory of each other's processes. */
+status registry_offer_all_memory(registry *registry, uint32_t own_rank);
 
 /* Allocates memory that peers can map, and registers it. */
 status registry_allocate(registry *registry, size_t size, void **memory);

@@ -96,8 +96,7 @@ static bool computes_alike(collective kind, weft_type type, weft_op op) {
 static weft_call with_in_place_marked(const job_rank *self, weft_call call) {
   const collective_shape *shape = &collectives[call.collective];
   size_t own_offset = self->rank * call.count * type_bytes(call.type);
-  bool is_rooted = shape->from_root || shape->to_root;
-  if (is_rooted && (int)self->rank != call.root) return call;
+  if (has_root((collective)call.collective) && (int)self->rank != call.root) return call;
 
   if (call.collective == WEFT_SCATTER) {
     if (call.output == (const char *)call.input + own_offset) call.output = MPI_IN_PLACE;

@@ -313,7 +313,7 @@ static status write_rank(writer *writer, uint32_t rank) {
 static status write_plan(writer *writer) {
   const plan *plan = writer->plan;
   const collective_shape *shape = &collectives[plan->collective];
-  if (shape->from_root || shape->to_root) return FAIL(ERROR_UNAVAILABLE, "the format has no %s", shape->name);
+  if (has_root(plan->collective)) return FAIL(ERROR_UNAVAILABLE, "the format has no %s", shape->name);
 
   TRY(plan_lane_steps(&writer->memory, plan, &writer->steps));
   TRY(ARENA_NEW(&writer->memory, writer->channels, plan->ranks));

@@ -39,8 +39,6 @@ const dialect mscclpp_words = {
     .pointer = pointer_to,
 };
 
-static bool has_root(collective kind) { return collectives[kind].from_root || collectives[kind].to_root; }
-
 /* The format has no collective with a root. Any name that it does not know makes the plan a fragment. */
 static collective read_collective(const node *root) {
   node name = node_member(root, "collective");

@@ -28,6 +28,8 @@ typedef struct {
 
 extern const collective_shape collectives[COLLECTIVE_COUNT];
 
+static inline bool has_root(collective kind) { return collectives[kind].from_root || collectives[kind].to_root; }
+
 /* Returns COLLECTIVE_CUSTOM for any other name. */
 collective collective_named(const char *name);
 

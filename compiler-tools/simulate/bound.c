@@ -9,17 +9,17 @@ typedef struct {
 } in_and_out;
 
 /* The data that must enter and leave a group with `own` of the ranks, as a share of the call's size. */
-static in_and_out must_cross(collective kind, double own, double ranks, bool has_root) {
+static in_and_out must_cross(collective kind, double own, double ranks, bool holds_root) {
   double share = own / ranks, rest = 1 - share;
   switch (kind) {
   case COLLECTIVE_ALLREDUCE: return (in_and_out){.in = 1, .out = 1};
   case COLLECTIVE_ALLGATHER: return (in_and_out){.in = rest, .out = share};
   case COLLECTIVE_REDUCESCATTER: return (in_and_out){.in = share, .out = rest};
   case COLLECTIVE_ALLTOALL: return (in_and_out){.in = own * rest, .out = own * rest};
-  case COLLECTIVE_BROADCAST: return has_root ? (in_and_out){.out = 1} : (in_and_out){.in = 1};
-  case COLLECTIVE_REDUCE: return has_root ? (in_and_out){.in = 1} : (in_and_out){.out = 1};
-  case COLLECTIVE_GATHER: return has_root ? (in_and_out){.in = rest} : (in_and_out){.out = share};
-  case COLLECTIVE_SCATTER: return has_root ? (in_and_out){.out = rest} : (in_and_out){.in = share};
+  case COLLECTIVE_BROADCAST: return holds_root ? (in_and_out){.out = 1} : (in_and_out){.in = 1};
+  case COLLECTIVE_REDUCE: return holds_root ? (in_and_out){.in = 1} : (in_and_out){.out = 1};
+  case COLLECTIVE_GATHER: return holds_root ? (in_and_out){.in = rest} : (in_and_out){.out = share};
+  case COLLECTIVE_SCATTER: return holds_root ? (in_and_out){.out = rest} : (in_and_out){.in = share};
   default: return (in_and_out){0};
   }
 }

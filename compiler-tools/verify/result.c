@@ -341,7 +341,6 @@ static status check_input_intact(checker *checker) {
 
 static status check(checker *checker, arena *keep, outcome *result) {
   collective stated = checker->plan->collective;
-  const collective_shape *shape = &collectives[stated];
   TRY(ARENA_INDICES(&checker->memory, checker->summed_cell, checker->flow->values.count));
   TRY(ARENA_NEW(&checker->memory, checker->seen, checker->plan->ranks));
 
@@ -349,7 +348,7 @@ static status check(checker *checker, arena *keep, outcome *result) {
   if (stated == COLLECTIVE_CUSTOM) return checker->excused ? OK : derive(checker, keep, result);
 
   /* A root or a permutation is found from the outputs, which cannot be done while another fault spoils them. */
-  if (checker->excused && (stated == COLLECTIVE_SENDRECV || shape->from_root || shape->to_root)) return OK;
+  if (checker->excused && (stated == COLLECTIVE_SENDRECV || has_root(stated))) return OK;
   if (stated == COLLECTIVE_SENDRECV)
     TRY(check_permutation(checker));
   else

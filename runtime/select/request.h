@@ -15,8 +15,6 @@ typedef struct {
 /* Checks a call that names no plan. */
 status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, selection_request *request);
 
-static inline bool has_root(collective kind) { return collectives[kind].from_root || collectives[kind].to_root; }
-
 /* Whether a call's size is the bytes of its count times the ranks, as for allgather, reducescatter and alltoall. */
 static inline bool size_counts_all_ranks(collective kind) {
   return !has_root(kind) && (collectives[kind].wide_input || collectives[kind].wide_output);

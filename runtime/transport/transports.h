@@ -13,8 +13,8 @@
  *   name        What WEFT_TRANSPORT calls it.
  *   transport   Its weft_transport. It is offered GPU memory if it has an `open_near`.
  *   probe       A function that says whether this host has what the transport needs. It gives ERROR_UNAVAILABLE where
- * the hardware is absent, and another error where it is there but cannot be used. "auto" takes the last row that is
- * usable on all ranks. If the function always fails, the transport is used only when named.
+ *               the hardware is absent, and another error where it is there but cannot be used. "auto" takes the last
+ *               row that is usable on all ranks. If the function always fails, the transport is used only when named.
  *
  * The transport's own file defines the last two. The first row is the fallback, and must be usable everywhere. */
 #define TRANSPORT_TABLE(X)                                                                                             \

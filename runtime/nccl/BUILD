@@ -28,6 +28,7 @@ c_library(
         "//runtime/comm",
         "//runtime/device/backends",
         "//runtime/health:dump_format",
+        "//runtime/transport",
     ],
     alwayslink = True,
 )

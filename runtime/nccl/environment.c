@@ -8,6 +8,7 @@
 #include "runtime/health/dump_format.h"
 #include "runtime/nccl/layer.h"
 #include "runtime/nccl/variables.h"
+#include "runtime/transport/verbs_port.h"
 #include "support/log.h"
 #include "support/parse.h"
 #include "support/phrase.h"
@@ -47,6 +48,12 @@ static void adopt_value(setting_id id, const char *name, uint64_t number) {
 static void adopt_number(setting_id id, const char *name) {
   uint64_t number;
   if (read_number(name, &number)) adopt_value(id, name, number);
+}
+
+/* Any number but 0 means yes. */
+static void adopt_switch(setting_id id, const char *name) {
+  uint64_t number;
+  if (read_number(name, &number)) adopt_value(id, name, number != 0);
 }
 
 /* Job scripts often ask for more patience than InfiniBand can express, and NCCL runs with that. */
@@ -157,6 +164,10 @@ static void adopt_infiniband(void) {
   adopt_number(SETTING_IB_PKEY, "NCCL_IB_PKEY");
   adopt_number(SETTING_IB_SERVICE_LEVEL, "NCCL_IB_SL");
   adopt_number(SETTING_IB_TRAFFIC_CLASS, "NCCL_IB_TC");
+  adopt_number(SETTING_IB_CREDIT_CLASS, "NCCL_IB_FIFO_TC");
+  adopt_at_most(SETTING_IB_QUEUE_PAIRS, "NCCL_IB_QPS_PER_CONNECTION", MAX_DATA_QUEUE_PAIRS);
+  adopt_switch(SETTING_IB_SPLIT, "NCCL_IB_SPLIT_DATA_ON_QPS");
+  adopt_switch(SETTING_IB_RELAXED_ORDERING, "NCCL_IB_PCI_RELAXED_ORDERING");
 }
 
 static void adopt_all(void) {

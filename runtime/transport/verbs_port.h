@@ -15,7 +15,9 @@
   X(ibv_get_device_list) X(ibv_free_device_list) X(ibv_open_device) X(ibv_close_device) X(ibv_query_device) \
   X(ibv_query_port) X(_ibv_query_gid_ex) X(ibv_alloc_pd) X(ibv_dealloc_pd) X(ibv_reg_mr) X(ibv_dereg_mr) \
   X(ibv_create_cq) X(ibv_destroy_cq) X(ibv_create_qp) X(ibv_modify_qp) X(ibv_destroy_qp) X(ibv_reg_dmabuf_mr) \
-  X(ibv_is_fork_initialized) X(ibv_fork_init) X(ibv_get_async_event) X(ibv_ack_async_event) X(ibv_event_type_str)
+  X(ibv_is_fork_initialized) X(ibv_fork_init) X(ibv_get_async_event) X(ibv_ack_async_event) X(ibv_event_type_str) \
+  X(ibv_reg_mr_iova2) X(ibv_create_comp_channel) X(ibv_destroy_comp_channel) X(ibv_get_cq_event) X(ibv_ack_cq_events) \
+  X(ibv_wc_status_str)
 // clang-format on
 
 #define DECLARE_POINTER(function) __typeof__ (&(function))(function);
@@ -26,6 +28,9 @@ typedef struct {
 
 /* It is filled in once for the process, and may be used after any verbs_port_open that has succeeded. */
 extern verbs_library verbs;
+
+/* The limit of WEFT_IB_QUEUE_PAIRS. */
+enum { MAX_DATA_QUEUE_PAIRS = 32 };
 
 /* What a peer must know to reach a port. */
 typedef struct {

@@ -41,6 +41,7 @@ c_binary(
     deps = [
         ":harness",
         "//compiler-tools:workbench",
+        "//runtime/bootstrap",
         "//runtime/diagnose",
         "//runtime/nccl:variables",
     ],

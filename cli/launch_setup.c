@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "cli/call_flags.h"
 #include "cli/launcher.h"
+#include "runtime/bootstrap/socket.h"
 #include "runtime/device/backends/choose.h"
 #include "support/parse.h"
 #include "support/settings.h"
@@ -61,12 +61,6 @@ static status find_plan(const arguments *given, uint32_t launched, launch_setup 
   return generated ? generate_plan(given, launched, setup) : load_plan(given->operands[0], &setup->plan);
 }
 
-/* Over a network each pair of ranks has sockets, and all of them may be in this process. */
-static void allow_open_files(void) {
-  struct rlimit files;
-  if (getrlimit(RLIMIT_NOFILE, &files) == 0) setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-}
-
 /* Without --op a call sums, unless the plan names its own operator. */
 static weft_op usual_op(const weft_plan *plan) {
   return plan_takes_op(plan, WEFT_SUM) ? WEFT_SUM : (weft_op)plan_required_op(plan);
@@ -74,7 +68,9 @@ static weft_op usual_op(const weft_plan *plan) {
 
 static status start_ranks(launch_setup *setup, bool launched, bool as_processes, const weft_comm_options *options) {
   uint32_t ranks = setup->plan->checked.plan.ranks;
-  allow_open_files();
+
+  /* Over a network each pair of ranks has sockets, and all of them may be in this process. */
+  raise_open_file_limit();
   if (launched) return launcher_join(&setup->job, options);
   if (as_processes) return launcher_fork(&setup->job, ranks, options);
   job_prepare_process();

@@ -32,8 +32,8 @@ def wire_seeds() -> Iterator[bytes]:
     def hello(rank: int, ranks: int) -> bytes:
         return struct.pack("<3Q3I", 0, 0, 10**7, 3, rank, ranks).ljust(64, b"\0")
 
-    yield b"\0" + bytes(65) + struct.pack("<3Q", 8, 8, 0) + b"payload!" + struct.pack("<3Q", 4088, 0, 1)
-    yield b"\1" + b"".join(struct.pack("<2I", kind, 2) for kind in [16, 18, 19, 20, 4, 17])
+    yield b"\0" + bytes(257) + struct.pack("<3Q", 8, 8, 0) + b"payload!" + struct.pack("<3Q", 4088, 0, 1)
+    yield b"\1" + b"".join(struct.pack("<2I4H", kind, 2, 1, 2, 110, 1) for kind in [16, 18, 19, 20, 21, 4, 17])
     yield b"\2" + hello(0, 1) + struct.pack("<2Q", 1, 4096) + bytes(80)
     yield b"\3" + hello(0, 2) + hello(1, 2)
 

@@ -9,6 +9,7 @@ c_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//compiler-tools:ir",
+        "//interpreter/abi",
         "//kernels:types",
         "//runtime/include",
         "//support",

@@ -9,7 +9,7 @@
 #include "support/thread.h"
 
 /* The kinds of peer_event that are not failures. They start above every failure_kind. */
-enum { EVENT_HEARTBEAT = 16, EVENT_GOODBYE, EVENT_SILENT, EVENT_HEARD_AGAIN, EVENT_DUMP_REQUEST };
+enum { EVENT_HEARTBEAT = 16, EVENT_GOODBYE, EVENT_SILENT, EVENT_HEARD_AGAIN, EVENT_DUMP_REQUEST, EVENT_LINK_FAULT };
 
 enum {
   HEARTBEATS_PER_TIMEOUT = 10,
@@ -41,6 +41,11 @@ static void set_failure_word(heartbeat *heartbeat, failure_kind kind, uint32_t r
                               __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
+/* Relaxed, like the store in set_failure_word. */
+static uint64_t load_failure_word(const heartbeat *heartbeat) {
+  return __atomic_load_n(heartbeat->failure_word, __ATOMIC_RELAXED);
+}
+
 static void forward_failure(heartbeat *heartbeat, failure_kind kind, uint32_t rank) {
   if (heartbeat->has_forwarded_failure) return;
   heartbeat->has_forwarded_failure = true;
@@ -66,6 +71,16 @@ static void forward_silence(heartbeat *heartbeat, uint32_t source_link, uint32_t
   forward_event(heartbeat, source_link, event);
 }
 
+/* Only the first fault that names a peer goes round, since every rank that is linked to a dead one may report it. */
+static void forward_link_fault(heartbeat *heartbeat, uint32_t source_link, link_fault fault) {
+  if (!fault.error || fault.peer >= heartbeat->tree->ranks) return;
+  link_fault known = heartbeat->faults[fault.peer];
+  if (known.error) return;
+
+  heartbeat->faults[fault.peer] = fault;
+  forward_event(heartbeat, source_link, (peer_event){.kind = EVENT_LINK_FAULT, .rank = NONE, .fault = fault});
+}
+
 /* The event comes from the network, so one of an unknown kind or about an unknown rank is ignored. */
 static void handle_event(heartbeat *heartbeat, uint32_t link, peer_event event) {
   bool is_about_a_rank = event.rank < heartbeat->tree->ranks;
@@ -78,6 +93,8 @@ static void handle_event(heartbeat *heartbeat, uint32_t link, peer_event event) 
     /* The stall monitor polls this count, and writes a dump when it has changed. */
     atomic_fetch_add(heartbeat->dumps_wanted, 1);
     forward_dump_request(heartbeat, link);
+  } else if (event.kind == EVENT_LINK_FAULT) {
+    forward_link_fault(heartbeat, link, event.fault);
   } else if (is_failure && is_about_a_rank) {
     forward_failure(heartbeat, (failure_kind)event.kind, event.rank);
   } else if (is_about_silence && is_about_a_rank) {
@@ -117,8 +134,11 @@ static void check_silence(heartbeat *heartbeat, uint32_t link) {
 
 /* Forwards what the rank's other threads have reported. */
 static void forward_own_events(heartbeat *heartbeat) {
-  /* Relaxed, like the store in set_failure_word. */
-  uint64_t failure_word = __atomic_load_n(heartbeat->failure_word, __ATOMIC_RELAXED);
+  /* Pairs with the exchange in heartbeat_report_link. */
+  link_fault own_fault = atomic_exchange(&heartbeat->own_fault, (link_fault){0});
+  forward_link_fault(heartbeat, NONE, own_fault);
+
+  uint64_t failure_word = load_failure_word(heartbeat);
   if (failure_word) forward_failure(heartbeat, failure_word_kind(failure_word), failure_word_rank(failure_word));
 
   /* Pairs with the store in heartbeat_ask_for_dumps. */
@@ -200,6 +220,31 @@ void heartbeat_raise(heartbeat *heartbeat, failure_kind kind, uint32_t rank) {
 
   set_failure_word(heartbeat, kind, rank);
   eventfd_write(heartbeat->wake, 1);
+}
+
+bool heartbeat_has_failure(const heartbeat *heartbeat) { return load_failure_word(heartbeat) != 0; }
+
+void heartbeat_report_link(heartbeat *heartbeat, uint32_t peer, bool had_opened, int error) {
+  if (!heartbeat->running || heartbeat_has_failure(heartbeat)) return;
+
+  /* Of two faults that come at once, the first is kept, since its failure is the first to be raised. */
+  link_fault no_fault = {0};
+  link_fault fault = {.reporter = (uint16_t)heartbeat->tree->rank,
+                      .peer = (uint16_t)peer,
+                      .error = (uint16_t)error,
+                      .had_opened = had_opened};
+  atomic_compare_exchange_strong(&heartbeat->own_fault, &no_fault, fault);
+  eventfd_write(heartbeat->wake, 1);
+}
+
+phrase heartbeat_describe_link(const heartbeat *heartbeat, uint32_t peer) {
+  link_fault fault = heartbeat->faults[peer];
+  if (!fault.error) return (phrase){""};
+
+  phrase cause = describe_socket_error(fault.error);
+  if (fault.reporter == peer) return phrase_of("rank %u could not accept a link: %s", peer, cause.text);
+  return phrase_of("the link from rank %u to rank %u %s: %s", fault.reporter, peer,
+                   fault.had_opened ? "broke" : "could not be made", cause.text);
 }
 
 void heartbeat_ask_for_dumps(heartbeat *heartbeat) {

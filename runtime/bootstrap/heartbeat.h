@@ -1,8 +1,9 @@
 /* Tells every rank which ranks are alive. Each rank has a thread that exchanges heartbeats with its neighbours in the
- * tree, and forwards three kinds of event to the whole job:
+ * tree, and forwards four kinds of event to the whole job:
  *
  *   - A rank has died or failed. This sets the failure word of every rank, which ends all waits.
  *   - A rank has gone silent, or is heard again. This ends nothing, but lets a timeout name the rank.
+ *   - A link to a rank has failed. This ends nothing either, but lets the failure that follows name its cause.
  *   - A rank asks all others to write a dump.
  *
  * The thread is the only user of the tree's FOR_EVENTS connections. The tree, and the two words that heartbeat_start is
@@ -17,10 +18,18 @@
 #include "interpreter/abi/control.h"
 #include "runtime/bootstrap/tree.h"
 
+/* Why a link to some rank has failed. */
+typedef struct {
+  uint16_t reporter, peer; /* The end that has found out, and the other end, or the same if that is unknown. */
+  uint16_t error;          /* An errno value. It is 0 where there is no fault. */
+  uint16_t had_opened;
+} link_fault;
+
 /* The only message on a FOR_EVENTS connection. */
 typedef struct {
   uint32_t kind; /* A failure_kind, or one of the EVENT_ values in heartbeat.c. */
   uint32_t rank; /* The rank that the event is about, or NONE. */
+  link_fault fault;
 } peer_event;
 
 typedef struct {
@@ -37,16 +46,18 @@ typedef struct {
   uint64_t *failure_word;    /* The rank's failure word, which is the `abort` of its host_report. */
   atomic_uint *dumps_wanted; /* Counts the requests for a dump that other ranks have made. */
   uint64_t interval_ns;      /* The time between two heartbeats. */
-  int wake;                  /* An eventfd that makes the thread look at the failure word and the two flags below. */
+  int wake;                  /* An eventfd that makes the thread look at the failure word and the three fields below. */
   int failure_event;         /* An eventfd that is readable for good once a failure has been set and forwarded. */
   pthread_t thread;
   bool running;
 
-  /* Another thread sets a flag and then writes `wake`. The thread reads `wake` and then the flags, so misses none. */
+  /* Another thread sets one of these and then writes `wake`. The thread reads `wake` first, so it misses none. */
   atomic_bool stopping, has_dump_request;
+  _Atomic link_fault own_fault;
 
-  /* The thread writes these, and heartbeat_silent_rank reads them. Each stands alone, and publishes nothing else. */
+  /* The thread writes these, and any thread reads them. Each stands alone, and publishes nothing else. */
   atomic_bool is_silent[MAX_RANKS];
+  _Atomic link_fault faults[MAX_RANKS]; /* By peer, the first that has become known. */
 
   /* Only the thread uses these. */
   bool has_forwarded_failure;
@@ -63,6 +74,14 @@ void heartbeat_stop(heartbeat *heartbeat);
 
 /* Reports to the whole job that `rank` has failed. A rank keeps only the first failure that it learns of. */
 void heartbeat_raise(heartbeat *heartbeat, failure_kind kind, uint32_t rank);
+/* Whether the rank's failure word is set. */
+bool heartbeat_has_failure(const heartbeat *heartbeat);
+/* Tells the whole job why this rank's link to `peer` has failed. Raise the failure a moment later, since ranks also
+ * learn of that through their arenas, and the cause must be there first. */
+void heartbeat_report_link(heartbeat *heartbeat, uint32_t peer, bool had_opened, int error);
+/* Such as "the link from rank 1 to rank 3 broke: Connection timed out". It is empty if no such report has come. */
+phrase heartbeat_describe_link(const heartbeat *heartbeat, uint32_t peer);
+
 /* Increments `dumps_wanted` on all other ranks. Requests that come close together count as one. */
 void heartbeat_ask_for_dumps(heartbeat *heartbeat);
 /* Returns the lowest rank that has stopped responding, or NONE. */

@@ -1,5 +1,7 @@
 #include "runtime/bootstrap/listener.h"
 
+#include <errno.h>
+
 #include "support/clock.h"
 
 /* listener_wait polls the listener's own entries, and then the interrupt. */
@@ -10,9 +12,7 @@ static void clear(listener *listener, secret job_secret) {
   for (size_t i = 0; i < MAX_PENDING_CONNECTIONS; i++) listener->pending[i].socket = -1;
 }
 
-status listener_open_at(listener *listener, secret job_secret, endpoint address) {
-  clear(listener, job_secret);
-
+static status start_listening(listener *listener, endpoint address) {
   /* A background thread that could not poll the listener would have nobody to tell, so find that out here. */
   TRY(poll_check_count(WAIT_ENTRIES));
 
@@ -24,11 +24,17 @@ status listener_open_at(listener *listener, secret job_secret, endpoint address)
   return result;
 }
 
-status listener_open(listener *listener, secret job_secret) {
-  endpoint address;
+status listener_open_at(listener *listener, secret job_secret, endpoint address) {
   clear(listener, job_secret);
+  return start_listening(listener, address);
+}
+
+status listener_open(listener *listener, secret job_secret) {
+  clear(listener, job_secret);
+
+  endpoint address;
   TRY(endpoint_of_interface(&address));
-  return listener_open_at(listener, job_secret, address);
+  return start_listening(listener, address);
 }
 
 void listener_close(listener *listener) {
@@ -41,6 +47,11 @@ void listener_poll_entries(const listener *listener, struct pollfd *entries) {
   entries[MAX_PENDING_CONNECTIONS] = poll_for_input(listener->socket);
 }
 
+status listener_check(const listener *listener) {
+  if (!listener->accept_error) return OK;
+  return FAIL(ERROR_SYSTEM, "cannot accept a connection: %s", describe_socket_error(listener->accept_error).text);
+}
+
 status listener_wait(const listener *listener, wait_limit limit) {
   struct pollfd entries[WAIT_ENTRIES];
   listener_poll_entries(listener, entries);
@@ -50,7 +61,7 @@ status listener_wait(const listener *listener, wait_limit limit) {
   /* Clients that keep connecting must not keep the caller past its limit. */
   if (entries[INTERRUPT_ENTRY].revents) return FAIL(ERROR_ABORTED, "interrupted");
   if (clock_ns() > limit.deadline_ns) return FAIL(ERROR_TIMEOUT, "timed out");
-  return OK;
+  return listener_check(listener);
 }
 
 /* Both words are compared without a branch, so the time taken does not tell how much of a guess was right. */
@@ -102,6 +113,7 @@ int listener_accept(listener *listener, hello_message *hello) {
   }
 
   int accepted = socket_accept(listener->socket);
+  listener->accept_error = accepted < 0 && (errno == EMFILE || errno == ENFILE) ? errno : 0;
   if (accepted < 0) return -1;
 
   pending_connection *slot = take_slot(listener);

@@ -40,6 +40,7 @@ typedef struct listener {
   endpoint address; /* The address to which peers connect. */
   secret secret;
   uint32_t evictions; /* How often a pending connection has been dropped to make room. */
+  int accept_error;   /* Why the last caller could not be accepted, as an errno value, or 0. */
   pending_connection pending[MAX_PENDING_CONNECTIONS];
 } listener;
 
@@ -50,7 +51,10 @@ status listener_open_at(listener *listener, secret job_secret, endpoint address)
 /* Closes the listening socket and all pending connections. */
 void listener_close(listener *listener);
 
-/* Waits until listener_accept may have something to do. A limit that has been reached wins over a waiting client. */
+/* Fails if the last caller could not be accepted for lack of descriptors. That caller keeps the listener readable. */
+status listener_check(const listener *listener);
+/* Waits until listener_accept may have something to do, and then makes that check. A limit that has been reached wins
+ * over a waiting client. */
 status listener_wait(const listener *listener, wait_limit limit);
 /* Fills in LISTENER_POLL_ENTRIES entries, for a caller that polls other descriptors too. */
 void listener_poll_entries(const listener *listener, struct pollfd *entries);

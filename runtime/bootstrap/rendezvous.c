@@ -85,7 +85,7 @@ static status accept_ranks(rendezvous_server *server) {
   for (;;) {
     hello_message hello;
     int connection = listener_accept(&server->listener, &hello);
-    if (connection < 0) return OK;
+    if (connection < 0) return listener_check(&server->listener);
 
     status checked = check_hello(server, &hello);
     if (checked != OK) {
@@ -214,6 +214,9 @@ static status start_server(rendezvous_server *server, rendezvous_address *point)
 }
 
 static status serve(uint64_t timeout_ns, rendezvous_address *point) {
+  /* The server holds a socket for every rank. NCCL raises the limit too, so job scripts do not. */
+  raise_open_file_limit();
+
   rendezvous_server *server = calloc(1, sizeof *server);
   if (!server) return FAIL(ERROR_MEMORY, "out of memory for a unique id");
   server->deadline_ns = clock_ns() + timeout_ns;

@@ -11,8 +11,20 @@
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, NS_PER_MILLISECOND = 1000000 };
 
+phrase describe_socket_error(int error) {
+  return phrase_of("%s%s", strerror(error), error == EMFILE ? "; raise ulimit -n" : "");
+}
+
 static status fail_with_errno(const char *action) {
-  return FAIL(ERROR_SYSTEM, "cannot %s: %s", action, strerror(errno));
+  return FAIL(ERROR_SYSTEM, "cannot %s: %s", action, describe_socket_error(errno).text);
+}
+
+void raise_open_file_limit(void) {
+  struct rlimit open_files;
+  if (getrlimit(RLIMIT_NOFILE, &open_files) != 0) return;
+
+  open_files.rlim_cur = open_files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &open_files);
 }
 
 status poll_check_count(size_t count) {
@@ -72,25 +84,26 @@ int socket_accept(int listening) {
   return connection;
 }
 
-status socket_start_connect(endpoint peer, int *connection) {
+int socket_start_connect(endpoint peer, int *connection) {
   socket_address address = socket_address_of(peer);
   *connection = socket(address.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
-  if (*connection < 0) return fail_with_errno("open a socket");
+  if (*connection < 0) return errno;
   disable_nagle(*connection);
 
   /* An attempt that a signal interrupts goes on in the background, like one that is in progress. */
-  if (connect(*connection, &address.any, sizeof address) == 0) return OK;
-  if (errno == EINPROGRESS || errno == EINTR) return OK;
-  return FAIL(ERROR_PEER, "%s", strerror(errno));
+  if (connect(*connection, &address.any, sizeof address) == 0) return 0;
+  return errno == EINPROGRESS || errno == EINTR ? 0 : errno;
 }
 
 status socket_connect(endpoint peer, wait_limit limit, int *connection) {
-  TRY(socket_start_connect(peer, connection));
-  TRY(wait_for_socket(*connection, POLLOUT, limit));
+  int error = socket_start_connect(peer, connection);
+  if (*connection < 0) return fail_with_errno("open a socket");
 
-  int error = 0;
-  socklen_t size = sizeof error;
-  getsockopt(*connection, SOL_SOCKET, SO_ERROR, &error, &size);
+  if (!error) {
+    TRY(wait_for_socket(*connection, POLLOUT, limit));
+    socklen_t size = sizeof error;
+    getsockopt(*connection, SOL_SOCKET, SO_ERROR, &error, &size);
+  }
   return error ? FAIL(ERROR_PEER, "%s", strerror(error)) : OK;
 }
 

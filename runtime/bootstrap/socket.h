@@ -21,9 +21,9 @@ status socket_listen(int *listening, endpoint *address);
 /* Returns the next connection, or -1 if none is waiting. */
 int socket_accept(int listening);
 
-/* Starts to connect, and does not wait. The socket becomes writable when the attempt has succeeded or failed. Close it
- * whatever the status. */
-status socket_start_connect(endpoint peer, int *connection);
+/* Starts to connect, and does not wait. The socket becomes writable when the attempt has succeeded or failed. It
+ * returns 0 or an errno value. Close the socket whatever that is. */
+int socket_start_connect(endpoint peer, int *connection);
 /* Connects, or fails with ERROR_PEER if the peer cannot be reached. Close the socket whatever the status. */
 status socket_connect(endpoint peer, wait_limit limit, int *connection);
 
@@ -47,5 +47,10 @@ static inline struct pollfd poll_for_input(int descriptor) {
 status poll_until(struct pollfd *entries, size_t count, uint64_t deadline_ns);
 /* Fails if poll would refuse so many entries. It takes no more than the process may have open files, used or not. */
 status poll_check_count(size_t count);
+
+/* Raises the process's soft limit on open files to its hard one. */
+void raise_open_file_limit(void);
+/* The system's words for an errno value, and what would mend a lack of descriptors. */
+phrase describe_socket_error(int error);
 
 #endif

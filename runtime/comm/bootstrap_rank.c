@@ -35,7 +35,7 @@ static status explain_broken_allgather(const bootstrap_rank *self, status result
   uint32_t silent = heartbeat_silent_rank(&self->heartbeat);
   if (silent != NONE && failure_word_kind(failure_word) != FAILURE_DIED)
     return FAIL(ERROR_TIMEOUT, "timed out: rank %u has stopped responding", silent);
-  if (failure_word) return explain_failure_word(failure_word, "");
+  if (failure_word) return health_explain_failure(&self->comm.health, failure_word, "");
 
   if (result == ERROR_PEER) return FAIL(result, "rank %u has left", neighbour);
   return FAIL(result, "timed out waiting for rank %u, or for a rank behind it", neighbour);
@@ -75,6 +75,10 @@ static uint32_t bootstrap_silent_rank(void *comm) {
   return heartbeat_silent_rank(&((bootstrap_rank *)comm)->heartbeat);
 }
 
+static phrase bootstrap_describe_link(void *comm, uint32_t rank) {
+  return heartbeat_describe_link(&((bootstrap_rank *)comm)->heartbeat, rank);
+}
+
 static bool bootstrap_hears_progress_of(void *context, uint32_t rank) {
   const weft_comm *comm = context;
   return !peer_table_needs_proxy(comm->peers, comm->info.rank, rank) || proxy_has_requested_link(comm->proxy, rank);
@@ -87,6 +91,7 @@ static const comm_ops bootstrap_ops = {.allgather = bootstrap_allgather,
                                        .destroy = bootstrap_destroy,
                                        .health = {.raise = bootstrap_raise,
                                                   .silent_rank = bootstrap_silent_rank,
+                                                  .describe_link = bootstrap_describe_link,
                                                   .hears_progress_of = bootstrap_hears_progress_of,
                                                   .ask_for_dumps = bootstrap_ask_for_dumps}};
 

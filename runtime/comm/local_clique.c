@@ -159,6 +159,13 @@ static uint32_t clique_silent_rank(void *comm) {
   return NONE;
 }
 
+/* They have no links. */
+static phrase clique_describe_link(void *comm, uint32_t rank) {
+  (void)comm;
+  (void)rank;
+  return (phrase){""};
+}
+
 static bool clique_hears_progress_of(void *comm, uint32_t rank) {
   (void)comm;
   (void)rank;
@@ -178,6 +185,7 @@ static const comm_ops clique_ops = {.allgather = clique_allgather,
                                     .destroy = clique_destroy,
                                     .health = {.raise = clique_raise,
                                                .silent_rank = clique_silent_rank,
+                                               .describe_link = clique_describe_link,
                                                .hears_progress_of = clique_hears_progress_of,
                                                .ask_for_dumps = clique_ask_for_dumps}};
 

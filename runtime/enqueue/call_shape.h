@@ -13,6 +13,7 @@ typedef struct {
   item_facts facts;
   uint64_t requests;       /* to the proxy, over all passes */
   bool uses[USER_BUFFERS]; /* whether any rank touches this rank's input, and its output */
+  rank_set remote_peers;   /* the ranks of other hosts that the code names */
 } variant;
 
 /* The ways to run a call in one placement. Each is made when a call first needs it. */

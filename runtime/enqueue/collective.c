@@ -105,6 +105,7 @@ static status add_item(const pending_call *pending, const variant *added, entry_
 
   launch_builder *builder = pending->builder;
   TRY(launch_builder_add_item(builder, &added->item, &added->facts, added->requests));
+  if (pending->context->proxy) rank_set_add_all(&builder->remote_peers, &added->remote_peers);
   if (pending->shape->plan_may_be_freed)
     TRY(VECTOR_PUSH(&builder->memory, builder->freeable_programs, added->item.program));
 

@@ -86,7 +86,7 @@ static bool involves_peers(const launch *next) { return next->item_count || next
 static void wake_proxy(enqueuer *self, bool is_captured) {
   launch *next = &self->builder.launch;
   if (self->context.proxy && involves_peers(next))
-    next->serial = proxy_announce_launch(self->context.proxy, is_captured);
+    next->serial = proxy_announce_launch(self->context.proxy, &self->builder.remote_peers, is_captured);
 }
 
 static status start_on_gpu(enqueuer *self, void *stream) {
@@ -169,7 +169,11 @@ status enqueuer_run(enqueuer *self, const weft_call *calls, size_t count, void *
   return finish_and_start(self, calls, count, stream);
 }
 
-status enqueuer_prepare(enqueuer *self, const weft_call *call) { return add_calls(self, call, 1, NULL); }
+status enqueuer_prepare(enqueuer *self, const weft_call *call) {
+  TRY(add_calls(self, call, 1, NULL));
+  if (self->context.proxy) proxy_request_links(self->context.proxy, &self->builder.remote_peers);
+  return OK;
+}
 
 status enqueuer_run_rows(enqueuer *self, const rows_launch *rows, void *stream) {
   launch_builder *builder = &self->builder;

@@ -38,6 +38,7 @@ void launch_builder_begin(launch_builder *builder, void *const *stream) {
   builder->records.count = 0;
   builder->graph_refs.count = 0;
   builder->freeable_programs.count = 0;
+  if (builder->launch.fifo) builder->remote_peers = (rank_set){0};
 
   launch *next = &builder->launch;
   next->passes = 0;

@@ -25,6 +25,7 @@ typedef struct {
   VECTOR(call_record) records;          /* one for each collective and each p2p op */
   VECTOR(void *) graph_refs;            /* that a graph must hold if it captures the launch */
   VECTOR(program_id) freeable_programs; /* whose plans the user may free while the launch runs */
+  rank_set remote_peers;                /* the ranks of other hosts that it sends to or receives from */
 
   uint32_t *list_tails; /* for sorting the p2p ops, by peer and direction; all NONE between launches */
 } launch_builder;

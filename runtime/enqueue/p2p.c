@@ -79,7 +79,7 @@ static status add_op(const op_maker *maker, p2p_op op) {
 
   uint64_t requests = 0;
   if (op.proxied) {
-    proxy_request_link(maker->context->proxy, op.peer);
+    rank_set_add(&builder->remote_peers, op.peer);
     requests = code->requests * passes_of(&builder->launch, &op);
   }
   TRY(launch_builder_add_p2p_op(builder, &op, requests));

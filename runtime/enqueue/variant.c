@@ -124,15 +124,17 @@ static work_item start_item(const enqueue_context *context, const call_shape *sh
                      .reduction = op < WEFT_AVG ? (uint8_t)op : REDUCE_SUM};
 }
 
-/* Has the proxy connect to every rank on another host that the code names. */
-static void request_links(const enqueue_context *context, const rank_program *own) {
+/* The code names every rank that it sends to or waits for. */
+static rank_set remote_peers_of(const enqueue_context *context, const rank_program *own) {
+  rank_set peers = {0};
   size_t words = (size_t)own->lanes * own->lane_words;
   for (size_t i = 0; i < words; i++) {
     bytecode_operand word = own->code[i].operand;
     bool is_operand = word.space >= SPACE_INPUT;
     if (is_operand && peer_table_needs_proxy(context->peers, context->info->rank, word.rank))
-      proxy_request_link(context->proxy, word.rank);
+      rank_set_add(&peers, word.rank);
   }
+  return peers;
 }
 
 static variant variant_of(const work_item *item, const rank_program *own) {
@@ -172,7 +174,7 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
     TRY(slice_as_written(&job, pair->staged.is_made ? &pair->staged.item : NULL, &item));
 
   const rank_program *own = &code->ranks[context->info->rank];
-  if (context->proxy) request_links(context, own);
   *result = variant_of(&item, own);
+  if (context->proxy) result->remote_peers = remote_peers_of(context, own);
   return OK;
 }

@@ -39,10 +39,16 @@ phrase health_describe_wait(const health *self, program_id id, uint32_t step, ui
   return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, peer, origin.plan_name);
 }
 
-status explain_failure_word(uint64_t failure_word, const char *circumstance) {
+static status explain_death(const health *self, uint32_t rank, const char *circumstance) {
+  phrase link = self->given.ops->describe_link(self->given.context, rank);
+  return FAIL(ERROR_PEER, "rank %u has died or lost its link%s%s%s", rank, circumstance, *link.text ? "; " : "",
+              link.text);
+}
+
+status health_explain_failure(const health *self, uint64_t failure_word, const char *circumstance) {
   uint32_t origin = failure_word_rank(failure_word);
   switch (failure_word_kind(failure_word)) {
-  case FAILURE_DIED: return FAIL(ERROR_PEER, "rank %u has died or lost its link%s", origin, circumstance);
+  case FAILURE_DIED: return explain_death(self, origin, circumstance);
   case FAILURE_TIMEOUT: return FAIL(ERROR_TIMEOUT, "rank %u timed out%s", origin, circumstance);
   case FAILURE_MISMATCH:
     return FAIL(ERROR_MISMATCH, "ranks disagree on a call, as rank %u found%s", origin, circumstance);
@@ -80,7 +86,7 @@ static status explain_report(const health *self, failure_kind kind) {
 
   phrase wait = health_describe_wait(self, report->program, report->step, report->peer);
   if (kind != FAILURE_TIMEOUT)
-    return explain_failure_word(failure_word_of(kind, report->origin), phrase_of("; %s", wait.text).text);
+    return health_explain_failure(self, failure_word_of(kind, report->origin), phrase_of("; %s", wait.text).text);
 
   phrase who = {""};
   if (!failed_here_first(self)) who = phrase_of("rank %u ", report->origin);
@@ -91,8 +97,8 @@ static status explain_report(const health *self, failure_kind kind) {
 /* A failure has reached this rank while its interpreter was not waiting. */
 static status explain_abort(const health *self, uint64_t failure_word) {
   uint32_t silent = failure_word_kind(failure_word) == FAILURE_TIMEOUT ? silent_rank(self) : NONE;
-  if (silent == NONE) return explain_failure_word(failure_word, "");
-  return explain_failure_word(failure_word, phrase_of(": rank %u has stopped responding", silent).text);
+  if (silent == NONE) return health_explain_failure(self, failure_word, "");
+  return health_explain_failure(self, failure_word, phrase_of(": rank %u has stopped responding", silent).text);
 }
 
 static status stuck_error(const health *self) { return FAIL(self->error, "%s", self->error_text); }

@@ -16,6 +16,8 @@ typedef struct {
   void (*raise)(void *context, failure_kind kind, uint32_t origin);
   /* A rank that is known to have stopped responding, or NONE. */
   uint32_t (*silent_rank)(void *context);
+  /* What is known of a link to a rank that has failed, or nothing. */
+  phrase (*describe_link)(void *context, uint32_t rank);
   /* Whether a rank's progress reaches this one. That of a rank on another host does only over a link. */
   bool (*hears_progress_of)(void *context, uint32_t rank);
   /* Raises `dumps_wanted` on every other rank. */
@@ -58,6 +60,6 @@ bool health_has_failed(const health *self);
 /* Such as "rank 2 tb 0 step 1 (line 28) was waiting for rank 1 in plan ...". `peer` may be NONE. */
 phrase health_describe_wait(const health *self, program_id id, uint32_t step, uint32_t peer);
 /* The error for a failure word that another rank or thread has raised. `circumstance` is appended to the message. */
-status explain_failure_word(uint64_t failure_word, const char *circumstance);
+status health_explain_failure(const health *self, uint64_t failure_word, const char *circumstance);
 
 #endif

@@ -39,8 +39,9 @@ typedef struct {
   int (*accept)(void *link, const void *address);
   void (*disconnect)(void *link);
 
-  /* Offsets are into the arenas. Operations land in order, and one outside the arena must break the link. A store of 8
-   * aligned bytes lands at once. EAGAIN means that there is no room for now. */
+  /* Offsets are into the arenas. A store is of 8 aligned bytes, and lands at once and after all the link's earlier
+   * operations. Writes may land in any order. An operation outside the arena must break the link. EAGAIN means that
+   * there is no room for now. */
   int (*write)(void *link, uint64_t from, uint64_t to, uint64_t size);
   int (*store)(void *link, uint64_t to, uint64_t value);
   /* Moves things along in both directions, and counts the link's operations so far whose source may be reused. */
@@ -49,6 +50,11 @@ typedef struct {
   /* Unless NULL, it is called in place of `open`, and first with GPU memory. If any rank refuses that, all are closed,
    * and opened again with host memory. */
   int (*open_near)(const weft_transport_memory *memory, void **rank, char *reason);
+
+  /* It is NULL unless incoming operations need `progress`, and come by another way than the socket. weft then polls a
+   * link while that is busy, and calls this before it stops. It gives a descriptor of the link's own, which must become
+   * readable when the next operation comes. weft does not read it. */
+  int (*arm)(void *link, int *descriptor);
 } weft_transport;
 
 #endif

@@ -7,22 +7,26 @@
  *     LINK_AWAITS_ADDRESS        <-  address     LINK_AWAITS_READY
  *     LINK_OPEN               ready byte  ->     LINK_OPEN
  *
- * So neither end writes before the other has accepted its address. A link owns its socket and its transport's handle,
- * and any failure closes it. Only the proxy's thread uses a link while it runs, and no function here waits. */
+ * So neither end writes before the other has accepted its address. An initiator whose connection is refused or dropped
+ * dials again for some seconds.
+ *
+ * A link owns its socket and its transport's handle, and keeps its owner's epoll set up to date with what it waits for.
+ * Only the proxy's thread uses a link while it runs, and no function here waits. */
 #ifndef WEFT_RUNTIME_PROXY_LINK_H
 #define WEFT_RUNTIME_PROXY_LINK_H
 
-#include "interpreter/abi/control.h"
 #include "runtime/bootstrap/listener.h"
 #include "runtime/transport/transports.h"
 
-/* A link only ever moves down this list. */
+/* Once a link is open, it only moves down this list. */
 typedef enum {
+  LINK_AWAITS_REDIAL,
   LINK_CONNECTING,
   LINK_AWAITS_ADDRESS,
   LINK_AWAITS_READY,
   LINK_OPEN,
   LINK_CLOSING, /* The peer has closed its end. Posted operations may still complete, but no new one is taken. */
+  LINK_FAILED,  /* This end has given up. It keeps the socket, which shows whether the peer had simply left. */
   LINK_CLOSED,
 } link_phase;
 
@@ -31,36 +35,46 @@ typedef struct {
   const weft_transport *transport;
   void *transport_rank; /* The state that transport_open gave. */
   hello_message hello;
+  int epoll; /* The data of each event is its link. */
 } link_owner;
 
-/* A new link is zeroed, except for its owner and its peer. */
 typedef struct proxy_link {
   const link_owner *owner;
   uint32_t peer;
   link_phase phase;
-  bool is_initiator;
-  int socket;
-  void *handle; /* The transport's state for the link, or NULL before it has made its offer. */
-  char peer_address[WEFT_TRANSPORT_ADDRESS_BYTES];
-  uint32_t received_bytes;    /* How much has arrived of the handshake's next message. */
+  bool is_initiator, has_opened;
+  int error;                  /* The errno value with which it has ended, or 0 if the peer left in order. */
   uint64_t posted, completed; /* These count writes and stores. They complete in order. */
 
-  /* These are for the proxy's own use. */
-  struct proxy_link *next;
-  rank_progress sent_progress; /* This rank's progress, as last sent to the peer. */
+  int socket;
+  uint32_t watched_events; /* What the epoll set waits for on the socket. */
+  void *handle;            /* The transport's state for the link, or NULL before it has made its offer. */
+  int armed_descriptor;    /* The transport's descriptor while it is in the epoll set, or -1. */
+
+  endpoint peer_listener;
+  uint64_t first_dial_ns, redial_ns;
+  char peer_address[TRANSPORT_ADDRESS_BYTES];
+  uint32_t received_bytes; /* How much has arrived of the handshake's next message. */
+
+  /* These are for the link_set that holds the link. */
+  struct proxy_link *next, *next_active;
+  bool is_active;
+  uint64_t last_used_ns, lost_ns;
 } proxy_link;
 
-/* Starts the handshake as the initiator. */
-void link_connect(proxy_link *link, endpoint peer);
-/* Starts the handshake as the acceptor, and takes over a connection whose hello has been read. */
-void link_accept(proxy_link *link, int connection);
+/* Starts a link as the initiator. */
+void link_connect(proxy_link *link, const link_owner *owner, uint32_t peer, endpoint peer_listener);
+/* Starts a link as the acceptor, and takes over a connection whose hello has been read. */
+void link_accept(proxy_link *link, const link_owner *owner, uint32_t peer, int connection);
 /* Closes the link at once. It may be closed already. */
 void link_close(proxy_link *link);
 
-/* Says what the link waits for on its socket. */
-struct pollfd link_poll_entry(const proxy_link *link);
-/* Moves the handshake or the transfers along. `events` are those that poll found, or 0 if it was not asked. */
-void link_advance(proxy_link *link, short events);
+/* Moves the handshake or the transfers along. `events` are those that epoll found, or 0 if it was not asked. */
+void link_advance(proxy_link *link, uint32_t events);
+/* Whether link_advance may have work that no event of the epoll set would announce. */
+bool link_needs_polling(const proxy_link *link);
+/* Has the transport of an open link announce its work by an event, until link_advance is next given one. */
+void link_arm(proxy_link *link);
 
 /* These post one operation, with offsets into the two arenas. They return false if the link is not open or has no room
  * at the moment. */
@@ -71,6 +85,8 @@ bool link_store(proxy_link *link, uint64_t to, uint64_t value);
 static inline bool link_is_opening(const proxy_link *link) { return link->phase < LINK_OPEN; }
 /* Whether the link will never take another operation. */
 static inline bool link_has_ended(const proxy_link *link) { return link->phase > LINK_OPEN; }
+/* Whether no more of its operations will complete. */
+static inline bool link_is_dead(const proxy_link *link) { return link->phase > LINK_CLOSING; }
 /* Whether all operations that were posted are complete. */
 static inline bool link_is_drained(const proxy_link *link) { return link->completed >= link->posted; }
 

@@ -1,6 +1,6 @@
 /* A rank's proxy: a host thread that does for the interpreter what it cannot do itself, which is to reach ranks on
  * other hosts. It carries out the requests in the rank's FIFO over a transport, and copies the rank's progress into the
- * arenas of the peers that it has links to. A link is made when a plan first needs it.
+ * arenas of the peers that it has links to. A link is made when a call first needs it.
  *
  * The thread sleeps while no work is expected. Otherwise it polls, and backs off to one look in 100 microseconds.
  *
@@ -13,6 +13,7 @@
 #include "interpreter/abi/control.h"
 #include "interpreter/abi/trace.h"
 #include "runtime/base/graph_ref.h"
+#include "runtime/base/rank_set.h"
 #include "runtime/bootstrap/heartbeat.h"
 #include "runtime/transport/transports.h"
 
@@ -37,16 +38,17 @@ status proxy_start(proxy *proxy, const endpoint *peers);
 /* Gives the peers a moment to receive what has been sent, joins the thread and frees the proxy. It accepts NULL. */
 void proxy_destroy(proxy *proxy);
 
-/* Asks for a link to a peer, and does not wait for it. Call it before any launch that makes requests to that peer. */
-void proxy_request_link(proxy *proxy, uint32_t peer);
-/* Whether proxy_request_link has been called for the peer. */
+/* Asks for links to the peers ahead of a launch, and does not wait for them. */
+void proxy_request_links(proxy *proxy, const rank_set *peers);
+/* Whether a link to the peer has been asked for, by that function or for a launch. Any thread may call it. */
 bool proxy_has_requested_link(const proxy *proxy, uint32_t peer);
 
 /* The reference that a graph must hold if it captures a launch of this rank. The proxy stays awake while one does,
  * because a replay runs no host code that could wake it. */
 graph_ref *proxy_graph_ref(proxy *proxy);
-/* Wakes the proxy for a launch. Call it before the launch and, during capture, after the graph has taken the reference.
- * It returns the serial number that the launch writes to the FIFO's `begun`, or 0 for one that is captured. */
-uint64_t proxy_announce_launch(proxy *proxy, bool is_captured);
+/* Wakes the proxy for a launch that sends to `peers` or receives from them. Call it before the launch and, during
+ * capture, after the graph has taken the reference. It returns the serial number that the launch writes to the FIFO's
+ * `begun`, or 0 for one that is captured. */
+uint64_t proxy_announce_launch(proxy *proxy, const rank_set *peers, bool is_captured);
 
 #endif

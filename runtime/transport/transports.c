@@ -104,7 +104,11 @@ status transport_choose(uint32_t rank, uint64_t usable_on_all_ranks, uint64_t us
 }
 
 bool transport_takes_gpu_memory(const weft_transport *transport) {
-  return transport->size >= sizeof *transport && transport->open_near != NULL;
+  return transport->size > offsetof(weft_transport, open_near) && transport->open_near != NULL;
+}
+
+bool transport_needs_arming(const weft_transport *transport) {
+  return transport->size > offsetof(weft_transport, arm) && transport->arm != NULL;
 }
 
 status transport_open(const weft_transport *transport, const weft_transport_memory *memory, void **rank) {

@@ -16,7 +16,7 @@
  *               the hardware is absent, and another error where it is there but cannot be used. "auto" takes the last
  *               row that is usable on all ranks. If the function always fails, the transport is used only when named.
  *
- * The transport's own file defines the last two. The first row is the fallback, and must be usable everywhere. */
+ * The transport's own files define the last two. The first row is the fallback, and must be usable everywhere. */
 #define TRANSPORT_TABLE(X)                                                                                             \
   X("tcp", tcp_transport, tcp_probe)                                                                                   \
   X("verbs", verbs_transport, verbs_probe)
@@ -26,6 +26,9 @@
   status probe(void);
 TRANSPORT_TABLE(DECLARE_TRANSPORT)
 #undef DECLARE_TRANSPORT
+
+/* The room for an address in a link's handshake. A plugin is promised only WEFT_TRANSPORT_ADDRESS_BYTES of it. */
+enum { TRANSPORT_ADDRESS_BYTES = 256 };
 
 /* Finds the transport that the user has named. "auto" and "memory" name none, and give NULL. A name with a slash is the
  * path of a plugin, which stays loaded. */
@@ -41,6 +44,8 @@ status transport_choose(uint32_t rank, uint64_t usable_on_all_ranks, uint64_t us
 
 /* Whether the transport can be asked to send from and into GPU memory. It may still refuse when it is opened. */
 bool transport_takes_gpu_memory(const weft_transport *transport);
+/* Whether the transport has an `arm`, without which its links have to be polled. */
+bool transport_needs_arming(const weft_transport *transport);
 /* Opens a transport on one rank's arena. `*rank` is the state for the transport's other functions, which the caller
  * ends with its `close`. It is NULL on failure. */
 status transport_open(const weft_transport *transport, const weft_transport_memory *memory, void **rank);

@@ -1,6 +1,7 @@
 /* Fuzzes what a rank reads from its sockets. The input's first byte picks the reader, and the rest is what the reader's
  * peer sends. */
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include "runtime/bootstrap/heartbeat.h"
@@ -42,15 +43,16 @@ static socket_pair socket_pair_holding(bytes input) {
  * address sanitizer sees any that lands outside it. */
 static void feed_link(bytes input) {
   char *arena = malloc(ARENA_BYTES);
-  link_owner owner = {.transport = &tcp_transport};
-  PROMISE(arena != NULL);
+  link_owner owner = {.transport = &tcp_transport, .epoll = epoll_create1(0)};
+  PROMISE(arena != NULL && owner.epoll >= 0);
   PROMISE(tcp_transport.open(arena, ARENA_BYTES, &owner.transport_rank, NULL) == 0);
 
   socket_pair sockets = socket_pair_holding(input);
-  proxy_link link = {.owner = &owner};
-  link_accept(&link, sockets.reader);
-  while (link.phase != LINK_CLOSED) link_advance(&link, POLLIN | POLLRDHUP);
+  proxy_link link;
+  link_accept(&link, &owner, 1, sockets.reader);
+  while (link.phase != LINK_CLOSED) link_advance(&link, EPOLLIN | EPOLLRDHUP);
 
+  socket_close(&owner.epoll);
   socket_close(&sockets.peer);
   tcp_transport.close(owner.transport_rank);
   free(arena);

@@ -1,0 +1,71 @@
+#include "runtime/proxy/credits.h"
+
+#include <string.h>
+
+bool credits_refresh(credit_sender *credits) {
+  /* The acquires pair with the release, or the fence, with which the interpreter publishes each word. */
+  const rank_progress *published = &credits->fifo->progress;
+  rank_progress own = {.opened = __atomic_load_n(&published->opened, __ATOMIC_ACQUIRE)};
+  for (int i = 0; i < CALL_HISTORY; i++) own.calls[i] = __atomic_load_n(&published->calls[i], __ATOMIC_ACQUIRE);
+
+  bool has_changed = memcmp(&own, &credits->own, sizeof own) != 0;
+  credits->own = own;
+  return has_changed;
+}
+
+static bool can_be_updated(const credit_sender *credits, uint32_t peer) {
+  const proxy_link *link = credits->links->send_links[peer];
+  return link && link->phase == LINK_OPEN && memcmp(&credits->sent[peer], &credits->own, sizeof credits->own) != 0;
+}
+
+/* Sends one word of `own` if it differs from `*sent`. Returns false if the link had no room. */
+static bool send_word(const credit_sender *credits, proxy_link *link, const uint64_t *word, uint64_t *sent) {
+  if (*word == *sent) return true;
+
+  /* The word goes to the same place within this rank's entry in the peer's control block. */
+  uint64_t entry_offset = offsetof(control_block, peers) + link->owner->hello.rank * sizeof(peer_state);
+  uint64_t word_offset = (uint64_t)((const char *)word - (const char *)&credits->own);
+  if (!link_store(link, entry_offset + offsetof(peer_state, progress) + word_offset, *word)) return false;
+
+  *sent = *word;
+  return true;
+}
+
+/* Returns false if the link had no room. */
+static bool update_peer(credit_sender *credits, uint32_t peer) {
+  proxy_link *link = credits->links->send_links[peer];
+  rank_progress *sent = &credits->sent[peer];
+  link_set_activate(credits->links, link);
+
+  /* The credit goes first, so that a link with little room does not spend all of it on stamps. */
+  if (!send_word(credits, link, &credits->own.opened, &sent->opened)) return false;
+  for (int i = 0; i < CALL_HISTORY; i++)
+    if (!send_word(credits, link, &credits->own.calls[i], &sent->calls[i])) return false;
+  return true;
+}
+
+bool credits_send(credit_sender *credits, const rank_set *peers) {
+  bool was_any_full = false;
+  RANK_SET_EACH (peer, peers)
+    if (can_be_updated(credits, peer) && !update_peer(credits, peer)) was_any_full = true;
+  return was_any_full;
+}
+
+static uint32_t first_to_update(const credit_sender *credits, uint32_t first_rank) {
+  uint32_t peer = rank_set_next(&credits->links->linked_peers, first_rank);
+  while (peer != NONE && !can_be_updated(credits, peer)) peer = rank_set_next(&credits->links->linked_peers, peer + 1);
+  return peer;
+}
+
+bool credits_send_in_background(credit_sender *credits, uint64_t now_ns) {
+  if (now_ns - credits->last_background_ns < BACKGROUND_CREDIT_INTERVAL_NS) return true;
+  credits->last_background_ns = now_ns;
+
+  uint32_t peer = first_to_update(credits, credits->next_in_background);
+  if (peer == NONE) peer = first_to_update(credits, 0);
+  if (peer == NONE) return false;
+
+  credits->next_in_background = peer + 1;
+  update_peer(credits, peer);
+  return true;
+}

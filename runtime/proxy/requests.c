@@ -1,0 +1,124 @@
+#include "runtime/proxy/requests.h"
+
+#include "interpreter/isa/bytecode.h"
+#include "support/clock.h"
+
+static const proxy_request *request_at(const request_queue *requests, uint64_t number) {
+  return &requests->options->fifo->slots[number % FIFO_SLOTS];
+}
+
+static request_state *state_at(request_queue *requests, uint64_t number) {
+  return &requests->states[number % FIFO_SLOTS];
+}
+
+/* The device writes the request, so its peer is kept within the tables. */
+static uint32_t peer_of(const proxy_request *request) { return request->peer % MAX_RANKS; }
+
+static void append_to_queue(request_queue *requests, uint32_t peer, uint64_t number) {
+  peer_queue *queue = &requests->queues[peer];
+  if (rank_set_has(&requests->waiting_peers, peer))
+    state_at(requests, queue->last)->next_to_peer = number;
+  else
+    queue->first = number;
+
+  queue->last = number;
+  rank_set_add(&requests->waiting_peers, peer);
+}
+
+static void take_new_requests(request_queue *requests) {
+  for (;;) {
+    /* The acquire pairs with the interpreter's release of the ticket, which publishes the request and its data. */
+    const proxy_request *request = request_at(requests, requests->taken);
+    uint32_t ticket = __atomic_load_n(&request->ticket, __ATOMIC_ACQUIRE);
+    if (ticket != (uint32_t)(requests->taken + 1)) return;
+
+    *state_at(requests, requests->taken) = (request_state){.start_ns = requests->options->trace ? wall_clock_ns() : 0};
+    append_to_queue(requests, peer_of(request), requests->taken);
+    requests->taken++;
+  }
+}
+
+/* Returns false if the request has to stay in its queue. */
+static bool post_request(link_set *links, proxy_link *link, const proxy_request *request) {
+  if (link_has_ended(link)) {
+    /* A peer that has finished and left has no use for a credit. */
+    if (request->is_credit) return true;
+    link_set_report_loss(links, link);
+    return false;
+  }
+
+  if (request->size == 0) return link_store(link, request->to, request->from);
+  return link_write(link, request->from, request->to, request->size);
+}
+
+/* Returns whether any request was posted. */
+static bool post_queue(request_queue *requests, uint32_t peer) {
+  proxy_link *link = link_set_reach(requests->links, peer);
+  if (!link || link_is_opening(link)) return false;
+  link_set_activate(requests->links, link);
+
+  peer_queue *queue = &requests->queues[peer];
+  uint64_t first_before = queue->first;
+  while (post_request(requests->links, link, request_at(requests, queue->first))) {
+    request_state *state = state_at(requests, queue->first);
+    state->is_posted = true;
+    state->link_operations = link->posted;
+
+    if (queue->first == queue->last) {
+      rank_set_remove(&requests->waiting_peers, peer);
+      return true;
+    }
+    queue->first = state->next_to_peer;
+  }
+  return queue->first != first_before;
+}
+
+bool requests_post(request_queue *requests) {
+  take_new_requests(requests);
+
+  bool has_posted = false;
+  RANK_SET_EACH (peer, &requests->waiting_peers)
+    if (post_queue(requests, peer)) has_posted = true;
+  return has_posted;
+}
+
+static uint8_t opcode_of_request(const proxy_request *request) {
+  if (request->size > 0) return OPCODE_SEND;
+  return request->is_credit ? OPCODE_CREDIT : OPCODE_NOTIFY;
+}
+
+static void trace_request(const proxy_options *options, const proxy_request *request, uint64_t start_ns) {
+  trace_record record = {.start = start_ns,
+                         .end = wall_clock_ns(),
+                         .bytes = request->size,
+                         .partner = request->peer,
+                         .opcode = opcode_of_request(request)};
+  trace_write(options->trace, &record, options->report, options->timeout_ns);
+}
+
+/* Returns whether the oldest request that was incomplete is now complete. */
+static bool complete_oldest(request_queue *requests) {
+  const proxy_request *request = request_at(requests, requests->completed);
+  const request_state *state = state_at(requests, requests->completed);
+  if (!state->is_posted) return false;
+
+  /* A credit has no source to protect and may be dropped, so it is complete as soon as it is posted. */
+  proxy_link *link = requests->links->send_links[peer_of(request)];
+  if (!request->is_credit && link->completed < state->link_operations) {
+    if (link_is_dead(link)) link_set_report_loss(requests->links, link);
+    return false;
+  }
+
+  if (requests->options->trace) trace_request(requests->options, request, state->start_ns);
+  return true;
+}
+
+bool requests_complete(request_queue *requests) {
+  uint64_t completed_before = requests->completed;
+  while (requests->completed < requests->taken && complete_oldest(requests)) requests->completed++;
+  if (requests->completed == completed_before) return false;
+
+  /* The release pairs with the interpreter's acquire of this count, after which it reuses the slots and the sources. */
+  __atomic_store_n(&requests->options->fifo->completed, requests->completed, __ATOMIC_RELEASE);
+  return true;
+}

@@ -101,9 +101,12 @@ def _list_runs(target, entries, command, program = ""):
         lines.append(struct(label = label, program = program, command = entry["wrapper"] + command, **fields).to_json())
     _run_list(name = target + "_runs", lines = lines)
 
+def _names_programs(entry):
+    return "{programs}" in str(entry["env"])
+
 def _data_of(run, entry):
     data = VARIANTS[run.variant]["data"] + (["@weft_corpus//:files"] if run.corpus else [])
-    uses_programs = "vector-path" in entry["needs"] or "{programs}/tests/transport" in str(entry["env"])
+    uses_programs = "vector-path" in entry["needs"] or _names_programs(entry)
     return data + (["//tests/support:installed"] if uses_programs else [])
 
 def c_test(name, deps, runs = runs(["cpu"]), data = [], linkopts = []):
@@ -130,7 +133,7 @@ def c_test(name, deps, runs = runs(["cpu"]), data = [], linkopts = []):
     entries = [_describe(name, target, run) for run in runs]
     plain = None
     for run, entry in zip(runs, entries):
-        if entry["target"] == target and not entry["needs"] and not run.corpus:
+        if entry["target"] == target and not entry["needs"] and not run.corpus and not _names_programs(entry):
             plain = entry
         elif entry["target"]:
             if entry["target"] == target:

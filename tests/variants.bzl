@@ -25,20 +25,24 @@ def merged(*tables):
 _TCP = {"WEFT_TRANSPORT": "tcp"}
 _PLUGIN = {"WEFT_TRANSPORT": "{programs}/tests/transport_plugin.so"}
 _GPU_DIRECT = {"WEFT_TRANSPORT": "{programs}/tests/gpu_direct.so"}
+_VERBS = {"WEFT_TRANSPORT": "verbs", "WEFT_IB_QUEUE_PAIRS": "3", "WEFT_IB_SPLIT": "1"}
+_SOFT_ROCE = merged(_VERBS, {"WEFT_TEST_TIMEOUT": "300", "SOFT_ROCE_TIMEOUT": "900"})
+_UNORDERED = merged(_VERBS, {"LD_LIBRARY_PATH": "{programs}/tests/unordered"})
 _PROCESSES = settings(PROCESSES = 4, CALLS = 1000, PLANS = 10)
 _PROCESSES_TCP = merged(_TCP, settings(PROCESSES = 4, CALLS = 200, PLANS = 5))
 
 def _sanitized(config, how = "", env = settings(RANKS = 9, CYCLES = 50, PLANS = 20, STRIDE = 5)):
     return _variant(config + " {}" + how, env, level = "all", config = config)
 
-def _simulated(how = "", env = {}, level = "all"):
+def _simulated(how = "", env = {}, level = "all", needs = [], wrapper = []):
     driver = {"LD_LIBRARY_PATH": "{programs}/tests/simulated", "WEFT_BACKEND": "cuda", "WEFT_BLOCKS": "2"}
     sizes = settings(CYCLES = 5, PLANS = 5, RANKS = 5, CALLS = 100, LARGE = 0, LONG = 0)
     return _variant(
         "simulated {}" + how,
         merged(driver, sizes, env),
         level = level,
-        needs = ["toolkit"],
+        needs = ["toolkit"] + needs,
+        wrapper = wrapper,
         data = ["//tests/support:simulated_driver"],
     )
 
@@ -58,11 +62,12 @@ VARIANTS = {
     "plugin": _variant("cpu {} over plugin", merged(_PLUGIN, settings(RANKS = 9))),
     "verbs": _variant(
         "cpu {} over verbs",
-        {"WEFT_TRANSPORT": "verbs", "WEFT_TEST_TIMEOUT": "300", "SOFT_ROCE_TIMEOUT": "900"},
+        _SOFT_ROCE,
         level = "all",
         needs = ["soft-roce"],
         wrapper = ["tools/soft-roce-run"],
     ),
+    "unordered": _variant("cpu {} over unordered verbs", merged(_UNORDERED, settings(RANKS = 6))),
     "processes": _variant("cpu {} in processes", _PROCESSES),
     "processes_tcp": _variant("cpu {} in processes over tcp", _PROCESSES_TCP),
     "portable": _vector_path("portable"),
@@ -72,10 +77,21 @@ VARIANTS = {
     "tsan": _sanitized("tsan"),
     "asan_tcp": _sanitized("asan", " over tcp", merged(_TCP, settings(CALLS = 500, CYCLES = 20))),
     "tsan_tcp": _sanitized("tsan", " over tcp", merged(_TCP, settings(CALLS = 500, CYCLES = 20))),
+    "asan_unordered": _sanitized("asan", " over unordered verbs", _UNORDERED),
     "asan_processes": _sanitized("asan", " in processes", _PROCESSES),
     "asan_processes_tcp": _sanitized("asan", " in processes over tcp", _PROCESSES_TCP),
     "simulated": _simulated(level = "quick"),
     "simulated_tcp": _simulated(" over tcp", _TCP),
+    "simulated_unordered": _simulated(
+        " over unordered verbs",
+        merged(_VERBS, {"LD_LIBRARY_PATH": "{programs}/tests/simulated:{programs}/tests/unordered", "WEFT_GPU_DIRECT": "1"}),
+    ),
+    "simulated_verbs": _simulated(
+        " over verbs",
+        merged(_SOFT_ROCE, {"WEFT_GPU_DIRECT": "1"}),
+        needs = ["soft-roce"],
+        wrapper = ["tools/soft-roce-run"],
+    ),
     "simulated_processes": _simulated(" in processes", settings(PROCESSES = 4)),
     "simulated_several": _simulated(" on several", settings(GPUS = 4)),
     "gpu": _gpu("{}", settings(CYCLES = 20, PLANS = 50)),

@@ -32,7 +32,7 @@ c_test(
     name = "builtin",
     runs = runs(EVERY_BACKEND, slow = ["simulated"]) +
            runs(IN_PROCESSES, group = "buffers", slow = ["processes"]) +
-           runs(["simulated_several"], level = "long"),
+           runs(["simulated_several", "unordered"], level = "long"),
     deps = ["//tests/support:suite"],
 )
 
@@ -100,7 +100,7 @@ c_test(
 c_test(
     name = "transfer",
     runs = runs(["cpu", "tcp", "gpu"] + SANITIZERS + IN_PROCESSES, slow = ["tcp"]) +
-           runs(["plugin", "asan_tcp", "tsan_tcp", "gpu_tcp", "gpu_direct"], group = "progress") +
+           runs(["plugin", "unordered", "asan_tcp", "tsan_tcp", "gpu_tcp", "gpu_direct"], group = "progress") +
            runs(["verbs"], group = "progress", env = {"WEFT_IB_TIMEOUT": "16"}) +
            runs(IN_PROCESSES_OVER_TCP, group = "matching") +
            runs(["simulated"], group = "all_to_all") +

@@ -66,6 +66,27 @@ c_binary(
 )
 
 c_binary(
+    name = "blank.so",
+    srcs = ["plugins/blank.c"],
+    linkshared = True,
+    deps = ["//runtime:header"],
+)
+
+c_library(
+    name = "unordered_verbs_types",
+    hdrs = ["unordered_verbs/nic.h"],
+    deps = ["//support"],
+)
+
+# Stands in for rdma-core and a NIC on a fabric that reorders.
+c_binary(
+    name = "libibverbs.so.1",
+    srcs = glob(["unordered_verbs/*.c"]),
+    linkshared = True,
+    deps = [":unordered_verbs_types"],
+)
+
+c_binary(
     name = "profiler.so",
     srcs = if_cuda(["plugins/profiler.c"]),
     linkshared = True,
@@ -102,10 +123,12 @@ INSTALLED = {
     "lib/libweft.so": "//runtime:libweft.so.0",
     "lib/libweft.so.0": "//runtime:libweft.so.0",
     "lib/weft/libnccl.so.2": "//runtime/nccl:libnccl.so.2",
+    "tests/blank.so": ":blank.so",
     "tests/gpu_direct.so": ":gpu_direct.so",
     "tests/hooks_plugin.so": "//examples:hooks_plugin.so",
     "tests/profiler.so": ":profiler.so",
     "tests/transport_plugin.so": "//examples:transport_plugin.so",
+    "tests/unordered/libibverbs.so.1": ":libibverbs.so.1",
 }
 
 [

@@ -1,15 +1,54 @@
 load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
+load("//tools:c.bzl", "c_library")
 
 test_folder()
 
-c_test(
-    name = "transport",
-    runs = runs(["tcp", "plugin", "verbs"]),
+c_library(
+    name = "link_ends",
+    testonly = True,
+    srcs = ["link_ends.c"],
+    hdrs = ["link_ends.h"],
     deps = [
         "//runtime/bootstrap",
-        "//runtime/topology",
         "//runtime/transport",
+        "//tests/support:cases",
     ],
+)
+
+c_test(
+    name = "transport",
+    runs = runs(["tcp", "plugin", "verbs", "unordered"]),
+    deps = [
+        ":link_ends",
+        "//runtime/topology",
+    ],
+)
+
+c_test(
+    name = "verbs_link",
+    runs = runs(["unordered", "asan_unordered"]),
+    deps = [
+        ":link_ends",
+        "//tests/support:unordered_verbs_types",
+    ],
+)
+
+c_test(
+    name = "network_plans",
+    runs = runs(["unordered", "asan_unordered", "simulated_unordered", "simulated_verbs"]),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "handshake",
+    runs = runs(["cpu", "asan"]),
+    deps = ["//runtime/proxy"],
+)
+
+c_test(
+    name = "proxy",
+    runs = runs(["cpu", "asan", "tsan"], env = {"WEFT_TEST_BLANK_PLUGIN": "{programs}/tests/blank.so"}),
+    deps = ["//tests/support:suite"],
 )
 
 c_test(

@@ -7,10 +7,9 @@ from pathlib import Path
 from helpers import RING, CommandTest
 from ranks import job, outcomes, sample_calls
 
-SETTINGS = [
-    {"WEFT_IB_HCA": f"rxe{rank % 2}", "WEFT_IB_TIMEOUT": "16", "WEFT_SCRATCH_BYTES": "256K", "WEFT_LOG": "transport"}
-    for rank in range(4)
-]
+COMMON = {"WEFT_IB_TIMEOUT": "16", "WEFT_SCRATCH_BYTES": "256K", "WEFT_LOG": "transport"}
+# The ranks ask for different numbers of queue pairs, of which each link takes the lower.
+SETTINGS = [COMMON | {"WEFT_IB_HCA": f"rxe{rank % 2}", "WEFT_IB_QUEUE_PAIRS": str(1 + rank)} for rank in range(4)]
 
 
 def packets_sent():
@@ -58,5 +57,6 @@ class Verbs(CommandTest):
             reports = [said for said, _ in outcomes(ranks)]
         for said in reports:
             self.assertRegex(said, r"rank \d has died or lost its link")
+            self.assertRegex(said, r"the link from rank \d to rank \d (broke|could not be made): ")
             self.assertRegex(said, r"rxe\d:1, GID 1, uses host memory")
         self.assertIn("reports: port error", "".join(reports))

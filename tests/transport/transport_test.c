@@ -1,82 +1,27 @@
 /* What every transport must do. WEFT_TRANSPORT names the one to test. */
-#include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 
-#include "runtime/bootstrap/socket.h"
 #include "runtime/topology/pci.h"
 #include "runtime/transport/transports.h"
 #include "runtime/transport/verbs_port.h"
 #include "support/clock.h"
 #include "support/settings.h"
-#include "tests/support/cases.h"
-
-/* More than Soft-RoCE takes in one message. */
-enum { ARENA_BYTES = 10 << 20, LARGE_BYTES = 9 << 20 };
-
-static const weft_transport *transport;
-
-static struct end {
-  char *arena;
-  void *rank, *link;
-  int socket;
-  uint64_t posted, completed;
-} ends[2];
+#include "tests/transport/link_ends.h"
 
 static int link_ends_up(void **state) {
   (void)state;
-  int sockets[2];
-  char addresses[2][WEFT_TRANSPORT_ADDRESS_BYTES] = {{0}};
-  EXPECT_OK(transport_find(setting_value(SETTING_TRANSPORT), &transport));
-  assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, sockets), 0);
-  for (int i = 0; i < 2; i++) {
-    ends[i] = (struct end){.arena = calloc(1, ARENA_BYTES + sizeof(uint64_t)), .socket = sockets[i]};
-    /* One end asks to be flushed, as an older GPU does. */
-    weft_transport_memory memory = {sizeof memory, ends[i].arena, ARENA_BYTES, "", false, -1, i};
-    EXPECT_OK(transport_open(transport, &memory, &ends[i].rank));
-    assert_int_equal(transport->offer(ends[i].rank, sockets[i], &ends[i].link, addresses[i]), 0);
-  }
-  for (int i = 0; i < 2; i++) assert_int_equal(transport->accept(ends[i].link, addresses[!i]), 0);
+  link_ends_open(false);
   return 0;
-}
-
-static int unlink_ends(void **state) {
-  (void)state;
-  for (int i = 0; i < 2; i++) {
-    transport->disconnect(ends[i].link);
-    transport->close(ends[i].rank);
-    socket_close(&ends[i].socket);
-    free(ends[i].arena);
-  }
-  return 0;
-}
-
-static int progress(void) {
-  int first = transport->progress(ends[0].link, &ends[0].completed),
-      second = transport->progress(ends[1].link, &ends[1].completed);
-  return first ? first : second;
-}
-
-/* With a size of 0, stores `from`. */
-static void post(struct end *e, uint64_t from, uint64_t to, uint64_t size) {
-  int error;
-  while ((error = size ? transport->write(e->link, from, to, size) : transport->store(e->link, to, from)) == EAGAIN)
-    assert_int_equal(progress(), 0);
-  assert_int_equal(error, 0);
-  e->posted++;
-}
-
-static void await_word(const struct end *e, uint64_t offset, uint64_t value) {
-  while (__atomic_load_n((uint64_t *)(e->arena + offset), __ATOMIC_ACQUIRE) != value) assert_int_equal(progress(), 0);
 }
 
 static void a_large_write_has_landed_when_its_flag_has(void **state) {
   (void)state;
   for (size_t i = 0; i < LARGE_BYTES / sizeof(uint64_t); i++) ((uint64_t *)ends[0].arena)[i] = scramble(i);
-  post(&ends[0], 0, 24, LARGE_BYTES);
-  post(&ends[0], 7, 0, 0);
-  await_word(&ends[1], 0, 7);
+  link_end_post(&ends[0], 0, 24, LARGE_BYTES);
+  link_end_post(&ends[0], 7, 0, 0);
+  link_end_await(&ends[1], 0, 7);
   assert_int_equal(memcmp(ends[1].arena + 24, ends[0].arena, LARGE_BYTES), 0);
   assert_int_equal(ends[1].arena[24 + LARGE_BYTES], 0);
 }
@@ -85,23 +30,51 @@ static void more_operations_than_a_queue_holds_land_in_order_both_ways(void **st
   (void)state;
   enum { STORES = 1000 };
   for (uint64_t value = 1; value <= STORES; value++)
-    for (int i = 0; i < 2; i++) post(&ends[i], value, value < STORES ? 8 : 0, 0);
+    for (int i = 0; i < 2; i++) link_end_post(&ends[i], value, value < STORES ? 8 : 0, 0);
   for (int i = 0; i < 2; i++) {
-    await_word(&ends[i], 0, STORES);
+    link_end_await(&ends[i], 0, STORES);
     assert_int_equal(((uint64_t *)ends[i].arena)[1], STORES - 1);
-    while (ends[i].completed < STORES) assert_int_equal(progress(), 0);
+    while (ends[i].completed < STORES) assert_int_equal(link_ends_progress(), 0);
     assert_int_equal(ends[i].completed, ends[i].posted);
   }
+}
+
+static void expect_broken_link(void) {
+  int error = 0;
+  for (uint64_t start = clock_ns(); !error && clock_ns() - start < UINT64_C(60000000000);) error = link_ends_progress();
+  assert_int_not_equal(error, 0);
+  assert_int_equal(ends[1].arena[ARENA_BYTES], 0);
 }
 
 static void a_write_past_the_arena_breaks_the_link_and_lands_nowhere(void **state) {
   (void)state;
   memset(ends[0].arena, 1, 16);
-  post(&ends[0], 0, ARENA_BYTES - 8, 16);
-  int error = 0;
-  for (uint64_t start = clock_ns(); !error && clock_ns() - start < UINT64_C(60000000000);) error = progress();
-  assert_int_not_equal(error, 0);
-  assert_int_equal(ends[1].arena[ARENA_BYTES], 0);
+  link_end_post(&ends[0], 0, ARENA_BYTES - 8, 16);
+  expect_broken_link();
+}
+
+static void a_store_past_the_arena_breaks_the_link_and_lands_nowhere(void **state) {
+  (void)state;
+  link_end_post(&ends[0], UINT64_MAX, ARENA_BYTES, 0);
+  expect_broken_link();
+}
+
+/* The receiver is driven only when its socket, or the descriptor that it has armed, is readable. */
+static void a_store_wakes_a_receiver_that_does_not_poll(void **state) {
+  (void)state;
+  for (uint64_t value = 1; value <= 3; value++) {
+    struct pollfd entry = {.fd = ends[1].socket, .events = POLLIN};
+    if (transport_needs_arming(tested_transport)) {
+      assert_int_equal(tested_transport->arm(ends[1].link, &entry.fd), 0);
+      assert_int_equal(poll(&entry, 1, 0), 0);
+    }
+
+    link_end_post(&ends[0], value, 0, 0);
+    while (__atomic_load_n((uint64_t *)ends[1].arena, __ATOMIC_ACQUIRE) != value) {
+      assert_int_equal(tested_transport->progress(ends[0].link, &ends[0].completed), 0);
+      if (poll(&entry, 1, 1) > 0) assert_int_equal(tested_transport->progress(ends[1].link, &ends[1].completed), 0);
+    }
+  }
 }
 
 static void infiniband_is_addressed_by_lid_and_roce_by_gid(void **state) {
@@ -135,22 +108,24 @@ static void a_nic_behind_the_same_switch_is_nearer_than_one_on_the_same_socket(v
 /* Host memory stands in for the GPU's, and the descriptor is no dmabuf. */
 static void gpu_memory_is_taken_only_from_a_near_gpu_or_when_asked(void **state) {
   (void)state;
-  if (transport != &verbs_transport) return (void)assert_false(transport_takes_gpu_memory(transport));
+  if (tested_transport != &verbs_transport) return (void)assert_false(transport_takes_gpu_memory(tested_transport));
   void *rank;
   weft_transport_memory memory = {sizeof memory, ends[0].arena, ARENA_BYTES, "", true, ends[0].socket, true};
-  EXPECT_ERROR(transport_open(transport, &memory, &rank), ERROR_UNAVAILABLE, "not behind one PCIe switch");
+  EXPECT_ERROR(transport_open(tested_transport, &memory, &rank), ERROR_UNAVAILABLE, "not behind one PCIe switch");
   setenv(settings[SETTING_GPU_DIRECT].name, "1", 1);
-  EXPECT_OK(transport_open(transport, &memory, &rank));
-  transport->close(rank);
+  EXPECT_OK(transport_open(tested_transport, &memory, &rank));
+  tested_transport->close(rank);
 }
 
-#define LINKED(name) TEST(name, .set_up = link_ends_up, .tear_down = unlink_ends)
+#define LINKED(name) TEST(name, .set_up = link_ends_up, .tear_down = link_ends_close)
 
 TEST_SUITE(transport) {
   const test_case cases[] = {
       LINKED(a_large_write_has_landed_when_its_flag_has),
       LINKED(more_operations_than_a_queue_holds_land_in_order_both_ways),
       LINKED(a_write_past_the_arena_breaks_the_link_and_lands_nowhere),
+      LINKED(a_store_past_the_arena_breaks_the_link_and_lands_nowhere),
+      LINKED(a_store_wakes_a_receiver_that_does_not_poll),
       LINKED(gpu_memory_is_taken_only_from_a_near_gpu_or_when_asked),
       TEST(infiniband_is_addressed_by_lid_and_roce_by_gid),
       TEST(a_nic_behind_the_same_switch_is_nearer_than_one_on_the_same_socket),

@@ -1,0 +1,165 @@
+#include "runtime/transport/verbs_rank.h"
+
+#include <string.h>
+
+#include "runtime/topology/pci.h"
+#include "runtime/transport/transports.h"
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/parse.h"
+#include "support/settings.h"
+
+enum { EVENT_CHECK_INTERVAL_NS = 10000000 };
+
+static const char *device_name(const verbs_rank *rank) { return rank->port.context->device->name; }
+
+/* Opening and closing. */
+
+static status read_settings(verbs_rank *rank) {
+  uint64_t credit_class = rank->port.traffic_class;
+  uint64_t queue_pairs, splits_writes, relaxes_ordering;
+  if (*setting_value(SETTING_IB_CREDIT_CLASS))
+    TRY(setting_number(SETTING_IB_CREDIT_CLASS, 0, UINT8_MAX, &credit_class));
+  TRY(setting_number(SETTING_IB_QUEUE_PAIRS, 1, MAX_DATA_QUEUE_PAIRS, &queue_pairs));
+  TRY(setting_number(SETTING_IB_SPLIT, 0, 1, &splits_writes));
+  TRY(setting_number(SETTING_IB_RELAXED_ORDERING, 0, 1, &relaxes_ordering));
+
+  rank->credit_class = (uint8_t)credit_class;
+  rank->data_queue_pairs = (uint32_t)queue_pairs;
+  rank->splits_writes = splits_writes;
+  rank->relaxes_ordering = relaxes_ordering;
+  return OK;
+}
+
+static status open_device(verbs_rank *rank, const char *gpu) {
+  TRY(verbs_port_open(gpu, &rank->port));
+  TRY(read_settings(rank));
+
+  rank->domain = verbs.ibv_alloc_pd(rank->port.context);
+  return rank->domain ? OK : FAIL(ERROR_MEMORY, "%s cannot make a protection domain", device_name(rank));
+}
+
+/* GPUDirect through the CPU's root complex is often slow, so a distant NIC is used only if the user asks for it. */
+static status check_gpu_is_near(const verbs_rank *rank) {
+  bool is_left_to_weft = same_name(setting_value(SETTING_GPU_DIRECT), "auto");
+  if (is_left_to_weft && rank->port.closeness < PCI_SAME_SWITCH)
+    return FAIL(ERROR_UNAVAILABLE, "%s and the GPU are not behind one PCIe switch", device_name(rank));
+  return OK;
+}
+
+/* `*way` gets words for the log that say how the arena was registered. */
+static status register_arena(const verbs_rank *rank, int further_access, struct ibv_mr **region, const char **way) {
+  const weft_transport_memory *memory = &rank->memory;
+  const uint64_t address = (uintptr_t)memory->arena;
+  const int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | further_access;
+
+  if (memory->dmabuf >= 0) {
+    *way = "GPU memory by dmabuf";
+    *region = verbs.ibv_reg_dmabuf_mr(rank->domain, 0, memory->arena_size, address, memory->dmabuf, access);
+    if (*region) return OK;
+  }
+
+  /* GPU memory that cannot be registered as a dmabuf may still be registered by its address, with nvidia_peermem. */
+  *way = memory->on_gpu ? "GPU memory by peermem" : "host memory";
+  *region = verbs.ibv_reg_mr_iova2(rank->domain, memory->arena, memory->arena_size, address, access);
+  if (*region) return OK;
+  return FAIL(ERROR_SYSTEM, "cannot register %zu bytes: %s%s", memory->arena_size, strerror(errno),
+              errno == ENOMEM ? "; raise ulimit -l" : "");
+}
+
+static status open_loopback(verbs_rank *rank) {
+  const char *way;
+  TRY(register_arena(rank, IBV_ACCESS_REMOTE_READ, &rank->strict_region, &way));
+
+  int error = loopback_open(&rank->loopback, &rank->port, rank->domain, rank->strict_region->rkey);
+  return error ? FAIL(ERROR_SYSTEM, "%s cannot connect to itself: %s", device_name(rank), strerror(error)) : OK;
+}
+
+status verbs_rank_open(verbs_rank *rank, const weft_transport_memory *memory) {
+  rank->memory = *memory;
+  TRY(open_device(rank, memory->gpu));
+  if (memory->on_gpu) TRY(check_gpu_is_near(rank));
+
+  /* A device that cannot relax its ordering ignores the request. */
+  const char *way;
+  TRY(register_arena(rank, rank->relaxes_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0, &rank->arena_region, &way));
+  if (memory->on_gpu) TRY(open_loopback(rank));
+
+  log_line(LOG_TRANSPORT, "%s:%d, GID %d, uses %s", device_name(rank), rank->port.number, rank->port.gid_index, way);
+  return OK;
+}
+
+void verbs_rank_close(verbs_rank *rank) {
+  loopback_close(&rank->loopback);
+  if (rank->strict_region) verbs.ibv_dereg_mr(rank->strict_region);
+  if (rank->arena_region) verbs.ibv_dereg_mr(rank->arena_region);
+  if (rank->domain) verbs.ibv_dealloc_pd(rank->domain);
+  if (rank->port.context) verbs.ibv_close_device(rank->port.context);
+}
+
+/* Some NICs, such as EFA, have active ports but no reliable queue pairs. */
+static status try_queue_pair(verbs_rank *rank) {
+  struct ibv_qp *pair = NULL;
+  struct ibv_cq *completions = verbs.ibv_create_cq(rank->port.context, SEND_DEPTH, &rank->is_broken, NULL, 0);
+  int error = completions ? queue_pair_create(&rank->port, rank->domain, completions, &pair) : verbs_errno();
+
+  queue_pair_destroy(pair);
+  if (completions) verbs.ibv_destroy_cq(completions);
+  if (!error) return OK;
+  return FAIL(ERROR_SYSTEM, "%s cannot make a reliable queue pair: %s", device_name(rank), strerror(error));
+}
+
+status verbs_probe(void) {
+  verbs_rank rank = {0};
+  status result = open_device(&rank, "");
+  if (result == OK) result = try_queue_pair(&rank);
+
+  verbs_rank_close(&rank);
+  return result;
+}
+
+/* Stores, and the device's events. */
+
+int verbs_rank_store(verbs_rank *rank, uint64_t offset, uint64_t value, bool follows_data) {
+  /* The offset comes from the network. */
+  if (offset % sizeof value != 0 || offset / sizeof value >= rank->memory.arena_size / sizeof value) return EFAULT;
+
+  uint64_t *word = (uint64_t *)((char *)rank->memory.arena + offset);
+  if (rank->memory.on_gpu)
+    return loopback_store(&rank->loopback, (uintptr_t)word, value, follows_data && rank->memory.needs_flush);
+
+  /* The release pairs with the interpreter's acquire of this word, and publishes the data that the NIC has placed. */
+  __atomic_store_n(word, value, __ATOMIC_RELEASE);
+  return 0;
+}
+
+/* A port that goes down may come back within the retries, so only errors of the device and its queues break links. */
+static void handle_async_event(verbs_rank *rank, const struct ibv_async_event *event) {
+  enum ibv_event_type type = event->event_type;
+  log_line(LOG_TRANSPORT, "%s reports: %s", device_name(rank), verbs.ibv_event_type_str(type));
+
+  bool *is_broken = NULL;
+  if (type == IBV_EVENT_DEVICE_FATAL) is_broken = &rank->is_broken;
+  if (type == IBV_EVENT_CQ_ERR) is_broken = event->element.cq->cq_context;
+  if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR)
+    is_broken = event->element.qp->qp_context;
+  if (is_broken) *is_broken = true;
+}
+
+/* Asking for events takes a system call, so it is done only now and then. */
+static void poll_async_events(verbs_rank *rank) {
+  uint64_t now_ns = clock_ns();
+  if (now_ns - rank->events_checked_ns < EVENT_CHECK_INTERVAL_NS) return;
+  rank->events_checked_ns = now_ns;
+
+  struct ibv_async_event event;
+  while (verbs.ibv_get_async_event(rank->port.context, &event) == 0) {
+    handle_async_event(rank, &event);
+    verbs.ibv_ack_async_event(&event);
+  }
+}
+
+int verbs_rank_check(verbs_rank *rank) {
+  poll_async_events(rank);
+  return rank->is_broken ? EIO : loopback_progress(&rank->loopback);
+}

@@ -50,11 +50,12 @@ static const struct {
                         "fit the topology to these lines of weft bench --json, and write it to -o"},
     [FLAG_LIST] = {"list", NULL, "print each collective with each of its algorithms"},
     [FLAG_HOST_RANKS] = {"host-ranks", "N",
-                         "for two-level: so many consecutive ranks share a host (default: as square as can be)"},
+                         "so many consecutive ranks share a host (default: as square as can be; in explain, all)"},
     [FLAG_TIMEOUT] = {"timeout", "SECONDS", "that one wait may last"},
     [FLAG_TRACE] = {"trace", "FILE", "record every step, for Perfetto or chrome://tracing"},
     [FLAG_ASK] = {"ask", NULL, "first have the running ranks that dump there write their dumps"},
     [FLAG_PLANS] = {"plans", "PATHS", "files and folders of plans to try first, separated by colons"},
+    [FLAG_COMPILE] = {"compile", NULL, "also do what one rank's first call does, and print its time and memory"},
     [FLAG_HELP] = {"help", NULL, "print this"},
 };
 

@@ -47,6 +47,7 @@ typedef enum {
   FLAG_TRACE,
   FLAG_ASK,
   FLAG_PLANS,
+  FLAG_COMPILE,
   FLAG_HELP,
   FLAGS
 } flag_id;

@@ -49,6 +49,7 @@ static status generate_plan(const arguments *given, uint32_t launched, launch_se
   algorithm_spec wanted;
   TRY(read_algorithm_spec(given, launched, MAX_RANKS, &wanted));
   setup->selects = !given->values[FLAG_ALGORITHM];
+  setup->names_hosts = given->values[FLAG_HOST_RANKS] != NULL;
   if (!setup->selects) setup->algorithm_spec = wanted;
   return plan_generate(&wanted, &setup->plan);
 }
@@ -185,6 +186,7 @@ status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
     algorithm_spec named =
         builtin_spec(&selector->context, wanted.collective, setup->algorithm_spec.algorithm, wanted.root, wanted.size);
     named.host_ranks = setup->algorithm_spec.host_ranks;
+    if (setup->names_hosts || selector->context.model.hosts.count == 1) named.hosts = NULL;
     TRY(plan_generate(&named, result));
     return keep_on_all_ranks(&setup->job, *result);
   }

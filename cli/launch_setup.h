@@ -17,6 +17,7 @@ typedef struct {
   weft_plan *plan;               /* with --collective, it only gives the shape of a call */
   bool selects;                  /* the library chooses the plan of each call */
   algorithm_spec algorithm_spec; /* of --algorithm; without ranks otherwise */
+  bool names_hosts;              /* --host-ranks stands in place of the job's own hosts */
   sample_options call;           /* without a count */
   bool placements[PLACEMENTS];   /* those to run */
   job job;

@@ -17,9 +17,9 @@ static status load_files(const arguments *given, study *study) {
   return OK;
 }
 
-static status add_algorithm(const algorithm_spec *wanted, study *study) {
+static status add_algorithm(algorithm_spec wanted, study *study) {
   subject *added = &study->subjects[study->count];
-  status result = check_algorithm(wanted, &added->checked);
+  status result = check_algorithm(&wanted, &added->checked);
   if (result == OK && !added->checked.runnable)
     result = FAIL(ERROR_LIMIT, "%s", added->checked.diagnostics.list.at[0].message);
   if (result != OK) {
@@ -32,21 +32,28 @@ static status add_algorithm(const algorithm_spec *wanted, study *study) {
   return OK;
 }
 
+/* Unless told otherwise, the algorithms follow the topology's hosts. Two levels can do so only where all are full. */
+static algorithm_spec on_hosts(const arguments *given, const study *study, algorithm_spec wanted) {
+  uint32_t host_ranks = study->topology.host_ranks;
+  bool fills_hosts = wanted.ranks > host_ranks && wanted.ranks % host_ranks == 0;
+  if (!given->values[FLAG_HOST_RANKS] && (fills_hosts || wanted.algorithm == ALGORITHM_HIERARCHICAL))
+    wanted.host_ranks = host_ranks;
+  return wanted;
+}
+
 /* Adds the algorithm that is named, or else all that apply and stay within the limits. */
 static status add_built_in(const arguments *given, study *study) {
   algorithm_spec wanted;
   TRY(read_algorithm_spec(given, 0, limit_of(LIMIT_RANKS), &wanted));
   wanted.lanes = 1;
-
-  /* Unless told otherwise, two levels follow the topology's hosts. */
-  uint32_t host_ranks = study->topology.host_ranks;
-  if (!given->values[FLAG_HOST_RANKS] && wanted.ranks > host_ranks && wanted.ranks % host_ranks == 0)
-    wanted.host_ranks = host_ranks;
-  if (given->values[FLAG_ALGORITHM]) return add_algorithm(&wanted, study);
+  if (given->values[FLAG_ALGORITHM]) return add_algorithm(on_hosts(given, study, wanted), study);
 
   for (wanted.algorithm = 0; wanted.algorithm < ALGORITHM_COUNT; wanted.algorithm++) {
-    if (!algorithm_applies(wanted.collective, wanted.algorithm)) continue;
-    status result = add_algorithm(&wanted, study);
+    algorithm_spec placed = on_hosts(given, study, wanted);
+    bool lacks_hosts = placed.algorithm == ALGORITHM_HIERARCHICAL && placed.ranks <= placed.host_ranks;
+    if (!algorithm_applies(placed.collective, placed.algorithm) || lacks_hosts) continue;
+
+    status result = add_algorithm(placed, study);
     if (result == OK) continue;
     if (result != ERROR_LIMIT) return result;
     progress_clear();

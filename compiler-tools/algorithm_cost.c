@@ -9,10 +9,12 @@ typedef struct {
   uint32_t user_buffers; /* the operands of a move that lie in the input or output */
   uint32_t receives;     /* the messages that a move reads */
   uint32_t sends;        /* the messages that a move writes */
+  uint32_t crossings;    /* the messages of a whole level that pass the busiest NIC */
 } uniform_levels;
 
 typedef struct {
   const algorithm_spec *spec;
+  host_sizes hosts;
   double message_weight;
   plan_cost *cost;
 } cost_builder;
@@ -26,13 +28,21 @@ static void add_levels(const cost_builder *builder, uniform_levels added) {
                                            .traffic = added.moves * width,
                                            .messages = added.moves * (width - added.chunks * added.user_buffers),
                                            .remote = added.moves * added.chunks * builder->message_weight * added.sends,
-                                           .hops = added.sends ? 1 : 0};
+                                           .hops = added.sends ? 1 : 0,
+                                           .crossings = added.crossings,
+                                           .network = added.crossings * added.chunks};
   cost->count++;
   cost->scratch_chunks += added.repeats * added.moves * added.chunks * added.receives;
 }
 
 /* Takes the fields of uniform_levels. Those of an operand that are left out are 0. */
 #define ADD_LEVELS(builder, ...) add_levels(builder, (uniform_levels){__VA_ARGS__})
+
+/* For an algorithm that knows nothing of hosts: how many of so many peers are on other hosts, for the worst-placed
+ * rank. */
+static uint32_t far_peers(const cost_builder *builder, uint32_t peers) {
+  return min_u32(peers, builder->spec->ranks - builder->hosts.least_ranks);
+}
 
 static uint32_t floor_log2(uint32_t value) { return (uint32_t)__builtin_ctz(largest_power_of_two(value)); }
 
@@ -57,14 +67,16 @@ static void add_tree(const cost_builder *builder) {
   const bool goes_up = builder->spec->collective != COLLECTIVE_BROADCAST;
   const bool goes_down = builder->spec->collective != COLLECTIVE_REDUCE;
   const uint32_t levels_up = goes_down ? tree.depth : tree.depth - 1;
+  const uint32_t crossings = far_peers(builder, tree.children);
 
-  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 1, .sends = goes_up ? 1 : tree.children);
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 1, .sends = goes_up ? 1 : tree.children,
+             .crossings = crossings);
   if (goes_up)
     ADD_LEVELS(builder, .repeats = levels_up, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = tree.children,
-               .sends = 1);
+               .sends = 1, .crossings = crossings);
   if (goes_down) {
     ADD_LEVELS(builder, .repeats = tree.depth - 1, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = 1,
-               .sends = tree.children);
+               .sends = tree.children, .crossings = crossings);
     ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = 1);
   } else {
     ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 2, .receives = tree.children);
@@ -82,7 +94,8 @@ static void add_ring(const cost_builder *builder) {
   const bool is_allreduce = builder->spec->collective == COLLECTIVE_ALLREDUCE;
   const uint32_t hops = is_allreduce ? 2 * (ranks - 1) : ranks - 1;
   const double chunks = is_allreduce ? 1.0 / ranks : 1;
-  ADD_LEVELS(builder, .repeats = hops, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = 1, .sends = 1);
+  ADD_LEVELS(builder, .repeats = hops, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = 1, .sends = 1,
+             .crossings = far_peers(builder, 1));
   ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = 1);
 }
 
@@ -91,16 +104,20 @@ static void add_halving_doubling(const cost_builder *builder) {
   const uint32_t workers = largest_power_of_two(builder->spec->ranks);
   const uint32_t rounds = floor_log2(workers);
   const uint32_t extra_levels = workers < builder->spec->ranks ? 2 : 0;
+  const uint32_t moves = workers / max_u32(rounds, 1);
   const double chunks = 1.0 / workers;
-  ADD_LEVELS(builder, .repeats = extra_levels, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = 1, .sends = 1);
-  ADD_LEVELS(builder, .repeats = 2 * rounds, .moves = workers / max_u32(rounds, 1), .chunks = chunks, .user_buffers = 2,
-             .receives = 1, .sends = 1);
+
+  ADD_LEVELS(builder, .repeats = extra_levels, .moves = 1, .chunks = 1, .user_buffers = 1, .receives = 1, .sends = 1,
+             .crossings = far_peers(builder, 1));
+  ADD_LEVELS(builder, .repeats = 2 * rounds, .moves = moves, .chunks = chunks, .user_buffers = 2, .receives = 1,
+             .sends = 1, .crossings = moves * far_peers(builder, 1));
   ADD_LEVELS(builder, .repeats = 1, .moves = workers / 2, .chunks = chunks, .user_buffers = 1, .receives = 1);
 }
 
 static void add_one_shot_allreduce(const cost_builder *builder) {
   const uint32_t others = builder->spec->ranks - 1;
-  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 1, .sends = others);
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 1, .sends = others,
+             .crossings = far_peers(builder, others));
   ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = 1, .user_buffers = 2, .receives = others);
 }
 
@@ -110,13 +127,15 @@ static void add_all_pairs(const cost_builder *builder) {
   const collective_shape *shape = &collectives[builder->spec->collective];
   const bool is_allreduce = builder->spec->collective == COLLECTIVE_ALLREDUCE;
   const uint32_t others = builder->spec->ranks - 1;
+  const uint32_t sends = shape->wide_input ? 0 : others; /* of the rank's own part */
   const double chunks = is_allreduce ? 1.0 / builder->spec->ranks : 1;
 
   if (shape->reduces || shape->wide_input)
-    ADD_LEVELS(builder, .repeats = 1, .moves = others, .chunks = chunks, .user_buffers = 1, .sends = 1);
+    ADD_LEVELS(builder, .repeats = 1, .moves = others, .chunks = chunks, .user_buffers = 1, .sends = 1,
+               .crossings = far_peers(builder, others));
   if (shape->reduces || !shape->wide_input)
     ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = chunks, .user_buffers = 2,
-               .receives = shape->reduces ? others : 0, .sends = shape->wide_input ? 0 : others);
+               .receives = shape->reduces ? others : 0, .sends = sends, .crossings = far_peers(builder, sends));
   if (is_allreduce || shape->wide_output)
     ADD_LEVELS(builder, .repeats = 1, .moves = others, .chunks = chunks, .user_buffers = 1, .receives = 1);
 }
@@ -127,9 +146,10 @@ static void add_rooted_two_shot(const cost_builder *builder) {
   const bool reduces = builder->spec->collective == COLLECTIVE_REDUCE;
   const double chunks = 1.0 / workers;
 
-  ADD_LEVELS(builder, .repeats = 1, .moves = workers, .chunks = chunks, .user_buffers = 1, .sends = 1);
+  ADD_LEVELS(builder, .repeats = 1, .moves = workers, .chunks = chunks, .user_buffers = 1, .sends = 1,
+             .crossings = far_peers(builder, workers));
   ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = reduces ? workers : 1,
-             .sends = reduces ? 1 : workers - 1);
+             .sends = reduces ? 1 : workers - 1, .crossings = far_peers(builder, workers));
   ADD_LEVELS(builder, .repeats = 1, .moves = reduces ? workers : workers - 1, .chunks = chunks, .user_buffers = 1,
              .receives = 1);
 
@@ -137,12 +157,109 @@ static void add_rooted_two_shot(const cost_builder *builder) {
   builder->cost->busy = 2.0 / 3;
 }
 
-void cost_of_algorithm(const algorithm_spec *spec, protocol how, plan_cost *cost) {
-  const cost_builder builder = {.spec = spec, .message_weight = how == PROTOCOL_PACKETS ? 2 : 1, .cost = cost};
+/* Each rank sums a share within its host, exchanges it with all of its rail, and hands it out. */
+static void add_two_level(const cost_builder *builder) {
+  const uint32_t local = builder->spec->host_ranks - 1, far = builder->hosts.count - 1;
+  const double chunks = 1.0 / builder->spec->host_ranks;
+
+  ADD_LEVELS(builder, .repeats = 1, .moves = local, .chunks = chunks, .user_buffers = 1, .sends = 1);
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = local,
+             .sends = far + 1, .crossings = far);
+  ADD_LEVELS(builder, .repeats = 1, .moves = 1, .chunks = chunks, .user_buffers = 1, .receives = far + 1,
+             .sends = local);
+  ADD_LEVELS(builder, .repeats = 1, .moves = local, .chunks = chunks, .user_buffers = 1, .receives = 1);
+}
+
+/* The work of the busiest rank in a hierarchical plan. Counts are in chunks of that plan. */
+typedef struct {
+  double chunk;         /* its length */
+  uint32_t off_rail;    /* the chunks of the rails of the host's other ranks */
+  uint32_t as_leaf;     /* those of its own rail for which it has no child on another host */
+  uint32_t as_parent;   /* those for which it has */
+  uint32_t local_peers; /* its children on its own host */
+  uint32_t arity;
+  uint32_t depth; /* in hops between hosts */
+} rail_work;
+
+static uint32_t depth_of_forest(host_forest forest) {
+  uint32_t depth = 0;
+  for (uint64_t reached = 1; reached < forest.hosts; reached = reached * forest.arity + 1) depth++;
+  return depth;
+}
+
+static rail_work rail_work_of(const algorithm_spec *spec, host_sizes hosts) {
+  const host_forest forest = host_forest_of(spec, hosts.count);
+  const bool is_wide = collectives[spec->collective].wide_input || collectives[spec->collective].wide_output;
+  const uint32_t chunks = is_wide ? spec->ranks : hosts.most_ranks * forest.trees;
+  const uint32_t on_rail = (uint32_t)divide_up(chunks, hosts.least_ranks);
+  const uint32_t as_parent = spec->chains ? on_rail : (uint32_t)divide_up(on_rail, forest.trees);
+
+  return (rail_work){.chunk = is_wide ? 1 : 1.0 / chunks,
+                     .off_rail = chunks - chunks / hosts.most_ranks,
+                     .as_leaf = spec->chains ? on_rail : on_rail - as_parent,
+                     .as_parent = as_parent,
+                     .local_peers = hosts.most_ranks - 1,
+                     .arity = has_root(spec->collective) && !spec->chains ? forest.trees : forest.arity,
+                     .depth = max_u32(depth_of_forest(forest) + has_root(spec->collective), 1)};
+}
+
+static void add_sums_along_rails(const cost_builder *builder, rail_work work) {
+  ADD_LEVELS(builder, .repeats = work.local_peers > 0, .moves = work.off_rail, .chunks = work.chunk, .user_buffers = 1,
+             .sends = 1);
+  ADD_LEVELS(builder, .repeats = 1, .moves = work.as_leaf, .chunks = work.chunk, .user_buffers = 1,
+             .receives = work.local_peers, .sends = 1, .crossings = work.as_leaf);
+  ADD_LEVELS(builder, .repeats = work.depth - 1, .moves = work.as_parent, .chunks = work.chunk, .user_buffers = 1,
+             .receives = work.local_peers + work.arity, .sends = 1, .crossings = work.as_parent * work.arity);
+  ADD_LEVELS(builder, .repeats = 1, .moves = work.as_parent, .chunks = work.chunk, .user_buffers = 1,
+             .receives = work.local_peers + work.arity);
+}
+
+static void add_copies_along_rails(const cost_builder *builder, rail_work work) {
+  ADD_LEVELS(builder, .repeats = work.depth, .moves = work.as_parent, .chunks = work.chunk, .user_buffers = 1,
+             .receives = 1, .sends = work.local_peers + work.arity, .crossings = work.as_parent * work.arity);
+  ADD_LEVELS(builder, .repeats = 1, .moves = work.as_leaf, .chunks = work.chunk, .user_buffers = 1, .receives = 1,
+             .sends = work.local_peers);
+  ADD_LEVELS(builder, .repeats = work.local_peers > 0, .moves = work.off_rail, .chunks = work.chunk, .user_buffers = 1,
+             .receives = 1);
+}
+
+static void add_hierarchical_trees(const cost_builder *builder) {
+  const collective kind = builder->spec->collective;
+  const rail_work work = rail_work_of(builder->spec, builder->hosts);
+
+  if (collectives[kind].reduces) add_sums_along_rails(builder, work);
+  if (!collectives[kind].reduces || kind == COLLECTIVE_ALLREDUCE) add_copies_along_rails(builder, work);
+  if (!has_root(kind)) return;
+
+  /* The root exchanges all chunks with the ranks of its host. Any other rank holds the messages of one depth, and in a
+   * chain it uses its NIC in only one level. */
+  ADD_LEVELS(builder, .repeats = work.local_peers > 0, .moves = work.off_rail, .chunks = work.chunk, .user_buffers = 1,
+             .sends = 1);
+  builder->cost->scratch_chunks = 1 + work.chunk * work.as_parent * work.arity;
+  if (builder->spec->chains) builder->cost->busy = 1.0 / work.depth;
+}
+
+/* It is the pairwise alltoall, after a level that brings each chunk to the rail of its receiver. */
+static void add_hierarchical_alltoall(const cost_builder *builder) {
+  const uint32_t far = far_peers(builder, builder->spec->ranks);
+  const uint32_t forwarded = far - far / builder->hosts.most_ranks;
+  ADD_LEVELS(builder, .repeats = forwarded > 0, .moves = forwarded, .chunks = 1, .receives = 1, .sends = 1);
+  add_all_pairs(builder);
+}
+
+void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost) {
+  const cost_builder builder = {
+      .spec = spec, .hosts = hosts, .message_weight = how == PROTOCOL_PACKETS ? 2 : 1, .cost = cost};
   *cost = (plan_cost){.segment_chunks = 1, .busy = 1};
 
   const bool is_rooted = spec->collective == COLLECTIVE_BROADCAST || spec->collective == COLLECTIVE_REDUCE;
-  if (is_rooted && spec->algorithm == ALGORITHM_TWO_SHOT)
+  if (spec->algorithm == ALGORITHM_HIERARCHICAL && spec->collective == COLLECTIVE_ALLTOALL)
+    add_hierarchical_alltoall(&builder);
+  else if (spec->algorithm == ALGORITHM_HIERARCHICAL)
+    add_hierarchical_trees(&builder);
+  else if (spec->algorithm == ALGORITHM_TWO_LEVEL && spec->host_ranks)
+    add_two_level(&builder);
+  else if (is_rooted && spec->algorithm == ALGORITHM_TWO_SHOT)
     add_rooted_two_shot(&builder);
   else if (is_rooted || spec->algorithm == ALGORITHM_TREE)
     add_tree(&builder);

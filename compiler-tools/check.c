@@ -108,12 +108,19 @@ status check_text(const char *file, bytes text, checked_plan *result) {
 
 status check_file(const char *path, checked_plan *result) { return check_within_limits(path, NULL, result); }
 
-status check_algorithm(const algorithm_spec *wanted, checked_plan *result) {
+static uint64_t fingerprint_of(const algorithm_spec *wanted) {
   const uint32_t parts[] = {wanted->collective, wanted->algorithm,  wanted->ranks,  wanted->root,
                             wanted->lanes,      wanted->host_ranks, wanted->packets};
-  *result = (checked_plan){.file = "<built-in>"};
-  for (size_t i = 0; i < COUNT_OF(parts); i++) result->fingerprint = hash_next(result->fingerprint, parts[i]);
+  uint64_t hash = 0;
+  for (size_t i = 0; i < COUNT_OF(parts); i++) hash = hash_next(hash, parts[i]);
+  if (wanted->algorithm != ALGORITHM_HIERARCHICAL) return hash;
 
+  for (uint32_t rank = 0; wanted->hosts && rank < wanted->ranks; rank++) hash = hash_next(hash, wanted->hosts[rank]);
+  return hash_next(hash, wanted->chains);
+}
+
+status check_algorithm(const algorithm_spec *wanted, checked_plan *result) {
+  *result = (checked_plan){.file = "<built-in>", .fingerprint = fingerprint_of(wanted)};
   TRY(generate(wanted, &result->plan));
   return check_built(result);
 }

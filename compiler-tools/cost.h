@@ -6,6 +6,19 @@
 #include "compiler-tools/check.h"
 #include "compiler-tools/target.h"
 
+/* How the ranks are spread over hosts. */
+typedef struct {
+  uint32_t count;
+  uint32_t least_ranks, most_ranks; /* of one host */
+} host_sizes;
+
+/* What lies between hosts. Each rank is taken to have a NIC of its own. */
+typedef struct {
+  double hop;     /* what it adds to a hop */
+  double request; /* of handing one message to the proxy */
+  double rate;    /* of a rank, to or from other hosts */
+} network_model;
+
 /* Times are in nanoseconds. Rates are in bytes a nanosecond, and count loads and stores together. */
 typedef struct {
   double hop[PROTOCOLS];        /* from a value being ready until a peer can read it */
@@ -15,11 +28,13 @@ typedef struct {
   double move;                  /* of one move, however short */
   double block_rate[PROTOCOLS]; /* of one block */
   double rank_rate[PROTOCOLS];  /* of a rank's memory, or its share of it */
-  double link_rate;             /* of a rank, to or from its peers */
+  double link_rate;             /* of a rank, to or from the peers on its host */
   double cache_bytes;           /* of a rank; messages that fit cost its memory little */
   double min_share;             /* the bytes of a chunk for which another replica is worth its start */
   double system_call;           /* of one copy by the operating system from or to another process, however short */
   double pinning;               /* what such a copy takes for each byte, beyond the loads and stores */
+  host_sizes hosts;
+  network_model network;
 } machine_model;
 
 /* A level is a set of moves that need only those of earlier levels. This describes `repeats` levels in a row, each as
@@ -27,12 +42,14 @@ typedef struct {
 typedef struct {
   uint32_t repeats;
   uint32_t moves;
-  double widest;   /* the operands of the largest move */
-  double traffic;  /* the operands of all moves */
-  double messages; /* the part of the traffic that lies in scratch */
-  double remote;   /* the part of the traffic that lies on other ranks */
-  double summed;   /* the part of that which is read for a sum */
-  uint32_t hops;   /* 1 if the level touches a peer, and so signals it afterwards */
+  double widest;      /* the operands of the largest move */
+  double traffic;     /* the operands of all moves */
+  double messages;    /* the part of the traffic that lies in scratch */
+  double remote;      /* the part of the traffic that lies on other ranks */
+  double summed;      /* the part of that which is read for a sum */
+  uint32_t hops;      /* 1 if the level touches a peer, and so signals it afterwards */
+  uint32_t crossings; /* the messages to other hosts, or those from them if they are more */
+  double network;     /* their size in all */
 } level_cost;
 
 enum {
@@ -53,7 +70,7 @@ typedef struct {
 /* Measures the plan as optimised for a target. Gives ERROR_LIMIT where it cannot be optimised. */
 status cost_of_plan(const checked_plan *source, compile_target target, plan_cost *cost);
 /* Works out the cost of a built-in algorithm through messages, without generating it. */
-void cost_of_algorithm(const algorithm_spec *spec, protocol how, plan_cost *cost);
+void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost);
 /* The same on the buffers of peers. Returns false for an algorithm that gains little by that. */
 bool direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost);
 

@@ -25,6 +25,25 @@ static void add_step(const plan *optimised, const step *move, level_cost *level)
   level->traffic += width;
 }
 
+/* The messages between one rank and other hosts, in one level. */
+typedef struct {
+  uint32_t sent, received;
+} nic_load;
+
+/* Between hosts buffers are private, so only a destination can lie on another host. */
+static void add_crossings(const plan *optimised, const compile_target *target, const step *move, nic_load *nics,
+                          level_cost *level) {
+  const uint32_t rank = step_rank(optimised, move);
+  for (uint32_t i = move->sources; i < step_operand_count(move); i++) {
+    const uint32_t peer = step_operand(optimised, move, i)->rank;
+    if (!target_needs_proxy(target, rank, peer)) continue;
+    nics[rank].sent++;
+    nics[peer].received++;
+    level->crossings = max_u32(level->crossings, max_u32(nics[rank].sent, nics[peer].received));
+  }
+  level->network = level->crossings; /* each is one chunk */
+}
+
 static void keep_busier(level_cost *busiest, const level_cost *other) {
   busiest->moves = max_u32(busiest->moves, other->moves);
   busiest->widest = fmax(busiest->widest, other->widest);
@@ -35,12 +54,14 @@ static void keep_busier(level_cost *busiest, const level_cost *other) {
   busiest->hops = max_u32(busiest->hops, other->hops);
 }
 
-static status measure(optimised_plan *source, plan_cost *cost) {
+static status measure(optimised_plan *source, const compile_target *target, plan_cost *cost) {
   plan *optimised = &source->plan;
   level_cost *by_rank;     /* in the present level */
+  nic_load *nics;          /* likewise */
   uint32_t *levels_worked; /* by rank */
   TRY(ARENA_NEW(&optimised->memory, levels_worked, optimised->ranks));
   TRY(ARENA_NEW(&optimised->memory, by_rank, optimised->ranks));
+  TRY(ARENA_NEW(&optimised->memory, nics, optimised->ranks));
 
   /* Where no step waits for another, all can run at once, whichever levels they were given. */
   const bool has_levels = optimised->edges.count > 0;
@@ -49,6 +70,7 @@ static status measure(optimised_plan *source, plan_cost *cost) {
     const bool starts_level = index == 0 || (has_levels && source->levels.at[index] != source->levels.at[index - 1]);
     if (starts_level) {
       memset(by_rank, 0, optimised->ranks * sizeof *by_rank);
+      memset(nics, 0, optimised->ranks * sizeof *nics);
       levels++;
       cost->count = min_u32(levels, MAX_LEVEL_COSTS);
       cost->levels[cost->count - 1].repeats++;
@@ -61,6 +83,7 @@ static status measure(optimised_plan *source, plan_cost *cost) {
     cost->scratch_chunks = fmax(cost->scratch_chunks, optimised->buffers[rank].chunks[BUFFER_MESSAGES]);
     add_step(optimised, move, &by_rank[rank]);
     keep_busier(&cost->levels[cost->count - 1], &by_rank[rank]);
+    add_crossings(optimised, target, move, nics, &cost->levels[cost->count - 1]);
   }
 
   cost->segment_chunks = optimised->segment_chunks;
@@ -75,7 +98,7 @@ status cost_of_plan(const checked_plan *source, compile_target target, plan_cost
 
   optimised_plan optimised;
   status result = optimise(source, &target, &optimised);
-  if (result == OK) result = measure(&optimised, cost);
+  if (result == OK) result = measure(&optimised, &target, cost);
   plan_free(&optimised.plan);
   return result;
 }

@@ -3,7 +3,7 @@
 #ifndef WEFT_GENERATE_BUILDER_H
 #define WEFT_GENERATE_BUILDER_H
 
-#include "compiler-tools/generate/generate.h"
+#include "compiler-tools/generate/hosts.h"
 #include "support/map.h"
 
 /* A chunk as one lane counts them, or the next message to or from a peer. */
@@ -25,6 +25,7 @@ typedef struct {
   uint32_t chunks;                        /* of a segment, in one lane */
   uint32_t position;                      /* of the next step in the rank's lanes */
   VECTOR(location) sources, destinations; /* of the move that is being made */
+  host_map hosts;                         /* of a hierarchical plan */
   map links;
   status failure; /* the first; after it, nothing more is added */
 } builder;
@@ -56,5 +57,10 @@ void tree_allreduce(builder *builder);
 void tree_broadcast(builder *builder);
 void tree_reduce(builder *builder);
 void halving_doubling_allreduce(builder *builder);
+void hierarchical_trees(builder *builder);
+void hierarchical_alltoall(builder *builder);
+
+/* The chunks of a segment in one lane of a hierarchical plan. The builder must have its hosts. */
+uint32_t hierarchical_chunks(const builder *builder);
 
 #endif

@@ -8,6 +8,7 @@ const char *const algorithm_names[ALGORITHM_COUNT] = {
     [ALGORITHM_HALVING_DOUBLING] = "halving-doubling",
     [ALGORITHM_PAIRWISE] = "pairwise",
     [ALGORITHM_TWO_LEVEL] = "two-level",
+    [ALGORITHM_HIERARCHICAL] = "hierarchical",
 };
 
 static const dialect words = {.name = "built-in", .lane = "lane", .step = "step"};
@@ -18,18 +19,26 @@ static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
                               [ALGORITHM_RING] = ring_allreduce,
                               [ALGORITHM_TREE] = tree_allreduce,
                               [ALGORITHM_HALVING_DOUBLING] = halving_doubling_allreduce,
-                              [ALGORITHM_TWO_LEVEL] = two_level_allreduce},
-    [COLLECTIVE_ALLGATHER] = {[ALGORITHM_ONE_SHOT] = one_shot_allgather, [ALGORITHM_RING] = ring_allgather},
-    [COLLECTIVE_REDUCESCATTER] = {[ALGORITHM_ONE_SHOT] = one_shot_reducescatter, [ALGORITHM_RING] = ring_reducescatter},
-    [COLLECTIVE_ALLTOALL] = {[ALGORITHM_PAIRWISE] = pairwise_alltoall},
+                              [ALGORITHM_TWO_LEVEL] = two_level_allreduce,
+                              [ALGORITHM_HIERARCHICAL] = hierarchical_trees},
+    [COLLECTIVE_ALLGATHER] = {[ALGORITHM_ONE_SHOT] = one_shot_allgather,
+                              [ALGORITHM_RING] = ring_allgather,
+                              [ALGORITHM_HIERARCHICAL] = hierarchical_trees},
+    [COLLECTIVE_REDUCESCATTER] = {[ALGORITHM_ONE_SHOT] = one_shot_reducescatter,
+                                  [ALGORITHM_RING] = ring_reducescatter,
+                                  [ALGORITHM_HIERARCHICAL] = hierarchical_trees},
+    [COLLECTIVE_ALLTOALL] =
+        {[ALGORITHM_PAIRWISE] = pairwise_alltoall, [ALGORITHM_HIERARCHICAL] = hierarchical_alltoall},
     [COLLECTIVE_BROADCAST] = {[ALGORITHM_ONE_SHOT] = tree_broadcast,
                               [ALGORITHM_TWO_SHOT] = two_shot_broadcast,
                               [ALGORITHM_RING] = tree_broadcast,
-                              [ALGORITHM_TREE] = tree_broadcast},
+                              [ALGORITHM_TREE] = tree_broadcast,
+                              [ALGORITHM_HIERARCHICAL] = hierarchical_trees},
     [COLLECTIVE_REDUCE] = {[ALGORITHM_ONE_SHOT] = tree_reduce,
                            [ALGORITHM_TWO_SHOT] = two_shot_reduce,
                            [ALGORITHM_RING] = tree_reduce,
-                           [ALGORITHM_TREE] = tree_reduce},
+                           [ALGORITHM_TREE] = tree_reduce,
+                           [ALGORITHM_HIERARCHICAL] = hierarchical_trees},
     [COLLECTIVE_GATHER] = {[ALGORITHM_ONE_SHOT] = one_shot_gather},
     [COLLECTIVE_SCATTER] = {[ALGORITHM_ONE_SHOT] = one_shot_scatter},
     [COLLECTIVE_SENDRECV] = {[ALGORITHM_PAIRWISE] = send_and_receive},
@@ -38,7 +47,9 @@ static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
 bool algorithm_applies(collective kind, algorithm algorithm) { return writers[kind][algorithm] != NULL; }
 
 /* Into how many chunks each lane cuts its part of a segment. */
-static uint32_t chunks_per_lane(const algorithm_spec *spec) {
+static uint32_t chunks_per_lane(const builder *builder) {
+  const algorithm_spec *spec = builder->spec;
+  if (spec->algorithm == ALGORITHM_HIERARCHICAL) return hierarchical_chunks(builder);
   if (spec->collective != COLLECTIVE_ALLREDUCE)
     return spec->algorithm == ALGORITHM_TWO_SHOT ? max_u32(spec->ranks - 1, 1) : 1;
 
@@ -59,6 +70,8 @@ static status validate(const algorithm_spec *spec) {
     return FAIL(ERROR_ARGUMENT, "root %u is not among the %u ranks", spec->root, spec->ranks);
   if (spec->algorithm == ALGORITHM_TWO_LEVEL && (!spec->host_ranks || spec->ranks % spec->host_ranks))
     return FAIL(ERROR_ARGUMENT, "%u ranks do not divide into hosts of %u", spec->ranks, spec->host_ranks);
+  if (spec->chains && !has_root(spec->collective))
+    return FAIL(ERROR_ARGUMENT, "only a broadcast or reduce can go along chains");
   return OK;
 }
 
@@ -85,7 +98,10 @@ static status write_header(plan *plan, const algorithm_spec *spec, uint32_t lane
 
 static status write_plan(builder *state, void (*write_rank)(builder *)) {
   plan *plan = state->plan;
+  if (state->spec->algorithm == ALGORITHM_HIERARCHICAL) TRY(host_map_build(&state->memory, state->spec, &state->hosts));
+  state->chunks = chunks_per_lane(state);
   TRY(write_header(plan, state->spec, state->chunks));
+
   for (state->rank = 0; state->rank < plan->ranks && state->failure == OK; state->rank++) {
     for (uint32_t i = 0; i < state->spec->lanes; i++) TRY(VECTOR_PUSH(&plan->memory, plan->lanes, (lane){state->rank}));
     state->position = 0;
@@ -98,7 +114,7 @@ status generate(const algorithm_spec *wanted, plan *result) {
   TRY(plan_start(result, &words));
   TRY(validate(wanted));
 
-  builder builder = {.spec = wanted, .plan = result, .ranks = wanted->ranks, .chunks = chunks_per_lane(wanted)};
+  builder builder = {.spec = wanted, .plan = result, .ranks = wanted->ranks};
   status written = write_plan(&builder, writers[wanted->collective][wanted->algorithm]);
   arena_free(&builder.memory);
   return written;

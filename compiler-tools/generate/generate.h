@@ -13,6 +13,7 @@ typedef enum {
   ALGORITHM_HALVING_DOUBLING,
   ALGORITHM_PAIRWISE,
   ALGORITHM_TWO_LEVEL,
+  ALGORITHM_HIERARCHICAL,
   ALGORITHM_COUNT
 } algorithm;
 
@@ -23,8 +24,12 @@ typedef struct {
   algorithm algorithm;
   uint32_t ranks, root;
   uint32_t lanes;      /* of each rank; each runs the algorithm on its own part of the data */
-  uint32_t host_ranks; /* for two levels: so many consecutive ranks share a host */
+  uint32_t host_ranks; /* so many consecutive ranks share a host; in a hierarchical plan the last may have fewer */
   bool packets;        /* its messages go as packets */
+
+  /* Only for a hierarchical plan. */
+  const uint32_t *hosts; /* by rank, any number that tells its host; unless NULL, it replaces `host_ranks` */
+  bool chains;           /* a broadcast or reduce goes from host to host, which is deep but lets its passes overlap */
 } algorithm_spec;
 
 /* A send and its receive, which are proved as an in-place broadcast from rank 0 to rank 1. */
@@ -32,6 +37,15 @@ static inline algorithm_spec p2p_algorithm_spec(bool packets) {
   return (algorithm_spec){
       .collective = COLLECTIVE_SENDRECV, .algorithm = ALGORITHM_PAIRWISE, .ranks = 2, .lanes = 1, .packets = packets};
 }
+
+/* The trees that join the hosts on each rail of a hierarchical plan. Each carries an equal part of the rail's data. */
+typedef struct {
+  uint32_t hosts; /* in each tree: all, or all but the root's */
+  uint32_t trees;
+  uint32_t arity;
+} host_forest;
+
+host_forest host_forest_of(const algorithm_spec *spec, uint32_t hosts);
 
 /* Whether there is such a built-in plan. */
 bool algorithm_applies(collective kind, algorithm algorithm);

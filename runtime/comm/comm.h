@@ -49,8 +49,20 @@ void comm_allow_kernels(weft_comm *comm, uint32_t rows);
 uint64_t comm_kernel_launches(const weft_comm *comm, uint32_t kernel);
 uint32_t comm_last_launch_blocks(const weft_comm *comm);
 
-/* Fits an open selector to a communicator that need not exist: so many ranks in one process, each with the blocks of a
- * rank that has its device to itself. `peers` gets their table. Close it whatever the status. */
-status comm_preview_selection(const weft_comm_options *options, uint32_t ranks, selector *fitted, peer_table *peers);
+/* Rank 0 of a communicator that need not exist. Each rank has the blocks of one that has its device to itself, and the
+ * ranks of a host are consecutive and in one process. */
+typedef struct {
+  weft_comm_options options;
+  selector selector;
+  peer_table peers;
+  device *device;
+} comm_preview;
+
+/* The preview must have its options and an open selector, which this fits. Close it whatever the status. */
+status comm_preview_open(comm_preview *preview, uint32_t ranks, uint32_t host_ranks);
+void comm_preview_close(comm_preview *preview);
+/* Does what a first call does before it launches: chooses the plan, generates, compiles and verifies it, uploads the
+ * rank's code and cuts the call into slices. The call needs no buffers. */
+status comm_preview_compile(comm_preview *preview, const weft_call *call, placement where);
 
 #endif

@@ -25,7 +25,7 @@ struct weft_plan {
   pthread_mutex_t lock; /* guards the rest */
   arena memory;
   struct compiled_program *programs;
-  struct known_cost *costs[PLACEMENTS][PROTOCOLS][2]; /* the last index is private_buffers */
+  struct known_cost *costs;
   bool knows_sum_order;
   sum_order sum_order; /* once plan_sum_order has given it, it never changes, and needs no lock */
 };

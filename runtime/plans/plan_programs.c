@@ -12,6 +12,8 @@ typedef struct compiled_program {
 } compiled_program;
 
 typedef struct known_cost {
+  struct known_cost *next;
+  compile_target target;
   bool can_be_optimised;
   plan_cost cost;
 } known_cost;
@@ -30,10 +32,13 @@ void plan_free_programs(weft_plan *handle) {
   arena_free(&handle->memory);
 }
 
+static bool is_same_target(const compile_target *a, const compile_target *b) {
+  return target_key(a) == target_key(b) && a->topology == b->topology;
+}
+
 static const program *find_program(const weft_plan *handle, const compile_target *target) {
   for (const compiled_program *each = handle->programs; each; each = each->next)
-    if (target_key(&each->target) == target_key(target) && each->target.topology == target->topology)
-      return &each->program;
+    if (is_same_target(&each->target, target)) return &each->program;
   return NULL;
 }
 
@@ -60,6 +65,12 @@ status plan_program(weft_plan *handle, compile_target target, const program **re
   return found;
 }
 
+static known_cost *find_cost(const weft_plan *handle, const compile_target *target) {
+  for (known_cost *each = handle->costs; each; each = each->next)
+    if (is_same_target(&each->target, target)) return each;
+  return NULL;
+}
+
 /* A plan that is past the optimiser's limits is no error, since it can run as written. */
 static status add_cost(weft_plan *handle, compile_target target, known_cost **result) {
   known_cost *added;
@@ -72,16 +83,20 @@ static status add_cost(weft_plan *handle, compile_target target, known_cost **re
     TRY(costed);
 
   added->can_be_optimised = costed == OK;
+  added->target = target;
+  added->next = handle->costs;
+  handle->costs = added;
   *result = added;
   return OK;
 }
 
 status plan_cost_for(weft_plan *handle, compile_target target, const plan_cost **result) {
-  known_cost **known = &handle->costs[target.where][target.protocol][target.private_buffers];
+  target.blocks = 1; /* a cost is the same for any number */
 
   pthread_mutex_lock(&handle->lock);
-  status found = *known ? OK : add_cost(handle, target, known);
-  *result = found == OK && (*known)->can_be_optimised ? &(*known)->cost : NULL;
+  known_cost *known = find_cost(handle, &target);
+  status found = known ? OK : add_cost(handle, target, &known);
+  *result = found == OK && known->can_be_optimised ? &known->cost : NULL;
   pthread_mutex_unlock(&handle->lock);
   return found;
 }

@@ -7,6 +7,7 @@ enum {
   MAX_ALL_PAIRS_RANKS = 32, /* a rank that talks to all others needs a link to each, and a step with as many operands */
   LANE_BYTES = 32 << 10,    /* without the optimiser, a call gets a lane for so many bytes */
   MAX_MESSAGES = 1 << 14,   /* in such a plan, which bounds the time to verify it */
+  MIN_RAIL_CHUNK_BYTES = 4 << 10,
 };
 
 /* Between processes, nobody knows beforehand whether buffers will be registered. Most are not. */
@@ -28,6 +29,7 @@ bool builtin_is_candidate(const selection_context *context, collective kind, alg
   if (candidate == ALGORITHM_TWO_SHOT && has_root(kind) && context->ranks < 3) return false;
   if (context->is_batch_invariant && collectives[kind].reduces) return algorithm_sums_by_rank(candidate);
   if (candidate == ALGORITHM_TWO_LEVEL) return peer_table_group_size(context->peers) != 0;
+  if (candidate == ALGORITHM_HIERARCHICAL) return context->model.hosts.count > 1;
 
   /* With many ranks, an algorithm of all pairs is left only for a collective that has no other. */
   bool joins_all_pairs = candidate == ALGORITHM_ONE_SHOT || candidate == ALGORITHM_TWO_SHOT;
@@ -37,7 +39,7 @@ bool builtin_is_candidate(const selection_context *context, collective kind, alg
 static double predicted_ns(const selection_context *context, const algorithm_spec *spec, protocol how, uint64_t size) {
   uint64_t segment_bytes = size_counts_all_ranks(spec->collective) ? size / context->ranks : size;
   plan_cost cost;
-  cost_of_algorithm(spec, how, &cost);
+  cost_of_algorithm(spec, context->model.hosts, how, &cost);
   double staged_ns = estimate_call(&context->model, &cost, how, segment_bytes, context->blocks).ns;
 
   bool may_be_direct = how == PROTOCOL_BULK && context->protocol != PROTOCOL_AS_WRITTEN &&
@@ -60,6 +62,26 @@ static bool is_overrated(const algorithm_spec *spec) {
   return spec->packets && spec->algorithm == ALGORITHM_TWO_SHOT && has_root(spec->collective);
 }
 
+/* A hierarchical plan cuts an allreduce, broadcast or reduce into chunks for every rail and tree, and so takes longer
+ * to compile than a tree or two levels do. A call whose chunks would be tiny gains too little for that. */
+static bool is_cut_too_finely(const selection_context *context, const algorithm_spec *spec, uint64_t size) {
+  if (spec->algorithm != ALGORITHM_HIERARCHICAL || size_counts_all_ranks(spec->collective)) return false;
+  const host_sizes hosts = context->model.hosts;
+  return size / hosts.most_ranks / host_forest_of(spec, hosts.count).trees < MIN_RAIL_CHUNK_BYTES;
+}
+
+/* A hierarchical broadcast or reduce goes along trees or along chains. This takes the faster, and gives its time. */
+static double time_of_best_shape(const selection_context *context, algorithm_spec *spec, protocol how, uint64_t size) {
+  const double ns = predicted_ns(context, spec, how, size);
+  if (spec->algorithm != ALGORITHM_HIERARCHICAL || !has_root(spec->collective)) return ns;
+
+  algorithm_spec chained = *spec;
+  chained.chains = true;
+  const double chained_ns = predicted_ns(context, &chained, how, size);
+  spec->chains = chained_ns < WORTHWHILE * ns;
+  return spec->chains ? chained_ns : ns;
+}
+
 /* Tries the protocols, and the algorithms too unless `wanted` names one. */
 static algorithm_spec fastest(const selection_context *context, algorithm_spec wanted, uint64_t size) {
   bool chooses_algorithm = wanted.algorithm == ALGORITHM_COUNT;
@@ -72,9 +94,10 @@ static algorithm_spec fastest(const selection_context *context, algorithm_spec w
       algorithm_spec tried = wanted;
       tried.algorithm = each;
       tried.packets = how == PROTOCOL_PACKETS;
-      if (!is_worth_trying(context, how) || (chooses_algorithm && is_overrated(&tried))) continue;
+      if (!is_worth_trying(context, how)) continue;
+      if (chooses_algorithm && (is_overrated(&tried) || is_cut_too_finely(context, &tried, size))) continue;
 
-      double ns = predicted_ns(context, &tried, how, size);
+      double ns = time_of_best_shape(context, &tried, how, size);
       if (best_ns == 0 || ns < WORTHWHILE * best_ns) {
         best = tried;
         best_ns = ns;
@@ -98,9 +121,8 @@ algorithm_spec builtin_spec(const selection_context *context, collective kind, a
                          .ranks = context->ranks,
                          .root = root,
                          .lanes = 1,
-                         .host_ranks = peer_table_group_size(context->peers)};
-  if (wanted == ALGORITHM_COUNT && builtin_is_candidate(context, kind, ALGORITHM_TWO_LEVEL))
-    spec.algorithm = ALGORITHM_TWO_LEVEL;
+                         .host_ranks = peer_table_group_size(context->peers),
+                         .hosts = context->peers->hosts};
   spec = fastest(context, spec, size);
 
   /* The optimiser chooses lanes and protocol by itself, so one plan serves all of them. */

@@ -1,5 +1,4 @@
-/* Which built-in algorithm a call gets: the one that a model of the machine finds fastest, or two levels for an
- * allreduce across equal hosts. */
+/* Which built-in algorithm a call gets: the one that a model of the machine finds fastest. */
 #ifndef WEFT_RUNTIME_SELECT_BUILTIN_H
 #define WEFT_RUNTIME_SELECT_BUILTIN_H
 
@@ -21,7 +20,7 @@ bool selection_allows(const selection_context *context, protocol how);
 bool builtin_is_candidate(const selection_context *context, collective kind, algorithm candidate);
 
 /* Completes the description of a built-in plan. If `wanted` is ALGORITHM_COUNT, the algorithm is chosen too. `size` is
- * as plans state their ranges. */
+ * as plans state their ranges. The result points into the peer table. */
 algorithm_spec builtin_spec(const selection_context *context, collective kind, algorithm wanted, uint32_t root,
                             uint64_t size);
 

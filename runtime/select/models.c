@@ -1,5 +1,7 @@
 #include "runtime/select/models.h"
 
+#include "interpreter/abi/control.h"
+
 /* Fitted to ranks that share one H100. compiler-tools/cost.h gives the units. */
 static const machine_model one_gpu = {.hop = {[PROTOCOL_PACKETS] = 300, [PROTOCOL_BULK] = 500},
                                       .start = 3500,
@@ -38,16 +40,29 @@ static void add_nvlink(machine_model *model) {
   model->hop[PROTOCOL_BULK] += BULK_HOP_NS;
 }
 
-/* Not measured: a network of 200 Gb/s, at four fifths of that. */
+/* Not measured: a NIC of 200 Gb/s for each rank, at four fifths of that. */
 static void add_network(machine_model *model) {
   enum { GB_PER_S = 20, HOP_NS = 10000, PROXY_REQUEST_NS = 1000 };
-  model->link_rate = GB_PER_S;
-  model->hop[PROTOCOL_BULK] += HOP_NS;
-  model->move += PROXY_REQUEST_NS;
+  model->network = (network_model){.hop = HOP_NS, .request = PROXY_REQUEST_NS, .rate = GB_PER_S};
+}
+
+static host_sizes host_sizes_of(const peer_table *peers) {
+  uint32_t ranks_of[MAX_RANKS] = {0}; /* by the lowest rank of a host */
+  for (uint32_t rank = 0; rank < peers->ranks; rank++) ranks_of[peers->hosts[rank]]++;
+
+  host_sizes sizes = {.least_ranks = peers->ranks};
+  for (uint32_t rank = 0; rank < peers->ranks; rank++) {
+    if (!ranks_of[rank]) continue;
+    sizes.count++;
+    sizes.least_ranks = min_u32(sizes.least_ranks, ranks_of[rank]);
+    sizes.most_ranks = max_u32(sizes.most_ranks, ranks_of[rank]);
+  }
+  return sizes;
 }
 
 machine_model model_of(bool on_gpu, const peer_table *peers) {
   machine_model model = on_gpu ? one_gpu : cpu;
+  model.hosts = host_sizes_of(peers);
 
   /* Ranks on one GPU divide its memory's bandwidth and its cache. */
   uint32_t gpu_ranks = peers->max_gpu_ranks;

@@ -209,12 +209,12 @@ static status add_generated(selector *self, const algorithm_spec *spec) {
   return added;
 }
 
-/* The caller holds the lock. The ranks and their groups are the same in all of a selector's plans. */
+/* The caller holds the lock. The ranks and their hosts are the same in all of a selector's plans. */
 static status find_or_generate(selector *self, const algorithm_spec *spec, const weft_plan **result) {
-  uint32_t lanes_and_packets = spec->lanes << 1 | spec->packets;
+  uint32_t form = spec->lanes << 2 | (uint32_t)spec->chains << 1 | spec->packets;
   uint32_t *index;
   TRY(map_slot(&self->generated.memory, &self->generated_index, pair_key(spec->collective, spec->root),
-               pair_key(spec->algorithm, lanes_and_packets), &index));
+               pair_key(spec->algorithm, form), &index));
 
   if (*index == NONE) {
     TRY(add_generated(self, spec));

@@ -82,15 +82,18 @@ static void messages_become_one_direct_move_or_packets_and_waits_are_shared(void
   expect_code(two_shot, PROTOCOL_BULK, false, "M8 P3 W3 ");
   expect_code(two_shot, PROTOCOL_BULK, true, "M2 M2 M2 P3 W3 M8 P3 W3 M2 M2 M2 ");
   expect_code(two_shot, PROTOCOL_PACKETS, false, "M2 M2 M2 M8 M2 M2 M2 ");
-  expect_code((algorithm_spec){COLLECTIVE_ALLGATHER, ALGORITHM_ONE_SHOT, 4, 0, 2, 0, true}, PROTOCOL_BULK, false,
-              "M4 P3 W3 ");
+  expect_code(
+      (algorithm_spec){
+          .collective = COLLECTIVE_ALLGATHER, .algorithm = ALGORITHM_ONE_SHOT, .ranks = 4, .lanes = 2, .packets = true},
+      PROTOCOL_BULK, false, "M4 P3 W3 ");
 }
 
 /* Each rank but the root must have one move that touches a peer, and the root none. */
 static void expect_work_away_from_root(collective kind, algorithm method) {
   enum { RANKS = 5, ROOT = 2 };
   weft_plan *p;
-  EXPECT_OK(plan_generate(&(algorithm_spec){kind, method, RANKS, ROOT, 1, 0, false}, &p));
+  EXPECT_OK(plan_generate(
+      &(algorithm_spec){.collective = kind, .algorithm = method, .ranks = RANKS, .root = ROOT, .lanes = 1}, &p));
   optimised_plan o = optimised(p, PROTOCOL_BULK, false);
 
   uint32_t moves_with_peers[RANKS] = {0};
@@ -173,8 +176,10 @@ static void the_model_ranks_the_protocols_as_they_were_measured(void **state) {
     peer_table_close(&peers);
     double ns[PROTOCOLS];
     weft_plan *p;
-    EXPECT_OK(
-        plan_generate(&(algorithm_spec){COLLECTIVE_ALLREDUCE, cases[i].algorithm, cases[i].ranks, 0, 1, 0, false}, &p));
+    EXPECT_OK(plan_generate(
+        &(algorithm_spec){
+            .collective = COLLECTIVE_ALLREDUCE, .algorithm = cases[i].algorithm, .ranks = cases[i].ranks, .lanes = 1},
+        &p));
     for (protocol how = PROTOCOL_PACKETS; how < PROTOCOLS; how++) {
       plan_cost load;
       EXPECT_OK(cost_of_plan(&p->checked, (compile_target){.where = IN_PLACE, .protocol = how}, &load));

@@ -87,7 +87,10 @@ static void feed_topology(bytes input) {
   topology t;
   char *text = NULL;
   if (!ring.valid)
-    PROMISE(check_algorithm(&(algorithm_spec){COLLECTIVE_ALLGATHER, ALGORITHM_RING, 5, 0, 1, 0, false}, &ring) == OK);
+    PROMISE(
+        check_algorithm(
+            &(algorithm_spec){.collective = COLLECTIVE_ALLGATHER, .algorithm = ALGORITHM_RING, .ranks = 5, .lanes = 1},
+            &ring) == OK);
   if (topology_parse("input", input, &t) == OK) predict(&ring, &t), topology_text(&t, &text);
   free(text);
   topology_free(&t);

@@ -123,7 +123,9 @@ static void stale_packets_are_not_taken_by_optimised_calls_either(void **state) 
   weft_plan *p;
   sample data[3];
   trial trials[3];
-  EXPECT_OK(plan_generate(&(algorithm_spec){COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, 2, 0, 1, 0, false}, &p));
+  EXPECT_OK(plan_generate(
+      &(algorithm_spec){.collective = COLLECTIVE_ALLREDUCE, .algorithm = ALGORITHM_ONE_SHOT, .ranks = 2, .lanes = 1},
+      &p));
   for (uint64_t i = 0; i < COUNT_OF(data); i++) {
     EXPECT_OK(sample_random(p, OUT_OF_PLACE, (sample_options){.type = WEFT_I32, .count = i == 1 ? 1 : 64, .seed = i},
                             &data[i]));

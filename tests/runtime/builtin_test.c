@@ -33,10 +33,15 @@ static void every_algorithm_is_right_for_any_number_of_ranks(void **state) {
       for (algorithm a = 0; a < ALGORITHM_COUNT; a++) {
         uint64_t seed = scramble(hash_next(c * 8U + a, ranks)) >> 8;
         for (uint32_t packets = 0; packets < 2 && algorithm_applies(c, a); packets++)
-          run_algorithm(
-              j,
-              (algorithm_spec){c, a, ranks, (uint32_t)((seed + packets) % ranks), 1 + packets * 2, host_ranks, packets},
-              seed + packets);
+          run_algorithm(j,
+                        (algorithm_spec){.collective = c,
+                                         .algorithm = a,
+                                         .ranks = ranks,
+                                         .root = (uint32_t)((seed + packets) % ranks),
+                                         .lanes = 1 + packets * 2,
+                                         .host_ranks = host_ranks,
+                                         .packets = packets},
+                        seed + packets);
       }
     }
   }
@@ -64,7 +69,8 @@ static void every_rank_gets_the_same_bits_from_an_inexact_sum(void **state) {
   job *j = start_job(RANKS, (weft_comm_options){0});
   for (algorithm a = 0; a < ALGORITHM_COUNT; a++) {
     if (!algorithm_applies(COLLECTIVE_ALLREDUCE, a)) continue;
-    weft_plan *p = generated((algorithm_spec){COLLECTIVE_ALLREDUCE, a, RANKS, 0, 1, 3, false});
+    weft_plan *p = generated((algorithm_spec){
+        .collective = COLLECTIVE_ALLREDUCE, .algorithm = a, .ranks = RANKS, .lanes = 1, .host_ranks = 3});
     sample s;
     EXPECT_OK(sample_start(p, IN_PLACE, (sample_options){.type = WEFT_BF16, .count = COUNT}, &s));
     for (uint32_t i = 0; i < RANKS * COUNT; i++)

@@ -38,7 +38,10 @@ static bool has_offered_plain_buffer(const job *ranks) {
 
 static weft_plan *generated(collective kind, algorithm method) {
   weft_plan *p;
-  EXPECT_OK(plan_generate(&(algorithm_spec){kind, method, RANKS, 1, 1, 2, false}, &p));
+  EXPECT_OK(plan_generate(
+      &(algorithm_spec){
+          .collective = kind, .algorithm = method, .ranks = RANKS, .root = 1, .lanes = 1, .host_ranks = 2},
+      &p));
   return p;
 }
 

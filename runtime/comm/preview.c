@@ -1,6 +1,7 @@
 /* What a communicator would choose and compile, without making one. */
 #include "runtime/comm/comm.h"
 #include "runtime/enqueue/variant.h"
+#include "support/log.h"
 
 /* No rank shares a GPU with another, which is also how ranks on the CPU appear in a peer table. */
 static status open_imagined_peers(peer_table *peers, uint32_t ranks, uint32_t host_ranks) {
@@ -46,20 +47,29 @@ static status make_variants(const enqueue_context *context, shape_cache *shapes,
   return shape->variants[where].exchanges_entries ? variant_make(context, shape, where, VARIANT_DIRECT, NULL) : OK;
 }
 
+static status log_stream(log_topic topic, FILE **stream) {
+  bool is_wanted;
+  TRY(log_is_on(topic, &is_wanted));
+  *stream = is_wanted ? stderr : NULL;
+  return OK;
+}
+
 status comm_preview_compile(comm_preview *preview, const weft_call *call, placement where) {
   const peer_table *peers = &preview->peers;
   const uint32_t blocks = preview->selector.context.blocks;
   const arena_map arenas = {
       .layout = arena_layout_for(preview->options.scratch_bytes, peers->ranks, blocks, peer_table_uses_network(peers))};
   program_store programs = {0};
-  const enqueue_context context = {.info = &(rank_info){.ranks = peers->ranks},
-                                   .peers = peers,
-                                   .device = preview->device,
-                                   .selector = &preview->selector,
-                                   .programs = &programs,
-                                   .arenas = &arenas,
-                                   .target = peer_table_target(peers, blocks),
-                                   .slice_bytes = preview->options.slice_bytes};
+  enqueue_context context = {.info = &(rank_info){.ranks = peers->ranks},
+                             .peers = peers,
+                             .device = preview->device,
+                             .selector = &preview->selector,
+                             .programs = &programs,
+                             .arenas = &arenas,
+                             .target = peer_table_target(peers, blocks),
+                             .slice_bytes = preview->options.slice_bytes};
+  TRY(log_stream(LOG_COMPILER, &context.target.listing));
+  TRY(log_stream(LOG_BYTECODE, &context.target.disassembly));
 
   shape_cache shapes = {0};
   status result = program_store_open(&programs, preview->device);

@@ -25,6 +25,11 @@ static const machine_model cpu = {.hop = {[PROTOCOL_PACKETS] = 80, [PROTOCOL_BUL
                                   .system_call = 4500,
                                   .pinning = 0.02};
 
+/* Not measured: a NIC of 200 Gb/s for each GPU, at four fifths of that. */
+static const network_model gpu_network = {.hop = 10000, .request = 1000, .rate = 20};
+/* The rate is what one proxy reaches by TCP over the loopback. */
+static const network_model cpu_network = {.hop = 10000, .request = 1000, .rate = 2.5};
+
 /* The fences and polls of ranks that share a GPU take turns, so each such rank makes every hop longer. */
 static void add_gpu_sharing(machine_model *model, uint32_t gpu_ranks) {
   enum { PACKET_HOP_NS_PER_RANK = 100, BULK_HOP_NS_PER_RANK = 320 };
@@ -38,12 +43,6 @@ static void add_nvlink(machine_model *model) {
   model->link_rate = GB_PER_S;
   model->hop[PROTOCOL_PACKETS] += PACKET_HOP_NS;
   model->hop[PROTOCOL_BULK] += BULK_HOP_NS;
-}
-
-/* Not measured: a NIC of 200 Gb/s for each rank, at four fifths of that. */
-static void add_network(machine_model *model) {
-  enum { GB_PER_S = 20, HOP_NS = 10000, PROXY_REQUEST_NS = 1000 };
-  model->network = (network_model){.hop = HOP_NS, .request = PROXY_REQUEST_NS, .rate = GB_PER_S};
 }
 
 static host_sizes host_sizes_of(const peer_table *peers) {
@@ -71,6 +70,6 @@ machine_model model_of(bool on_gpu, const peer_table *peers) {
 
   if (on_gpu) add_gpu_sharing(&model, gpu_ranks);
   if (on_gpu && gpu_ranks < peers->ranks) add_nvlink(&model);
-  if (peer_table_uses_network(peers)) add_network(&model);
+  if (peer_table_uses_network(peers)) model.network = on_gpu ? gpu_network : cpu_network;
   return model;
 }

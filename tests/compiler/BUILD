@@ -4,6 +4,12 @@ load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER
 test_folder()
 
 c_test(
+    name = "hierarchical",
+    runs = runs(["cpu"]) + runs(["asan"], group = "valid"),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
     name = "lowering",
     runs = runs(["cpu"] + SANITIZERS),
     deps = [

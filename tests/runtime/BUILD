@@ -117,6 +117,8 @@ python_test("gpus", runs(["simulated"], level = "all"))
 
 python_test("processes", data = ["//examples:sources"])
 
+python_test("rails")
+
 python_test("selection", runs(["cpu", "asan"]))
 
 python_test("trace", runs(["cpu", "asan", "simulated", "gpu_mps"], slow = ["simulated"]))

@@ -85,3 +85,17 @@ class Selection(CommandTest):
         self.weft(*call, 3, status=1, says="strict selection forbids", WEFT_PLANS=PLANS, WEFT_STRICT="1")
         self.weft(*call, 6, "--algorithm", "two-level", says="two-level allreduce", WEFT_PLANS=PLANS)
         self.weft(*call, 6, "--algorithm", "pairwise", status=2, says="there is no pairwise allreduce")
+
+    def test_hosts_change_the_choice(self):
+        call = {"ranks": 24, "collective": "allgather"}
+        self.assertNotIn("hierarchical", self.explain("--size", "64M", **call)[0])
+        self.assertIn("built-in hierarchical", self.explain("--size", "64M", "--host-ranks", 8, **call)[0])
+        [line] = self.explain("--size", "64M", "--host-ranks", 8, ranks=24, WEFT_BATCH_INVARIANT="1")
+        self.assertIn("built-in two-shot", line)
+
+    def test_a_first_call_can_be_compiled_without_a_job(self):
+        call = ["explain", "--collective", "allreduce", "--size", "64M", "--compile", "--host-ranks", 4, "--ranks"]
+        said = self.weft(*call, 11, says='bytecode of plan "hierarchical allreduce", out-of-place', WEFT_LOG="bytecode")
+        self.assertRegex(said, r"\nfirst call, out-of-place: \d+\.\d\d s of processor time, \d+ MB of memory\n$")
+        self.weft(*call, 11, status=1, says="strict selection forbids", WEFT_STRICT="1")
+        self.weft(*call, 16384, status=2, says="--ranks")

@@ -44,11 +44,11 @@ class Rails(CommandTest):
     def test_no_rank_carries_more_than_its_rails_share_of_a_rooted_call(self):
         hosts = "abcdeedcba"
         for collective in ["broadcast", "reduce"]:
-            # Small calls go along trees, and large ones along chains.
-            for size in [1 << 10, 8 << 20]:
+            # Small calls go along two trees on each rail, and large ones along a chain.
+            for size, links_of_a_rail in [(1 << 10, 8), (8 << 20, 4)]:
                 links = self.links(hosts, collective, "--algorithm", "hierarchical", size=size)
                 self.assert_on_rails(hosts, links)
-                self.assertEqual(sum(links.values()), 4 * size)
+                self.assertEqual((len(links), sum(links.values())), (2 * links_of_a_rail, 4 * size))
                 for end in range(2):
                     loads = Counter()
                     for link, count in links.items():

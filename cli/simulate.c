@@ -41,7 +41,14 @@ static algorithm_spec on_hosts(const arguments *given, const study *study, algor
   return wanted;
 }
 
-/* Adds the algorithm that is named, or else all that apply and stay within the limits. */
+/* A hierarchy spares the network nothing on one host, or in an alltoall. */
+static bool is_worth_comparing(const algorithm_spec *spec) {
+  if (!algorithm_applies(spec->collective, spec->algorithm)) return false;
+  if (spec->algorithm != ALGORITHM_HIERARCHICAL) return true;
+  return spec->ranks > spec->host_ranks && spec->collective != COLLECTIVE_ALLTOALL;
+}
+
+/* Adds the algorithm that is named, or else all that are worth comparing and stay within the limits. */
 static status add_built_in(const arguments *given, study *study) {
   algorithm_spec wanted;
   TRY(read_algorithm_spec(given, 0, limit_of(LIMIT_RANKS), &wanted));
@@ -50,8 +57,7 @@ static status add_built_in(const arguments *given, study *study) {
 
   for (wanted.algorithm = 0; wanted.algorithm < ALGORITHM_COUNT; wanted.algorithm++) {
     algorithm_spec placed = on_hosts(given, study, wanted);
-    bool lacks_hosts = placed.algorithm == ALGORITHM_HIERARCHICAL && placed.ranks <= placed.host_ranks;
-    if (!algorithm_applies(placed.collective, placed.algorithm) || lacks_hosts) continue;
+    if (!is_worth_comparing(&placed)) continue;
 
     status result = add_algorithm(placed, study);
     if (result == OK) continue;

@@ -189,7 +189,7 @@ static uint32_t depth_of_forest(host_forest forest) {
 
 static rail_work rail_work_of(const algorithm_spec *spec, host_sizes hosts) {
   const host_forest forest = host_forest_of(spec, hosts.count);
-  const bool is_wide = collectives[spec->collective].wide_input || collectives[spec->collective].wide_output;
+  const bool is_wide = has_share_for_each_rank(spec->collective);
   const uint32_t chunks = is_wide ? spec->ranks : hosts.most_ranks * forest.trees;
   const uint32_t on_rail = (uint32_t)divide_up(chunks, hosts.least_ranks);
   const uint32_t as_parent = spec->chains ? on_rail : (uint32_t)divide_up(on_rail, forest.trees);

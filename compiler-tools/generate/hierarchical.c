@@ -11,10 +11,6 @@ enum {
   MAX_CHILD_HOSTS = 32,
 };
 
-static bool has_share_for_each_rank(collective kind) {
-  return collectives[kind].wide_input || collectives[kind].wide_output;
-}
-
 host_forest host_forest_of(const algorithm_spec *spec, uint32_t hosts) {
   if (has_share_for_each_rank(spec->collective))
     return (host_forest){.hosts = hosts, .trees = hosts, .arity = min_u32(max_u32(hosts - 1, 1), MAX_CHILD_HOSTS)};

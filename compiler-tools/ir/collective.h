@@ -29,6 +29,9 @@ typedef struct {
 extern const collective_shape collectives[COLLECTIVE_COUNT];
 
 static inline bool has_root(collective kind) { return collectives[kind].from_root || collectives[kind].to_root; }
+static inline bool has_share_for_each_rank(collective kind) {
+  return collectives[kind].wide_input || collectives[kind].wide_output;
+}
 
 /* Returns COLLECTIVE_CUSTOM for any other name. */
 collective collective_named(const char *name);

@@ -7,7 +7,7 @@ enum {
   MAX_ALL_PAIRS_RANKS = 32, /* a rank that talks to all others needs a link to each, and a step with as many operands */
   LANE_BYTES = 32 << 10,    /* without the optimiser, a call gets a lane for so many bytes */
   MAX_MESSAGES = 1 << 14,   /* in such a plan, which bounds the time to verify it */
-  MIN_RAIL_CHUNK_BYTES = 4 << 10,
+  MIN_RAIL_CHUNK_BYTES = 4 << 10, /* for which a hierarchical plan is worth compiling */
 };
 
 /* Between processes, nobody knows beforehand whether buffers will be registered. Most are not. */

@@ -16,9 +16,7 @@ typedef struct {
 status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, selection_request *request);
 
 /* Whether a call's size is the bytes of its count times the ranks, as for allgather, reducescatter and alltoall. */
-static inline bool size_counts_all_ranks(collective kind) {
-  return !has_root(kind) && (collectives[kind].wide_input || collectives[kind].wide_output);
-}
+static inline bool size_counts_all_ranks(collective kind) { return !has_root(kind) && has_share_for_each_rank(kind); }
 
 /* Why a plan cannot serve a call. Of several reasons, the first in this order is given. */
 typedef enum {

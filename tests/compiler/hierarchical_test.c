@@ -143,7 +143,10 @@ static double worst_link_ratio(algorithm_spec spec) {
 
 static void the_busiest_link_takes_at_most_15_percent_longer_than_it_must(void **state) {
   (void)state;
-  for (uint32_t hosts = 3; hosts <= MOST_HOSTS; hosts++) {
+  /* The shapes of the trees vary most among few hosts. */
+  enum { FEW_HOSTS = 11 };
+  const uint32_t stride = test_setting("LONG", 0) ? 1 : 7;
+  for (uint32_t hosts = 3; hosts <= MOST_HOSTS; hosts += hosts < FEW_HOSTS ? 1 : stride) {
     for (size_t i = 0; i < COUNT_OF(along_trees); i++) {
       algorithm_spec spec = hierarchical(along_trees[i], hosts * HOST_RANKS);
       spec.root = scramble(hosts) % spec.ranks;

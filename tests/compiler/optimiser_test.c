@@ -78,7 +78,8 @@ static void expect_code(algorithm_spec wanted, protocol how, bool private_buffer
 
 static void messages_become_one_direct_move_or_packets_and_waits_are_shared(void **state) {
   (void)state;
-  algorithm_spec two_shot = {COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 4, 0, 1, 0, false};
+  algorithm_spec two_shot = {
+      .collective = COLLECTIVE_ALLREDUCE, .algorithm = ALGORITHM_TWO_SHOT, .ranks = 4, .lanes = 1};
   expect_code(two_shot, PROTOCOL_BULK, false, "M8 P3 W3 ");
   expect_code(two_shot, PROTOCOL_BULK, true, "M2 M2 M2 P3 W3 M8 P3 W3 M2 M2 M2 ");
   expect_code(two_shot, PROTOCOL_PACKETS, false, "M2 M2 M2 M8 M2 M2 M2 ");

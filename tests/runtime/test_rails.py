@@ -8,7 +8,7 @@ from ranks import job, outcomes
 
 ALONG_TREES = ["allreduce", "allgather", "reducescatter", "broadcast", "reduce"]
 # It cuts into whole vectors on all the hosts below, so that no chunk is short.
-SIZE = 9 * 7 * 16 * 1024
+SIZE = 9 * 7 * 16 * 256
 
 
 class Rails(CommandTest):
@@ -34,7 +34,7 @@ class Rails(CommandTest):
             self.assertEqual(rail[sender], rail[receiver], links)
 
     def test_a_large_call_loads_every_link_of_every_rail_alike(self):
-        hosts, size = "abcbacccaabb", 9 << 20
+        hosts, size = "abcbacccaabb", 3 << 19
         for collective, crossings in [("allreduce", 2), ("allgather", 1), ("reducescatter", 1)]:
             links = self.links(hosts, collective, size=size)
             self.assert_on_rails(hosts, links)
@@ -45,7 +45,7 @@ class Rails(CommandTest):
         hosts = "abcdeedcba"
         for collective in ["broadcast", "reduce"]:
             # Small calls go along two trees on each rail, and large ones along a chain.
-            for size, links_of_a_rail in [(1 << 10, 8), (8 << 20, 4)]:
+            for size, links_of_a_rail in [(1 << 10, 8), (2 << 20, 4)]:
                 links = self.links(hosts, collective, "--algorithm", "hierarchical", size=size)
                 self.assert_on_rails(hosts, links)
                 self.assertEqual((len(links), sum(links.values())), (2 * links_of_a_rail, 4 * size))

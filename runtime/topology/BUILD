@@ -2,12 +2,13 @@ load("//tools:c.bzl", "c_library")
 
 package(default_visibility = ["//:__subpackages__"])
 
-# Who reaches whom, and how.
+# The parts of a host, and who reaches whom.
 c_library(
     name = "topology",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
     deps = [
+        "//compiler-tools:formats",
         "//compiler-tools:ir",
         "//support",
     ],

@@ -1,0 +1,14 @@
+/* Adds to a machine what libraries know of the host that the process runs on. Each is opened at run time, and its
+ * absence gives ERROR_UNAVAILABLE. What the machine already holds stays as it is. One thread at a time may call these.
+ */
+#ifndef WEFT_RUNTIME_TOPOLOGY_DETECT_H
+#define WEFT_RUNTIME_TOPOLOGY_DETECT_H
+
+#include "runtime/topology/machine.h"
+
+/* From hwloc: the GPUs and NICs, the PCIe switches and NUMA nodes above them, and the cores of those nodes. */
+status detect_pci_tree(machine *host);
+/* From NVML: the GPUs, with their NVLinks and C2C links. It comes second, since it cannot say where a GPU is. */
+status detect_gpu_links(machine *host);
+
+#endif

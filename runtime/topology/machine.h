@@ -1,0 +1,77 @@
+/* A description of one host: its NUMA nodes, the PCI tree under each, the GPUs and NICs in those trees, and the NVLinks
+ * between the GPUs. It is plain data, and these functions look at nothing else. A zeroed machine is empty. One thread
+ * builds it, and after that any thread may read it. */
+#ifndef WEFT_RUNTIME_TOPOLOGY_MACHINE_H
+#define WEFT_RUNTIME_TOPOLOGY_MACHINE_H
+
+#include <sched.h>
+
+#include "runtime/topology/path.h"
+#include "support/arena.h"
+#include "support/phrase.h"
+
+/* A domain, a bus, a device and a function in one number. */
+typedef uint64_t pci_address;
+#define NO_PCI_ADDRESS UINT64_MAX
+
+pci_address pci_address_of(uint32_t domain, uint8_t bus, uint8_t slot, uint8_t function);
+/* Reads text such as "0000:19:00.0". Any other text, such as the empty address of the CPU, gives NO_PCI_ADDRESS. */
+pci_address pci_address_parse(const char *text);
+phrase pci_address_text(pci_address address);
+
+/* A part of the kind PART_OTHER is a PCIe switch, or a device of which nothing more is known. */
+typedef enum { PART_OTHER, PART_CPU, PART_GPU, PART_NIC } part_kind;
+
+/* The kind that a PCI base class stands for. */
+part_kind part_kind_of_class(uint32_t base_class);
+
+enum { UNKNOWN_NUMA_NODE = -1 };
+
+/* Parts are known by their index, and NONE stands for a device that the description lacks. */
+typedef struct {
+  part_kind kind;
+  uint32_t parent;     /* a switch or a CPU; NONE for a CPU, and for a device whose place is not known */
+  pci_address address; /* a CPU has none, and a NIC need not have one */
+  const char *name;    /* of a NIC; it may be NULL */
+  bool has_c2c;        /* a GPU has such a link to its CPU */
+  int numa_node;       /* of a CPU */
+  cpu_set_t cores;     /* of a CPU; empty if they are not known */
+} machine_part;
+
+/* The target of an NVLink to any NVSwitch. They all act as one. */
+#define NVSWITCH (NO_PCI_ADDRESS - 1)
+
+typedef struct {
+  uint32_t gpu;
+  pci_address target; /* another GPU, or NVSWITCH */
+  uint32_t count;
+} nvlink_bundle;
+
+typedef struct {
+  arena memory;
+  VECTOR(machine_part) parts;
+  VECTOR(nvlink_bundle) nvlinks;
+} machine;
+
+void machine_free(machine *host);
+
+/* ---- Building. The first source to speak of a part decides where it is, and later ones only add what is missing. */
+
+/* Finds the CPU of a NUMA node, or adds it. */
+status machine_add_cpu(machine *host, int numa_node, uint32_t *cpu);
+/* Finds the part at an address, or adds one under `parent`. A part of the kind PART_OTHER takes the given kind. */
+status machine_add_device(machine *host, uint32_t parent, part_kind kind, pci_address address, uint32_t *device);
+status machine_add_nvlinks(machine *host, nvlink_bundle links);
+
+/* ---- Asking. Each function takes NONE for a part, too. */
+
+uint32_t machine_find(const machine *host, pci_address address);
+/* Looks for the address first, since a NIC's name can differ between the hosts that share a topology file. */
+uint32_t machine_find_nic(const machine *host, pci_address address, const char *name);
+/* The CPU that a part hangs under, or NULL. */
+const machine_part *machine_cpu_of(const machine *host, uint32_t part);
+uint32_t machine_nvlink_count(const machine *host, uint32_t gpu);
+/* The best path from a GPU to another GPU or to a NIC. */
+path_kind machine_path(const machine *host, uint32_t gpu, uint32_t other);
+
+#endif

@@ -1,0 +1,57 @@
+#include "runtime/topology/nic_choice.h"
+
+/* The offers that are best for one GPU, by their index. */
+typedef struct {
+  uint32_t at[MAX_NIC_OFFERS];
+  uint32_t count;
+} tie;
+
+static void find_best(const machine *host, uint32_t gpu, const nic_offer *offers, uint32_t count, tie *best) {
+  uint64_t least_cost = UINT64_MAX;
+  *best = (tie){.count = 0};
+
+  for (uint32_t offer = 0; offer < count; offer++) {
+    uint64_t cost = pair_key(machine_path(host, gpu, offers[offer].part), UINT32_MAX - offers[offer].merit);
+    if (cost > least_cost) continue;
+    if (cost < least_cost) best->count = 0;
+
+    least_cost = cost;
+    best->at[best->count] = offer;
+    best->count++;
+  }
+}
+
+static uint32_t least_taken(const tie *best, const uint32_t *takers) {
+  uint32_t chosen = best->at[0];
+  for (uint32_t i = 1; i < best->count; i++)
+    if (takers[best->at[i]] < takers[chosen]) chosen = best->at[i];
+  return chosen;
+}
+
+/* GPUs with less of a choice go first, so that one with a NIC to itself is not joined by one that could go elsewhere.
+ */
+static uint32_t choose_among_gpus(const machine *host, uint32_t own_gpu, const nic_offer *offers, uint32_t count) {
+  uint32_t takers[MAX_NIC_OFFERS] = {0};
+
+  for (uint32_t choices = 1;; choices++) {
+    for (uint32_t gpu = 0; gpu < host->parts.count; gpu++) {
+      if (host->parts.at[gpu].kind != PART_GPU) continue;
+      tie best;
+      find_best(host, gpu, offers, count, &best);
+      if (best.count != choices) continue;
+
+      uint32_t chosen = least_taken(&best, takers);
+      if (gpu == own_gpu) return chosen;
+      takers[chosen]++;
+    }
+  }
+}
+
+uint32_t nic_choose(const machine *host, uint32_t gpu, uint32_t local_rank, const nic_offer *offers, uint32_t count) {
+  tie best;
+  find_best(host, gpu, offers, count, &best);
+  if (best.count <= 1) return best.at[0];
+
+  bool is_known_gpu = gpu != NONE && host->parts.at[gpu].kind == PART_GPU;
+  return is_known_gpu ? choose_among_gpus(host, gpu, offers, count) : best.at[local_rank % best.count];
+}

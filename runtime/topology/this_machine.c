@@ -1,0 +1,89 @@
+#include "runtime/topology/this_machine.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "runtime/topology/detect.h"
+#include "runtime/topology/topology_file.h"
+#include "support/log.h"
+#include "support/settings.h"
+
+/* NVIDIA's daemon for virtual machines leaves the true PCI tree here, and NCCL reads it unasked. */
+#define USUAL_FILE "/var/run/nvidia-topologyd/virtualTopology.xml"
+
+/* These are written once, under the pthread_once of this_machine. */
+static machine_survey survey;
+static status survey_status;
+static char survey_error[ERROR_MESSAGE_BYTES];
+
+static status add_file(void) {
+  const char *named = setting_value(SETTING_TOPOLOGY_FILE);
+  if (!*named && access(USUAL_FILE, R_OK) != 0) return OK;
+
+  const char *path = *named ? named : USUAL_FILE;
+  survey.file = phrase_of("%s", path);
+  status result = topology_file_read(path, &survey.host);
+  if (result == OK) return OK;
+  return FAIL(result, "%s cannot be used: %s", *named ? setting_name(SETTING_TOPOLOGY_FILE) : "the host's topology file",
+              error_message());
+}
+
+/* Turns the absence of a library into a reason, which is kept. */
+static status unless_unavailable(status detected, phrase *reason) {
+  if (detected != ERROR_UNAVAILABLE) return detected;
+  *reason = phrase_of("%s", error_message());
+  return OK;
+}
+
+static void log_losses(void) {
+  if (*survey.hwloc_error.text && *survey.file.text)
+    log_line(LOG_TRANSPORT, "without hwloc, only the devices in %s are known: %s", survey.file.text,
+             survey.hwloc_error.text);
+  else if (*survey.hwloc_error.text)
+    log_line(log_warning_topic(LOG_TRANSPORT),
+             "without hwloc the PCI tree is not known, so no NIC or core counts as near a GPU, and GPUDirect is used "
+             "only when asked for: %s",
+             survey.hwloc_error.text);
+
+  if (*survey.nvml_error.text)
+    log_line(LOG_TRANSPORT, "without NVML, NVLinks and C2C links are known only from a topology file: %s",
+             survey.nvml_error.text);
+}
+
+static status take_survey(void) {
+  TRY(add_file());
+  TRY(unless_unavailable(detect_pci_tree(&survey.host), &survey.hwloc_error));
+  TRY(unless_unavailable(detect_gpu_links(&survey.host), &survey.nvml_error));
+  log_losses();
+  return OK;
+}
+
+static void survey_once(void) {
+  survey_status = take_survey();
+  if (survey_status != OK) snprintf(survey_error, sizeof survey_error, "%s", error_message());
+}
+
+status this_machine(const machine_survey **result) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, survey_once);
+
+  *result = &survey;
+  return survey_status == OK ? OK : FAIL(survey_status, "%s", survey_error);
+}
+
+void this_machine_keep_near(pthread_t thread, const char *gpu) {
+  if (*gpu == '\0') return;
+
+  const machine_survey *known;
+  if (this_machine(&known) != OK) {
+    log_line(log_warning_topic(LOG_TRANSPORT), "a thread cannot be kept near GPU %s: %s", gpu, error_message());
+    return;
+  }
+
+  const machine_part *cpu = machine_cpu_of(&known->host, machine_find(&known->host, pci_address_parse(gpu)));
+  cpu_set_t allowed, chosen;
+  if (!cpu || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+
+  CPU_AND(&chosen, &allowed, &cpu->cores);
+  if (CPU_COUNT(&chosen) > 0) pthread_setaffinity_np(thread, sizeof chosen, &chosen);
+}

@@ -1,0 +1,24 @@
+/* The description of the host that this process runs on: its topology file, if it has one, completed by hwloc and NVML.
+ * It is made at the first call that needs it, and lasts as long as the process. A GPU is named by its PCI address, such
+ * as "0000:19:00.0", and the CPU back end passes an empty one. Any thread may call these functions. */
+#ifndef WEFT_RUNTIME_TOPOLOGY_THIS_MACHINE_H
+#define WEFT_RUNTIME_TOPOLOGY_THIS_MACHINE_H
+
+#include <pthread.h>
+
+#include "runtime/topology/machine.h"
+
+typedef struct {
+  machine host;
+  phrase file;                     /* the path of the topology file, or empty */
+  phrase hwloc_error, nvml_error; /* why that library has added nothing, or empty */
+} machine_survey;
+
+/* A topology file that cannot be read is an error. A missing library is none, and what is lost is logged once. */
+status this_machine(const machine_survey **result);
+
+/* Binds a thread to those cores of the GPU's NUMA node that the caller may run on. If there are none, or if they are
+ * not known, it does nothing. */
+void this_machine_keep_near(pthread_t thread, const char *gpu);
+
+#endif

@@ -44,5 +44,7 @@ c_binary(
         "//runtime/bootstrap",
         "//runtime/diagnose",
         "//runtime/nccl:variables",
+        "//runtime/topology",
+        "//runtime/transport",
     ],
 )

@@ -1,9 +1,11 @@
 #include "cli/command.h"
+#include "cli/info_machine.h"
 #include "cli/output.h"
 #include "runtime/device/backends/choose.h"
 #include "runtime/device/cpu/backend.h"
 #include "runtime/device/cuda/backend.h"
 #include "runtime/device/device.h"
+#include "runtime/topology/this_machine.h"
 #include "support/settings.h"
 
 static json_t *describe_devices(const backend *backend) {
@@ -27,8 +29,8 @@ static json_t *gather_facts(const char *chosen) {
   json_t *values = json_object();
   for (setting_id id = 0; id < SETTING_COUNT; id++)
     json_object_set_new(values, settings[id].name, json_text(setting_value(id)));
-  return json_pack("{ss ss s{so so} so}", "version", weft_version(), "backend", chosen, "backends", "cpu",
-                   describe_devices(&cpu_backend), "cuda", gpus, "settings", values);
+  return json_pack("{ss ss s{so so} so so}", "version", weft_version(), "backend", chosen, "backends", "cpu",
+                   describe_devices(&cpu_backend), "cuda", gpus, "machine", describe_machine(), "settings", values);
 }
 
 static const char *name_or_error(const json_t *object) {
@@ -46,6 +48,8 @@ static void print_for_people(json_t *facts, const char *chosen) {
       printf("%-7s %s\n", id == WEFT_BACKEND_CPU ? "cpu" : phrase_of("cuda:%zu", i).text,
              name_or_error(json_array_get(devices, i)));
   }
+  putchar('\n');
+  print_machine(json_object_get(facts, "machine"));
   putchar('\n');
   for (setting_id id = 0; id < SETTING_COUNT; id++) {
     print_text(phrase_of("%-21s %-6s", settings[id].name, setting_value(id)).text);
@@ -70,13 +74,16 @@ static status info(const arguments *given) {
     print_for_people(facts, name);
     json_decref(facts);
   }
-  return choice == OK ? OK : FAIL(choice, "%s", choice_error);
+  if (choice != OK) return FAIL(choice, "%s", choice_error);
+
+  const machine_survey *known;
+  return this_machine(&known);
 }
 
 const command info_command = {
     .name = "info",
     .operands = "",
-    .summary = "List the back ends, devices and settings.",
+    .summary = "List the back ends, the devices with the paths between them, and the settings.",
     .flags = TAKES(FLAG_JSON),
     .run = info,
 };

@@ -35,6 +35,11 @@ status log_is_on(log_topic topic, bool *on) {
   return OK;
 }
 
+log_topic log_warning_topic(log_topic topic) {
+  bool logs_errors;
+  return log_is_on(LOG_ERRORS, &logs_errors) == OK && logs_errors ? LOG_ERRORS : topic;
+}
+
 void log_line(log_topic topic, const char *format, ...) {
   bool on;
   if (log_is_on(topic, &on) != OK || !on) return;

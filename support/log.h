@@ -11,6 +11,9 @@ typedef enum { LOG_SELECTION = 1, LOG_TRANSPORT, LOG_COMPILER, LOG_CALLS, LOG_ER
 /* Says whether WEFT_LOG lists the topic. It fails if the setting lists anything that is no topic. */
 status log_is_on(log_topic topic, bool *on);
 
+/* The topic for a warning that belongs to `topic`, so that it is printed once if either that or the errors are on. */
+log_topic log_warning_topic(log_topic topic);
+
 /* Prints "weft: " and the line, if the topic is on. Control characters other than newlines become question marks, since
  * a line may quote a plan's name or a peer's message. */
 void log_line(log_topic topic, const char *format, ...) PRINTF_LIKE(2);

@@ -2,13 +2,11 @@
 #include "runtime/comm/bootstrap_rank.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#include "runtime/comm/profile.h"
 #include "runtime/device/backends/choose.h"
-#include "runtime/topology/host.h"
 #include "support/clock.h"
 #include "support/parse.h"
+#include "support/process.h"
 #include "support/settings.h"
 
 bool bootstrap_rank_await_failure(const bootstrap_rank *self) {
@@ -100,25 +98,28 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
   const char *transport = self->network ? self->network->name : options->transport;
   /* A job that listens only on loopback has one host unless it poses as several, so it need not probe for a network. */
   bool may_have_hosts = !same_name(setting_value(SETTING_INTERFACE), "lo") || *setting_value(SETTING_HOST_ID);
-  bool may_need_network = same_name(transport, "auto") && may_have_hosts;
+  bool may_need_network = same_name(transport, "auto") && (may_have_hosts || !self->rules.allows_shared_memory);
 
-  return (rank_profile){.plans = plan_list_fingerprint(&self->selector.user),
-                        .backend = own->backend->id,
-                        .scratch_bytes = options->scratch_bytes,
-                        .slice_bytes = options->slice_bytes,
-                        .blocks = (uint64_t)options->blocks,
-                        .overlap = self->comm.block_limits.overlap,
-                        .strict = self->selector.strict,
-                        .transport = hash_bytes(transport, strlen(transport)),
-                        .protocol = self->selector.context.protocol,
-                        .tuning = selector_tuning_fingerprint(&self->selector, own->kind),
-                        .batch_invariant = self->selector.context.is_batch_invariant,
-                        .host = host_identity(),
-                        .process = (uint64_t)getpid(),
-                        .usable_transports = may_need_network ? transports_usable() : 0,
-                        .identity = comm_new_identity(),
-                        .shrink_address = self->shrink_listener.address,
-                        .capacity = own->capacity};
+  rank_profile profile = {.plans = plan_list_fingerprint(&self->selector.user),
+                          .backend = own->backend->id,
+                          .scratch_bytes = options->scratch_bytes,
+                          .slice_bytes = options->slice_bytes,
+                          .blocks = (uint64_t)options->blocks,
+                          .overlap = self->comm.block_limits.overlap,
+                          .strict = self->selector.strict,
+                          .transport = hash_bytes(transport, strlen(transport)),
+                          .protocol = self->selector.context.protocol,
+                          .tuning = selector_tuning_fingerprint(&self->selector, own->kind),
+                          .batch_invariant = self->selector.context.is_batch_invariant,
+                          .host = host_own_marks(),
+                          .process = process_identity(),
+                          .rules = self->rules,
+                          .usable_transports = may_need_network ? transports_usable() : 0,
+                          .identity = comm_new_identity(),
+                          .shrink_address = self->shrink_listener.address,
+                          .capacity = own->capacity};
+  memcpy(profile.gpu, own->pci_address, sizeof profile.gpu);
+  return profile;
 }
 
 /* The parent's device, or the calling thread's current one, or else the one with the rank's own number. */
@@ -136,6 +137,7 @@ static status prepare(bootstrap_rank *self, const weft_comm_options *options, co
   uint32_t device_index;
   TRY(selector_open(&self->selector, options, parent ? parent->selector : NULL));
   TRY(transport_find(options->transport, &self->network));
+  TRY(path_rules_read(&self->rules));
   TRY(default_device(options, parent, self->comm.info.rank, &device_index));
   TRY(comm_open_device(&self->comm, options, device_index));
   return listener_open(&self->shrink_listener, self->tree.secret);
@@ -167,19 +169,34 @@ static status prepare_and_compare(bootstrap_rank *self, const weft_comm_options 
   return FAIL(prepared, "%s", cause);
 }
 
+static status locate_ranks(bootstrap_rank *self, const rank_profile *all, peer_location *locations) {
+  uint32_t ranks = self->comm.info.ranks;
+  host_marks *marks;
+  uint64_t *hosts;
+  TRY(ARENA_NEW(&self->memory, marks, ranks));
+  TRY(ARENA_NEW(&self->memory, hosts, ranks));
+  for (uint32_t rank = 0; rank < ranks; rank++) marks[rank] = all[rank].host;
+  TRY(host_identify(&self->memory, marks, ranks, hosts));
+
+  for (uint32_t rank = 0; rank < ranks; rank++)
+    locations[rank] =
+        (peer_location){.host = hosts[rank], .process = all[rank].process, .gpu = all[rank].capacity.identity};
+  return OK;
+}
+
 static status learn_peers(bootstrap_rank *self, const rank_profile *all) {
   uint32_t ranks = self->comm.info.ranks;
-  peer_location *locations;
-  TRY(ARENA_NEW(&self->memory, locations, ranks));
-  TRY(ARENA_NEW(&self->memory, self->shrink_addresses, ranks));
-  for (uint32_t rank = 0; rank < ranks; rank++) {
-    locations[rank] =
-        (peer_location){.host = all[rank].host, .process = all[rank].process, .gpu = all[rank].capacity.identity};
-    self->shrink_addresses[rank] = all[rank].shrink_address;
-  }
-
+  self->profiles = all;
   self->comm.info.identity = all[0].identity;
-  return peer_table_open(&self->peers, locations, ranks, self->network ? PEERS_ALL_BY_NETWORK : PEERS_BY_HOST);
+  TRY(ARENA_NEW(&self->memory, self->shrink_addresses, ranks));
+  for (uint32_t rank = 0; rank < ranks; rank++) self->shrink_addresses[rank] = all[rank].shrink_address;
+
+  peer_location *locations;
+  peer_routing routing;
+  TRY(ARENA_NEW(&self->memory, locations, ranks));
+  TRY(locate_ranks(self, all, locations));
+  TRY(bootstrap_rank_choose_paths(self, locations, &routing));
+  return peer_table_open(&self->peers, locations, ranks, routing);
 }
 
 /* The CPU back end waits differently when its cores have more ranks to run than they can at once. */
@@ -192,7 +209,7 @@ static void share_cores(const bootstrap_rank *self, const rank_profile *all) {
   for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++) {
     cpu_set_t common;
     CPU_AND(&common, &own->capacity.cores, &all[rank].capacity.cores);
-    if (all[rank].host == own->host && CPU_COUNT(&common) > 0) competitors++;
+    if (all[rank].host.machine == own->host.machine && CPU_COUNT(&common) > 0) competitors++;
   }
   own_device->backend->share_cores(own_device, competitors);
 }

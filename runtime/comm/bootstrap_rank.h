@@ -4,7 +4,9 @@
 #define WEFT_RUNTIME_COMM_BOOTSTRAP_RANK_H
 
 #include "runtime/bootstrap/heartbeat.h"
+#include "runtime/comm/mailbox.h"
 #include "runtime/comm/private.h"
+#include "runtime/comm/profile.h"
 
 typedef struct {
   weft_comm comm; /* first, so that a pointer to it also points to this */
@@ -12,6 +14,9 @@ typedef struct {
   selector selector;
   peer_table peers;
   const weft_transport *network; /* NULL where all ranks map each other */
+  const rank_profile *profiles;  /* by rank */
+  path_rules rules;              /* the rank's own, and once the ranks have met the strictest of all */
+  bool avoids_gpu_memory;        /* the rules keep some GPUs of a host from using each other's memory */
 
   tree tree;
   heartbeat heartbeat;
@@ -20,6 +25,13 @@ typedef struct {
   listener shrink_listener;   /* where the ranks that stay find their leader */
   endpoint *shrink_addresses; /* of that listener, by rank */
 } bootstrap_rank;
+
+/* How to reach a rank. Its layout is part of the wire format. */
+typedef struct {
+  shared_memory arena;
+  mailbox_address mailbox; /* only if it needs one */
+  endpoint listener;       /* of its proxy, or else of its mapper */
+} rank_address;
 
 /* `parent`, which may be NULL, gives the rank its plans and its device. */
 status bootstrap_rank_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options,
@@ -31,6 +43,17 @@ bool bootstrap_rank_await_failure(const bootstrap_rank *self);
 
 /* What this rank says first on a connection to a peer's listener. */
 hello_message bootstrap_rank_hello(const bootstrap_rank *self);
+
+/* host_paths.c. All ranks call the second together, before there is a peer table. The third is for a rank that has
+ * connected, and has had to share host memory against the rules. */
+status path_rules_read(path_rules *rules);
+status bootstrap_rank_choose_paths(bootstrap_rank *self, const peer_location *locations, peer_routing *routing);
+void bootstrap_rank_warn_of_shared_memory(const bootstrap_rank *self);
+
+/* containers.c. The first says whether a rank's arena must come by mailbox. The second maps all those that must, and
+ * sends this rank's in return. */
+bool bootstrap_rank_needs_mailbox_for(const bootstrap_rank *self, uint32_t rank);
+status bootstrap_rank_map_other_containers(bootstrap_rank *self, int mailbox, const rank_address *all);
 
 /* cross_memory.c. All ranks call it together. Where it works on all, it grants them PAIR_COPIES_ANY_BUFFER. */
 status bootstrap_rank_try_cross_memory(bootstrap_rank *self);

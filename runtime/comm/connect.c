@@ -3,19 +3,11 @@
  *
  * Ranks of a host map each other's arenas, so all must keep them in one kind of memory. They try GPU memory first, and
  * if any rank fails with it, all start over in pinned host memory. */
-#include <unistd.h>
-
 #include "runtime/comm/bootstrap_rank.h"
 #include "runtime/device/cpu/backend.h"
+#include "runtime/topology/path.h"
 #include "support/log.h"
-#include "support/parse.h"
 #include "support/settings.h"
-
-/* How to reach a rank. Its layout is part of the wire format. */
-typedef struct {
-  shared_memory arena;
-  endpoint listener; /* of its proxy, or else of its mapper */
-} rank_address;
 
 static void drop_mapper(weft_comm *comm) {
   mapper_destroy(comm->registry.mapper);
@@ -66,18 +58,14 @@ static status open_proxy(bootstrap_rank *self, const backend *arena_kind, endpoi
 
 /* Leaves the rank without a proxy unless all ranks have got one that sends from GPU memory. */
 static status try_gpu_direct(bootstrap_rank *self, endpoint *address) {
-  enum { GPU_DIRECT_OFF };
-  static const char *const choices[] = {[GPU_DIRECT_OFF] = "0", "1", "auto"};
-  uint32_t choice;
-  TRY(parse_choice(settings[SETTING_GPU_DIRECT].name, setting_value(SETTING_GPU_DIRECT), choices, COUNT_OF(choices),
-                   &choice));
+  path_kind level;
+  TRY(path_gpu_direct_level(&level));
 
   weft_comm *comm = &self->comm;
-  bool opened = false;
-  if (choice != GPU_DIRECT_OFF) {
-    opened = open_proxy(self, comm->device->backend, address) == OK;
-    if (!opened) log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", comm->info.rank, error_message());
-  }
+  status result = level >= PATH_PIX ? open_proxy(self, comm->device->backend, address)
+                                    : FAIL(ERROR_UNAVAILABLE, "%s turns it off", setting_name(SETTING_GPU_DIRECT));
+  bool opened = result == OK;
+  if (!opened) log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", comm->info.rank, error_message());
 
   TRY(comm_agree(comm, &opened));
   if (!opened) start_over(comm);
@@ -86,6 +74,9 @@ static status try_gpu_direct(bootstrap_rank *self, endpoint *address) {
 
 static status open_for_network(bootstrap_rank *self, bool in_host_memory, endpoint *address) {
   weft_comm *comm = &self->comm;
+  if (*comm->device->pci_address)
+    log_line(LOG_TRANSPORT, "rank %u is on GPU %s", comm->info.rank, comm->device->pci_address);
+
   if (!in_host_memory && transport_takes_gpu_memory(self->network)) TRY(try_gpu_direct(self, address));
   if (!comm->proxy) TRY(open_proxy(self, &cpu_backend, address));
 
@@ -111,11 +102,12 @@ static status start_proxy(bootstrap_rank *self, const rank_address *all) {
 }
 
 /* Ranks of this process see its buffers without mapping them. If there are no others, the mapper is not needed. */
-static status start_mapper(weft_comm *comm, const rank_address *all) {
+static status start_mapper(bootstrap_rank *self, const rank_address *all) {
+  weft_comm *comm = &self->comm;
   endpoint listeners[MAX_RANKS] = {0};
   bool has_other_processes = false;
   for (uint32_t rank = 0; rank < comm->info.ranks; rank++) {
-    if (all[rank].arena.process == getpid()) continue;
+    if (self->profiles[rank].process == self->profiles[comm->info.rank].process) continue;
     listeners[rank] = all[rank].listener;
     has_other_processes = true;
   }
@@ -149,10 +141,24 @@ static status map_arenas(bootstrap_rank *self, const rank_address *all, bool *re
   for (uint32_t rank = 0; *reached && rank < comm->info.ranks; rank++) {
     if (peer_table_needs_proxy(comm->peers, comm->info.rank, rank))
       arena_map_set(&comm->arenas, rank, comm->arenas.own);
-    else if (rank != comm->info.rank)
+    else if (rank != comm->info.rank && !bootstrap_rank_needs_mailbox_for(self, rank))
       TRY(map_arena(self, rank, &all[rank].arena, reached));
   }
   return arena_map_publish(&comm->arenas);
+}
+
+static status open_mailbox_if_needed(const bootstrap_rank *self, int *mailbox, mailbox_address *address) {
+  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++)
+    if (bootstrap_rank_needs_mailbox_for(self, rank)) return mailbox_open(mailbox, address);
+  return OK;
+}
+
+/* The caller closes the mailbox. */
+static status exchange_addresses(bootstrap_rank *self, rank_address *own, rank_address *all, int *mailbox) {
+  own->arena = self->comm.arenas.description;
+  TRY(open_mailbox_if_needed(self, mailbox, &own->mailbox));
+  TRY(comm_allgather(&self->comm, own, all, sizeof *own));
+  return bootstrap_rank_map_other_containers(self, *mailbox, all);
 }
 
 /* `reached` says whether all ranks have mapped all arenas of their hosts. */
@@ -163,10 +169,12 @@ static status try_to_connect(bootstrap_rank *self, bool in_host_memory, bool *re
   TRY(self->network ? open_for_network(self, in_host_memory, &own.listener)
                     : open_for_one_host(self, in_host_memory, &own.listener));
 
-  own.arena = comm->arenas.description;
-  TRY(comm_allgather(comm, &own, all, sizeof own));
+  int mailbox = -1;
+  status exchanged = exchange_addresses(self, &own, all, &mailbox);
+  socket_close(&mailbox);
+  TRY(exchanged);
 
-  TRY(self->network ? start_proxy(self, all) : start_mapper(comm, all));
+  TRY(self->network ? start_proxy(self, all) : start_mapper(self, all));
   TRY(map_arenas(self, all, reached));
   return comm_agree(comm, reached);
 }
@@ -174,12 +182,13 @@ static status try_to_connect(bootstrap_rank *self, bool in_host_memory, bool *re
 status bootstrap_rank_connect(bootstrap_rank *self) {
   bool is_cpu = !self->comm.device->backend->is_asynchronous;
   bool reached;
-  TRY(try_to_connect(self, is_cpu, &reached));
+  TRY(try_to_connect(self, is_cpu || self->avoids_gpu_memory, &reached));
   if (!reached) {
     start_over(&self->comm);
     TRY(try_to_connect(self, true, &reached));
   }
 
   arena_map_stop_sharing(&self->comm.arenas);
+  bootstrap_rank_warn_of_shared_memory(self);
   return OK;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "runtime/comm/private.h"
+#include "runtime/topology/this_machine.h"
 #include "support/clock.h"
 
 typedef struct {
@@ -203,14 +204,21 @@ static status open_devices(local_clique *clique, const weft_comm_options *option
   return peer_table_open(&clique->peers, locations, clique->size, PEERS_IN_ONE_CLIQUE);
 }
 
-/* Returns whether every device can reach the memory of every other. */
-static bool connect_devices(const local_clique *clique) {
-  for (uint32_t rank = 0; rank < clique->size; rank++) {
+/* Says whether every device may and can reach the memory of every other. */
+static status connect_devices(const local_clique *clique, bool *are_connected) {
+  path_kind level;
+  TRY(path_p2p_level(&level));
+
+  *are_connected = true;
+  for (uint32_t rank = 0; *are_connected && rank < clique->size; rank++) {
     device *own = clique->ranks[rank].comm.device;
-    for (uint32_t peer = 0; peer < clique->size; peer++)
-      if (own->backend->enable_peer_access(own, clique->ranks[peer].comm.device) != OK) return false;
+    for (uint32_t peer = 0; *are_connected && peer < clique->size; peer++) {
+      device *other = clique->ranks[peer].comm.device;
+      TRY(this_machine_is_within(own->pci_address, other->pci_address, level, are_connected));
+      if (*are_connected) *are_connected = own->backend->enable_peer_access(own, other) == OK;
+    }
   }
-  return true;
+  return OK;
 }
 
 static status share_devices(const local_clique *clique, uint32_t *blocks) {
@@ -254,7 +262,10 @@ static status connect_rank(const local_clique *clique, weft_comm *comm) {
 static status set_up(local_clique *clique, const weft_comm_options *options, bool *lacks_peer_access) {
   TRY(selector_open(&clique->selector, options, NULL));
   TRY(open_devices(clique, options));
-  *lacks_peer_access = !connect_devices(clique);
+
+  bool are_connected;
+  TRY(connect_devices(clique, &are_connected));
+  *lacks_peer_access = !are_connected;
   if (*lacks_peer_access) return ERROR_UNAVAILABLE;
 
   uint32_t blocks;

@@ -4,13 +4,23 @@
 
 #include "runtime/bootstrap/socket.h"
 #include "runtime/device/device.h"
+#include "runtime/topology/host.h"
+
+/* What a site allows between the ranks of a host. */
+typedef struct {
+  uint32_t p2p_level; /* a path_kind */
+  uint32_t allows_shared_memory;
+} path_rules;
 
 typedef struct {
   /* All ranks must have the same of these, since they would otherwise choose differently. Some are hashes. */
   uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, overlap, strict, transport, protocol, tuning;
   uint64_t batch_invariant;
 
-  uint64_t host, process;
+  host_marks host;
+  uint64_t process;
+  char gpu[sizeof((device *)0)->pci_address];
+  path_rules rules;
   uint64_t usable_transports; /* as transports_usable gives them, if the choice is left to weft */
   uint64_t identity;          /* rank 0's becomes the communicator's */
   endpoint shrink_address;

@@ -26,7 +26,7 @@ typedef struct {
 
 /* Lets other processes of this host and user map some memory. It is plain data, which can be sent to them. */
 typedef struct {
-  int64_t process; /* that owns the memory */
+  int64_t process; /* that owns the memory: its id on the CPU, and its process_identity on a GPU */
   int64_t number;  /* in that process: a file descriptor on the CPU, and a serial number on a GPU */
   char handle[64]; /* the file's inode on the CPU, and a CUDA IPC handle on a GPU */
 } shared_memory;

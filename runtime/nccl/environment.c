@@ -1,13 +1,17 @@
 /* Turns NCCL's variables and configuration into weft's settings. They only replace defaults, so a variable of weft's
  * own outranks them. Where a setting is adopted more than once, the last value stands. */
+#include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/health/dump_format.h"
 #include "runtime/nccl/layer.h"
 #include "runtime/nccl/variables.h"
+#include "runtime/transport/verbs_gid.h"
 #include "runtime/transport/verbs_port.h"
 #include "support/log.h"
 #include "support/parse.h"
@@ -48,6 +52,11 @@ static void adopt_value(setting_id id, const char *name, uint64_t number) {
 static void adopt_number(setting_id id, const char *name) {
   uint64_t number;
   if (read_number(name, &number)) adopt_value(id, name, number);
+}
+
+static bool variable_equals(const char *name, uint64_t expected) {
+  uint64_t number;
+  return read_number(name, &number) && number == expected;
 }
 
 /* Any number but 0 means yes. */
@@ -145,22 +154,18 @@ static void adopt_network(void) {
 }
 
 static void adopt_infiniband(void) {
-  enum { MAX_TIMEOUT = 31, MAX_RETRIES = 7 };
   static char patterns[MAX_PATTERNS_BYTES];
 
   adopt_list(SETTING_IB_HCA, "NCCL_IB_HCA", patterns);
   if (variable_is("NCCL_IB_DISABLE", "1")) setting_adopt(SETTING_IB_HCA, "NCCL_IB_DISABLE", "^*");
-  if (variable_is("NCCL_NET_GDR_LEVEL", "0") || variable_is("NCCL_NET_GDR_LEVEL", "LOC"))
-    setting_adopt(SETTING_GPU_DIRECT, NULL, "0");
 
   /* To NCCL, 0 and 32 mean no timeout. The nearest that weft has is the longest one. */
   if (variable_is("NCCL_IB_TIMEOUT", "0") || variable_is("NCCL_IB_TIMEOUT", "32"))
-    adopt_value(SETTING_IB_TIMEOUT, "NCCL_IB_TIMEOUT", MAX_TIMEOUT);
+    adopt_value(SETTING_IB_TIMEOUT, "NCCL_IB_TIMEOUT", MAX_IB_TIMEOUT);
   else
-    adopt_at_most(SETTING_IB_TIMEOUT, "NCCL_IB_TIMEOUT", MAX_TIMEOUT);
+    adopt_at_most(SETTING_IB_TIMEOUT, "NCCL_IB_TIMEOUT", MAX_IB_TIMEOUT);
 
-  adopt_number(SETTING_IB_GID, "NCCL_IB_GID_INDEX");
-  adopt_at_most(SETTING_IB_RETRIES, "NCCL_IB_RETRY_CNT", MAX_RETRIES);
+  adopt_at_most(SETTING_IB_RETRIES, "NCCL_IB_RETRY_CNT", MAX_IB_RETRIES);
   adopt_number(SETTING_IB_PKEY, "NCCL_IB_PKEY");
   adopt_number(SETTING_IB_SERVICE_LEVEL, "NCCL_IB_SL");
   adopt_number(SETTING_IB_TRAFFIC_CLASS, "NCCL_IB_TC");
@@ -168,6 +173,75 @@ static void adopt_infiniband(void) {
   adopt_at_most(SETTING_IB_QUEUE_PAIRS, "NCCL_IB_QPS_PER_CONNECTION", MAX_DATA_QUEUE_PAIRS);
   adopt_switch(SETTING_IB_SPLIT, "NCCL_IB_SPLIT_DATA_ON_QPS");
   adopt_switch(SETTING_IB_RELAXED_ORDERING, "NCCL_IB_PCI_RELAXED_ORDERING");
+}
+
+/* NCCL passes over a wish that it cannot read, so that must not cost a job its RDMA. */
+static void adopt_gid_wish(setting_id id, const char *name) {
+  gid_wishes wishes;
+  bool were_readable = gid_wishes_read(&wishes) == OK;
+  adopt_text(id, name);
+  if (!were_readable || gid_wishes_read(&wishes) == OK) return;
+
+  log_line(LOG_ERRORS, "%s has no effect: %s", name, error_message());
+  setting_adopt(id, NULL, NULL);
+}
+
+static void adopt_roce_address(void) {
+  adopt_gid_wish(SETTING_IB_FAMILY, "NCCL_IB_ADDR_FAMILY");
+  adopt_gid_wish(SETTING_IB_RANGE, "NCCL_IB_ADDR_RANGE");
+  adopt_gid_wish(SETTING_IB_ROCE_VERSION, "NCCL_IB_ROCE_VERSION_NUM");
+  adopt_number(SETTING_IB_GID, "NCCL_IB_GID_INDEX");
+}
+
+/* A level is the name of a kind of path, or a number from the time when there were only five kinds. */
+static void adopt_level(setting_id id, const char *name) {
+  static const path_kind numbered[] = {PATH_LOC, PATH_PIX, PATH_PXB, PATH_PHB, PATH_SYS};
+  const char *value = variable_value(name);
+  if (!value) return;
+
+  uint32_t level = find_name(value, path_names, PATH_KINDS);
+  if (isdigit((unsigned char)*value)) level = numbered[min_u64(strtoull(value, NULL, 0), COUNT_OF(numbered) - 1)];
+
+  if (level == NONE)
+    log_line(LOG_ERRORS, "%s=%s has no effect%s", name, value, advise_names(value, path_names, PATH_KINDS).text);
+  else
+    setting_adopt(id, name, path_names[level]);
+}
+
+static void adopt_gpu_direct(void) {
+  if (variable_equals("NCCL_NET_GDR_C2C", 0)) setting_adopt(SETTING_GPU_DIRECT, "NCCL_NET_GDR_C2C", "PXB");
+  adopt_level(SETTING_GPU_DIRECT, "NCCL_NET_GDR_LEVEL");
+
+  /* The NIC sends from the arena that it receives into, so it cannot be kept from only reading GPU memory. */
+  if (variable_equals("NCCL_NET_GDR_READ", 0)) setting_adopt(SETTING_GPU_DIRECT, "NCCL_NET_GDR_READ", "0");
+}
+
+static void adopt_paths_within_host(void) {
+  adopt_level(SETTING_P2P_LEVEL, "NCCL_P2P_LEVEL");
+  if (variable_equals("NCCL_P2P_DISABLE", 1)) setting_adopt(SETTING_P2P_LEVEL, "NCCL_P2P_DISABLE", "LOC");
+  if (variable_equals("NCCL_SHM_DISABLE", 1)) setting_adopt(SETTING_SHARED_MEMORY, "NCCL_SHM_DISABLE", "0");
+}
+
+/* NCCL goes on without a file that it cannot open, and images name one that only some of their hosts have. */
+static void adopt_topology_file(void) {
+  const char *path = variable_value("NCCL_TOPO_FILE");
+  if (!path) return;
+
+  if (access(path, R_OK) == 0)
+    setting_adopt(SETTING_TOPOLOGY_FILE, "NCCL_TOPO_FILE", path);
+  else
+    log_line(LOG_ERRORS, "NCCL_TOPO_FILE has no effect: cannot open %s: %s", path, strerror(errno));
+}
+
+/* These two forbid something that weft may do, so they are named with the reason. Their other values forbid nothing. */
+static void log_rules_for_rails(void) {
+  log_topic topic = wants_warnings ? log_warning_topic(LOG_TRANSPORT) : LOG_TRANSPORT;
+  if (variable_equals("NCCL_CROSS_NIC", 0))
+    log_line(topic, "NCCL_CROSS_NIC=0 has no effect: a rank has one NIC, by which it reaches ranks of every rail. If "
+                    "the rails are not connected, name one of them in NCCL_IB_HCA");
+  if (variable_equals("NCCL_PXN_DISABLE", 1))
+    log_line(topic, "NCCL_PXN_DISABLE=1 has no effect: no rank uses another's NIC, but a plan may pass data through "
+                    "other ranks of the host");
 }
 
 static void adopt_all(void) {
@@ -190,6 +264,11 @@ static void adopt_all(void) {
   adopt_interfaces();
   adopt_network();
   adopt_infiniband();
+  adopt_roce_address();
+  adopt_gpu_direct();
+  adopt_paths_within_host();
+  adopt_topology_file();
+  log_rules_for_rails();
 
   /* These two have their effect later. */
   variable_value("NCCL_COMM_BLOCKING");

@@ -25,21 +25,23 @@ static variable *find_variable(const char *name) {
   return NULL;
 }
 
-static const char *copy_trimmed(const char *begin, const char *end) {
+static bytes trimmed(const char *begin, const char *end) {
   while (begin < end && isspace((unsigned char)*begin)) begin++;
   while (begin < end && isspace((unsigned char)end[-1])) end--;
-  return arena_print(&memory, "%.*s", (int)(end - begin), begin);
+  return (bytes){.at = begin, .size = (size_t)(end - begin)};
 }
+
+static const char *copy_of(bytes text) { return arena_print(&memory, "%.*s", (int)text.size, text.at); }
 
 /* Takes NAME=VALUE if the name is one of NCCL's. That also passes over comments, which begin with #. */
 static status add_assignment(const char *begin, const char *end, bool is_from_file) {
+  static const char prefix[] = "NCCL_";
   const char *equals = memchr(begin, '=', (size_t)(end - begin));
   if (!equals) return OK;
-  phrase name = phrase_of("%.*s", (int)(equals - begin), begin);
-  if (strncmp(name.text + strspn(name.text, " \t"), "NCCL_", strlen("NCCL_")) != 0) return OK;
+  bytes name = trimmed(begin, equals);
+  if (name.size < strlen(prefix) || memcmp(name.at, prefix, strlen(prefix)) != 0) return OK;
 
-  variable added = {
-      .name = copy_trimmed(begin, equals), .value = copy_trimmed(equals + 1, end), .is_from_file = is_from_file};
+  variable added = {.name = copy_of(name), .value = copy_of(trimmed(equals + 1, end)), .is_from_file = is_from_file};
   if (!added.name || !added.value) return ERROR_MEMORY;
   return find_variable(added.name) ? OK : VECTOR_PUSH(&memory, variables, added);
 }

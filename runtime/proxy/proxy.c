@@ -9,7 +9,7 @@
 #include "runtime/proxy/credits.h"
 #include "runtime/proxy/demand.h"
 #include "runtime/proxy/requests.h"
-#include "runtime/topology/pci.h"
+#include "runtime/topology/this_machine.h"
 #include "support/clock.h"
 #include "support/thread.h"
 
@@ -205,7 +205,7 @@ status proxy_start(proxy *proxy, const endpoint *peers) {
   memcpy(proxy->links.listeners, peers, proxy->options.ranks * sizeof *peers);
 
   TRY(thread_start(&proxy->thread, &proxy->running, run_proxy, proxy));
-  pci_keep_near(proxy->thread, proxy->options.memory.gpu);
+  this_machine_keep_near(proxy->thread, proxy->options.memory.gpu);
   return OK;
 }
 

@@ -68,7 +68,8 @@ static const struct hwloc_obj *switch_above(const struct hwloc_obj *object) {
 
 static pci_address address_of(const struct hwloc_obj *object) {
   const union hwloc_obj_attr_u *attributes = object->attr;
-  const struct hwloc_pcidev_attr_s *pci = is_pci_bridge(object) ? &attributes->bridge.upstream.pci : &attributes->pcidev;
+  const struct hwloc_pcidev_attr_s *pci =
+      is_pci_bridge(object) ? &attributes->bridge.upstream.pci : &attributes->pcidev;
   return pci_address_of(pci->domain, pci->bus, pci->dev, pci->func);
 }
 

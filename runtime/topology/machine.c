@@ -61,7 +61,8 @@ status machine_add_cpu(machine *host, int numa_node, uint32_t *cpu) {
 
 status machine_add_device(machine *host, uint32_t parent, part_kind kind, pci_address address, uint32_t *device) {
   *device = machine_find(host, address);
-  if (*device == NONE) return add_part(host, (machine_part){.kind = kind, .parent = parent, .address = address}, device);
+  if (*device == NONE)
+    return add_part(host, (machine_part){.kind = kind, .parent = parent, .address = address}, device);
 
   machine_part *known = &host->parts.at[*device];
   if (known->kind == PART_OTHER) known->kind = kind;

@@ -9,8 +9,8 @@
 #include "support/arena.h"
 
 typedef struct {
-  uint64_t host;    /* as host_identity gives it */
-  uint64_t process; /* its id on that host */
+  uint64_t host;    /* as host_identify gives it */
+  uint64_t process; /* as process_identity gives it */
   uint64_t gpu;     /* the same for one GPU in all processes, and 0 for the CPU */
 } peer_location;
 
@@ -26,7 +26,7 @@ typedef enum {
 typedef enum {
   PEERS_IN_ONE_CLIQUE,  /* one call made them all, in one process */
   PEERS_BY_HOST,        /* each joined by itself, and only those on different hosts use the network */
-  PEERS_ALL_BY_NETWORK, /* the user has named a network transport, so each rank counts as a host of its own */
+  PEERS_ALL_BY_NETWORK, /* the user wants every pair on the network, so each rank counts as a host of its own */
 } peer_routing;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "runtime/topology/this_machine.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "runtime/topology/detect.h"
@@ -24,8 +25,8 @@ static status add_file(void) {
   survey.file = phrase_of("%s", path);
   status result = topology_file_read(path, &survey.host);
   if (result == OK) return OK;
-  return FAIL(result, "%s cannot be used: %s", *named ? setting_name(SETTING_TOPOLOGY_FILE) : "the host's topology file",
-              error_message());
+  return FAIL(result, "%s cannot be used: %s",
+              *named ? setting_name(SETTING_TOPOLOGY_FILE) : "the host's topology file", error_message());
 }
 
 /* Turns the absence of a library into a reason, which is kept. */
@@ -71,6 +72,21 @@ status this_machine(const machine_survey **result) {
   return survey_status == OK ? OK : FAIL(survey_status, "%s", survey_error);
 }
 
+static uint32_t find_gpu(const machine_survey *known, const char *gpu) {
+  return machine_find(&known->host, pci_address_parse(gpu));
+}
+
+status this_machine_is_within(const char *gpu, const char *other_gpu, path_kind level, bool *is_within) {
+  /* The usual levels need no description. */
+  *is_within = level == PATH_SYS || strcmp(gpu, other_gpu) == 0;
+  if (*is_within || level == PATH_LOC) return OK;
+
+  const machine_survey *known;
+  TRY(this_machine(&known));
+  *is_within = machine_path(&known->host, find_gpu(known, gpu), find_gpu(known, other_gpu)) <= level;
+  return OK;
+}
+
 void this_machine_keep_near(pthread_t thread, const char *gpu) {
   if (*gpu == '\0') return;
 
@@ -80,7 +96,7 @@ void this_machine_keep_near(pthread_t thread, const char *gpu) {
     return;
   }
 
-  const machine_part *cpu = machine_cpu_of(&known->host, machine_find(&known->host, pci_address_parse(gpu)));
+  const machine_part *cpu = machine_cpu_of(&known->host, find_gpu(known, gpu));
   cpu_set_t allowed, chosen;
   if (!cpu || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
 

@@ -10,12 +10,15 @@
 
 typedef struct {
   machine host;
-  phrase file;                     /* the path of the topology file, or empty */
+  phrase file;                    /* the path of the topology file, or empty */
   phrase hwloc_error, nvml_error; /* why that library has added nothing, or empty */
 } machine_survey;
 
 /* A topology file that cannot be read is an error. A missing library is none, and what is lost is logged once. */
 status this_machine(const machine_survey **result);
+
+/* Whether the path between two GPUs is no farther than a level. */
+status this_machine_is_within(const char *gpu, const char *other_gpu, path_kind level, bool *is_within);
 
 /* Binds a thread to those cores of the GPU's NUMA node that the caller may run on. If there are none, or if they are
  * not known, it does nothing. */

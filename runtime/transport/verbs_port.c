@@ -1,20 +1,37 @@
 #include "runtime/transport/verbs_port.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "runtime/topology/pci.h"
+#include "runtime/topology/host.h"
+#include "runtime/topology/nic_choice.h"
+#include "runtime/topology/this_machine.h"
+#include "runtime/transport/verbs_gid.h"
 #include "support/library.h"
-#include "support/phrase.h"
+#include "support/log.h"
 #include "support/settings.h"
 
-/* The ranges of these fields in InfiniBand. */
-enum { MAX_GID_INDEX = UINT8_MAX, MAX_SERVICE_LEVEL = 15, MAX_TIMEOUT_EXPONENT = 31, MAX_RETRIES = 7 };
+enum { MAX_SERVICE_LEVEL = 15 };
 
-/* The kinds of entry in a port's table of GIDs, from worst to best. */
-typedef enum { GID_NONE, GID_NOT_ROCE_V2, GID_LINK_LOCAL, GID_IPV6, GID_IPV4 } gid_quality;
+/* An active port that the settings allow. Its device is closed again once the port has been looked at. */
+typedef struct {
+  struct ibv_device *device;
+  uint8_t number;
+  struct ibv_port_attr attributes;
+  struct ibv_gid_entry gid;
+} usable_port;
+
+typedef struct {
+  arena memory;
+  gid_wishes wishes;
+  VECTOR(usable_port) ports;
+} port_search;
 
 verbs_library verbs;
 
@@ -31,52 +48,26 @@ static void load_library(void) {
   if (verbs.ibv_is_fork_initialized() == IBV_FORK_DISABLED) verbs.ibv_fork_init();
 }
 
-static gid_quality rate_gid(const struct ibv_gid_entry *entry) {
-  if (entry->gid_type != IBV_GID_TYPE_ROCE_V2) return GID_NOT_ROCE_V2;
+/* Finding the usable ports. */
 
-  /* A RoCE v2 GID is an IPv6 address. Those in ::ffff:0:0/96 stand for IPv4, and those in fe80::/10 are link-local. */
-  static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
-  const uint8_t *address = entry->gid.raw;
-  if (memcmp(address, ipv4_prefix, sizeof ipv4_prefix) == 0) return GID_IPV4;
-  if (address[0] == 0xfe && (address[1] & 0xc0) == 0x80) return GID_LINK_LOCAL;
-  return GID_IPV6;
-}
+/* Returns false if the port has no GID that it may take. */
+static bool choose_gid(struct ibv_context *context, const gid_wishes *wishes, usable_port *port) {
+  uint32_t required = gid_required_index(wishes, port->attributes.link_layer);
+  bool has_gid = false;
 
-/* Takes the GID at `wanted_gid`, or the best one if that is NONE. Returns false if there is none to take. */
-static bool choose_gid(verbs_port *port, uint32_t table_length, uint32_t wanted_gid) {
-  gid_quality best = GID_NONE;
-
-  for (uint32_t index = 0; index < table_length && index <= MAX_GID_INDEX; index++) {
-    if (wanted_gid != NONE && index != wanted_gid) continue;
+  for (uint32_t index = 0; index < (uint32_t)port->attributes.gid_tbl_len && index <= MAX_GID_INDEX; index++) {
+    if (required != NONE && index != required) continue;
 
     /* The table has holes, for which the query fails. */
     struct ibv_gid_entry entry;
-    if (verbs._ibv_query_gid_ex(port->context, port->number, index, &entry, 0, sizeof entry) != 0) continue;
+    if (verbs._ibv_query_gid_ex(context, port->number, index, &entry, 0, sizeof entry) != 0) continue;
+    if (has_gid && gid_rating(wishes, &entry) <= gid_rating(wishes, &port->gid)) continue;
 
-    gid_quality quality = rate_gid(&entry);
-    if (quality <= best) continue;
-    best = quality;
-    port->gid_index = (uint8_t)index;
-    port->address.gid = entry.gid;
+    has_gid = true;
+    port->gid = entry;
+    port->gid.gid_index = index;
   }
-  return best != GID_NONE;
-}
-
-/* Fills in a port whose context and number are set. Returns false if it is not active, or has no usable GID. */
-static bool query_port(verbs_port *port, uint32_t wanted_gid) {
-  struct ibv_port_attr attributes = {0};
-  if ((verbs.ibv_query_port)(port->context, port->number, (void *)&attributes) != 0) return false;
-  if (attributes.state != IBV_PORT_ACTIVE) return false;
-
-  port->max_message_bytes = attributes.max_msg_sz;
-  port->address = (port_address){.lid = attributes.lid,
-                                 .link_layer = attributes.link_layer,
-                                 .mtu = attributes.active_mtu,
-                                 .needs_global_route = attributes.flags & IBV_QPF_GRH_REQUIRED};
-
-  /* NCCL's index is only for RoCE, and job scripts set it whatever the fabric. */
-  if (attributes.link_layer == IBV_LINK_LAYER_INFINIBAND && !setting_is_given(SETTING_IB_GID)) wanted_gid = NONE;
-  return choose_gid(port, (uint32_t)attributes.gid_tbl_len, wanted_gid);
+  return has_gid;
 }
 
 static bool are_ports_restricted(void) { return *setting_value(SETTING_IB_HCA) != '\0'; }
@@ -90,48 +81,35 @@ static bool is_port_allowed(const struct ibv_device *device, int number) {
   return setting_preference(SETTING_IB_HCA, device->name, port_name) != NONE;
 }
 
-/* Opens a device and takes its first usable port. If it has none, closes it again and returns false. */
-static bool open_first_port(struct ibv_device *device, uint32_t wanted_gid, verbs_port *port) {
-  port->context = verbs.ibv_open_device(device);
-  if (!port->context) return false;
+/* Fills in a port whose device and number are set. Returns false if it cannot be used. */
+static bool query_port(struct ibv_context *context, const gid_wishes *wishes, usable_port *port) {
+  if (!is_port_allowed(port->device, port->number)) return false;
+  if ((verbs.ibv_query_port)(context, port->number, (void *)&port->attributes) != 0) return false;
+  return port->attributes.state == IBV_PORT_ACTIVE && choose_gid(context, wishes, port);
+}
 
+static status add_ports(port_search *search, struct ibv_device *device, struct ibv_context *context) {
   struct ibv_device_attr attributes;
-  if (verbs.ibv_query_device(port->context, &attributes) == 0) {
-    for (int number = 1; number <= attributes.phys_port_cnt; number++) {
-      port->number = (uint8_t)number;
-      if (is_port_allowed(device, number) && query_port(port, wanted_gid)) return true;
-    }
+  if (verbs.ibv_query_device(context, &attributes) != 0) return OK;
+
+  for (int number = 1; number <= attributes.phys_port_cnt && search->ports.count < MAX_NIC_OFFERS; number++) {
+    usable_port port = {.device = device, .number = (uint8_t)number};
+    if (query_port(context, &search->wishes, &port)) TRY(VECTOR_PUSH(&search->memory, search->ports, port));
   }
-
-  verbs.ibv_close_device(port->context);
-  port->context = NULL;
-  return false;
+  return OK;
 }
 
-static uint32_t closeness_to_gpu(const struct ibv_device *device, const char *gpu) {
-  char path[sizeof device->ibdev_path + sizeof "/device"];
-  snprintf(path, sizeof path, "%s/device", device->ibdev_path);
-  return pci_closeness(gpu, path);
-}
-
-/* `best` comes with the settings filled in. Its context stays NULL if no device has a usable port. Returns whether
- * there is any device. */
-static bool open_nearest_port(const char *gpu, uint32_t wanted_gid, verbs_port *best) {
-  struct ibv_device **devices = verbs.ibv_get_device_list(NULL);
-  if (!devices) return false;
-  bool has_device = devices[0] != NULL;
-
+/* A device that cannot be opened, such as one of another container, is passed over. */
+static status find_ports(port_search *search, struct ibv_device **devices) {
   for (size_t i = 0; devices[i]; i++) {
-    verbs_port candidate = *best;
-    candidate.closeness = closeness_to_gpu(devices[i], gpu);
-    if (best->context && candidate.closeness <= best->closeness) continue;
-    if (!open_first_port(devices[i], wanted_gid, &candidate)) continue;
+    struct ibv_context *context = verbs.ibv_open_device(devices[i]);
+    if (!context) continue;
 
-    if (best->context) verbs.ibv_close_device(best->context);
-    *best = candidate;
+    status added = add_ports(search, devices[i], context);
+    verbs.ibv_close_device(context);
+    TRY(added);
   }
-  verbs.ibv_free_device_list(devices);
-  return has_device;
+  return OK;
 }
 
 static status explain_no_port(bool has_device, uint32_t wanted_gid) {
@@ -143,18 +121,106 @@ static status explain_no_port(bool has_device, uint32_t wanted_gid) {
               indexed.text);
 }
 
-/* `wanted_gid` becomes NONE unless the user has chosen an index. */
-static status read_settings(verbs_port *port, uint32_t *wanted_gid) {
-  uint64_t gid_index = NONE;
+/* Choosing one. */
+
+/* The device's folder in sysfs is that of a PCI function, or lies within it. A device in software has neither. */
+static pci_address find_pci_address(const struct ibv_device *device) {
+  char link[sizeof device->ibdev_path + sizeof "/device"], folder[PATH_MAX];
+  snprintf(link, sizeof link, "%s/device", device->ibdev_path);
+  if (!realpath(link, folder)) return NO_PCI_ADDRESS;
+
+  for (char *slash = strrchr(folder, '/'); slash; slash = strrchr(folder, '/')) {
+    pci_address address = pci_address_parse(slash + 1);
+    if (address != NO_PCI_ADDRESS) return address;
+    *slash = '\0';
+  }
+  return NO_PCI_ADDRESS;
+}
+
+/* Verbs gives the width and the speed of a port as one bit each, which is an index into these tables. */
+static uint32_t megabits_per_second(const struct ibv_port_attr *port) {
+  static const uint32_t lanes[CHAR_BIT] = {1, 4, 8, 12, 2};
+  static const uint32_t lane_rates[CHAR_BIT] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+  if (!port->active_width || !port->active_speed) return 0;
+  return lanes[__builtin_ctz(port->active_width)] * lane_rates[__builtin_ctz(port->active_speed)];
+}
+
+/* A host's slower NICs are for storage or management. And InfiniBand cannot reach Ethernet, so ranks must not be spread
+ * over both: at the same rate, InfiniBand wins. */
+static uint32_t merit_of(const struct ibv_port_attr *port) {
+  return 2 * megabits_per_second(port) + (port->link_layer == IBV_LINK_LAYER_INFINIBAND);
+}
+
+/* All NICs are equally near to a rank on the CPU, so it does without the description of the machine. */
+static status choose_port(const port_search *search, const char *gpu, const usable_port **chosen, path_kind *path) {
+  static const machine_survey nothing_known;
+  const machine_survey *known = &nothing_known;
+  if (*gpu) TRY(this_machine(&known));
+
+  nic_offer offers[MAX_NIC_OFFERS];
+  for (uint32_t i = 0; i < search->ports.count; i++) {
+    const usable_port *port = &search->ports.at[i];
+    offers[i] = (nic_offer){.part = machine_find_nic(&known->host, find_pci_address(port->device), port->device->name),
+                            .merit = merit_of(&port->attributes)};
+  }
+
+  uint32_t own = machine_find(&known->host, pci_address_parse(gpu));
+  uint32_t index = nic_choose(&known->host, own, host_local_rank(), offers, search->ports.count);
+  *chosen = &search->ports.at[index];
+  *path = machine_path(&known->host, own, offers[index].part);
+  return OK;
+}
+
+static void log_choice(const port_search *search, const char *gpu, const usable_port *chosen, path_kind path) {
+  static atomic_flag has_warned = ATOMIC_FLAG_INIT; /* it publishes nothing */
+  phrase port = phrase_of("%s:%d", chosen->device->name, chosen->number);
+  if (*gpu) log_line(LOG_TRANSPORT, "GPU %s takes %s, by a path of the kind %s", gpu, port.text, path_names[path]);
+
+  const char *unmet = gid_unmet_wish(&search->wishes, &chosen->gid);
+  if (unmet && !atomic_flag_test_and_set(&has_warned))
+    log_line(log_warning_topic(LOG_TRANSPORT), "%s takes GID %u, its best, although that is not what %s asks for",
+             port.text, chosen->gid.gid_index, unmet);
+}
+
+/* Opening it. */
+
+static status open_port(const usable_port *chosen, verbs_port *port) {
+  port->context = verbs.ibv_open_device(chosen->device);
+  if (!port->context) return FAIL(ERROR_SYSTEM, "cannot open %s: %s", chosen->device->name, strerror(errno));
+
+  /* The proxy asks for the device's events, and must not wait for one. */
+  fcntl(port->context->async_fd, F_SETFL, O_NONBLOCK);
+
+  const struct ibv_port_attr *attributes = &chosen->attributes;
+  port->number = chosen->number;
+  port->gid_index = (uint8_t)chosen->gid.gid_index;
+  port->max_message_bytes = attributes->max_msg_sz;
+  port->address = (port_address){.gid = chosen->gid.gid,
+                                 .lid = attributes->lid,
+                                 .link_layer = attributes->link_layer,
+                                 .mtu = attributes->active_mtu,
+                                 .needs_global_route = attributes->flags & IBV_QPF_GRH_REQUIRED};
+  return OK;
+}
+
+static status open_best_port(port_search *search, struct ibv_device **devices, const char *gpu, verbs_port *port) {
+  TRY(find_ports(search, devices));
+  if (search->ports.count == 0) return explain_no_port(devices[0] != NULL, search->wishes.index);
+
+  const usable_port *chosen;
+  TRY(choose_port(search, gpu, &chosen, &port->path));
+  log_choice(search, gpu, chosen, port->path);
+  return open_port(chosen, port);
+}
+
+static status read_settings(verbs_port *port) {
   uint64_t partition, service_level, traffic_class, timeout, retries;
-  if (*setting_value(SETTING_IB_GID)) TRY(setting_number(SETTING_IB_GID, 0, MAX_GID_INDEX, &gid_index));
   TRY(setting_number(SETTING_IB_PKEY, 0, UINT16_MAX, &partition));
   TRY(setting_number(SETTING_IB_SERVICE_LEVEL, 0, MAX_SERVICE_LEVEL, &service_level));
   TRY(setting_number(SETTING_IB_TRAFFIC_CLASS, 0, UINT8_MAX, &traffic_class));
-  TRY(setting_number(SETTING_IB_TIMEOUT, 1, MAX_TIMEOUT_EXPONENT, &timeout));
-  TRY(setting_number(SETTING_IB_RETRIES, 0, MAX_RETRIES, &retries));
+  TRY(setting_number(SETTING_IB_TIMEOUT, 1, MAX_IB_TIMEOUT, &timeout));
+  TRY(setting_number(SETTING_IB_RETRIES, 0, MAX_IB_RETRIES, &retries));
 
-  *wanted_gid = (uint32_t)gid_index;
   port->partition = (uint16_t)partition;
   port->service_level = (uint8_t)service_level;
   port->traffic_class = (uint8_t)traffic_class;
@@ -164,20 +230,33 @@ static status read_settings(verbs_port *port, uint32_t *wanted_gid) {
 }
 
 status verbs_port_open(const char *gpu, verbs_port *port) {
-  uint32_t wanted_gid;
+  port_search search = {0};
   *port = (verbs_port){0};
-  TRY(read_settings(port, &wanted_gid));
+  TRY(gid_wishes_read(&search.wishes));
+  TRY(read_settings(port));
 
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, load_library);
   if (!is_library_loaded) return FAIL(ERROR_UNAVAILABLE, "libibverbs.so.1 is missing or too old");
 
-  bool has_device = open_nearest_port(gpu, wanted_gid, port);
-  if (!port->context) return explain_no_port(has_device, wanted_gid);
+  struct ibv_device **devices = verbs.ibv_get_device_list(NULL);
+  if (!devices) return explain_no_port(false, NONE);
 
-  /* The proxy asks for the device's events, and must not wait for one. */
-  fcntl(port->context->async_fd, F_SETFL, O_NONBLOCK);
-  return OK;
+  status result = open_best_port(&search, devices, gpu, port);
+  verbs.ibv_free_device_list(devices);
+  arena_free(&search.memory);
+  return result;
+}
+
+/* Using it. */
+
+status verbs_port_check_gpu_direct(const verbs_port *port) {
+  path_kind level;
+  TRY(path_gpu_direct_level(&level));
+  if (port->path <= level) return OK;
+
+  return FAIL(ERROR_UNAVAILABLE, "%s and the GPU are not behind one PCIe switch: their path is %s, and %s stops at %s",
+              port->context->device->name, path_names[port->path], setting_name(SETTING_GPU_DIRECT), path_names[level]);
 }
 
 bool verbs_route(const verbs_port *own, const port_address *peer, struct ibv_ah_attr *route) {

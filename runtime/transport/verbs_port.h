@@ -5,8 +5,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "support/common.h"
-#include "support/status.h"
+#include "runtime/topology/path.h"
 
 /* The functions of libibverbs that weft calls. Some of their names are also macros in verbs.h, and a call of one of
  * those needs parentheses to stop the expansion: (verbs.ibv_reg_mr)(...). */
@@ -32,6 +31,9 @@ extern verbs_library verbs;
 /* The limit of WEFT_IB_QUEUE_PAIRS. */
 enum { MAX_DATA_QUEUE_PAIRS = 32 };
 
+/* The limits of WEFT_IB_TIMEOUT and WEFT_IB_RETRIES, which are those of their fields in InfiniBand. */
+enum { MAX_IB_TIMEOUT = 31, MAX_IB_RETRIES = 7 };
+
 /* What a peer must know to reach a port. */
 typedef struct {
   union ibv_gid gid;
@@ -46,17 +48,20 @@ typedef struct {
   uint8_t number, gid_index;
   port_address address;
   uint32_t max_message_bytes;
-  uint32_t closeness; /* The device's pci_closeness to the GPU. */
+  path_kind path; /* From the GPU to the device. */
 
   /* These come from the WEFT_IB_ settings, in the encodings of verbs. */
   uint8_t service_level, traffic_class, timeout, retries;
   uint16_t partition; /* An index into the port's table of partition keys. */
 } verbs_port;
 
-/* Of the active ports that WEFT_IB_HCA allows, opens the nearest to the GPU, and the first of those that are equally
- * near. `gpu` is a PCI address, or empty. The caller closes the port's context, which is NULL on failure. The failure
- * is ERROR_UNAVAILABLE where the host has no RDMA device. */
+/* Of the active ports that WEFT_IB_HCA allows, opens the one that nic_choose gives the GPU. `gpu` is a PCI address, or
+ * empty. The caller closes the port's context, which is NULL on failure. The failure is ERROR_UNAVAILABLE where the
+ * host has no RDMA device. */
 status verbs_port_open(const char *gpu, verbs_port *port);
+
+/* Fails with ERROR_UNAVAILABLE if WEFT_GPU_DIRECT holds the port too far from the GPU to use its memory. */
+status verbs_port_check_gpu_direct(const verbs_port *port);
 
 /* Fills in the route from a port to a peer's. Returns false if one is InfiniBand and the other Ethernet. */
 bool verbs_route(const verbs_port *own, const port_address *peer, struct ibv_ah_attr *route);

@@ -2,11 +2,9 @@
 
 #include <string.h>
 
-#include "runtime/topology/pci.h"
 #include "runtime/transport/transports.h"
 #include "support/clock.h"
 #include "support/log.h"
-#include "support/parse.h"
 #include "support/settings.h"
 
 enum { EVENT_CHECK_INTERVAL_NS = 10000000 };
@@ -37,14 +35,6 @@ static status open_device(verbs_rank *rank, const char *gpu) {
 
   rank->domain = verbs.ibv_alloc_pd(rank->port.context);
   return rank->domain ? OK : FAIL(ERROR_MEMORY, "%s cannot make a protection domain", device_name(rank));
-}
-
-/* GPUDirect through the CPU's root complex is often slow, so a distant NIC is used only if the user asks for it. */
-static status check_gpu_is_near(const verbs_rank *rank) {
-  bool is_left_to_weft = same_name(setting_value(SETTING_GPU_DIRECT), "auto");
-  if (is_left_to_weft && rank->port.closeness < PCI_SAME_SWITCH)
-    return FAIL(ERROR_UNAVAILABLE, "%s and the GPU are not behind one PCIe switch", device_name(rank));
-  return OK;
 }
 
 /* `*way` gets words for the log that say how the arena was registered. */
@@ -78,7 +68,7 @@ static status open_loopback(verbs_rank *rank) {
 status verbs_rank_open(verbs_rank *rank, const weft_transport_memory *memory) {
   rank->memory = *memory;
   TRY(open_device(rank, memory->gpu));
-  if (memory->on_gpu) TRY(check_gpu_is_near(rank));
+  if (memory->on_gpu) TRY(verbs_port_check_gpu_direct(&rank->port));
 
   /* A device that cannot relax its ordering ignores the request. */
   const char *way;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/topology/pci.h"
 #include "runtime/transport/transports.h"
 #include "runtime/transport/verbs_port.h"
 #include "support/clock.h"
@@ -96,15 +95,6 @@ static void infiniband_is_addressed_by_lid_and_roce_by_gid(void **state) {
   assert_true(route.sl == 4 && route.grh.traffic_class == 106);
 }
 
-static void a_nic_behind_the_same_switch_is_nearer_than_one_on_the_same_socket(void **state) {
-  (void)state;
-  const char *gpu = "/sys/devices/pci0000:17/0000:17:01.0/0000:18:00.0/0000:19:00.0";
-  assert_int_equal(pci_shared_depth(gpu, "/sys/devices/pci0000:17/0000:17:01.0/0000:18:00.0/0000:19:01.0"),
-                   PCI_SAME_SWITCH + 1);
-  assert_int_equal(pci_shared_depth(gpu, "/sys/devices/pci0000:17/0000:17:01.1"), PCI_SAME_SWITCH - 1);
-  assert_int_equal(pci_shared_depth(gpu, "/sys/devices/pci0000:170"), 2);
-}
-
 /* Host memory stands in for the GPU's, and the descriptor is no dmabuf. */
 static void gpu_memory_is_taken_only_from_a_near_gpu_or_when_asked(void **state) {
   (void)state;
@@ -128,7 +118,6 @@ TEST_SUITE(transport) {
       LINKED(a_store_wakes_a_receiver_that_does_not_poll),
       LINKED(gpu_memory_is_taken_only_from_a_near_gpu_or_when_asked),
       TEST(infiniband_is_addressed_by_lid_and_roce_by_gid),
-      TEST(a_nic_behind_the_same_switch_is_nearer_than_one_on_the_same_socket),
   };
   return RUN_CASES(cases);
 }

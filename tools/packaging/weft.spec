@@ -10,7 +10,7 @@ Summary: @SUMMARY@
 License: Apache-2.0
 AutoReqProv: no
 Requires: glibc >= @GLIBC@, jansson, libxml2
-Recommends: libibverbs
+Recommends: libibverbs, hwloc-libs
 
 %description
 The weft command, the library with its headers, a stand-in for libnccl.so.2,

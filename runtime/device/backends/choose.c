@@ -19,7 +19,9 @@ status backend_choose(weft_backend wanted, const backend **result) {
   *result = id == WEFT_BACKEND_CPU ? &cpu_backend : cuda_backend_if_usable();
   if (*result) return OK;
 
-  if (id == WEFT_BACKEND_CUDA) return FAIL(ERROR_UNAVAILABLE, "the cuda back end is missing: %s", error_message());
+  /* The CPU back end would crash on a pointer into a GPU's memory. */
+  if (id == WEFT_BACKEND_CUDA || cuda_backend_is_missed())
+    return FAIL(ERROR_UNAVAILABLE, "the cuda back end is missing: %s", error_message());
   *result = &cpu_backend;
   return OK;
 }

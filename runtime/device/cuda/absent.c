@@ -9,3 +9,5 @@ bool ranges_are_wanted(void) { return false; }
 void range_begin(const char *name) { (void)name; }
 
 void range_end(void) {}
+
+bool cuda_backend_is_missed(void) { return false; }

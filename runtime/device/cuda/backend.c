@@ -214,3 +214,5 @@ const backend *cuda_backend_if_usable(void) {
   if (cuda_count_devices(&count) != OK) return NULL;
   return count ? &cuda_backend : FAIL(NULL, "the NVIDIA driver sees no GPU");
 }
+
+bool cuda_backend_is_missed(void) { return driver_is_too_old_for_program(); }

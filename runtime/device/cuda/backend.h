@@ -8,4 +8,8 @@
  * build or no GPU on this machine. */
 const backend *cuda_backend_if_usable(void);
 
+/* Whether the back end is unusable although the program itself uses CUDA, so that its buffers are likely to be on a
+ * GPU. If so, the thread's message says why. */
+bool cuda_backend_is_missed(void);
+
 #endif

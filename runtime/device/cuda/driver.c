@@ -1,14 +1,19 @@
 #include "runtime/device/cuda/driver.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 
 #include "support/library.h"
+#include "support/log.h"
+
+#define DRIVER_FILE "libcuda.so.1"
 
 cuda_driver driver;
 
-/* Why the driver could not be loaded, or empty. It is written once, under the pthread_once of driver_load. */
-static char load_failure[256];
+/* These are written once, under the pthread_once of driver_load. */
+static char load_failure[256]; /* why the driver could not be loaded, or empty */
+static bool is_too_old_for_program;
 
 status driver_check(CUresult result, const char *function) {
   if (result == CUDA_SUCCESS) return OK;
@@ -23,12 +28,49 @@ status driver_check(CUresult result, const char *function) {
 #define SYMBOL_OF(function) #function
 #define TABLE_ENTRY(function) {SYMBOL_OF(function), (void **)&driver.function},
 
-static status open_driver(void) {
-  static const library_function functions[] = {DRIVER_FUNCTIONS(TABLE_ENTRY)};
+/* Finds the newest version of a function, or else an older one. */
+static status find_either(library_function newest, library_function older) {
+  return library_open(DRIVER_FILE, &newest, 1) == OK ? OK : library_open(DRIVER_FILE, &older, 1);
+}
 
-  if (library_open("libcuda.so.1", functions, COUNT_OF(functions)) != OK)
-    return FAIL(ERROR_UNAVAILABLE, "no NVIDIA driver, or too old a one (%s)", error_message());
-  return CUDA(cuInit, 0);
+static CUresult (*get_capture_info_v2)(CUstream stream, CUstreamCaptureStatus *capture, cuuint64_t *id, CUgraph *graph,
+                                       const CUgraphNode **dependencies, size_t *count);
+
+/* The third version added only the data of edges, which weft does not ask for. */
+static CUresult get_capture_info_by_v2(CUstream stream, CUstreamCaptureStatus *capture, cuuint64_t *id, CUgraph *graph,
+                                       const CUgraphNode **dependencies, const CUgraphEdgeData **edges, size_t *count) {
+  return edges ? CUDA_ERROR_NOT_SUPPORTED : get_capture_info_v2(stream, capture, id, graph, dependencies, count);
+}
+
+static status find_functions(void) {
+  static const library_function functions[] = {DRIVER_FUNCTIONS(TABLE_ENTRY)};
+  TRY(library_open(DRIVER_FILE, functions, COUNT_OF(functions)));
+
+  void **elapsed_time = (void **)&driver.cuEventElapsedTime;
+  TRY(find_either((library_function){.name = "cuEventElapsedTime_v2", .pointer = elapsed_time},
+                  (library_function){.name = "cuEventElapsedTime", .pointer = elapsed_time}));
+
+  void **capture_info = (void **)&driver.cuStreamGetCaptureInfo;
+  TRY(find_either((library_function){.name = "cuStreamGetCaptureInfo_v3", .pointer = capture_info},
+                  (library_function){.name = "cuStreamGetCaptureInfo_v2", .pointer = (void **)&get_capture_info_v2}));
+  if (get_capture_info_v2) driver.cuStreamGetCaptureInfo = get_capture_info_by_v2;
+  return OK;
+}
+
+static bool is_driver_in_process(void) {
+  void *library = dlopen(DRIVER_FILE, RTLD_LAZY | RTLD_NOLOAD);
+  if (library) dlclose(library);
+  return library != NULL;
+}
+
+static status open_driver(void) {
+  bool is_used_by_program = is_driver_in_process();
+  if (find_functions() == OK) return CUDA(cuInit, 0);
+
+  is_too_old_for_program = is_used_by_program;
+  error_set("no NVIDIA driver, or too old a one (%s)", error_message());
+  if (is_driver_in_process()) log_line(LOG_ERRORS, "the GPUs cannot be used: %s", error_message());
+  return ERROR_UNAVAILABLE;
 }
 
 static void load_once(void) {
@@ -40,3 +82,5 @@ status driver_load(void) {
   pthread_once(&once, load_once);
   return *load_failure ? FAIL(ERROR_UNAVAILABLE, "%s", load_failure) : OK;
 }
+
+bool driver_is_too_old_for_program(void) { return driver_load() != OK && is_too_old_for_program; }

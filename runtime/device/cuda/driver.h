@@ -7,8 +7,8 @@
 
 #include "support/status.h"
 
-/* Every function that weft calls. cuda.h turns some of these names into versioned ones, such as cuMemAlloc_v2, and does
- * so alike in this list and where they are used. */
+/* The functions that weft calls, which every driver has had since CUDA 11.8. cuda.h turns some of these names into
+ * versioned ones, such as cuMemAlloc_v2, and does so alike in this list and where they are used. */
 // clang-format off
 #define DRIVER_FUNCTIONS(X) \
   X(cuInit) X(cuGetErrorString) \
@@ -29,9 +29,9 @@
   X(cuPointerGetAttribute) X(cuMemGetHandleForAddressRange) \
   /* Streams and events. */ \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) \
-  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize) X(cuEventElapsedTime) \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize) \
   /* Captures and graphs. */ \
-  X(cuStreamIsCapturing) X(cuStreamGetCaptureInfo) X(cuStreamBeginCapture) X(cuStreamEndCapture) \
+  X(cuStreamIsCapturing) X(cuStreamBeginCapture) X(cuStreamEndCapture) \
   X(cuThreadExchangeStreamCaptureMode) X(cuGraphInstantiateWithFlags) X(cuGraphUpload) X(cuGraphLaunch) \
   X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject)
 // clang-format on
@@ -40,6 +40,10 @@
 #define DECLARE_POINTER(function) __typeof__ (&(function))(function);
 typedef struct {
   DRIVER_FUNCTIONS(DECLARE_POINTER)
+
+  /* These two have gained versions since, in CUDA 12.8 and 12.3. An older driver's version stands in for each. */
+  __typeof__(&cuEventElapsedTime) cuEventElapsedTime;
+  __typeof__(&cuStreamGetCaptureInfo) cuStreamGetCaptureInfo;
 } cuda_driver;
 #undef DECLARE_POINTER
 
@@ -48,6 +52,8 @@ extern cuda_driver driver;
 
 /* Opens and initialises the driver. Only the first call tries, and later ones repeat its result. */
 status driver_load(void);
+/* Whether the program had opened a driver itself, which lacks a function that weft needs. */
+bool driver_is_too_old_for_program(void);
 
 /* Turns the result of a driver's function into a status. The message of a failure starts with the function's name. */
 status driver_check(CUresult result, const char *function);

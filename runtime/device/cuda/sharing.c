@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "runtime/device/cuda/cuda_device.h"
+#include "support/process.h"
 
 _Static_assert(sizeof(CUipcMemHandle) <= sizeof(((shared_memory *)0)->handle), "the description holds the handle");
 
@@ -63,7 +63,7 @@ status cuda_allocate_shared(device *base, size_t size, void **memory, shared_mem
   }
   add_local_memory(entry);
 
-  *description = (shared_memory){.process = getpid(), .number = (int64_t)entry->serial};
+  *description = (shared_memory){.process = (int64_t)process_identity(), .number = (int64_t)entry->serial};
   memcpy(description->handle, &handle, sizeof handle);
   *memory = entry->memory;
   return OK;
@@ -94,7 +94,8 @@ static status map_from_this_process(device *base, const shared_memory *descripti
 }
 
 status cuda_map_shared(device *base, const shared_memory *description, size_t size, void **memory) {
-  if (description->process == getpid()) return map_from_this_process(base, description, size, memory);
+  if (description->process == (int64_t)process_identity())
+    return map_from_this_process(base, description, size, memory);
   return map_from_other_process(base, description, memory);
 }
 
@@ -130,7 +131,7 @@ void cuda_stop_sharing(shared_memory *description) { (void)description; }
 
 /* An IPC handle always stands for a whole allocation. */
 static status export_allocation(const void *address, allocation *result) {
-  *result = (allocation){.description.process = getpid()};
+  *result = (allocation){.description.process = (int64_t)process_identity()};
 
   CUdeviceptr start;
   CUipcMemHandle handle;

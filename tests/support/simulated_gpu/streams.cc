@@ -147,8 +147,15 @@ CUresult cuEventQuery(CUevent event) {
   return is_done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
-CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+/* Like a real driver, this one also has the older versions of two functions. A test hides the newer ones, so nothing
+ * here may call those. */
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   return *milliseconds = (end->reached.get() - start->reached.get()) / 1e6, CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end) {
+  return cuEventElapsedTime(milliseconds, start, end);
 }
 
 /* A wait may draw a stream into a capture that is under way, and may cross no other border of one. */
@@ -178,8 +185,8 @@ CUresult cuStreamEndCapture(CUstream s, CUgraph *graph) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamGetCaptureInfo(CUstream s, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
-                                const CUgraphNode **, const CUgraphEdgeData **, size_t *) {
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream s, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+                                              const CUgraphNode **, size_t *) {
   s = real(s);
   *status = s->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   if (id) *id = s->capture;
@@ -187,8 +194,13 @@ CUresult cuStreamGetCaptureInfo(CUstream s, CUstreamCaptureStatus *status, cuuin
   return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCaptureInfo(CUstream s, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+                                const CUgraphNode **dependencies, const CUgraphEdgeData **, size_t *count) {
+  return cuStreamGetCaptureInfo_v2(s, status, id, graph, dependencies, count);
+}
+
 CUresult cuStreamIsCapturing(CUstream s, CUstreamCaptureStatus *status) {
-  return cuStreamGetCaptureInfo(s, status, nullptr, nullptr, nullptr, nullptr, nullptr);
+  return cuStreamGetCaptureInfo_v2(s, status, nullptr, nullptr, nullptr, nullptr);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) { return CUDA_SUCCESS; }

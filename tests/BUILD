@@ -9,6 +9,7 @@ FOLDERS = [
     "nccl",
     "runtime",
     "tools",
+    "topology",
     "transport",
 ]
 

@@ -143,7 +143,7 @@ def c_test(name, deps, runs = runs(["cpu"]), data = [], linkopts = []):
     native.cc_test(
         name = target,
         args = [name],
-        env = plain["env"] if plain else _COMMON_ENV,
+        env = merged(plain["env"] if plain else _COMMON_ENV, {"WEFT_CORPUS": _BAZEL_ENV["WEFT_CORPUS"]}),
         data = data,
         linkopts = linkopts,
         deps = [target + "_cases"],

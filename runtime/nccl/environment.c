@@ -233,15 +233,16 @@ static void adopt_topology_file(void) {
     log_line(LOG_ERRORS, "NCCL_TOPO_FILE has no effect: cannot open %s: %s", path, strerror(errno));
 }
 
-/* These two forbid something that weft may do, so they are named with the reason. Their other values forbid nothing. */
+/* These two forbid something that weft may do, so they are named with the reason. Their other values forbid nothing.
+ * The first is a warning, since links fail where rails are not connected. */
 static void log_rules_for_rails(void) {
-  log_topic topic = wants_warnings ? log_warning_topic(LOG_TRANSPORT) : LOG_TRANSPORT;
   if (variable_equals("NCCL_CROSS_NIC", 0))
-    log_line(topic, "NCCL_CROSS_NIC=0 has no effect: a rank has one NIC, by which it reaches ranks of every rail. If "
-                    "the rails are not connected, name one of them in NCCL_IB_HCA");
+    log_line(log_warning_topic(LOG_TRANSPORT),
+             "NCCL_CROSS_NIC=0 has no effect: a rank has one NIC, by which it reaches ranks of every rail. If the "
+             "rails are not connected, name one of them in NCCL_IB_HCA");
   if (variable_equals("NCCL_PXN_DISABLE", 1))
-    log_line(topic, "NCCL_PXN_DISABLE=1 has no effect: no rank uses another's NIC, but a plan may pass data through "
-                    "other ranks of the host");
+    log_line(LOG_TRANSPORT, "NCCL_PXN_DISABLE=1 has no effect: no rank uses another's NIC, but a plan may pass data "
+                            "through other ranks of the host");
 }
 
 static void adopt_all(void) {

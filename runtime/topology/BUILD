@@ -13,3 +13,6 @@ c_library(
         "//support",
     ],
 )
+
+# For the tests' stand-in.
+exports_files(["nvml.h"])

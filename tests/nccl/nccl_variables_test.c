@@ -1,10 +1,62 @@
 /* The values that job scripts give NCCL's variables, as weft's settings. They are read once in a process. */
 #include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "runtime/bootstrap/address.h"
 #include "runtime/nccl/layer.h"
 #include "support/settings.h"
 #include "tests/support/cases.h"
+
+/* Sets the variables of a list such as "A=1 B=2". It ends the process, whose status says whether the setting fits. */
+static void adopt_and_exit(const char *assignments, setting_id id, const char *expected) {
+  char *rest = strdup(assignments);
+  while (rest) putenv(strsep(&rest, " "));
+  environment_adopt();
+  _exit(strcmp(setting_value(id), expected) != 0);
+}
+
+/* Each row has a process of its own, so this case comes before any that reads the variables in this one. */
+static void levels_and_switches_combine_as_in_nccl(void **state) {
+  (void)state;
+  static const struct {
+    const char *assignments;
+    setting_id setting;
+    const char *adopted;
+  } cases[] = {
+      {"NCCL_NET_GDR_LEVEL=PHB", SETTING_GPU_DIRECT, "PHB"},
+      {"NCCL_NET_GDR_LEVEL=0", SETTING_GPU_DIRECT, "LOC"},
+      {"NCCL_NET_GDR_LEVEL=2", SETTING_GPU_DIRECT, "PXB"},
+      {"NCCL_NET_GDR_LEVEL=5", SETTING_GPU_DIRECT, "SYS"},
+      {"NCCL_NET_GDR_LEVEL=NODE", SETTING_GPU_DIRECT, "auto"},
+      {"NCCL_NET_GDR_C2C=0", SETTING_GPU_DIRECT, "PXB"},
+      {"NCCL_NET_GDR_C2C=0 NCCL_NET_GDR_LEVEL=SYS", SETTING_GPU_DIRECT, "SYS"},
+      {"NCCL_NET_GDR_C2C=1 NCCL_NET_GDR_READ=1", SETTING_GPU_DIRECT, "auto"},
+      {"NCCL_NET_GDR_READ=0 NCCL_NET_GDR_LEVEL=SYS", SETTING_GPU_DIRECT, "0"},
+      {"NCCL_P2P_LEVEL=NVL NCCL_P2P_DISABLE=0", SETTING_P2P_LEVEL, "NVL"},
+      {"NCCL_P2P_LEVEL=NVL NCCL_P2P_DISABLE=1", SETTING_P2P_LEVEL, "LOC"},
+      {"NCCL_SHM_DISABLE=1", SETTING_SHARED_MEMORY, "0"},
+      {"NCCL_TOPO_FILE=/dev/null", SETTING_TOPOLOGY_FILE, "/dev/null"},
+      {"NCCL_TOPO_FILE=absent.xml", SETTING_TOPOLOGY_FILE, ""},
+      {"NCCL_IB_ADDR_FAMILY=AF_INET6", SETTING_IB_FAMILY, "AF_INET6"},
+      {"NCCL_IB_ADDR_FAMILY=6", SETTING_IB_FAMILY, "auto"},
+      {"NCCL_IB_ADDR_FAMILY=6 NCCL_IB_ADDR_RANGE=10.1.0.0/16", SETTING_IB_RANGE, "10.1.0.0/16"},
+      {"NCCL_IB_ADDR_RANGE=10.1.0.0", SETTING_IB_RANGE, ""},
+      {"NCCL_IB_ROCE_VERSION_NUM=1", SETTING_IB_ROCE_VERSION, "1"},
+      {"NCCL_IB_ROCE_VERSION_NUM=3", SETTING_IB_ROCE_VERSION, ""},
+      {"NCCL_IB_HCA=^mlx5:2:0,ib:::1", SETTING_IB_HCA, "^mlx5*:2,^ib*,*"},
+  };
+
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    pid_t child = fork();
+    if (child == 0) adopt_and_exit(cases[i].assignments, cases[i].setting, cases[i].adopted);
+
+    int ending = -1;
+    waitpid(child, &ending, 0);
+    if (ending != 0) fail_msg("%s does not give \"%s\"", cases[i].assignments, cases[i].adopted);
+  }
+}
 
 static void values_that_nccl_runs_with_become_values_that_weft_takes(void **state) {
   (void)state;
@@ -40,6 +92,7 @@ static void a_fixed_address_may_be_of_either_family(void **state) {
 
 TEST_SUITE(nccl_variables) {
   const test_case cases[] = {
+      TEST(levels_and_switches_combine_as_in_nccl),
       TEST(values_that_nccl_runs_with_become_values_that_weft_takes),
       TEST(a_fixed_address_may_be_of_either_family),
   };

@@ -117,6 +117,32 @@ class Nccl(CommandTest):
         self.assertNotIn("NCCL_ALGO", self.said(["allreduce:1"], **settings)[0])
         self.assertIn('NCCL_DEBUG="INFO" has no effect', self.said([""], NCCL_DEBUG='"INFO"')[0])
 
+    def test_variables_for_tuning_and_for_rails_are_named_once(self):
+        tuning = {"ALGO": "Ring", "PROTO": "LL", "BUFFSIZE": "8388608", "MIN_NCHANNELS": "4", "NVLS_ENABLE": "0"}
+        rails = {"CROSS_NIC": "0", "PXN_DISABLE": "1"}
+        settings = {f"NCCL_{name}": value for name, value in (tuning | rails).items()}
+        for level, expected in [("INFO", tuning | rails), ("WARN", ["CROSS_NIC"])]:
+            said = self.said(["second allreduce:1"], NCCL_DEBUG=level, **settings)[0]
+            named = re.findall(r"NCCL_(\w+)=\S+ has no effect", said)
+            self.assertCountEqual([name for name in named if name in tuning | rails], list(expected))
+        said = self.said(["allreduce:1"], NCCL_DEBUG="INFO", NCCL_CROSS_NIC="1", NCCL_PXN_DISABLE="0")[0]
+        self.assertNotRegex(said, "CROSS_NIC|PXN_DISABLE")
+
+    def test_a_value_that_nccl_passes_over_is_named_and_the_job_runs(self):
+        settings = {"NCCL_TOPO_FILE": "absent.xml", "NCCL_P2P_LEVEL": "NVLINK", "NCCL_IB_ADDR_RANGE": "10.1.0.0"}
+        said = self.said(["allreduce:1"], **settings)[0]
+        self.assertCountEqual(re.findall(r"(NCCL_\w+)\S* has no effect", said), settings)
+        self.assertIn("allreduce 1", said)
+
+    def test_ranks_take_the_network_if_any_may_not_share_memory(self):
+        own = [{}, {"NCCL_SHM_DISABLE": "1"}]
+        for said in self.said(["allreduce:1"] * 2, own_settings=own, NCCL_DEBUG="INFO"):
+            self.assertRegex(said, r"(?s)may not share host memory.*by tcp.*allreduce 3")
+        said = self.said(["allreduce:1"] * 2, NCCL_SHM_DISABLE="1", WEFT_TRANSPORT="memory")[0]
+        self.assertRegex(said, r"(?s)in spite of NCCL_SHM_DISABLE.*allreduce 3")
+        for ranks, name in [(1, "NCCL_SHM_DISABLE"), (2, "NCCL_P2P_DISABLE")]:
+            self.assertNotIn("by tcp", self.said(["allreduce:1"] * ranks, NCCL_DEBUG="INFO", **{name: "1"})[0])
+
     def said_on_two_hosts(self, **settings):
         hosts = [{"NCCL_HOSTID": name} for name in "aab"]
         return self.said(["allreduce:1"] * 3, own_settings=hosts, NCCL_DEBUG="INFO", NCCL_IB_HCA="absent", **settings)

@@ -53,6 +53,7 @@ c_test(
 
 c_test(
     name = "network_choice",
+    data = ["//tests/topology:files"],
     runs = runs(["cpu", "asan"]),
     deps = ["//runtime/transport"],
 )

@@ -116,8 +116,7 @@ static bool are_joined_by_nvlink(const machine *host, uint32_t a, uint32_t b) {
   return has_nvlink_to(host, a, host->parts.at[b].address) || has_nvlink_to(host, b, host->parts.at[a].address);
 }
 
-/* The lowest part that both hang under, or NONE. A parent is added before its children, so its index is lower. */
-static uint32_t common_ancestor(const machine *host, uint32_t a, uint32_t b) {
+uint32_t machine_common_ancestor(const machine *host, uint32_t a, uint32_t b) {
   while (a != b && a != NONE && b != NONE) {
     if (a > b)
       a = parent_of(host, a);
@@ -132,7 +131,7 @@ path_kind machine_path(const machine *host, uint32_t gpu, uint32_t other) {
   if (gpu == other) return PATH_LOC;
   if (are_joined_by_nvlink(host, gpu, other)) return PATH_NVL;
 
-  uint32_t meeting = common_ancestor(host, gpu, other);
+  uint32_t meeting = machine_common_ancestor(host, gpu, other);
   if (meeting == NONE) return PATH_SYS;
   if (host->parts.at[meeting].kind != PART_CPU)
     return parent_of(host, gpu) == parent_of(host, other) ? PATH_PIX : PATH_PXB;

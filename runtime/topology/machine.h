@@ -27,7 +27,8 @@ part_kind part_kind_of_class(uint32_t base_class);
 
 enum { UNKNOWN_NUMA_NODE = -1 };
 
-/* Parts are known by their index, and NONE stands for a device that the description lacks. */
+/* Parts are known by their index, which is higher than their parent's. NONE stands for a device that the description
+ * lacks. */
 typedef struct {
   part_kind kind;
   uint32_t parent;     /* a switch or a CPU; NONE for a CPU, and for a device whose place is not known */
@@ -71,6 +72,8 @@ uint32_t machine_find_nic(const machine *host, pci_address address, const char *
 /* The CPU that a part hangs under, or NULL. */
 const machine_part *machine_cpu_of(const machine *host, uint32_t part);
 uint32_t machine_nvlink_count(const machine *host, uint32_t gpu);
+/* The lowest part that both hang under, or NONE. */
+uint32_t machine_common_ancestor(const machine *host, uint32_t a, uint32_t b);
 /* The best path from a GPU to another GPU or to a NIC. */
 path_kind machine_path(const machine *host, uint32_t gpu, uint32_t other);
 

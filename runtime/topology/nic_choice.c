@@ -21,10 +21,19 @@ static void find_best(const machine *host, uint32_t gpu, const nic_offer *offers
   }
 }
 
-static uint32_t least_taken(const tie *best, const uint32_t *takers) {
+/* Paths of the kind PXB differ in length. So of offers with as few takers, the one that meets the GPU lowest wins. */
+static uint32_t least_taken(const machine *host, uint32_t gpu, const nic_offer *offers, const tie *best,
+                            const uint32_t *takers) {
   uint32_t chosen = best->at[0];
-  for (uint32_t i = 1; i < best->count; i++)
-    if (takers[best->at[i]] < takers[chosen]) chosen = best->at[i];
+  uint64_t least_cost = UINT64_MAX;
+
+  for (uint32_t i = 0; i < best->count; i++) {
+    uint32_t offer = best->at[i];
+    uint64_t cost = pair_key(takers[offer], NONE - machine_common_ancestor(host, gpu, offers[offer].part));
+    if (cost >= least_cost) continue;
+    least_cost = cost;
+    chosen = offer;
+  }
   return chosen;
 }
 
@@ -40,7 +49,7 @@ static uint32_t choose_among_gpus(const machine *host, uint32_t own_gpu, const n
       find_best(host, gpu, offers, count, &best);
       if (best.count != choices) continue;
 
-      uint32_t chosen = least_taken(&best, takers);
+      uint32_t chosen = least_taken(host, gpu, offers, &best, takers);
       if (gpu == own_gpu) return chosen;
       takers[chosen]++;
     }

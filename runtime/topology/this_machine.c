@@ -24,6 +24,8 @@ static status add_file(void) {
   const char *path = *named ? named : USUAL_FILE;
   survey.file = phrase_of("%s", path);
   status result = topology_file_read(path, &survey.host);
+  if (result == OK && survey.host.parts.count == 0)
+    log_line(log_warning_topic(LOG_TRANSPORT), "the topology file %s describes nothing, and so has no effect", path);
   if (result == OK) return OK;
   return FAIL(result, "%s cannot be used: %s",
               *named ? setting_name(SETTING_TOPOLOGY_FILE) : "the host's topology file", error_message());

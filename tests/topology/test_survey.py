@@ -98,6 +98,9 @@ class Survey(CommandTest):
         self.weft("info", status=2, says="is no PCI address", WEFT_TOPO_FILE=self.file(
             '<system><cpu numaid="0"><pci busid="GPU0"/></cpu></system>'))
 
+    def test_an_empty_file_gets_a_warning(self):
+        self.assertIn("describes nothing", self.logged(WEFT_LOG="errors", WEFT_TOPO_FILE=self.file("")))
+
     def test_what_a_missing_library_costs_is_logged_once(self):
         self.library("libhwloc.so.15")
         self.assertEqual(self.gpus("numa_node", "gpu_paths")[:2], ["None LOC NVL SYS SYS", "None NVL LOC SYS SYS"])

@@ -49,6 +49,8 @@ static uint32_t find_sender(const arena_exchange *exchange, mailbox_address from
 
 /* The descriptor makes the arena a file of this process, which is mapped and checked like any other. */
 static status map_arrived(arena_exchange *exchange, uint32_t rank, int descriptor) {
+  if (descriptor < 0) return FAIL(ERROR_SYSTEM, "cannot take the memory of rank %u; raise ulimit -n", rank);
+
   shared_memory description = exchange->all[rank].arena;
   description.process = getpid();
   description.number = descriptor;
@@ -60,8 +62,8 @@ static status map_arrived(arena_exchange *exchange, uint32_t rank, int descripto
 
 static status receive_one(arena_exchange *exchange) {
   mailbox_address from;
-  int descriptor = mailbox_receive(exchange->mailbox, &from);
-  if (descriptor < 0) return OK;
+  int descriptor;
+  if (!mailbox_receive(exchange->mailbox, &from, &descriptor)) return OK;
 
   uint32_t rank = find_sender(exchange, from);
   status result = rank == NONE ? OK : map_arrived(exchange, rank, descriptor);

@@ -57,17 +57,16 @@ status mailbox_send(int mailbox, mailbox_address to, int descriptor, bool *is_se
   return FAIL(ERROR_PEER, "%s", strerror(errno));
 }
 
-int mailbox_receive(int mailbox, mailbox_address *from) {
+bool mailbox_receive(int mailbox, mailbox_address *from, int *descriptor) {
   letter parts = {0};
   struct msghdr header = header_of(&parts);
-  if (recvmsg(mailbox, &header, MSG_CMSG_CLOEXEC) < 0) return -1;
+  if (recvmsg(mailbox, &header, MSG_CMSG_CLOEXEC) < 0) return false;
+
+  /* A name of another length could begin like a mailbox's. */
+  *from = header.msg_namelen == ADDRESS_BYTES ? address_of(&parts.peer) : (mailbox_address){{0}};
 
   const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-  if (!rights || rights->cmsg_type != SCM_RIGHTS) return -1;
-
-  int descriptor;
-  memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
-  if (header.msg_namelen != ADDRESS_BYTES) socket_close(&descriptor);
-  *from = address_of(&parts.peer);
-  return descriptor;
+  *descriptor = -1;
+  if (rights && rights->cmsg_type == SCM_RIGHTS) memcpy(descriptor, CMSG_DATA(rights), sizeof *descriptor);
+  return true;
 }

@@ -16,8 +16,8 @@ status mailbox_open(int *mailbox, mailbox_address *address);
 
 /* Sends a descriptor, and does not wait. `*is_sent` is false if the other mailbox is full for now. */
 status mailbox_send(int mailbox, mailbox_address to, int descriptor, bool *is_sent);
-/* Returns a descriptor that has arrived, which the caller closes, or -1 if none has. Anybody on the host can send one,
- * but nobody can pose as a mailbox that is open. */
-int mailbox_receive(int mailbox, mailbox_address *from);
+/* Returns whether a message has arrived. The caller closes its descriptor, which is -1 if the process may open no more
+ * files. Anybody on the host can send a message, but nobody can pose as a mailbox that is open. */
+bool mailbox_receive(int mailbox, mailbox_address *from, int *descriptor);
 
 #endif

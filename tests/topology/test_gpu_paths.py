@@ -55,7 +55,9 @@ class OldDrivers(CommandTest):
 
     def test_a_driver_from_before_cuda_12_3_captures_and_times_calls(self):
         driver = self.driver_without("cuEventElapsedTime_v2", "cuStreamGetCaptureInfo_v3")
-        said = run("bench", "--collective", "allreduce", "--ranks", 2, "--sizes", "1K", "--json", **driver)
+        # A graph must keep the proxy awake, for which weft asks the driver about the capture.
+        call = ["--collective", "allreduce", "--ranks", 2, "--transport", "tcp"]
+        said = run("bench", *call, "--sizes", "1K", "--json", **driver)
         self.assertIn('"backend": "cuda"', said)
 
     def test_too_old_a_driver_is_logged_and_is_an_error_to_a_program_that_uses_it(self):

@@ -1,4 +1,4 @@
-"""What weft info finds out about a made-up host: by the real hwloc, by a stand-in for NVML, and from a topology file."""
+"""What weft info finds out about a made-up host: from the real hwloc, a stand-in for NVML and a topology file."""
 
 import json
 import os
@@ -18,7 +18,8 @@ def device(bus, kind):
 def bridge(bus, *children, slot=0):
     return (
         f'<object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[00-ff]" '
-        f'pci_busid="0000:{bus:02x}:{slot:02x}.0" pci_type="0604 [1000:c030] [0000:0000] 00">{"".join(children)}</object>'
+        f'pci_busid="0000:{bus:02x}:{slot:02x}.0" pci_type="0604 [1000:c030] [0000:0000] 00">'
+        f'{"".join(children)}</object>'
     )
 
 
@@ -42,7 +43,9 @@ def socket(number, *children):
 
 
 SOCKETS = [
-    socket(0, switch(0x10, device(0x13, GPU), device(0x14, NIC), switch(0x15, device(0x17, GPU))), device(0x20, DISPLAY)),
+    socket(
+        0, switch(0x10, device(0x13, GPU), device(0x14, NIC), switch(0x15, device(0x17, GPU))), device(0x20, DISPLAY)
+    ),
     socket(1, device(0x81, GPU), device(0x82, GPU), device(0x83, NIC)),
 ]
 HOST = (
@@ -95,8 +98,12 @@ class Survey(CommandTest):
 
     def test_a_file_that_cannot_be_used_is_an_error(self):
         self.weft("info", status=2, says="WEFT_TOPO_FILE cannot be used: cannot open absent", WEFT_TOPO_FILE="absent")
-        self.weft("info", status=2, says="is no PCI address", WEFT_TOPO_FILE=self.file(
-            '<system><cpu numaid="0"><pci busid="GPU0"/></cpu></system>'))
+        self.weft(
+            "info",
+            status=2,
+            says="is no PCI address",
+            WEFT_TOPO_FILE=self.file('<system><cpu numaid="0"><pci busid="GPU0"/></cpu></system>'),
+        )
 
     def test_an_empty_file_gets_a_warning(self):
         self.assertIn("describes nothing", self.logged(WEFT_LOG="errors", WEFT_TOPO_FILE=self.file("")))

@@ -5,6 +5,7 @@
 
 #include <cuda.h>
 
+#include "support/common.h"
 #include "support/status.h"
 
 /* The functions that weft calls, which every driver has had since CUDA 11.8. cuda.h turns some of these names into

@@ -83,9 +83,7 @@ static void log_passed_over(uint32_t rank, size_t row, size_t chosen, bool is_us
   bool is_warning = probed != ERROR_UNAVAILABLE || is_usable_elsewhere;
   phrase line = phrase_of("all ranks use %s, since rank %u cannot use %s: %s", rows[chosen].transport->name, rank,
                           rows[row].transport->name, error_message());
-  bool logs_errors = false;
-  log_is_on(LOG_ERRORS, &logs_errors);
-  log_line(is_warning && logs_errors ? LOG_ERRORS : LOG_TRANSPORT, "%s", line.text);
+  log_line(is_warning ? log_warning_topic(LOG_TRANSPORT) : LOG_TRANSPORT, "%s", line.text);
 }
 
 status transport_choose(uint32_t rank, uint64_t usable_on_all_ranks, uint64_t usable_on_any_rank,

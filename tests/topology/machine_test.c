@@ -88,12 +88,16 @@ static void each_kind_of_path_is_found(void **state) {
   assert_true(CPU_COUNT(cores) == 2 && CPU_ISSET(32, cores) && CPU_ISSET(33, cores));
 }
 
+static void a_nic_behind_the_same_switch_is_nearer_than_one_on_the_same_socket(void **state) {
+  (void)state;
+  build("N|N(GN)");
+  expect_choices("2:PIX");
+}
+
 static void a_gpu_takes_its_nearest_nic(void **state) {
   (void)state;
   build("N(N((G)N))(GN)G|G");
   expect_choices("2:PXB 3:PIX 0:PHB 1:SYS");
-  build("N|N(GN)");
-  expect_choices("2:PIX");
 }
 
 static void ties_are_spread(void **state) {
@@ -289,6 +293,7 @@ static void a_thread_is_kept_on_the_cores_of_its_gpu(void **state) {
 TEST_SUITE(machine) {
   const test_case cases[] = {
       ON_HOST(each_kind_of_path_is_found),
+      ON_HOST(a_nic_behind_the_same_switch_is_nearer_than_one_on_the_same_socket),
       ON_HOST(a_gpu_takes_its_nearest_nic),
       ON_HOST(ties_are_spread),
       ON_HOST(a_gpu_with_a_choice_leaves_another_its_only_near_nic),

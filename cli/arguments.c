@@ -30,7 +30,7 @@ static const struct {
                      "or -o: where the result goes; in a .npy file, row r is the whole output of rank r"},
     [FLAG_BACKEND] = {"backend", "B", "auto, cpu or cuda"},
     [FLAG_RANKS_AS] = {"ranks-as", "R", "threads (the default) or processes"},
-    [FLAG_TRANSPORT] = {"transport", "T", "auto, memory, tcp, verbs or the path of a plugin"},
+    [FLAG_TRANSPORT] = {"transport", "T", "auto, memory, tcp, verbs, nccl-plugin or the path of a plugin"},
     [FLAG_BUFFERS] = {"buffers", "B", "plain (the default) or registered; with --against, both by default"},
     [FLAG_BLOCKS] = {"blocks", "N", "most thread blocks, or CPU threads, for a rank"},
     [FLAG_AS_WRITTEN] = {"as-written", NULL, "keep the plan's steps as they are, with no optimiser"},

@@ -53,6 +53,12 @@ def _memcheck(env = {}, flags = []):
     wrapper = ["compute-sanitizer"] + flags + ["--tool", "memcheck", "--error-exitcode", "1"]
     return _gpu("memcheck {}", env, ["compute-sanitizer"], wrapper)
 
+def _net_plugin(version):
+    return {"WEFT_TRANSPORT": "nccl-plugin", "NCCL_NET_PLUGIN": "{programs}/tests/net/libnccl-net-v%d.so" % version}
+
+def _over_net_plugin(version):
+    return _variant("cpu {} over net plugin v%d" % version, merged(_net_plugin(version), settings(RANKS = 6)))
+
 def _vector_path(path):
     return _variant("cpu {} " + path, {"WEFT_CPU_PATH": path}, needs = ["vector-path"])
 
@@ -68,6 +74,11 @@ VARIANTS = {
         wrapper = ["tools/soft-roce-run"],
     ),
     "unordered": _variant("cpu {} over unordered verbs", merged(_UNORDERED, settings(RANKS = 6))),
+    "net_v8": _over_net_plugin(8),
+    "net_v9": _over_net_plugin(9),
+    "net_v10": _over_net_plugin(10),
+    "net_v11": _over_net_plugin(11),
+    "net_v12": _over_net_plugin(12),
     "processes": _variant("cpu {} in processes", _PROCESSES),
     "processes_tcp": _variant("cpu {} in processes over tcp", _PROCESSES_TCP),
     "portable": _vector_path("portable"),
@@ -78,6 +89,7 @@ VARIANTS = {
     "asan_tcp": _sanitized("asan", " over tcp", merged(_TCP, settings(CALLS = 500, CYCLES = 20))),
     "tsan_tcp": _sanitized("tsan", " over tcp", merged(_TCP, settings(CALLS = 500, CYCLES = 20))),
     "asan_unordered": _sanitized("asan", " over unordered verbs", _UNORDERED),
+    "asan_net": _sanitized("asan", " over net plugin", _net_plugin(12)),
     "asan_processes": _sanitized("asan", " in processes", _PROCESSES),
     "asan_processes_tcp": _sanitized("asan", " in processes over tcp", _PROCESSES_TCP),
     "simulated": _simulated(level = "quick"),
@@ -108,5 +120,6 @@ VARIANTS = {
 # The usual variants of a suite that runs on any back end.
 SANITIZERS = ["asan", "tsan"]
 EVERY_BACKEND = ["cpu", "simulated", "gpu"] + SANITIZERS
+NET_PLUGINS = ["net_v8", "net_v9", "net_v10", "net_v11", "net_v12"]
 IN_PROCESSES = ["processes", "asan_processes", "gpu_processes"]
 IN_PROCESSES_OVER_TCP = ["processes_tcp", "asan_processes_tcp", "gpu_processes_tcp"]

@@ -96,8 +96,10 @@ static const comm_ops bootstrap_ops = {.allgather = bootstrap_allgather,
 static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_options *options) {
   const device *own = self->comm.device;
   const char *transport = self->network ? self->network->name : options->transport;
-  /* A job that listens only on loopback has one host unless it poses as several, so it need not probe for a network. */
-  bool may_have_hosts = !same_name(setting_value(SETTING_INTERFACE), "lo") || *setting_value(SETTING_HOST_ID);
+  /* A job that listens only on loopback has one host unless it poses as several, so it need not probe for a network.
+   * A plugin that is named is always tried, so that a trial on one host shows whether it works. */
+  bool may_have_hosts = !same_name(setting_value(SETTING_INTERFACE), "lo") || *setting_value(SETTING_HOST_ID) ||
+                        *setting_value(SETTING_NET_PLUGIN);
   bool may_need_network = same_name(transport, "auto") && (may_have_hosts || !self->rules.allows_shared_memory);
 
   rank_profile profile = {.plans = plan_list_fingerprint(&self->selector.user),

@@ -52,8 +52,9 @@ typedef struct {
   int (*open_near)(const weft_transport_memory *memory, void **rank, char *reason);
 
   /* It is NULL unless incoming operations need `progress`, and come by another way than the socket. weft then polls a
-   * link while that is busy, and calls this before it stops. It gives a descriptor of the link's own, which must become
-   * readable when the next operation comes. weft does not read it. */
+   * link while that is busy, and calls this before it stops or closes the link. EAGAIN keeps it polling. Otherwise the
+   * next operation must make the socket readable, or else a descriptor of the link's own that this gives in place of
+   * -1. weft does not read that. */
   int (*arm)(void *link, int *descriptor);
 } weft_transport;
 

@@ -145,10 +145,11 @@ static void adopt_interfaces(void) {
   adopt_text(SETTING_HOST_ID, "NCCL_HOSTID");
 }
 
-/* Any other name stays as it is, and is refused once there is a second host. */
+/* Any other name is that of a plugin's network. */
 static void adopt_network(void) {
   if (variable_is("NCCL_IB_DISABLE", "1")) setting_adopt(SETTING_NETWORK, "NCCL_IB_DISABLE", "tcp");
   adopt_text(SETTING_NETWORK, "NCCL_NET");
+  adopt_text(SETTING_NET_PLUGIN, "NCCL_NET_PLUGIN");
   if (variable_is("NCCL_NET", "Socket")) setting_adopt(SETTING_NETWORK, "NCCL_NET", "tcp");
   if (variable_is("NCCL_NET", "IB")) setting_adopt(SETTING_NETWORK, "NCCL_NET", "verbs");
 }

@@ -34,6 +34,7 @@ static int watch_socket(proxy_link *link, uint32_t events) {
 static void disarm(proxy_link *link) {
   if (link->armed_descriptor >= 0) change_epoll_set(link, EPOLL_CTL_DEL, link->armed_descriptor, 0);
   link->armed_descriptor = -1;
+  link->is_armed = false;
 }
 
 /* The ways in which a link ends. */
@@ -196,6 +197,12 @@ static bool has_peer_left(const proxy_link *link, uint32_t events) {
   return ioctl(link->socket, FIONREAD, &unread_bytes) != 0 || unread_bytes == 0;
 }
 
+static bool awaits_operations(const proxy_link *link) {
+  int unused = -1;
+  const weft_transport *transport = link->owner->transport;
+  return transport_needs_arming(transport) && transport->arm(link->handle, &unused) == EAGAIN;
+}
+
 static void advance_transfers(proxy_link *link, uint32_t events) {
   if (events) disarm(link);
 
@@ -211,7 +218,7 @@ static void advance_transfers(proxy_link *link, uint32_t events) {
     watch_socket(link, 0);
     link->phase = LINK_CLOSING;
   }
-  if (link->phase == LINK_CLOSING && link_is_drained(link)) link_close(link);
+  if (link->phase == LINK_CLOSING && link_is_drained(link) && !awaits_operations(link)) link_close(link);
 }
 
 void link_advance(proxy_link *link, uint32_t events) {
@@ -238,11 +245,11 @@ void link_advance(proxy_link *link, uint32_t events) {
 }
 
 static bool can_be_armed(const proxy_link *link) {
-  return link->phase == LINK_OPEN && link->armed_descriptor < 0 && transport_needs_arming(link->owner->transport);
+  return link->phase == LINK_OPEN && !link->is_armed && transport_needs_arming(link->owner->transport);
 }
 
 bool link_needs_polling(const proxy_link *link) {
-  if (link->phase == LINK_AWAITS_REDIAL) return true;
+  if (link->phase == LINK_AWAITS_REDIAL || link->phase == LINK_CLOSING) return true;
   return !link_is_dead(link) && (!link_is_drained(link) || can_be_armed(link));
 }
 
@@ -251,20 +258,24 @@ void link_arm(proxy_link *link) {
 
   int descriptor = -1;
   int error = link->owner->transport->arm(link->handle, &descriptor);
-  if (!error) error = change_epoll_set(link, EPOLL_CTL_ADD, descriptor, EPOLLIN);
+  if (error == EAGAIN) return;
+  if (!error && descriptor >= 0) error = change_epoll_set(link, EPOLL_CTL_ADD, descriptor, EPOLLIN);
   if (error) {
     fail(link, error);
     return;
   }
 
-  /* What arrived before the transport was armed raises no event. */
+  link->is_armed = true;
   link->armed_descriptor = descriptor;
-  advance_transfers(link, 0);
+
+  /* What arrived before the descriptor was armed raises no event, whereas the socket stays readable until it is read. */
+  if (descriptor >= 0) advance_transfers(link, 0);
 }
 
 /* Takes the transport's answer to a write or a store, and returns whether the operation was posted. */
 static bool record_post(proxy_link *link, int error) {
   if (error == 0) {
+    disarm(link);
     link->posted++;
     return true;
   }

@@ -49,6 +49,7 @@ typedef struct proxy_link {
   int socket;
   uint32_t watched_events; /* What the epoll set waits for on the socket. */
   void *handle;            /* The transport's state for the link, or NULL before it has made its offer. */
+  bool is_armed;           /* The transport will announce the next operation that comes. */
   int armed_descriptor;    /* The transport's descriptor while it is in the epoll set, or -1. */
 
   endpoint peer_listener;
@@ -73,7 +74,7 @@ void link_close(proxy_link *link);
 void link_advance(proxy_link *link, uint32_t events);
 /* Whether link_advance may have work that no event of the epoll set would announce. */
 bool link_needs_polling(const proxy_link *link);
-/* Has the transport of an open link announce its work by an event, until link_advance is next given one. */
+/* Has the transport of an open link announce its work by an event, if it can, until the next event or post. */
 void link_arm(proxy_link *link);
 
 /* These post one operation, with offsets into the two arenas. They return false if the link is not open or has no room

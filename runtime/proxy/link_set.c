@@ -217,7 +217,7 @@ bool link_set_half_close(link_set *set) {
 
   for (proxy_link *link = set->links; link; link = link->next) {
     if (link_is_opening(link)) link_close(link);
-    if (link->phase == LINK_OPEN && link_is_drained(link)) shutdown(link->socket, SHUT_WR);
+    if (link->phase == LINK_OPEN && !link_needs_polling(link)) shutdown(link->socket, SHUT_WR);
     if (!link_is_dead(link)) have_all_ended = false;
   }
   return have_all_ended;

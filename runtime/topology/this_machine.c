@@ -1,10 +1,13 @@
 #include "runtime/topology/this_machine.h"
 
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "runtime/topology/detect.h"
+#include "runtime/topology/host.h"
 #include "runtime/topology/topology_file.h"
 #include "support/log.h"
 #include "support/settings.h"
@@ -86,6 +89,39 @@ status this_machine_is_within(const char *gpu, const char *other_gpu, path_kind 
   const machine_survey *known;
   TRY(this_machine(&known));
   *is_within = machine_path(&known->host, find_gpu(known, gpu), find_gpu(known, other_gpu)) <= level;
+  return OK;
+}
+
+/* A device in software lies within no PCI function. */
+static pci_address pci_address_of_folder(const char *link) {
+  char folder[PATH_MAX];
+  if (!link || !realpath(link, folder)) return NO_PCI_ADDRESS;
+
+  for (char *slash = strrchr(folder, '/'); slash; slash = strrchr(folder, '/')) {
+    pci_address address = pci_address_parse(slash + 1);
+    if (address != NO_PCI_ADDRESS) return address;
+    *slash = '\0';
+  }
+  return NO_PCI_ADDRESS;
+}
+
+status this_machine_choose_nic(const char *gpu, const nic_candidate *candidates, uint32_t count, uint32_t *chosen,
+                               path_kind *path) {
+  /* All NICs are equally near to a rank on the CPU, so it does without the description of the machine. */
+  static const machine_survey nothing_known;
+  const machine_survey *known = &nothing_known;
+  if (*gpu) TRY(this_machine(&known));
+
+  nic_offer offers[MAX_NIC_OFFERS] = {0};
+  for (uint32_t i = 0; i < count; i++) {
+    pci_address address = pci_address_of_folder(candidates[i].folder);
+    offers[i] =
+        (nic_offer){.part = machine_find_nic(&known->host, address, candidates[i].name), .merit = candidates[i].merit};
+  }
+
+  uint32_t own = find_gpu(known, gpu);
+  *chosen = nic_choose(&known->host, own, host_local_rank(), offers, count);
+  *path = machine_path(&known->host, own, offers[*chosen].part);
   return OK;
 }
 

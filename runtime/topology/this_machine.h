@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "runtime/topology/machine.h"
+#include "runtime/topology/nic_choice.h"
 
 typedef struct {
   machine host;
@@ -19,6 +19,17 @@ status this_machine(const machine_survey **result);
 
 /* Whether the path between two GPUs is no farther than a level. */
 status this_machine_is_within(const char *gpu, const char *other_gpu, path_kind level, bool *is_within);
+
+/* A port that a transport could use. */
+typedef struct {
+  const char *name;
+  const char *folder; /* in sysfs: that of its PCI function, or one within it. It may be NULL or absent */
+  uint32_t merit;     /* as in a nic_offer */
+} nic_candidate;
+
+/* Chooses for a rank among 1 to MAX_NIC_OFFERS ports, by nic_choose, and gives the path from its GPU. */
+status this_machine_choose_nic(const char *gpu, const nic_candidate *candidates, uint32_t count, uint32_t *chosen,
+                               path_kind *path);
 
 /* Binds a thread to those cores of the GPU's NUMA node that the caller may run on. If there are none, or if they are
  * not known, it does nothing. */

@@ -9,6 +9,8 @@ c_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//runtime/base",
+        "//runtime/bootstrap",
+        "//runtime/plugins",
         "//runtime/topology",
     ],
 )

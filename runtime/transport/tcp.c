@@ -1,12 +1,16 @@
 /* The TCP transport. It sends operations over the socket on which the link was made, and TCP keeps them in order. Each
- * is a header, followed for a write by its bytes. Those go from arena to arena, with no buffer in between. */
+ * is a header, followed for a write by its bytes. All but the first few go straight from arena to arena. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "runtime/transport/transports.h"
 
-enum { QUEUE_DEPTH = 64 };
+enum {
+  QUEUE_DEPTH = 64,
+  READ_AHEAD_BYTES = 8192, /* So one system call takes in a small write, its flag and the credits around them. */
+};
 
 /* The header of a write or a store, both in the send queue and on the wire. */
 typedef struct {
@@ -135,41 +139,60 @@ static int send_queued(tcp_link *link) {
   return 0;
 }
 
-/* A header comes from the network, so it is checked before any byte lands, and in a way that cannot overflow. */
-static bool fits_arena(const tcp_rank *rank, const operation *header) {
-  if (is_store(header) && header->to % sizeof header->value != 0) return false;
-
-  uint64_t size = is_store(header) ? sizeof header->value : header->size;
-  return header->to <= rank->arena_size && size <= rank->arena_size - header->to;
-}
-
-/* Receives more of the incoming header or, once that is complete, of its data. Returns what recv does. */
-static ssize_t receive_more(tcp_link *link) {
+/* The place for the rest of the incoming header or, once that is complete, of its data. */
+static struct iovec missing_part(tcp_link *link) {
   operation *header = &link->incoming;
   if (link->received_bytes < sizeof *header)
-    return recv(link->socket, (char *)header + link->received_bytes, sizeof *header - link->received_bytes, 0);
+    return (struct iovec){.iov_base = (char *)header + link->received_bytes,
+                          .iov_len = sizeof *header - link->received_bytes};
 
   uint64_t landed = link->received_bytes - sizeof *header;
-  return recv(link->socket, link->rank.arena + header->to + landed, header->size - landed, 0);
+  return (struct iovec){.iov_base = link->rank.arena + header->to + landed, .iov_len = header->size - landed};
+}
+
+/* Takes note of bytes that have been put into the missing part. A header is checked before any of its data lands. */
+static int count_received(tcp_link *link, size_t size) {
+  const operation *header = &link->incoming;
+  link->received_bytes += size;
+  if (link->received_bytes < sizeof *header) return 0;
+  if (!operation_fits(link->rank.arena_size, header->to, header->size)) return EFAULT;
+
+  /* The release pairs with the interpreter's acquire of this word, and publishes the writes received before it. */
+  if (is_store(header)) __atomic_store_n((uint64_t *)(link->rank.arena + header->to), header->value, __ATOMIC_RELEASE);
+  if (link->received_bytes == wire_bytes(header)) link->received_bytes = 0;
+  return 0;
+}
+
+static int take_read_ahead(tcp_link *link, const char *bytes, size_t size) {
+  for (size_t taken = 0; taken < size;) {
+    struct iovec part = missing_part(link);
+    size_t length = min_u64(part.iov_len, size - taken);
+    memcpy(part.iov_base, bytes + taken, length);
+    taken += length;
+
+    int error = count_received(link, length);
+    if (error) return error;
+  }
+  return 0;
 }
 
 /* Carries out all that has arrived. The end of the stream is not an error here: the proxy sees it on the socket. */
 static int receive_available(tcp_link *link) {
-  const operation *header = &link->incoming;
+  char ahead[READ_AHEAD_BYTES];
 
   for (;;) {
-    ssize_t received = receive_more(link);
+    struct iovec parts[] = {missing_part(link), {.iov_base = ahead, .iov_len = sizeof ahead}};
+    ssize_t received = recvmsg(link->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)}, 0);
     if (received < 0) return errno_unless_blocked();
     if (received == 0) return 0;
 
-    link->received_bytes += (uint64_t)received;
-    if (link->received_bytes < sizeof *header) continue;
-    if (!fits_arena(&link->rank, header)) return EFAULT;
+    size_t in_place = min_u64((size_t)received, parts[0].iov_len);
+    size_t read_ahead = (size_t)received - in_place;
+    int error = count_received(link, in_place);
+    if (!error) error = take_read_ahead(link, ahead, read_ahead);
 
-    /* The release pairs with the interpreter's acquire of this word, and publishes the writes received before it. */
-    if (is_store(header))
-      __atomic_store_n((uint64_t *)(link->rank.arena + header->to), header->value, __ATOMIC_RELEASE);
-    if (link->received_bytes == wire_bytes(header)) link->received_bytes = 0;
+    /* A short read has emptied the socket. */
+    if (error || read_ahead < sizeof ahead) return error;
   }
 }
 

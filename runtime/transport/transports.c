@@ -21,7 +21,7 @@ static const transport_row rows[] = {TRANSPORT_TABLE(ROW)};
 #define NAME(name, transport, probe) name,
 static const char *const names[] = {"auto", "memory", TRANSPORT_TABLE(NAME)};
 
-enum { FALLBACK_ROW = 0, FIRST_ROW_NAME = COUNT_OF(names) - COUNT_OF(rows) };
+enum { FALLBACK_ROW = 0, PLUGIN_ROW = COUNT_OF(rows) - 1, FIRST_ROW_NAME = COUNT_OF(names) - COUNT_OF(rows) };
 
 static status load_plugin(const char *path, const weft_transport **result) {
   void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
@@ -50,18 +50,20 @@ status transport_find(const char *name, const weft_transport **result) {
 /* The fallback needs no bit, so the second row has the lowest. */
 static uint64_t bit_of_row(size_t row) { return UINT64_C(1) << (row - 1); }
 
-/* Gives NONE for "auto". */
-static status named_row(uint32_t *row) {
-  *row = NONE;
+const char *transport_plugin_network(void) {
   const char *name = setting_value(SETTING_NETWORK);
-  if (same_name(name, "auto")) return OK;
-  return parse_choice(setting_name(SETTING_NETWORK), name, names + FIRST_ROW_NAME, COUNT_OF(rows), row);
+  bool is_own_name = same_name(name, "auto") || find_name(name, names + FIRST_ROW_NAME, COUNT_OF(rows)) != NONE;
+  return is_own_name ? NULL : name;
+}
+
+/* Gives NONE for "auto". */
+static uint32_t named_row(void) {
+  if (transport_plugin_network()) return PLUGIN_ROW;
+  return find_name(setting_value(SETTING_NETWORK), names + FIRST_ROW_NAME, COUNT_OF(rows));
 }
 
 uint64_t transports_usable(void) {
-  uint32_t named;
-  if (named_row(&named) != OK) return 0;
-
+  uint32_t named = named_row();
   uint64_t usable = 0;
   for (size_t row = FALLBACK_ROW + 1; row < COUNT_OF(rows); row++)
     if ((named == NONE || named == row) && rows[row].probe() == OK) usable |= bit_of_row(row);
@@ -70,15 +72,19 @@ uint64_t transports_usable(void) {
 
 static status refuse_named(uint32_t rank, size_t row) {
   phrase asked = phrase_of("%s asks for %s", setting_name(SETTING_NETWORK), rows[row].transport->name);
+  if (transport_plugin_network())
+    asked = phrase_of("%s is \"%s\", and since that is neither tcp nor verbs, it asks for a net plugin",
+                      setting_name(SETTING_NETWORK), transport_plugin_network());
+
   if (rows[row].probe() == OK) return FAIL(ERROR_UNAVAILABLE, "%s, which another rank cannot use", asked.text);
   return FAIL(ERROR_UNAVAILABLE, "%s, which rank %u cannot use: %s", asked.text, rank, error_message());
 }
 
 /* It is a warning unless no rank has the hardware. */
 static void log_passed_over(uint32_t rank, size_t row, size_t chosen, bool is_usable_elsewhere) {
-  static atomic_flag has_logged = ATOMIC_FLAG_INIT; /* it publishes nothing */
+  static atomic_bool has_logged[COUNT_OF(rows)]; /* they publish nothing */
   status probed = rows[row].probe();
-  if (probed == OK || atomic_flag_test_and_set(&has_logged)) return;
+  if (probed == OK || atomic_exchange(&has_logged[row], true)) return;
 
   bool is_warning = probed != ERROR_UNAVAILABLE || is_usable_elsewhere;
   phrase line = phrase_of("all ranks use %s, since rank %u cannot use %s: %s", rows[chosen].transport->name, rank,
@@ -92,13 +98,20 @@ status transport_choose(uint32_t rank, uint64_t usable_on_all_ranks, uint64_t us
   while (chosen > FALLBACK_ROW && !(usable_on_all_ranks & bit_of_row(chosen))) chosen--;
   *result = rows[chosen].transport;
 
-  uint32_t named;
-  TRY(named_row(&named));
+  uint32_t named = named_row();
   if (named != NONE) return named == chosen ? OK : refuse_named(rank, named);
 
   for (size_t row = chosen + 1; row < COUNT_OF(rows); row++)
     log_passed_over(rank, row, chosen, usable_on_any_rank & bit_of_row(row));
   return OK;
+}
+
+/* The check cannot overflow. */
+bool operation_fits(uint64_t arena_size, uint64_t to, uint64_t size) {
+  if (size == 0 && to % sizeof(uint64_t) != 0) return false;
+
+  uint64_t bytes = size == 0 ? sizeof(uint64_t) : size;
+  return to <= arena_size && bytes <= arena_size - to;
 }
 
 bool transport_takes_gpu_memory(const weft_transport *transport) {

@@ -16,10 +16,12 @@
  *               the hardware is absent, and another error where it is there but cannot be used. "auto" takes the last
  *               row that is usable on all ranks. If the function always fails, the transport is used only when named.
  *
- * The transport's own files define the last two. The first row is the fallback, and must be usable everywhere. */
+ * The transport's own files define the last two. The first row is the fallback, and must be usable everywhere.
+ * The last is NCCL's net plugin, since a site that installs one wants it before all else. */
 #define TRANSPORT_TABLE(X)                                                                                             \
   X("tcp", tcp_transport, tcp_probe)                                                                                   \
-  X("verbs", verbs_transport, verbs_probe)
+  X("verbs", verbs_transport, verbs_probe)                                                                             \
+  X("nccl-plugin", net_plugin_transport, net_plugin_probe)
 
 #define DECLARE_TRANSPORT(name, transport, probe)                                                                      \
   extern const weft_transport transport;                                                                               \
@@ -41,6 +43,12 @@ uint64_t transports_usable(void);
  * WEFT_NETWORK names. Otherwise a rank that keeps all from a better transport logs why, once in its process. */
 status transport_choose(uint32_t rank, uint64_t usable_on_all_ranks, uint64_t usable_on_any_rank,
                         const weft_transport **result);
+
+/* What WEFT_NETWORK says, if that is no row's name. It is then the name of a net plugin's network. Otherwise NULL. */
+const char *transport_plugin_network(void);
+
+/* Whether an operation that has come from the network lies within the arena. A size of 0 stands for a store. */
+bool operation_fits(uint64_t arena_size, uint64_t to, uint64_t size);
 
 /* Whether the transport can be asked to send from and into GPU memory. It may still refuse when it is opened. */
 bool transport_takes_gpu_memory(const weft_transport *transport);

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/topology/host.h"
-#include "runtime/topology/nic_choice.h"
 #include "runtime/topology/this_machine.h"
 #include "runtime/transport/verbs_gid.h"
 #include "support/library.h"
@@ -123,20 +121,6 @@ static status explain_no_port(bool has_device, uint32_t wanted_gid) {
 
 /* Choosing one. */
 
-/* The device's folder in sysfs is that of a PCI function, or lies within it. A device in software has neither. */
-static pci_address find_pci_address(const struct ibv_device *device) {
-  char link[sizeof device->ibdev_path + sizeof "/device"], folder[PATH_MAX];
-  snprintf(link, sizeof link, "%s/device", device->ibdev_path);
-  if (!realpath(link, folder)) return NO_PCI_ADDRESS;
-
-  for (char *slash = strrchr(folder, '/'); slash; slash = strrchr(folder, '/')) {
-    pci_address address = pci_address_parse(slash + 1);
-    if (address != NO_PCI_ADDRESS) return address;
-    *slash = '\0';
-  }
-  return NO_PCI_ADDRESS;
-}
-
 /* Verbs gives the width and the speed of a port as one bit each, which is an index into these tables. */
 static uint32_t megabits_per_second(const struct ibv_port_attr *port) {
   static const uint32_t lanes[CHAR_BIT] = {1, 4, 8, 12, 2};
@@ -151,23 +135,22 @@ static uint32_t merit_of(const struct ibv_port_attr *port) {
   return 2 * megabits_per_second(port) + (port->link_layer == IBV_LINK_LAYER_INFINIBAND);
 }
 
-/* All NICs are equally near to a rank on the CPU, so it does without the description of the machine. */
-static status choose_port(const port_search *search, const char *gpu, const usable_port **chosen, path_kind *path) {
-  static const machine_survey nothing_known;
-  const machine_survey *known = &nothing_known;
-  if (*gpu) TRY(this_machine(&known));
+static status choose_port(port_search *search, const char *gpu, const usable_port **chosen, path_kind *path) {
+  typedef char device_folder[IBV_SYSFS_PATH_MAX + sizeof "/device"];
+  device_folder *folders;
+  TRY(ARENA_NEW(&search->memory, folders, search->ports.count));
 
-  nic_offer offers[MAX_NIC_OFFERS];
+  nic_candidate candidates[MAX_NIC_OFFERS];
   for (uint32_t i = 0; i < search->ports.count; i++) {
     const usable_port *port = &search->ports.at[i];
-    offers[i] = (nic_offer){.part = machine_find_nic(&known->host, find_pci_address(port->device), port->device->name),
-                            .merit = merit_of(&port->attributes)};
+    snprintf(folders[i], sizeof folders[i], "%s/device", port->device->ibdev_path);
+    candidates[i] =
+        (nic_candidate){.name = port->device->name, .folder = folders[i], .merit = merit_of(&port->attributes)};
   }
 
-  uint32_t own = machine_find(&known->host, pci_address_parse(gpu));
-  uint32_t index = nic_choose(&known->host, own, host_local_rank(), offers, search->ports.count);
+  uint32_t index;
+  TRY(this_machine_choose_nic(gpu, candidates, search->ports.count, &index, path));
   *chosen = &search->ports.at[index];
-  *path = machine_path(&known->host, own, offers[index].part);
   return OK;
 }
 

@@ -111,8 +111,7 @@ status verbs_probe(void) {
 /* Stores, and the device's events. */
 
 int verbs_rank_store(verbs_rank *rank, uint64_t offset, uint64_t value, bool follows_data) {
-  /* The offset comes from the network. */
-  if (offset % sizeof value != 0 || offset / sizeof value >= rank->memory.arena_size / sizeof value) return EFAULT;
+  if (!operation_fits(rank->memory.arena_size, offset, 0)) return EFAULT;
 
   uint64_t *word = (uint64_t *)((char *)rank->memory.arena + offset);
   if (rank->memory.on_gpu)

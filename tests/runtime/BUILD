@@ -100,7 +100,7 @@ c_test(
 c_test(
     name = "transfer",
     runs = runs(["cpu", "tcp", "gpu"] + SANITIZERS + IN_PROCESSES, slow = ["tcp"]) +
-           runs(["plugin", "unordered", "asan_tcp", "tsan_tcp", "gpu_tcp", "gpu_direct"], group = "progress") +
+           runs(["plugin", "unordered", "net_v11", "asan_tcp", "tsan_tcp", "gpu_tcp", "gpu_direct"], group = "progress") +
            runs(["verbs"], group = "progress", env = {"WEFT_IB_TIMEOUT": "16"}) +
            runs(IN_PROCESSES_OVER_TCP, group = "matching") +
            runs(["simulated"], group = "all_to_all") +

@@ -72,6 +72,20 @@ c_binary(
     deps = ["//runtime:header"],
 )
 
+# Version 7 is one that weft refuses.
+NET_VERSIONS = range(7, 13)
+
+[
+    c_binary(
+        name = "libnccl-net-v%d.so" % version,
+        srcs = ["plugins/nccl_net.c"],
+        copts = ["-DNET_VERSION=%d" % version],
+        linkshared = True,
+        deps = ["//runtime/plugins:net_abi"],
+    )
+    for version in NET_VERSIONS
+]
+
 c_library(
     name = "unordered_verbs_types",
     hdrs = ["unordered_verbs/nic.h"],
@@ -116,7 +130,7 @@ cc_binary(
 
 # The rules below fill programs/, which is laid out like out/. They copy, because weft exec finds its library beside
 # the command's real file.
-INSTALLED = {
+INSTALLED = dict({
     "bin/weft": "//cli:weft",
     "include/weft.h": "//runtime/include:weft.h",
     "include/weft_transport.h": "//runtime/include:weft_transport.h",
@@ -129,7 +143,7 @@ INSTALLED = {
     "tests/profiler.so": ":profiler.so",
     "tests/transport_plugin.so": "//examples:transport_plugin.so",
     "tests/unordered/libibverbs.so.1": ":libibverbs.so.1",
-}
+}.items() + [("tests/net/libnccl-net-v%d.so" % version, ":libnccl-net-v%d.so" % version) for version in NET_VERSIONS])
 
 [
     genrule(

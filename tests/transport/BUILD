@@ -1,4 +1,5 @@
 load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
+load("//tests:variants.bzl", "NET_PLUGINS")
 load("//tools:c.bzl", "c_library")
 
 test_folder()
@@ -17,7 +18,7 @@ c_library(
 
 c_test(
     name = "transport",
-    runs = runs(["tcp", "plugin", "verbs", "unordered"]),
+    runs = runs(["tcp", "plugin", "verbs", "unordered"] + NET_PLUGINS),
     deps = [
         ":link_ends",
         "//runtime/topology",
@@ -35,7 +36,7 @@ c_test(
 
 c_test(
     name = "network_plans",
-    runs = runs(["unordered", "asan_unordered", "simulated_unordered", "simulated_verbs"]),
+    runs = runs(["unordered", "asan_unordered", "simulated_unordered", "simulated_verbs", "asan_net"] + NET_PLUGINS),
     deps = ["//tests/support:suite"],
 )
 
@@ -59,5 +60,7 @@ c_test(
 )
 
 python_test("hosts")
+
+python_test("net_plugin")
 
 python_test("verbs", runs(["verbs"]))

@@ -1,9 +1,9 @@
 /* What every transport must do. WEFT_TRANSPORT names the one to test. */
-#include <poll.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/transport/transports.h"
+#include "runtime/bootstrap/socket.h"
 #include "runtime/transport/verbs_port.h"
 #include "support/clock.h"
 #include "support/settings.h"
@@ -58,21 +58,26 @@ static void a_store_past_the_arena_breaks_the_link_and_lands_nowhere(void **stat
   expect_broken_link();
 }
 
-/* The receiver is driven only when its socket, or the descriptor that it has armed, is readable. */
+/* Drives end 1 as a proxy does, until it may rest. Returns the descriptor that is to wake it, besides its socket. */
+static int put_receiver_to_rest(void) {
+  int descriptor = -1;
+  if (!transport_needs_arming(tested_transport)) return descriptor;
+
+  do assert_int_equal(link_ends_progress(), 0);
+  while (tested_transport->arm(ends[1].link, &descriptor) == EAGAIN);
+  return descriptor;
+}
+
 static void a_store_wakes_a_receiver_that_does_not_poll(void **state) {
   (void)state;
   for (uint64_t value = 1; value <= 3; value++) {
-    struct pollfd entry = {.fd = ends[1].socket, .events = POLLIN};
-    if (transport_needs_arming(tested_transport)) {
-      assert_int_equal(tested_transport->arm(ends[1].link, &entry.fd), 0);
-      assert_int_equal(poll(&entry, 1, 0), 0);
-    }
+    struct pollfd entries[] = {poll_for_input(ends[1].socket), poll_for_input(put_receiver_to_rest())};
+    assert_int_equal(poll(entries, COUNT_OF(entries), 0), 0);
 
     link_end_post(&ends[0], value, 0, 0);
-    while (__atomic_load_n((uint64_t *)ends[1].arena, __ATOMIC_ACQUIRE) != value) {
+    while (poll(entries, COUNT_OF(entries), 1) == 0)
       assert_int_equal(tested_transport->progress(ends[0].link, &ends[0].completed), 0);
-      if (poll(&entry, 1, 1) > 0) assert_int_equal(tested_transport->progress(ends[1].link, &ends[1].completed), 0);
-    }
+    link_end_await(&ends[1], 0, value);
   }
 }
 
@@ -98,9 +103,17 @@ static void infiniband_is_addressed_by_lid_and_roce_by_gid(void **state) {
 /* Host memory stands in for the GPU's, and the descriptor is no dmabuf. */
 static void gpu_memory_is_taken_only_from_a_near_gpu_or_when_asked(void **state) {
   (void)state;
-  if (tested_transport != &verbs_transport) return (void)assert_false(transport_takes_gpu_memory(tested_transport));
+  bool chooses_a_nic = tested_transport == &verbs_transport || tested_transport == &net_plugin_transport;
+  assert_int_equal(transport_takes_gpu_memory(tested_transport), chooses_a_nic);
+  if (!chooses_a_nic) return;
+
   void *rank;
   weft_transport_memory memory = {sizeof memory, ends[0].arena, ARENA_BYTES, "", true, ends[0].socket, true};
+  if (tested_transport == &net_plugin_transport) {
+    EXPECT_ERROR(transport_open(tested_transport, &memory, &rank), ERROR_UNAVAILABLE, "only host memory");
+    return;
+  }
+
   EXPECT_ERROR(transport_open(tested_transport, &memory, &rank), ERROR_UNAVAILABLE, "not behind one PCIe switch");
   setenv(settings[SETTING_GPU_DIRECT].name, "1", 1);
   EXPECT_OK(transport_open(tested_transport, &memory, &rank));

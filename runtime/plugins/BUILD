@@ -1,0 +1,21 @@
+load("//tools:c.bzl", "c_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+# Finds NCCL's plugins, and hides the differences between their versions.
+c_library(
+    name = "plugins",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    deps = ["//support"],
+)
+
+# The declarations alone, for the tests' plugin.
+c_library(
+    name = "net_abi",
+    hdrs = [
+        "library.h",
+        "net_abi.h",
+    ],
+    deps = ["//support"],
+)

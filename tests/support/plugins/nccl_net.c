@@ -1,0 +1,336 @@
+/* A net plugin for NCCL, of the version that NET_VERSION gives, between the ranks of one process. It behaves as badly
+ * as the interface allows: calls often give no object or no request, data moves only once both ends have tested it,
+ * requests complete out of order, and a peer that has gone is silent. It aborts when a rule is broken.
+ *
+ * WEFT_TEST_NET_FAULT may be "init", "devices", "offload" or "silence". */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/plugins/net_abi.h"
+
+#ifndef NET_VERSION
+#define NET_VERSION 12
+#endif
+
+enum { MAX_REQUESTS = 8, MAX_MESSAGE_BYTES = 2 << 20, SYSTEM_ERROR = 2, LEVEL_INFO = 3, MESSAGES_BEFORE_SILENCE = 200 };
+enum { SENDER, RECEIVER };
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+
+typedef struct {
+  char *data;
+  size_t size;
+} region;
+
+typedef struct request {
+  struct end *end;
+  uint64_t number;
+  char *data;
+  size_t size;
+  bool is_open, was_tested, has_moved;
+} request;
+
+typedef struct end {
+  struct connection *connection;
+  request requests[MAX_REQUESTS];
+  uint64_t posted;
+  bool is_closed;
+} end;
+
+/* It is also its own listener, and is freed once all who have had it have closed it. */
+typedef struct connection {
+  end ends[2];
+  bool is_dialled;
+  int holders;
+} connection;
+
+typedef struct {
+  connection *listener;
+  int tries;
+} handle;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t messages_moved;
+
+static bool has_fault(const char *name) {
+  const char *fault = getenv("WEFT_TEST_NET_FAULT");
+  return fault && strcmp(fault, name) == 0;
+}
+
+/* Hold the lock. */
+static bool by_chance(void) {
+  static uint64_t draws;
+  return scramble(++draws) % 3 == 0;
+}
+
+static plugin_result unlock(void) { return pthread_mutex_unlock(&lock); }
+
+/* Devices and connections. */
+
+static plugin_result count_devices(int *count) {
+  *count = has_fault("devices") ? 0 : 2;
+  return 0;
+}
+
+/* Only the second device is fast. */
+static plugin_result get_properties(int device, void *properties) {
+  net_identity identity = {.name = device ? "fast" : "slow", .memory_kinds = NET_HOST_MEMORY};
+  net_abilities abilities = {.megabits_per_second = 1000 << device, .offload_kind = has_fault("offload")};
+  if (NET_VERSION == 8) {
+    *(net_properties_v8 *)properties = (net_properties_v8){identity, abilities};
+  } else if (NET_VERSION == 12) {
+    *(net_properties_v12 *)properties =
+        (net_properties_v12){.identity = identity, .abilities = abilities, .max_message_bytes = MAX_MESSAGE_BYTES};
+  } else {
+    *(net_properties_v11 *)properties =
+        (net_properties_v11){.identity = identity, .abilities = abilities, .max_message_bytes = MAX_MESSAGE_BYTES};
+  }
+  return 0;
+}
+
+/* The listeners that are open, since a handle may outlast its listener. */
+enum { MAX_LISTENERS = 4096 };
+static connection *listeners[MAX_LISTENERS];
+
+static connection **place_of(const connection *listener) {
+  for (size_t i = 0; i < MAX_LISTENERS; i++)
+    if (listeners[i] == listener) return &listeners[i];
+  return NULL;
+}
+
+static plugin_result listen_v8(int device, void *address, void **listener) {
+  connection *made = *listener = malloc(sizeof *made);
+  REQUIRE(made && device == 1);
+  *made = (connection){.ends = {{.connection = made}, {.connection = made}}, .holders = 1};
+  *(handle *)address = (handle){.listener = made};
+
+  pthread_mutex_lock(&lock);
+  connection **place = place_of(NULL);
+  REQUIRE(place);
+  *place = made;
+  return unlock();
+}
+
+static plugin_result connect_v8(int device, void *address, void **sender, void **offload) {
+  handle *state = address;
+  REQUIRE(device == 1 && offload);
+  pthread_mutex_lock(&lock);
+  if (++state->tries >= 3 && place_of(state->listener)) {
+    state->listener->is_dialled = true;
+    state->listener->holders++;
+    *sender = &state->listener->ends[SENDER];
+  }
+  return unlock();
+}
+
+static plugin_result accept_sender(void *listener, void **receiver, void **offload) {
+  connection *dialled = listener;
+  REQUIRE(offload);
+  pthread_mutex_lock(&lock);
+  if (dialled->is_dialled && !by_chance()) {
+    dialled->holders++;
+    *receiver = &dialled->ends[RECEIVER];
+  }
+  return unlock();
+}
+
+static plugin_result close_end(void *closed) {
+  connection *held = ((end *)closed)->connection;
+  pthread_mutex_lock(&lock);
+  ((end *)closed)->is_closed = true;
+  if (--held->holders == 0) free(held);
+  return unlock();
+}
+
+static plugin_result close_listener(void *listener) {
+  connection *held = listener;
+  pthread_mutex_lock(&lock);
+  connection **place = place_of(held);
+  REQUIRE(place);
+  *place = NULL;
+  if (--held->holders == 0) free(held);
+  return unlock();
+}
+
+static plugin_result register_memory(void *owner, void *data, size_t size, int kind, void **result) {
+  region *made = *result = malloc(sizeof *made);
+  REQUIRE(made && owner && kind == NET_HOST_MEMORY);
+  *made = (region){data, size};
+  return 0;
+}
+
+static plugin_result deregister_memory(void *owner, void *registered) {
+  REQUIRE(!((end *)owner)->is_closed);
+  free(registered);
+  return 0;
+}
+
+/* Requests. */
+
+static plugin_result post(end *poster, char *data, size_t size, const region *registered, void **result) {
+  REQUIRE(*result == NULL && data >= registered->data && data + size <= registered->data + registered->size);
+  REQUIRE(NET_VERSION == 8 || size <= MAX_MESSAGE_BYTES);
+  pthread_mutex_lock(&lock);
+  if (by_chance()) return unlock();
+
+  request *place = poster->requests;
+  while (place < poster->requests + MAX_REQUESTS && place->is_open) place++;
+  REQUIRE(place < poster->requests + MAX_REQUESTS);
+  *place = (request){.end = poster, .number = poster->posted++, .data = data, .size = size, .is_open = true};
+  *result = place;
+  return unlock();
+}
+
+static request *find_request(end *poster, uint64_t number) {
+  for (request *each = poster->requests; each < poster->requests + MAX_REQUESTS; each++)
+    if (each->is_open && each->number == number && each->was_tested && !poster->is_closed) return each;
+  return NULL;
+}
+
+static void try_to_move(connection *between, uint64_t number) {
+  request *send = find_request(&between->ends[SENDER], number);
+  request *receive = find_request(&between->ends[RECEIVER], number);
+  if (!send || !receive || by_chance()) return;
+  if (has_fault("silence") && messages_moved >= MESSAGES_BEFORE_SILENCE) return;
+
+  REQUIRE(send->size <= receive->size);
+  memcpy(receive->data, send->data, send->size);
+  receive->size = send->size;
+  send->has_moved = receive->has_moved = true;
+  messages_moved++;
+}
+
+static plugin_result test(void *tested, int *is_done, int *size) {
+  request *asked = tested;
+  pthread_mutex_lock(&lock);
+  REQUIRE(asked->is_open);
+  asked->was_tested = true;
+  if (!asked->has_moved) try_to_move(asked->end->connection, asked->number);
+
+  *is_done = asked->has_moved && !by_chance();
+  if (*is_done) *size = (int)asked->size;
+  asked->is_open = !*is_done;
+  return unlock();
+}
+
+/* The forms of each version. */
+
+static plugin_result send_v9(void *sender, void *data, size_t size, int tag, void *registered, void **result) {
+  REQUIRE(tag == 0);
+  return post(sender, data, size, registered, result);
+}
+
+static plugin_result send_v8(void *sender, void *data, int size, int tag, void *registered, void **result) {
+  return send_v9(sender, data, (size_t)size, tag, registered, result);
+}
+
+static plugin_result send_v10(void *sender, void *data, size_t size, int tag, void *registered, void *event,
+                              void **result) {
+  REQUIRE(!event);
+  return send_v9(sender, data, size, tag, registered, result);
+}
+
+static plugin_result receive_v9(void *receiver, int count, void **data, size_t *sizes, int *tags, void **registered,
+                                void **result) {
+  REQUIRE(count == 1 && *tags == 0);
+  return post(receiver, *data, *sizes, *registered, result);
+}
+
+static plugin_result receive_v8(void *receiver, int count, void **data, int *sizes, int *tags, void **registered,
+                                void **result) {
+  return receive_v9(receiver, count, data, &(size_t){(size_t)*sizes}, tags, registered, result);
+}
+
+static plugin_result receive_v10(void *receiver, int count, void **data, size_t *sizes, int *tags, void **registered,
+                                 void **events, void **result) {
+  REQUIRE(!*events);
+  return receive_v9(receiver, count, data, sizes, tags, registered, result);
+}
+
+static plugin_result connect_v10(int device, net_config *config, void *address, void **sender, void **offload) {
+  REQUIRE(config->traffic_class == NET_NO_TRAFFIC_CLASS);
+  return connect_v8(device, address, sender, offload);
+}
+
+static int context_mark;
+
+static plugin_result listen_v11(void *context, int device, void *address, void **listener) {
+  REQUIRE(context == &context_mark);
+  return listen_v8(device, address, listener);
+}
+
+static plugin_result connect_v11(void *context, int device, void *address, void **sender, void **offload) {
+  REQUIRE(context == &context_mark);
+  return connect_v8(device, address, sender, offload);
+}
+
+static plugin_result finalize(void *context) {
+  REQUIRE(context == &context_mark);
+  return 0;
+}
+
+/* Like some real ones, the table gets its functions and its true name only when the plugin starts. */
+
+#define JOINED(prefix, version) prefix##version
+#define SYMBOL(version) JOINED(ncclNetPlugin_v, version)
+extern net_table SYMBOL(NET_VERSION);
+
+static void fill_in_table(net_table *table) {
+  *table = (net_table){.name = "Unruly",
+                       .init = table->init,
+                       .devices = count_devices,
+                       .get_properties = get_properties,
+                       .listen.v8 = listen_v8,
+                       .connect.v8 = connect_v8,
+                       .accept = accept_sender,
+                       .register_memory = register_memory,
+                       .deregister_memory = deregister_memory,
+                       .send.v8 = send_v8,
+                       .receive.v8 = receive_v8,
+                       .test = test,
+                       .close_sender = close_end,
+                       .close_receiver = close_end,
+                       .close_listener = close_listener};
+  if (NET_VERSION >= 9) {
+    table->send.v9 = send_v9;
+    table->receive.v9 = receive_v9;
+  }
+  if (NET_VERSION >= 10) {
+    table->send.v10 = send_v10;
+    table->receive.v10 = receive_v10;
+    table->connect.v10 = connect_v10;
+  }
+  if (NET_VERSION >= 11) {
+    table->listen.v11 = listen_v11;
+    table->connect.v11 = connect_v11;
+    table->finalize = finalize;
+  }
+}
+
+static plugin_result init_v8(plugin_logger log) {
+  static int starts;
+  REQUIRE(NET_VERSION >= 11 || starts == 0);
+  log(LEVEL_INFO, 0, __FILE__, __LINE__, "Unruly starts in version %d", NET_VERSION);
+  if (has_fault("init")) return SYSTEM_ERROR;
+
+  if (starts++ == 0) fill_in_table(&SYMBOL(NET_VERSION));
+  return 0;
+}
+
+#if NET_VERSION >= 11
+static plugin_result init(void **context, uint64_t id, net_config *config, plugin_logger log, net_profiler profile) {
+  REQUIRE(id && config && profile);
+  *context = &context_mark;
+  return init_v8(log);
+}
+net_table SYMBOL(NET_VERSION) = {.name = "not started", .init.v11 = init};
+#elif NET_VERSION == 10
+static plugin_result init(plugin_logger log, net_profiler profile) {
+  REQUIRE(profile);
+  return init_v8(log);
+}
+net_table SYMBOL(NET_VERSION) = {.name = "not started", .init.v10 = init};
+#else
+net_table SYMBOL(NET_VERSION) = {.name = "not started", .init.v8 = init_v8};
+#endif

@@ -4,7 +4,7 @@
 
 #include "support/parse.h"
 
-static status read_call(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted) {
+status read_collective(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted) {
   const char *names[COLLECTIVE_SCATTER];
   uint32_t index = NONE;
   uint64_t ranks = launched, root = 0;
@@ -18,10 +18,6 @@ static status read_call(const arguments *given, uint32_t launched, uint32_t most
   return OK;
 }
 
-status read_collective(const arguments *given, uint32_t launched, algorithm_spec *wanted) {
-  return read_call(given, launched, MAX_RANKS, wanted);
-}
-
 /* The command has no hosts to go by, so by default two levels are as square as the ranks allow. */
 static uint32_t usual_host_ranks(uint32_t ranks) {
   uint32_t host_ranks = 0;
@@ -30,7 +26,7 @@ static uint32_t usual_host_ranks(uint32_t ranks) {
   return host_ranks;
 }
 status read_algorithm_spec(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted) {
-  TRY(read_call(given, launched, most_ranks, wanted));
+  TRY(read_collective(given, launched, most_ranks, wanted));
   uint32_t chosen = wanted->algorithm;
   TRY(flag_choice(given, FLAG_ALGORITHM, algorithm_names, ALGORITHM_COUNT, &chosen));
   uint64_t host_ranks = usual_host_ranks(wanted->ranks);

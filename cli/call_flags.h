@@ -6,7 +6,7 @@
 #include "runtime/comm/comm.h"
 
 /* Reads --collective, --ranks and --root. `launched` is the default for the ranks, or 0. */
-status read_collective(const arguments *given, uint32_t launched, algorithm_spec *wanted);
+status read_collective(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted);
 
 /* The same, with --algorithm and --host-ranks. */
 status read_algorithm_spec(const arguments *given, uint32_t launched, uint32_t most_ranks, algorithm_spec *wanted);

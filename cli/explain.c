@@ -28,6 +28,8 @@ static status open_preview(const arguments *given, uint32_t ranks, comm_preview 
   TRY(flag_choice(given, FLAG_BACKEND, backend_names, COUNT_OF(backend_names), &backend_id));
   TRY(flag_number(given, FLAG_BLOCKS, 1, INT32_MAX, &blocks));
   TRY(flag_number(given, FLAG_HOST_RANKS, 1, ranks, &host_ranks));
+  if (host_ranks > MAX_RANKS)
+    return FAIL(ERROR_ARGUMENT, "with --ranks above %d, give a --host-ranks of at most that", MAX_RANKS);
 
   weft_comm_options asked = {.size = sizeof asked, .backend = backend_id, .blocks = (int)blocks};
   TRY(comm_read_options(&asked, 1, &preview->options));
@@ -54,7 +56,7 @@ static status explain_with(const arguments *given, comm_preview *preview) {
   algorithm_spec spec;
   weft_call call;
   uint32_t only_placement = NONE;
-  TRY(read_collective(given, 0, &spec));
+  TRY(read_collective(given, 0, MAX_COMPILED_RANKS, &spec));
   TRY(read_call(given, &spec, &call));
   TRY(flag_choice(given, FLAG_PLACEMENT, placement_names, PLACEMENTS, &only_placement));
   TRY(open_preview(given, spec.ranks, preview));
@@ -67,6 +69,10 @@ static status explain_with(const arguments *given, comm_preview *preview) {
     request.fits[OUT_OF_PLACE] = where == OUT_OF_PLACE;
     selector_explain(&preview->selector, &request, stdout);
   }
+
+  if (spec.ranks > MAX_RANKS)
+    printf("a job of %u ranks cannot run yet: its plans compile, but a communicator has at most %d\n", spec.ranks,
+           MAX_RANKS);
 
   if (!given->values[FLAG_COMPILE]) return OK;
   return compile_and_measure(preview, &call, only_placement == NONE ? OUT_OF_PLACE : only_placement);

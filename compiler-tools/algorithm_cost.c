@@ -239,6 +239,28 @@ static void add_hierarchical_trees(const cost_builder *builder) {
   if (builder->spec->chains) builder->cost->busy = 1.0 / work.depth;
 }
 
+/* In offsets, a rank is each node of a binomial tree over the hosts once. On average a node has one child there, and
+ * the rounds are taken to be equal. */
+static void add_rails_in_offsets(const cost_builder *builder) {
+  const algorithm_spec *spec = builder->spec;
+  const rank_grid grid = grid_for_hosts(spec->ranks, builder->hosts.count, builder->hosts.most_ranks);
+  const uint32_t rounds = floor_log2(max_u32(grid.rows - 1, 1)) + 1;
+  const uint32_t moves = (uint32_t)divide_up(grid.rows - 1, rounds);
+  const uint32_t off_rail = spec->ranks - grid.rows;
+  const double chunk = has_share_for_each_rank(spec->collective) ? 1 : 1.0 / spec->ranks;
+
+  if (collectives[spec->collective].reduces) {
+    ADD_LEVELS(builder, .repeats = off_rail > 0, .moves = off_rail, .chunks = chunk, .user_buffers = 1, .sends = 1);
+    ADD_LEVELS(builder, .repeats = rounds, .moves = moves, .chunks = chunk, .user_buffers = 1, .receives = grid.columns,
+               .sends = 1, .crossings = moves);
+  }
+  if (spec->collective != COLLECTIVE_REDUCESCATTER) {
+    ADD_LEVELS(builder, .repeats = rounds, .moves = moves, .chunks = chunk, .user_buffers = 1, .receives = 1,
+               .sends = grid.columns, .crossings = moves);
+    ADD_LEVELS(builder, .repeats = off_rail > 0, .moves = off_rail, .chunks = chunk, .user_buffers = 1, .receives = 1);
+  }
+}
+
 /* It is the pairwise alltoall, after a level that brings each chunk to the rail of its receiver. */
 static void add_hierarchical_alltoall(const cost_builder *builder) {
   const uint32_t far = far_peers(builder, builder->spec->ranks);
@@ -255,6 +277,8 @@ void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol ho
   const bool is_rooted = spec->collective == COLLECTIVE_BROADCAST || spec->collective == COLLECTIVE_REDUCE;
   if (spec->algorithm == ALGORITHM_HIERARCHICAL && spec->collective == COLLECTIVE_ALLTOALL)
     add_hierarchical_alltoall(&builder);
+  else if (spec->algorithm == ALGORITHM_HIERARCHICAL && spec->in_offsets)
+    add_rails_in_offsets(&builder);
   else if (spec->algorithm == ALGORITHM_HIERARCHICAL)
     add_hierarchical_trees(&builder);
   else if (spec->algorithm == ALGORITHM_TWO_LEVEL && spec->host_ranks)

@@ -113,10 +113,10 @@ static uint64_t fingerprint_of(const algorithm_spec *wanted) {
                             wanted->lanes,      wanted->host_ranks, wanted->packets};
   uint64_t hash = 0;
   for (size_t i = 0; i < COUNT_OF(parts); i++) hash = hash_next(hash, parts[i]);
-  if (wanted->algorithm != ALGORITHM_HIERARCHICAL) return hash;
+  if (!algorithm_follows_hosts(wanted)) return hash;
 
   for (uint32_t rank = 0; wanted->hosts && rank < wanted->ranks; rank++) hash = hash_next(hash, wanted->hosts[rank]);
-  return hash_next(hash, wanted->chains);
+  return hash_next(hash, pair_key(wanted->in_offsets, wanted->chains));
 }
 
 status check_algorithm(const algorithm_spec *wanted, checked_plan *result) {

@@ -1,5 +1,6 @@
 #include "compiler-tools/compile.h"
 
+#include "compiler-tools/bind.h"
 #include "compiler-tools/encode.h"
 #include "compiler-tools/ir/listing.h"
 #include "compiler-tools/lower/lower.h"
@@ -70,7 +71,8 @@ static status generate_code(compilation *job, program *result) {
 
 static status check_encoding(const plan *source, const program *code) {
   const code_bounds bounds = program_bounds(code);
-  status result = check_bytecode(code->ranks, &bounds);
+  status result = is_in_offsets(source) ? check_bytecode_in_offsets(code->ranks, code->grid, &bounds)
+                                        : check_bytecode(code->ranks, &bounds);
   if (result != ERROR_INTERNAL) return result;
   return FAIL(result, "weft encoded plan \"%s\" wrongly, and will not run it: %s", source->name, error_message());
 }
@@ -83,6 +85,8 @@ static void print_bytecode(const plan *source, const compile_target *target, con
   flockfile(out);
   fprintf(out, "bytecode of plan \"%s\", %s, %s, for %s buffers:\n", source->name, placement_names[target->where],
           protocol_words[target->protocol], target->private_buffers ? "private" : "shared");
+  if (is_in_offsets(source))
+    fprintf(out, "every rank runs this code, in offsets on a grid of %u by %u\n", code->grid.rows, code->grid.columns);
   for (uint32_t rank = 0; rank < code->rank_count; rank++) disassemble(&code->ranks[rank], rank, out);
   funlockfile(out);
 }
@@ -100,5 +104,5 @@ status compile(const checked_plan *source, compile_target target, program *resul
   TRY(check_encoding(&source->plan, result));
   TRY(prove_properties(result));
   if (target.disassembly) print_bytecode(&source->plan, &target, result);
-  return OK;
+  return is_in_offsets(&source->plan) ? bind_prepare(result, &target) : OK;
 }

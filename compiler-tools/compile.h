@@ -8,7 +8,8 @@
 #include "compiler-tools/target.h"
 
 /* The plan must be runnable and serve the placement. ERROR_INTERNAL means that the compiler has found a fault in its
- * own work. The caller frees the program's arena whatever the status. */
+ * own work. The caller frees the program's arena whatever the status. For a plan in offsets, bind_rank then gives a
+ * rank's code. */
 status compile(const checked_plan *source, compile_target target, program *result);
 
 #endif

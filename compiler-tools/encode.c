@@ -106,7 +106,7 @@ static bool goes_by_proxy(const step *current) { return current->queue != NONE; 
 /* An edge from a send to its own rank waits for the proxy to be done with the source. Lowering keeps it in one lane. */
 static bool is_drain(const plan *lowered, const edge *order) {
   const step *from = &lowered->steps.at[order->from];
-  return goes_by_proxy(from) && from->lane == lowered->steps.at[order->to].lane;
+  return goes_by_proxy(from) && from->lane == lowered->steps.at[order->to].lane && !order->offset;
 }
 
 /* Such an edge needs no code, since the interpreters exchange all entries before the first instruction. */
@@ -118,17 +118,17 @@ static status assign_flag(encoder *enc, const edge *order) {
   const plan *lowered = enc->plan;
   if (is_drain(lowered, order) || is_entry(lowered, order)) return OK;
 
-  const uint32_t waiting_rank = step_rank(lowered, &lowered->steps.at[order->to]);
+  const uint32_t rank = waiting_rank(lowered, order);
+  uint32_t *slots_used = &enc->slots_used[written_rank(lowered, rank)];
   uint32_t *index;
-  TRY(map_slot(&enc->memory, &enc->flag_index, order->from, waiting_rank, &index));
+  TRY(map_slot(&enc->memory, &enc->flag_index, order->from, rank, &index));
   if (*index == NONE) {
-    step_flag added = {
-        .rank = waiting_rank, .slot = enc->slots_used[waiting_rank], .next = enc->first_flag[order->from]};
+    step_flag added = {.rank = rank, .slot = *slots_used, .next = enc->first_flag[order->from]};
     *index = enc->flags.count;
     TRY(VECTOR_PUSH(&enc->memory, enc->flags, added));
     enc->first_flag[order->from] = *index;
-    enc->slots_used[waiting_rank]++;
-    enc->result->flag_slots = max_u32(enc->result->flag_slots, enc->slots_used[waiting_rank]);
+    ++*slots_used;
+    enc->result->flag_slots = max_u32(enc->result->flag_slots, *slots_used);
   }
 
   if (!(order->weakness & WEAK_UNFENCED)) enc->flags.at[*index].releases = true;
@@ -151,9 +151,9 @@ static status encode_wait(encoder *enc, const edge *order) {
     return add_or_join(enc, waiting->lane, drain, flag_operand(receiver, 0));
   }
 
-  const step_flag *flag = &enc->flags.at[map_get(&enc->flag_index, order->from, step_rank(lowered, waiting))];
+  const step_flag *flag = &enc->flags.at[map_get(&enc->flag_index, order->from, waiting_rank(lowered, order))];
   const instruction wait = {.opcode = OPCODE_WAIT, .step = order->to};
-  return add_or_join(enc, waiting->lane, wait, flag_operand(step_rank(lowered, awaited), flag->slot));
+  return add_or_join(enc, waiting->lane, wait, flag_operand(awaited_rank(lowered, order), flag->slot));
 }
 
 static status encode_signals(encoder *enc, uint32_t index) {
@@ -335,7 +335,7 @@ static status assemble(encoder *enc) {
   }
 
   const lane_builder *built = enc->lanes;
-  for (rank_program *own = result->ranks; own < result->ranks + lowered->ranks; own++) {
+  for (rank_program *own = result->ranks; own < result->ranks + written_ranks(lowered); own++) {
     TRY(ARENA_NEW(&result->memory, own->code, (size_t)own->lanes * own->lane_words));
     for (size_t i = 0; i < own->lanes; i++)
       memcpy(own->code + i * own->lane_words, built[i].words.at, built[i].words.count * sizeof(code_word));
@@ -361,7 +361,7 @@ static void measure_buffers(encoder *enc, placement where) {
   const buffer_kind written = plan_resolve(lowered, where, (operand){.buffer = BUFFER_OUTPUT}).buffer;
   enc->shadowed = has_shadows ? written : BUFFER_KINDS;
 
-  for (uint32_t rank = 0; rank < lowered->ranks; rank++) {
+  for (uint32_t rank = 0; rank < written_ranks(lowered); rank++) {
     const uint32_t *chunks = lowered->buffers[rank].chunks;
     const uint32_t shadows = has_shadows ? chunks[written] : 0;
     result->scratch_chunks = max_u32(result->scratch_chunks, chunks[BUFFER_SCRATCH] + shadows);
@@ -373,16 +373,17 @@ static void measure_buffers(encoder *enc, placement where) {
 static status encode_all(encoder *enc, placement where) {
   const plan *lowered = enc->plan;
   program *result = enc->result;
-  result->rank_count = lowered->ranks;
+  result->rank_count = written_ranks(lowered);
+  result->grid = lowered->grid;
   result->steps = lowered->steps.count;
   result->segment_chunks = lowered->segment_chunks;
   result->chunk_cells = lowered->chunk_cells;
-  TRY(ARENA_NEW(&result->memory, result->ranks, lowered->ranks));
+  TRY(ARENA_NEW(&result->memory, result->ranks, written_ranks(lowered)));
   TRY(ARENA_NEW(&result->memory, result->places, lowered->steps.count));
   measure_buffers(enc, where);
 
   TRY(ARENA_NEW(&enc->memory, enc->lanes, lowered->lanes.count));
-  TRY(ARENA_NEW(&enc->memory, enc->slots_used, lowered->ranks));
+  TRY(ARENA_NEW(&enc->memory, enc->slots_used, written_ranks(lowered)));
   TRY(ARENA_INDICES(&enc->memory, enc->first_flag, lowered->steps.count));
   TRY(plan_incoming_edges(&enc->memory, lowered, &enc->incoming));
   VECTOR_EACH (order, lowered->edges) TRY(assign_flag(enc, order));

@@ -7,7 +7,8 @@
 #include "compiler-tools/verify/dataflow.h"
 
 /* `flow` comes from the verification of `lowered`. Fills in all of a zeroed program but `merged_chunks` and the ranks'
- * properties. The caller frees the program's arena whatever the status. */
+ * properties. A plan in offsets gives the code of one rank, in offsets. The caller frees the program's arena whatever
+ * the status. */
 status encode(const plan *lowered, placement where, const dataflow *flow, program *result);
 
 #endif

@@ -36,7 +36,7 @@ static void add_crossings(const plan *optimised, const compile_target *target, c
   const uint32_t rank = step_rank(optimised, move);
   for (uint32_t i = move->sources; i < step_operand_count(move); i++) {
     const uint32_t peer = step_operand(optimised, move, i)->rank;
-    if (!target_needs_proxy(target, rank, peer)) continue;
+    if (!plan_needs_proxy(optimised, target, rank, peer)) continue;
     nics[rank].sent++;
     nics[peer].received++;
     level->crossings = max_u32(level->crossings, max_u32(nics[rank].sent, nics[peer].received));

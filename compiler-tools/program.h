@@ -1,9 +1,17 @@
-/* A plan compiled for one target: the bytecode of every rank. It owns its arena, and never changes once compiled. */
+/* A plan compiled for one target: the bytecode of every rank. It owns its arena, and never changes once compiled,
+ * except that a plan in offsets gets each rank's code only when bind.h is asked for it. */
 #ifndef WEFT_COMPILER_PROGRAM_H
 #define WEFT_COMPILER_PROGRAM_H
 
 #include "compiler-tools/ir/plan.h"
 #include "interpreter/isa/rank_program.h"
+
+/* The code that all ranks of a plan in offsets run, and where each stands on the plan's grid. */
+typedef struct {
+  const rank_program *in_offsets;
+  const uint32_t *rank_at;            /* by point */
+  const uint32_t *point_of, *host_of; /* by rank */
+} offset_binding;
 
 typedef struct {
   arena memory;
@@ -15,6 +23,10 @@ typedef struct {
 
   /* The most that any rank needs. */
   uint32_t scratch_chunks, packet_chunks, flag_slots, max_lanes;
+
+  /* These are zeroed, unless the plan is in offsets. */
+  rank_grid grid;
+  offset_binding binding;
 } program;
 
 static inline code_bounds program_bounds(const program *code) {

@@ -225,6 +225,8 @@ status prove_properties(program *code) {
     if (holds_in_rank(code, rank, stays_in_one_chunk)) own->properties |= PROPERTY_ONE_CHUNK_MOVES;
   }
 
+  /* The other properties concern packets and the buffers of peers, which code in offsets never touches. */
+  if (grid_points(code->grid)) return OK;
   prove_packets_only(code);
 
   direct_proof proof = {.code = code};

@@ -37,6 +37,12 @@ static status judge_flow(flow *traced, uint32_t root, sum_order *order) {
 }
 
 status find_sum_order(const checked_plan *source, sum_order *order) {
+  /* In offsets, the order of a share's sum starts from its owner. */
+  if (is_in_offsets(&source->plan)) {
+    *order = collectives[source->plan.collective].reduces ? SUM_ORDER_VARIES : SUM_ORDER_BY_RANK;
+    return OK;
+  }
+
   *order = SUM_ORDER_BY_RANK;
   for (placement where = 0; where < PLACEMENTS; where++) {
     if (!source->plan.serves[where] || !source->outcomes[where].reduces) continue;

@@ -30,6 +30,17 @@ static inline bool target_needs_proxy(const compile_target *target, uint32_t ran
   return target->hosts && target->hosts[rank] != target->hosts[peer];
 }
 
+/* The same for two ranks as a plan names them. All ranks run a plan in offsets, so there only a rank's own row of the
+ * grid is sure to be on its host. */
+static inline bool plan_needs_proxy(const plan *plan, const compile_target *target, uint32_t rank, uint32_t peer) {
+  if (!is_in_offsets(plan)) return target_needs_proxy(target, rank, peer);
+  return target->hosts && grid_row(plan->grid, rank) != grid_row(plan->grid, peer);
+}
+
+static inline bool edge_needs_proxy(const plan *plan, const compile_target *target, const edge *order) {
+  return plan_needs_proxy(plan, target, awaited_rank(plan, order), step_rank(plan, &plan->steps.at[order->to]));
+}
+
 /* Together with `topology`, this tells apart any two targets that may give different code. */
 static inline uint64_t target_key(const compile_target *target) {
   uint32_t choices = target->where | (uint32_t)target->private_buffers << 1 | target->protocol << 2;

@@ -24,6 +24,10 @@ static status operand_in_lane(builder *builder, location at, bool is_source, uin
     link_ends ends = {.sender = is_source ? peer : builder->rank,
                       .receiver = is_source ? builder->rank : peer,
                       .channel = lane_number};
+
+    /* In offsets, what a rank sends ahead is what it receives from as far behind, so both ends name one link. */
+    if (is_in_offsets(plan) && !is_source)
+      ends = (link_ends){.sender = grid_opposite(plan->grid, peer), .channel = lane_number};
     return plan_link(plan, &builder->memory, &builder->links, ends, &result->link);
   }
 

@@ -25,7 +25,7 @@ typedef struct {
   uint32_t chunks;                        /* of a segment, in one lane */
   uint32_t position;                      /* of the next step in the rank's lanes */
   VECTOR(location) sources, destinations; /* of the move that is being made */
-  host_map hosts;                         /* of a hierarchical plan */
+  host_map hosts;                         /* of a hierarchical plan, or one in offsets */
   map links;
   status failure; /* the first; after it, nothing more is added */
 } builder;
@@ -59,6 +59,10 @@ void tree_reduce(builder *builder);
 void halving_doubling_allreduce(builder *builder);
 void hierarchical_trees(builder *builder);
 void hierarchical_alltoall(builder *builder);
+void allreduce_in_offsets(builder *builder);
+void allgather_in_offsets(builder *builder);
+void reducescatter_in_offsets(builder *builder);
+void alltoall_in_offsets(builder *builder);
 
 /* The chunks of a segment in one lane of a hierarchical plan. The builder must have its hosts. */
 uint32_t hierarchical_chunks(const builder *builder);

@@ -44,11 +44,22 @@ static void (*const writers[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
     [COLLECTIVE_SENDRECV] = {[ALGORITHM_PAIRWISE] = send_and_receive},
 };
 
+/* What rank 0 does in a pairwise alltoall is its plan in offsets already. */
+static void (*const writers_in_offsets[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
+    [COLLECTIVE_ALLREDUCE] = {[ALGORITHM_HIERARCHICAL] = allreduce_in_offsets},
+    [COLLECTIVE_ALLGATHER] = {[ALGORITHM_HIERARCHICAL] = allgather_in_offsets},
+    [COLLECTIVE_REDUCESCATTER] = {[ALGORITHM_HIERARCHICAL] = reducescatter_in_offsets},
+    [COLLECTIVE_ALLTOALL] = {[ALGORITHM_PAIRWISE] = pairwise_alltoall, [ALGORITHM_HIERARCHICAL] = alltoall_in_offsets},
+};
+
 bool algorithm_applies(collective kind, algorithm algorithm) { return writers[kind][algorithm] != NULL; }
+
+bool algorithm_has_offsets(collective kind, algorithm algorithm) { return writers_in_offsets[kind][algorithm] != NULL; }
 
 /* Into how many chunks each lane cuts its part of a segment. */
 static uint32_t chunks_per_lane(const builder *builder) {
   const algorithm_spec *spec = builder->spec;
+  if (spec->in_offsets) return has_share_for_each_rank(spec->collective) ? 1 : spec->ranks;
   if (spec->algorithm == ALGORITHM_HIERARCHICAL) return hierarchical_chunks(builder);
   if (spec->collective != COLLECTIVE_ALLREDUCE)
     return spec->algorithm == ALGORITHM_TWO_SHOT ? max_u32(spec->ranks - 1, 1) : 1;
@@ -65,6 +76,9 @@ static uint32_t chunks_per_lane(const builder *builder) {
 static status validate(const algorithm_spec *spec) {
   if (!algorithm_applies(spec->collective, spec->algorithm))
     return FAIL(ERROR_ARGUMENT, "there is no %s %s", algorithm_names[spec->algorithm],
+                collectives[spec->collective].name);
+  if (spec->in_offsets && !algorithm_has_offsets(spec->collective, spec->algorithm))
+    return FAIL(ERROR_ARGUMENT, "there is no %s %s in offsets", algorithm_names[spec->algorithm],
                 collectives[spec->collective].name);
   if (spec->root >= spec->ranks)
     return FAIL(ERROR_ARGUMENT, "root %u is not among the %u ranks", spec->root, spec->ranks);
@@ -98,11 +112,12 @@ static status write_header(plan *plan, const algorithm_spec *spec, uint32_t lane
 
 static status write_plan(builder *state, void (*write_rank)(builder *)) {
   plan *plan = state->plan;
-  if (state->spec->algorithm == ALGORITHM_HIERARCHICAL) TRY(host_map_build(&state->memory, state->spec, &state->hosts));
+  if (algorithm_follows_hosts(state->spec)) TRY(host_map_build(&state->memory, state->spec, &state->hosts));
+  if (state->spec->in_offsets) plan->grid = grid_for_hosts(state->ranks, state->hosts.count, state->hosts.most_ranks);
   state->chunks = chunks_per_lane(state);
   TRY(write_header(plan, state->spec, state->chunks));
 
-  for (state->rank = 0; state->rank < plan->ranks && state->failure == OK; state->rank++) {
+  for (state->rank = 0; state->rank < written_ranks(plan) && state->failure == OK; state->rank++) {
     for (uint32_t i = 0; i < state->spec->lanes; i++) TRY(VECTOR_PUSH(&plan->memory, plan->lanes, (lane){state->rank}));
     state->position = 0;
     write_rank(state);
@@ -115,7 +130,8 @@ status generate(const algorithm_spec *wanted, plan *result) {
   TRY(validate(wanted));
 
   builder builder = {.spec = wanted, .plan = result, .ranks = wanted->ranks};
-  status written = write_plan(&builder, writers[wanted->collective][wanted->algorithm]);
+  status written =
+      write_plan(&builder, (wanted->in_offsets ? writers_in_offsets : writers)[wanted->collective][wanted->algorithm]);
   arena_free(&builder.memory);
   return written;
 }

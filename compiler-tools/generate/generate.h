@@ -26,11 +26,16 @@ typedef struct {
   uint32_t lanes;      /* of each rank; each runs the algorithm on its own part of the data */
   uint32_t host_ranks; /* so many consecutive ranks share a host; in a hierarchical plan the last may have fewer */
   bool packets;        /* its messages go as packets */
+  bool in_offsets;     /* the plan has one rank's steps, which all ranks run; see ir/plan.h */
 
-  /* Only for a hierarchical plan. */
+  /* Only for a hierarchical plan, or one in offsets. */
   const uint32_t *hosts; /* by rank, any number that tells its host; unless NULL, it replaces `host_ranks` */
   bool chains;           /* a broadcast or reduce goes from host to host, which is deep but lets its passes overlap */
 } algorithm_spec;
+
+static inline bool algorithm_follows_hosts(const algorithm_spec *spec) {
+  return spec->algorithm == ALGORITHM_HIERARCHICAL || spec->in_offsets;
+}
 
 /* A send and its receive, which are proved as an in-place broadcast from rank 0 to rank 1. */
 static inline algorithm_spec p2p_algorithm_spec(bool packets) {
@@ -49,6 +54,15 @@ host_forest host_forest_of(const algorithm_spec *spec, uint32_t hosts);
 
 /* Whether there is such a built-in plan. */
 bool algorithm_applies(collective kind, algorithm algorithm);
+
+/* Whether it can also be written in offsets. */
+bool algorithm_has_offsets(collective kind, algorithm algorithm);
+
+/* The grid of a plan in offsets. Where the hosts differ in size, each rank is a row of its own. */
+static inline rank_grid grid_for_hosts(uint32_t ranks, uint32_t hosts, uint32_t most_ranks) {
+  const uint32_t columns = (uint64_t)hosts * most_ranks == ranks ? most_ranks : 1;
+  return (rank_grid){.rows = ranks / columns, .columns = columns};
+}
 
 /* Builds the plan, without verifying it. Free it whatever the status. */
 status generate(const algorithm_spec *wanted, plan *result);

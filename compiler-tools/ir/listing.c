@@ -83,7 +83,9 @@ void plan_list_after(const char *pass, const plan *plan, FILE *stream) {
   if (!stream) return;
   fprintf(stream, "after %s:\n", pass);
   VECTOR_EACH (step, plan->steps) list_step(plan, step, stream);
-  VECTOR_EACH (edge, plan->edges)
-    fprintf(stream, "  %u waits for %u%s\n", edge->to, edge->from,
-            edge->weakness & WEAK_UNFENCED ? ", without a fence" : "");
+  VECTOR_EACH (edge, plan->edges) {
+    fprintf(stream, "  %u waits for %u", edge->to, edge->from);
+    if (edge->offset) fprintf(stream, "@%u", edge->offset);
+    fputs(edge->weakness & WEAK_UNFENCED ? ", without a fence\n" : "\n", stream);
+  }
 }

@@ -4,6 +4,10 @@
  * of a chunk, so every chunk is cut at the same places into cells, and operands count cells. Data never changes its
  * position within a chunk, which is why a plan can run on any slice of its chunks.
  *
+ * A plan in offsets has the lanes of rank 0 alone, and every rank runs them. Its ranks are the points of a grid. The
+ * rank of an operand, of a link's sender and of a credit's peer is then an offset from the rank that runs the step, and
+ * so is the number of a chunk in a user buffer that has one for each rank. verify/offset_form.h says what it may hold.
+ *
  * A plan owns its arena. Readers guarantee that every index and range is in bounds; the verifier checks the rest. */
 #ifndef WEFT_IR_PLAN_H
 #define WEFT_IR_PLAN_H
@@ -11,6 +15,7 @@
 #include "compiler-tools/ir/collective.h"
 #include "compiler-tools/ir/limits.h"
 #include "compiler-tools/ir/place.h"
+#include "support/grid.h"
 #include "support/map.h"
 
 typedef enum {
@@ -75,6 +80,7 @@ typedef struct {
   uint32_t calls_back; /* `from` belongs to a call this much earlier */
   uint8_t weakness;    /* WEAK_* bits */
   bool message;        /* it leads from a send to its receive */
+  uint16_t offset;     /* in a plan in offsets, `from` runs on the rank at this offset from that of `to` */
 } edge;
 
 /* A sequence of steps on one rank, as a thread block runs them. */
@@ -132,6 +138,7 @@ typedef struct plan {
 
   collective collective;
   uint32_t ranks;
+  rank_grid grid;          /* zeroed, unless the plan is in offsets */
   uint32_t segment_chunks; /* chunks in one rank's share of a buffer */
   uint32_t count_segments; /* segments that a call's count is spread over: 1, unless no collective is stated */
   bool serves[PLACEMENTS];
@@ -188,6 +195,19 @@ static inline uint32_t buffer_cells(const plan *plan, uint32_t rank, buffer_kind
   return plan->buffers[rank].chunks[buffer] * plan->chunk_cells;
 }
 static inline bool is_user_buffer(buffer_kind buffer) { return buffer <= BUFFER_OUTPUT; }
+
+static inline bool is_in_offsets(const plan *plan) { return plan->grid.rows != 0; }
+/* How many ranks have their lanes and scratch written out in the plan, and which of those stands for a given rank. */
+static inline uint32_t written_ranks(const plan *plan) { return is_in_offsets(plan) ? 1 : plan->ranks; }
+static inline uint32_t written_rank(const plan *plan, uint32_t rank) { return is_in_offsets(plan) ? 0 : rank; }
+
+/* The rank at each end of an edge, as the step at its other end would name it. */
+static inline uint32_t awaited_rank(const plan *plan, const edge *order) {
+  return is_in_offsets(plan) ? order->offset : step_rank(plan, &plan->steps.at[order->from]);
+}
+static inline uint32_t waiting_rank(const plan *plan, const edge *order) {
+  return is_in_offsets(plan) ? grid_opposite(plan->grid, order->offset) : step_rank(plan, &plan->steps.at[order->to]);
+}
 
 /* In place if the plan serves that, since more of its accesses conflict there. */
 static inline placement plan_tightest_placement(const plan *plan) {

@@ -1,5 +1,5 @@
 #include "compiler-tools/lower/lower.h"
-#include "compiler-tools/verify/dataflow.h"
+#include "compiler-tools/verify/offset_flow.h"
 
 /* The step that a rank's end waits at for the step `from`. It is the closing step of one of the rank's lanes. */
 static uint32_t exit_step(const lowering *lowering, uint32_t rank, uint32_t from) {
@@ -38,13 +38,19 @@ static status order_conflicts(lowering *lowering, arena *work, diagnostics *faul
   /* The verifier's own walk finds the conflicts that are not yet ordered. */
   graph graph;
   dataflow flow;
+  offset_values unused;
   TRY(graph_build(work, plan, order, lowering->target.where, 1, &graph));
-  TRY(dataflow_run(work, &graph, &flow, faults));
+  TRY(is_in_offsets(plan) ? offset_flow_run(work, &graph, &flow, &unused, faults)
+                          : dataflow_run(work, &graph, &flow, faults));
 
   VECTOR_EACH (conflict, flow.conflicts) {
     const graph_node *earlier = &graph.nodes.at[conflict->earlier], *later = &graph.nodes.at[conflict->later];
     bool follows_start = earlier->step == NONE; /* add_entries orders those */
-    if (!follows_start) TRY(VECTOR_PUSH(&plan->memory, plan->edges, edge_for(lowering, earlier, later, last_moves)));
+    if (follows_start) continue;
+
+    edge added = edge_for(lowering, earlier, later, last_moves);
+    added.offset = conflict->offset;
+    TRY(VECTOR_PUSH(&plan->memory, plan->edges, added));
   }
   return OK;
 }

@@ -85,7 +85,7 @@ static status copy_step(lowering *lowering, const rank_layout *layouts, const st
 
   for (uint32_t i = first; i < lowering->plan->operands.count; i++) {
     operand *operand = &lowering->plan->operands.at[i];
-    *operand = relocate(lowering, &layouts[operand->rank], *operand);
+    *operand = relocate(lowering, &layouts[written_rank(lowering->plan, operand->rank)], *operand);
   }
   if (from->sources) drop_own_destination(lowering->plan, &lowering->plan->steps.at[lowering->plan->steps.count - 1]);
   return OK;
@@ -118,9 +118,11 @@ static status copy_edges(lowering *lowering, const uint32_t *new_index) {
   VECTOR_EACH (each_edge, lowering->source->edges)
     if (!each_edge->calls_back && follows_move[each_edge->from] &&
         !(each_edge->message && lowering->plan->messages_as_packets))
-      TRY(VECTOR_PUSH(
-          &lowering->plan->memory, lowering->plan->edges,
-          (edge){.from = new_index[each_edge->from], .to = new_index[each_edge->to], .message = each_edge->message}));
+      TRY(VECTOR_PUSH(&lowering->plan->memory, lowering->plan->edges,
+                      (edge){.from = new_index[each_edge->from],
+                             .to = new_index[each_edge->to],
+                             .message = each_edge->message,
+                             .offset = each_edge->offset}));
   return OK;
 }
 
@@ -128,11 +130,11 @@ status flatten(lowering *lowering) {
   plan *plan = lowering->plan;
   rank_layout *layouts;
   uint32_t *new_index;
-  TRY(ARENA_NEW(&lowering->memory, layouts, plan->ranks));
+  TRY(ARENA_NEW(&lowering->memory, layouts, written_ranks(plan)));
   TRY(ARENA_NEW(&lowering->memory, new_index, lowering->source->steps.count));
 
   /* Each rank's messages move to the end of its scratch or packets, and the rank gets its ENTER step. */
-  for (uint32_t rank = 0; rank < plan->ranks; rank++) {
+  for (uint32_t rank = 0; rank < written_ranks(plan); rank++) {
     uint32_t *messages = &plan->buffers[rank].chunks[BUFFER_MESSAGES];
     layouts[rank] =
         (rank_layout){.messages = reserve_chunks(plan, rank, message_buffer(plan), *messages), .input_copy = NONE};

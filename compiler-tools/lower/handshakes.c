@@ -53,8 +53,7 @@ status add_credits(lowering *lowering) {
     for (uint32_t i = 0; i < step_operand_count(step); i++)
       TRY(add_credit(lowering, &seen, step_rank(plan, step), step_operand(plan, step, i)->rank));
   VECTOR_EACH (edge, plan->edges)
-    TRY(add_credit(lowering, &seen, step_rank(plan, &plan->steps.at[edge->from]),
-                   step_rank(plan, &plan->steps.at[edge->to])));
+    TRY(add_credit(lowering, &seen, step_rank(plan, &plan->steps.at[edge->from]), waiting_rank(plan, edge)));
   VECTOR_SORT(plan->credits, compare_pairs);
   return OK;
 }

@@ -3,13 +3,15 @@
 #include "compiler-tools/ir/listing.h"
 
 uint32_t partner_lane(const lowering *lowering, const step *step, uint32_t rank) {
+  rank = written_rank(lowering->plan, rank);
   uint32_t position = step->lane - lowering->first_lane[step_rank(lowering->plan, step)];
   return lowering->first_lane[rank] + position % (lowering->first_lane[rank + 1] - lowering->first_lane[rank]);
 }
 
 uint32_t reserve_chunks(plan *plan, uint32_t rank, buffer_kind buffer, uint32_t chunks) {
-  uint32_t first = plan->buffers[rank].chunks[buffer];
-  plan->buffers[rank].chunks[buffer] += chunks;
+  uint32_t *reserved = &plan->buffers[written_rank(plan, rank)].chunks[buffer];
+  uint32_t first = *reserved;
+  *reserved += chunks;
   return first * plan->chunk_cells;
 }
 

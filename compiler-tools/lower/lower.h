@@ -2,7 +2,7 @@
  *
  * The steps of a lowered plan stand in one global order in which they can all run, and every edge leads forward in
  * it. So any lanes can share a block, and any edge can be added, without a deadlock. Its steps are ordered whole within
- * a lane; it has no counters or links, and queues only for what a proxy sends. Steps 0 to ranks - 1 are the ranks'
+ * a lane; it has no counters or links, and queues only for what a proxy sends. The first steps are the written ranks'
  * ENTER steps, and the last steps are one empty step for each lane. The passes are declared in the order in which they
  * run. */
 #ifndef WEFT_LOWER_LOWER_H

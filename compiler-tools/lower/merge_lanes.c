@@ -3,8 +3,8 @@
 status merge_lanes(lowering *lowering) {
   const plan *source = lowering->source;
   uint32_t *busy_lanes;
-  TRY(ARENA_NEW(&lowering->memory, busy_lanes, source->ranks));
-  TRY(ARENA_NEW(&lowering->memory, lowering->first_lane, (size_t)source->ranks + 1));
+  TRY(ARENA_NEW(&lowering->memory, busy_lanes, written_ranks(source)));
+  TRY(ARENA_NEW(&lowering->memory, lowering->first_lane, (size_t)written_ranks(source) + 1));
   TRY(ARENA_INDICES(&lowering->memory, lowering->lane_of, source->lanes.count));
 
   /* The lanes that have steps are dealt out round-robin, and are first numbered within their rank. */
@@ -16,7 +16,7 @@ status merge_lanes(lowering *lowering) {
   }
 
   /* Even an idle rank has a lane, for its entry and exit. */
-  for (uint32_t rank = 0; rank < source->ranks; rank++) {
+  for (uint32_t rank = 0; rank < written_ranks(source); rank++) {
     uint32_t lanes = max_u32(1, min_u32(busy_lanes[rank], lowering->target.blocks));
     for (uint32_t i = 0; i < lanes; i++) TRY(VECTOR_PUSH(&lowering->plan->memory, lowering->plan->lanes, (lane){rank}));
     lowering->first_lane[rank + 1] = lowering->plan->lanes.count;

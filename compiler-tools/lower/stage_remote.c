@@ -14,7 +14,7 @@ typedef struct {
 } stager;
 
 static bool needs_proxy(const lowering *lowering, uint32_t rank, uint32_t peer) {
-  return target_needs_proxy(&lowering->target, rank, peer);
+  return plan_needs_proxy(lowering->plan, &lowering->target, rank, peer);
 }
 
 static bool is_out_of_reach(const lowering *lowering, const step *step, const operand *operand) {
@@ -106,14 +106,15 @@ static status stage_step(stager *stager, const step *step, uint32_t old_index, u
 
 /* Gives the old edges their new numbers. Between hosts only those of messages stay, and start at the proxy's send. The
  * others are dropped: no memory is shared there any more, so they order nothing. */
-static status renumber_edges(stager *stager, const step *old_steps, const uint32_t *new_index) {
+static status renumber_edges(stager *stager, const uint32_t *new_index) {
   plan *plan = stager->plan;
-  VECTOR_EACH (edge, plan->edges) {
-    uint32_t sender = step_rank(plan, &old_steps[edge->from]), receiver = step_rank(plan, &old_steps[edge->to]);
-    if (!needs_proxy(stager->lowering, sender, receiver))
-      TRY(add_edge(stager, new_index[edge->from], new_index[edge->to]));
-    else if (edge->message)
-      TRY(add_edge(stager, map_get(&stager->message_sends, edge->from, receiver), new_index[edge->to]));
+  VECTOR_EACH (old, plan->edges) {
+    edge moved = {.from = new_index[old->from], .to = new_index[old->to], .offset = old->offset};
+    if (edge_needs_proxy(plan, &stager->lowering->target, &moved)) {
+      if (!old->message) continue;
+      moved.from = map_get(&stager->message_sends, old->from, waiting_rank(plan, &moved));
+    }
+    TRY(VECTOR_PUSH(&plan->memory, stager->edges, moved));
   }
 
   plan->edges.count = 0;
@@ -136,5 +137,5 @@ status stage_remote(lowering *lowering) {
 
   stager stager = {.lowering = lowering, .plan = plan};
   for (uint32_t i = 0; i < count; i++) TRY(stage_step(&stager, &old_steps[i], i, &new_index[i]));
-  return renumber_edges(&stager, old_steps, new_index);
+  return renumber_edges(&stager, new_index);
 }

@@ -6,7 +6,8 @@
 /* By the step that waits, and then with the latest awaited step first. */
 static int compare_edges(const void *left, const void *right) {
   const edge *first = left, *second = right;
-  return compare_u64(pair_key(first->to, ~first->from), pair_key(second->to, ~second->from));
+  int by_steps = compare_u64(pair_key(first->to, ~first->from), pair_key(second->to, ~second->from));
+  return by_steps ? by_steps : compare_u64(first->offset, second->offset);
 }
 
 /* An edge is implied if it stays within a lane, or if its lane has already waited for that step or a later one of the
@@ -14,7 +15,7 @@ static int compare_edges(const void *left, const void *right) {
  * queued step is not in its lane's order. */
 static status remove_implied(lowering *lowering) {
   plan *plan = lowering->plan;
-  map awaited = {0}; /* by pair of lanes, the latest step so far */
+  map awaited = {0}; /* by pair of lanes and their offset, the latest step so far */
   uint32_t kept = 0;
 
   VECTOR_SORT(plan->edges, compare_edges);
@@ -22,8 +23,9 @@ static status remove_implied(lowering *lowering) {
     const step *from = &plan->steps.at[edge->from], *to = &plan->steps.at[edge->to];
     if (from->kind != STEP_ENTER && from->queue == NONE) {
       uint32_t *latest;
-      TRY(map_slot(&lowering->memory, &awaited, to->lane, from->lane, &latest));
-      if (from->lane == to->lane || (*latest != NONE && *latest >= edge->from)) continue;
+      TRY(map_slot(&lowering->memory, &awaited, pair_key(to->lane, from->lane), edge->offset, &latest));
+      bool stays_in_lane = from->lane == to->lane && !edge->offset;
+      if (stays_in_lane || (*latest != NONE && *latest >= edge->from)) continue;
       *latest = edge->from;
     }
     plan->edges.at[kept++] = *edge;

@@ -34,7 +34,7 @@ static status join_sharers(arena *work, const plan *plan, placement where, uint3
 static status deal(arena *work, plan *plan, placement where, uint32_t lanes) {
   uint32_t *joined, *sets;
   TRY(ARENA_NEW(work, joined, plan->steps.count));
-  TRY(ARENA_NEW(work, sets, plan->ranks));
+  TRY(ARENA_NEW(work, sets, written_ranks(plan)));
   TRY(join_sharers(work, plan, where, joined));
 
   /* Each set goes to the rank's next lane in turn. Until now, lane r has been the only lane of rank r. */
@@ -50,7 +50,8 @@ static status deal(arena *work, plan *plan, placement where, uint32_t lanes) {
     }
   }
   plan->lanes.count = 0;
-  for (uint32_t i = 0; i < plan->ranks * lanes; i++) TRY(VECTOR_PUSH(&plan->memory, plan->lanes, (lane){i / lanes}));
+  for (uint32_t i = 0; i < written_ranks(plan) * lanes; i++)
+    TRY(VECTOR_PUSH(&plan->memory, plan->lanes, (lane){i / lanes}));
   return OK;
 }
 

@@ -26,9 +26,7 @@ static status gather(arena *work, optimised_plan *optimised, const compile_targe
 
   VECTOR_EACH (edge, plan->edges) {
     /* A proxy's flag follows its own data, so an edge between hosts stays as it is. */
-    if (target_needs_proxy(target, step_rank(plan, &plan->steps.at[edge->from]),
-                           step_rank(plan, &plan->steps.at[edge->to])))
-      continue;
+    if (edge_needs_proxy(plan, target, edge)) continue;
     edge->from = last[edge->from];
     edge->to = first[edge->to];
   }

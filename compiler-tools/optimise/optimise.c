@@ -20,15 +20,7 @@ static status find_flow(const checked_plan *source, const compile_target *target
   return OK;
 }
 
-static status build_plan(flow *flow, const compile_target *target, optimised_plan *result) {
-  /* Where ranks may differ in their placement, all build what is safe in place, and so agree on every message. */
-  bool direct = target->protocol == PROTOCOL_BULK && !target->private_buffers;
-  placement where = flow->source->mixes_placements && !direct ? IN_PLACE : target->where;
-
-  TRY(route(flow, where, direct, result));
-  plan_list_after("route", &result->plan, target->listing);
-  result->plan.messages_as_packets = target->protocol == PROTOCOL_PACKETS;
-
+static status arrange_lanes(const compile_target *target, placement where, optimised_plan *result) {
   TRY(deal_lanes(result, where, target->blocks));
   plan_list_after("deal_lanes", &result->plan, target->listing);
 
@@ -37,9 +29,31 @@ static status build_plan(flow *flow, const compile_target *target, optimised_pla
   return OK;
 }
 
+static status build_plan(flow *flow, const compile_target *target, optimised_plan *result) {
+  /* Where ranks may differ in their placement, all build what is safe in place, and so agree on every message. */
+  bool direct = target->protocol == PROTOCOL_BULK && !target->private_buffers;
+  placement where = flow->source->mixes_placements && !direct ? IN_PLACE : target->where;
+
+  TRY(route(flow, where, direct, result));
+  plan_list_after("route", &result->plan, target->listing);
+  result->plan.messages_as_packets = target->protocol == PROTOCOL_PACKETS;
+  return arrange_lanes(target, where, result);
+}
+
+static status optimise_in_offsets(const checked_plan *source, const compile_target *target, optimised_plan *result) {
+  if (target->protocol != PROTOCOL_BULK || !target->private_buffers)
+    return FAIL(ERROR_LIMIT, "a plan in offsets has no packets and no direct access");
+
+  TRY(keep_steps(source, result));
+  plan_list_after("keep_steps", &result->plan, target->listing);
+  return arrange_lanes(target, plan_tightest_placement(&source->plan), result);
+}
+
 status optimise(const checked_plan *source, const compile_target *target, optimised_plan *result) {
-  flow flow = {0};
   *result = (optimised_plan){0};
+  if (is_in_offsets(&source->plan)) return optimise_in_offsets(source, target, result);
+
+  flow flow = {0};
   status outcome = find_flow(source, target, &flow);
   if (outcome == OK) outcome = build_plan(&flow, target, result);
   arena_free(&flow.memory);

@@ -21,6 +21,9 @@ status optimise(const checked_plan *source, const compile_target *target, optimi
 /* Gives each value a step and a way to its readers: a message, or with `direct` their own loads and stores wherever no
  * input is overwritten too early. Each rank has one lane. */
 status route(flow *flow, placement where, bool direct, optimised_plan *result);
+/* Takes the place of the flow and of `route` for a plan in offsets, whose generator has fused its steps already. It
+ * puts them into one lane, and gives them levels. */
+status keep_steps(const checked_plan *source, optimised_plan *result);
 /* Deals out a rank's steps to at most `lanes`. Those that share memory stay together, so no lane waits for another of
  * its rank. */
 status deal_lanes(optimised_plan *optimised, placement where, uint32_t lanes);

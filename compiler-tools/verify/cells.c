@@ -37,7 +37,9 @@ status cell_map_build(arena *work, const plan *plan, placement where, cell_map *
   TRY(ARENA_NEW(work, cells->ranks, plan->ranks));
 
   uint64_t next = 0;
-  for (uint32_t rank = 0; rank < plan->ranks; rank++) TRY(number_rank(plan, where, rank, &next, &cells->ranks[rank]));
+  for (uint32_t rank = 0; rank < written_ranks(plan); rank++)
+    TRY(number_rank(plan, where, rank, &next, &cells->ranks[rank]));
+  for (uint32_t rank = written_ranks(plan); rank < plan->ranks; rank++) cells->ranks[rank] = cells->ranks[0];
   cells->count = (uint32_t)next;
   return OK;
 }

@@ -1,4 +1,5 @@
-/* Numbers the cells of all buffers of all ranks in one row. In place, both names of a cell give one number. */
+/* Numbers the cells of all buffers of all ranks in one row. In place, both names of a cell give one number.
+ * In a plan in offsets, so do the same cells of all ranks. */
 #ifndef WEFT_VERIFY_CELLS_H
 #define WEFT_VERIFY_CELLS_H
 

@@ -25,9 +25,13 @@ typedef struct {
   map threads;              /* the latest node of a thread */
 } builder;
 
-/* Makes the next node follow `from`. A node's edges are added before the node itself. */
+/* Makes the next node follow another. A node's edges are added before the node itself. */
+static status add_edge(builder *builder, graph_edge in) {
+  return in.from == NONE ? OK : VECTOR_PUSH(builder->work, builder->graph->edges, in);
+}
+
 static status add_edge_from(builder *builder, uint32_t from, uint8_t weakness) {
-  return from == NONE ? OK : VECTOR_PUSH(builder->work, builder->graph->edges, (graph_edge){from, weakness});
+  return add_edge(builder, (graph_edge){.from = from, .weakness = weakness});
 }
 
 /* The list's last entry is always the node that is being made. */
@@ -59,9 +63,9 @@ static step_nodes *nodes_of(const builder *builder, uint32_t call, uint32_t inde
 static status add_incoming_edges(builder *builder, uint32_t index) {
   for (uint32_t i = builder->incoming.first[index]; i < builder->incoming.first[index + 1]; i++) {
     const edge *edge = &builder->incoming.at[i];
-    if (edge->from != NONE && edge->calls_back <= builder->call)
-      TRY(add_edge_from(builder, nodes_of(builder, builder->call - edge->calls_back, edge->from)->done,
-                        edge->weakness));
+    if (edge->from == NONE || edge->calls_back > builder->call) continue;
+    uint32_t from = nodes_of(builder, builder->call - edge->calls_back, edge->from)->done;
+    TRY(add_edge(builder, (graph_edge){.from = from, .weakness = edge->weakness, .offset = edge->offset}));
   }
   return OK;
 }
@@ -194,21 +198,27 @@ static status add_control_step(builder *builder, uint32_t index, step_nodes *nod
   return is_request ? add_request(builder, index, nodes) : OK;
 }
 
+static graph_edge credit_edge(const plan *plan, const uint32_t *ended, uint32_t peer) {
+  return is_in_offsets(plan) ? (graph_edge){.from = ended[0], .offset = (uint16_t)peer}
+                             : (graph_edge){.from = ended[peer]};
+}
+
 /* A rank's start follows its end of the last call. In a lowered plan it follows only the call before that, but also on
  * the peers whose credits it needs. */
 static status add_starts(builder *builder) {
   const plan *plan = builder->plan;
   graph *graph = builder->graph;
   uint32_t lag = plan->calls == CALLS_BY_CREDITS ? 2 : 1;
-  const uint32_t *ended = builder->call >= lag ? &graph->ends[(size_t)(builder->call - lag) * plan->ranks] : NULL;
-  uint32_t *starts = &graph->starts[(size_t)builder->call * plan->ranks];
+  const uint32_t *ended =
+      builder->call >= lag ? &graph->ends[(size_t)(builder->call - lag) * written_ranks(plan)] : NULL;
+  uint32_t *starts = &graph->starts[(size_t)builder->call * written_ranks(plan)];
 
   uint32_t credit = 0; /* the credits are sorted by rank */
-  for (uint32_t rank = 0; rank < plan->ranks; rank++) {
+  for (uint32_t rank = 0; rank < written_ranks(plan); rank++) {
     if (ended) {
       TRY(add_edge_from(builder, ended[rank], 0));
       for (; credit < plan->credits.count && plan->credits.at[credit].rank == rank; credit++)
-        TRY(add_edge_from(builder, ended[plan->credits.at[credit].peer], 0));
+        TRY(add_edge(builder, credit_edge(plan, ended, plan->credits.at[credit].peer)));
     }
     starts[rank] = next_node(builder);
     TRY(add_node(builder, NONE, NONE, rank));
@@ -228,7 +238,7 @@ static status add_ends(builder *builder) {
 
   /* Each rank gets a linked list of its lanes and queues. The queues are numbered after the lanes. */
   uint32_t *heads, *next;
-  TRY(ARENA_INDICES(&builder->memory, heads, plan->ranks));
+  TRY(ARENA_INDICES(&builder->memory, heads, written_ranks(plan)));
   TRY(ARENA_NEW(&builder->memory, next, (size_t)plan->lanes.count + plan->queues));
   for (uint32_t i = 0; i < plan->lanes.count + plan->queues; i++) {
     uint32_t rank = i < plan->lanes.count ? plan->lanes.at[i].rank : builder->queue_ranks[i - plan->lanes.count];
@@ -236,15 +246,15 @@ static status add_ends(builder *builder) {
     heads[rank] = i;
   }
 
-  for (uint32_t rank = 0; rank < plan->ranks; rank++) {
-    TRY(add_edge_from(builder, builder->graph->starts[(size_t)builder->call * plan->ranks + rank], 0));
+  for (uint32_t rank = 0; rank < written_ranks(plan); rank++) {
+    TRY(add_edge_from(builder, builder->graph->starts[(size_t)builder->call * written_ranks(plan) + rank], 0));
     for (uint32_t i = heads[rank]; i != NONE; i = next[i]) {
       if (i < plan->lanes.count)
         TRY(add_lane_edges(builder, &builder->lanes[i]));
       else
         TRY(add_edge_from(builder, builder->queue_tails[i - plan->lanes.count], WEAK_UNDRAINED));
     }
-    builder->graph->ends[(size_t)builder->call * plan->ranks + rank] = next_node(builder);
+    builder->graph->ends[(size_t)builder->call * written_ranks(plan) + rank] = next_node(builder);
     TRY(add_node(builder, NONE, NONE, rank));
   }
   return OK;
@@ -280,8 +290,8 @@ status graph_build(arena *work, const plan *plan, const uint32_t *order, placeme
   *built = (graph){.plan = plan, .order = order, .calls = calls};
   TRY(cell_map_build(work, plan, where, &built->cells));
   TRY(ARENA_NEW(work, built->steps, (size_t)calls * plan->steps.count));
-  TRY(ARENA_NEW(work, built->starts, (size_t)calls * plan->ranks));
-  TRY(ARENA_NEW(work, built->ends, (size_t)calls * plan->ranks));
+  TRY(ARENA_NEW(work, built->starts, (size_t)calls * written_ranks(plan)));
+  TRY(ARENA_NEW(work, built->ends, (size_t)calls * written_ranks(plan)));
 
   builder builder = {.work = work, .graph = built, .plan = plan};
   status result = build(&builder);

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
   uint32_t from;
   uint8_t weakness;
+  uint16_t offset; /* as in the plan's edges */
 } graph_edge;
 
 typedef struct {
@@ -33,11 +34,13 @@ typedef struct {
   VECTOR(graph_node) nodes; /* and one more, which ends the edges of the last */
   VECTOR(graph_edge) edges;
   step_nodes *steps;       /* by call, then step */
-  uint32_t *starts, *ends; /* by call, then rank */
+  uint32_t *starts, *ends; /* by call, then written rank */
 } graph;
 
 /* Builds the graph of so many calls, each of which runs the steps in `order`. It lives in `work`. */
 status graph_build(arena *work, const plan *plan, const uint32_t *order, placement where, uint32_t calls, graph *graph);
+
+static inline bool is_queued_request(const graph_node *node) { return node->lane == NONE && node->step != NONE; }
 
 /* The node at which a step touches the cell at `offset` in its operands. */
 static inline uint32_t access_node(const graph *graph, uint32_t call, uint32_t step_index, uint32_t offset) {

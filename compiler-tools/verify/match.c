@@ -50,6 +50,7 @@ static bool check_link(const plan *plan, const link_ends *ends, const traffic *t
 /* Gives each message of a link a place of its own at the receiver, and an edge from its send to its receive. */
 static status place_messages(plan *plan, uint32_t link, const traffic *traffic) {
   uint32_t receiver = plan->links.at[link].receiver;
+  uint16_t sender_offset = is_in_offsets(plan) ? (uint16_t)plan->links.at[link].sender : 0;
   uint32_t *received = &plan->buffers[receiver].chunks[BUFFER_MESSAGES];
   for (uint32_t k = 0; k < traffic->sends.count; k++) {
     message_end send = traffic->sends.at[k], receive = traffic->receives.at[k];
@@ -59,10 +60,12 @@ static status place_messages(plan *plan, uint32_t link, const traffic *traffic) 
 
     operand slot = {
         .rank = receiver, .cell = *received * plan->chunk_cells, .link = link + 1, .buffer = BUFFER_MESSAGES};
-    plan->operands.at[send.operand] = slot;
+    edge delivery = {.from = send.step, .to = receive.step, .message = true, .offset = sender_offset};
     plan->operands.at[receive.operand] = slot;
+    slot.rank = waiting_rank(plan, &delivery);
+    plan->operands.at[send.operand] = slot;
     *received += chunks;
-    TRY(VECTOR_PUSH(&plan->memory, plan->edges, (edge){.from = send.step, .to = receive.step, .message = true}));
+    TRY(VECTOR_PUSH(&plan->memory, plan->edges, delivery));
   }
   return OK;
 }

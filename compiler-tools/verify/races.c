@@ -1,6 +1,7 @@
 #include "compiler-tools/verify/races.h"
 
 #include "compiler-tools/verify/mend.h"
+#include "compiler-tools/verify/offset_reach.h"
 
 /* How to say that only edges with some weakness order two accesses. The first row that explains a conflict is used. */
 static const struct {
@@ -22,7 +23,7 @@ static place place_of(const graph *graph, uint32_t node) {
 static phrase describe_access(const graph *graph, uint32_t index, bool writes) {
   const graph_node *node = &graph->nodes.at[index];
   if (node->step == NONE) {
-    bool is_start = index == graph->starts[(size_t)node->call * graph->plan->ranks + node->rank];
+    bool is_start = index == graph->starts[(size_t)node->call * written_ranks(graph->plan) + node->rank];
     return phrase_of("the %s of rank %u's call", is_start ? "start" : "end", node->rank);
   }
   phrase name = place_name(graph->plan->dialect, place_of(graph, index));
@@ -78,6 +79,7 @@ static status still_unordered(arena *work, const graph *graph, const conflict_li
                               conflict_list *rest) {
   rest->count = 0;
   VECTOR_EACH (conflict, *all) TRY(VECTOR_PUSH(work, *rest, *conflict));
+  if (is_in_offsets(graph->plan)) return offset_reach_remove_ordered(graph, rest, refused);
   return reach_remove_ordered(graph, rest, refused);
 }
 

@@ -8,13 +8,7 @@
 enum { NEARBY_NODES = 96, NEARBY_EDGES = 2 * NEARBY_NODES };
 enum { WORD_BITS = 64, SWEEP_WORDS = 8, SWEEP_SOURCES = SWEEP_WORDS * WORD_BITS };
 
-/* An edge without a fence is good enough where no write must be published. */
-static uint8_t refused_for(const conflict *conflict, uint8_t refused) {
-  return conflict->needs_fence ? refused : refused & (uint8_t)~WEAK_UNFENCED;
-}
-
-/* Whether `earlier` is `later`, or precedes it by the order of a lane or of a rank's start and end. */
-static bool plainly_before(const graph *graph, uint32_t earlier, uint32_t later) {
+bool plainly_before(const graph *graph, uint32_t earlier, uint32_t later) {
   const graph_node *first = &graph->nodes.at[earlier], *second = &graph->nodes.at[later];
   if (earlier == later) return true;
   if (first->rank != second->rank || first->call != second->call) return false;

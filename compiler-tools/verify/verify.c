@@ -2,6 +2,8 @@
 
 #include "compiler-tools/verify/counters.h"
 #include "compiler-tools/verify/match.h"
+#include "compiler-tools/verify/offset_form.h"
+#include "compiler-tools/verify/offset_result.h"
 #include "compiler-tools/verify/races.h"
 #include "compiler-tools/verify/schedule.h"
 #include "compiler-tools/verify/taint.h"
@@ -9,6 +11,7 @@
 static status find_order(arena *work, plan *plan, const uint32_t **result, uint32_t *stuck, diagnostics *out) {
   uint32_t *order, runnable;
   bool *halted;
+  if (is_in_offsets(plan)) TRY(check_offset_form(plan));
   TRY(ARENA_NEW(work, halted, plan->lanes.count));
   TRY(match(work, plan, halted, out));
 
@@ -27,6 +30,22 @@ status verify_order(plan *plan, const uint32_t **order, uint32_t *stuck, diagnos
   return result;
 }
 
+/* Only generators write plans in offsets, so no effort goes into telling faults from their consequences. */
+static status verify_in_offsets(arena *work, const graph *graph, verify_options options, bool *suspect, proof *result,
+                                diagnostics *out) {
+  result->outcome = (outcome){.root = NONE, .reduces = collectives[graph->plan->collective].reduces};
+  if (options.stuck) return OK;
+
+  offset_values values;
+  TRY(offset_flow_run(work, graph, &result->flow, &values, out));
+  TRY(report_races(work, graph, &result->flow.conflicts, options, suspect, out));
+  if (options.races_only) return OK;
+
+  TRY(check_offset_result(work, graph, &values, options.where, out));
+  if (has_errors(out) || !result->flow.borrows_short_chunks) return OK;
+  return FAIL(ERROR_LIMIT, "in a plan in offsets, no share may pass through the user's buffer in the place of another");
+}
+
 status verify_data(arena *work, arena *keep, const plan *plan, const uint32_t *order, verify_options options,
                    proof *result, diagnostics *out) {
   /* A step is suspect if it cannot run or is in a race. What only follows from that is not reported as a further
@@ -36,6 +55,8 @@ status verify_data(arena *work, arena *keep, const plan *plan, const uint32_t *o
   for (uint32_t i = plan->steps.count - options.stuck; i < plan->steps.count; i++) suspect[order[i]] = true;
 
   TRY(graph_build(work, plan, order, options.where, options.calls, &result->graph));
+  if (is_in_offsets(plan)) return verify_in_offsets(work, &result->graph, options, suspect, result, out);
+
   TRY(dataflow_run(work, &result->graph, &result->flow, out));
   TRY(report_races(work, &result->graph, &result->flow.conflicts, options, suspect, out));
   if (options.races_only) return OK;

@@ -19,6 +19,8 @@ typedef struct {
   arena memory;
   const rank_program *ranks;
   const code_bounds *bounds;
+  uint32_t coded_ranks;          /* in `ranks` */
+  rank_grid grid;                /* zeroed, unless the code is in offsets */
   flag_uses *flags;              /* by rank, and then by slot */
   const code_word **credit_lane; /* by rank, the latest lane that has waited for its credit */
 
@@ -66,6 +68,7 @@ static status require_space(const checker *check, bytecode_operand named, operan
 
 static status check_user_chunks(const checker *check, bytecode_operand named, uint32_t chunks) {
   const code_bounds *bounds = check->bounds;
+  if (named.rank >= check->coded_ranks) return FAULT(check, "code in offsets touches the buffer of a peer");
   if (!fits(named.chunk, chunks, bounds->segment_chunks))
     return FAULT(check, "an operand at chunk %u leaves its segment", named.chunk);
 
@@ -155,12 +158,14 @@ static status find_flag(checker *check, uint32_t rank, uint32_t slot, flag_use *
   return OK;
 }
 
+/* In offsets, to raise a peer's flag is to have one's own raised by the rank at the opposite offset. */
 static status note_raise(checker *check, bytecode_operand flag) {
+  const bool in_offsets = grid_points(check->grid) != 0;
   flag_use *use;
   TRY(require_credit(check, flag.rank));
-  TRY(find_flag(check, flag.rank, flag.chunk, &use));
+  TRY(find_flag(check, in_offsets ? 0 : flag.rank, flag.chunk, &use));
   if (use->raised_by != NONE) return FAULT(check, "slot %u of rank %u is raised twice", flag.chunk, flag.rank);
-  use->raised_by = check->rank;
+  use->raised_by = in_offsets ? grid_opposite(check->grid, flag.rank) : check->rank;
   return OK;
 }
 
@@ -282,9 +287,9 @@ static status check_lane(checker *check) {
 }
 
 static status check_ranks(checker *check) {
-  const uint32_t ranks = check->bounds->ranks;
+  const uint32_t ranks = check->coded_ranks;
   TRY(ARENA_NEW(&check->memory, check->flags, ranks));
-  TRY(ARENA_NEW(&check->memory, check->credit_lane, ranks));
+  TRY(ARENA_NEW(&check->memory, check->credit_lane, check->bounds->ranks));
 
   for (check->rank = 0; check->rank < ranks; check->rank++) {
     const rank_program *own = &check->ranks[check->rank];
@@ -298,9 +303,18 @@ static status check_ranks(checker *check) {
   return OK;
 }
 
-status check_bytecode(const rank_program *ranks, const code_bounds *bounds) {
-  checker check = {.ranks = ranks, .bounds = bounds};
+static status run_checker(checker check) {
   status result = check_ranks(&check);
   arena_free(&check.memory);
   return result;
+}
+
+status check_bytecode(const rank_program *ranks, const code_bounds *bounds) {
+  return run_checker((checker){.ranks = ranks, .bounds = bounds, .coded_ranks = bounds->ranks});
+}
+
+status check_bytecode_in_offsets(const rank_program *code, rank_grid grid, const code_bounds *bounds) {
+  code_bounds on_grid = *bounds;
+  on_grid.ranks = grid_points(grid);
+  return run_checker((checker){.ranks = code, .bounds = &on_grid, .coded_ranks = 1, .grid = grid});
 }

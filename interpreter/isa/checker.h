@@ -4,6 +4,7 @@
 #define WEFT_INTERPRETER_ISA_CHECKER_H
 
 #include "interpreter/isa/rank_program.h"
+#include "support/grid.h"
 #include "support/status.h"
 
 /* Checks the code of all ranks, reading no word outside their lanes:
@@ -14,5 +15,9 @@
  * - Each flag is raised once, by the rank that its waits name, and has a wait.
  * The first fault gives ERROR_INTERNAL, with a message that says where it is. */
 status check_bytecode(const rank_program *ranks, const code_bounds *bounds);
+
+/* The same for one program that all ranks of a grid run, and that names ranks by their offsets. The grid replaces the
+ * number of ranks in the bounds. Such code may touch only its own rank's user buffers. */
+status check_bytecode_in_offsets(const rank_program *code, rank_grid grid, const code_bounds *bounds);
 
 #endif

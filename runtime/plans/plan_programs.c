@@ -2,6 +2,7 @@
  * the others wait for it at the plan's lock. */
 #include <stdlib.h>
 
+#include "compiler-tools/bind.h"
 #include "runtime/plans/plan.h"
 #include "support/log.h"
 
@@ -36,13 +37,13 @@ static bool is_same_target(const compile_target *a, const compile_target *b) {
   return target_key(a) == target_key(b) && a->topology == b->topology;
 }
 
-static const program *find_program(const weft_plan *handle, const compile_target *target) {
-  for (const compiled_program *each = handle->programs; each; each = each->next)
+static program *find_program(const weft_plan *handle, const compile_target *target) {
+  for (compiled_program *each = handle->programs; each; each = each->next)
     if (is_same_target(&each->target, target)) return &each->program;
   return NULL;
 }
 
-static status add_program(weft_plan *handle, compile_target target, const program **result) {
+static status add_program(weft_plan *handle, compile_target target, program **result) {
   compiled_program *added = malloc(sizeof *added);
   if (!added) return FAIL(ERROR_MEMORY, "out of memory for a program");
   *added = (compiled_program){.next = handle->programs, .target = target};
@@ -57,12 +58,19 @@ static status add_program(weft_plan *handle, compile_target target, const progra
   return OK;
 }
 
-status plan_program(weft_plan *handle, compile_target target, const program **result) {
+status plan_program_for_rank(weft_plan *handle, compile_target target, uint32_t rank, const program **result) {
   pthread_mutex_lock(&handle->lock);
-  *result = find_program(handle, &target);
-  status found = *result ? OK : add_program(handle, target, result);
+  program *code = find_program(handle, &target);
+  status found = code ? OK : add_program(handle, target, &code);
+  if (found == OK) found = bind_rank(code, rank);
   pthread_mutex_unlock(&handle->lock);
+
+  *result = code;
   return found;
+}
+
+status plan_program(weft_plan *handle, compile_target target, const program **result) {
+  return plan_program_for_rank(handle, target, 0, result);
 }
 
 static known_cost *find_cost(const weft_plan *handle, const compile_target *target) {

@@ -58,7 +58,7 @@ static status add_program(program_store *store, stored_program uploaded, program
 status program_store_get(program_store *store, const weft_plan *handle, compile_target target, uint32_t rank,
                          void *const *stream, program_id *id) {
   stored_program wanted = {.words = handle->checked.plan.dialect, .plan = (weft_plan *)handle, .rank = rank};
-  TRY(plan_program(wanted.plan, target, &wanted.program));
+  TRY(plan_program_for_rank(wanted.plan, target, rank, &wanted.program));
   *id = find_uploaded(store, wanted.program, rank);
   if (*id != NONE) return OK;
 
@@ -116,6 +116,13 @@ void program_store_release_unused(program_store *store) {
   pthread_mutex_unlock(&store->lock);
 }
 
+/* A plan in offsets gives all its steps to rank 0. */
+static place place_of_step(const stored_program *stored, uint32_t step) {
+  place where = stored->program->places[step];
+  if (is_in_offsets(&stored->plan->checked.plan)) where.rank = stored->rank;
+  return where;
+}
+
 step_origin program_store_describe(program_store *store, program_id id, uint32_t step) {
   step_origin origin = {.plan_name = "pairwise", .where = NOWHERE};
 
@@ -124,7 +131,7 @@ step_origin program_store_describe(program_store *store, program_id id, uint32_t
     const stored_program *stored = program_store_at(store, id);
     origin.plan_name = stored->name;
     origin.words = stored->words;
-    if (stored->program && step < stored->program->steps) origin.where = stored->program->places[step];
+    if (stored->program && step < stored->program->steps) origin.where = place_of_step(stored, step);
   }
   pthread_mutex_unlock(&store->lock);
   return origin;

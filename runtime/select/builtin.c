@@ -8,6 +8,7 @@ enum {
   LANE_BYTES = 32 << 10,    /* without the optimiser, a call gets a lane for so many bytes */
   MAX_MESSAGES = 1 << 14,   /* in such a plan, which bounds the time to verify it */
   MIN_RAIL_CHUNK_BYTES = 4 << 10, /* for which a hierarchical plan is worth compiling */
+  MAX_EXPANDED_RANKS = 256,       /* on several hosts, for which a plan with a chunk for each rank is written out */
 };
 
 /* Between processes, nobody knows beforehand whether buffers will be registered. Most are not. */
@@ -34,6 +35,26 @@ bool builtin_is_candidate(const selection_context *context, collective kind, alg
   /* With many ranks, an algorithm of all pairs is left only for a collective that has no other. */
   bool joins_all_pairs = candidate == ALGORITHM_ONE_SHOT || candidate == ALGORITHM_TWO_SHOT;
   return !joins_all_pairs || context->ranks <= MAX_ALL_PAIRS_RANKS || !algorithm_applies(kind, ALGORITHM_RING);
+}
+
+static bool is_large_job(const selection_context *context) {
+  return context->model.hosts.count > 1 && context->ranks > MAX_EXPANDED_RANKS;
+}
+
+/* On uneven hosts a plan in offsets has no rails, and every NIC carries all the data. The hierarchical allreduce that
+ * is written out keeps its rails, and grows only with the ranks, so it stays while it compiles in seconds. */
+static bool goes_in_offsets(const selection_context *context, const algorithm_spec *spec) {
+  enum { MAX_UNEVEN_ALLREDUCE_RANKS = 1024 };
+  if (!is_large_job(context) || !algorithm_has_offsets(spec->collective, spec->algorithm)) return false;
+
+  const bool is_uneven = context->model.hosts.least_ranks != context->model.hosts.most_ranks;
+  return !is_uneven || spec->collective != COLLECTIVE_ALLREDUCE || context->ranks > MAX_UNEVEN_ALLREDUCE_RANKS;
+}
+
+/* These have no form in offsets, and written out they grow with the square of the ranks. */
+static bool is_slow_to_compile(const selection_context *context, const algorithm_spec *spec) {
+  const bool is_ring_or_halving = spec->algorithm == ALGORITHM_RING || spec->algorithm == ALGORITHM_HALVING_DOUBLING;
+  return is_large_job(context) && is_ring_or_halving && !has_root(spec->collective);
 }
 
 static double predicted_ns(const selection_context *context, const algorithm_spec *spec, protocol how, uint64_t size) {
@@ -70,6 +91,10 @@ static bool is_cut_too_finely(const selection_context *context, const algorithm_
   return size / hosts.most_ranks / host_forest_of(spec, hosts.count).trees < MIN_RAIL_CHUNK_BYTES;
 }
 
+static bool is_passed_over(const selection_context *context, const algorithm_spec *spec, uint64_t size) {
+  return is_overrated(spec) || is_cut_too_finely(context, spec, size) || is_slow_to_compile(context, spec);
+}
+
 /* A hierarchical broadcast or reduce goes along trees or along chains. This takes the faster, and gives its time. */
 static double time_of_best_shape(const selection_context *context, algorithm_spec *spec, protocol how, uint64_t size) {
   const double ns = predicted_ns(context, spec, how, size);
@@ -94,8 +119,9 @@ static algorithm_spec fastest(const selection_context *context, algorithm_spec w
       algorithm_spec tried = wanted;
       tried.algorithm = each;
       tried.packets = how == PROTOCOL_PACKETS;
+      tried.in_offsets = goes_in_offsets(context, &tried);
       if (!is_worth_trying(context, how)) continue;
-      if (chooses_algorithm && (is_overrated(&tried) || is_cut_too_finely(context, &tried, size))) continue;
+      if (chooses_algorithm && is_passed_over(context, &tried, size)) continue;
 
       double ns = time_of_best_shape(context, &tried, how, size);
       if (best_ns == 0 || ns < WORTHWHILE * best_ns) {

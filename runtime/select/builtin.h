@@ -5,6 +5,9 @@
 #include "compiler-tools/cost.h"
 #include "runtime/topology/peer_table.h"
 
+/* The most ranks for which a plan can be chosen and compiled. A job that runs has at most MAX_RANKS. */
+enum { MAX_COMPILED_RANKS = 16384 };
+
 /* What the ranks have agreed on at set-up, as far as it bears on the choice. */
 typedef struct {
   const peer_table *peers;

@@ -1,6 +1,6 @@
 #include "runtime/select/models.h"
 
-#include "interpreter/abi/control.h"
+#include "runtime/select/builtin.h"
 
 /* Fitted to ranks that share one H100. compiler-tools/cost.h gives the units. */
 static const machine_model one_gpu = {.hop = {[PROTOCOL_PACKETS] = 300, [PROTOCOL_BULK] = 500},
@@ -46,7 +46,7 @@ static void add_nvlink(machine_model *model) {
 }
 
 static host_sizes host_sizes_of(const peer_table *peers) {
-  uint32_t ranks_of[MAX_RANKS] = {0}; /* by the lowest rank of a host */
+  uint16_t ranks_of[MAX_COMPILED_RANKS] = {0}; /* by the lowest rank of a host */
   for (uint32_t rank = 0; rank < peers->ranks; rank++) ranks_of[peers->hosts[rank]]++;
 
   host_sizes sizes = {.least_ranks = peers->ranks};

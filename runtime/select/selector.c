@@ -146,13 +146,17 @@ static void print_request(const selector *self, const selection_request *request
   if (has_root(request->collective)) fprintf(stream, ", root %u", request->root);
 }
 
+static void print_builtin(algorithm_spec spec, FILE *stream) {
+  fprintf(stream, "built-in %s%s", algorithm_names[spec.algorithm], spec.in_offsets ? ", in offsets" : "");
+}
+
 static void print_choice(const selector *self, const selection_request *request, choice made, FILE *stream) {
   if (made.listed)
     render_string(stream, made.listed->origin);
   else if (self->strict)
     fputs("no plan fits, and strict selection forbids a built-in one", stream);
   else
-    fprintf(stream, "built-in %s", algorithm_names[chosen_builtin(self, request, made).algorithm]);
+    print_builtin(chosen_builtin(self, request, made), stream);
 
   if (made.tuned)
     fprintf(stream, ", %s, by the tuning table", protocol_names[chosen_protocol(self, made)]);
@@ -211,7 +215,7 @@ static status add_generated(selector *self, const algorithm_spec *spec) {
 
 /* The caller holds the lock. The ranks and their hosts are the same in all of a selector's plans. */
 static status find_or_generate(selector *self, const algorithm_spec *spec, const weft_plan **result) {
-  uint32_t form = spec->lanes << 2 | (uint32_t)spec->chains << 1 | spec->packets;
+  uint32_t form = spec->lanes << 3 | (uint32_t)spec->in_offsets << 2 | (uint32_t)spec->chains << 1 | spec->packets;
   uint32_t *index;
   TRY(map_slot(&self->generated.memory, &self->generated_index, pair_key(spec->collective, spec->root),
                pair_key(spec->algorithm, form), &index));

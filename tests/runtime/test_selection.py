@@ -98,4 +98,4 @@ class Selection(CommandTest):
         said = self.weft(*call, 11, says='bytecode of plan "hierarchical allreduce", out-of-place', WEFT_LOG="bytecode")
         self.assertRegex(said, r"\nfirst call, out-of-place: \d+\.\d\d s of processor time, \d+ MB of memory\n$")
         self.weft(*call, 11, status=1, says="strict selection forbids", WEFT_STRICT="1")
-        self.weft(*call, 16384, status=2, says="--ranks")
+        self.weft(*call, 16385, status=2, says="--ranks")

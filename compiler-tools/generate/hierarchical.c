@@ -118,8 +118,15 @@ static uint32_t parent_of(const chunk_tree *tree, uint32_t rank) {
   return rail_rank(tree, node ? host_of_node(tree, (tree->skipped + node - 1) / tree->forest.arity) : 0);
 }
 
+/* A chain may be thousands of hosts long, so it is not walked: node n stands n hops below node 0. */
 static uint32_t depth_of(const chunk_tree *tree, uint32_t rank) {
   uint32_t depth = 0;
+  uint32_t host = tree->hosts->host_of[rank], node = node_of_host(tree, host);
+  if (tree->forest.arity == 1 && node != NONE && node > 0) {
+    depth = node + (rank != rail_rank(tree, host));
+    rank = rail_rank(tree, host_of_node(tree, 0));
+  }
+
   for (; rank != tree->root; rank = parent_of(tree, rank)) depth++;
   return depth;
 }

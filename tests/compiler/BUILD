@@ -1,5 +1,6 @@
 load("//tests:rules.bzl", "SAMPLE", "SAMPLED", "c_test", "python_test", "runs", "test_folder")
-load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS")
+load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "settings")
+load("//tools:c.bzl", "c_library")
 
 test_folder()
 
@@ -15,6 +16,29 @@ c_test(
     deps = [
         "//compiler-tools",
         "//tests/support:shipped_plans",
+    ],
+)
+
+c_library(
+    name = "offset_tools",
+    testonly = True,
+    srcs = [
+        "expansion.c",
+        "mutator.c",
+    ],
+    hdrs = [
+        "expansion.h",
+        "mutator.h",
+    ],
+    deps = ["//compiler-tools"],
+)
+
+c_test(
+    name = "offsets",
+    runs = runs(["cpu"]) + runs(["asan"], env = settings(MUTANTS = 500)),
+    deps = [
+        ":offset_tools",
+        "//runtime/select",
     ],
 )
 

@@ -1,5 +1,5 @@
 load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
-load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "settings")
+load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "merged", "settings")
 
 test_folder()
 
@@ -95,6 +95,12 @@ c_test(
 c_test(
     name = "peer_table",
     deps = ["//runtime/topology"],
+)
+
+c_test(
+    name = "posed_hosts",
+    runs = runs(["processes"], env = merged(settings(PROCESSES = 10), {"WEFT_SOCKET_IFNAME": "lo"})),
+    deps = ["//tests/support:suite"],
 )
 
 c_test(

@@ -103,11 +103,36 @@ static void through_set_up_and_compiling(void **state) {
   fail_each_in_turn("ranks that join", set_up, "tcp");
 }
 
+static status compile_in_offsets(const void *unused) {
+  (void)unused;
+  static const uint32_t hosts[] = {0, 1, 1, 0};
+  const algorithm_spec spec = {.collective = COLLECTIVE_ALLREDUCE,
+                               .algorithm = ALGORITHM_HIERARCHICAL,
+                               .ranks = COUNT_OF(hosts),
+                               .lanes = 1,
+                               .in_offsets = true,
+                               .hosts = hosts};
+  const compile_target target = {.blocks = 2, .private_buffers = true, .hosts = hosts, .protocol = PROTOCOL_BULK};
+  weft_plan *generated;
+  TRY(plan_generate(&spec, &generated));
+
+  const program *code;
+  status result = plan_program_for_rank(generated, target, 1, &code);
+  weft_plan_free(generated);
+  return result;
+}
+
+static void through_a_plan_in_offsets(void **state) {
+  (void)state;
+  fail_each_in_turn("a plan in offsets", compile_in_offsets, NULL);
+}
+
 TEST_SUITE(allocation) {
   const test_case cases[] = {
       TEST(through_loading_and_verifying),
       TEST(through_the_diagnostics_of_a_wrong_plan),
       TEST(through_set_up_and_compiling),
+      TEST(through_a_plan_in_offsets),
   };
   json_set_alloc_funcs(wrapped_malloc, free);
   xmlMemSetup(free, wrapped_malloc, wrapped_realloc, wrapped_strdup);

@@ -99,3 +99,14 @@ class Selection(CommandTest):
         self.assertRegex(said, r"\nfirst call, out-of-place: \d+\.\d\d s of processor time, \d+ MB of memory\n$")
         self.weft(*call, 11, status=1, says="strict selection forbids", WEFT_STRICT="1")
         self.weft(*call, 16385, status=2, says="--ranks")
+
+    def test_a_first_call_compiles_for_more_ranks_than_a_job_can_have(self):
+        call = ["explain", "--size", "1G", "--compile", "--host-ranks", 8, "--collective"]
+        for collective in ["allreduce", "allgather", "reducescatter", "alltoall"]:
+            said = self.weft(*call, collective, "--ranks", 16384, says="a job of 16384 ranks cannot run yet")
+            self.assertRegex(said, r"built-in \w+, in offsets\n.*\nfirst call, out-of-place: ")
+        self.weft(*call, "broadcast", "--ranks", 1032, says="first call, out-of-place")
+
+        said = self.weft(*call, "allgather", "--ranks", 264, says="in offsets on a grid of 33 by 8", WEFT_LOG="bytecode")
+        self.assertNotIn("cannot run", said)
+        self.weft("explain", "--collective", "allgather", "--ranks", 1025, status=2, says="give a --host-ranks")

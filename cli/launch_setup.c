@@ -187,6 +187,7 @@ status plan_for_call(launch_setup *setup, placement where, weft_plan **result) {
         builtin_spec(&selector->context, wanted.collective, setup->algorithm_spec.algorithm, wanted.root, wanted.size);
     named.host_ranks = setup->algorithm_spec.host_ranks;
     if (setup->names_hosts || selector->context.model.hosts.count == 1) named.hosts = NULL;
+    if (setup->names_hosts) named.in_offsets = false; /* a plan in offsets fits only the real hosts */
     TRY(plan_generate(&named, result));
     return keep_on_all_ranks(&setup->job, *result);
   }

@@ -51,8 +51,12 @@ static bool goes_in_offsets(const selection_context *context, const algorithm_sp
   return !is_uneven || spec->collective != COLLECTIVE_ALLREDUCE || context->ranks > MAX_UNEVEN_ALLREDUCE_RANKS;
 }
 
-/* These have no form in offsets, and written out they grow with the square of the ranks. */
+/* These have no form in offsets. Written out, a ring or halving grows with the square of the ranks, and two levels with
+ * the ranks times the size of a level. */
 static bool is_slow_to_compile(const selection_context *context, const algorithm_spec *spec) {
+  enum { MAX_TWO_LEVEL_RANKS = 512 };
+  if (spec->algorithm == ALGORITHM_TWO_LEVEL) return context->ranks > MAX_TWO_LEVEL_RANKS;
+
   const bool is_ring_or_halving = spec->algorithm == ALGORITHM_RING || spec->algorithm == ALGORITHM_HALVING_DOUBLING;
   return is_large_job(context) && is_ring_or_halving && !has_root(spec->collective);
 }

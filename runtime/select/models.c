@@ -1,6 +1,9 @@
 #include "runtime/select/models.h"
 
+#include "interpreter/abi/control.h"
 #include "runtime/select/builtin.h"
+
+_Static_assert((int)MAX_RANKS <= (int)MAX_COMPILED_RANKS, "every job that runs has a model");
 
 /* Fitted to ranks that share one H100. compiler-tools/cost.h gives the units. */
 static const machine_model one_gpu = {.hop = {[PROTOCOL_PACKETS] = 300, [PROTOCOL_BULK] = 500},

@@ -477,9 +477,10 @@ static void large_calls_go_in_offsets_only_above_256_ranks_on_several_hosts(void
 
 static void a_large_job_gets_no_plan_that_grows_with_the_square_of_its_ranks(void **state) {
   (void)state;
-  static const job_shape shapes[] = {{.ranks = 257, .host_ranks = 1},  {.ranks = 520, .host_ranks = 8},
-                                     {.ranks = 1023, .host_ranks = 8}, {.ranks = 1024, .host_ranks = 8},
-                                     {.ranks = 4103, .host_ranks = 8}, {.ranks = 4104, .host_ranks = 8}};
+  static const job_shape shapes[] = {{.ranks = 257, .host_ranks = 1},   {.ranks = 520, .host_ranks = 8},
+                                     {.ranks = 1023, .host_ranks = 8},  {.ranks = 1024, .host_ranks = 8},
+                                     {.ranks = 4096, .host_ranks = 64}, {.ranks = 4103, .host_ranks = 8},
+                                     {.ranks = 4104, .host_ranks = 8}};
   for (size_t i = 0; i < COUNT_OF(shapes); i++) {
     for (uint64_t size = 16 << 10; size <= UINT64_C(16) << 30; size *= 16) {
       for (collective kind = COLLECTIVE_ALLGATHER; kind <= COLLECTIVE_ALLTOALL; kind++)

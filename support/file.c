@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/size_signal.h"
+
 static status cannot(const char *verb, const char *path) {
   return FAIL(ERROR_FILE, "cannot %s %s: %s", verb, path, strerror(errno));
 }
@@ -59,7 +61,9 @@ static bool write_all(int file, const bytes *pieces, size_t count) {
 
 static status write_and_close(int file, const char *path, const bytes *pieces, size_t count) {
   if (file < 0) return cannot("write", path);
+  size_signal_state before = size_signal_suppress();
   status result = write_all(file, pieces, count) ? OK : cannot("write", path);
+  size_signal_restore(before);
   return close(file) != 0 && result == OK ? cannot("write", path) : result;
 }
 

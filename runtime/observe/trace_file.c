@@ -12,6 +12,7 @@
 
 #include "support/clock.h"
 #include "support/phrase.h"
+#include "support/size_signal.h"
 
 /* The bytes of the file that are locked. All who have it open share the first, and a writer holds the second. */
 enum { LOCK_OPEN, LOCK_WRITING };
@@ -60,7 +61,9 @@ static status lock(const trace_file *file, short type, off_t which) {
 static bool write_at(const trace_file *file, bytes text, off_t position) {
   size_t done = 0;
   while (done < text.size) {
+    size_signal_state before = size_signal_suppress();
     ssize_t wrote = pwrite(file->descriptor, text.at + done, text.size - done, position + (off_t)done);
+    size_signal_restore(before);
     if (wrote <= 0) return false;
     done += (size_t)wrote;
   }

@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/size_signal.h"
+
 enum { NO_FILE = -1, MAX_PROC_PATH_BYTES = 64 };
 
 /* Memory that this process has made and is still sharing. */
@@ -35,6 +37,16 @@ static status map_file(int file, size_t size, void **memory) {
 /* Explains errno. */
 static status cannot_make_memory(void) { return FAIL(ERROR_SYSTEM, "cannot make shared memory: %s", strerror(errno)); }
 
+static status resize_file(int file, size_t size) {
+  size_signal_state before = size_signal_suppress();
+  bool is_resized = ftruncate(file, (off_t)size) == 0;
+  size_signal_restore(before);
+
+  if (is_resized) return OK;
+  if (errno != EFBIG) return cannot_make_memory();
+  return FAIL(ERROR_SYSTEM, "cannot make %zu bytes of shared memory, which counts as a file; raise ulimit -f", size);
+}
+
 /* Makes and maps a zeroed file. After a failure too, the description holds the descriptor if there is one. */
 static status create_file(size_t size, void **memory, shared_memory *description) {
   int file = memfd_create("weft-arena", MFD_CLOEXEC);
@@ -43,7 +55,7 @@ static status create_file(size_t size, void **memory, shared_memory *description
 
   struct stat attributes;
   if (fchmod(file, S_IRUSR | S_IWUSR) != 0) return cannot_make_memory();
-  if (ftruncate(file, (off_t)size) != 0) return cannot_make_memory();
+  TRY(resize_file(file, size));
   if (fstat(file, &attributes) != 0) return cannot_make_memory();
   memcpy(description->handle, &attributes.st_ino, sizeof attributes.st_ino);
 

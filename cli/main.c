@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/launcher.h"
 #include "cli/output.h"
+#include "support/log.h"
 #include "support/parse.h"
 
 static const command *const commands[] = {&check_command,   &run_command,  &bench_command,    &generate_command,
@@ -25,6 +26,7 @@ static void print_usage(FILE *stream) {
 static status run_subcommand(const command *command, int argc, char **argv) {
   arguments given;
   TRY(arguments_parse(argc, argv, command->flags, &given));
+  log_unknown_settings();
   if (!given.values[FLAG_HELP]) return command->run(&given);
   printf("usage: weft %s [FLAGS] %s\n%s\n\n", command->name, command->operands, command->summary);
   arguments_print_help(stdout, command->flags);

@@ -89,6 +89,33 @@ const char *setting_name(setting_id id) {
   return adopted[id].origin && !setting_is_given(id) ? adopted[id].origin : settings[id].name;
 }
 
+const char *setting_origin(setting_id id) { return adopted[id].origin; }
+
+/* The build, the Python package and the scripts that test a build read these. */
+static bool belongs_to_a_tool(const char *name) {
+  static const char *const patterns[] = {"WEFT_CUDA", "WEFT_OUT", "WEFT_LIBRARY", "WEFT_CORPUS", "WEFT_TEST_*"};
+  for (size_t i = 0; i < COUNT_OF(patterns); i++)
+    if (fnmatch(patterns[i], name, 0) == 0) return true;
+  return false;
+}
+
+phrase setting_describe_unknown(const char *assignment) {
+  static const char prefix[] = "WEFT_";
+  phrase name = phrase_of("%.*s", (int)strcspn(assignment, "="), assignment);
+  if (strncmp(name.text, prefix, strlen(prefix)) != 0 || belongs_to_a_tool(name.text)) return (phrase){""};
+
+  const char *names[SETTING_COUNT];
+  for (setting_id id = 0; id < SETTING_COUNT; id++) {
+    names[id] = settings[id].name;
+    if (strcmp(name.text, names[id]) == 0) return (phrase){""};
+  }
+
+  uint32_t nearest = nearest_name(name.text, names, SETTING_COUNT);
+  phrase advice =
+      nearest == NONE ? phrase_of("; weft info lists them") : phrase_of(" (did you mean %s?)", names[nearest]);
+  return phrase_of("%s has no effect, since it is none of weft's settings%s", name.text, advice.text);
+}
+
 void setting_adopt(setting_id id, const char *origin, const char *value) {
   adopted[id].origin = origin;
   adopted[id].value = value;

@@ -3,6 +3,7 @@
 #define WEFT_SUPPORT_SETTINGS_H
 
 #include "support/common.h"
+#include "support/phrase.h"
 #include "support/status.h"
 
 typedef enum {
@@ -79,6 +80,12 @@ bool setting_is_given(setting_id id);
 void setting_adopt(setting_id id, const char *origin, const char *value);
 /* Of the variable that the value comes from. */
 const char *setting_name(setting_id id);
+/* The other variable that has been adopted for it, even if its own outranks that, or NULL. */
+const char *setting_origin(setting_id id);
+
+/* A warning for an entry NAME=VALUE of the environment whose name begins with WEFT_ and means nothing to weft. It is
+ * empty for any other. */
+phrase setting_describe_unknown(const char *assignment);
 
 /* Patterns are separated by commas, and may hold * and ?. Gives the place of the first that matches either name, or
  * NONE if there is none or it starts with ^. */

@@ -2,6 +2,7 @@
 
 #include "runtime/device/backends/choose.h"
 #include "runtime/select/tuning.h"
+#include "support/log.h"
 #include "support/parse.h"
 #include "support/settings.h"
 
@@ -30,6 +31,7 @@ static status read_protocol(const char **name) {
 }
 
 status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_options *options) {
+  if (log_is_wanted()) log_unknown_settings();
   if (ranks < 1) return FAIL(ERROR_ARGUMENT, "a communicator needs at least one rank, not %d", ranks);
   if (ranks > MAX_RANKS) return FAIL(ERROR_LIMIT, "%d ranks pass the limit of %d", ranks, MAX_RANKS);
   TRY(struct_read("weft_comm_options", given, options, sizeof *options));

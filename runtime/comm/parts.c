@@ -95,7 +95,7 @@ static status listing_stream(const weft_comm *comm, log_topic topic, FILE **stre
   bool is_wanted;
   TRY(log_is_on(topic, &is_wanted));
   bool may_list = comm->info.rank == 0 || peer_table_all_can(comm->peers, PAIR_MAPS_ANY_BUFFER);
-  *stream = is_wanted && may_list ? stderr : NULL;
+  *stream = is_wanted && may_list ? log_destination() : NULL;
   return OK;
 }
 

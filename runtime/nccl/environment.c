@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -119,6 +120,39 @@ static void adopt_list(setting_id id, const char *name, char patterns[MAX_PATTER
   setting_adopt(id, name, patterns);
 }
 
+/* Writes a name of NCCL_DEBUG_FILE with the host for %h, the process for %p, and a percent sign for %%. */
+static void write_log_path(FILE *out, const char *pattern) {
+  char host[HOST_NAME_MAX + 1] = "";
+  gethostname(host, sizeof host - 1);
+  host[strcspn(host, ".")] = 0;
+
+  while (*pattern) {
+    bool is_escape = pattern[0] == '%' && pattern[1] && strchr("hp%", pattern[1]);
+    if (is_escape) pattern++;
+
+    if (is_escape && *pattern == 'h')
+      fputs(host, out);
+    else if (is_escape && *pattern == 'p')
+      fprintf(out, "%d", (int)getpid());
+    else
+      fputc(*pattern, out);
+    pattern++;
+  }
+}
+
+static void adopt_log_file(void) {
+  const char *pattern = variable_value("NCCL_DEBUG_FILE");
+  if (!pattern) return;
+
+  char path[PATH_MAX + 1] = "";
+  FILE *out = fmemopen(path, sizeof path - 1, "w");
+  if (!out) return;
+  write_log_path(out, pattern);
+  fclose(out);
+
+  if (log_to_file(path) != OK) log_line(LOG_ERRORS, "NCCL_DEBUG_FILE has no effect: %s", error_message());
+}
+
 static void adopt_log(void) {
   /* Each level of NCCL_DEBUG stands for the topics of WEFT_LOG at the same index. */
   static const char *const levels[] = {"version", "warn", "info", "trace"};
@@ -129,6 +163,7 @@ static void adopt_log(void) {
   uint32_t level = value ? find_name(value, levels, COUNT_OF(levels)) : NONE;
   setting_adopt(SETTING_LOG, NULL, level == NONE ? "errors" : topics[level]);
   wants_warnings = level != NONE || setting_is_given(SETTING_LOG);
+  if (level != NONE && !variable_is("NCCL_DEBUG", "version")) adopt_log_file();
 
   bool is_quiet_level = variable_is("NCCL_DEBUG", "none") || variable_is("NCCL_DEBUG", "abort");
   if (value && level == NONE && !is_quiet_level)
@@ -246,12 +281,27 @@ static void log_rules_for_rails(void) {
                             "through other ranks of the host");
 }
 
+/* Says what has become of each variable that stands for a setting. */
+static void log_adopted(void) {
+  for (setting_id id = 0; id < SETTING_COUNT; id++) {
+    const char *origin = setting_origin(id);
+    if (!origin) continue;
+
+    if (setting_is_given(id))
+      log_line(LOG_TRANSPORT, "%s=%s has no effect, since %s is set", origin, variable_value(origin),
+               settings[id].name);
+    else
+      log_line(LOG_TRANSPORT, "%s is taken as %s=%s", origin, settings[id].name, setting_value(id));
+  }
+}
+
 static void adopt_all(void) {
   /* The variables decide what is logged, so their own failure is logged afterwards. */
   status loaded = variables_load();
   phrase failure = phrase_of("%s", error_message());
   adopt_log();
   if (loaded != OK) log_line(LOG_ERRORS, "not all of NCCL's settings have been read: %s", failure.text);
+  if (log_is_wanted()) log_unknown_settings();
 
   /* A rank that saves a checkpoint looks like a stall, and NCCL's clients have watchdogs of their own. So a call that
    * passes its deadline only reports it, and leaves a dump. */
@@ -261,8 +311,8 @@ static void adopt_all(void) {
   /* Those clients also run communicators side by side. */
   setting_adopt(SETTING_OVERLAP, NULL, "2");
 
-  adopt_number(SETTING_BLOCKS, "NCCL_MAX_NCHANNELS");
   adopt_number(SETTING_BLOCKS, "NCCL_MAX_CTAS");
+  if (!setting_origin(SETTING_BLOCKS)) adopt_number(SETTING_BLOCKS, "NCCL_MAX_NCHANNELS");
   adopt_interfaces();
   adopt_network();
   adopt_infiniband();
@@ -271,6 +321,7 @@ static void adopt_all(void) {
   adopt_paths_within_host();
   adopt_topology_file();
   log_rules_for_rails();
+  log_adopted();
 
   /* These two have their effect later. */
   variable_value("NCCL_COMM_BLOCKING");

@@ -246,10 +246,10 @@ static status log_choice(selector *self, const selection_request *request) {
       map_slot(&self->generated.memory, &self->logged, pair_key(kind_word, request->root), request->size, &seen);
   if (result == OK && *seen == NONE) {
     *seen = 0;
-    flockfile(stderr);
-    fputs("weft: ", stderr);
-    selector_explain(self, request, stderr);
-    funlockfile(stderr);
+    flockfile(log_destination());
+    fputs("weft: ", log_destination());
+    selector_explain(self, request, log_destination());
+    funlockfile(log_destination());
   }
   pthread_mutex_unlock(&self->lock);
   return result;

@@ -24,16 +24,18 @@ enum { TIMEOUT_DIVISOR = 8 };
  * address of the mapping, or with NOT_MAPPED. A request to unmap is answered by closing the connection. */
 typedef struct {
   uint64_t serial;
-  uint64_t size; /* A size of 0 asks to unmap. */
+  uint64_t size;     /* A size of 0 asks to unmap. */
+  uint64_t identity; /* The allocation's, by the owner's back end, or 0 if it has none. */
   shared_memory description;
 } mapping_request;
 
 enum { NOT_MAPPED = 0 };
 
-/* A peer's allocation, as it is mapped in this process. */
+/* A peer's registration, and where its allocation is mapped in this process. Those of one allocation share the
+ * address, which is unmapped with the last of them. */
 typedef struct {
   uint32_t owner;
-  uint64_t serial, size;
+  uint64_t serial, size, identity;
   void *address;
 } mapping;
 
@@ -60,14 +62,25 @@ static wait_limit unless_stopped(const mapper *mapper, uint64_t timeout_ns) {
   return (wait_limit){.deadline_ns = clock_ns() + timeout_ns, .interrupt = mapper->stop};
 }
 
-/* Returns the address of the new mapping, or NOT_MAPPED. */
+/* Returns where another registration has the same allocation mapped, or NULL. */
+static void *find_same_allocation(const mapper *mapper, const mapping *wanted) {
+  if (wanted->identity == 0) return NULL;
+
+  VECTOR_EACH (other, mapper->mappings)
+    if (other->owner == wanted->owner && other->identity == wanted->identity && other->size == wanted->size)
+      return other->address;
+  return NULL;
+}
+
+/* Returns the address of the allocation, or NOT_MAPPED. */
 static uint64_t add_mapping(mapper *mapper, uint32_t owner, const mapping_request *request) {
   /* The room is reserved first, so that a mapping that has been made can always be recorded. */
   if (VECTOR_RESERVE(&mapper->memory, mapper->mappings, 1) != OK) return NOT_MAPPED;
 
   device *device = mapper->device;
-  mapping added = {.owner = owner, .serial = request->serial, .size = request->size};
-  if (device->backend->map_shared(device, &request->description, request->size, &added.address) != OK)
+  mapping added = {.owner = owner, .serial = request->serial, .size = request->size, .identity = request->identity};
+  added.address = find_same_allocation(mapper, &added);
+  if (!added.address && device->backend->map_shared(device, &request->description, request->size, &added.address) != OK)
     return NOT_MAPPED;
 
   mapper->mappings.at[mapper->mappings.count] = added;
@@ -101,6 +114,8 @@ static void serve_request(mapper *mapper, uint32_t owner, int *connection) {
 
   mapping withdrawn;
   if (!take_mapping(mapper, owner, request.serial, &withdrawn)) return;
+  if (find_same_allocation(mapper, &withdrawn)) return;
+
   unmapper_add(&mapper->unmapper, withdrawn.address, withdrawn.size, *connection);
   *connection = -1;
 }
@@ -205,7 +220,10 @@ static uint64_t receive_answer(int connection, wait_limit limit) {
 
 status mapper_share(mapper *mapper, uint64_t serial, const allocation *memory, uint64_t *shifts) {
   const uint32_t ranks = mapper->hello.ranks;
-  mapping_request request = {.serial = serial, .size = memory->size, .description = memory->description};
+  mapping_request request = {.serial = serial,
+                             .size = memory->size,
+                             .identity = mapper->device->backend->allocation_id(mapper->device, memory->base),
+                             .description = memory->description};
   wait_limit limit = limit_for_peers(mapper, MAP_TIMEOUT_NS);
   int connections[MAX_RANKS];
   send_to_all(mapper, &request, limit, connections);

@@ -21,10 +21,11 @@ status mapper_start(mapper *mapper, const endpoint *peers);
 void mapper_destroy(mapper *mapper);
 
 /* Has all peers map an allocation, which the caller names by a serial number of its own. `shifts` gets, for each rank,
- * what that rank must add to an address in the allocation. Withdraw the allocation whatever the status. */
+ * what that rank must add to an address in the allocation. Withdraw the number whatever the status. An allocation that
+ * is shared under several numbers is mapped once. */
 status mapper_share(mapper *mapper, uint64_t serial, const allocation *memory, uint64_t *shifts);
-/* Asks all peers to unmap an allocation. It waits only a moment for them, because a peer whose kernel is waiting for
- * this rank can unmap only later. It leaves the thread's error message as it is. */
+/* Asks all peers to unmap an allocation, unless another number still names it. It waits only a moment for them, because
+ * a peer whose kernel is waiting for this rank can unmap only later. It leaves the thread's error message as it is. */
 void mapper_withdraw(mapper *mapper, uint64_t serial);
 
 #endif

@@ -94,7 +94,7 @@ struct backend {
   /* Lets the device use existing host memory at its host address, and undoes that. NULL where it always can. */
   status (*pin)(device *self, void *memory, size_t size);
   void (*unpin)(device *self, void *memory);
-  /* Copies between host and device, in the stream's order. The source may be reused on return. */
+  /* Copies to, from or within the device, in the stream's order. A source on the host may be reused on return. */
   status (*copy)(device *self, void *to, const void *from, size_t size, void *stream);
   /* A copy that is complete on return. It waits for no stream of the caller's, and is safe while those capture. */
   status (*copy_blocking)(device *self, void *to, const void *from, size_t size);

@@ -32,6 +32,23 @@ static bool uses_both_buffers(const pending_call *pending) {
   return !chosen->checked.plan.mixes_placements || root == NONE || root == pending->context->info->rank;
 }
 
+/* A reducescatter, or the root of a scatter, may pass one pointer for both buffers. The call then runs in place, and
+ * the rank's share is moved to the start afterwards, when no peer reads the input any more. */
+static status redirect_shared_pointer(pending_call *pending) {
+  char *start = pending->buffers[BUFFER_INPUT];
+  const call_shape *shape = pending->shape;
+  uint64_t share_offset = shape->offsets_in_place[BUFFER_OUTPUT];
+  if (!share_offset || !start || start != pending->buffers[BUFFER_OUTPUT]) return OK;
+
+  uint32_t root = plan_outcome(shape->plan)->root;
+  bool has_input = root == NONE || root == pending->context->info->rank;
+  if (!has_input) return OK;
+
+  pending->buffers[BUFFER_OUTPUT] = start + share_offset;
+  final_copy copy = {.to = start, .from = start + share_offset, .bytes = shape->buffer_bytes[BUFFER_OUTPUT]};
+  return VECTOR_PUSH(&pending->builder->memory, pending->builder->final_copies, copy);
+}
+
 static status find_placement(pending_call *pending) {
   const call_shape *shape = pending->shape;
   const plan *source = &shape->plan->checked.plan;
@@ -184,9 +201,16 @@ status collective_add(const enqueue_context *context, const weft_call *call, cal
                           .builder = builder,
                           .buffers = {[BUFFER_INPUT] = (char *)call->input, [BUFFER_OUTPUT] = call->output}};
   TRY(check_alignment(&pending));
+  TRY(redirect_shared_pointer(&pending));
   TRY(find_placement(&pending));
   TRY(add_items(&pending));
 
   record.program = launch_builder_last_item(builder)->program;
   return launch_builder_add_record(builder, record);
+}
+
+status collective_make_final_copies(const enqueue_context *context, const launch_builder *builder, void *stream) {
+  device *owner = context->device;
+  VECTOR_EACH (copy, builder->final_copies) TRY(owner->backend->copy(owner, copy->to, copy->from, copy->bytes, stream));
+  return OK;
 }

@@ -8,5 +8,7 @@
 /* Checks the call's buffers, and adds one item, or a direct item and its staged fallback. */
 status collective_add(const enqueue_context *context, const weft_call *call, call_shape *shape,
                       launch_builder *builder);
+/* Call it once the builder's launch has been started on the stream. */
+status collective_make_final_copies(const enqueue_context *context, const launch_builder *builder, void *stream);
 
 #endif

@@ -133,7 +133,8 @@ static status start_launch(enqueuer *self, void *stream) {
   /* Peers would wait for a launch that has failed, so that ends the communicator. A refusal is the same on all. */
   if (result == ERROR_UNAVAILABLE) return result;
   if (result != OK) return health_fail(self->context.health, result);
-  return on_gpu ? OK : health_check(self->context.health);
+  if (!on_gpu) TRY(health_check(self->context.health));
+  return self->builder.final_copies.count ? collective_make_final_copies(&self->context, &self->builder, stream) : OK;
 }
 
 static status start_observed(enqueuer *self, const weft_call *calls, size_t count, void *stream) {

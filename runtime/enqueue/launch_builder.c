@@ -35,6 +35,7 @@ void launch_builder_begin(launch_builder *builder, void *const *stream) {
   builder->facts.count = 0;
   builder->p2p_ops.count = 0;
   builder->scalars.count = 0;
+  builder->final_copies.count = 0;
   builder->records.count = 0;
   builder->graph_refs.count = 0;
   builder->freeable_programs.count = 0;

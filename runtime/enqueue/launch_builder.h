@@ -12,6 +12,13 @@ typedef struct {
   const void *from;
 } device_scalar;
 
+/* A copy within the rank's own buffers, which follows the launch on its stream. */
+typedef struct {
+  void *to;
+  const void *from;
+  size_t bytes;
+} final_copy;
+
 typedef struct {
   arena memory;
   launch launch;       /* the part that describes the rank is filled in once */
@@ -22,6 +29,7 @@ typedef struct {
   VECTOR(item_facts) facts; /* by item */
   VECTOR(p2p_op) p2p_ops;   /* in the order of their calls */
   VECTOR(device_scalar) scalars;
+  VECTOR(final_copy) final_copies;
   VECTOR(call_record) records;          /* one for each collective and each p2p op */
   VECTOR(void *) graph_refs;            /* that a graph must hold if it captures the launch */
   VECTOR(program_id) freeable_programs; /* whose plans the user may free while the launch runs */

@@ -254,8 +254,9 @@ weft_status weft_deregister(weft_comm *comm, void *memory);
 /* ---- Calls. All ranks make the same collective calls in the same order, with the same plan, count, type, op and
  * placement. A send or receive concerns only its two ranks. */
 
-/* A call is in place when its pointers overlay as in NCCL; otherwise the buffers must not overlap. A buffer that the
- * plan never touches on this rank may be NULL. Pointers need only be aligned to the element. */
+/* A call is in place when its pointers overlay as in NCCL; otherwise the buffers must not overlap. A reducescatter, and
+ * the root of a scatter, may also pass one pointer for both, and get their share at its start. A buffer that the plan
+ * never touches on this rank may be NULL. Pointers need only be aligned to the element. */
 typedef struct {
   size_t size;
   const weft_plan *plan; /* or NULL, to have one chosen for `collective` and `root` */

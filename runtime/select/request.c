@@ -5,11 +5,14 @@
 #include "kernels/types.h"
 
 /* Whether the buffers lie as those of an in-place call do in NCCL. Where only one of them has a segment for every rank,
- * the other is this rank's segment of it. */
+ * the other is this rank's segment of it. A call that takes its share at the start of its input also runs in place. */
 static bool is_in_place(const weft_call *call, uint32_t rank, uint64_t segment_bytes) {
   const collective_shape *shape = &collectives[call->collective];
   uintptr_t input = (uintptr_t)call->input;
   uintptr_t output = (uintptr_t)call->output;
+  bool has_input = !has_root((collective)call->collective) || (uint32_t)call->root == rank;
+  if (shape->wide_input && has_input && input == output) return true;
+
   if (shape->wide_input && !shape->wide_output) input += rank * segment_bytes;
   if (shape->wide_output && !shape->wide_input) output += rank * segment_bytes;
   return input == output;

@@ -1,14 +1,18 @@
 /* Tells every rank which ranks are alive. Each rank has a thread that exchanges heartbeats with its neighbours in the
- * tree, and forwards four kinds of event to the whole job:
+ * tree, and forwards five kinds of event to the whole job:
  *
  *   - A rank has died or failed. This sets the failure word of every rank, which ends all waits.
+ *   - A rank has gone, in order or not. This ends nothing, but lets whoever waits for that rank give up.
  *   - A rank has gone silent, or is heard again. This ends nothing, but lets a timeout name the rank.
  *   - A link to a rank has failed. This ends nothing either, but lets the failure that follows name its cause.
  *   - A rank asks all others to write a dump.
  *
- * The thread is the only user of the tree's FOR_EVENTS connections. The tree, and the two words that heartbeat_start is
- * given, belong to the caller and must last until heartbeat_stop returns. Between start and stop, any thread may call
- * the other functions. */
+ * Failures, departures and failed links also cross the gaps in the tree, by the ring. Each rank forwards such an event
+ * only when it is news, so none goes round for ever.
+ *
+ * The thread is the only user of the tree's FOR_EVENTS connections. The tree, the ring and the two words that
+ * heartbeat_start is given belong to the caller and must last until heartbeat_stop returns. Between start and stop, any
+ * thread may call the other functions. */
 #ifndef WEFT_RUNTIME_BOOTSTRAP_HEARTBEAT_H
 #define WEFT_RUNTIME_BOOTSTRAP_HEARTBEAT_H
 
@@ -16,29 +20,8 @@
 #include <stdatomic.h>
 
 #include "interpreter/abi/control.h"
+#include "runtime/bootstrap/ring.h"
 #include "runtime/bootstrap/tree.h"
-
-/* Why a link to some rank has failed. */
-typedef struct {
-  uint16_t reporter, peer; /* The end that has found out, and the other end, or the same if that is unknown. */
-  uint16_t error;          /* An errno value. It is 0 where there is no fault. */
-  uint16_t had_opened;
-} link_fault;
-
-/* The only message on a FOR_EVENTS connection. */
-typedef struct {
-  uint32_t kind; /* A failure_kind, or one of the EVENT_ values in heartbeat.c. */
-  uint32_t rank; /* The rank that the event is about, or NONE. */
-  link_fault fault;
-} peer_event;
-
-typedef struct {
-  uint64_t last_heard_ns;
-  peer_event incoming;     /* The event that is being received, */
-  uint32_t received_bytes; /* and how much of it has arrived. */
-  bool has_left;           /* It has said goodbye, or its connection has closed. */
-  bool is_silent;
-} neighbour_state;
 
 typedef struct {
   /* These are constant while the thread runs. */
@@ -46,7 +29,7 @@ typedef struct {
   uint64_t *failure_word;    /* The rank's failure word, which is the `abort` of its host_report. */
   atomic_uint *dumps_wanted; /* Counts the requests for a dump that other ranks have made. */
   uint64_t interval_ns;      /* The time between two heartbeats. */
-  int wake;                  /* An eventfd that makes the thread look at the failure word and the three fields below. */
+  int wake;                  /* An eventfd that makes the thread look at the failure word and the four fields below. */
   int failure_event;         /* An eventfd that is readable for good once a failure has been set and forwarded. */
   pthread_t thread;
   bool running;
@@ -54,22 +37,30 @@ typedef struct {
   /* Another thread sets one of these and then writes `wake`. The thread reads `wake` first, so it misses none. */
   atomic_bool stopping, has_dump_request;
   _Atomic link_fault own_fault;
+  ring *_Atomic given_ring;
 
   /* The thread writes these, and any thread reads them. Each stands alone, and publishes nothing else. */
   atomic_bool is_silent[MAX_RANKS];
   _Atomic link_fault faults[MAX_RANKS]; /* By peer, the first that has become known. */
+  _Atomic departure departures[MAX_RANKS];
 
   /* Only the thread uses these. */
   bool has_forwarded_failure;
   uint64_t last_dump_request_ns;
-  neighbour_state neighbours[MAX_TREE_LINKS]; /* In the order of the tree's links. */
+  event_link neighbours[MAX_TREE_LINKS]; /* In the order of the tree's links. */
+  ring *ring;                            /* NULL until the thread has seen `given_ring`. */
+  uint64_t next_dial_ns;                 /* 0 while the tree has had no gap. */
 } heartbeat;
 
 /* Starts the thread of a zeroed heartbeat. The interval follows from the timeout. Stop it whatever the status. */
 status heartbeat_start(heartbeat *heartbeat, const tree *tree, uint64_t *failure_word, atomic_uint *dumps_wanted,
                        uint64_t timeout_ns);
+/* Hands over an open ring, once the addresses of its listeners are known. */
+void heartbeat_use_ring(heartbeat *heartbeat, ring *ring);
 /* Says goodbye to the neighbours, so that they do not take the closing of the tree for a death, and joins the thread.
- * It accepts a heartbeat that was never started. */
+ * A second call does nothing, but it must not overlap the first. */
+void heartbeat_leave(heartbeat *heartbeat);
+/* Leaves, and closes the descriptors. It accepts a heartbeat that was never started. */
 void heartbeat_stop(heartbeat *heartbeat);
 
 /* Reports to the whole job that `rank` has failed. A rank keeps only the first failure that it learns of. */
@@ -86,5 +77,6 @@ phrase heartbeat_describe_link(const heartbeat *heartbeat, uint32_t peer);
 void heartbeat_ask_for_dumps(heartbeat *heartbeat);
 /* Returns the lowest rank that has stopped responding, or NONE. */
 uint32_t heartbeat_silent_rank(const heartbeat *heartbeat);
+departure heartbeat_departure(const heartbeat *heartbeat, uint32_t rank);
 
 #endif

@@ -56,11 +56,12 @@ status listener_wait(const listener *listener, wait_limit limit) {
   struct pollfd entries[WAIT_ENTRIES];
   listener_poll_entries(listener, entries);
   entries[INTERRUPT_ENTRY] = poll_for_input(limit.interrupt);
-  TRY(poll_until(entries, WAIT_ENTRIES, limit.deadline_ns));
+  TRY(poll_within(entries, WAIT_ENTRIES, limit));
 
   /* Clients that keep connecting must not keep the caller past its limit. */
   if (entries[INTERRUPT_ENTRY].revents) return FAIL(ERROR_ABORTED, "interrupted");
   if (clock_ns() > limit.deadline_ns) return FAIL(ERROR_TIMEOUT, "timed out");
+  TRY(cancellation_check(limit.cancel));
   return listener_check(listener);
 }
 

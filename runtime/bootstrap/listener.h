@@ -28,6 +28,9 @@ typedef struct {
 
 enum { MAX_PENDING_CONNECTIONS = 128, LISTENER_POLL_ENTRIES = MAX_PENDING_CONNECTIONS + 1 };
 
+/* A thread that has no descriptor for a caller pauses this long before it tries again. */
+enum { ACCEPT_PAUSE_NS = 20000000 };
+
 /* A connection whose hello is not complete yet. */
 typedef struct {
   int socket; /* -1 in a free slot. */

@@ -1,17 +1,23 @@
 #include "runtime/bootstrap/rendezvous.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "interpreter/abi/control.h"
+#include "runtime/base/rank_info.h"
 #include "support/clock.h"
+#include "support/log.h"
 #include "support/thread.h"
 
 /* After a failure the server stays for this long, to give the reason to ranks that join late. */
 static const uint64_t LINGER_NS = 2000000000;
+
+/* For a message to the server that has no answer. */
+static const uint64_t NOTICE_TIMEOUT_NS = 2000000000;
 
 static const wait_limit NO_WAIT = {.deadline_ns = 0, .interrupt = -1};
 
@@ -25,8 +31,11 @@ typedef struct {
   listener listener;
   secret job_secret;
   uint64_t deadline_ns;
-  uint32_t ranks;      /* As the first rank to join gave it, and 0 until then. */
-  uint32_t first_rank; /* The first rank to join. */
+  bool only_reports; /* The deadline is logged, and fails nothing. */
+  bool is_fixed, is_released;
+  int spare_descriptor; /* With it, a process that has no other can still tell the ranks so. */
+  uint32_t ranks;       /* As the first rank to join gave it, and 0 until then. */
+  uint32_t first_rank;  /* The first rank to join. */
   uint32_t joined_count, linked_count;
   int refused; /* The connection whose hello made set-up fail, or -1. It is still owed the reason. */
   joining_rank by_rank[MAX_RANKS];
@@ -55,10 +64,16 @@ static void send_parents(const rendezvous_server *server) {
   }
 }
 
+static status explain_lost_rank(uint32_t rank) {
+  return FAIL(ERROR_PEER, "rank %u died or gave up during set-up", rank);
+}
+
 static status check_hello(const rendezvous_server *server, const hello_message *hello) {
   if (hello->version != PROTOCOL_VERSION)
     return FAIL(ERROR_MISMATCH, "rank %u speaks version %u of weft's protocol, but the unique id is of version %d",
                 hello->rank, hello->version, PROTOCOL_VERSION);
+  if (hello->purpose == TO_RELEASE) return FAIL(ERROR_PEER, "the unique id was given up during set-up");
+  if (hello->purpose == TO_GIVE_UP) return explain_lost_rank(hello->rank);
   if (hello->ranks > MAX_RANKS || hello->rank >= hello->ranks)
     return FAIL(ERROR_MISMATCH, "rank %u of %u cannot be", hello->rank, hello->ranks);
   if (server->ranks > 0 && hello->ranks != server->ranks)
@@ -75,21 +90,29 @@ static void add_rank(rendezvous_server *server, int connection, const hello_mess
     server->ranks = hello->ranks;
     server->first_rank = hello->rank;
     server->deadline_ns = clock_ns() + hello->timeout_ns;
+    server->only_reports = true;
   }
+  if (hello->purpose != TO_JOIN_WITHOUT_DEADLINE) server->only_reports = false;
 
   server->by_rank[hello->rank] = (joining_rank){.connection = connection, .listener = hello->listener};
   server->joined_count++;
+}
+
+static status check_listener(const rendezvous_server *server) {
+  if (listener_check(&server->listener) == OK) return OK;
+  return FAIL(ERROR_SYSTEM, "the process that made the unique id %s", error_message());
 }
 
 static status accept_ranks(rendezvous_server *server) {
   for (;;) {
     hello_message hello;
     int connection = listener_accept(&server->listener, &hello);
-    if (connection < 0) return listener_check(&server->listener);
+    if (connection < 0) return check_listener(server);
 
     status checked = check_hello(server, &hello);
     if (checked != OK) {
       server->refused = connection;
+      server->is_released = hello.purpose == TO_RELEASE;
       return checked;
     }
 
@@ -103,25 +126,34 @@ static status receive_linked_byte(rendezvous_server *server, uint32_t rank) {
   joining_rank *sender = &server->by_rank[rank];
   char byte;
   status received = socket_receive(sender->connection, &byte, sizeof byte, NO_WAIT);
-  if (received != OK || sender->is_linked) return FAIL(ERROR_PEER, "rank %u died or gave up during set-up", rank);
+  if (received != OK || sender->is_linked) return explain_lost_rank(rank);
 
   sender->is_linked = true;
   server->linked_count++;
   return OK;
 }
 
-static status explain_timeout(const rendezvous_server *server) {
-  if (server->ranks == 0) return FAIL(ERROR_TIMEOUT, "set-up timed out: the unique id expired before any rank used it");
+static phrase describe_delay(const rendezvous_server *server) {
+  if (server->ranks == 0) return phrase_of("the unique id expired before any rank used it");
 
   uint32_t rank = server->ranks - 1;
   if (!have_all_joined(server)) {
     while (rank > 0 && server->by_rank[rank].connection >= 0) rank--;
-    return FAIL(ERROR_TIMEOUT, "set-up timed out: rank %u has not joined", rank);
+    return phrase_of("rank %u has not joined", rank);
   }
 
   /* A parent waits for its children, which have higher ranks, so the highest rank that is not linked is the cause. */
   while (rank > 0 && server->by_rank[rank].is_linked) rank--;
-  return FAIL(ERROR_TIMEOUT, "set-up timed out: rank %u has stopped responding", rank);
+  return phrase_of("rank %u has stopped responding", rank);
+}
+
+static status check_deadline(rendezvous_server *server) {
+  if (clock_ns() < server->deadline_ns) return OK;
+  if (!server->only_reports) return FAIL(ERROR_TIMEOUT, "set-up timed out: %s", describe_delay(server).text);
+
+  log_line(LOG_ERRORS, "set-up has passed its timeout: %s; it waits on", describe_delay(server).text);
+  server->deadline_ns = NO_DEADLINE;
+  return OK;
 }
 
 static status serve_until_linked(rendezvous_server *server) {
@@ -134,8 +166,8 @@ static status serve_until_linked(rendezvous_server *server) {
 
     /* The clock is read too, since poll never times out while clients keep connecting. */
     status polled = poll_until(server->poll_entries, LISTENER_POLL_ENTRIES + server->ranks, server->deadline_ns);
-    if (polled == ERROR_TIMEOUT || clock_ns() > server->deadline_ns) return explain_timeout(server);
-    TRY(polled);
+    if (polled != ERROR_TIMEOUT) TRY(polled);
+    TRY(check_deadline(server));
 
     for (uint32_t rank = 0; rank < server->ranks; rank++)
       if (rank_entries[rank].revents) TRY(receive_linked_byte(server, rank));
@@ -161,21 +193,36 @@ static void turn_away(rendezvous_server *server, int connection, const rendezvou
   server->joined_count++;
 }
 
+static int open_spare_descriptor(void) { return open("/", O_PATH | O_CLOEXEC); }
+
+/* The spare descriptor is free only for a moment, since a rank in the same process might take it. */
+static void turn_away_next_caller(rendezvous_server *server, const rendezvous_reply *failure) {
+  socket_close(&server->spare_descriptor);
+  hello_message hello;
+  int connection = listener_accept(&server->listener, &hello);
+  turn_away(server, connection, failure);
+  server->spare_descriptor = open_spare_descriptor();
+}
+
 /* Without this, a rank that joins after the failure would learn only that its connection was refused. */
 static void tell_late_ranks(rendezvous_server *server, const rendezvous_reply *failure) {
   wait_limit linger = {.deadline_ns = clock_ns() + LINGER_NS, .interrupt = -1};
-  turn_away(server, server->refused, failure);
 
-  while (!have_all_joined(server)) {
-    if (listener_wait(&server->listener, linger) != OK) return;
-
-    hello_message hello;
-    int connection = listener_accept(&server->listener, &hello);
-    turn_away(server, connection, failure);
+  while (!have_all_joined(server) && clock_ns() < linger.deadline_ns) {
+    status waited = listener_wait(&server->listener, linger);
+    if (waited == ERROR_SYSTEM) sleep_ns(ACCEPT_PAUSE_NS);
+    turn_away_next_caller(server, failure);
   }
 }
 
+/* At a fixed address, the ranks that come after one has given up belong to the next attempt. */
+static bool expects_late_ranks(const rendezvous_server *server, status result) {
+  bool may_be_tried_again = server->is_fixed && result == ERROR_PEER;
+  return result != OK && !server->is_released && !may_be_tried_again;
+}
+
 static void destroy_server(rendezvous_server *server) {
+  socket_close(&server->spare_descriptor);
   listener_close(&server->listener);
   free(server);
 }
@@ -187,10 +234,12 @@ static void *run_server(void *argument) {
   rendezvous_reply outcome = {.status = result};
   if (result != OK) snprintf(outcome.message, sizeof outcome.message, "%s", error_message());
 
-  /* A rank that hears of success may at once begin another set-up at the same fixed address. */
-  if (result == OK) listener_close(&server->listener);
+  /* A rank that hears the outcome may at once begin another set-up at the same fixed address. */
+  bool lingers = expects_late_ranks(server, result);
+  if (!lingers) listener_close(&server->listener);
   send_outcome(server, &outcome);
-  if (result != OK) tell_late_ranks(server, &outcome);
+  turn_away(server, server->refused, &outcome);
+  if (lingers) tell_late_ranks(server, &outcome);
 
   destroy_server(server);
   return NULL;
@@ -206,6 +255,10 @@ static status start_server(rendezvous_server *server, rendezvous_address *point)
   TRY(make_secret(&server->job_secret));
   point->listener = server->listener.address;
 
+  server->spare_descriptor = open_spare_descriptor();
+  if (server->spare_descriptor < 0)
+    return FAIL(ERROR_SYSTEM, "cannot serve a unique id: %s", describe_socket_error(errno).text);
+
   pthread_t thread;
   bool is_running;
   TRY(thread_start(&thread, &is_running, run_server, server));
@@ -219,7 +272,9 @@ static status serve(uint64_t timeout_ns, rendezvous_address *point) {
 
   rendezvous_server *server = calloc(1, sizeof *server);
   if (!server) return FAIL(ERROR_MEMORY, "out of memory for a unique id");
-  server->deadline_ns = clock_ns() + timeout_ns;
+  server->deadline_ns = timeout_ns == NO_DEADLINE ? NO_DEADLINE : clock_ns() + timeout_ns;
+  server->is_fixed = point->is_fixed;
+  server->spare_descriptor = -1;
   server->refused = -1;
   for (uint32_t rank = 0; rank < MAX_RANKS; rank++) server->by_rank[rank].connection = -1;
 
@@ -228,12 +283,34 @@ static status serve(uint64_t timeout_ns, rendezvous_address *point) {
   return result;
 }
 
+bool rendezvous_is_address(const rendezvous_address *point) {
+  return memcmp(point->magic, UNIQUE_ID_MAGIC, sizeof point->magic) == 0;
+}
+
 status rendezvous_start(uint64_t timeout_ns, rendezvous_address *point) {
   *point = (rendezvous_address){.magic = UNIQUE_ID_MAGIC};
   TRY(make_secret(&point->secret));
   TRY(endpoint_of_interface(&point->listener));
   return serve(timeout_ns, point);
 }
+
+static void send_notice(const rendezvous_address *point, uint32_t purpose, uint32_t rank) {
+  if (point->is_fixed) return;
+  char earlier_message[ERROR_MESSAGE_BYTES];
+  snprintf(earlier_message, sizeof earlier_message, "%s", error_message());
+
+  hello_message hello = {.secret = point->secret, .version = PROTOCOL_VERSION, .rank = rank, .purpose = purpose};
+  wait_limit limit = {.deadline_ns = clock_ns() + NOTICE_TIMEOUT_NS, .interrupt = -1};
+  int connection = -1;
+  connect_with_hello(point->listener, &hello, limit, &connection);
+  socket_close(&connection);
+
+  error_set("%s", earlier_message);
+}
+
+void rendezvous_release(const rendezvous_address *point) { send_notice(point, TO_RELEASE, NONE); }
+
+void rendezvous_give_up(const rendezvous_address *point, uint32_t rank) { send_notice(point, TO_GIVE_UP, rank); }
 
 rendezvous_address rendezvous_fixed_address(endpoint address) {
   return (rendezvous_address){.magic = UNIQUE_ID_MAGIC, .listener = address, .is_fixed = true};

@@ -17,6 +17,14 @@
 
 #define UNIQUE_ID_MAGIC "weft-id"
 
+/* What a connection to the server is for. This is the `purpose` in its hello. */
+enum {
+  TO_JOIN,
+  TO_JOIN_WITHOUT_DEADLINE, /* While all who have joined say this, the server only logs a rank that is late. */
+  TO_GIVE_UP,               /* The rank has failed before it could join. */
+  TO_RELEASE,               /* The id will not be used. */
+};
+
 /* What a weft_unique_id starts with: all that a rank needs to reach the server. */
 typedef struct {
   char magic[8]; /* UNIQUE_ID_MAGIC */
@@ -38,9 +46,18 @@ typedef struct {
   secret secret;   /* For all of the communicator's other connections. It is random even where the id's is not. */
 } rendezvous_placement;
 
-/* Starts a server and says how to reach it. The id expires if no rank joins within the timeout. Once one has, the
- * others have as long as that rank's own timeout. */
+/* Whether it comes from one of the functions below. */
+bool rendezvous_is_address(const rendezvous_address *point);
+
+/* Starts a server and says how to reach it. The id expires if no rank joins within the timeout, which may be
+ * NO_DEADLINE. Once one has, the others have as long as that rank's own timeout. */
 status rendezvous_start(uint64_t timeout_ns, rendezvous_address *point);
+
+/* Ends the server of an id that no set-up will use, in whichever process it runs. */
+void rendezvous_release(const rendezvous_address *point);
+/* Fails the set-up on behalf of a rank that cannot join. Both leave the thread's error message as it is, and do nothing
+ * if the server cannot be reached or its address is fixed, where it may be another job's. */
+void rendezvous_give_up(const rendezvous_address *point, uint32_t rank);
 
 /* The id of a server at an address that the user has chosen. Every rank can make it for itself. */
 rendezvous_address rendezvous_fixed_address(endpoint address);

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "runtime/bootstrap/fork_guard.h"
 #include "support/clock.h"
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC, NS_PER_MILLISECOND = 1000000 };
@@ -47,17 +48,32 @@ status poll_until(struct pollfd *entries, size_t count, uint64_t deadline_ns) {
   }
 }
 
+status poll_within(struct pollfd *entries, size_t count, wait_limit limit) {
+  if (!limit.cancel.check) return poll_until(entries, count, limit.deadline_ns);
+
+  for (;;) {
+    status polled = poll_until(entries, count, min_u64(limit.deadline_ns, clock_ns() + CANCELLATION_INTERVAL_NS));
+    if (polled != ERROR_TIMEOUT || clock_ns() >= limit.deadline_ns) return polled;
+    TRY(cancellation_check(limit.cancel));
+  }
+}
+
 /* A socket that is ready wins over an interrupt that comes at the same time. */
 static status wait_for_socket(int connection, short events, wait_limit limit) {
   struct pollfd entries[] = {{.fd = connection, .events = events}, poll_for_input(limit.interrupt)};
-  TRY(poll_until(entries, COUNT_OF(entries), limit.deadline_ns));
+  TRY(poll_within(entries, COUNT_OF(entries), limit));
   return entries[0].revents ? OK : FAIL(ERROR_ABORTED, "interrupted");
+}
+
+static int open_socket(int family) {
+  fork_guard_begin();
+  return fork_guard_end(socket(family, SOCK_STREAM | SOCKET_FLAGS, 0));
 }
 
 status socket_listen(int *listening, endpoint *address) {
   socket_address bound = socket_address_of(*address);
   socklen_t size = sizeof bound;
-  *listening = socket(bound.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
+  *listening = open_socket(bound.any.sa_family);
   if (*listening < 0) return fail_with_errno("listen");
 
   /* A port that the user has fixed serves one set-up after another, while the last one's connections still close. */
@@ -79,14 +95,15 @@ static void disable_nagle(int connection) {
 }
 
 int socket_accept(int listening) {
-  int connection = accept4(listening, NULL, NULL, SOCKET_FLAGS);
+  fork_guard_begin();
+  int connection = fork_guard_end(accept4(listening, NULL, NULL, SOCKET_FLAGS));
   if (connection >= 0) disable_nagle(connection);
   return connection;
 }
 
 int socket_start_connect(endpoint peer, int *connection) {
   socket_address address = socket_address_of(peer);
-  *connection = socket(address.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
+  *connection = open_socket(address.any.sa_family);
   if (*connection < 0) return errno;
   disable_nagle(*connection);
 
@@ -147,6 +164,11 @@ receive_result socket_receive_part(int connection, void *message, uint32_t size,
 }
 
 void socket_close(int *descriptor) {
-  if (*descriptor >= 0) close(*descriptor);
+  if (*descriptor >= 0) fork_guard_close(*descriptor);
   *descriptor = -1;
+}
+
+void socket_reset_on_close(int connection) {
+  const struct linger no_lingering = {.l_onoff = 1, .l_linger = 0};
+  if (connection >= 0) setsockopt(connection, SOL_SOCKET, SO_LINGER, &no_lingering, sizeof no_lingering);
 }

@@ -1,16 +1,19 @@
-/* TCP, with a limit on every wait. All sockets are non-blocking and are closed on exec. The caller owns each
- * descriptor that it is given, and -1 stands for none. The module has no state, so any thread may call it. */
+/* TCP, with a limit on every wait. All sockets are non-blocking, and outlast neither an exec nor, in the child, a fork.
+ * The caller owns each descriptor that it is given, and must close it with socket_close. -1 stands for none. Any thread
+ * may call these functions. */
 #ifndef WEFT_RUNTIME_BOOTSTRAP_SOCKET_H
 #define WEFT_RUNTIME_BOOTSTRAP_SOCKET_H
 
 #include <poll.h>
 
+#include "runtime/base/cancellation.h"
 #include "runtime/bootstrap/address.h"
 
-/* The two things that end a wait early. */
+/* The things that end a wait early. */
 typedef struct {
   uint64_t deadline_ns; /* At this time, by clock_ns, the wait fails with ERROR_TIMEOUT. */
   int interrupt;        /* When this descriptor is readable, the wait fails with ERROR_ABORTED. It may be -1. */
+  cancellation cancel;
 } wait_limit;
 
 /* What one call of socket_receive_part has achieved. */
@@ -37,6 +40,9 @@ receive_result socket_receive_part(int connection, void *message, uint32_t size,
 
 /* Closes a descriptor of any kind, unless it is -1, and sets it to -1. */
 void socket_close(int *descriptor);
+/* Makes closing reset the connection, so that neither end keeps a port in TIME_WAIT. A reset drops what has yet to be
+ * sent, so it is for the end that reads a connection's last message. It accepts -1. */
+void socket_reset_on_close(int connection);
 
 /* An entry for poll that waits until the descriptor is readable. poll skips it if the descriptor is -1. */
 static inline struct pollfd poll_for_input(int descriptor) {
@@ -45,6 +51,8 @@ static inline struct pollfd poll_for_input(int descriptor) {
 
 /* Waits until any entry is ready, or fails with ERROR_TIMEOUT. It polls once even if the deadline has passed. */
 status poll_until(struct pollfd *entries, size_t count, uint64_t deadline_ns);
+/* The same, but the limit's cancellation can end it too. The caller puts the limit's interrupt among the entries. */
+status poll_within(struct pollfd *entries, size_t count, wait_limit limit);
 /* Fails if poll would refuse so many entries. It takes no more than the process may have open files, used or not. */
 status poll_check_count(size_t count);
 

@@ -1,6 +1,7 @@
 #include "runtime/bootstrap/tree.h"
 
 #include <string.h>
+#include <sys/socket.h>
 
 #include "interpreter/abi/control.h"
 #include "support/clock.h"
@@ -91,6 +92,7 @@ static status connect_to_fixed_server(endpoint address, const hello_message *hel
                   error_message());
 
     socket_close(server);
+    TRY(cancellation_check(limit.cancel));
     sleep_ns(PAUSE_NS);
   }
 }
@@ -100,7 +102,8 @@ static status connect_to_server(const rendezvous_address *point, const hello_mes
   if (point->is_fixed) return connect_to_fixed_server(point->listener, hello, limit, server);
 
   status result = connect_with_hello(point->listener, hello, limit, server);
-  if (result == OK) return OK;
+  if (result == OK || result == ERROR_SYSTEM) return result;
+  TRY(cancellation_check(limit.cancel));
   return FAIL(result,
               "cannot reach the process that made the unique id, as a rule rank 0 (%s): it has died, is on another "
               "host and WEFT_SOCKET_IFNAME is not set, or the id has been used or has expired",
@@ -109,7 +112,8 @@ static status connect_to_server(const rendezvous_address *point, const hello_mes
 
 static status receive_from_server(int server, wait_limit limit, void *message, size_t size) {
   status received = socket_receive(server, message, size, limit);
-  if (received == OK) return OK;
+  if (received == OK || received == ERROR_SYSTEM) return received;
+  TRY(cancellation_check(limit.cancel));
   return FAIL(received, "the process that made the unique id, as a rule rank 0, %s during set-up",
               received == ERROR_TIMEOUT ? "stopped responding" : "died");
 }
@@ -125,15 +129,17 @@ static status receive_reply(int server, wait_limit limit, rendezvous_reply *repl
 }
 
 /* The rank's side of the exchange that rendezvous.h draws. The caller closes `server`, whatever the status. */
-static status rendezvous(const rendezvous_address *point, uint64_t timeout_ns, tree *tree, listener *listener,
+static status rendezvous(const rendezvous_address *point, setup_wait *wait, tree *tree, listener *listener,
                          int *server) {
-  wait_limit limit = {.deadline_ns = clock_ns() + timeout_ns + GRACE_NS, .interrupt = -1};
+  wait_limit limit = setup_wait_limit(wait, -1);
+  if (limit.deadline_ns != NO_DEADLINE) limit.deadline_ns += GRACE_NS;
   hello_message hello = {.secret = point->secret,
-                         .timeout_ns = timeout_ns,
+                         .timeout_ns = wait->info->timeout_ns,
                          .version = PROTOCOL_VERSION,
                          .rank = tree->rank,
                          .ranks = tree->ranks,
-                         .listener = listener->address};
+                         .listener = listener->address,
+                         .purpose = only_reports_lateness(wait->info) ? TO_JOIN_WITHOUT_DEADLINE : TO_JOIN};
 
   rendezvous_reply reply;
   rendezvous_placement placement;
@@ -147,7 +153,8 @@ static status rendezvous(const rendezvous_address *point, uint64_t timeout_ns, t
   hello.secret = placement.secret;
 
   /* A second reply that comes before this rank is linked can only be an error, so it ends the linking. */
-  wait_limit until_reply = {.deadline_ns = limit.deadline_ns, .interrupt = *server};
+  wait_limit until_reply = limit;
+  until_reply.interrupt = *server;
   status linked = link_neighbours(tree, listener, placement.parent, hello, until_reply);
   if (linked == ERROR_SYSTEM) return linked;
 
@@ -157,25 +164,38 @@ static status rendezvous(const rendezvous_address *point, uint64_t timeout_ns, t
   return receive_reply(*server, limit, &reply);
 }
 
-status tree_join(const rendezvous_address *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree) {
-  *tree = (struct tree){.rank = rank, .ranks = ranks};
+status tree_join(const rendezvous_address *point, const rank_info *info, cancellation cancel, tree *tree) {
+  *tree = (struct tree){.rank = info->rank, .ranks = info->ranks};
   list_neighbours(tree);
 
-  if (point->is_fixed && rank == 0) TRY(rendezvous_start_fixed(timeout_ns, point));
+  if (point->is_fixed && info->rank == 0) TRY(rendezvous_start_fixed(info->timeout_ns, point));
 
+  setup_wait wait = setup_wait_begin(info, cancel, "the other ranks to join");
   listener for_children;
   int server = -1;
   status result = listener_open(&for_children, point->secret);
-  if (result == OK) result = rendezvous(point, timeout_ns, tree, &for_children, &server);
+  if (result == OK) result = rendezvous(point, &wait, tree, &for_children, &server);
 
+  bool has_tried_to_connect = server >= 0;
+  if (result == OK) socket_reset_on_close(server);
   socket_close(&server);
   listener_close(&for_children);
+
+  if (!has_tried_to_connect) rendezvous_give_up(point, info->rank);
   return result;
 }
 
 void tree_close(tree *tree) {
+  /* A child reads the last message of every all-gather. */
+  if (has_parent(tree)) socket_reset_on_close(tree->links[PARENT_LINK].connections[FOR_DATA]);
+
   for (uint32_t i = 0; i < tree->link_count; i++)
     for (uint32_t purpose = 0; purpose < PURPOSES; purpose++) socket_close(&tree->links[i].connections[purpose]);
+}
+
+void tree_abandon_allgathers(tree *tree) {
+  tree->is_abandoned = true;
+  for (uint32_t i = 0; i < tree->link_count; i++) shutdown(tree->links[i].connections[FOR_DATA], SHUT_RDWR);
 }
 
 status tree_allgather(const tree *tree, const void *own, void *all, size_t size, wait_limit limit,

@@ -7,6 +7,7 @@
 #define WEFT_RUNTIME_BOOTSTRAP_TREE_H
 
 #include "runtime/bootstrap/rendezvous.h"
+#include "runtime/bootstrap/setup_wait.h"
 
 /* What a connection carries. This is the `purpose` in its hello. */
 enum { FOR_DATA, FOR_EVENTS, PURPOSES };
@@ -23,19 +24,23 @@ typedef struct {
 /* One rank's part of the tree. */
 typedef struct tree {
   uint32_t rank, ranks;
-  secret secret; /* The rendezvous hands it out, and every later connection between the ranks must show it. */
+  secret secret;     /* The rendezvous hands it out, and every later connection between the ranks must show it. */
+  bool is_abandoned; /* See tree_abandon_allgathers. */
   uint32_t link_count;
   tree_link links[MAX_TREE_LINKS]; /* First the parent, unless this is rank 0, and then the children in order. */
 } tree;
 
 /* Meets the other ranks at the rendezvous and connects to this rank's neighbours. It returns once all ranks are linked,
  * or with an error that names the rank at fault. Close the tree whatever the status. */
-status tree_join(const rendezvous_address *point, uint32_t rank, uint32_t ranks, uint64_t timeout_ns, tree *tree);
+status tree_join(const rendezvous_address *point, const rank_info *info, cancellation cancel, tree *tree);
 /* Closes all connections. It accepts a zeroed tree. */
 void tree_close(tree *tree);
 
 /* Gathers `size` bytes from each rank into `all`, in rank order. Every rank must call it. On failure, `neighbour` is
  * the rank that this one was sending to or receiving from. */
 status tree_allgather(const tree *tree, const void *own, void *all, size_t size, wait_limit limit, uint32_t *neighbour);
+/* For a rank whose all-gather has ended halfway, after which no later one could be told from it. The all-gathers of its
+ * neighbours then fail with ERROR_PEER. */
+void tree_abandon_allgathers(tree *tree);
 
 #endif

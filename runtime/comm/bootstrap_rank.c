@@ -35,27 +35,38 @@ static status explain_broken_allgather(const bootstrap_rank *self, status result
     return FAIL(ERROR_TIMEOUT, "timed out: rank %u has stopped responding", silent);
   if (failure_word) return health_explain_failure(&self->comm.health, failure_word, "");
 
-  if (result == ERROR_PEER) return FAIL(result, "rank %u has left", neighbour);
-  return FAIL(result, "timed out waiting for rank %u, or for a rank behind it", neighbour);
+  if (result != ERROR_PEER) return FAIL(result, "timed out waiting for rank %u, or for a rank behind it", neighbour);
+  if (self->comm.health.report) TRY(health_check_present(&self->comm.health, NULL));
+  return FAIL(result, "rank %u, or a rank behind it, has left or has given up a split", neighbour);
 }
 
-static status bootstrap_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
-  const bootstrap_rank *self = (bootstrap_rank *)comm;
-  wait_limit limit = {.deadline_ns = clock_ns() + comm->info.timeout_ns, .interrupt = self->heartbeat.failure_event};
-  uint32_t neighbour = NONE;
+static status bootstrap_allgather(weft_comm *comm, const void *own, void *all, size_t size, cancellation cancel) {
+  bootstrap_rank *self = (bootstrap_rank *)comm;
+  if (self->tree.is_abandoned)
+    return FAIL(ERROR_PEER, "a rank has left or given up since the ranks last met, so they can meet only to shrink");
 
+  setup_wait wait = setup_wait_begin(&comm->info, cancel, "the other ranks to make the same set-up, split or exchange");
+  wait_limit limit = setup_wait_limit(&wait, self->heartbeat.failure_event);
+  uint32_t neighbour = NONE;
   status result = tree_allgather(&self->tree, own, all, size, limit, &neighbour);
   if (result == OK || result == ERROR_SYSTEM) return result;
+
+  /* No failure of the communicator need come of these two, so the ranks further along the tree must be told. */
+  status cancelled = cancellation_check(cancel);
+  if (cancelled != OK || result == ERROR_PEER) tree_abandon_allgathers(&self->tree);
+  TRY(cancelled);
   return explain_broken_allgather(self, result, neighbour);
 }
 
 static void bootstrap_destroy(weft_comm *comm) {
   bootstrap_rank *self = (bootstrap_rank *)comm;
+  bootstrap_rank_unwatch_exit(self);
   comm_stop(comm);
 
   /* The heartbeat writes into the communicator's health, so it ends before that is closed. */
   heartbeat_stop(&self->heartbeat);
   if (self->shrink_listener.address.port) listener_close(&self->shrink_listener);
+  ring_close(&self->ring);
   tree_close(&self->tree);
 
   comm_close(comm);
@@ -71,6 +82,10 @@ static void bootstrap_raise(void *comm, failure_kind kind, uint32_t origin) {
 
 static uint32_t bootstrap_silent_rank(void *comm) {
   return heartbeat_silent_rank(&((bootstrap_rank *)comm)->heartbeat);
+}
+
+static departure bootstrap_departure_of(void *comm, uint32_t rank) {
+  return heartbeat_departure(&((bootstrap_rank *)comm)->heartbeat, rank);
 }
 
 static phrase bootstrap_describe_link(void *comm, uint32_t rank) {
@@ -89,6 +104,7 @@ static const comm_ops bootstrap_ops = {.allgather = bootstrap_allgather,
                                        .destroy = bootstrap_destroy,
                                        .health = {.raise = bootstrap_raise,
                                                   .silent_rank = bootstrap_silent_rank,
+                                                  .departure_of = bootstrap_departure_of,
                                                   .describe_link = bootstrap_describe_link,
                                                   .hears_progress_of = bootstrap_hears_progress_of,
                                                   .ask_for_dumps = bootstrap_ask_for_dumps}};
@@ -119,6 +135,7 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
                           .usable_transports = may_need_network ? transports_usable() : 0,
                           .identity = comm_new_identity(),
                           .shrink_address = self->shrink_listener.address,
+                          .ring_address = self->ring.listener.address,
                           .capacity = own->capacity};
   memcpy(profile.gpu, own->pci_address, sizeof profile.gpu);
   return profile;
@@ -142,6 +159,7 @@ static status prepare(bootstrap_rank *self, const weft_comm_options *options, co
   TRY(path_rules_read(&self->rules));
   TRY(default_device(options, parent, self->comm.info.rank, &device_index));
   TRY(comm_open_device(&self->comm, options, device_index));
+  TRY(ring_open(&self->ring, bootstrap_rank_hello(self)));
   return listener_open(&self->shrink_listener, self->tree.secret);
 }
 
@@ -150,7 +168,7 @@ static status exchange_profiles(bootstrap_rank *self, const rank_profile *own, r
   uint64_t *failure_word = own->status == OK ? &own_health->report->abort : &self->spare_failure_word;
   TRY(heartbeat_start(&self->heartbeat, &self->tree, failure_word, &own_health->dumps_wanted,
                       self->comm.info.timeout_ns));
-  return bootstrap_allgather(&self->comm, own, all, sizeof *own);
+  return comm_allgather(&self->comm, own, all, sizeof *own);
 }
 
 /* A rank whose preparations fail still takes part, so that the others hear why at once. */
@@ -186,12 +204,26 @@ static status locate_ranks(bootstrap_rank *self, const rank_profile *all, peer_l
   return OK;
 }
 
+static status learn_listeners(bootstrap_rank *self, const rank_profile *all) {
+  uint32_t ranks = self->comm.info.ranks;
+  endpoint *ring_addresses;
+  TRY(ARENA_NEW(&self->memory, self->shrink_addresses, ranks));
+  TRY(ARENA_NEW(&self->memory, ring_addresses, ranks));
+  for (uint32_t rank = 0; rank < ranks; rank++) {
+    self->shrink_addresses[rank] = all[rank].shrink_address;
+    ring_addresses[rank] = all[rank].ring_address;
+  }
+
+  self->ring.listeners = ring_addresses;
+  heartbeat_use_ring(&self->heartbeat, &self->ring);
+  return OK;
+}
+
 static status learn_peers(bootstrap_rank *self, const rank_profile *all) {
   uint32_t ranks = self->comm.info.ranks;
   self->profiles = all;
   self->comm.info.identity = all[0].identity;
-  TRY(ARENA_NEW(&self->memory, self->shrink_addresses, ranks));
-  for (uint32_t rank = 0; rank < ranks; rank++) self->shrink_addresses[rank] = all[rank].shrink_address;
+  TRY(learn_listeners(self, all));
 
   peer_location *locations;
   peer_routing routing;
@@ -267,44 +299,63 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
 }
 
 static status set_up(bootstrap_rank *self, const rendezvous_address *where, const weft_comm_options *options,
-                     const weft_comm *parent) {
+                     const join_request *request) {
   const rank_info *info = &self->comm.info;
   rank_profile *all;
-  TRY(ARENA_NEW(&self->memory, all, info->ranks));
+  status allocated = ARENA_NEW(&self->memory, all, info->ranks);
+  if (allocated != OK) {
+    rendezvous_give_up(where, info->rank);
+    return allocated;
+  }
 
   /* Preparing can be slow. The rank joins first, so that its death is noticed from as early as can be. */
-  TRY(tree_join(where, info->rank, info->ranks, info->timeout_ns, &self->tree));
-  TRY(prepare_and_compare(self, options, parent, all));
+  TRY(tree_join(where, info, request->cancel_meeting, &self->tree));
+
+  self->comm.cancel_setup = request->cancel_rest;
+  TRY(prepare_and_compare(self, options, request->parent, all));
 
   /* From here on a rank can fail alone, and must tell the others. */
   status result = open_and_connect(self, all);
   if (result != OK) weft_comm_abort(&self->comm);
+  self->comm.cancel_setup = (cancellation){0};
   return result;
 }
 
-status bootstrap_rank_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *given,
-                             const weft_comm *parent, weft_comm **result) {
+static status read_request(const join_request *request, weft_comm_options *options, rendezvous_address *where) {
+  const weft_unique_id *id = request->id;
+  const weft_comm_options *given = request->options;
+  REQUIRE(id);
+  TRY(comm_read_options(given, request->ranks, options));
+  if (request->parent && !(given && given->backend)) options->backend = request->parent->options.backend;
+
+  if (request->rank < 0 || request->rank >= request->ranks)
+    return FAIL(ERROR_ARGUMENT, "rank %d is not among %d ranks", request->rank, request->ranks);
+
+  memcpy(where, id, sizeof *where);
+  return rendezvous_is_address(where) ? OK : FAIL(ERROR_ARGUMENT, "the unique id was not made by weft_get_unique_id");
+}
+
+status bootstrap_rank_create(const join_request *request, weft_comm **result) {
   REQUIRE(result);
   *result = NULL;
-  REQUIRE(id);
   weft_comm_options options;
-  TRY(comm_read_options(given, ranks, &options));
-  if (parent && !(given && given->backend)) options.backend = parent->options.backend;
-  if (rank < 0 || rank >= ranks) return FAIL(ERROR_ARGUMENT, "rank %d is not among %d ranks", rank, ranks);
-
   rendezvous_address where;
-  memcpy(&where, id, sizeof where);
-  if (memcmp(where.magic, UNIQUE_ID_MAGIC, sizeof where.magic) != 0)
-    return FAIL(ERROR_ARGUMENT, "the unique id was not made by weft_get_unique_id");
+  TRY(read_request(request, &options, &where));
 
   bootstrap_rank *self = calloc(1, sizeof *self);
-  if (!self) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
-  comm_init(&self->comm, &bootstrap_ops, &self->selector, &options, (uint32_t)rank, (uint32_t)ranks);
+  if (!self) {
+    rendezvous_give_up(&where, (uint32_t)request->rank);
+    return FAIL(ERROR_MEMORY, "out of memory for a communicator");
+  }
+  comm_init(&self->comm, &bootstrap_ops, &self->selector, &options, (uint32_t)request->rank, (uint32_t)request->ranks);
 
-  status ready = set_up(self, &where, &options, parent);
-  if (ready == OK)
-    *result = &self->comm;
-  else
+  status ready = set_up(self, &where, &options, request);
+  if (ready != OK) {
     bootstrap_destroy(&self->comm);
-  return ready;
+    return ready;
+  }
+
+  bootstrap_rank_watch_exit(self);
+  *result = &self->comm;
+  return OK;
 }

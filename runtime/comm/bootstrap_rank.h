@@ -8,7 +8,7 @@
 #include "runtime/comm/private.h"
 #include "runtime/comm/profile.h"
 
-typedef struct {
+typedef struct bootstrap_rank {
   weft_comm comm; /* first, so that a pointer to it also points to this */
   arena memory;
   selector selector;
@@ -19,11 +19,14 @@ typedef struct {
   bool avoids_gpu_memory;        /* the rules keep some GPUs of a host from using each other's memory */
 
   tree tree;
+  ring ring;
   heartbeat heartbeat;
   uint64_t spare_failure_word; /* the heartbeat's, if the rank could not make its report */
 
   listener shrink_listener;   /* where the ranks that stay find their leader */
   endpoint *shrink_addresses; /* of that listener, by rank */
+
+  struct bootstrap_rank *next_to_leave; /* in the list of process_exit.c */
 } bootstrap_rank;
 
 /* How to reach a rank. Its layout is part of the wire format. */
@@ -33,9 +36,16 @@ typedef struct {
   endpoint listener;       /* of its proxy, or else of its mapper */
 } rank_address;
 
-/* `parent`, which may be NULL, gives the rank its plans and its device. */
-status bootstrap_rank_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options,
-                             const weft_comm *parent, weft_comm **result);
+typedef struct {
+  const weft_unique_id *id;
+  int rank, ranks;
+  const weft_comm_options *options;
+  const weft_comm *parent;     /* gives the rank its plans and its device; it may be NULL */
+  cancellation cancel_meeting; /* ends the wait for all ranks to join, */
+  cancellation cancel_rest;    /* and this the later waits, when each rank would notice another's death by itself */
+} join_request;
+
+status bootstrap_rank_create(const join_request *request, weft_comm **result);
 
 /* A closed connection or a vanished arena is soon explained by a failure that the heartbeat hears of. This waits a
  * moment for one, and returns whether it has come. */
@@ -62,6 +72,12 @@ status bootstrap_rank_try_cross_memory(bootstrap_rank *self);
 status bootstrap_rank_connect(bootstrap_rank *self);
 
 /* shrink_rendezvous.c. It is the `pass_id` of comm_ops. */
-status bootstrap_rank_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id);
+status bootstrap_rank_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id,
+                              cancellation cancel);
+
+/* process_exit.c. Between these two calls, the rank leaves in order if its process exits with status 0. The second
+ * accepts a rank for which the first was never made. */
+void bootstrap_rank_watch_exit(bootstrap_rank *self);
+void bootstrap_rank_unwatch_exit(bootstrap_rank *self);
 
 #endif

@@ -42,7 +42,7 @@ selector *comm_selector(const weft_comm *comm) { return comm->selector; }
 bool comm_shares_launch(const weft_comm *comm) { return comm->shared_launch != NULL; }
 
 status comm_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
-  return comm->ops->allgather(comm, own, all, size);
+  return comm->ops->allgather(comm, own, all, size, comm->cancel_setup);
 }
 
 status comm_check(weft_comm *comm) { return health_check(&comm->health); }

@@ -3,6 +3,7 @@
 #ifndef WEFT_RUNTIME_COMM_COMM_H
 #define WEFT_RUNTIME_COMM_COMM_H
 
+#include "runtime/base/cancellation.h"
 #include "runtime/base/names.h"
 #include "runtime/comm/options.h"
 #include "runtime/enqueue/rows_launch.h"
@@ -11,6 +12,24 @@
 
 /* Makes the id of a set-up at HOST:PORT, which is the same on all ranks. `what` names the text in an error. */
 status comm_fixed_id(const char *what, const char *address, weft_unique_id *id);
+
+/* Frees what stands behind an id that no set-up will use, in whichever process made it. */
+void comm_release_id(const weft_unique_id *id);
+
+/* A rank's wish in a split. It is sent to the other ranks as it is. */
+typedef struct {
+  int color, key;
+  int has_color; /* 0 for a rank that wants no communicator. Otherwise any color names a group */
+} split_choice;
+
+/* These are weft_comm_create, weft_comm_split and weft_comm_shrink, with a way to end their waits. After a split that
+ * has been ended so, the parent may refuse to be split again. */
+status comm_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options, cancellation cancel,
+                   weft_comm **comm);
+status comm_split(weft_comm *parent, split_choice own, const weft_comm_options *options, cancellation cancel,
+                  weft_comm **comm);
+status comm_shrink(weft_comm *parent, const int *excluded, int count, const weft_comm_options *options,
+                   cancellation cancel, weft_comm **comm);
 
 uint32_t comm_rank(const weft_comm *comm);
 uint32_t comm_ranks(const weft_comm *comm);

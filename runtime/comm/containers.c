@@ -71,12 +71,13 @@ static status receive_one(arena_exchange *exchange) {
   return result;
 }
 
-static status wait_a_moment(const arena_exchange *exchange, uint64_t deadline_ns) {
+static status wait_a_moment(const arena_exchange *exchange, setup_wait *wait) {
   struct pollfd events[] = {poll_for_input(exchange->mailbox), poll_for_input(exchange->self->heartbeat.failure_event)};
   poll_until(events, COUNT_OF(events), clock_ns() + RETRY_NS);
 
   TRY(comm_check(&exchange->self->comm));
-  if (clock_ns() < deadline_ns) return OK;
+  TRY(setup_wait_check(wait));
+  if (clock_ns() < wait->deadline_ns) return OK;
   return FAIL(ERROR_TIMEOUT, "timed out waiting for the memory of %u ranks in other containers", exchange->missing);
 }
 
@@ -86,12 +87,12 @@ status bootstrap_rank_map_other_containers(bootstrap_rank *self, int mailbox, co
   for (uint32_t rank = 0; rank < info->ranks; rank++) exchange.missing += bootstrap_rank_needs_mailbox_for(self, rank);
 
   /* A rank goes on receiving while it waits to send, so full mailboxes cannot hold each other up. */
-  uint64_t deadline_ns = clock_ns() + info->timeout_ns;
+  setup_wait wait = setup_wait_begin(info, self->comm.cancel_setup, "the memory of ranks in other containers");
   for (;;) {
     TRY(send_while_there_is_room(&exchange));
     if (exchange.next_receiver == info->ranks && exchange.missing == 0) return OK;
 
-    TRY(wait_a_moment(&exchange, deadline_ns));
+    TRY(wait_a_moment(&exchange, &wait));
     TRY(receive_one(&exchange));
   }
 }

@@ -19,7 +19,7 @@ typedef struct {
 
 static void *join(void *argument) {
   joining_rank *self = argument;
-  self->result = bootstrap_rank_create(self->id, self->rank, self->ranks, self->options, NULL, &self->comm);
+  self->result = (status)weft_comm_create(self->id, self->rank, self->ranks, self->options, &self->comm);
   self->message = phrase_of("%s", error_message());
   return NULL;
 }
@@ -31,6 +31,14 @@ static status start_threads(joining_rank *all, int ranks, const weft_unique_id *
       return FAIL(ERROR_SYSTEM, "cannot start a thread for rank %d", rank);
   }
   return OK;
+}
+
+static status make_id_and_start_threads(joining_rank *all, int ranks, weft_unique_id *id,
+                                        const weft_comm_options *options) {
+  TRY((status)weft_get_unique_id(id));
+  status result = start_threads(all, ranks, id, options);
+  if (result != OK) comm_release_id(id);
+  return result;
 }
 
 static bool is_consequence(status failure) {
@@ -49,12 +57,11 @@ static status join_threads(joining_rank *all, int ranks, status result) {
 }
 
 static status create_by_id(int ranks, const weft_comm_options *options, weft_comm **comms) {
-  weft_unique_id id;
-  TRY((status)weft_get_unique_id(&id));
   joining_rank *all = calloc((size_t)ranks, sizeof *all);
   if (!all) return FAIL(ERROR_MEMORY, "out of memory for %d communicators", ranks);
 
-  status started = start_threads(all, ranks, &id, options);
+  weft_unique_id id;
+  status started = make_id_and_start_threads(all, ranks, &id, options);
   status result = join_threads(all, ranks, started);
 
   for (int rank = 0; rank < ranks; rank++) {

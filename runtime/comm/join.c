@@ -27,16 +27,29 @@ static status make_id(const weft_comm_options *given, weft_unique_id *id) {
   TRY(comm_read_options(given, 1, &options));
 
   rendezvous_address where;
-  TRY(rendezvous_start(options_timeout_ns(&options), &where));
+  TRY(rendezvous_start(options_lateness_limit_ns(&options), &where));
   write_id(&where, id);
   return OK;
 }
 
 weft_status weft_get_unique_id(weft_unique_id *id) { return to_public(make_id(NULL, id)); }
 
+void comm_release_id(const weft_unique_id *id) {
+  rendezvous_address where;
+  memcpy(&where, id, sizeof where);
+  if (rendezvous_is_address(&where)) rendezvous_release(&where);
+}
+
+status comm_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options, cancellation cancel,
+                   weft_comm **comm) {
+  join_request request = {
+      .id = id, .rank = rank, .ranks = ranks, .options = options, .cancel_meeting = cancel, .cancel_rest = cancel};
+  return bootstrap_rank_create(&request, comm);
+}
+
 weft_status weft_comm_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options,
                              weft_comm **comm) {
-  return to_public(bootstrap_rank_create(id, rank, ranks, options, NULL, comm));
+  return to_public(comm_create(id, rank, ranks, options, (cancellation){0}, comm));
 }
 
 /* A rank that could not make its id still passes one on, of zeros, so that the others do not wait for it. */
@@ -55,10 +68,13 @@ static status create_with(arena *work, weft_allgather allgather, void *context, 
   status made = rank == 0 ? make_id(options, &own) : OK;
   int error = allgather(context, &own, all, sizeof own);
   TRY(made);
-  if (error) return FAIL(ERROR_SYSTEM, "the all-gather callback returned %d", error);
+  if (error) {
+    comm_release_id(&own);
+    return FAIL(ERROR_SYSTEM, "the all-gather callback returned %d", error);
+  }
 
   TRY(check_made(&all[0], 0));
-  return bootstrap_rank_create(&all[0], rank, ranks, options, NULL, comm);
+  return comm_create(&all[0], rank, ranks, options, (cancellation){0}, comm);
 }
 
 weft_status weft_comm_create_with(weft_allgather allgather, void *context, int rank, int ranks,
@@ -69,61 +85,109 @@ weft_status weft_comm_create_with(weft_allgather allgather, void *context, int r
   return to_public(result);
 }
 
-/* A rank's place in the communicator that a split or a shrink makes. */
+/* The communicator that a split or a shrink makes, and a rank's place in it. */
 typedef struct {
-  uint32_t leader; /* as the parent numbers it; NONE if the rank is in no new communicator */
+  weft_comm *parent;
+  const weft_comm_options *options;
+  cancellation cancel; /* the caller's */
+  rank_set members;    /* as the parent numbers them; empty if the rank is in no new communicator */
   int rank, ranks;
-} new_place;
+} child_comm;
 
-typedef struct {
-  int color, key;
-} split_choice;
+static uint32_t leader_of(const child_comm *child) { return rank_set_next(&child->members, 0); }
 
-static new_place place_after_split(const split_choice *all, uint32_t rank, uint32_t ranks) {
-  const split_choice own = all[rank];
-  new_place result = {.leader = NONE};
-  if (own.color < 0) return result;
-
-  for (uint32_t other = 0; other < ranks; other++) {
-    if (all[other].color != own.color) continue;
-    bool comes_first = all[other].key < own.key || (all[other].key == own.key && other < rank);
-    result.leader = min_u32(result.leader, other);
-    result.ranks++;
-    if (comes_first) result.rank++;
-  }
-  return result;
+static void add_member(child_comm *child, uint32_t member, bool comes_first) {
+  rank_set_add(&child->members, member);
+  child->ranks++;
+  if (comes_first) child->rank++;
 }
 
-static status split(arena *work, weft_comm *parent, split_choice own, const weft_comm_options *options,
-                    weft_comm **comm) {
+static status check_members(void *context) {
+  const child_comm *child = context;
+  TRY(cancellation_check(child->cancel));
+  return health_check_present(&child->parent->health, &child->members);
+}
+
+/* Until all members have met, only the parent can tell that one has gone. After that a member may be done, and destroy
+ * the parent. */
+static cancellation while_members_live(child_comm *child) {
+  return (cancellation){.check = check_members, .context = child};
+}
+
+/* Leaves zeros on all ranks but the leader. */
+static status make_id_if_leader(const child_comm *child, weft_unique_id *id) {
+  *id = (weft_unique_id){{0}};
+  return leader_of(child) == child->parent->info.rank ? make_id(child->options, id) : OK;
+}
+
+static status join_child(child_comm *child, const weft_unique_id *id, weft_comm **comm) {
+  TRY(check_made(id, leader_of(child)));
+  join_request request = {.id = id,
+                          .rank = child->rank,
+                          .ranks = child->ranks,
+                          .options = child->options,
+                          .parent = child->parent,
+                          .cancel_meeting = while_members_live(child),
+                          .cancel_rest = child->cancel};
+  return bootstrap_rank_create(&request, comm);
+}
+
+static status start_child(child_comm *child, weft_comm *parent, const weft_comm_options *options, cancellation cancel,
+                          weft_comm **comm) {
   REQUIRE(comm);
   *comm = NULL;
   REQUIRE(parent);
+  *child = (child_comm){.parent = parent, .options = options ? options : &parent->options, .cancel = cancel};
+  return OK;
+}
+
+static void place_after_split(child_comm *child, const split_choice *all) {
+  const rank_info *info = &child->parent->info;
+  const split_choice own = all[info->rank];
+  if (!own.has_color) return;
+
+  for (uint32_t other = 0; other < info->ranks; other++) {
+    if (!all[other].has_color || all[other].color != own.color) continue;
+    bool comes_first = all[other].key < own.key || (all[other].key == own.key && other < info->rank);
+    add_member(child, other, comes_first);
+  }
+}
+
+static status split(arena *work, child_comm *child, split_choice own, weft_comm **comm) {
+  weft_comm *parent = child->parent;
   TRY(comm_check(parent));
-  if (!options) options = &parent->options;
 
-  const rank_info *info = &parent->info;
   split_choice *choices;
-  weft_unique_id own_id = {{0}}, *ids;
-  TRY(ARENA_NEW(work, choices, info->ranks));
-  TRY(ARENA_NEW(work, ids, info->ranks));
-  TRY(comm_allgather(parent, &own, choices, sizeof own));
-  new_place next = place_after_split(choices, info->rank, info->ranks);
+  weft_unique_id own_id, *ids;
+  TRY(ARENA_NEW(work, choices, parent->info.ranks));
+  TRY(ARENA_NEW(work, ids, parent->info.ranks));
+  TRY(parent->ops->allgather(parent, &own, choices, sizeof own, child->cancel));
+  place_after_split(child, choices);
 
-  status made = next.leader == info->rank ? make_id(options, &own_id) : OK;
-  TRY(comm_allgather(parent, &own_id, ids, sizeof own_id));
-  TRY(made);
-  if (next.leader == NONE) return OK;
+  status made = make_id_if_leader(child, &own_id);
+  phrase cause = phrase_of("%s", error_message());
+  status passed = parent->ops->allgather(parent, &own_id, ids, sizeof own_id, child->cancel);
+  if (passed != OK) comm_release_id(&own_id);
+  TRY(passed);
+  if (made != OK) return FAIL(made, "%s", cause.text);
 
-  TRY(check_made(&ids[next.leader], next.leader));
-  return bootstrap_rank_create(&ids[next.leader], next.rank, next.ranks, options, parent, comm);
+  return own.has_color ? join_child(child, &ids[leader_of(child)], comm) : OK;
+}
+
+status comm_split(weft_comm *parent, split_choice own, const weft_comm_options *options, cancellation cancel,
+                  weft_comm **comm) {
+  child_comm child;
+  TRY(start_child(&child, parent, options, cancel, comm));
+
+  arena work = {0};
+  status result = split(&work, &child, own, comm);
+  arena_free(&work);
+  return result;
 }
 
 weft_status weft_comm_split(weft_comm *parent, int color, int key, const weft_comm_options *options, weft_comm **comm) {
-  arena work = {0};
-  status result = split(&work, parent, (split_choice){.color = color, .key = key}, options, comm);
-  arena_free(&work);
-  return to_public(result);
+  split_choice own = {.color = color, .key = key, .has_color = color >= 0};
+  return to_public(comm_split(parent, own, options, (cancellation){0}, comm));
 }
 
 static status mark_excluded(const rank_info *info, const int *excluded, int count, bool *is_excluded) {
@@ -138,41 +202,33 @@ static status mark_excluded(const rank_info *info, const int *excluded, int coun
   return FAIL(ERROR_ARGUMENT, "rank %u is excluded, and so takes no part in shrinking", info->rank);
 }
 
-static new_place place_after_shrink(const bool *is_excluded, uint32_t rank, uint32_t ranks) {
-  new_place result = {.leader = NONE};
-  for (uint32_t other = 0; other < ranks; other++) {
-    if (is_excluded[other]) continue;
-    result.leader = min_u32(result.leader, other);
-    result.ranks++;
-    if (other < rank) result.rank++;
-  }
-  return result;
-}
-
-static status shrink(weft_comm *parent, const int *excluded, int count, const weft_comm_options *options,
-                     weft_comm **comm) {
-  REQUIRE(comm);
-  *comm = NULL;
-  REQUIRE(parent);
-  if (!options) options = &parent->options;
+status comm_shrink(weft_comm *parent, const int *excluded, int count, const weft_comm_options *options,
+                   cancellation cancel, weft_comm **comm) {
+  child_comm child;
+  TRY(start_child(&child, parent, options, cancel, comm));
 
   const rank_info *info = &parent->info;
   bool is_excluded[MAX_RANKS] = {0};
   TRY(mark_excluded(info, excluded, count, is_excluded));
-  new_place next = place_after_shrink(is_excluded, info->rank, info->ranks);
+  for (uint32_t other = 0; other < info->ranks; other++)
+    if (!is_excluded[other]) add_member(&child, other, other < info->rank);
+  TRY(check_members(&child));
 
   /* The key lets only ranks with the same list take the id. */
   uint32_t key = (uint32_t)hash_bytes((const char *)is_excluded, info->ranks);
-  weft_unique_id id = {{0}};
-  status made = next.leader == info->rank ? make_id(options, &id) : OK;
-  TRY(parent->ops->pass_id(parent, next.leader, (uint32_t)next.ranks - 1, key, &id));
-  TRY(made);
+  uint32_t leader = leader_of(&child);
+  weft_unique_id id;
+  status made = make_id_if_leader(&child, &id);
+  phrase cause = phrase_of("%s", error_message());
+  status passed = parent->ops->pass_id(parent, leader, (uint32_t)child.ranks - 1, key, &id, while_members_live(&child));
+  if (passed != OK && leader == info->rank) comm_release_id(&id);
+  TRY(passed);
+  if (made != OK) return FAIL(made, "%s", cause.text);
 
-  TRY(check_made(&id, next.leader));
-  return bootstrap_rank_create(&id, next.rank, next.ranks, options, parent, comm);
+  return join_child(&child, &id, comm);
 }
 
 weft_status weft_comm_shrink(weft_comm *parent, const int *excluded, int excluded_count,
                              const weft_comm_options *options, weft_comm **comm) {
-  return to_public(shrink(parent, excluded, excluded_count, options, comm));
+  return to_public(comm_shrink(parent, excluded, excluded_count, options, (cancellation){0}, comm));
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/bootstrap/setup_wait.h"
 #include "runtime/comm/private.h"
 #include "runtime/topology/this_machine.h"
 #include "support/clock.h"
@@ -10,6 +11,7 @@
 typedef struct {
   weft_comm comm; /* first, so that a pointer to it also points to this */
   struct local_clique *clique;
+  atomic_bool has_left; /* the store in clique_destroy pairs with the load in clique_departure_of */
 
   /* While the rank waits in an all-gather, these are its part and the place for the result. */
   const void *contribution;
@@ -29,6 +31,7 @@ typedef struct local_clique {
 
   pthread_mutex_t lock; /* guards all-gathers and ids */
   pthread_cond_t changed;
+  uint64_t changes; /* counts its broadcasts */
   uint32_t gathering_ranks;
   clique_rank ranks[];
 } local_clique;
@@ -51,8 +54,16 @@ static void free_clique(local_clique *clique) {
 static void clique_destroy(weft_comm *comm) {
   local_clique *clique = clique_of(comm);
   comm_stop(comm);
+  ((clique_rank *)comm)->has_left = true;
+
   unsigned live_before = atomic_fetch_sub(&clique->live_ranks, 1);
   if (live_before == 1) free_clique(clique);
+}
+
+/* The caller holds the lock. */
+static void announce_change(local_clique *clique) {
+  clique->changes++;
+  pthread_cond_broadcast(&clique->changed);
 }
 
 /* The last rank to arrive does the copying for all. The caller holds the lock. */
@@ -65,93 +76,114 @@ static void complete_allgather(local_clique *clique, char *all, size_t size) {
     clique->ranks[rank].gathered = NULL;
   }
   clique->gathering_ranks = 0;
-  pthread_cond_broadcast(&clique->changed);
+  announce_change(clique);
+}
+
+/* Waits for a change, or for a moment. The caller holds the lock, which a cancellation may not be asked under. */
+static status await_change(local_clique *clique, setup_wait *wait) {
+  if (clock_ns() >= wait->deadline_ns) return FAIL(ERROR_TIMEOUT, "timed out waiting for %s", wait->awaited);
+
+  uint64_t changes_seen = clique->changes;
+  pthread_mutex_unlock(&clique->lock);
+  status checked = setup_wait_check(wait);
+  pthread_mutex_lock(&clique->lock);
+
+  if (checked == OK && clique->changes == changes_seen)
+    wait_until(&clique->changed, &clique->lock, min_u64(wait->deadline_ns, clock_ns() + CANCELLATION_INTERVAL_NS));
+  return checked;
 }
 
 /* The caller holds the lock. */
-static status await_allgather(local_clique *clique, clique_rank *self) {
-  uint64_t deadline = clock_ns() + self->comm.info.timeout_ns;
-  while (self->gathered && !health_has_failed(&self->comm.health) && clock_ns() < deadline)
-    wait_until(&clique->changed, &clique->lock, deadline);
+static status await_allgather(local_clique *clique, clique_rank *self, setup_wait *wait) {
+  const health *own_health = &self->comm.health;
+  status result = OK;
+  while (self->gathered && result == OK) {
+    result = health_has_failed(own_health) ? ERROR_ABORTED : health_check_present(own_health, NULL);
+    if (result == OK) result = await_change(clique, wait);
+  }
   if (!self->gathered) return OK;
 
   uint32_t absent = 0;
   while (clique->ranks[absent].gathered) absent++;
   self->gathered = NULL;
   clique->gathering_ranks--;
-  return FAIL(ERROR_TIMEOUT, "timed out: rank %u has not made the call", absent);
+  return result == ERROR_TIMEOUT ? FAIL(result, "timed out: rank %u has not made the call", absent) : result;
 }
 
-static status clique_allgather(weft_comm *comm, const void *own, void *all, size_t size) {
+static status clique_allgather(weft_comm *comm, const void *own, void *all, size_t size, cancellation cancel) {
   local_clique *clique = clique_of(comm);
   clique_rank *self = (clique_rank *)comm;
+  setup_wait wait = setup_wait_begin(&comm->info, cancel, "the other ranks to make the same split or exchange");
 
   pthread_mutex_lock(&clique->lock);
   self->contribution = own;
   self->gathered = all;
   clique->gathering_ranks++;
   if (clique->gathering_ranks == clique->size) complete_allgather(clique, all, size);
-  status result = await_allgather(clique, self);
+  status result = await_allgather(clique, self, &wait);
   pthread_mutex_unlock(&clique->lock);
 
+  /* The other ranks would wait for a rank whose split has been cancelled. */
+  if (result == ERROR_ABORTED && !health_has_failed(&comm->health)) weft_comm_abort(comm);
   return result != OK && health_has_failed(&comm->health) ? health_check(&comm->health) : result;
 }
 
-/* The caller holds the lock. Returns whether all followers have taken the id in time. */
-static bool hand_out_id(local_clique *clique, clique_rank *leader, uint64_t deadline) {
-  pthread_cond_broadcast(&clique->changed);
-  while (leader->followers_left && clock_ns() < deadline) wait_until(&clique->changed, &clique->lock, deadline);
+/* The caller holds the lock. */
+static status hand_out_id(local_clique *clique, clique_rank *leader, setup_wait *wait) {
+  announce_change(clique);
+  status result = OK;
+  while (leader->followers_left && result == OK) result = await_change(clique, wait);
 
   bool all_have_come = leader->followers_left == 0;
   leader->followers_left = 0;
-  return all_have_come;
+  return all_have_come ? OK : result;
 }
 
 static bool offers_id(const clique_rank *leader, uint32_t key) { return leader->followers_left && leader->key == key; }
 
-/* The caller holds the lock. Returns whether the leader has come in time, with the same key. */
-static bool take_id(local_clique *clique, clique_rank *leader, uint32_t key, uint64_t deadline, weft_unique_id *id) {
-  while (!offers_id(leader, key) && clock_ns() < deadline) wait_until(&clique->changed, &clique->lock, deadline);
-  if (!offers_id(leader, key)) return false;
+/* The caller holds the lock. */
+static status take_id(local_clique *clique, clique_rank *leader, uint32_t key, setup_wait *wait, weft_unique_id *id) {
+  while (!offers_id(leader, key)) TRY(await_change(clique, wait));
 
   *id = leader->id;
   leader->followers_left--;
-  pthread_cond_broadcast(&clique->changed);
-  return true;
+  announce_change(clique);
+  return OK;
 }
 
 static status clique_pass_id(weft_comm *comm, uint32_t leader_rank, uint32_t followers, uint32_t key,
-                             weft_unique_id *id) {
+                             weft_unique_id *id, cancellation cancel) {
   local_clique *clique = clique_of(comm);
   clique_rank *leader = &clique->ranks[leader_rank];
-  uint64_t deadline = clock_ns() + comm->info.timeout_ns;
-  bool passed;
+  setup_wait wait = setup_wait_begin(&comm->info, cancel, "the other ranks that stay to shrink");
+  status result;
 
   pthread_mutex_lock(&clique->lock);
   if (leader_rank == comm->info.rank) {
     leader->id = *id;
     leader->key = key;
     leader->followers_left = followers;
-    passed = hand_out_id(clique, leader, deadline);
+    result = hand_out_id(clique, leader, &wait);
   } else {
-    passed = take_id(clique, leader, key, deadline, id);
+    result = take_id(clique, leader, key, &wait, id);
   }
   pthread_mutex_unlock(&clique->lock);
 
-  return passed ? OK : FAIL(ERROR_TIMEOUT, "timed out: not all ranks that stay have come with the same list");
+  if (result != ERROR_TIMEOUT) return result;
+  return FAIL(result, "timed out: not all ranks that stay have come with the same list");
 }
 
 static void clique_raise(void *comm, failure_kind kind, uint32_t origin) {
   /* Any other failure comes from an interpreter, which has written it into every arena itself. */
-  if (kind != FAILURE_ABORTED) return;
+  if (kind != FAILURE_ABORTED && kind != FAILURE_DIED) return;
 
   local_clique *clique = clique_of(comm);
   for (uint32_t rank = 0; rank < clique->size; rank++)
     report_set_abort_word(clique->ranks[rank].comm.health.report, failure_word_of(kind, origin));
+}
 
-  pthread_mutex_lock(&clique->lock);
-  pthread_cond_broadcast(&clique->changed);
-  pthread_mutex_unlock(&clique->lock);
+static departure clique_departure_of(void *comm, uint32_t rank) {
+  return clique_of(comm)->ranks[rank].has_left ? DEPARTURE_ORDERLY : DEPARTURE_NONE;
 }
 
 /* Threads of one process stop and die together. */
@@ -186,6 +218,7 @@ static const comm_ops clique_ops = {.allgather = clique_allgather,
                                     .destroy = clique_destroy,
                                     .health = {.raise = clique_raise,
                                                .silent_rank = clique_silent_rank,
+                                               .departure_of = clique_departure_of,
                                                .describe_link = clique_describe_link,
                                                .hears_progress_of = clique_hears_progress_of,
                                                .ask_for_dumps = clique_ask_for_dumps}};

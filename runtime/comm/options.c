@@ -1,5 +1,6 @@
 #include "runtime/comm/options.h"
 
+#include "runtime/base/rank_info.h"
 #include "runtime/device/backends/choose.h"
 #include "runtime/select/tuning.h"
 #include "support/log.h"
@@ -46,6 +47,20 @@ status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_op
   if (!options->transport) options->transport = setting_value(SETTING_TRANSPORT);
   TRY(read_protocol(&options->protocol));
   return read_timeout(&options->timeout_seconds);
+}
+
+enum { DEADLINE_FAILS, DEADLINE_REPORTS };
+static const char *const deadline_names[] = {[DEADLINE_FAILS] = "fail", [DEADLINE_REPORTS] = "report"};
+
+uint64_t options_lateness_limit_ns(const weft_comm_options *options) {
+  bool only_reports = same_name(setting_value(SETTING_DEADLINE), deadline_names[DEADLINE_REPORTS]);
+  return only_reports ? NO_DEADLINE : options_timeout_ns(options);
+}
+
+status options_check_deadline_setting(void) {
+  uint32_t chosen;
+  return parse_choice(setting_name(SETTING_DEADLINE), setting_value(SETTING_DEADLINE), deadline_names,
+                      COUNT_OF(deadline_names), &chosen);
 }
 
 status options_open_device(const weft_comm_options *options, uint32_t rank, uint32_t fallback, device **result) {

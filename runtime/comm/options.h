@@ -12,6 +12,11 @@ static inline uint64_t options_timeout_ns(const weft_comm_options *options) {
   return (uint64_t)(options->timeout_seconds * 1e9);
 }
 
+/* How long a rank may be late before that is an error: the timeout, or NO_DEADLINE under WEFT_DEADLINE=report. */
+uint64_t options_lateness_limit_ns(const weft_comm_options *options);
+/* Fails if WEFT_DEADLINE has none of its values. */
+status options_check_deadline_setting(void);
+
 /* Opens a rank's device: the one that the options name, or else `fallback` modulo the number of devices. */
 status options_open_device(const weft_comm_options *options, uint32_t rank, uint32_t fallback, device **result);
 

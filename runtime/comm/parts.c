@@ -5,8 +5,6 @@
 #include "runtime/comm/private.h"
 #include "support/clock.h"
 #include "support/log.h"
-#include "support/parse.h"
-#include "support/settings.h"
 
 uint64_t comm_new_identity(void) {
   static atomic_uint made; /* it only counts, and publishes nothing */
@@ -21,7 +19,7 @@ void comm_init(weft_comm *comm, const comm_ops *ops, selector *plans, const weft
                            .ranks = ranks,
                            .timeout_seconds = options->timeout_seconds,
                            .timeout_ns = options_timeout_ns(options),
-                           .call_timeout_ns = options_timeout_ns(options)};
+                           .call_timeout_ns = options_lateness_limit_ns(options)};
 }
 
 /* A communicator that is split or shrunk passes its options on, long after the caller's pointers have gone. */
@@ -39,19 +37,10 @@ static status keep_options(weft_comm *comm, const weft_comm_options *options) {
   return kept->name && kept->transport ? OK : FAIL(ERROR_MEMORY, "out of memory for a communicator");
 }
 
-static status read_deadline_setting(rank_info *info) {
-  enum { DEADLINE_FAILS, DEADLINE_REPORTS };
-  static const char *const names[] = {[DEADLINE_FAILS] = "fail", [DEADLINE_REPORTS] = "report"};
-  uint32_t chosen;
-  TRY(parse_choice(setting_name(SETTING_DEADLINE), setting_value(SETTING_DEADLINE), names, COUNT_OF(names), &chosen));
-  if (chosen == DEADLINE_REPORTS) info->call_timeout_ns = NO_DEADLINE;
-  return OK;
-}
-
 status comm_open_device(weft_comm *comm, const weft_comm_options *options, uint32_t fallback_device) {
   TRY(options_open_device(options, comm->info.rank, fallback_device, &comm->device));
   TRY(keep_options(comm, options));
-  TRY(read_deadline_setting(&comm->info));
+  TRY(options_check_deadline_setting());
   TRY(options_block_limits(options, &comm->block_limits));
 
   health_options for_health = {.info = &comm->info,

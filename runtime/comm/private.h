@@ -14,10 +14,11 @@
 /* What depends on how the ranks have found each other. */
 typedef struct {
   /* As comm_allgather. */
-  status (*allgather)(weft_comm *comm, const void *own, void *all, size_t size);
+  status (*allgather)(weft_comm *comm, const void *own, void *all, size_t size, cancellation cancel);
   /* For shrinking: passes an id from a leader to so many followers, which all give the same key. It needs no other
    * rank. */
-  status (*pass_id)(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id);
+  status (*pass_id)(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id,
+                    cancellation cancel);
   void (*destroy)(weft_comm *comm);
   /* Their context is the communicator. */
   health_ops health;
@@ -29,6 +30,7 @@ struct weft_comm {
   block_limits block_limits;
   rank_info info;
   selector *selector;
+  cancellation cancel_setup; /* ends the all-gathers of its own set-up, and is zeroed after that */
 
   /* These are opened before the ranks meet. */
   device *device;

@@ -23,7 +23,7 @@ typedef struct {
   path_rules rules;
   uint64_t usable_transports; /* as transports_usable gives them, if the choice is left to weft */
   uint64_t identity;          /* rank 0's becomes the communicator's */
-  endpoint shrink_address;
+  endpoint shrink_address, ring_address;
   device_capacity capacity;
 
   uint32_t status;   /* of the rank's own preparations. Unless it is OK, nothing above means anything */

@@ -27,23 +27,43 @@ static status lead(bootstrap_rank *self, uint32_t followers, uint32_t key, const
   return OK;
 }
 
-static status follow(const bootstrap_rank *self, uint32_t leader, uint32_t key, weft_unique_id *id, wait_limit limit) {
+static status ask_for_id(const bootstrap_rank *self, uint32_t leader, uint32_t key, weft_unique_id *id,
+                         wait_limit limit) {
   hello_message hello = bootstrap_rank_hello(self);
   hello.purpose = key;
 
   int connection = -1;
   status result = connect_with_hello(self->shrink_addresses[leader], &hello, limit, &connection);
   if (result == OK) result = socket_receive(connection, id, sizeof *id, limit);
-  socket_close(&connection);
 
-  if (result == ERROR_TIMEOUT) return FAIL(result, "timed out: rank %u has not made the call", leader);
-  if (result == ERROR_PEER) return FAIL(result, "rank %u has gone, or excludes other ranks", leader);
+  /* The reset also keeps the leader from counting a follower that has given up. */
+  socket_reset_on_close(connection);
+  socket_close(&connection);
   return result;
 }
 
-status bootstrap_rank_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id) {
+static status follow(const bootstrap_rank *self, uint32_t leader, uint32_t key, weft_unique_id *id, wait_limit limit) {
+  /* A leader that turns this rank away may still be in an earlier shrink, which it is about to find hopeless. */
+  enum { RETRIES = 10, RETRY_PAUSE_NS = 100000000 };
+  status result = ask_for_id(self, leader, key, id, limit);
+  for (uint32_t retry = 0; result == ERROR_PEER && retry < RETRIES; retry++) {
+    TRY(cancellation_check(limit.cancel));
+    sleep_ns(RETRY_PAUSE_NS);
+    result = ask_for_id(self, leader, key, id, limit);
+  }
+
+  if (result == ERROR_TIMEOUT) return FAIL(result, "timed out: rank %u has not made the call", leader);
+  if (result != ERROR_PEER) return result;
+  TRY(cancellation_check(limit.cancel));
+  return FAIL(result, "rank %u has gone, or excludes other ranks", leader);
+}
+
+status bootstrap_rank_pass_id(weft_comm *comm, uint32_t leader, uint32_t followers, uint32_t key, weft_unique_id *id,
+                              cancellation cancel) {
   bootstrap_rank *self = (bootstrap_rank *)comm;
+
   /* The communicator may have failed already, so a failure does not interrupt these waits. */
-  wait_limit limit = {.deadline_ns = clock_ns() + comm->info.timeout_ns, .interrupt = -1};
+  setup_wait wait = setup_wait_begin(&comm->info, cancel, "the other ranks that stay to shrink");
+  wait_limit limit = setup_wait_limit(&wait, -1);
   return leader == comm->info.rank ? lead(self, followers, key, id, limit) : follow(self, leader, key, id, limit);
 }

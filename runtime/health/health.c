@@ -39,10 +39,30 @@ phrase health_describe_wait(const health *self, program_id id, uint32_t step, ui
   return phrase_of("%s was waiting for rank %u in plan \"%s\"", waiter.text, peer, origin.plan_name);
 }
 
+departure health_departure_of(const health *self, uint32_t rank) {
+  return self->given.ops->departure_of(self->given.context, rank);
+}
+
 static status explain_death(const health *self, uint32_t rank, const char *circumstance) {
   phrase link = self->given.ops->describe_link(self->given.context, rank);
+  departure how = *link.text ? DEPARTURE_DEATH : health_departure_of(self, rank);
+  if (how == DEPARTURE_ORDERLY)
+    return FAIL(ERROR_PEER, "rank %u has left, by destroying its communicator or by exiting%s", rank, circumstance);
+  if (how == DEPARTURE_UNEXPLAINED) return FAIL(ERROR_PEER, "rank %u has died or left%s", rank, circumstance);
   return FAIL(ERROR_PEER, "rank %u has died or lost its link%s%s%s", rank, circumstance, *link.text ? "; " : "",
               link.text);
+}
+
+/* A rank that has left in order may have done so because another had gone, so it is the last to be named. */
+status health_check_present(const health *self, const rank_set *ranks) {
+  uint32_t gone = NONE;
+  for (uint32_t rank = 0; rank < self->given.info->ranks; rank++) {
+    departure how = health_departure_of(self, rank);
+    if (how == DEPARTURE_NONE || (ranks && !rank_set_has(ranks, rank))) continue;
+    if (how != DEPARTURE_ORDERLY) return explain_death(self, rank, "");
+    gone = min_u32(gone, rank);
+  }
+  return gone == NONE ? OK : explain_death(self, gone, "");
 }
 
 status health_explain_failure(const health *self, uint64_t failure_word, const char *circumstance) {

@@ -6,6 +6,7 @@
 #define WEFT_RUNTIME_HEALTH_HEALTH_H
 
 #include "runtime/base/rank_info.h"
+#include "runtime/base/rank_set.h"
 #include "runtime/health/recorder.h"
 #include "runtime/health/report.h"
 #include "runtime/plans/program_store.h"
@@ -16,6 +17,7 @@ typedef struct {
   void (*raise)(void *context, failure_kind kind, uint32_t origin);
   /* A rank that is known to have stopped responding, or NONE. */
   uint32_t (*silent_rank)(void *context);
+  departure (*departure_of)(void *context, uint32_t rank);
   /* What is known of a link to a rank that has failed, or nothing. */
   phrase (*describe_link)(void *context, uint32_t rank);
   /* Whether a rank's progress reaches this one. That of a rank on another host does only over a link. */
@@ -56,6 +58,10 @@ status health_check(health *self);
 status health_fail(health *self, status failure);
 /* Whether health_check would return an error. Unlike that, it takes no lock and tells no other rank. */
 bool health_has_failed(const health *self);
+
+departure health_departure_of(const health *self, uint32_t rank);
+/* Fails with a message that names a rank of the set that has gone, if any has. A NULL set has all ranks. */
+status health_check_present(const health *self, const rank_set *ranks);
 
 /* Such as "rank 2 tb 0 step 1 (line 28) was waiting for rank 1 in plan ...". `peer` may be NONE. */
 phrase health_describe_wait(const health *self, program_id id, uint32_t step, uint32_t peer);

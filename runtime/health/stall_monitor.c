@@ -16,8 +16,6 @@ enum {
   STILL_STALLED_NS = 1000000000, /* a stall that was seen this recently is taken to go on */
 };
 
-static bool calls_have_no_deadline(const health *rank) { return rank->given.info->call_timeout_ns == NO_DEADLINE; }
-
 /* When `weft diagnose --ask` last asked for dumps, or 0. */
 static uint64_t request_time(const health *rank) {
   if (!*rank->dump_folder) return 0;
@@ -72,7 +70,13 @@ static void look_for_stall(stall_monitor *self) {
  * folder. */
 static bool has_failure_to_dump(const health *rank) {
   if (report_failure_kind(rank->report) != FAILURE_NONE) return true;
-  return report_abort_word(rank->report) && setting_is_given(SETTING_DUMP_FOLDER);
+  return *rank->dump_folder && report_abort_word(rank->report) && setting_is_given(SETTING_DUMP_FOLDER);
+}
+
+static void fail_wait_for_departed_rank(stall_monitor *self) {
+  const health_options *given = &self->rank->given;
+  uint32_t gone = departed_waits_look(&self->departed, self->rank);
+  if (gone != NONE) given->ops->raise(given->context, FAILURE_DIED, gone);
 }
 
 static void check_once(stall_monitor *self) {
@@ -93,7 +97,8 @@ static void check_once(stall_monitor *self) {
     dump(self, failed ? "failure" : "request", asked_by_file);
   self->has_seen_failure = failed;
 
-  if (!failed && calls_have_no_deadline(self->rank)) look_for_stall(self);
+  if (!failed && only_reports_lateness(self->rank->given.info)) look_for_stall(self);
+  if (!health_has_failed(self->rank)) fail_wait_for_departed_rank(self);
 }
 
 static void *run_monitor(void *argument) {
@@ -111,8 +116,6 @@ static void *run_monitor(void *argument) {
 }
 
 status stall_monitor_start(stall_monitor *self, health *rank) {
-  if (!*rank->dump_folder && !calls_have_no_deadline(rank)) return OK;
-
   *self = (stall_monitor){.rank = rank,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .changed = PTHREAD_COND_INITIALIZER,

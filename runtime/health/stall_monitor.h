@@ -1,9 +1,9 @@
-/* A thread that writes a rank's dumps, and that reports a call which has waited past its deadline. Unlike a client's
- * watchdog, it never aborts anything. It runs only where dumps are wanted, or where calls have no deadline. */
+/* A thread that writes a rank's dumps, reports a call which has waited past its deadline, and fails one that waits for
+ * a rank which has gone. Unlike a client's watchdog, it never ends a call that could still complete. */
 #ifndef WEFT_RUNTIME_HEALTH_STALL_MONITOR_H
 #define WEFT_RUNTIME_HEALTH_STALL_MONITOR_H
 
-#include "runtime/health/health.h"
+#include "runtime/health/departed_waits.h"
 
 typedef struct {
   health *rank;
@@ -18,6 +18,7 @@ typedef struct {
   uint64_t stall_first_seen_ns, stall_last_seen_ns; /* of the latest stall */
   unsigned dumps_wanted_seen;
   uint64_t request_time_seen; /* of the folder's request file */
+  departed_waits departed;
 } stall_monitor;
 
 status stall_monitor_start(stall_monitor *self, health *rank);

@@ -135,7 +135,10 @@ static void *run_mapper(void *argument) {
   mapper *mapper = argument;
   wait_limit until_stopped = {.deadline_ns = UINT64_MAX, .interrupt = mapper->stop};
 
-  while (listener_wait(&mapper->listener, until_stopped) != ERROR_ABORTED) serve_waiting_peers(mapper);
+  while (listener_wait(&mapper->listener, until_stopped) != ERROR_ABORTED) {
+    serve_waiting_peers(mapper);
+    if (mapper->listener.accept_error) sleep_ns(ACCEPT_PAUSE_NS);
+  }
   return NULL;
 }
 
@@ -214,6 +217,7 @@ static uint64_t receive_answer(int connection, wait_limit limit) {
 
   uint64_t address;
   status received = socket_receive(connection, &address, sizeof address, limit);
+  if (received == OK || received == ERROR_PEER) socket_reset_on_close(connection);
   socket_close(&connection);
   return received == OK ? address : NOT_MAPPED;
 }

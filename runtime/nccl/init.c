@@ -59,16 +59,23 @@ nccl_result ncclCommInitRankConfig(handle **made, int ranks, nccl_id id, int ran
   return init_rank(__func__, made, ranks, &id, rank, config);
 }
 
+/* One rendezvous serves any number of ranks, so only the first id is used. The ranks share out the others. */
+static void release_further_ids(const nccl_id *ids, size_t count, size_t rank, size_t ranks) {
+  for (size_t i = rank; i < count; i += ranks)
+    if (memcmp(&ids[i], &ids[0], sizeof *ids) != 0) comm_release_id((const weft_unique_id *)&ids[i]);
+}
+
 nccl_result ncclCommInitRankScalable(handle **made, int ranks, int rank, int id_count, const nccl_id *ids,
                                      const nccl_config *config) {
-  /* One rendezvous serves any number of ranks, so only the first id is used. */
-  const nccl_id *first_id = id_count > 0 ? ids : NULL;
-  return init_rank(__func__, made, ranks, first_id, rank, config);
+  setup request = {.kind = SETUP_INIT, .destination = made};
+  status result = describe_init(&request, ranks, id_count > 0 ? ids : NULL, rank);
+  if (result != OK) return reject(__func__, result);
+
+  release_further_ids(ids, (size_t)id_count, (size_t)rank, (size_t)ranks);
+  return submit(__func__, &request, config);
 }
 
 nccl_result ncclCommSplit(handle *parent, int color, int key, handle **made, const nccl_config *config) {
-  if (color < SPLIT_NO_COLOR) return reject(__func__, FAIL(ERROR_ARGUMENT, "the color is %d", color));
-
   setup request = {.kind = SETUP_SPLIT, .destination = made, .parent = parent, .split = {.color = color, .key = key}};
   return submit(__func__, &request, config);
 }

@@ -72,6 +72,7 @@ struct handle {
   uint32_t users;  /* each keeps `comm` from being destroyed, and may read that field without the lock */
   weft_comm *comm; /* NULL before set-up and after teardown */
   bool is_torn_down;
+  bool was_aborted; /* perhaps after a destroy had begun, which `state` does not show */
 
   /* Splits and shrinks take place in the order of their calls: each draws a ticket, and waits until it is served. */
   uint32_t next_ticket, serving_ticket;
@@ -180,7 +181,7 @@ typedef struct setup {
 
   /* setup.c fills in the rest. */
   handle_config config;
-  handle *child; /* NULL on a rank that a split leaves out */
+  handle *child; /* NULL on a rank that a split leaves out. Once the set-up runs, it is one of its users */
   bool parent_was_revoked;
   uint32_t ticket; /* of the parent */
   bool is_blocking, has_thread;

@@ -3,31 +3,57 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "runtime/comm/comm.h"
 #include "runtime/nccl/layer.h"
 #include "support/thread.h"
 
-static status init_comm(const setup *task, weft_comm_options options, weft_comm **comm) {
-  options.devices = task->init.devices;
-  return (status)weft_comm_create(&task->init.id, task->init.rank, task->init.ranks, &options, comm);
+static bool child_has_ended(const setup *task) {
+  if (!task->child) return false;
+  pthread_mutex_lock(&task->child->lock);
+  bool has_ended = handle_has_ended(task->child);
+  pthread_mutex_unlock(&task->child->lock);
+  return has_ended;
 }
 
-static status split_comm(const setup *task, weft_comm_options options, weft_comm **comm) {
+static bool parent_was_aborted(const setup *task) {
+  if (!task->parent) return false;
+  pthread_mutex_lock(&task->parent->lock);
+  bool was_aborted = task->parent->was_aborted;
+  pthread_mutex_unlock(&task->parent->lock);
+  return was_aborted;
+}
+
+static status check_still_wanted(void *task) {
+  if (!child_has_ended(task) && !parent_was_aborted(task)) return OK;
+  return FAIL(ERROR_ABORTED, "the communicator was aborted during set-up");
+}
+
+static cancellation until_aborted(setup *task) { return (cancellation){.check = check_still_wanted, .context = task}; }
+
+static status init_comm(setup *task, weft_comm_options options, weft_comm **comm) {
+  options.devices = task->init.devices;
+  return comm_create(&task->init.id, task->init.rank, task->init.ranks, &options, until_aborted(task), comm);
+}
+
+static status split_comm(setup *task, weft_comm_options options, weft_comm **comm) {
   handle *parent = task->parent;
 
   /* The ranks of a revoked communicator can no longer talk over it, so they first form a successor by a shrink that
    * excludes nobody. It lives as long as the parent, since freeing it here could wait for the calls of a rank that has
    * already gone on. */
   if (task->parent_was_revoked && !parent->successor)
-    TRY((status)weft_comm_shrink(parent->comm, NULL, 0, NULL, &parent->successor));
+    TRY(comm_shrink(parent->comm, NULL, 0, NULL, until_aborted(task), &parent->successor));
 
   weft_comm *source = task->parent_was_revoked ? parent->successor : parent->comm;
-  return (status)weft_comm_split(source, task->split.color, task->split.key, &options, comm);
+  split_choice own = {
+      .color = task->split.color, .key = task->split.key, .has_color = task->split.color != SPLIT_NO_COLOR};
+  return comm_split(source, own, &options, until_aborted(task), comm);
 }
 
-static status shrink_comm(const setup *task, weft_comm_options options, weft_comm **comm) {
+static status shrink_comm(setup *task, weft_comm_options options, weft_comm **comm) {
   if (task->shrink.aborts_parent) TRY(handle_interrupt(task->parent));
-  return (status)weft_comm_shrink(task->parent->comm, task->shrink.excluded, task->shrink.excluded_count, &options,
-                                  comm);
+  return comm_shrink(task->parent->comm, task->shrink.excluded, task->shrink.excluded_count, &options,
+                     until_aborted(task), comm);
 }
 
 /* All ranks must split and shrink a parent in the same order, however their threads are scheduled. So the user's thread
@@ -47,7 +73,7 @@ static void await_ticket(const setup *task) {
   pthread_mutex_unlock(&parent->lock);
 }
 
-static status make_comm(const setup *task, weft_comm **comm) {
+static status make_comm(setup *task, weft_comm **comm) {
   weft_comm_options options = {.size = sizeof options, .blocks = task->config.blocks, .name = task->config.name};
   if (!task->parent) return init_comm(task, options, comm);
 
@@ -64,8 +90,12 @@ static void *run_setup(void *argument) {
 
   /* A caller that blocks gets the failure as its result. One that does not finds it by polling the child or the parent,
    * and its variable for the handle may be gone by now. */
-  if (task->child) handle_finish_setup(task->child, comm, task->result);
-  if (task->parent) handle_finish_split(task->parent, task->is_blocking ? OK : task->result);
+  bool is_polled_for = !task->is_blocking && !child_has_ended(task);
+  if (task->child) {
+    handle_finish_setup(task->child, comm, task->result);
+    handle_leave(task->child);
+  }
+  if (task->parent) handle_finish_split(task->parent, is_polled_for ? task->result : OK);
   if (task->is_blocking && task->result != OK) *task->destination = NULL;
   return NULL;
 }
@@ -76,6 +106,13 @@ static void *run_and_free_setup(void *argument) {
   return NULL;
 }
 
+/* An abort of the handle then waits for the set-up to end, as it does for any other user. */
+static void enter_child(const setup *task) {
+  pthread_mutex_lock(&task->child->lock);
+  task->child->users++;
+  pthread_mutex_unlock(&task->child->lock);
+}
+
 /* Starts every set-up of a list, and returns a list of those that block. One that gets no thread is done here. */
 static setup *start_setups(setup *list, bool *in_progress) {
   setup *blocking = NULL;
@@ -83,6 +120,7 @@ static setup *start_setups(setup *list, bool *in_progress) {
     setup *task = list;
     list = task->next;
 
+    if (task->child) enter_child(task);
     if (task->parent) draw_ticket(task);
     task->is_blocking = task->parent ? task->parent->config.blocking : task->config.blocking;
 

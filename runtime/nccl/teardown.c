@@ -98,7 +98,10 @@ static status end_handle(handle *nccl_comm, handle_state final_state) {
   TRY(handle_lock(nccl_comm));
   bool is_first = !handle_has_ended(nccl_comm);
   if (is_first) nccl_comm->state = final_state;
-  if (aborts) weft_comm_abort(nccl_comm->comm);
+  if (aborts) {
+    nccl_comm->was_aborted = true;
+    weft_comm_abort(nccl_comm->comm);
+  }
   pthread_mutex_unlock(&nccl_comm->lock);
 
   /* A launch, or the freeing of memory, may be held up by another communicator that the caller has yet to abort. So an

@@ -31,7 +31,7 @@ struct proxy {
   bool running;
 
   /* The calling thread and the proxy's share these. All accesses are sequentially consistent. */
-  atomic_bool stopping;                /* proxy_destroy sets it and then writes `wake`; run_proxy reads it. */
+  atomic_bool stopping;                /* proxy_stop sets it and then writes `wake`; run_proxy reads it. */
   atomic_uint_fast64_t eager_launches; /* How many proxy_announce_launch has announced. It pairs with `sleeping`: */
   atomic_bool sleeping;                /* see decide_to_sleep. */
   peer_demand demand;
@@ -209,15 +209,19 @@ status proxy_start(proxy *proxy, const endpoint *peers) {
   return OK;
 }
 
+void proxy_stop(proxy *proxy) {
+  if (!proxy || !proxy->running) return;
+
+  proxy->stopping = true;
+  eventfd_write(proxy->wake, 1);
+  pthread_join(proxy->thread, NULL);
+  proxy->running = false;
+}
+
 void proxy_destroy(proxy *proxy) {
   if (!proxy) return;
 
-  if (proxy->running) {
-    proxy->stopping = true;
-    eventfd_write(proxy->wake, 1);
-    pthread_join(proxy->thread, NULL);
-  }
-
+  proxy_stop(proxy);
   link_set_close(&proxy->links);
   socket_close(&proxy->wake);
   graph_ref_drop(proxy->graphs);

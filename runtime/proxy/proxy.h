@@ -35,7 +35,9 @@ typedef struct {
 status proxy_create(const proxy_options *options, proxy **result, endpoint *own_address);
 /* Starts the thread. `peers` has the address of each rank's proxy, and is copied. */
 status proxy_start(proxy *proxy, const endpoint *peers);
-/* Gives the peers a moment to receive what has been sent, joins the thread and frees the proxy. It accepts NULL. */
+/* Gives the peers a moment to receive what has been sent, and joins the thread. It accepts NULL or a stopped proxy. */
+void proxy_stop(proxy *proxy);
+/* Stops and frees the proxy. It accepts NULL. */
 void proxy_destroy(proxy *proxy);
 
 /* Asks for links to the peers ahead of a launch, and does not wait for them. */

@@ -119,7 +119,7 @@ static int connect_and_send(const weft_unique_id *id, hello_message said, size_t
   int connection;
   memcpy(&where, id, sizeof where);
   said.secret = (secret){{where.secret.words[0] ^ said.secret.words[0], where.secret.words[1] ^ said.secret.words[1]}};
-  wait_limit limit = {clock_ns() + UINT64_C(60000000000), -1};
+  wait_limit limit = {.deadline_ns = clock_ns() + UINT64_C(60000000000), .interrupt = -1};
   EXPECT_OK(socket_connect(where.listener, limit, &connection));
   EXPECT_OK(socket_send(connection, &said, size, limit));
   return connection;
@@ -151,7 +151,8 @@ static void strangers_disturb_no_job_and_another_version_is_named(void **state) 
   char reply[OLD_REPLY_BYTES];
   EXPECT_OK(weft_get_unique_id(&id));
   other = connect_and_send(&id, (hello_message){.version = 2, .rank = 1, .ranks = RANKS}, OLD_HELLO_BYTES);
-  EXPECT_OK(socket_receive(other, reply, sizeof reply, (wait_limit){clock_ns() + UINT64_C(60000000000), -1}));
+  EXPECT_OK(socket_receive(other, reply, sizeof reply,
+                           (wait_limit){.deadline_ns = clock_ns() + UINT64_C(60000000000), .interrupt = -1}));
   assert_non_null(strstr(reply + OLD_MESSAGE_OFFSET, "rank 1 speaks version 2"));
   socket_close(&other);
 }

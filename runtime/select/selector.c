@@ -8,6 +8,7 @@
 #include "support/log.h"
 #include "support/parse.h"
 #include "support/settings.h"
+#include "support/size_signal.h"
 
 static status add_user_plans(selector *self, const weft_comm_options *options, const selector *parent) {
   for (int i = 0; i < options->plan_count; i++) {
@@ -246,10 +247,12 @@ static status log_choice(selector *self, const selection_request *request) {
       map_slot(&self->generated.memory, &self->logged, pair_key(kind_word, request->root), request->size, &seen);
   if (result == OK && *seen == NONE) {
     *seen = 0;
+    size_signal_state before = size_signal_suppress();
     flockfile(log_destination());
     fputs("weft: ", log_destination());
     selector_explain(self, request, log_destination());
     funlockfile(log_destination());
+    size_signal_restore(before);
   }
   pthread_mutex_unlock(&self->lock);
   return result;

@@ -37,3 +37,7 @@ c_test(
 )
 
 python_test("nccl")
+
+python_test("departures")
+
+python_test("set_up")

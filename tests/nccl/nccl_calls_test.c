@@ -267,6 +267,35 @@ static void windows_and_registered_memory_are_used_in_place(void **state) {
   with_guests(4, use_registered);
 }
 
+/* Each rank's segment for rank r holds 10 * (r + 1) and its own number. */
+static status put_segments(job_rank *self, size_t count) {
+  for (uint32_t rank = 0; rank < 4; rank++)
+    TRY(put_numbers(self, rank * count, count, (int32_t)(10 * (rank + 1) + self->rank)));
+  return OK;
+}
+
+static status take_shares_at_the_start(job_rank *self, void *context) {
+  enum { ROOT = 2 };
+  static const size_t counts[] = {3, 50001};
+  const int32_t share = 10 * ((int32_t)self->rank + 1);
+  (void)context;
+  for (size_t i = 0; i < COUNT_OF(counts); i++) {
+    TRY(put_segments(self, counts[i]));
+    NCCL(ncclReduceScatter(self->memory, self->memory, counts[i], WEFT_I32, WEFT_SUM, self->guest, self->stream));
+    TRY(expect_numbers(self, 0, counts[i], 4 * share + 0 + 1 + 2 + 3));
+
+    TRY(put_segments(self, counts[i]));
+    NCCL(ncclScatter(self->memory, self->memory, counts[i], WEFT_I32, ROOT, self->guest, self->stream));
+    TRY(expect_numbers(self, 0, counts[i], share + ROOT));
+  }
+  return OK;
+}
+
+static void one_pointer_for_both_buffers_puts_the_share_at_the_start(void **state) {
+  (void)state;
+  with_guests(4, take_shares_at_the_start);
+}
+
 TEST_SUITE(nccl_calls) {
   const test_case cases[] = {
       TEST(nothing_of_2048_calls_runs_before_the_outermost_group_ends),
@@ -278,6 +307,7 @@ TEST_SUITE(nccl_calls) {
       TEST(windows_and_registered_memory_are_used_in_place),
       /* Last, since its many threads slow all that follows under TSan. */
       TEST(every_collective_type_and_operator_is_right),
+      TEST(one_pointer_for_both_buffers_puts_the_share_at_the_start),
   };
   return RUN_CASES(cases);
 }

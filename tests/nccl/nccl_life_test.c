@@ -250,6 +250,90 @@ static void the_c_interface_shrinks_too(void **state) {
   with_guests(4, shrink_natively);
 }
 
+static status split_by_hashes(job_rank *self, void *context) {
+  static const int colors[] = {INT32_MIN, -2, SPLIT_NO_COLOR, INT32_MIN, -2};
+  handle *child;
+  (void)context;
+  NCCL(ncclCommSplit(self->guest, colors[self->rank], 0, &child, NULL));
+  REQUIRE_THAT(!child == (self->rank == 2));
+  if (child) TRY(expect_sum(self, child, self->rank % 3 ? 2 + 5 : 1 + 4));
+  TRY(job_meet(self));
+  NCCL(ncclCommDestroy(child));
+  return OK;
+}
+
+static void every_color_but_one_names_a_group(void **state) {
+  (void)state;
+  with_guests(5, split_by_hashes);
+}
+
+/* What a set-up has left behind would stay for the guests' whole timeout, which is longer than this waits. */
+static void expect_to_leave_no_descriptor(uint32_t ranks, rank_task task) {
+  job *j = start_guests(ranks);
+  size_t before = entries_in("/proc/self/fd");
+  EXPECT_OK(job_each(j, task, NULL));
+
+  for (int tries = 0; tries < 3000 && entries_in("/proc/self/fd") > before; tries++) sleep_ns(10000000);
+  assert_true(entries_in("/proc/self/fd") <= before);
+  end_guests(j);
+}
+
+static status join_by_several_ids(job_rank *self, void *context) {
+  nccl_id ids[3];
+  handle *joined;
+  (void)context;
+  for (uint32_t i = 0; i < COUNT_OF(ids); i++) TRY(share_id(self, i % 2, &ids[i]));
+  NCCL(ncclCommInitRankScalable(&joined, 2, (int)self->rank, COUNT_OF(ids), ids, NULL));
+  TRY(expect_place(joined, (int)self->rank, 2));
+  TRY(job_meet(self));
+  NCCL(ncclCommDestroy(joined));
+  return OK;
+}
+
+static void a_scalable_set_up_uses_up_all_its_ids(void **state) {
+  (void)state;
+  expect_to_leave_no_descriptor(2, join_by_several_ids);
+}
+
+/* Only rank 0 begins these set-ups, so none can end by itself. */
+static status abort_each_kind_of_set_up(job_rank *self, void *context) {
+  const nccl_config *background = CONFIG(0, UNSET, UNSET, 1, NULL, 0, 0, NULL);
+  handle *parent, *child;
+  nccl_id id;
+  (void)context;
+  TRY(share_id(self, 0, &id));
+  EXPECT_RESULT(ncclCommInitRankConfig(&parent, 2, id, (int)self->rank, background), RESULT_IN_PROGRESS, "");
+  NCCL(poll_while(parent, RESULT_IN_PROGRESS));
+
+  if (self->rank == 0) {
+    NCCL(ncclGetUniqueId(&id));
+    EXPECT_RESULT(ncclCommInitRankConfig(&child, 2, id, 0, background), RESULT_IN_PROGRESS, "");
+    NCCL(ncclCommAbort(child));
+
+    EXPECT_RESULT(ncclCommSplit(parent, 0, 0, &child, NULL), RESULT_IN_PROGRESS, "");
+    NCCL(ncclCommAbort(child));
+    NCCL(poll_while(parent, RESULT_IN_PROGRESS));
+  }
+  TRY(job_meet(self));
+  TRY(expect_sum(self, parent, 3));
+  TRY(job_meet(self));
+
+  if (self->rank == 0) {
+    EXPECT_RESULT(ncclCommShrink(parent, NULL, 0, &child, NULL, 0), RESULT_IN_PROGRESS, "");
+    NCCL(ncclCommAbort(parent));
+    EXPECT_RESULT(poll_while(child, RESULT_IN_PROGRESS), RESULT_REMOTE_ERROR, "aborted during set-up");
+    NCCL(ncclCommAbort(child));
+  }
+  TRY(job_meet(self));
+  NCCL(ncclCommAbort(parent));
+  return OK;
+}
+
+static void an_abort_ends_any_set_up_and_frees_it(void **state) {
+  (void)state;
+  expect_to_leave_no_descriptor(2, abort_each_kind_of_set_up);
+}
+
 TEST_SUITE(nccl_life) {
   const test_case cases[] = {
       TEST(one_group_makes_and_uses_communicators_that_overlap),
@@ -261,6 +345,9 @@ TEST_SUITE(nccl_life) {
       TEST(the_others_shrink_after_a_failure_and_go_on),
       TEST(a_revoked_communicator_takes_no_calls_but_can_be_split),
       TEST(the_c_interface_shrinks_too),
+      TEST(every_color_but_one_names_a_group),
+      TEST(a_scalable_set_up_uses_up_all_its_ids),
+      TEST(an_abort_ends_any_set_up_and_frees_it),
   };
   return RUN_CASES(cases);
 }

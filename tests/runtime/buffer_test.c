@@ -233,12 +233,39 @@ static void a_count_beyond_four_gibibytes_is_right(void **state) {
   }
 }
 
+static void the_slices_of_an_allocation_share_one_mapping_until_the_last_is_deregistered(void **state) {
+  (void)state;
+  enum { SLICES = 8, SLICE_BYTES = 4096 };
+  job_rank *self = start();
+  foreign pool = make_foreign(self);
+  char *memory = pool.memory;
+  size_t mappings_before = arena_mappings();
+  EXPECT_OK(job_meet(self));
+
+  for (size_t slice = 1; slice <= SLICES; slice++)
+    EXPECT_OK(weft_register(self->comm, memory + slice * SLICE_BYTES, SLICE_BYTES));
+  EXPECT_OK(weft_register(self->comm, memory, BYTES));
+  EXPECT_OK(job_meet(self));
+  if (!on_gpu()) assert_int_equal(arena_mappings(), mappings_before + RANKS - 1);
+
+  for (size_t slice = 1; slice <= SLICES; slice++) EXPECT_OK(weft_deregister(self->comm, memory + slice * SLICE_BYTES));
+  EXPECT_OK(job_meet(self));
+  assert_true(sums_in_place(self, memory, 1));
+
+  EXPECT_OK(weft_deregister(self->comm, memory));
+  for (int tries = 0; tries < 6000 && arena_mappings() > mappings_before; tries++) sleep_ns(10000000);
+  assert_int_equal(arena_mappings(), mappings_before);
+  EXPECT_OK(job_meet(self));
+  free_foreign(self, pool);
+}
+
 TEST_SUITE(buffer) {
   const test_case cases[] = {
       TEST(ranks_may_change_their_buffers_on_any_call),
       TEST(memory_that_comes_back_at_one_address_is_not_taken_for_the_old),
       TEST(a_rank_may_register_anew_while_the_others_wait_in_a_call),
       TEST(registering_changes_no_bit),
+      TEST(the_slices_of_an_allocation_share_one_mapping_until_the_last_is_deregistered),
       TEST(wrong_use_is_refused_and_other_memory_is_staged),
       TEST(a_team_on_several_gpus_stages_only_what_peer_access_does_not_cover),
       TEST(a_graph_keeps_its_memory_until_it_is_destroyed, .gpu_only = true),

@@ -1,6 +1,5 @@
 /* Ranks that join by a unique id, here as threads. WEFT_TEST_CYCLES sets how often a communicator is made and
  * destroyed. */
-#include <dirent.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -230,23 +229,38 @@ static void a_split_keeps_the_back_end_whatever_the_default(void **state) {
   EXPECT_OK(job_each(start_job(2, (weft_comm_options){.backend = WEFT_BACKEND_CPU}), split_with_a_name, NULL));
 }
 
-static size_t entries_in(const char *folder) {
-  size_t count = 0;
-  DIR *listing = opendir(folder);
-  assert_non_null(listing);
-  while (listing && readdir(listing)) count++;
-  if (listing) closedir(listing);
-  return count;
+/* Rank 1 sends once, and destroys its communicator. */
+static void destroy_second_of_two(const char *transport, weft_comm **comms) {
+  weft_comm_options options = {.size = sizeof options, .backend = WEFT_BACKEND_CPU, .transport = transport};
+  EXPECT_OK(weft_comm_create_local(2, &options, comms));
+
+  const int32_t sent = 7;
+  weft_call send = {.size = sizeof send, .input = &sent, .count = 1, .type = WEFT_I32, .collective = WEFT_SEND};
+  EXPECT_OK(weft_run(comms[1], &send, NULL));
+  weft_comm_destroy(comms[1]);
 }
 
-static size_t arena_mappings(void) {
-  char line[512];
-  size_t count = 0;
-  FILE *maps = fopen("/proc/self/maps", "r");
-  assert_non_null(maps);
-  while (maps && fgets(line, sizeof line, maps)) count += strstr(line, "weft-arena") != NULL;
-  if (maps) fclose(maps);
-  return count;
+static void only_what_needs_a_destroyed_rank_fails(void **state) {
+  (void)state;
+  static const char *const transports[] = {"memory", "tcp"};
+  for (size_t i = 0; i < COUNT_OF(transports); i++) {
+    weft_comm *comms[2], *child;
+    destroy_second_of_two(transports[i], comms);
+    EXPECT_ERROR(weft_comm_shrink(comms[0], NULL, 0, NULL, &child), ERROR_PEER, "rank 1 has left");
+    EXPECT_ERROR(weft_comm_split(comms[0], 0, 0, NULL, &child), ERROR_PEER, "rank 1 has left");
+
+    int32_t received = 0;
+    weft_call receive = {.size = sizeof receive,
+                         .output = &received,
+                         .count = 1,
+                         .type = WEFT_I32,
+                         .collective = WEFT_RECEIVE,
+                         .peer = 1};
+    EXPECT_OK(weft_run(comms[0], &receive, NULL));
+    assert_int_equal(received, 7);
+    EXPECT_ERROR(weft_run(comms[0], &receive, NULL), ERROR_PEER, "rank 1 has ");
+    weft_comm_destroy(comms[0]);
+  }
 }
 
 static long context_switches(void) {
@@ -322,6 +336,7 @@ TEST_SUITE(member) {
       TEST(an_abort_reaches_every_rank_and_names_its_source),
       TEST(split_and_callback_communicators_overlap),
       TEST(a_split_keeps_the_back_end_whatever_the_default),
+      TEST(only_what_needs_a_destroyed_rank_fails),
       TEST(a_proxy_sleeps_unless_a_call_or_a_graph_needs_it),
   };
   return RUN_CASES(cases);

@@ -3,8 +3,10 @@
 Its buffer is host memory, which it pins for a GPU. Each step prints its result.
 """
 
+import contextlib
 import ctypes
 import os
+import resource
 import signal
 import sys
 import time
@@ -34,6 +36,32 @@ def await_file(name):
     return (folder / name).read_bytes()
 
 
+def leave_spare_files(spare):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+    taken = []
+    with contextlib.suppress(OSError):
+        while True:
+            taken.append(os.dup(0))
+    for descriptor in taken[:spare]:
+        os.close(descriptor)
+
+
+def limit_file_size(size):
+    """Python ignores the signal, which other programs do not."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def fork_child(lingers):
+    """The child exits as a C program does, either at once or when the test has removed its folder."""
+    if child := os.fork():
+        return lingers or os.waitpid(child, 0)
+    os.closerange(1, 3)
+    while lingers and folder.exists():
+        time.sleep(0.05)
+    return ctypes.CDLL(None).exit(0)
+
+
 def join(name):
     made, comm = Id(), c_void_p()
     makes_own_id = rank == 0 or "NCCL_COMM_ID" in os.environ
@@ -45,6 +73,12 @@ def join(name):
         (folder / "draft").rename(folder / name)
     if not makes_own_id:
         made = Id.from_buffer_copy(await_file(name))
+    if "JOIN_AFTER" in os.environ:
+        await_file(os.environ["JOIN_AFTER"])
+    if "SPARE_FILES" in os.environ:
+        leave_spare_files(int(os.environ["SPARE_FILES"]))
+    if "FILE_BYTES" in os.environ:
+        limit_file_size(int(os.environ["FILE_BYTES"]))
     if result := nccl.ncclCommInitRank(byref(comm), ranks, made, rank):
         sys.exit(f"{result} {nccl.ncclGetLastError(None).decode()}")
     return comm
@@ -83,8 +117,25 @@ def main():
             case "switch":
                 comms.reverse()
             case "shrink":
-                comms.insert(0, c_void_p())
-                result = nccl.ncclCommShrink(comm, (c_int * 1)(count), 1, byref(comms[0]), None, 1)
+                excluded, child = (c_int * len(numbers))(*map(int, numbers)), c_void_p()
+                result = nccl.ncclCommShrink(comm, excluded, len(excluded), byref(child), None, 1)
+                comms[:0] = [child] if child else []
+            case "split":
+                result = nccl.ncclCommSplit(comm, count, 0, byref(child := c_void_p()), None)
+                comms[:0] = [child] if child else []
+            case "destroy":
+                result = nccl.ncclCommDestroy(comms.pop(0))
+            case "check":
+                result = settled(0, comm)
+            case "watch":
+                while not (result := settled(0, comm)):
+                    time.sleep(0.005)
+            case "fork":
+                fork_child(lingers=count)
+            case "limit":
+                limit_file_size(count)
+            case "exit":
+                sys.exit(count)
             case "register":
                 memory = c_void_p()
                 result = nccl.ncclMemAlloc(byref(memory), size) or nccl.ncclCommRegister(

@@ -53,6 +53,12 @@ def sample_calls():
     return [[plan] for plan in SHIPPED] + [["--collective", name, "--root", 2] for name in COLLECTIVES]
 
 
+def mark(folder, number):
+    """Ends the step await:NUMBER of the clients that run in the folder."""
+    for first_id in until(lambda: list(folder.glob("*/first"))):
+        first_id.with_name(f"mark{number}").touch()
+
+
 @contextlib.contextmanager
 def clients(folder, steps, *flags, own_settings=None, **settings):
     """Yields a process of nccl_client.py under weft exec for each rank's steps, and ends those that are left."""

@@ -1,5 +1,6 @@
 #include "tests/support/suite.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -147,4 +148,23 @@ static int run_with_device(suite_function run) {
 __attribute__((constructor)) static void install_fixture(void) {
   static const test_fixture with_jobs = {.around_suite = run_with_device, .after_case = end_job, .on_gpu = on_gpu};
   use_fixture(&with_jobs);
+}
+
+size_t entries_in(const char *folder) {
+  size_t count = 0;
+  DIR *listing = opendir(folder);
+  assert_non_null(listing);
+  while (listing && readdir(listing)) count++;
+  if (listing) closedir(listing);
+  return count;
+}
+
+size_t arena_mappings(void) {
+  char line[512];
+  size_t count = 0;
+  FILE *maps = fopen("/proc/self/maps", "r");
+  assert_non_null(maps);
+  while (maps && fgets(line, sizeof line, maps)) count += strstr(line, "weft-arena") != NULL;
+  if (maps) fclose(maps);
+  return count;
 }

@@ -30,6 +30,11 @@ status copy_and_wait(job_rank *self, void *to, const void *from, size_t size);
 /* Within a task: captures a group of calls in a graph, which the caller destroys. */
 status capture_calls(job_rank *self, const weft_call *calls, size_t count, void **graph);
 
+/* For a folder such as /proc/self/fd. */
+size_t entries_in(const char *folder);
+/* How many pieces of the CPU's shared memory this process maps. */
+size_t arena_mappings(void);
+
 /* Whether the tests run on the CUDA back end, be it on a real or a simulated GPU. */
 bool on_gpu(void);
 

@@ -30,6 +30,7 @@ static status run_subcommand(const command *command, int argc, char **argv) {
   /* The program that exec starts names them itself, in its own log. */
   if (strcmp(command->name, "exec") != 0) log_unknown_settings();
 
+  if (given.values[FLAG_JSON]) TRY(jansson_open());
   if (!given.values[FLAG_HELP]) return command->run(&given);
   printf("usage: weft %s [FLAGS] %s\n%s\n\n", command->name, command->operands, command->summary);
   arguments_print_help(stdout, command->flags);

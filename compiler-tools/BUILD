@@ -18,7 +18,6 @@ c_library(
     name = "formats",
     srcs = glob(["formats/*.c"]),
     hdrs = glob(["formats/*.h"]),
-    linkopts = ["-ljansson"],
     deps = [
         ":ir",
         "@weft_libxml2//:libxml2",

@@ -1,4 +1,4 @@
-"""Finds what weft takes from the machine: libxml2 and, where they are present, the CUDA toolkit and the corpus."""
+"""Finds what weft takes from the machine: libxml2's headers and, where they are present, the CUDA toolkit and the corpus."""
 
 def _libxml2(context):
     context.symlink("/usr/include/libxml2", "include")
@@ -7,7 +7,6 @@ cc_library(
     name = "libxml2",
     hdrs = glob(["include/**/*.h"]),
     includes = ["include"],
-    linkopts = ["-lxml2"],
     visibility = ["//visibility:public"],
 )
 """)

@@ -31,6 +31,7 @@ static status read_measurements(study *study, const char *path, measurement_list
   diagnostics faults = {.only_counts = true};
   bytes text;
   text_form saved;
+  TRY(jansson_open());
   TRY(file_read(&study->memory, path, MAX_FILE_BYTES, &text));
   TRY(text_decode(&study->memory, &text, &saved, &faults));
   if (has_errors(&faults)) return FAIL(ERROR_ARGUMENT, "%s begins as UTF-16 text, but is not valid", path);

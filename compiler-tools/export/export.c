@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "compiler-tools/export/writers.h"
+#include "compiler-tools/formats/parsers.h"
 #include "compiler-tools/ir/listing.h"
 
 const char *const export_names[EXPORT_FORMATS] = {[EXPORT_WEFT] = "weft",
@@ -10,6 +11,7 @@ const char *const export_names[EXPORT_FORMATS] = {[EXPORT_WEFT] = "weft",
                                                   [EXPORT_LISTING] = "listing"};
 
 status write_json_string(const char *text, FILE *stream) {
+  TRY(jansson_open());
   json_t *string = json_string(text);
   if (!string) return FAIL(ERROR_UNAVAILABLE, "its name is not UTF-8");
   json_dumpf(string, stream, JSON_ENCODE_ANY);

@@ -1,5 +1,5 @@
 /* The plan formats. A reader reports faults of the text as diagnostics and returns OK; it fails only for want of
- * memory, or with ERROR_LIMIT. A plan that was read with `syntax` or `bounds` errors must only be freed. */
+ * memory or of its parser, or with ERROR_LIMIT. A plan that was read with `syntax` or `bounds` errors must only be freed. */
 #ifndef WEFT_FORMATS_FORMAT_H
 #define WEFT_FORMATS_FORMAT_H
 

@@ -9,6 +9,9 @@
 /* jansson reports some of its own failures to allocate as faults of the text, and others not at all, so errno
  * decides. */
 status json_load(bytes text, size_t flags, json_t **value, json_error_t *error) {
+  *value = NULL;
+  TRY(jansson_open());
+
   errno = 0;
   *value = json_loadb(text.at, text.size, flags | JSON_REJECT_DUPLICATES, error);
   if (errno != ENOMEM && (*value || *error->text)) return OK;
@@ -18,6 +21,8 @@ status json_load(bytes text, size_t flags, json_t **value, json_error_t *error) 
 }
 
 status json_parse_text(bytes text, json_t **root) {
+  if (jansson_open() != OK) return FAIL(ERROR_UNAVAILABLE, "1: %s", error_message());
+
   arena memory = {0};
   diagnostics faults = {0};
   json_error_t error;

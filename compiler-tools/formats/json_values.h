@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "compiler-tools/formats/parsers.h"
 #include "compiler-tools/ir/place.h"
 #include "support/file.h"
 

@@ -1,13 +1,28 @@
 #include "compiler-tools/formats/xml.h"
 
 #include <libxml/parser.h>
-#include <pthread.h>
 #include <string.h>
 
+#include "compiler-tools/formats/parsers.h"
 #include "compiler-tools/ir/limits.h"
 #include "compiler-tools/ir/render.h"
 #include "support/parse.h"
 #include "support/progress.h"
+
+/* The last two give the calling thread's handler of errors, and its context. */
+// clang-format off
+#define LIBXML_FUNCTIONS(X) \
+  X(xmlInitParser) X(xmlCreateIOParserCtxt) X(xmlCtxtUseOptions) X(xmlParseDocument) X(xmlStopParser) \
+  X(xmlFreeParserCtxt) X(xmlSetStructuredErrorFunc) X(__xmlStructuredError) X(__xmlStructuredErrorContext)
+// clang-format on
+
+#define DECLARE_POINTER(function) __typeof__ (&(function))(function);
+static struct { LIBXML_FUNCTIONS(DECLARE_POINTER) } libxml;
+
+#define LIBRARY_FUNCTION(function) {#function, (void **)&libxml.function},
+
+/* The file must be the one whose structs the headers describe. Version 2.14 changed its name. */
+#define LIBXML_FILE (LIBXML_VERSION < 21400 ? "libxml2.so.2" : "libxml2.so.16")
 
 /* libxml2 describes an attribute with five pointers. */
 enum { ATTRIBUTE_NAME = 0, ATTRIBUTE_PREFIX = 1, ATTRIBUTE_VALUE = 3, ATTRIBUTE_END = 4, ATTRIBUTE_FIELDS = 5 };
@@ -56,7 +71,7 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix, 
   /* libxml2 also calls this for a tag that breaks off, whose attributes may be incomplete. */
   bool is_closed = *stream->parser->input->cur == '>' || *stream->parser->input->cur == '/';
   if (stream->result == OK && !stream->malformed && is_closed) stream->result = stream->visit(stream->reader, &element);
-  if (stream->result != OK) xmlStopParser(stream->parser);
+  if (stream->result != OK) libxml.xmlStopParser(stream->parser);
 }
 
 static void on_end(void *context, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri) {
@@ -76,7 +91,7 @@ static void on_doctype(void *context, const xmlChar *name, const xmlChar *public
       report_error(stream->out, FAULT_SYNTAX, at_line(stream->parser->input->line), "a plan may not have a DOCTYPE"),
       "remove it, and write out any entity that it defines");
   stream->malformed = true;
-  xmlStopParser(stream->parser);
+  libxml.xmlStopParser(stream->parser);
 }
 
 static void on_error(void *context, xmlErrorPtr error) {
@@ -106,35 +121,46 @@ static status parse(plan_text source, xml_visitor visit, void *reader, diagnosti
                            .internalSubset = on_doctype,
                            .serror = (xmlStructuredErrorFunc)on_error};
   xml_stream stream = {.unread = source.text, .size = source.text.size, .visit = visit, .reader = reader, .out = out};
-  stream.parser = xmlCreateIOParserCtxt(&handler, &stream, supply, NULL, &stream, XML_CHAR_ENCODING_NONE);
+  stream.parser = libxml.xmlCreateIOParserCtxt(&handler, &stream, supply, NULL, &stream, XML_CHAR_ENCODING_NONE);
   if (!stream.parser) return FAIL(ERROR_MEMORY, "out of memory while reading XML");
 
   /* With no DOCTYPE, NOENT only decodes the five predefined entities. */
-  xmlCtxtUseOptions(stream.parser, XML_PARSE_NONET | XML_PARSE_NOENT | (source.recoded ? XML_PARSE_IGNORE_ENC : 0));
-  xmlParseDocument(stream.parser);
+  libxml.xmlCtxtUseOptions(stream.parser, XML_PARSE_NONET | XML_PARSE_NOENT | (source.recoded ? XML_PARSE_IGNORE_ENC : 0));
+  libxml.xmlParseDocument(stream.parser);
   if (stream.result == OK && !stream.malformed && !stream.parser->wellFormed) {
     report_error(out, FAULT_SYNTAX, at_line(stream.parser->input ? stream.parser->input->line : 1), "malformed XML");
     stream.malformed = true;
   }
 
-  xmlFreeParserCtxt(stream.parser);
+  libxml.xmlFreeParserCtxt(stream.parser);
   *well_formed = !stream.malformed;
   return stream.result;
+}
+
+static void initialize_libxml(void) { libxml.xmlInitParser(); }
+
+static status open_libxml(void) {
+  static const library_function functions[] = {LIBXML_FUNCTIONS(LIBRARY_FUNCTION)};
+  static parser_library library = {.language = "XML",
+                                   .file = LIBXML_FILE,
+                                   .functions = functions,
+                                   .function_count = COUNT_OF(functions),
+                                   .initialize = initialize_libxml};
+  return parser_library_open(&library);
 }
 
 static void note_memory(void *ran_out, xmlErrorPtr error) { *(bool *)ran_out |= error->code == XML_ERR_NO_MEMORY; }
 
 /* libxml2 prints the errors that belong to no parser, unless the thread has a handler for them. */
 status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *out, bool *well_formed) {
-  static pthread_once_t initialized = PTHREAD_ONCE_INIT;
-  pthread_once(&initialized, xmlInitParser);
+  TRY(open_libxml());
 
-  xmlStructuredErrorFunc callers = xmlStructuredError;
-  void *callers_context = xmlStructuredErrorContext;
+  xmlStructuredErrorFunc callers = *libxml.__xmlStructuredError();
+  void *callers_context = *libxml.__xmlStructuredErrorContext();
   bool ran_out = false;
-  xmlSetStructuredErrorFunc(&ran_out, (xmlStructuredErrorFunc)note_memory);
+  libxml.xmlSetStructuredErrorFunc(&ran_out, (xmlStructuredErrorFunc)note_memory);
   status result = parse(source, visit, reader, out, well_formed);
-  xmlSetStructuredErrorFunc(callers_context, callers);
+  libxml.xmlSetStructuredErrorFunc(callers_context, callers);
   return ran_out ? FAIL(ERROR_MEMORY, "out of memory while reading XML") : result;
 }
 

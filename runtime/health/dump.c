@@ -118,6 +118,7 @@ static status write_json(const char *path, const json_t *root) {
 }
 
 static status write_document(health *rank, const char *folder, const char *reason, arena *memory) {
+  TRY(jansson_open());
   phrase identity = phrase_of("%016" PRIx64, rank->given.info->identity);
   const char *path = arena_print(memory, "%s/%s.%u.json", folder, identity.text, rank->given.info->rank);
   if (!path) return ERROR_MEMORY;

@@ -1,5 +1,6 @@
 #include "runtime/observe/tracer.h"
 
+#include "compiler-tools/formats/parsers.h"
 #include "runtime/observe/trace_file.h"
 #include "support/clock.h"
 #include "support/log.h"
@@ -122,6 +123,7 @@ status tracer_open(const tracer_options *options, tracer **result) {
 
   const char *path = arena_print(&self->memory, "%s", options->path);
   if (!path) return ERROR_MEMORY;
+  TRY(jansson_open());
   TRY(trace_file_open(path, min_u64(options->info->timeout_ns / TIMEOUT_SHARE, MAX_LOCK_WAIT_NS), &self->file));
   self->source.base_ns = self->file.base_ns;
   if (kind->prepare_tracing) TRY(prepare_gpu(self));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler-tools/formats/format.h"
+#include "compiler-tools/formats/parsers.h"
 #include "runtime/base/api.h"
 
 struct weft_builder {
@@ -53,6 +54,7 @@ static status create(const weft_builder_options *given, weft_builder **result) {
   weft_builder_options options;
   TRY(struct_read("weft_builder_options", given, &options, sizeof options));
 
+  TRY(jansson_open());
   weft_builder *builder = calloc(1, sizeof *builder);
   if (!builder) return out_of_memory();
   status started = start_document(&options, &builder->document);

@@ -121,6 +121,7 @@ static json_t *entry_object(const tuning_entry *entry) {
 }
 
 status tuning_text(tuning_table *table, bytes *text) {
+  TRY(jansson_open());
   json_t *entries = json_array();
   int error = 0;
   VECTOR_EACH (entry, table->entries) error |= json_array_append_new(entries, entry_object(entry));

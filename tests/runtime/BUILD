@@ -5,7 +5,11 @@ test_folder()
 
 c_test(
     name = "allocation",
-    linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=mmap"],
+    linkopts = [
+        "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=mmap",
+        "-ljansson",
+        "-lxml2",
+    ],
     runs = runs(["asan"]),
     deps = ["//tests/support:suite"],
 )

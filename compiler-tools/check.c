@@ -2,6 +2,7 @@
 
 #include "compiler-tools/formats/format.h"
 #include "compiler-tools/ir/render.h"
+#include "compiler-tools/recognise.h"
 
 /* Verifies a plan under a condition that weft never runs it in, so that a fault becomes one warning. `order` is NULL
  * for a plan that has none yet. */
@@ -41,13 +42,19 @@ static status check_strict_rules(checked_plan *checked, reading *read) {
 static status verify_all(checked_plan *checked, reading *read) {
   diagnostics *out = &checked->diagnostics;
   TRY(verify_order(&checked->plan, &checked->order, &checked->stuck, out));
+  if (read->lacks_collective && !has_errors(out)) TRY(adopt_computed_collective(&checked->plan, checked->order));
 
   verify_options options = {.calls = 1, .stuck = checked->stuck, .explains = true};
   for (options.where = 0; options.where < PLACEMENTS; options.where++)
     if (checked->plan.serves[options.where])
       TRY(verify_once(&checked->plan.memory, &checked->plan, checked->order, options, &checked->outcomes[options.where],
                       out));
-  return has_errors(out) ? OK : check_strict_rules(checked, read);
+  if (!has_errors(out)) return check_strict_rules(checked, read);
+
+  /* In place, the collective also decides which chunks start as input, so a wrong one can leave a read unwritten. */
+  bool may_be_mislabelled =
+      checked->plan.collective != COLLECTIVE_CUSTOM && first_fault(out, SEVERITY_ERROR) >= FAULT_UNINITIALIZED;
+  return may_be_mislabelled ? point_out_wrong_collective(&checked->plan, checked->order, out) : OK;
 }
 
 static status read_and_verify(checked_plan *checked) {

@@ -5,12 +5,16 @@
 #include <string.h>
 
 typedef struct {
-  const term *at;
+  const counted_term *at;
   uint32_t count;
 } term_list;
 
+static counted_term once(uint32_t rank, uint32_t segment) {
+  return (counted_term){.term = {rank, segment}, .times = {.wrapped = 1, .rounded = 1}};
+}
+
 /* The input segments that make up an output segment. A stated collective is looked up here, not in the verifier. */
-static term_list terms_of(const weft_plan *p, placement where, uint32_t rank, uint32_t segment, term *room) {
+static term_list terms_of(const weft_plan *p, placement where, uint32_t rank, uint32_t segment, counted_term *room) {
   const outcome *derived = &p->checked.outcomes[where];
   collective stated = p->checked.plan.collective;
   uint32_t ranks = p->checked.plan.ranks;
@@ -19,22 +23,30 @@ static term_list terms_of(const weft_plan *p, placement where, uint32_t rank, ui
   case COLLECTIVE_ALLREDUCE:
   case COLLECTIVE_REDUCE:
   case COLLECTIVE_REDUCESCATTER:
-    for (uint32_t q = 0; room && q < ranks; q++) room[q] = (term){q, stated == COLLECTIVE_REDUCESCATTER ? rank : 0};
+    for (uint32_t q = 0; room && q < ranks; q++) room[q] = once(q, stated == COLLECTIVE_REDUCESCATTER ? rank : 0);
     return (term_list){room, ranks};
   case COLLECTIVE_ALLGATHER:
   case COLLECTIVE_GATHER:
   case COLLECTIVE_ALLTOALL:
-    if (room) *room = (term){segment, stated == COLLECTIVE_ALLTOALL ? rank : 0};
+    if (room) *room = once(segment, stated == COLLECTIVE_ALLTOALL ? rank : 0);
     return (term_list){room, 1};
   case COLLECTIVE_BROADCAST:
   case COLLECTIVE_SCATTER:
-    if (room) *room = (term){derived->root, stated == COLLECTIVE_SCATTER ? rank : 0};
+    if (room) *room = once(derived->root, stated == COLLECTIVE_SCATTER ? rank : 0);
     return (term_list){room, 1};
   default: {
     const uint32_t *first = &derived->segment_first.at[derived->rank_first[rank] + segment];
     return first[1] == first[0] ? (term_list){0} : (term_list){derived->terms.at + first[0], first[1] - first[0]};
   }
   }
+}
+
+/* Counts a term as often as it is in the sum, and saturates. A list that was only counted has each term once. */
+static uint32_t addends_of(term_list terms) {
+  if (!terms.at) return terms.count;
+  double addends = 0;
+  for (uint32_t k = 0; k < terms.count; k++) addends += terms.at[k].times.rounded;
+  return (uint32_t)fmin(addends, UINT32_MAX);
 }
 
 bool segment_is_defined(const weft_plan *p, placement where, uint32_t rank, uint32_t segment) {
@@ -142,13 +154,33 @@ static const char *segment_at(const sample *s, term t) {
   return s->by_rank[t.rank].input + t.segment * s->segment_bytes;
 }
 
+/* These give what the operator makes of so many copies of one value. */
+static double repeat_real(weft_op op, double x, multiplicity times) {
+  if (op == WEFT_MIN || op == WEFT_MAX || x == 0) return x;
+  if (op != WEFT_PROD) return x * times.rounded;
+  return copysign(pow(fabs(x), times.rounded), times.wrapped % 2 ? x : 1);
+}
+
+static uint64_t repeat_integer(weft_op op, uint64_t x, multiplicity times) {
+  if (op == WEFT_MIN || op == WEFT_MAX) return x;
+  if (op != WEFT_PROD) return x * times.wrapped;
+
+  /* A product's factors are odd, so a power depends only on the wrapped exponent. */
+  uint64_t power = 1;
+  for (uint64_t exponent = times.wrapped; exponent; exponent /= 2) {
+    if (exponent % 2) power *= x;
+    x *= x;
+  }
+  return power;
+}
+
 static double reduce_reals(const sample *s, term_list terms, size_t i) {
   weft_type type = s->options.type;
   weft_op op = s->options.op;
   double result = 0;
   for (uint32_t k = 0; k < terms.count; k++) {
-    double x = load_real(type, segment_at(s, terms.at[k]), i);
-    if (op == WEFT_PREMUL_SUM) x *= load_real(type, &s->by_rank[terms.at[k].rank].scalar, 0);
+    double x = repeat_real(op, load_real(type, segment_at(s, terms.at[k].term), i), terms.at[k].times);
+    if (op == WEFT_PREMUL_SUM) x *= load_real(type, &s->by_rank[terms.at[k].term.rank].scalar, 0);
     result = k == 0            ? x
              : op == WEFT_PROD ? result * x
              : op == WEFT_MIN  ? fmin(result, x)
@@ -163,8 +195,8 @@ static uint64_t reduce_integers(const sample *s, term_list terms, size_t i, char
   weft_op op = s->options.op;
   uint64_t result = 0;
   for (uint32_t k = 0; k < terms.count; k++) {
-    uint64_t x = load_integer(type, segment_at(s, terms.at[k]), i);
-    if (op == WEFT_PREMUL_SUM) x *= load_integer(type, &s->by_rank[terms.at[k].rank].scalar, 0);
+    uint64_t x = repeat_integer(op, load_integer(type, segment_at(s, terms.at[k].term), i), terms.at[k].times);
+    if (op == WEFT_PREMUL_SUM) x *= load_integer(type, &s->by_rank[terms.at[k].term.rank].scalar, 0);
     bool less = types[type].is_signed ? (int64_t)x < (int64_t)result : x < result;
     if (k == 0 || (op == WEFT_MIN && less) || (op == WEFT_MAX && !less))
       result = x;
@@ -179,7 +211,7 @@ static uint64_t reduce_integers(const sample *s, term_list terms, size_t i, char
 
 static status expect_segment(sample *s, term_list terms, const char **expected) {
   weft_type type = s->options.type;
-  if (terms.count == 1 && (!s->reduces || s->options.op < WEFT_AVG)) *expected = segment_at(s, terms.at[0]);
+  if (addends_of(terms) == 1 && (!s->reduces || s->options.op < WEFT_AVG)) *expected = segment_at(s, terms.at[0].term);
   if (*expected || !terms.count) return OK;
   char *out;
   TRY(ARENA_NEW(&s->memory, out, s->segment_bytes));
@@ -195,13 +227,13 @@ static status expect_segment(sample *s, term_list terms, const char **expected) 
 }
 
 status sample_random(const weft_plan *p, placement where, sample_options options, sample *s) {
-  term *room;
+  counted_term *room;
   TRY(sample_start(p, where, options, s));
   TRY(ARENA_NEW(&s->memory, room, s->ranks));
   uint32_t most_terms = 1;
   for (uint32_t rank = 0; rank < s->ranks; rank++)
     for (uint32_t segment = 0; segment < plan_segments(p, rank, BUFFER_OUTPUT); segment++)
-      most_terms = max_u32(most_terms, terms_of(p, where, rank, segment, NULL).count);
+      most_terms = max_u32(most_terms, addends_of(terms_of(p, where, rank, segment, NULL)));
   value_budget budget = budget_for(s, most_terms);
   bool custom = p->checked.plan.collective == COLLECTIVE_CUSTOM;
   /* A custom plan may add several segments of one rank, so no rank can sit out. */

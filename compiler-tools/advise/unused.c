@@ -14,8 +14,8 @@ status advise_on_unused_work(arena *work, const history *history, uint32_t root,
   TRY(ARENA_NEW(work, needed, history->events.count));
   TRY(ARENA_NEW(work, useful, plan->steps.count));
 
-  /* Where the input must be left as it was, a step that restores it is of use too. */
-  bool keeps_input = history->where == OUT_OF_PLACE && !plan->may_change_input;
+  /* Where the input is left as it was, a step that restores it is of use too. */
+  bool keeps_input = history->where == OUT_OF_PLACE && !out->reported[SEVERITY_WARNING][FAULT_POSTCONDITION];
   for (uint32_t rank = 0; rank < plan->ranks; rank++) {
     if (keeps_input) need_buffer(history, rank, BUFFER_INPUT, needed);
     if (root == NONE || rank == root) need_buffer(history, rank, BUFFER_OUTPUT, needed);

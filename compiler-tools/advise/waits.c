@@ -5,11 +5,14 @@
 /* The budget of all trials together, in steps and operands verified. */
 enum { MAX_STEPS_TRIED = 1 << 19 };
 
+/* Whether the file says so. That a tb follows its rank's <copy> elements, which are no steps there, goes unsaid. */
+static bool is_spelt_out(const plan *plan, const edge *edge) { return plan->steps.at[edge->from].place.step != NONE; }
+
 /* Whether a user could remove an edge by itself. That of a message, a barrier, or a shared or preloaded counter cannot
  * be. */
 static bool is_removable(const plan *plan, uint32_t index) {
   const edge *edge = &plan->edges.at[index];
-  if (index < plan->first_counter_edge) return index < plan->stated_edges;
+  if (index < plan->first_counter_edge) return index < plan->stated_edges && is_spelt_out(plan, edge);
   const counter *counter = &plan->counters.at[plan->steps.at[edge->to].counter];
   return !counter->initial && !counter->parties && !(edge->weakness & WEAK_SHARED);
 }
@@ -37,7 +40,7 @@ static status find_implied(const plan *plan, const uint32_t *order, bool *droppe
   for (uint32_t i = 0; result == OK && i < plan->stated_edges; i++) {
     const edge *edge = &plan->edges.at[i];
     bool joins_whole_steps = plan->steps.at[edge->to].agent == BY_LANE && plan->steps.at[edge->from].agent == BY_LANE;
-    dropped[i] = joins_whole_steps && is_implied(&graph, edge);
+    dropped[i] = joins_whole_steps && is_spelt_out(plan, edge) && is_implied(&graph, edge);
   }
   arena_free(&work);
   return result;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "compiler-tools/export/writers.h"
+#include "compiler-tools/formats/format.h"
 #include "compiler-tools/formats/parsers.h"
 #include "compiler-tools/ir/listing.h"
 
@@ -56,6 +57,8 @@ static status check_copy(const checked_plan *source, checked_plan *copy, uint32_
   bool fits = true;
   if (copy->runnable && peer != NONE) TRY(check_for_peer(copy, peer, &fits));
   if (!copy->runnable || !fits) return FAIL(ERROR_UNAVAILABLE, "%s", copy->diagnostics.list.at[0].message);
+  if (copy->plan.dialect == &msccl_xml_words && copy->diagnostics.reported[SEVERITY_WARNING][FAULT_POSTCONDITION])
+    return FAIL(ERROR_UNAVAILABLE, "it changes its input, and the format's runtimes make no copy of that");
   if (!keeps_result(source, copy))
     return FAIL(ERROR_UNAVAILABLE, "it states no collective, and the format would cut its buffers differently");
   return OK;

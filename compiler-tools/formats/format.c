@@ -11,8 +11,9 @@ static const struct {
   const char *key; /* unless NULL, the outermost object must have it */
   status (*read)(plan_text source, reading *result, diagnostics *out);
 } formats[] = {
-    {'<', NULL, msccl_xml_read},    {'{', "weft", weft_json_read},  {'{', "gpus", mscclpp_json_read},
-    {'{', "moves", weft_json_read}, {'{', "lanes", weft_json_read}, {'{', NULL, mscclpp_json_read},
+    {'<', NULL, msccl_xml_read},           {'{', "weft", weft_json_read},        {'{', "gpus", mscclpp_json_read},
+    {'{', "msccl_type", solver_json_read}, {'{', "sccl_type", solver_json_read}, {'{', "moves", weft_json_read},
+    {'{', "lanes", weft_json_read},        {'{', NULL, mscclpp_json_read},
 };
 
 static bool is_compressed(bytes text) {
@@ -25,7 +26,8 @@ static const char *why_unknown(bytes text) {
   bool has_zero_byte = text.size && memchr(text.at, 0, text.size);
   if (!text_first_character(text) && !has_zero_byte) return "the file is empty";
   if (is_compressed(text)) return "the file is compressed; unpack it first";
-  return "the file is neither MSCCL XML, which begins with <, nor MSCCL++ JSON or weft's, which begin with {";
+  return "the file is neither MSCCL XML, which begins with <, nor the JSON of MSCCL++, the solver or weft, which "
+         "begins with {";
 }
 
 status format_read(arena *memory, bytes *text, text_form *saved, reading *result, diagnostics *out) {

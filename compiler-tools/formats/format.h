@@ -1,5 +1,6 @@
 /* The plan formats. A reader reports faults of the text as diagnostics and returns OK; it fails only for want of
- * memory or of its parser, or with ERROR_LIMIT. A plan that was read with `syntax` or `bounds` errors must only be freed. */
+ * memory or of its parser, or with ERROR_LIMIT. A plan that was read with `syntax` or `bounds` errors must only be
+ * freed. */
 #ifndef WEFT_FORMATS_FORMAT_H
 #define WEFT_FORMATS_FORMAT_H
 
@@ -22,6 +23,7 @@ typedef struct {
   plan plan;
   plan_variant variants[MAX_VARIANTS];
   uint32_t variant_count;
+  bool lacks_collective; /* the plan is custom only until its steps show a collective */
 } reading;
 
 typedef struct {
@@ -31,6 +33,7 @@ typedef struct {
 
 status msccl_xml_read(plan_text source, reading *result, diagnostics *out);
 status mscclpp_json_read(plan_text source, reading *result, diagnostics *out);
+status solver_json_read(plan_text source, reading *result, diagnostics *out);
 
 extern const dialect msccl_xml_words, mscclpp_words;
 

@@ -1,4 +1,5 @@
-/* Reads MSCCL XML: <algo> holds <gpu> holds <tb> holds <step>. */
+/* Reads MSCCL XML: <algo> holds <gpu> holds <tb> holds <step>. In files of 2021, <algo> may lack some
+ * attributes, and a <gpu> may also hold <copy> elements. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -53,9 +54,17 @@ typedef struct {
   int64_t block, index;
 } dependency;
 
+/* A <copy>, which becomes a step once all tbs are known. */
+typedef struct {
+  operand from, to;
+  place place;
+} initial_copy;
+
 typedef struct {
   arena memory;
+  plan_text source;
   plan *plan;
+  bool lacks_collective;
   diagnostics *out;
   uint32_t open_depth; /* so many levels above the next element are known elements */
   int64_t channels;
@@ -63,7 +72,8 @@ typedef struct {
   int64_t addressable[3]; /* chunks of each buffer that the current rank may name */
   uint32_t *rank_lines;   /* by rank, the line of its <gpu>, or 0 until that is read */
   uint32_t *rank_blocks;  /* by rank, how many tbs it has */
-  VECTOR(block) blocks;   /* one for each lane */
+  VECTOR(block) blocks;   /* one for each lane but those of the copies */
+  VECTOR(initial_copy) copies;
   VECTOR(dependency) dependencies;
   index_vector publisher; /* for each step, the first one at or after it that publishes progress */
   map block_ids;          /* by rank and id, the index in `blocks` */
@@ -86,7 +96,7 @@ static void read_collective(plan *plan, const xml_element *element) {
 
 /* Reads the attributes that say which calls the plan is for. */
 static void read_selection(plan *plan, const xml_element *element) {
-  plan->serves[IN_PLACE] = xml_integer(element, "inplace") != 0;
+  plan->serves[IN_PLACE] = !xml_omits(element, "inplace") && xml_integer(element, "inplace") != 0;
   plan->serves[OUT_OF_PLACE] =
       xml_offers(element, "outofplace") ? xml_integer(element, "outofplace") != 0 : !plan->serves[IN_PLACE];
   if (!plan->serves[IN_PLACE] && !plan->serves[OUT_OF_PLACE])
@@ -126,24 +136,46 @@ static status read_chunk_count(plan *plan, const xml_element *element) {
   return OK;
 }
 
+static status count_gpu(void *count, xml_element *element) {
+  if (element->depth == 1 && strcmp(element->name, "gpu") == 0) ++*(int64_t *)count;
+  return OK;
+}
+
+/* Without `ngpus`, a pass of its own counts the <gpu> elements. It leaves the faults of the text to the main pass. */
+static status read_rank_count(const reader *reader, const xml_element *element, int64_t *ranks) {
+  if (!xml_omits(element, "ngpus")) {
+    *ranks = xml_integer(element, "ngpus");
+    if (*ranks < 1 && xml_has(element, "ngpus")) SYNTAX(element, "ngpus must be at least 1");
+    return OK;
+  }
+
+  diagnostics ignored = {.only_counts = true};
+  bool well_formed;
+  *ranks = 0;
+  TRY(xml_read(reader->source, count_gpu, ranks, &ignored, &well_formed));
+  if (!*ranks && well_formed) SYNTAX(element, "<algo> lacks the attribute ngpus, and has no <gpu> to count");
+  if (!well_formed) *ranks = 0;
+  return OK;
+}
+
 static status read_algo(reader *reader, xml_element *element) {
   static const char *const protocols[] = {"Simple", "LL", "LL128"};
   plan *plan = reader->plan;
   plan->place = element->place;
   if (xml_has(element, "name")) plan->name = arena_print(&plan->memory, "%s", xml_text(element, "name").text);
   if (!plan->name) return ERROR_MEMORY;
-  read_collective(plan, element);
+  reader->lacks_collective = xml_omits(element, "coll");
+  if (!reader->lacks_collective) read_collective(plan, element);
   read_selection(plan, element);
-  plan->messages_as_packets = xml_choice(element, "proto", protocols, COUNT_OF(protocols)) != 0;
+  plan->messages_as_packets =
+      !xml_omits(element, "proto") && xml_choice(element, "proto", protocols, COUNT_OF(protocols)) != 0;
   reader->channels = xml_integer(element, "nchannels");
 
-  int64_t ranks = xml_integer(element, "ngpus");
+  int64_t ranks;
+  TRY(read_rank_count(reader, element, &ranks));
   if (ranks > limit_of(LIMIT_RANKS))
     return FAIL(ERROR_LIMIT, "ngpus passes the limit of %u ranks", limit_of(LIMIT_RANKS));
-  if (ranks < 1) {
-    if (xml_has(element, "ngpus")) SYNTAX(element, "ngpus must be at least 1");
-    return OK;
-  }
+  if (ranks < 1) return OK;
   plan->ranks = (uint32_t)ranks;
 
   TRY(read_chunk_count(plan, element));
@@ -166,7 +198,7 @@ static status read_gpu(reader *reader, xml_element *element) {
   plan *plan = reader->plan;
   int64_t id = xml_integer(element, "id");
   if (id < 0 || id >= plan->ranks) {
-    SYNTAX(element, "<gpu id=\"%" PRId64 "\"> is not among the %u ranks that ngpus declares", id, plan->ranks);
+    SYNTAX(element, "<gpu id=\"%" PRId64 "\"> is not among the %u ranks of the plan", id, plan->ranks);
     return OK;
   }
   element->place.rank = reader->rank = (uint32_t)id;
@@ -301,6 +333,9 @@ static status read_step(reader *reader, xml_element *element) {
   TRY(read_order(reader, element, owner, effects != 0));
 
   bool copy_onto_itself = effects == (READS_SRC | WRITES_DST) && memcmp(&source, &target, sizeof source) == 0;
+  bool writes = effects & WRITES_DST && !copy_onto_itself;
+  if (writes && target.buffer == BUFFER_INPUT) reader->plan->may_change_input = true;
+
   step added = step_new(effects ? STEP_MOVE : STEP_EMPTY, reader->blocks.count - 1, element->place);
   operand operands[MAX_STEP_OPERANDS];
   operand *next = operands;
@@ -308,38 +343,63 @@ static status read_step(reader *reader, xml_element *element) {
   if (effects & READS_SRC) *next++ = source;
   if (effects & RECEIVES) *next++ = message_on(reader, element, owner->receive_link, "recv");
   added.sources = (uint16_t)(next - operands);
-  if (effects & WRITES_DST && !copy_onto_itself) *next++ = target;
+  if (writes) *next++ = target;
   if (effects & SENDS) *next++ = message_on(reader, element, owner->send_link, "send");
   added.destinations = (uint16_t)(next - operands - added.sources);
   added.cells = effects ? (uint32_t)count : 0;
   return plan_add_step(reader->plan, added, operands);
 }
 
+static operand read_copied_chunk(const reader *reader, const xml_element *element, const char *name,
+                                 buffer_kind buffer) {
+  int64_t offset = xml_integer(element, name), size = reader->addressable[buffer];
+  if (offset < 0 || offset >= size)
+    BOUNDS(element, "%s=\"%" PRId64 "\" leaves buffer %s, where rank %u may use %" PRId64 " chunks", name, offset,
+           buffer_names[buffer], reader->rank, size);
+  return (operand){.rank = reader->rank, .cell = (uint32_t)offset, .buffer = buffer};
+}
+
+static status read_copy(reader *reader, xml_element *element) {
+  element->place.rank = reader->rank;
+  initial_copy added = {.place = element->place};
+  added.from = read_copied_chunk(reader, element, "i_off", BUFFER_INPUT);
+  added.to = read_copied_chunk(reader, element, "o_off", BUFFER_OUTPUT);
+  return VECTOR_PUSH(&reader->memory, reader->copies, added);
+}
+
 /* Elements that are not known are ignored, with all that they hold. A level's reader lets its children in by raising
  * `open_depth`. */
 static status visit(void *context, xml_element *element) {
   static const struct {
+    uint32_t depth;
     const char *name;
     status (*read)(reader *state, xml_element *element);
-  } levels[] = {{"algo", read_algo}, {"gpu", read_gpu}, {"tb", read_tb}, {"step", read_step}};
+  } elements[] = {
+      {0, "algo", read_algo}, {1, "gpu", read_gpu}, {2, "tb", read_tb}, {2, "copy", read_copy}, {3, "step", read_step}};
   reader *state = context;
   if (element->depth > state->open_depth) return OK;
   state->open_depth = element->depth;
-  if (strcmp(element->name, levels[element->depth].name) == 0) return levels[element->depth].read(state, element);
+
+  const char *meant = NULL;
+  for (size_t i = 0; i < COUNT_OF(elements); i++) {
+    if (elements[i].depth != element->depth) continue;
+    if (strcmp(element->name, elements[i].name) == 0) return elements[i].read(state, element);
+    if (nearest_name(element->name, &elements[i].name, 1) != NONE) meant = elements[i].name;
+  }
 
   if (element->depth == 0)
     SYNTAX(element, "the root element is <%s>, not <algo>", element->name);
-  else if (nearest_name(element->name, &levels[element->depth].name, 1) != NONE)
+  else if (meant)
     report_warning(state->out, ADVICE_SPELLING, element->place, "<%s> is ignored (did you mean <%s>?)", element->name,
-                   levels[element->depth].name);
+                   meant);
   return OK;
 }
 
 static void check_numbering(const reader *reader) {
   for (uint32_t rank = 0; rank < reader->plan->ranks; rank++)
     if (!reader->rank_lines[rank])
-      report_error(reader->out, FAULT_SYNTAX, reader->plan->place, "ngpus is %u, but there is no <gpu id=\"%u\">",
-                   reader->plan->ranks, rank);
+      report_error(reader->out, FAULT_SYNTAX, reader->plan->place,
+                   "the plan has %u ranks, but there is no <gpu id=\"%u\">", reader->plan->ranks, rank);
   VECTOR_EACH (block, reader->blocks)
     if (block->place.lane >= reader->rank_blocks[block->place.rank])
       report_error(reader->out, FAULT_SYNTAX, block->place,
@@ -368,19 +428,43 @@ static status resolve_dependency(reader *reader, const dependency *wait) {
   return VECTOR_PUSH(&reader->plan->memory, reader->plan->edges, order);
 }
 
-static status read_document(reader *reader, plan_text source) {
-  bool well_formed;
-  TRY(plan_start(reader->plan, &msccl_xml_words));
-  TRY(xml_read(source, visit, reader, reader->out, &well_formed));
-  if (!well_formed) return OK;
-  check_numbering(reader);
-  VECTOR_EACH (wait, reader->dependencies) TRY(resolve_dependency(reader, wait));
+/* A rank's copies stand together, and get a lane of their own. Each tb of the rank starts after the last of them. */
+static status add_copies(reader *reader) {
+  plan *plan = reader->plan;
+  uint32_t *last_copies; /* by rank */
+  TRY(ARENA_INDICES(&reader->memory, last_copies, plan->ranks));
+
+  VECTOR_EACH (copy, reader->copies) {
+    uint32_t rank = copy->place.rank;
+    if (last_copies[rank] == NONE) TRY(VECTOR_PUSH(&plan->memory, plan->lanes, (lane){rank}));
+    last_copies[rank] = plan->steps.count;
+    step added = step_new(STEP_MOVE, plan->lanes.count - 1, copy->place);
+    added.sources = added.destinations = 1;
+    added.cells = 1;
+    TRY(plan_add_step(plan, added, (operand[]){copy->from, copy->to}));
+  }
+
+  VECTOR_EACH (block, reader->blocks) {
+    edge order = {.from = last_copies[block->place.rank], .to = block->first_step};
+    if (order.from != NONE && block->steps) TRY(VECTOR_PUSH(&plan->memory, plan->edges, order));
+  }
   return OK;
 }
 
+static status read_document(reader *reader) {
+  bool well_formed;
+  TRY(plan_start(reader->plan, &msccl_xml_words));
+  TRY(xml_read(reader->source, visit, reader, reader->out, &well_formed));
+  if (!well_formed) return OK;
+  check_numbering(reader);
+  VECTOR_EACH (wait, reader->dependencies) TRY(resolve_dependency(reader, wait));
+  return add_copies(reader);
+}
+
 status msccl_xml_read(plan_text source, reading *result, diagnostics *out) {
-  reader reader = {.plan = &result->plan, .out = out};
-  status outcome = read_document(&reader, source);
+  reader reader = {.source = source, .plan = &result->plan, .out = out};
+  status outcome = read_document(&reader);
+  result->lacks_collective = reader.lacks_collective;
   arena_free(&reader.memory);
   return outcome;
 }

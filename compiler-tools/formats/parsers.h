@@ -18,8 +18,8 @@ typedef struct {
 /* A library that is missing gives ERROR_UNAVAILABLE, with a message that names it. */
 status parser_library_open(parser_library *library);
 
-/* Opens jansson. Without it, jansson's functions fail as they do for want of memory, so a job that makes JSON calls this
- * first, to name the cause. */
+/* Opens jansson. Without it, jansson's functions fail as they do for want of memory, so a job that makes JSON calls
+ * this first, to name the cause. */
 status jansson_open(void);
 
 #endif

@@ -125,7 +125,8 @@ static status parse(plan_text source, xml_visitor visit, void *reader, diagnosti
   if (!stream.parser) return FAIL(ERROR_MEMORY, "out of memory while reading XML");
 
   /* With no DOCTYPE, NOENT only decodes the five predefined entities. */
-  libxml.xmlCtxtUseOptions(stream.parser, XML_PARSE_NONET | XML_PARSE_NOENT | (source.recoded ? XML_PARSE_IGNORE_ENC : 0));
+  libxml.xmlCtxtUseOptions(stream.parser,
+                           XML_PARSE_NONET | XML_PARSE_NOENT | (source.recoded ? XML_PARSE_IGNORE_ENC : 0));
   libxml.xmlParseDocument(stream.parser);
   if (stream.result == OK && !stream.malformed && !stream.parser->wellFormed) {
     report_error(out, FAULT_SYNTAX, at_line(stream.parser->input ? stream.parser->input->line : 1), "malformed XML");
@@ -211,6 +212,10 @@ bool xml_offers(const xml_element *element, const char *name) {
   if (slip)
     report_warning(element->out, ADVICE_SPELLING, element->place, "%s is ignored (did you mean %s?)", slip, name);
   return xml_has(element, name);
+}
+
+bool xml_omits(const xml_element *element, const char *name) {
+  return !xml_has(element, name) && !misspelling_of(element, name);
 }
 
 phrase xml_text(const xml_element *element, const char *name) { return to_phrase(required_value(element, name)); }

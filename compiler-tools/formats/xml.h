@@ -22,6 +22,8 @@ status xml_read(plan_text source, xml_visitor visit, void *reader, diagnostics *
 bool xml_has(const xml_element *element, const char *name);
 /* The same for an optional attribute: warns of one that looks misspelt. */
 bool xml_offers(const xml_element *element, const char *name);
+/* Whether the element has neither the attribute nor a misspelling of it, so that a default may stand in. */
+bool xml_omits(const xml_element *element, const char *name);
 
 /* These report a missing or malformed attribute as a `syntax` error, and then give "", 0 or NONE. Integers beyond
  * 63 bits are clamped. */

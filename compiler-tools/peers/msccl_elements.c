@@ -8,12 +8,13 @@
 /* In a list of names, each stands between blanks. */
 #define NEWER_COLLECTIVES                                                                                              \
   " allreduce allgather alltoall broadcast reduce reducescatter gather scatter send recv alltoallv "
+#define REQUIRED_BY_ALL " proto ngpus coll inplace "
 #define NEWER_REQUIRED " outofplace minBytes maxBytes "
 
 static const struct {
   int64_t steps, blocks, channels; /* the most in a tb, on a rank and in a plan */
   const char *collectives;
-  const char *required; /* the attributes of <algo> that weft takes as optional, and it does not */
+  const char *required; /* the further attributes of <algo> that weft takes as optional, and it does not */
 } runtimes[] = {
     [PEER_MSCCL] = {.steps = 256,
                     .blocks = 216,
@@ -27,6 +28,9 @@ static const struct {
 };
 
 enum { MSCCL_DEFAULT_MAX_BYTES = 1 << 27 };
+
+/* A <copy> stands in a <gpu>, beside the tbs. */
+enum { COPY_DEPTH = 2 };
 
 /* The limits that all three share. */
 enum {
@@ -74,19 +78,34 @@ static void audit_sizes(auditor *auditor, const xml_element *element) {
     caution(auditor->check, element->place, "ignores outofplace, and will use this plan only in place");
 }
 
-static status audit_algo(auditor *auditor, const xml_element *element) {
-  static const char *const optional[] = {"name", "outofplace", "minBytes", "maxBytes"};
-  peer_check *check = auditor->check;
-  phrase lacking = {""}, name = xml_text(element, "coll");
-  for (size_t i = 0; i < COUNT_OF(optional); i++)
-    if (is_among(runtimes[check->peer].required, optional[i]) && !xml_has(element, optional[i]))
-      lacking = phrase_of("%s %s", lacking.text, optional[i]);
+static void audit_required_attributes(peer_check *check, const xml_element *element) {
+  static const char *const optional[] = {"name",    "proto",      "ngpus",    "coll",
+                                         "inplace", "outofplace", "minBytes", "maxBytes"};
+  phrase lacking = {""};
+  for (size_t i = 0; i < COUNT_OF(optional); i++) {
+    bool is_required = is_among(REQUIRED_BY_ALL, optional[i]) || is_among(runtimes[check->peer].required, optional[i]);
+    if (is_required && !xml_has(element, optional[i])) lacking = phrase_of("%s %s", lacking.text, optional[i]);
+  }
   if (*lacking.text) refuse(check, element->place, "requires these attributes of <algo>:%s", lacking.text);
+}
 
-  if (!is_among(runtimes[check->peer].collectives, name.text))
-    refuse(check, element->place, "does not know coll=\"%s\"; it knows%.*s", name.text,
+/* MSCCL uses a plan that serves both placements only in place. */
+static bool runs_out_of_place(const peer_check *check) {
+  const plan *plan = &check->checked->plan;
+  return check->peer == PEER_MSCCL ? !plan->serves[IN_PLACE] : plan->serves[OUT_OF_PLACE];
+}
+
+static status audit_algo(auditor *auditor, const xml_element *element) {
+  peer_check *check = auditor->check;
+  audit_required_attributes(check, element);
+  if (runs_out_of_place(check) && check->out->reported[SEVERITY_WARNING][FAULT_POSTCONDITION])
+    add_help(check->out, refuse(check, element->place, "makes no copy of the input, so the plan changes the caller's"),
+             "weft convert --to msccl-xml writes a plan that leaves it alone");
+
+  if (xml_has(element, "coll") && !is_among(runtimes[check->peer].collectives, xml_text(element, "coll").text))
+    refuse(check, element->place, "does not know coll=\"%s\"; it knows%.*s", xml_text(element, "coll").text,
            (int)strlen(runtimes[check->peer].collectives) - 1, runtimes[check->peer].collectives);
-  auditor->protocol = xml_text(element, "proto");
+  auditor->protocol = xml_has(element, "proto") ? xml_text(element, "proto") : phrase_of("Simple");
   if (!is_among(" Simple LL LL128 ", auditor->protocol.text))
     refuse(check, element->place, "knows only proto=\"Simple\", \"LL\" and \"LL128\", in that case");
   if (xml_integer(element, "nchannels") > runtimes[check->peer].channels)
@@ -182,6 +201,19 @@ static status audit_step(auditor *auditor, const xml_element *element) {
   return OK;
 }
 
+/* The runtimes skip a <copy>, which does no harm only where it copies a chunk onto itself. */
+static void audit_copy(const auditor *auditor, const xml_element *element) {
+  peer_check *check = auditor->check;
+  placement where = runs_out_of_place(check) ? OUT_OF_PLACE : IN_PLACE;
+  operand from = {.rank = auditor->rank, .cell = (uint32_t)xml_integer(element, "i_off"), .buffer = BUFFER_INPUT};
+  operand to = {.rank = auditor->rank, .cell = (uint32_t)xml_integer(element, "o_off"), .buffer = BUFFER_OUTPUT};
+  from = plan_resolve(&check->checked->plan, where, from);
+  to = plan_resolve(&check->checked->plan, where, to);
+  if (from.buffer != to.buffer || from.cell != to.cell)
+    add_help(check->out, refuse(check, element->place, "skips <copy>, and so never copies this chunk"),
+             "weft convert --to msccl-xml writes it as a step");
+}
+
 static status visit(void *context, xml_element *element) {
   static const struct {
     const char *name;
@@ -190,6 +222,7 @@ static status visit(void *context, xml_element *element) {
   auditor *state = context;
   if (element->depth > state->open_depth || element->depth >= COUNT_OF(levels)) return OK;
   state->open_depth = element->depth;
+  if (element->depth == COPY_DEPTH && strcmp(element->name, "copy") == 0) audit_copy(state, element);
   if (strcmp(element->name, levels[element->depth].name) != 0) return OK;
   state->open_depth++;
 

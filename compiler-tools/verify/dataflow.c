@@ -153,6 +153,14 @@ static status write_cell(walker *walker, uint32_t node, operand where, uint32_t 
   return OK;
 }
 
+/* Whether a destination is the step's only source, under either name that it has in place. Such a copy changes nothing,
+ * and counts as a read. That does not hold where calls share memory: MSCCL++ counts it as a write, and in a lowered
+ * plan it may scale the data. */
+static bool copies_onto_itself(const walker *walker, const step *step, const operand *destination) {
+  return walker->plan->calls == CALLS_PRIVATE && step->sources == 1 && destination->buffer != BUFFER_PACKETS &&
+         state_of(walker, destination) == state_of(walker, step_operand(walker->plan, step, 0));
+}
+
 /* Carries out a step on the cell at `offset` in each of its operands. */
 static status move_cell(walker *walker, uint32_t index, uint32_t offset) {
   const step *step = &walker->plan->steps.at[index];
@@ -173,8 +181,11 @@ static status move_cell(walker *walker, uint32_t index, uint32_t offset) {
   bool completes_sum = step->sources > 1 && walker->flow->values.at[result].terms == walker->plan->ranks;
   marks[step->sources] = completes_sum ? MARK_FULL_SUM : 0;
 
-  for (uint32_t i = step->sources; i < step_operand_count(step); i++)
-    TRY(write_cell(walker, node, offset_by(step_operand(walker->plan, step, i), offset), result));
+  for (uint32_t i = step->sources; i < step_operand_count(step); i++) {
+    const operand *destination = step_operand(walker->plan, step, i);
+    if (!copies_onto_itself(walker, step, destination))
+      TRY(write_cell(walker, node, offset_by(destination, offset), result));
+  }
   return OK;
 }
 

@@ -15,7 +15,8 @@ typedef struct {
   uint32_t *seen, stamp; /* by rank: it has a term in the sum at hand if its entry equals `stamp` */
   index_vector stack;
   VECTOR(term) terms; /* of the value last expanded, with cells in place of segments */
-  uint64_t expanded;  /* terms listed so far, which have a limit */
+  term_counter counter;
+  uint64_t listed; /* terms derived so far, which have a limit */
   placement where;
   const bool *excused; /* by cell, or NULL */
   uint32_t source;     /* the root, or for sendrecv the sender of the rank at hand */
@@ -246,33 +247,38 @@ static status check_permutation(checker *checker) {
   return OK;
 }
 
-/* Leaves the terms of one output cell in checker->terms, sorted, in units of so many cells. */
-static status sorted_terms(checker *checker, uint32_t rank, uint32_t cell, uint32_t unit) {
-  uint32_t index = final_state(checker, rank, BUFFER_OUTPUT, cell)->value;
-  if (index != NONE) checker->expanded += checker->flow->values.at[index].terms;
-  if (checker->expanded > limit_of(LIMIT_VISITS))
+/* Leaves the terms of one output cell in checker->counter. */
+static status count_output_terms(checker *checker, uint32_t rank, uint32_t cell) {
+  TRY(count_terms(&checker->counter, final_state(checker, rank, BUFFER_OUTPUT, cell)->value));
+  checker->listed += checker->counter.terms.count;
+  if (checker->listed > limit_of(LIMIT_VISITS))
     return FAIL(ERROR_LIMIT, "the plan's result passes the limit of %u terms", limit_of(LIMIT_VISITS));
-
-  TRY(expand(checker, index, NONE));
-  VECTOR_EACH (term, checker->terms) term->segment /= unit;
-  VECTOR_SORT(checker->terms, compare_terms);
   return OK;
+}
+
+static bool same_terms(const counted_term *first, const counted_term *second, uint32_t count) {
+  for (uint32_t i = 0; i < count; i++)
+    if (compare_terms(&first[i].term, &second[i].term) != 0 || first[i].times.wrapped != second[i].times.wrapped)
+      return false;
+  return true;
 }
 
 /* Adds the terms of one output segment to the outcome. */
 static status derive_segment(checker *checker, arena *keep, uint32_t rank, uint32_t first_cell, outcome *result) {
-  uint32_t first = result->terms.count, cells = checker->plan->segment_chunks * checker->plan->chunk_cells;
-  TRY(sorted_terms(checker, rank, first_cell, cells));
-  VECTOR_EACH (each_term, checker->terms) TRY(VECTOR_PUSH(keep, result->terms, *each_term));
-  uint32_t count = checker->terms.count;
-  result->reduces |= count > 1;
+  const term_counter *counter = &checker->counter;
+  uint32_t first = result->terms.count;
+  TRY(count_output_terms(checker, rank, first_cell));
+  uint32_t count = counter->terms.count;
+  VECTOR_EACH (each, counter->terms) {
+    TRY(VECTOR_PUSH(keep, result->terms, *each));
+    result->reduces |= count > 1 || each->times.rounded > 1;
+  }
 
   /* If the cells of a segment differ, what it holds depends on where the runtime cuts it. It is then undefined, and
    * gets no terms. */
-  for (uint32_t k = 1; count && k < cells; k++) {
-    TRY(sorted_terms(checker, rank, first_cell + k, cells));
-    if (checker->terms.count != count || memcmp(checker->terms.at, result->terms.at + first, count * sizeof(term)) != 0)
-      count = 0;
+  for (uint32_t k = 1; count && k < counter->segment_cells; k++) {
+    TRY(count_output_terms(checker, rank, first_cell + k));
+    if (counter->terms.count != count || !same_terms(counter->terms.at, result->terms.at + first, count)) count = 0;
   }
   result->terms.count = first + count;
   return VECTOR_PUSH(keep, result->segment_first, result->terms.count);
@@ -304,7 +310,9 @@ static status check_promise(checker *checker, const promised_term *first, uint32
                     (term){promise->from_rank, promise->from_chunk * plan->chunk_cells + offset}));
   VECTOR_SORT(checker->wanted, compare_terms);
 
-  TRY(sorted_terms(checker, cell.rank, cell.cell, 1));
+  /* One term more than is wanted shows a wrong sum, however many it has. */
+  TRY(expand(checker, final_state(checker, cell.rank, cell.buffer, cell.cell)->value, count + 1));
+  VECTOR_SORT(checker->terms, compare_terms);
   if (checker->terms.count == count && checker->wanted.at &&
       memcmp(checker->terms.at, checker->wanted.at, count * sizeof(term)) == 0)
     return OK;
@@ -362,6 +370,8 @@ status check_result(arena *keep, const graph *graph, const dataflow *flow, place
   checker checker = {.graph = graph, .plan = graph->plan, .flow = flow, .out = out, .where = where, .excused = excused};
   checker.blamer =
       (blamer){.work = &checker.memory, .history = &checker.history, .belongs = belongs, .context = &checker};
+  checker.counter = (term_counter){
+      .work = &checker.memory, .flow = flow, .segment_cells = graph->plan->segment_chunks * graph->plan->chunk_cells};
   *result = (outcome){.root = NONE};
   status checked = check(&checker, keep, result);
   arena_free(&checker.memory);
@@ -372,7 +382,7 @@ bool same_outcome(const outcome *first, const outcome *second) {
   if (first->root != second->root || first->terms.count != second->terms.count ||
       first->segment_first.count != second->segment_first.count)
     return false;
-  return !first->terms.count || (memcmp(first->terms.at, second->terms.at, first->terms.count * sizeof(term)) == 0 &&
+  return !first->terms.count || (same_terms(first->terms.at, second->terms.at, first->terms.count) &&
                                  memcmp(first->segment_first.at, second->segment_first.at,
                                         first->segment_first.count * sizeof(uint32_t)) == 0);
 }

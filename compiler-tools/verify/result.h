@@ -2,17 +2,16 @@
 #ifndef WEFT_VERIFY_RESULT_H
 #define WEFT_VERIFY_RESULT_H
 
-#include "compiler-tools/verify/blame.h"
-#include "compiler-tools/verify/dataflow.h"
+#include "compiler-tools/verify/terms.h"
 
 typedef struct {
   uint32_t root; /* or NONE */
   bool reduces;  /* some output combines inputs */
-  /* Only for COLLECTIVE_CUSTOM and COLLECTIVE_SENDRECV: the input segments that make up each output segment.
+  /* Only for COLLECTIVE_CUSTOM and COLLECTIVE_SENDRECV: the distinct input segments that make up each output segment.
    * The segments of rank r start at rank_first[r]; one with no terms is undefined. */
   uint32_t *rank_first;
   index_vector segment_first; /* by segment, and one more: where its terms start */
-  VECTOR(term) terms;
+  VECTOR(counted_term) terms;
 } outcome;
 
 /* Reports `postcondition` faults, except in the cells that are `excused`, which may be NULL. The outcome's memory comes

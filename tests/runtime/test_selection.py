@@ -107,6 +107,8 @@ class Selection(CommandTest):
             self.assertRegex(said, r"built-in \w+, in offsets\n.*\nfirst call, out-of-place: ")
         self.weft(*call, "broadcast", "--ranks", 1032, says="first call, out-of-place")
 
-        said = self.weft(*call, "allgather", "--ranks", 264, says="in offsets on a grid of 33 by 8", WEFT_LOG="bytecode")
+        said = self.weft(
+            *call, "allgather", "--ranks", 264, says="in offsets on a grid of 33 by 8", WEFT_LOG="bytecode"
+        )
         self.assertNotIn("cannot run", said)
         self.weft("explain", "--collective", "allgather", "--ranks", 1025, status=2, says="give a --host-ranks")

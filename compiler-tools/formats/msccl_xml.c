@@ -64,7 +64,7 @@ typedef struct {
   arena memory;
   plan_text source;
   plan *plan;
-  bool lacks_collective;
+  bool lacks_collective, lacks_rank_count;
   diagnostics *out;
   uint32_t open_depth; /* so many levels above the next element are known elements */
   int64_t channels;
@@ -143,7 +143,7 @@ static status count_gpu(void *count, xml_element *element) {
 
 /* Without `ngpus`, a pass of its own counts the <gpu> elements. It leaves the faults of the text to the main pass. */
 static status read_rank_count(const reader *reader, const xml_element *element, int64_t *ranks) {
-  if (!xml_omits(element, "ngpus")) {
+  if (!reader->lacks_rank_count) {
     *ranks = xml_integer(element, "ngpus");
     if (*ranks < 1 && xml_has(element, "ngpus")) SYNTAX(element, "ngpus must be at least 1");
     return OK;
@@ -172,6 +172,7 @@ static status read_algo(reader *reader, xml_element *element) {
   reader->channels = xml_integer(element, "nchannels");
 
   int64_t ranks;
+  reader->lacks_rank_count = xml_omits(element, "ngpus");
   TRY(read_rank_count(reader, element, &ranks));
   if (ranks > limit_of(LIMIT_RANKS))
     return FAIL(ERROR_LIMIT, "ngpus passes the limit of %u ranks", limit_of(LIMIT_RANKS));
@@ -198,7 +199,8 @@ static status read_gpu(reader *reader, xml_element *element) {
   plan *plan = reader->plan;
   int64_t id = xml_integer(element, "id");
   if (id < 0 || id >= plan->ranks) {
-    SYNTAX(element, "<gpu id=\"%" PRId64 "\"> is not among the %u ranks of the plan", id, plan->ranks);
+    SYNTAX(element, "<gpu id=\"%" PRId64 "\"> is not among the %u ranks that %s", id, plan->ranks,
+           reader->lacks_rank_count ? "the plan has" : "ngpus declares");
     return OK;
   }
   element->place.rank = reader->rank = (uint32_t)id;
@@ -399,7 +401,7 @@ static void check_numbering(const reader *reader) {
   for (uint32_t rank = 0; rank < reader->plan->ranks; rank++)
     if (!reader->rank_lines[rank])
       report_error(reader->out, FAULT_SYNTAX, reader->plan->place,
-                   "the plan has %u ranks, but there is no <gpu id=\"%u\">", reader->plan->ranks, rank);
+                   "%s is %u, but there is no <gpu id=\"%u\">", reader->lacks_rank_count ? "the count of ranks" : "ngpus", reader->plan->ranks, rank);
   VECTOR_EACH (block, reader->blocks)
     if (block->place.lane >= reader->rank_blocks[block->place.rank])
       report_error(reader->out, FAULT_SYNTAX, block->place,

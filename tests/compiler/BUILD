@@ -53,6 +53,8 @@ c_test(
 
 python_test("diagnostics", SAMPLED)
 
+python_test("early_xml", runs(["cpu", "asan"]))
+
 python_test("format", SAMPLED)
 
 python_test("json", runs(["cpu", "asan"]))
@@ -66,6 +68,8 @@ python_test(
 )
 
 python_test("simulate", SAMPLED)
+
+python_test("solver", runs(["cpu", "asan"]))
 
 python_test("targets", SAMPLED)
 

@@ -118,7 +118,7 @@ class Faults(CommandTest):
         )
         self.verdict(pair(step("s"), step("r", target="s0"), step("re", "i0", "i0")), "invalid:postcondition")
         changed = pair(step("s"), step("rrc"), step("cpy", "o0", "i0"), inplace=0)
-        self.verdict(changed, "invalid:postcondition", "i[0] of rank 0")
+        self.runs(changed, "debatable:postcondition", "i[0] of rank 0")
 
     def test_a_plan_must_be_right_in_each_placement_that_it_claims(self):
         self.verdict(

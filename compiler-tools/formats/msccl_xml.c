@@ -400,8 +400,8 @@ static status visit(void *context, xml_element *element) {
 static void check_numbering(const reader *reader) {
   for (uint32_t rank = 0; rank < reader->plan->ranks; rank++)
     if (!reader->rank_lines[rank])
-      report_error(reader->out, FAULT_SYNTAX, reader->plan->place,
-                   "%s is %u, but there is no <gpu id=\"%u\">", reader->lacks_rank_count ? "the count of ranks" : "ngpus", reader->plan->ranks, rank);
+      report_error(reader->out, FAULT_SYNTAX, reader->plan->place, "%s is %u, but there is no <gpu id=\"%u\">",
+                   reader->lacks_rank_count ? "the count of ranks" : "ngpus", reader->plan->ranks, rank);
   VECTOR_EACH (block, reader->blocks)
     if (block->place.lane >= reader->rank_blocks[block->place.rank])
       report_error(reader->out, FAULT_SYNTAX, block->place,

@@ -81,8 +81,12 @@ class EarlyFiles(CommandTest):
         self.assertEqual(self.collective_of(without(RING_TEXT, "coll")), "allreduce")
 
     def test_a_wrong_label_is_told_what_the_steps_compute(self):
+        transposed = [
+            [(1 - r, 1 - r, [step("s", f"i{1 - r}"), step("r", target=f"o{1 - r}"), step("cpy", f"i{r}", f"o{r}")])]
+            for r in range(2)
+        ]
         for plan, computed in [
-            (exchange(copies_own_chunk, "alltoall", sizes=(0, 0, 0)), "allgather"),
+            (xml_plan(transposed, "allreduce", 2, (2, 2, 0), inplace=0), "alltoall"),
             (pair(step("s"), step("rrc"), coll="broadcast", inplace=0), "allreduce"),
         ]:
             self.verdict(plan, "invalid:postcondition")
@@ -93,7 +97,7 @@ class EarlyFiles(CommandTest):
     def test_a_plan_that_changes_its_input_runs_on_a_copy_of_it(self):
         plan = pair(step("s"), step("rrc", "i0", "i0"), step("cpy", "i0", "o0"), inplace=0)
         self.runs(plan, "debatable:postcondition", "i[0] of rank 0")
-        self.assertEqual(self.output_of(self.file(plan), npy([[1], [2]]), "--repeat", 3), [[3], [3]])
+        self.assertEqual(self.output_of(self.file(plan), npy([[1], [2]])), [[3], [3]])
 
     def test_other_runtimes_are_said_to_refuse_such_files_and_take_their_conversion(self):
         for plan, says in [

@@ -72,6 +72,14 @@ class Limits(CommandTest):
             for name in ["FILE_BYTES", "NESTING", "RANKS", "CHUNKS", "STEPS", "WORK"]:
                 self.refused(path, **{f"WEFT_MAX_{name}": "2"})
 
+    def test_a_sum_whose_terms_double_with_each_move_is_checked_under_a_cap_on_memory(self):
+        outputs = ["0:o[0]", "1:o[0]"]
+        moves = [{"from": ["0:i[0]", "1:i[0]"], "to": outputs}] + [{"from": outputs, "to": outputs}] * 70
+        for collective, verdict in [("custom", "valid"), ("allreduce", "invalid:postcondition")]:
+            path = self.file(weft_plan(moves=moves, collective=collective))
+            done = subprocess.run([WEFT, "check", "--json", path], capture_output=True, preexec_fn=cap_memory)
+            self.assertEqual(json.loads(done.stdout)["verdict"], verdict)
+
     def test_a_limit_can_be_raised_but_not_to_nonsense(self):
         deep = self.file(PAIR_SUM.replace("<gpu ", "<a>" * 100 + "</a>" * 100 + "<gpu ", 1))
         self.weft("check", deep, says="valid", WEFT_MAX_NESTING="101")

@@ -60,7 +60,9 @@ class Solver(CommandTest):
         self.verdict(solver_plan(GATHERED, [RING[0] + RING[1]]), "invalid:uninitialized")
 
     def test_a_chunk_passes_through_a_rank_that_does_not_need_it(self):
-        self.runs(solver_plan([(0, 0, [2]), (1, 2, [0]), (2, 1, [1])], [[[0, 0, 1], [1, 2, 1]], [[0, 1, 2], [1, 1, 0]]]))
+        self.runs(
+            solver_plan([(0, 0, [2]), (1, 2, [0]), (2, 1, [1])], [[[0, 0, 1], [1, 2, 1]], [[0, 1, 2], [1, 1, 0]]])
+        )
 
     def test_a_missing_or_doubled_term_is_a_wrong_result(self):
         self.verdict(solver_plan(GATHERED, RING[:1]), "invalid:postcondition")

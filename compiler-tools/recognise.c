@@ -42,7 +42,7 @@ static uint32_t segments_of(const plan *plan, bool is_wide) { return is_wide ? p
 /* The least segment whose buffers hold the footprint, or 0 if the steps cannot compute the collective. */
 static uint32_t segment_for(const plan *plan, footprint used, collective kind) {
   const collective_shape *shape = &collectives[kind];
-  if (shape->reduces != used.reduces) return 0;
+  if (!plan->ranks || shape->reduces != used.reduces) return 0;
   uint64_t segment = max_u64(divide_up(used.input_chunks, segments_of(plan, shape->wide_input)),
                              divide_up(used.output_chunks, segments_of(plan, shape->wide_output)));
 

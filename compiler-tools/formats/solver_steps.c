@@ -25,8 +25,9 @@ typedef struct {
 static status add_set(translator *self, uint32_t *set) {
   if ((uint64_t)self->words.count + self->set_words > limit_of(LIMIT_VISITS))
     return FAIL(ERROR_LIMIT, "the sums pass the limit of %u chunks in all", limit_of(LIMIT_VISITS));
+  TRY(VECTOR_RESERVE(&self->reader->memory, self->words, self->set_words));
   *set = self->words.count;
-  for (uint32_t i = 0; i < self->set_words; i++) TRY(VECTOR_PUSH(&self->reader->memory, self->words, 0));
+  for (uint32_t i = 0; i < self->set_words; i++) self->words.at[self->words.count++] = 0;
   return OK;
 }
 

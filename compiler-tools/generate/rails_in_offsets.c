@@ -53,12 +53,12 @@ static void sum_towards_owners(builder *builder) {
     for (uint32_t rail = 1; rail < rail_count(builder); rail++)
       copy(builder, input(share_at(builder, node, rail)), local_peer(builder, rail), 1);
 
-  for (uint32_t node = host_count(builder) - 1; node > 0; node--) {
+  for (uint32_t node = host_count(builder); node--;) {
     from_own_and_children(builder, node);
+    if (node == 0) break;
     to(builder, parent_of(builder, node));
     emit(builder, 1);
   }
-  from_own_and_children(builder, 0);
 }
 
 /* Starts by completing a move whose sources give the rank's own share. */

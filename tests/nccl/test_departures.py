@@ -13,7 +13,7 @@ class Departures(CommandTest):
     def said_after(self, steps, *rounds, **settings):
         """Each round lists ranks that are to end. Once those of round N have, the clients pass await:N."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
-        with clients(folder, [f"allreduce:1 {own}" for own in steps], **settings) as ranks:
+        with clients(folder, [f"allreduce:1 {own}" for own in steps], WEFT_LOG="0", **settings) as ranks:
             for number, ending in enumerate(rounds, 1):
                 for rank in ending:
                     ranks[rank].wait(timeout=240)

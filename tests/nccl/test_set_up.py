@@ -40,7 +40,7 @@ class SetUp(CommandTest):
             self.assertNotIn("allreduce 3", said[1 - poor])
 
     def test_a_limit_on_the_size_of_files_ends_no_process(self):
-        self.assertRegex(self.said([""], FILE_BYTES="1000000")[0], "^2 .*raise ulimit -f")
+        self.assertRegex(self.said([""], FILE_BYTES="1000000", WEFT_LOG="0")[0], "^2 .*raise ulimit -f")
         log = self.folder / "log"
         settings = {"NCCL_DEBUG": "TRACE", "NCCL_DEBUG_FILE": str(log), "WEFT_TRACE": str(self.folder / "trace")}
         with clients(self.folder, ["limit:10 allreduce:8 broadcast:8"], **settings) as ranks:

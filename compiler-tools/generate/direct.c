@@ -38,6 +38,11 @@ static void send_shares(builder *builder, group group) {
     copy(builder, input(nth_after(group, k)), message_with(group, nth_after(group, k)), 1);
 }
 
+/* The same for a rank that stands outside the group. */
+static void deal_shares(builder *builder, group group) {
+  for (uint32_t member = 0; member < group.size; member++) copy(builder, input(member), message_with(group, member), 1);
+}
+
 /* Receives chunk m of the output from member m. */
 static void receive_shares(builder *builder, group group) {
   for (uint32_t k = group.size - 1; k > 0; k--)
@@ -95,7 +100,7 @@ void two_shot_broadcast(builder *builder) {
     return;
   }
 
-  for (uint32_t share = 0; share < workers.size; share++) copy(builder, input(share), message_with(workers, share), 1);
+  deal_shares(builder, workers);
   copy(builder, input(0), output(0), builder->chunks);
 }
 
@@ -111,7 +116,7 @@ void two_shot_reduce(builder *builder) {
     return;
   }
 
-  for (uint32_t share = 0; share < workers.size; share++) copy(builder, input(share), message_with(workers, share), 1);
+  deal_shares(builder, workers);
   for (uint32_t share = 0; share < workers.size; share++) copy(builder, message_with(workers, share), output(share), 1);
   if (!workers.size) copy(builder, input(0), output(0), 1);
 }

@@ -9,8 +9,10 @@
 #include "support/process.h"
 #include "support/settings.h"
 
+/* How long word of a failure may take to follow its first effect. */
+enum { FAILURE_DELAY_NS = 500000000 };
+
 bool bootstrap_rank_await_failure(const bootstrap_rank *self) {
-  enum { FAILURE_DELAY_NS = 500000000 };
   struct pollfd raised = {.fd = self->heartbeat.failure_event, .events = POLLIN};
   return poll_until(&raised, 1, clock_ns() + FAILURE_DELAY_NS) == OK;
 }
@@ -298,6 +300,20 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
   return comm_open_enqueuer(comm);
 }
 
+/* In a split or a shrink, the server blames the first rank that gives up. That rank may only have been the first to
+ * hear of a death, which the parent is then about to name. */
+static status explain_broken_meeting(const join_request *request, status result) {
+  enum { PAUSE_NS = 5000000 };
+  if (result != ERROR_PEER || !request->parent) return result;
+
+  const uint64_t deadline_ns = clock_ns() + FAILURE_DELAY_NS;
+  while (clock_ns() < deadline_ns) {
+    TRY(cancellation_check(request->cancel_meeting));
+    sleep_ns(PAUSE_NS);
+  }
+  return result;
+}
+
 static status set_up(bootstrap_rank *self, const rendezvous_address *where, const weft_comm_options *options,
                      const join_request *request) {
   const rank_info *info = &self->comm.info;
@@ -309,7 +325,8 @@ static status set_up(bootstrap_rank *self, const rendezvous_address *where, cons
   }
 
   /* Preparing can be slow. The rank joins first, so that its death is noticed from as early as can be. */
-  TRY(tree_join(where, info, request->cancel_meeting, &self->tree));
+  status joined = tree_join(where, info, request->cancel_meeting, &self->tree);
+  if (joined != OK) return explain_broken_meeting(request, joined);
 
   self->comm.cancel_setup = request->cancel_rest;
   TRY(prepare_and_compare(self, options, request->parent, all));

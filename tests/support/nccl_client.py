@@ -153,7 +153,8 @@ def main():
                 await_file(f"mark{count}")
             case "signal":
                 os.kill(os.getpid(), signal.Signals(count))
-        print(name, f"failed {result} {nccl.ncclGetLastError(None).decode()}" if result else data[0], flush=True)
+        outcome = f"failed {result} {nccl.ncclGetLastError(None).decode()}" if result else data[0]
+        print(f"{name} {outcome}\n", end="", flush=True)  # in one write, since ranks may share a pipe
     for comm in comms:
         nccl.ncclCommDestroy(comm)
 

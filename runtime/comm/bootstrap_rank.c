@@ -285,13 +285,29 @@ static status choose_network(bootstrap_rank *self, const rank_profile *all) {
   return transport_choose(self->comm.info.rank, usable_on_all, usable_on_any, &self->network);
 }
 
-static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
-  weft_comm *comm = &self->comm;
-  uint32_t blocks;
+static status decide_from_profiles(bootstrap_rank *self, const rank_profile *all, uint32_t *blocks) {
   TRY(learn_peers(self, all));
   share_cores(self, all);
-  TRY(agree_on_blocks(self, all, &blocks));
-  TRY(choose_network(self, all));
+  TRY(agree_on_blocks(self, all, blocks));
+  return choose_network(self, all);
+}
+
+/* A fault in the profiles is as a rule found by every rank. So the ranks meet before any of them aborts, which would
+ * keep a slower one from finding the cause. A rank that has found none hears of the abort at its next meeting. */
+static status decide_and_meet(bootstrap_rank *self, const rank_profile *all, uint32_t *blocks) {
+  status decided = decide_from_profiles(self, all, blocks);
+  char cause[ERROR_MESSAGE_BYTES];
+  snprintf(cause, sizeof cause, "%s", error_message());
+
+  bool has_decided = decided == OK;
+  status met = comm_agree(&self->comm, &has_decided);
+  return decided == OK ? met : FAIL(decided, "%s", cause);
+}
+
+static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
+  weft_comm *comm = &self->comm;
+  uint32_t blocks = 0;
+  TRY(decide_and_meet(self, all, &blocks));
   TRY(bootstrap_rank_try_cross_memory(self));
   TRY(selector_fit(&self->selector, &self->peers, blocks, comm->device->backend->is_asynchronous, comm->device->kind));
 

@@ -8,7 +8,7 @@ import socket
 import subprocess
 
 from helpers import PAIR_SUM, PROGRAMS, RING, CommandTest
-from ranks import clients, outcomes, until
+from ranks import clients, outcomes, reserved_port, until
 
 LIBRARY = PROGRAMS / "lib/weft/libnccl.so.2"
 WORKING = """GetVersion GetUniqueId GetErrorString GetLastError CommInitRank CommInitRankConfig CommInitRankScalable
@@ -159,12 +159,15 @@ class Nccl(CommandTest):
 
     def test_ranks_meet_at_a_fixed_address_again_and_again_whoever_comes_first(self):
         for host in ["127.0.0.1", "localhost"]:
-            with socket.create_server((host, 0)) as taken:
-                address = f"{host}:{taken.getsockname()[1]}"
-                settings = {"NCCL_COMM_ID": address, "NCCL_SOCKET_FAMILY": "AF_INET"}
-                self.assertRegex(self.said([""], **settings)[0], r"cannot listen at 127.0.0.1:\d+: Address already")
-            for said in self.said(["allreduce:1 second switch allreduce:1"] * 3, FIRST_RANK_DELAY="0.3", **settings):
-                self.assertEqual(said.count("allreduce 6"), 2, said)
+            with reserved_port() as port:
+                settings = {"NCCL_COMM_ID": f"{host}:{port}", "NCCL_SOCKET_FAMILY": "AF_INET"}
+                with socket.create_server((host, port)):
+                    [refused] = self.said([""], **settings)
+                self.assertRegex(refused, r"cannot listen at 127.0.0.1:\d+: Address already")
+
+                steps = ["allreduce:1 second switch allreduce:1"] * 3
+                for said in self.said(steps, FIRST_RANK_DELAY="0.3", **settings):
+                    self.assertEqual(said.count("allreduce 6"), 2, said)
         for text, reason in [("5000", "use HOST:PORT"), ("127.0.0.1:0", "the port of NCCL_COMM_ID is 0")]:
             self.assertIn(reason, self.said([""], NCCL_COMM_ID=text)[0])
 

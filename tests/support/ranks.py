@@ -81,12 +81,21 @@ def until(condition):
     return found
 
 
+@contextlib.contextmanager
+def reserved_port():
+    """Yields a port of the loopback at which a server may listen, but which the kernel gives to no other socket."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
 def torch_job(folder, ranks, flags, *arguments):
     """What each rank of tests/clients/torch_job.py says under weft exec, and its status."""
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    shared = {**os.environ, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(ranks)}
+    shared = {**os.environ, "MASTER_ADDR": "127.0.0.1", "WORLD_SIZE": str(ranks)}
     shared |= {"NCCL_SOCKET_IFNAME": "lo", "TMPDIR": str(folder), "OMP_NUM_THREADS": "1"}
     command = [WEFT, "exec", *flags, "--", sys.executable, "-B", ROOT / "tests/clients/torch_job.py", *arguments]
-    with started((command, shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)}) for rank in range(ranks)) as each:
-        return outcomes(each)
+    with reserved_port() as port:
+        own = [{"MASTER_PORT": str(port), "RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
+        with started((command, shared | settings) for settings in own) as each:
+            return outcomes(each)

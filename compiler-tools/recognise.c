@@ -53,14 +53,10 @@ static uint32_t segment_for(const plan *plan, footprint used, collective kind) {
 }
 
 static void state_collective(plan *plan, candidate stated) {
-  const collective_shape *shape = &collectives[stated.collective];
   plan->collective = stated.collective;
   plan->segment_chunks = stated.segment_chunks;
   plan->count_segments = 1;
-  for (uint32_t rank = 0; rank < plan->ranks; rank++) {
-    plan->buffers[rank].chunks[BUFFER_INPUT] = stated.segment_chunks * segments_of(plan, shape->wide_input);
-    plan->buffers[rank].chunks[BUFFER_OUTPUT] = stated.segment_chunks * segments_of(plan, shape->wide_output);
-  }
+  plan_size_user_buffers(plan);
 }
 
 /* Verifies the steps as a candidate in each placement that the plan serves, and finds the candidate's root. */

@@ -54,6 +54,13 @@ status log_is_on(log_topic topic, bool *on) {
   return OK;
 }
 
+status log_stream(log_topic topic, FILE **stream) {
+  bool is_wanted;
+  TRY(log_is_on(topic, &is_wanted));
+  *stream = is_wanted ? log_destination() : NULL;
+  return OK;
+}
+
 bool log_is_wanted(void) { return !same_name(setting_value(SETTING_LOG), topic_names[0]); }
 
 log_topic log_warning_topic(log_topic topic) {

@@ -17,6 +17,8 @@ status log_is_on(log_topic topic, bool *on);
 status log_to_file(const char *path);
 /* Where the log goes, for a caller that writes more than a line. */
 FILE *log_destination(void);
+/* Gives that if the topic is on, and otherwise NULL. It fails as log_is_on does. */
+status log_stream(log_topic topic, FILE **stream);
 
 /* The topic for a warning that belongs to `topic`, so that it is printed once if either that or the errors are on. */
 log_topic log_warning_topic(log_topic topic);

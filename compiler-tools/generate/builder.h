@@ -37,6 +37,8 @@ void to(builder *builder, location destination);
 void emit(builder *builder, uint32_t chunks);
 /* Does all three for a last source and one destination. */
 void copy(builder *builder, location source, location destination, uint32_t chunks);
+/* Either `from` or `to`. */
+typedef void operand_adder(builder *builder, location operand);
 
 /* The algorithms. Each adds the steps of the builder's present rank. */
 void one_shot_allreduce(builder *builder);

@@ -103,10 +103,7 @@ static status write_header(plan *plan, const algorithm_spec *spec, uint32_t lane
   if (!plan->name) return ERROR_MEMORY;
 
   TRY(ARENA_NEW(&plan->memory, plan->buffers, plan->ranks));
-  for (uint32_t rank = 0; rank < plan->ranks; rank++) {
-    plan->buffers[rank].chunks[BUFFER_INPUT] = plan->segment_chunks * (shape->wide_input ? plan->ranks : 1);
-    plan->buffers[rank].chunks[BUFFER_OUTPUT] = plan->segment_chunks * (shape->wide_output ? plan->ranks : 1);
-  }
+  plan_size_user_buffers(plan);
   return OK;
 }
 

@@ -131,8 +131,6 @@ static uint32_t depth_of(const chunk_tree *tree, uint32_t rank) {
   return depth;
 }
 
-typedef void operand_adder(builder *builder, location operand);
-
 static void each_child_on_host(builder *builder, const chunk_tree *tree, operand_adder *add) {
   uint32_t host = tree->hosts->host_of[builder->rank];
   for (uint32_t i = 0; i < host_size(tree->hosts, host); i++) {

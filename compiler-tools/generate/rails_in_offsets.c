@@ -6,8 +6,6 @@
  * it. All ranks go through their nodes in one order, so both ends of a link take its messages in the same order. */
 #include "compiler-tools/generate/builder.h"
 
-typedef void operand_adder(builder *builder, location operand);
-
 static uint32_t offset_of(const builder *builder, uint32_t hosts_ahead, uint32_t rail) {
   return grid_point(builder->plan->grid, hosts_ahead, rail);
 }

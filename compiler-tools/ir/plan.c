@@ -16,6 +16,14 @@ status plan_start(plan *the_plan, const dialect *words) {
   return ARENA_NEW(&the_plan->memory, the_plan->cell_starts, 1);
 }
 
+void plan_size_user_buffers(plan *plan) {
+  const collective_shape *shape = &collectives[plan->collective];
+  for (uint32_t rank = 0; rank < plan->ranks; rank++) {
+    plan->buffers[rank].chunks[BUFFER_INPUT] = plan->segment_chunks * (shape->wide_input ? plan->ranks : 1);
+    plan->buffers[rank].chunks[BUFFER_OUTPUT] = plan->segment_chunks * (shape->wide_output ? plan->ranks : 1);
+  }
+}
+
 status plan_copy_header(plan *the_plan, const plan *from) {
   *the_plan = (plan){0};
   memcpy(the_plan, from, offsetof(plan, lanes));

@@ -171,6 +171,8 @@ typedef struct plan {
 
 /* Starts an empty plan whose chunks are one cell each. */
 status plan_start(plan *plan, const dialect *words);
+/* Gives every rank's input and output the size that follows from the plan's collective and its segment. */
+void plan_size_user_buffers(plan *plan);
 /* Starts a plan with the facts, cells and buffers of another, but no lanes or steps. */
 status plan_copy_header(plan *the_plan, const plan *from);
 void plan_free(plan *plan);

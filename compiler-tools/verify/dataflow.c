@@ -246,15 +246,14 @@ static status end_call(walker *walker, uint32_t rank) {
   return OK;
 }
 
-static status make_room_for_marks(walker *walker) {
-  step_marks *marks = &walker->flow->marks;
+status make_room_for_marks(arena *work, const plan *plan, step_marks *marks) {
   size_t count = 0;
-  TRY(ARENA_NEW(walker->work, marks->first, walker->plan->steps.count));
-  for (uint32_t i = 0; i < walker->plan->steps.count; i++) {
+  TRY(ARENA_NEW(work, marks->first, plan->steps.count));
+  for (uint32_t i = 0; i < plan->steps.count; i++) {
     marks->first[i] = count;
-    count += (size_t)walker->plan->steps.at[i].cells * (walker->plan->steps.at[i].sources + 1U);
+    count += (size_t)plan->steps.at[i].cells * (plan->steps.at[i].sources + 1U);
   }
-  return ARENA_NEW(walker->work, marks->at, count);
+  return ARENA_NEW(work, marks->at, count);
 }
 
 /* Estimates a step's cost to the verifier. Each access may start a short search, and the operands of a step with
@@ -288,7 +287,7 @@ static status walk_call(walker *walker) {
 status dataflow_run(arena *work, const graph *graph, dataflow *flow, diagnostics *out) {
   *flow = (dataflow){0};
   walker walker = {.work = work, .graph = graph, .plan = graph->plan, .flow = flow, .out = out};
-  TRY(make_room_for_marks(&walker));
+  TRY(make_room_for_marks(work, graph->plan, &flow->marks));
   TRY(VECTOR_RESERVE(work, walker.readers, graph->cells.count + 1));
 
   for (walker.call = 0; walker.call < graph->calls; walker.call++) TRY(walk_call(&walker));

@@ -41,6 +41,9 @@ typedef struct {
   size_t *first; /* by step */
 } step_marks;
 
+/* Gives each cell of each step its marks, all clear. */
+status make_room_for_marks(arena *work, const plan *plan, step_marks *marks);
+
 /* The marks of the cell at `offset` of the step numbered `index`. */
 static inline const uint8_t *marks_of(const step_marks *marks, const step *step, uint32_t index, uint32_t offset) {
   return marks->at + marks->first[index] + (size_t)offset * (step->sources + 1U);

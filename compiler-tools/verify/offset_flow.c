@@ -197,15 +197,7 @@ static status walk_call(walker *self) {
 
 static status walk_calls(walker *self) {
   const plan *plan = self->plan;
-  step_marks *marks = &self->flow->marks;
-  size_t mark_count = 0;
-  TRY(ARENA_NEW(self->work, marks->first, plan->steps.count));
-  for (uint32_t i = 0; i < plan->steps.count; i++) {
-    marks->first[i] = mark_count;
-    mark_count += plan->steps.at[i].sources + 1U;
-  }
-  TRY(ARENA_NEW(self->work, marks->at, mark_count));
-
+  TRY(make_room_for_marks(self->work, plan, &self->flow->marks));
   TRY(ARENA_NEW(self->work, self->values->held, self->graph->cells.count));
   TRY(ARENA_NEW(self->work, self->copies, (size_t)plan->scratch_copies * self->graph->cells.count));
   TRY(VECTOR_RESERVE(self->work, self->reads, self->graph->cells.count + 1));

@@ -81,10 +81,9 @@ status comm_open_parts(weft_comm *comm, const peer_table *peers, uint32_t blocks
 /* Ranks that share their buffers also share their programs, and whichever of them compiles one lists it. Elsewhere each
  * rank may compile for itself, so only rank 0 does. */
 static status listing_stream(const weft_comm *comm, log_topic topic, FILE **stream) {
-  bool is_wanted;
-  TRY(log_is_on(topic, &is_wanted));
+  TRY(log_stream(topic, stream));
   bool may_list = comm->info.rank == 0 || peer_table_all_can(comm->peers, PAIR_MAPS_ANY_BUFFER);
-  *stream = is_wanted && may_list ? log_destination() : NULL;
+  if (!may_list) *stream = NULL;
   return OK;
 }
 

@@ -47,13 +47,6 @@ static status make_variants(const enqueue_context *context, shape_cache *shapes,
   return shape->variants[where].exchanges_entries ? variant_make(context, shape, where, VARIANT_DIRECT, NULL) : OK;
 }
 
-static status log_stream(log_topic topic, FILE **stream) {
-  bool is_wanted;
-  TRY(log_is_on(topic, &is_wanted));
-  *stream = is_wanted ? stderr : NULL;
-  return OK;
-}
-
 status comm_preview_compile(comm_preview *preview, const weft_call *call, placement where) {
   const peer_table *peers = &preview->peers;
   const uint32_t blocks = preview->selector.context.blocks;

@@ -43,10 +43,9 @@ void plan_unpin(weft_plan *handle);
 /* The load pairs with the decrement in weft_plan_free. */
 static inline bool plan_is_abandoned(const weft_plan *handle) { return handle->owners == 0; }
 
-/* Compiles on first use. The program lives as long as the plan. */
-status plan_program(weft_plan *handle, compile_target target, const program **result);
-/* The same, for a caller that needs the code of one rank. Of a plan in offsets, no other need be there. */
-status plan_program_for_rank(weft_plan *handle, compile_target target, uint32_t rank, const program **result);
+/* Compiles on first use. The program lives as long as the plan. It has the code of `rank`, and of all other ranks
+ * unless the plan is in offsets. */
+status plan_program(weft_plan *handle, compile_target target, uint32_t rank, const program **result);
 /* Works the cost out on first use. It is NULL for a plan that is better run as written. */
 status plan_cost_for(weft_plan *handle, compile_target target, const plan_cost **result);
 /* Works the order out on first use. */

@@ -58,7 +58,7 @@ static status add_program(weft_plan *handle, compile_target target, program **re
   return OK;
 }
 
-status plan_program_for_rank(weft_plan *handle, compile_target target, uint32_t rank, const program **result) {
+status plan_program(weft_plan *handle, compile_target target, uint32_t rank, const program **result) {
   pthread_mutex_lock(&handle->lock);
   program *code = find_program(handle, &target);
   status found = code ? OK : add_program(handle, target, &code);
@@ -67,10 +67,6 @@ status plan_program_for_rank(weft_plan *handle, compile_target target, uint32_t 
 
   *result = code;
   return found;
-}
-
-status plan_program(weft_plan *handle, compile_target target, const program **result) {
-  return plan_program_for_rank(handle, target, 0, result);
 }
 
 static known_cost *find_cost(const weft_plan *handle, const compile_target *target) {

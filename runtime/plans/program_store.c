@@ -58,7 +58,7 @@ static status add_program(program_store *store, stored_program uploaded, program
 status program_store_get(program_store *store, const weft_plan *handle, compile_target target, uint32_t rank,
                          void *const *stream, program_id *id) {
   stored_program wanted = {.words = handle->checked.plan.dialect, .plan = (weft_plan *)handle, .rank = rank};
-  TRY(plan_program_for_rank(wanted.plan, target, rank, &wanted.program));
+  TRY(plan_program(wanted.plan, target, rank, &wanted.program));
   *id = find_uploaded(store, wanted.program, rank);
   if (*id != NONE) return OK;
 

@@ -64,7 +64,7 @@ static uint32_t count_instructions(uint32_t index, opcode wanted, uint8_t flags)
   const program *code;
   uint32_t count = 0;
   EXPECT_OK(plan_program((weft_plan *)shipped_plan(index),
-                         (compile_target){some_placement(shipped_plan(index)), .blocks = 1}, &code));
+                         (compile_target){some_placement(shipped_plan(index)), .blocks = 1}, 0, &code));
   for (const code_word *at = code->ranks[0].code; at->op.opcode != OPCODE_END; at = next_instruction(at))
     count += at->op.opcode == wanted && (at->op.flags & flags) == flags;
   return count;

@@ -60,7 +60,7 @@ static void data_crosses_only_where_the_plan_has_it_cross(void **state) {
 static const rank_program *code_of(algorithm_spec wanted, protocol how, bool private_buffers, weft_plan **p) {
   const program *code;
   EXPECT_OK(plan_generate(&wanted, p));
-  EXPECT_OK(plan_program(*p, (compile_target){IN_PLACE, 1, private_buffers, .protocol = how}, &code));
+  EXPECT_OK(plan_program(*p, (compile_target){IN_PLACE, 1, private_buffers, .protocol = how}, 0, &code));
   assert_int_equal(code->merged_chunks, wanted.lanes);
   return &code->ranks[1];
 }

@@ -25,17 +25,34 @@ c_library(
     srcs = [
         "expansion.c",
         "mutator.c",
+        "offset_examples.c",
     ],
     hdrs = [
         "expansion.h",
         "mutator.h",
+        "offset_examples.h",
     ],
-    deps = ["//compiler-tools"],
+    deps = [
+        "//compiler-tools",
+        "//tests/support:cases",
+    ],
 )
 
 c_test(
     name = "offsets",
     runs = runs(["cpu"]) + runs(["asan"], env = settings(MUTANTS = 500)),
+    deps = [":offset_tools"],
+)
+
+c_test(
+    name = "offset_code",
+    runs = runs(["cpu", "asan"]),
+    deps = [":offset_tools"],
+)
+
+c_test(
+    name = "offset_selection",
+    runs = runs(["cpu", "asan"]),
     deps = [
         ":offset_tools",
         "//runtime/select",

@@ -117,7 +117,7 @@ static status compile_in_offsets(const void *unused) {
   TRY(plan_generate(&spec, &generated));
 
   const program *code;
-  status result = plan_program_for_rank(generated, target, 1, &code);
+  status result = plan_program(generated, target, 1, &code);
   weft_plan_free(generated);
   return result;
 }

@@ -129,6 +129,25 @@ static void a_call_on_the_default_stream_follows_the_work_of_the_green_context(v
   green_context_leave(&green);
 }
 
+static void copy_first_byte_to_second(void *bytes) { memcpy((uint8_t *)bytes + 1, bytes, 1); }
+
+static void a_host_function_on_the_default_stream_follows_the_work_of_the_green_context(void **state) {
+  (void)state;
+  enum { BYTES = 2, VALUE = 7 };
+  device *gpu = start_in_green_context(1)->at[0].device;
+  uint8_t *bytes;
+  EXPECT_OK(gpu->backend->allocate_host(gpu, BYTES, (void **)&bytes));
+
+  green_context_enter(&green);
+  default_stream_fill_late(bytes, VALUE, 1);
+  EXPECT_OK(gpu->backend->stream_call_host(gpu, NULL, copy_first_byte_to_second, bytes));
+  EXPECT_OK(gpu->backend->stream_synchronize(gpu, NULL));
+  green_context_leave(&green);
+
+  assert_int_equal(bytes[1], VALUE);
+  gpu->backend->release_host(gpu, bytes, BYTES);
+}
+
 #define EXPECT_NCCL(call) assert_int_equal(call, RESULT_SUCCESS)
 
 /* The set-ups of a group run in other threads than the user's. The splits are made outside the context. */
@@ -184,6 +203,7 @@ TEST_SUITE(green_context) {
       GREEN_TEST(a_communicator_outlives_its_green_context),
       GREEN_TEST(a_launch_that_cannot_be_resident_is_refused),
       GREEN_TEST(a_call_on_the_default_stream_follows_the_work_of_the_green_context),
+      GREEN_TEST(a_host_function_on_the_default_stream_follows_the_work_of_the_green_context),
       GREEN_TEST(all_ranks_take_the_blocks_of_the_one_with_the_fewest_multiprocessors),
       GREEN_TEST(nccl_communicators_and_their_splits_fit_the_green_context),
   };

@@ -15,7 +15,7 @@ status cuda_stream_synchronize(device *base, void *stream) {
 }
 
 status cuda_stream_call_host(device *base, void *stream, void (*function)(void *), void *argument) {
-  return IN_CONTEXT(base, CUDA(cuLaunchHostFunc, stream, function, argument));
+  return ON_STREAM(base, stream, CUDA(cuLaunchHostFunc, stream, function, argument));
 }
 
 status cuda_event_create(device *base, void **event) {

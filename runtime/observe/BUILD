@@ -13,5 +13,6 @@ c_library(
         "//runtime/plans",
         "//runtime/plugins",
         "//runtime/select",
+        "//runtime/topology",
     ],
 )

@@ -17,57 +17,57 @@ static const char *const element_type_names[ELEMENT_TYPES] = {
     [WEFT_F16] = "ncclFloat16",   [WEFT_F32] = "ncclFloat32",     [WEFT_F64] = "ncclFloat64",
     [WEFT_BF16] = "ncclBfloat16", [WEFT_E4M3] = "ncclFloat8e4m3", [WEFT_E5M2] = "ncclFloat8e5m2"};
 
-/* ---- Describing a launch. */
-
-static status find_plan_name(event_reporter *reporter, program_id id, const char **name) {
-  while (reporter->plan_names.count <= id) TRY(VECTOR_PUSH(&reporter->memory, reporter->plan_names, NULL));
-
-  const char **kept = &reporter->plan_names.at[id];
-  if (!*kept) *kept = plugin_lasting_copy(program_store_name(reporter->programs, id));
-  *name = *kept;
-  return *name ? OK : ERROR_MEMORY;
-}
-
-/* Takes the buffers of the next collective from call `*index` on, and moves past it. */
-static void take_buffers(const observed_launch *seen, size_t *index, profiled_call *described) {
-  weft_call storage;
-  const weft_call *call;
-  do call_at(seen->calls, (*index)++, &storage, &call); /* it has succeeded for this call before */
-  while (is_p2p(call));
-
-  described->input = call->input;
-  described->output = call->output;
-}
-
-status launch_events_describe(event_reporter *reporter, launch_events *events, const observed_launch *seen) {
-  events->calls.count = 0;
-  events->stream = seen->stream;
-
-  size_t next_call = 0;
-  const p2p_op *next_op = seen->p2p_ops;
-  for (uint32_t i = 0; i < seen->record_count; i++) {
-    profiled_call call = {.record = seen->records[i]};
-    if (is_collective(call.record.kind)) {
-      take_buffers(seen, &next_call, &call);
-      if (call.record.program == NONE) continue;
-      TRY(find_plan_name(reporter, call.record.program, &call.plan_name));
-      call.uses_packets = program_store_at(reporter->programs, call.record.program)->program->packet_chunks != 0;
-    } else {
-      call.output = next_op->buffer;
-      next_op++;
-    }
-    TRY(VECTOR_PUSH(&reporter->memory, events->calls, call));
-  }
-  return OK;
-}
-
 /* ---- The events of enqueuing. */
 
 /* Returns NULL for an event that the plugin does not want. */
 static void *start(const event_reporter *reporter, const launch_events *events, event_description description) {
   if (!(description.type & (uint64_t)events->wanted)) return NULL;
-  description.rank = (int)reporter->info->rank;
+  description.rank = (int)reporter->describer.info->rank;
   return profiler_start_event(&reporter->plugin, &description);
+}
+
+/* Neither a request to the proxy nor a flag says which call it serves. So all that a launch sends to a peer goes to its
+ * first send to that peer, or else to its first collective, and likewise what it receives. Returns NULL if there is
+ * neither. */
+static profiled_call *owner_of_transfer(const launch_events *events, uint32_t peer, bool sends) {
+  VECTOR_EACH (call, events->described.calls)
+    if (call->record.kind == (sends ? WEFT_SEND : WEFT_RECEIVE) && call->record.other == peer) return call;
+  VECTOR_EACH (call, events->described.calls)
+    if (is_collective(call->made_as)) return call;
+  return NULL;
+}
+
+/* Returns NULL if there is no call for it, or no room. */
+static profiled_transfer *start_transfer(event_reporter *reporter, launch_events *events, uint32_t peer, bool sends,
+                                         uint64_t step_bytes) {
+  /* NCCL's example has room for so many operations of a call, and does not check that. */
+  enum { CHANNELS = 32, COLLECTIVE_OPS_PER_CHANNEL = 32, P2P_OPS_PER_CHANNEL = 1 };
+
+  profiled_call *owner = owner_of_transfer(events, peer, sends);
+  if (!owner || !owner->event) return NULL;
+
+  const uint32_t per_channel = is_collective(owner->record.kind) ? COLLECTIVE_OPS_PER_CHANNEL : P2P_OPS_PER_CHANNEL;
+  const uint32_t channel = owner->proxy_ops / per_channel;
+  if (channel == CHANNELS || VECTOR_RESERVE(&reporter->describer.memory, events->transfers, 1) != OK) return NULL;
+  owner->proxy_ops++;
+
+  event_description op = {.type = EVENT_PROXY_OP,
+                          .parent = owner->event,
+                          .proxy_op = {.process = getpid(),
+                                       .channel = (uint8_t)channel,
+                                       .peer = (int)peer,
+                                       .step_bytes = (int)min_u64(step_bytes, INT32_MAX),
+                                       .sends = sends}};
+  profiled_transfer *added = &events->transfers.at[events->transfers.count++];
+  *added = (profiled_transfer){.peer = peer, .sends = sends, .event = start(reporter, events, op)};
+  profiler_record_state(&reporter->plugin, added->event, STATE_OP_IS_IN_PROGRESS, 0);
+  return added;
+}
+
+/* A peer writes straight into the arena, so a receiver has no steps to report. */
+static void start_receiving(event_reporter *reporter, launch_events *events) {
+  if (!reporter->channels || !(events->wanted & EVENT_PROXY_OP)) return;
+  RANK_SET_EACH (sender, &events->described.remote_senders) start_transfer(reporter, events, sender, false, 0);
 }
 
 static void start_collective(event_reporter *reporter, const launch_events *events, profiled_call *call) {
@@ -104,7 +104,7 @@ static void start_p2p(const event_reporter *reporter, const launch_events *event
   const call_record *record = &call->record;
   event_description api = {.type = EVENT_P2P_API,
                            .parent = events->group_api,
-                           .p2p_api = {.function = function_names[record->kind],
+                           .p2p_api = {.function = function_names[call->made_as],
                                        .count = record->count,
                                        .element_type = element_type_names[record->type],
                                        .stream = events->stream,
@@ -129,7 +129,8 @@ void launch_events_start(event_reporter *reporter, launch_events *events) {
   events->group_api = start(reporter, events, api);
   events->group = start(reporter, events, (event_description){.type = EVENT_GROUP});
 
-  VECTOR_EACH (call, events->calls) {
+  VECTOR_EACH (call, events->described.calls) {
+    call->proxy_ops = 0;
     if (is_collective(call->record.kind))
       start_collective(reporter, events, call);
     else
@@ -139,11 +140,12 @@ void launch_events_start(event_reporter *reporter, launch_events *events) {
   event_description kernel = {
       .type = EVENT_KERNEL_LAUNCH, .parent = events->group_api, .kernel_launch.stream = events->stream};
   events->kernel_launch = start(reporter, events, kernel);
+  start_receiving(reporter, events);
 }
 
 void launch_events_stop(const event_reporter *reporter, const launch_events *events) {
   profiler_stop_event(&reporter->plugin, events->kernel_launch);
-  VECTOR_EACH (call, events->calls) {
+  VECTOR_EACH (call, events->described.calls) {
     profiler_stop_event(&reporter->plugin, call->event);
     profiler_stop_event(&reporter->plugin, call->api_event);
   }
@@ -153,42 +155,15 @@ void launch_events_stop(const event_reporter *reporter, const launch_events *eve
 
 /* ---- The events of running. */
 
-/* A request to the proxy does not say which call has made it. So all that a launch sends to a peer goes to its first
- * send to that peer, or else to its first collective. Returns NULL if it has neither. */
-static void *owner_of_transfer(const launch_events *events, uint32_t peer) {
-  VECTOR_EACH (call, events->calls)
-    if (call->record.kind == WEFT_SEND && call->record.other == peer) return call->event;
-  VECTOR_EACH (call, events->calls)
-    if (is_collective(call->record.kind)) return call->event;
+static profiled_transfer *find_sending(const launch_events *events, uint32_t peer) {
+  VECTOR_EACH (transfer, events->transfers)
+    if (transfer->sends && transfer->peer == peer) return transfer;
   return NULL;
 }
 
-/* Returns NULL if there is no call for it, or no memory. */
-static profiled_transfer *find_or_start_transfer(event_reporter *reporter, launch_events *events, uint32_t peer,
-                                                 uint64_t bytes) {
-  /* NCCL's example has room for so many operations of a call on each channel, and does not check that. */
-  enum { OPERATIONS_PER_CHANNEL = 32 };
-
-  VECTOR_EACH (transfer, events->transfers)
-    if (transfer->peer == peer) return transfer;
-
-  event_description op = {.type = EVENT_PROXY_OP,
-                          .parent = owner_of_transfer(events, peer),
-                          .proxy_op = {.process = getpid(),
-                                       .channel = (uint8_t)(events->transfers.count / OPERATIONS_PER_CHANNEL),
-                                       .peer = (int)peer,
-                                       .step_bytes = (int)min_u64(bytes, INT32_MAX),
-                                       .sends = true}};
-  if (!op.parent || VECTOR_RESERVE(&reporter->memory, events->transfers, 1) != OK) return NULL;
-
-  profiled_transfer *added = &events->transfers.at[events->transfers.count++];
-  *added = (profiled_transfer){.peer = peer, .event = start(reporter, events, op)};
-  profiler_record_state(&reporter->plugin, added->event, STATE_OP_IS_IN_PROGRESS, 0);
-  return added;
-}
-
 void *launch_events_start_step(event_reporter *reporter, launch_events *events, uint32_t peer, uint64_t bytes) {
-  profiled_transfer *transfer = find_or_start_transfer(reporter, events, peer, bytes);
+  profiled_transfer *transfer = find_sending(events, peer);
+  if (!transfer) transfer = start_transfer(reporter, events, peer, true, bytes);
   if (!transfer || !transfer->event) return NULL;
 
   event_description step = {.type = EVENT_PROXY_STEP, .parent = transfer->event, .proxy_step.number = transfer->steps};
@@ -209,7 +184,7 @@ void launch_events_stop_transfers(const event_reporter *reporter, launch_events 
 
 void launch_events_report_kernel(const event_reporter *reporter, const launch_events *events, uint64_t start_ns,
                                  uint64_t end_ns) {
-  VECTOR_EACH (call, events->calls) {
+  VECTOR_EACH (call, events->described.calls) {
     if (!call->event) continue;
     event_description channel = {
         .type = EVENT_KERNEL_CHANNEL, .parent = call->event, .kernel_channel.start_ns = start_ns};

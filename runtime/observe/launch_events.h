@@ -9,42 +9,28 @@
 #ifndef WEFT_RUNTIME_OBSERVE_LAUNCH_EVENTS_H
 #define WEFT_RUNTIME_OBSERVE_LAUNCH_EVENTS_H
 
-#include "runtime/base/rank_info.h"
-#include "runtime/observe/observed_launch.h"
-#include "runtime/plans/program_store.h"
+#include "runtime/observe/profiled_calls.h"
 #include "runtime/plugins/profiler.h"
 
 /* What the launches of a rank share. */
 typedef struct {
   profiler_context plugin;
-  const rank_info *info;
-  program_store *programs;
-  uint8_t channels; /* of each call: 1, or 0 if kernels cannot be timed */
-
-  arena memory;                     /* also holds the launches' vectors */
-  VECTOR(const char *) plan_names;  /* by program_id, a lasting copy or NULL */
+  call_describer describer;
+  uint8_t channels;                 /* of each call: 1, or 0 if kernels cannot be timed */
   uint64_t calls_so_far[WEFT_SEND]; /* by collective */
 } event_reporter;
 
-typedef struct {
-  call_record record;
-  const void *input; /* a send and a receive have their buffer as the output */
-  void *output;
-  const char *plan_name;
-  bool uses_packets;
-  void *api_event, *event;
-} profiled_call;
-
-/* The data that a launch sends to one peer. */
+/* The data that a launch sends to one peer, or receives from it. */
 typedef struct {
   uint32_t peer;
+  bool sends;
   int steps;
   void *event;
 } profiled_transfer;
 
 /* It starts zeroed, and may be described anew once its events have ended. */
 typedef struct {
-  VECTOR(profiled_call) calls;
+  profiled_calls described;
   void *stream;
   bool is_captured;
 
@@ -53,10 +39,8 @@ typedef struct {
   VECTOR(profiled_transfer) transfers;
 } launch_events;
 
-/* Copies what the events need. A collective with a count of 0 is left out, as it is in NCCL. */
-status launch_events_describe(event_reporter *reporter, launch_events *events, const observed_launch *seen);
-
-/* The events of the launch itself and of its calls last while it is enqueued. They stay parents after that. */
+/* The events of the launch itself and of its calls last while it is enqueued. They stay parents after that. Starting
+ * also opens a ProxyOp for each remote sender, if the launch can be timed. */
 void launch_events_start(event_reporter *reporter, launch_events *events);
 void launch_events_stop(const event_reporter *reporter, const launch_events *events);
 

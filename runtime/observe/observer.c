@@ -29,6 +29,7 @@ static status open_trace(observer *self, const observer_options *options) {
 
 static status open_profiler(observer *self, const observer_options *options) {
   profiler_options wanted = {.info = options->info,
+                             .peers = options->peers,
                              .device = options->device,
                              .programs = options->programs,
                              .hosts = options->selector->context.model.hosts.count,

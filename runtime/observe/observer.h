@@ -11,6 +11,7 @@
 
 typedef struct {
   const rank_info *info;
+  const peer_table *peers;
   device *device;
   const host_report *report; /* an abort in it ends a wait for room in the trace */
   selector *selector;

@@ -210,15 +210,16 @@ static void start_eager_launch(profiler *self, followed_launch *added) {
 
 /* Sets `enqueuing`, unless the launch has no call to report. The caller holds the lock. */
 static status follow_launch(profiler *self, const observed_launch *seen, bool is_captured) {
-  if (!self->spare) TRY(ARENA_NEW(&self->reporter.memory, self->spare, 1));
+  if (!self->spare) TRY(ARENA_NEW(&self->reporter.describer.memory, self->spare, 1));
   followed_launch *added = self->spare;
-  TRY(launch_events_describe(&self->reporter, &added->events, seen));
-  if (!added->events.calls.count) return OK;
+  TRY(profiled_calls_describe(&self->reporter.describer, seen, &added->events.described));
+  if (!added->events.described.calls.count) return OK;
   if (is_captured && !added->graphs) TRY(graph_ref_create(&added->graphs));
 
   self->spare = added->next;
   added->owner = self;
   added->blocks = NONE;
+  added->events.stream = seen->stream;
   added->events.is_captured = is_captured;
   self->shares_launches = seen->is_shared;
   self->enqueuing = added;
@@ -327,10 +328,11 @@ status profiler_open(const profiler_options *options, profiler **result) {
     profiler_context_close(&start.plugin);
     return FAIL(ERROR_MEMORY, "out of memory for a profiler");
   }
+  call_describer describer = {.info = options->info, .peers = options->peers, .programs = options->programs};
   *self = (profiler){.device = options->device,
                      .lock = PTHREAD_MUTEX_INITIALIZER,
                      .changed = PTHREAD_COND_INITIALIZER,
-                     .reporter = {.plugin = start.plugin, .info = options->info, .programs = options->programs}};
+                     .reporter = {.plugin = start.plugin, .describer = describer}};
   *result = self;
   if (!options->is_traced) return open_rings(self, options->blocks);
 
@@ -362,6 +364,6 @@ void profiler_close(profiler *self) {
   drop_graph_refs(self->captured);
   drop_graph_refs(self->spare);
   self->device->backend->release_host(self->device, self->rings, self->ring_count * sizeof *self->rings);
-  arena_free(&self->reporter.memory);
+  arena_free(&self->reporter.describer.memory);
   free(self);
 }

@@ -13,11 +13,13 @@
 #include "runtime/base/send_watcher.h"
 #include "runtime/observe/observed_launch.h"
 #include "runtime/plans/program_store.h"
+#include "runtime/topology/peer_table.h"
 
 typedef struct profiler profiler;
 
 typedef struct {
   const rank_info *info;
+  const peer_table *peers;
   device *device;
   program_store *programs;
   uint32_t hosts;

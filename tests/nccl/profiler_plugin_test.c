@@ -61,6 +61,13 @@ static size_t count_events(uint64_t type) {
   return count;
 }
 
+static size_t count_proxy_ops(bool sends) {
+  size_t count = 0;
+  for (const seen_event *op = NULL; (op = next_event(EVENT_PROXY_OP, op));)
+    count += op->description.proxy_op.sends == sends;
+  return count;
+}
+
 static const event_description *parent_of(const event_description *child) {
   return &((const seen_event *)child->parent)->description;
 }
@@ -124,6 +131,64 @@ static void each_call_has_its_arguments_and_a_kernel_in_each_version(void **stat
   }
 }
 
+enum { PART_COUNT = 3, PART_BYTES = PART_COUNT * sizeof(float), OUTPUT_OFFSET = 1024 };
+
+static status exchange_gather_and_scatter(job_rank *self, void *context) {
+  (void)context;
+  static const struct {
+    weft_collective kind;
+    int root;
+  } calls[] = {{WEFT_ALLTOALL, 0}, {WEFT_GATHER, 0}, {WEFT_GATHER, 1}, {WEFT_SCATTER, 0}, {WEFT_SCATTER, 1}};
+  for (size_t i = 0; i < COUNT_OF(calls); i++) {
+    weft_call call = call_of(self, calls[i].kind, PART_COUNT, 0);
+    call.output = self->memory + OUTPUT_OFFSET;
+    call.root = calls[i].root;
+    TRY((status)weft_run(self->comm, &call, self->stream));
+  }
+  return job_finish_calls(self);
+}
+
+static void an_alltoall_a_gather_and_a_scatter_are_sends_and_receives_as_in_nccl(void **state) {
+  (void)state;
+  static const struct {
+    const char *made_as, *function;
+    int peer;
+    size_t offset;
+  } parts[] = {{"AlltoAll", "Send", 0, 0},
+               {"AlltoAll", "Recv", 0, OUTPUT_OFFSET},
+               {"AlltoAll", "Send", 1, PART_BYTES},
+               {"AlltoAll", "Recv", 1, OUTPUT_OFFSET + PART_BYTES},
+               {"Gather", "Send", 0, 0},
+               {"Gather", "Recv", 0, OUTPUT_OFFSET},
+               {"Gather", "Recv", 1, OUTPUT_OFFSET + PART_BYTES},
+               {"Gather", "Send", 1, 0},
+               {"Scatter", "Send", 0, 0},
+               {"Scatter", "Send", 1, PART_BYTES},
+               {"Scatter", "Recv", 0, OUTPUT_OFFSET},
+               {"Scatter", "Recv", 1, OUTPUT_OFFSET}};
+  job *running = start_profiled_job(NEWEST_VERSION, RUNNING_EVENTS, RANKS);
+  const char *memory = running->at[0].memory;
+  run_and_end(running, exchange_gather_and_scatter);
+  assert_int_equal(count_events(EVENT_COLLECTIVE), 0);
+  assert_int_equal(count_events(EVENT_KERNEL_CHANNEL), COUNT_OF(parts));
+
+  const seen_event *kernel = NULL;
+  for (size_t i = 0; i < COUNT_OF(parts) && (kernel = next_event(EVENT_KERNEL_CHANNEL, kernel)); i++) {
+    const event_description *part = parent_of(&kernel->description);
+    assert_string_equal(parent_of(part)->p2p_api.function, parts[i].made_as);
+    assert_string_equal(part->p2p.function, parts[i].function);
+    assert_int_equal(part->p2p.peer, parts[i].peer);
+    assert_int_equal(part->p2p.count, PART_COUNT);
+    assert_ptr_equal(part->p2p.buffer, memory + parts[i].offset);
+  }
+
+  for (const seen_event *op = NULL; (op = next_event(EVENT_PROXY_OP, op));) {
+    const event_description *part = parent_of(&op->description);
+    assert_string_equal(part->p2p.function, op->description.proxy_op.sends ? "Send" : "Recv");
+    assert_int_equal(part->p2p.peer, 1);
+  }
+}
+
 static status change_mask_between_calls(job_rank *self, void *context) {
   (void)context;
   static const int masks[] = {EVENT_COLLECTIVE, EVENT_KERNEL_CHANNEL, 0, EVENT_KERNEL_CHANNEL};
@@ -167,8 +232,37 @@ static void the_steps_of_a_call_add_up_to_the_bytes_that_it_sends(void **state) 
   }
   assert_int_equal(collective_bytes, expected_bytes);
   assert_int_equal(p2p_bytes, expected_bytes);
-  assert_int_equal(count_events(EVENT_PROXY_OP), expected_bytes ? 2 : 0);
+  assert_int_equal(count_proxy_ops(true), expected_bytes ? 2 : 0);
   assert_int_equal(count_events(EVENT_KERNEL_CHANNEL), 0);
+}
+
+static status receive_alone_and_in_collectives(job_rank *self, void *context) {
+  (void)context;
+  TRY(run_call(self, WEFT_BROADCAST, LARGE_COUNT));
+  TRY(run_call(self, WEFT_REDUCE, LARGE_COUNT));
+  TRY(run_call(self, self->rank == 1 ? WEFT_SEND : WEFT_RECEIVE, 2));
+  TRY(run_call(self, WEFT_ALLREDUCE, 1));
+  return job_finish_calls(self);
+}
+
+/* Some plugins take the end of a call from its last ProxyOp. Rank 0 only sends in the reduce. */
+static void a_call_that_receives_from_another_host_has_a_proxy_op_for_that(void **state) {
+  (void)state;
+  static const char *const calls[] = {"Broadcast #0 50000 ncclFloat32 root 1", "Recv 2 ncclFloat32 with 1",
+                                      "AllReduce #0 1 ncclFloat32 root 0"};
+  job *running = start_profiled_job(OLDEST_VERSION, EVENT_PROXY_OP, RANKS);
+  const bool has_proxy = running->at[0].comm->proxy != NULL;
+  run_and_end(running, receive_alone_and_in_collectives);
+  assert_int_equal(count_proxy_ops(false), has_proxy ? COUNT_OF(calls) : 0);
+
+  size_t found = 0;
+  for (const seen_event *op = NULL; found < COUNT_OF(calls) && (op = next_event(EVENT_PROXY_OP, op));) {
+    if (op->description.proxy_op.sends) continue;
+    phrase text = text_of_call(parent_of(&op->description));
+    assert_string_equal(text.text, calls[found]);
+    assert_int_equal(op->description.proxy_op.peer, 1);
+    found++;
+  }
 }
 
 enum { MANY_CALLS = TRACE_RECORDS };
@@ -239,10 +333,13 @@ static void each_replay_of_a_graph_is_reported_in_its_turn(void **state) {
     assert_int_equal(api->description.collective_api.is_captured, !is_eager);
   }
 
-  /* Rank 0 sends in the allreduces and the reduces. */
-  assert_int_equal(count_events(EVENT_PROXY_OP), has_proxy ? 5 : 0);
-  for (const seen_event *op = NULL; (op = next_event(EVENT_PROXY_OP, op));)
-    assert_string_not_equal(parent_of(&op->description)->collective.function, "Broadcast");
+  /* Rank 0 sends in the allreduces and the reduces, and receives in the allreduces and the broadcasts. */
+  assert_int_equal(count_proxy_ops(true), has_proxy ? 5 : 0);
+  assert_int_equal(count_proxy_ops(false), has_proxy ? 5 : 0);
+  for (const seen_event *op = NULL; (op = next_event(EVENT_PROXY_OP, op));) {
+    const char *without_such_op = op->description.proxy_op.sends ? "Broadcast" : "Reduce";
+    assert_string_not_equal(parent_of(&op->description)->collective.function, without_such_op);
+  }
 }
 
 static status make_small_and_large_calls(job_rank *self, void *context) {
@@ -287,6 +384,8 @@ static void the_events_of_an_aborted_call_stop(void **state) {
 TEST_SUITE(profiler_plugin) {
   const test_case cases[] = {
       TEST(each_call_has_its_arguments_and_a_kernel_in_each_version, .group = "core"),
+      TEST(an_alltoall_a_gather_and_a_scatter_are_sends_and_receives_as_in_nccl, .group = "core"),
+      TEST(a_call_that_receives_from_another_host_has_a_proxy_op_for_that, .group = "core"),
       TEST(a_plugin_gets_what_its_mask_asks_for_at_each_call),
       TEST(the_steps_of_a_call_add_up_to_the_bytes_that_it_sends, .group = "core"),
       TEST(no_call_is_lost_when_the_rings_wrap_round),

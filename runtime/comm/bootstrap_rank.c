@@ -5,6 +5,7 @@
 
 #include "runtime/bootstrap/meeting.h"
 #include "runtime/device/backends/choose.h"
+#include "runtime/plugins/tuner.h"
 #include "support/clock.h"
 #include "support/parse.h"
 #include "support/process.h"
@@ -158,6 +159,7 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
                           .process = process_identity(),
                           .rules = self->rules,
                           .usable_transports = may_need_network ? transports_usable() : 0,
+                          .has_tuner = tuner_is_present(),
                           .identity = comm_new_identity(),
                           .shrink_address = self->shrink_listener.address,
                           .ring_address = self->ring.listener.address,
@@ -325,6 +327,26 @@ static status decide_and_meet(bootstrap_rank *self, const rank_profile *all, uin
   return decided == OK ? met : FAIL(decided, "%s", cause.text);
 }
 
+/* A rank keeps its tuner plugin only if all have started the same. Where none has found one, they need not meet. */
+static status start_tuner(weft_comm *comm, const rank_profile *all) {
+  bool has_any = false;
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) has_any |= all[rank].has_tuner != 0;
+  if (!has_any) return OK;
+
+  selector *plans = comm->selector;
+  if (all[comm->info.rank].has_tuner) TRY(selector_start_tuner(plans, comm->info.identity));
+
+  differing_rank other;
+  TRY(comm_compare_fingerprints(comm, advisor_fingerprint(plans->advisor), &other));
+  if (!plans->advisor || other.rank == NONE) return OK;
+
+  error_set("all ranks must choose alike, and rank %u has %s", other.rank,
+            other.fingerprint ? "another" : "none that has started");
+  advisor_pass_over(plans->advisor);
+  plans->advisor = NULL;
+  return OK;
+}
+
 /* The texts come from other processes, so they are not trusted to end. */
 static status start_synthesis(weft_comm *comm, const rank_profile *all) {
   pci_address gpus[MAX_RANKS];
@@ -341,7 +363,7 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
   TRY(decide_and_meet(self, all, &blocks));
   TRY(bootstrap_rank_try_cross_memory(self));
   TRY(selector_fit(&self->selector, &self->peers, blocks, comm->device->backend->is_asynchronous, comm->device->kind));
-  TRY(comm_start_own_tuner(comm));
+  TRY(start_tuner(comm, all));
 
   TRY(comm_open_parts(comm, &self->peers, blocks));
   TRY(start_synthesis(comm, all));

@@ -58,23 +58,9 @@ status comm_open_device(weft_comm *comm, const weft_comm_options *options, uint3
   return OK;
 }
 
-status comm_start_own_tuner(weft_comm *comm) {
-  selector *plans = comm->selector;
-  TRY(selector_start_tuner(plans, comm->info.identity));
-
-  differing_rank other;
-  TRY(comm_compare_fingerprints(comm, advisor_fingerprint(plans->advisor), &other));
-  if (!plans->advisor || other.rank == NONE) return OK;
-
-  error_set("all ranks must choose alike, and rank %u has %s", other.rank,
-            other.fingerprint ? "another" : "none that has started");
-  advisor_pass_over(plans->advisor);
-  plans->advisor = NULL;
-  return OK;
-}
-
 static status open_observer(weft_comm *comm) {
   observer_options options = {.info = &comm->info,
+                              .peers = comm->peers,
                               .device = comm->device,
                               .report = comm->health.report,
                               .selector = comm->selector,

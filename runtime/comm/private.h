@@ -62,9 +62,6 @@ void comm_init(weft_comm *comm, const comm_ops *ops, selector *plans, const weft
                uint32_t ranks);
 /* Step 2. `fallback_device` is as for options_open_device. */
 status comm_open_device(weft_comm *comm, const weft_comm_options *options, uint32_t fallback_device);
-/* Before step 3, for a rank that has a selector of its own. It meets the other ranks, and keeps the tuner plugin only
- * if all have started the same. */
-status comm_start_own_tuner(weft_comm *comm);
 /* Step 3, once the ranks have agreed and the selector has been fitted. It leaves the arena to be allocated. */
 status comm_open_parts(weft_comm *comm, const peer_table *peers, uint32_t blocks);
 /* After step 3, once for each selector. `gpus` has the address of each rank's. Ranks with selectors of their own then

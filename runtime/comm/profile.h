@@ -22,6 +22,7 @@ typedef struct {
   char gpu[sizeof((device *)0)->pci_address];
   path_rules rules;
   uint64_t usable_transports; /* as transports_usable gives them, if the choice is left to weft */
+  uint64_t has_tuner;         /* it has found a tuner plugin, which may yet fail to start */
   uint64_t identity;          /* rank 0's becomes the communicator's */
   endpoint shrink_address, ring_address;
   device_capacity capacity;

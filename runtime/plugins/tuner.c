@@ -11,6 +11,11 @@ const plugin_kind tuner_kind = {.kind = "tuner",
                                 .oldest_version = 2,
                                 .newest_version = 6};
 
+bool tuner_is_present(void) {
+  int version;
+  return plugin_search(&tuner_kind, &version) != NULL;
+}
+
 bool tuner_context_open(tuner_context *context, uint64_t identity, uint32_t ranks, tuner_nvlink_domains hosts) {
   *context = (tuner_context){.domains = hosts};
   const tuner_table *table = plugin_search(&tuner_kind, &context->version);

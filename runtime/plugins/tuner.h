@@ -17,6 +17,9 @@ typedef struct {
   tuner_constants constants;
 } tuner_context;
 
+/* Whether there is a plugin to start. */
+bool tuner_is_present(void);
+
 /* Returns false if there is no plugin that starts. Close the context only after success. */
 bool tuner_context_open(tuner_context *context, uint64_t identity, uint32_t ranks, tuner_nvlink_domains hosts);
 void tuner_context_close(tuner_context *context);

@@ -5,6 +5,7 @@
 
 #include "cli/baselines/baseline.h"
 #include "cli/harness/numbers.h"
+#include "runtime/select/request.h"
 #include "support/library.h"
 
 enum { THREAD_SERIALIZED = 2, MESSAGE_TAG = 0 };
@@ -94,16 +95,13 @@ static bool computes_alike(collective kind, weft_type type, weft_op op) {
 
 /* MPI marks an in-place call by MPI_IN_PLACE in the stead of one buffer, and of a rooted call only on the root. */
 static weft_call with_in_place_marked(const job_rank *self, weft_call call) {
-  const collective_shape *shape = &collectives[call.collective];
-  size_t own_offset = self->rank * call.count * type_bytes(call.type);
-  if (has_root((collective)call.collective) && (int)self->rank != call.root) return call;
+  bool may_mark = !has_root((collective)call.collective) || (int)self->rank == call.root;
+  if (!may_mark || !call_is_in_place(&call, self->rank)) return call;
 
-  if (call.collective == WEFT_SCATTER) {
-    if (call.output == (const char *)call.input + own_offset) call.output = MPI_IN_PLACE;
-  } else {
-    size_t input_offset = shape->wide_output && !shape->wide_input ? own_offset : 0;
-    if (call.input == (char *)call.output + input_offset) call.input = MPI_IN_PLACE;
-  }
+  if (call.collective == WEFT_SCATTER)
+    call.output = MPI_IN_PLACE;
+  else
+    call.input = MPI_IN_PLACE;
   return call;
 }
 

@@ -18,7 +18,8 @@ typedef struct {
   plot plot;
 } benchmark;
 
-/* Each starts the ranks, prints a row for each thing that it times, and fills the plot. */
+/* Each starts the ranks, prints a row for each thing that it times, and fills the plot. The first also prints its
+ * table of bandwidths from those points, and the second has none unless it is to be drawn. */
 status bench_sizes(benchmark *self);
 status bench_sweep(benchmark *self);
 

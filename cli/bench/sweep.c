@@ -184,17 +184,20 @@ static void print_summary(const benchmark *self, const tally *total) {
           case_text(&slowest->drawn).text);
 }
 
+static status plot_result(benchmark *self, const result *timed) {
+  plot_point point = {.series = phrase_of("%s", collectives[timed->drawn.collective].name),
+                      .size = timed->call.size,
+                      .value = timed->ratio,
+                      .note = phrase_of("case %" PRIu64 ": %s", timed->number, case_text(&timed->drawn).text)};
+  return plot_add(&self->plot, point);
+}
+
 static status record(benchmark *self, const result *timed, tally *total) {
   if (!total->cases || timed->ratio < total->slowest.ratio) total->slowest = *timed;
   total->cases++;
   total->sum_of_logs += log(timed->ratio);
 
-  plot_point point = {.series = phrase_of("%s", collectives[timed->drawn.collective].name),
-                      .size = timed->call.size,
-                      .value = timed->ratio,
-                      .note = phrase_of("case %" PRIu64 ": %s", timed->number, case_text(&timed->drawn).text)};
-  TRY(plot_add(&self->plot, point));
-
+  if (self->given->values[FLAG_OUTPUT]) TRY(plot_result(self, timed));
   TRY(print_result(self, timed));
   fflush(stdout);
   return OK;

@@ -111,7 +111,6 @@ void group_list_calls(trial_group group, const job_rank *self, group_calls *call
 
 status group_start(trial_group group, job_rank *self, const group_calls *calls) {
   if (group.at->run) return group.at->run(self, calls->at, calls->count);
-  if (calls->count == 1) return (status)weft_run(self->comm, calls->at, self->stream);
   return (status)weft_run_group(self->comm, calls->at, calls->count, self->stream);
 }
 

@@ -4,10 +4,9 @@
 
 #include "kernels/types.h"
 
-/* Whether the buffers lie as those of an in-place call do in NCCL. Where only one of them has a segment for every rank,
- * the other is this rank's segment of it. A call that takes its share at the start of its input also runs in place. */
-static bool is_in_place(const weft_call *call, uint32_t rank, uint64_t segment_bytes) {
+bool call_is_in_place(const weft_call *call, uint32_t rank) {
   const collective_shape *shape = &collectives[call->collective];
+  uint64_t segment_bytes = call->count * type_bytes(call->type);
   uintptr_t input = (uintptr_t)call->input;
   uintptr_t output = (uintptr_t)call->output;
   bool has_input = !has_root((collective)call->collective) || (uint32_t)call->root == rank;
@@ -31,7 +30,7 @@ status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, s
       __builtin_mul_overflow(segment_bytes, ranks, &all_ranks_bytes))
     return FAIL(ERROR_ARGUMENT, "a count of %zu is too large", call->count);
 
-  bool in_place = is_in_place(call, rank, segment_bytes);
+  bool in_place = call_is_in_place(call, rank);
   bool has_one_buffer = !call->input || !call->output;
   *request = (selection_request){
       .collective = kind,

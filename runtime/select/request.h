@@ -16,6 +16,11 @@ typedef struct {
   uint32_t block_share;  /* the blocks that it has as a member of a fused group, or ALL_BLOCKS */
 } selection_request;
 
+/* Whether the buffers lie as those of an in-place call do in NCCL. Where only one of them has a segment for every rank,
+ * the other is this rank's segment of it. A call that takes its share at the start of its input also runs in place.
+ * The call's collective and type must be valid. */
+bool call_is_in_place(const weft_call *call, uint32_t rank);
+
 /* Checks a call that names no plan. It leaves `rounds_once` to the selector. */
 status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, selection_request *request);
 

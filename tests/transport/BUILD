@@ -36,7 +36,7 @@ c_test(
 
 c_test(
     name = "net_gpu_memory",
-    runs = runs(["net_v9", "net_v12", "asan_net"]),
+    runs = runs(["net_v9", "net_v10", "net_v11", "net_v12", "asan_net"]),
     deps = [":link_ends"],
 )
 

@@ -1,6 +1,9 @@
 """One small test for each kind of fault that is easy to get wrong. Where it lies in a race, every moment is tried."""
 
+import signal
 import socket
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from fault_trial import CHILD, SHORT_TIMEOUT, WORLD, Trial, run_trials
@@ -24,6 +27,14 @@ def job_of(ranks, transport="memory"):
 
 def cut(rank, choice):
     succeed([rank], f"fault cut 0 {choice} holdings")
+
+
+def moments_of_set_up(rank):
+    """How many moments a rank's set-up has, in a job of four."""
+    with job_of(4) as ranks:
+        join = joining(ranks, WORLD)
+        succeed(ranks, lambda place: f"fault fork {NEVER} 0 {join(place)}")
+    return ranks[rank].struck_moment
 
 
 def sweep(fault, phase, victim, moments, choices=(0,)):
@@ -81,10 +92,34 @@ class FaultKinds(CommandTest):
 
     def test_a_timeout_in_set_up_does_not_pass_for_an_abort(self):
         # Shortly before its own set-up ends, rank 2 holds up rank 3 alone, while the others go on to a call.
-        with job_of(4) as ranks:
-            join = joining(ranks, WORLD)
-            succeed(ranks, lambda place: f"fault fork {NEVER} 0 {join(place)}")
-        sweep("stop", "set-up", victim=2, moments=range(ranks[2].struck_moment - 4, ranks[2].struck_moment))
+        last = moments_of_set_up(2)
+        sweep("stop", "set-up", victim=2, moments=range(last - 4, last))
+
+    def test_a_death_in_set_up_does_not_pass_for_an_abort_by_a_rank_that_has_heard_of_no_failure(self):
+        def trial(moment):
+            with job_of(4) as ranks:
+                join = joining(ranks, WORLD)
+                for rank, fault in zip(
+                    ranks, ["", "", "fault withhold-failures 0 0 ", f"fault stop {moment} 0 "], strict=True
+                ):
+                    rank.send(fault + join(rank.number))
+
+                # The others come to wait for rank 3. Rank 1 then sleeps until rank 0 has given up, unless that needs it.
+                ranks[3].await_fault()
+                time.sleep(0.3)
+                ranks[1].process.send_signal(signal.SIGSTOP)
+                ranks[3].kill()
+                waker = threading.Timer(3, ranks[1].process.send_signal, [signal.SIGCONT])
+                waker.start()
+                first = run(ranks[:1])
+                waker.cancel()
+                ranks[1].process.send_signal(signal.SIGCONT)
+                self.assert_all_say("rank 3 (has )?died", first + run(ranks[1:3]))
+
+        # Rank 3 is heard only through rank 2. These moments lie between the first all-gather and the last.
+        last = moments_of_set_up(3)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(trial, range(last - 10, last - 7)))
 
     def test_the_error_of_a_split_says_which_of_the_parents_ranks_it_means(self):
         with job_of(2) as ranks:

@@ -119,6 +119,7 @@ c_binary(
     linkopts = ["-Wl,--wrap=" + name for name in COUNTED_CALLS],
     deps = [
         "//runtime",
+        "//runtime/bootstrap",
         "//support",
     ],
 )

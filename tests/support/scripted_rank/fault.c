@@ -9,10 +9,13 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "interpreter/abi/control.h"
+#include "runtime/bootstrap/event_link.h"
 #include "support/clock.h"
 #include "support/parse.h"
 #include "support/thread.h"
@@ -40,7 +43,7 @@ static struct {
   sem_t is_due, has_struck;
 
   /* These publish nothing. */
-  atomic_bool is_counting;
+  atomic_bool is_counting, withholds_failures;
   atomic_uint_fast64_t calls;
 } fault;
 
@@ -126,6 +129,18 @@ static void cut_wire(void) {
   close(link);
 }
 
+/* From now on the rank passes on who has gone, but not the failure that follows. Others see the same while its
+ * heartbeat's thread is held up between the two. */
+static void withhold_failures(void) { fault.withholds_failures = true; }
+
+static bool is_withheld(const void *data, size_t size) {
+  peer_event event;
+  if (!fault.withholds_failures || size != sizeof event) return false;
+
+  memcpy(&event, data, sizeof event);
+  return event.kind == FAILURE_DIED;
+}
+
 static const fault_kind kinds[] = {
     {.name = "kill", .strike = die},
     {.name = "stop", .strike = stop},
@@ -136,6 +151,7 @@ static const fault_kind kinds[] = {
     {.name = "cut", .strike = cut_connection},
     {.name = "cut-wire", .strike = cut_wire},
     {.name = "lose-answer", .strike = lose_answer},
+    {.name = "withhold-failures", .strike = withhold_failures},
 };
 
 /* ---- The moment. */
@@ -202,6 +218,10 @@ COUNT_CALLS(int, connect, (int socket, const struct sockaddr *peer, socklen_t si
 COUNT_CALLS(int, sched_yield, (void), ())
 COUNT_CALLS(int, shutdown, (int socket, int how), (socket, how))
 COUNT_CALLS(ssize_t, recv, (int socket, void *data, size_t size, int flags), (socket, data, size, flags))
-COUNT_CALLS(ssize_t, send, (int socket, const void *data, size_t size, int flags), (socket, data, size, flags))
 COUNT_CALLS(ssize_t, sendmsg, (int socket, const struct msghdr *message, int flags), (socket, message, flags))
+
+ssize_t __real_send(int socket, const void *data, size_t size, int flags);
+ssize_t __wrap_send(int socket, const void *data, size_t size, int flags) {
+  return is_withheld(data, size) ? (ssize_t)size : counted(__real_send(socket, data, size, flags));
+}
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)

@@ -144,6 +144,7 @@ MODULES_ON_AARCH64 = [
     "faults",
     "files",
     "format",
+    "hosts",
     "json",
     "limits",
     "rails",

@@ -1,11 +1,13 @@
 """Two network namespaces with two ranks each: shared memory within them, and TCP between."""
 
+import re
 import subprocess
-import time
-from pathlib import Path
 
 from helpers import RING, CommandTest
 from ranks import job, outcomes, sample_calls, until
+
+# In each call of the ring, a host receives less than twice this.
+CALL_BYTES = 1 << 20
 
 
 def inside(holder):
@@ -77,12 +79,29 @@ class Hosts(CommandTest):
         with self.start(RING, "--transport", "memory") as ranks:
             self.assertIn("cannot reach rank 2", outcomes(ranks)[0][0])
 
-    def test_a_link_that_goes_down_gives_every_rank_an_error(self):
-        with self.start(RING, "--repeat", "1G", "--timeout", 3) as ranks:
-            while Path(f"/proc/{ranks[3].pid}/maps").read_text().count("weft-arena") < 2:
-                self.assertIsNone(ranks[3].poll())
-            time.sleep(0.2)
+    def received_bytes(self):
+        """What has reached the second host."""
+        table = subprocess.check_output([*self.prefixes[2], "cat", "/proc/net/dev"], text=True)
+        return int(re.search(r"wire: *(\d+)", table)[1])
+
+    def outcomes_after_cut(self, timeout):
+        """Gives None if the job has ended before all its ranks were making calls."""
+        past_first_call = self.received_bytes() + 2 * CALL_BYTES
+        with self.start(RING, "--size", CALL_BYTES, "--repeat", "1G", "--timeout", timeout) as ranks:
+
+            def has_ended():
+                return any(rank.poll() is not None for rank in ranks)
+
+            until(lambda: has_ended() or self.received_bytes() > past_first_call)
+            if has_ended():
+                return None
             subprocess.check_call([*self.prefixes[2], "ip", "link", "set", "wire", "down"])
-            for said, status in outcomes(ranks):
-                self.assertEqual(status, 1)
-                self.assertRegex(said, r"rank \d has stopped responding")
+            return outcomes(ranks)
+
+    def test_a_link_that_goes_down_gives_every_rank_an_error(self):
+        # The timeout also bounds set-up and the first call, so a busy or emulated machine needs a longer one.
+        results = self.outcomes_after_cut(3) or self.outcomes_after_cut(30)
+        self.assertIsNotNone(results, "the job ends by itself")
+        for said, status in results:
+            self.assertEqual(status, 1)
+            self.assertRegex(said, r"rank \d has stopped responding")

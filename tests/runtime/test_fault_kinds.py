@@ -104,7 +104,7 @@ class FaultKinds(CommandTest):
                 ):
                     rank.send(fault + join(rank.number))
 
-                # The others come to wait for rank 3. Rank 1 then sleeps until rank 0 has given up, unless that needs it.
+                # The others come to wait for rank 3. Rank 1 then sleeps until rank 0 gives up, unless that needs it.
                 ranks[3].await_fault()
                 time.sleep(0.3)
                 ranks[1].process.send_signal(signal.SIGSTOP)

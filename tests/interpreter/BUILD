@@ -19,7 +19,7 @@ c_test(
            runs(["asan"], corpus = "--max-ranks=16", env = SMALL_COUNTS, level = "long", suffix = "long") +
            runs(["tsan"], corpus = "--max-ranks=16 --stride=3", env = SMALL_COUNTS, level = "long", suffix = "long") +
            runs(["simulated"], corpus = "--max-ranks=8 --stride=3", level = "long", suffix = "long") +
-           runs(["unordered"], corpus = "--max-ranks=8 --runnable --stride=7", env = SMALL_COUNTS, level = "all") +
+           runs(["unordered", "net_v12"], corpus = "--max-ranks=8 --runnable --stride=7", env = SMALL_COUNTS, level = "all") +
            runs(["gpu"], corpus = "--stride=1") +
            runs(["memcheck"], corpus = "--ranks=2 --not-invalid --stride=3", env = SMALL_COUNTS),
     deps = ["//tests/support:suite"],

@@ -50,6 +50,12 @@ class NetPlugins(CommandTest):
             self.assertNotIn("allreduce 3", said)
         self.assertIn('is called "Unruly"', self.said_on_two_hosts(NCCL_NET_PLUGIN=NEWEST, NCCL_NET="other"))
 
+    def test_a_plugin_that_is_missing_or_too_old_is_an_error_if_its_network_is_named(self):
+        for value, cause in {"absent": "cannot open", "v7": "has no ncclNetPlugin of versions 8 to 12"}.items():
+            said = self.said_on_two_hosts(NCCL_NET="Unruly", NCCL_NET_PLUGIN=value, LD_LIBRARY_PATH=str(FOLDER))
+            self.assertRegex(said, f'NCCL_NET is "Unruly".*which rank 0 cannot use: .*{cause}')
+            self.assertNotIn("allreduce 3", said)
+
     def test_auto_takes_a_plugin_before_all_else(self):
         hosts = [{"NCCL_HOSTID": name} for name in "ab"]
         with clients(self.folder, [""] * 2, own_settings=hosts, NCCL_NET_PLUGIN=NEWEST, NCCL_DEBUG="INFO") as ranks:

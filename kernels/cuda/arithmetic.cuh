@@ -33,17 +33,24 @@ template <class Element, bool IS_MAX, class Data> DEVICE Data choose_elements(Da
   }
 }
 
-/* Reduces data of any type by any operator. */
-template <class Data> DEVICE Data combine_any(uint32_t type, uint32_t operation, Data left, Data right) {
+/* Turns a type and an operator into a function that reduces two pieces of data, and calls `use` with it. */
+template <class Data, class Use> DEVICE Data dispatch_operator(uint32_t type, uint32_t operation, Use use) {
   return dispatch_type(type, [=](auto zero) {
     using Element = decltype(zero);
     using Compute = compute_type<Element>;
 
-    if (operation == REDUCE_SUM) return add_elements<Element>(left, right);
-    if (operation == REDUCE_MAX) return choose_elements<Element, true>(left, right);
-    if (operation == REDUCE_MIN) return choose_elements<Element, false>(left, right);
-    return map_numbers<Element>(left, right, [](auto x, auto y) { return Compute(x) * Compute(y); });
+    if (operation == REDUCE_SUM) return use([](Data x, Data y) { return add_elements<Element>(x, y); });
+    if (operation == REDUCE_MAX) return use([](Data x, Data y) { return choose_elements<Element, true>(x, y); });
+    if (operation == REDUCE_MIN) return use([](Data x, Data y) { return choose_elements<Element, false>(x, y); });
+    return use([](Data left, Data right) {
+      return map_numbers<Element>(left, right, [](auto x, auto y) { return Compute(x) * Compute(y); });
+    });
   });
+}
+
+/* Reduces data of any type by any operator. */
+template <class Data> DEVICE Data combine_any(uint32_t type, uint32_t operation, Data left, Data right) {
+  return dispatch_operator<Data>(type, operation, [=](auto reduce) { return reduce(left, right); });
 }
 
 /* The first half of the epilogue: multiplies raw input by its owner's scalar, which is as in a move_operand. */
@@ -114,6 +121,26 @@ template <class Data> DEVICE Data round_floats(uint32_t type, float_sum<Data> su
 
 static __device__ __noinline__ uint64_t combine_any(uint32_t type, uint32_t operation, uint64_t left, uint64_t right) {
   return combine_any<uint64_t>(type, operation, left, right);
+}
+
+/* The words that a thread has loaded together, of which the first `count` are to be used. */
+struct word_batch {
+  static constexpr uint32_t MAX_WORDS = 8;
+  uint64_t words[MAX_WORDS];
+  uint32_t count;
+};
+
+/* Reduces a batch in order. The switch on the type costs far more than a word's arithmetic, so one serves them all. */
+static __device__ __noinline__ uint64_t combine_batch(uint32_t type, uint32_t operation, const word_batch terms) {
+  return dispatch_operator<uint64_t>(type, operation, [=](auto reduce) {
+    uint64_t sum = terms.words[0];
+#pragma unroll
+    for (uint32_t i = 1; i < word_batch::MAX_WORDS; i++) {
+      if (i >= terms.count) break;
+      sum = reduce(sum, terms.words[i]);
+    }
+    return sum;
+  });
 }
 
 static __device__ __noinline__ uint64_t scale_input(uint32_t type, uint64_t input, uint64_t scalar) {

@@ -9,20 +9,49 @@ constexpr uint32_t ALL_LANES = ~0U; /* of a warp, as a mask */
 
 DEVICE uint32_t index_in_warp() { return threadIdx.x % WARP_THREADS; }
 
+/* Calls `access(piece, start)` for each of the fewest aligned pieces that make up a word at any address. `piece` is a
+ * zero of the piece's type, and `start` is its first byte in the word. */
+template <class Access> DEVICE void for_each_piece(const char *at, Access access) {
+  const uint32_t head = -(uintptr_t)at % BYTES_PER_HALF_WORD; /* the bytes before the first aligned half */
+  const uint32_t tail_start = head + BYTES_PER_HALF_WORD;
+
+  access(uint32_t(), head);
+  if (head == 0) access(uint32_t(), tail_start);
+  if (head != 0) access(uint16_t(), head == 1 ? tail_start : head - sizeof(uint16_t));
+  if (head == 2) access(uint16_t(), tail_start);
+  if (head % 2) access(uint8_t(), 0);
+  if (head % 2) access(uint8_t(), BYTES_PER_WORD - 1);
+}
+
 /* Loads the bytes from `begin` to before `end` of a word at any address. Its other bytes read as zero. */
 static __device__ __noinline__ uint64_t load_bytes(const char *at, uint32_t begin, uint32_t end) {
   uint64_t word = 0;
+  const auto load_piece = [&](auto piece, uint32_t start) {
+    word |= (uint64_t)__ldcg((const decltype(piece) *)(at + start)) << (BITS_PER_BYTE * start);
+  };
+
+  if (begin == 0 && end >= BYTES_PER_WORD) {
+    for_each_piece(at, load_piece);
+    return word;
+  }
+
 #pragma unroll
   for (uint32_t i = 0; i < BYTES_PER_WORD; i++)
-    if (begin <= i && i < end) word |= (uint64_t)__ldcg((const unsigned char *)at + i) << (BITS_PER_BYTE * i);
+    if (begin <= i && i < end) load_piece(uint8_t(), i);
   return word;
 }
 
 /* Stores the bytes from `begin` to before `end` of a word at any address. */
 static __device__ __noinline__ void store_bytes(char *at, uint32_t begin, uint32_t end, uint64_t word) {
+  const auto store_piece = [=](auto piece, uint32_t start) {
+    __stcg((decltype(piece) *)(at + start), decltype(piece)(word >> (BITS_PER_BYTE * start)));
+  };
+
+  if (begin == 0 && end >= BYTES_PER_WORD) return for_each_piece(at, store_piece);
+
 #pragma unroll
   for (uint32_t i = 0; i < BYTES_PER_WORD; i++)
-    if (begin <= i && i < end) __stcg((unsigned char *)at + i, (unsigned char)(word >> (BITS_PER_BYTE * i)));
+    if (begin <= i && i < end) store_piece(uint8_t(), i);
 }
 
 /* How many bytes of the word at `offset` lie in the end's own buffer. */

@@ -61,6 +61,15 @@ DEVICE bool all_of_row_succeed(bool succeeded) {
 /* Starts to bring a line into the first-level cache. */
 DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 
+/* A load fills only its own sector of a line. */
+constexpr uint32_t SECTOR_BYTES = 32;
+
+/* Unlike a prefetch, this is no mere hint. It is a load whose value is dropped. Its order keeps the assembler from
+ * dropping the load too, and pairs with nothing. */
+DEVICE void cache_sector(const char *at) {
+  asm volatile("{ .reg .u32 dropped; ld.relaxed.cta.global.u32 dropped, [%0]; }" ::"l"(at));
+}
+
 /* The GPU's own timer, which does not start where the host's clock does. */
 DEVICE uint64_t time_ns() {
   uint64_t now;

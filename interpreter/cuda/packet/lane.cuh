@@ -90,14 +90,24 @@ DEVICE bool add_batch(const sized_packet_parameter<WORDS> &call, const packet_mo
   short_wait wait;
   SPIN_UNTIL(load_batch<BATCH>(from, sources.flag, loaded), &wait, nullptr);
 
+  const auto term_at = [&](int i) { return BATCH > 1 && first + i == move.input_place ? input : loaded[i].data(); };
+  if constexpr (std::is_same_v<Math, any_arithmetic>) {
+    word_batch terms = {.count = IS_FULL ? BATCH : min_u32(BATCH, move.sources - first)};
 #pragma unroll
-  for (int i = 0; i < BATCH; i++) {
-    const uint32_t place = first + i;
-    const uint64_t term = BATCH > 1 && place == move.input_place ? input : loaded[i].data();
-    if (place == 0)
-      sum = Math::start(arithmetic, term);
-    else if (IS_FULL || place < move.sources)
-      sum = Math::combine(arithmetic, sum, term);
+    for (int i = 0; i < BATCH; i++) terms.words[i] = term_at(i);
+
+    if (first > 0) terms.words[0] = Math::combine(arithmetic, sum, terms.words[0]);
+    sum = combine_batch(arithmetic.type, arithmetic.reduction, terms);
+  } else {
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) {
+      const uint32_t place = first + i;
+      const uint64_t term = term_at(i);
+      if (place == 0)
+        sum = Math::start(arithmetic, term);
+      else if (IS_FULL || place < move.sources)
+        sum = Math::combine(arithmetic, sum, term);
+    }
   }
   return true;
 }
@@ -106,7 +116,8 @@ DEVICE bool add_batch(const sized_packet_parameter<WORDS> &call, const packet_mo
 template <class Math, int WORDS, class Sum>
 DEVICE bool add_sources(const sized_packet_parameter<WORDS> &call, const packet_move &move, packet_sources sources,
                         uint64_t input, Sum &sum) {
-  constexpr int WIDEST = IS_INLINED<Math> ? 8 : 4;
+  /* A sum in floats takes many registers. */
+  constexpr int WIDEST = std::is_same_v<Math, sum_in_floats> ? 4 : word_batch::MAX_WORDS;
   if (move.sources == 2) return add_batch<Math, 2>(call, move, sources, 0, input, sum);
   if (WIDEST > 4 && move.sources <= 4) return add_batch<Math, 4>(call, move, sources, 0, input, sum);
 

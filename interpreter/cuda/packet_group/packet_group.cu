@@ -11,10 +11,13 @@ template <class Math> DEVICE bool run_task_by(const decoded_call &call, const pa
   return run_packet_lane<Math>(call, start_packet_lane(call, task.lane, first_offset), first_offset, task.stride, pass);
 }
 
-/* The call is read a few words at a time, so all its lines are first asked for at once. */
+/* The call is read a few words at a time, and each miss of the first-level cache would be a trip to the second. So the
+ * warp first asks for all of it at once. */
 DEVICE bool run_task(const char *decoded, const packet_task &task, const uint64_t &pass) {
   const char *start = decoded + task.call_start;
-  prefetch(start + min_u32(index_in_warp() * LINE_BYTES, task.call_bytes - 1));
+#pragma unroll 1
+  for (uint32_t at = index_in_warp() * SECTOR_BYTES; at < task.call_bytes; at += WARP_THREADS * SECTOR_BYTES)
+    cache_sector(start + at);
 
   const decoded_call &call = *(const decoded_call *)start;
   return task.rounds_once ? run_task_by<sum_in_floats>(call, task, pass)

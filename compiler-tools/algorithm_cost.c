@@ -32,6 +32,7 @@ static void add_levels(const cost_builder *builder, uniform_levels added) {
                                            .crossings = added.crossings,
                                            .network = added.crossings * added.chunks};
   cost->count++;
+  if (added.repeats) cost->step_chunks = added.chunks;
   cost->scratch_chunks += added.repeats * added.moves * added.chunks * added.receives;
 }
 

@@ -76,10 +76,18 @@ static bool may_take_passes(const modelled_call *call, uint64_t passes) {
   return call->how == PROTOCOL_BULK && call->chunk_bytes / (double)passes >= call->model->min_share;
 }
 
+/* The lanes of packets divide the threads of each block. If they then need several rounds for a chunk, those that poll
+ * slow down the one whose packets they await. */
+static bool may_take_lanes(const modelled_call *call, uint32_t lanes) {
+  if (lanes > min_u32(call->blocks, MAX_LANES)) return false;
+  if (lanes == 1 || call->how != PROTOCOL_PACKETS || call->model->packet_round == 0) return true;
+  return call->cost->step_chunks * call->chunk_bytes * lanes <= call->model->packet_round * call->blocks;
+}
+
 static estimate estimate_passes(const modelled_call *call) {
   estimate best = {0};
   for (uint64_t passes = 1; may_take_passes(call, passes); passes *= 2) {
-    for (uint32_t lanes = 1; lanes <= min_u32(call->blocks, MAX_LANES); lanes *= 2) {
+    for (uint32_t lanes = 1; may_take_lanes(call, lanes); lanes *= 2) {
       const double ns = time_of_passes(call, passes, lanes);
       if (!best.lanes || ns < WORTHWHILE * best.ns)
         best = (estimate){.ns = ns, .lanes = lanes, .passes = passes, .min_share = (uint64_t)call->model->min_share};
@@ -110,7 +118,7 @@ static estimate with_lanes_for_short_slices(const modelled_call *call, estimate 
   const uint64_t passes = max_u64(forced, best.passes);
   if (passes == 1) return best;
 
-  for (uint32_t lanes = 2 * best.lanes; lanes <= min_u32(call->blocks, MAX_LANES); lanes *= 2)
+  for (uint32_t lanes = 2 * best.lanes; may_take_lanes(call, lanes); lanes *= 2)
     if (time_of_passes(call, passes, lanes) < wanted_share * time_of_passes(call, passes, best.lanes))
       best.lanes = lanes;
   return best;

@@ -24,6 +24,7 @@ typedef struct {
   double hop[PROTOCOLS];        /* from a value being ready until a peer can read it */
   double start;                 /* what a call of bulk moves takes to start, beyond a call of packets */
   double direct_start;          /* the same in the direct kernel, or 0 where the back end has none */
+  double member_start;          /* what a member of a fused group adds to `start` */
   double pass;                  /* from one pass to the next */
   double move;                  /* of one move, however short */
   double block_rate[PROTOCOLS]; /* of one block */
@@ -31,10 +32,12 @@ typedef struct {
   double link_rate;             /* of a rank, to or from the peers on its host */
   double cache_bytes;           /* of a rank; messages that fit cost its memory little */
   double min_share;             /* the bytes of a chunk for which another replica is worth its start */
-  double system_call;           /* of one copy by the operating system from or to another process, however short */
-  double pinning;               /* what such a copy takes for each byte, beyond the loads and stores */
-  double scratch_room;          /* of a pass; 0 where it is not known */
-  bool has_own_links;           /* ranks are joined by links, which the levels of a plan may load unevenly */
+  double packet_round;          /* the bytes of a chunk that a block's threads take at once; 0 where it has only one */
+  double registered_share; /* of the calls between processes, those expected to have buffers that peers can reach */
+  double system_call;      /* of one copy by the operating system from or to another process, however short */
+  double pinning;          /* what such a copy takes for each byte, beyond the loads and stores */
+  double scratch_room;     /* of a pass; 0 where it is not known */
+  bool has_own_links;      /* ranks are joined by links, which the levels of a plan may load unevenly */
   host_sizes hosts;
   network_model network;
 } machine_model;
@@ -65,7 +68,8 @@ typedef struct {
   uint32_t count; /* of `levels` */
   bool is_direct; /* its moves touch the buffers of peers, so a call begins with entries */
   double segment_chunks, scratch_chunks;
-  double busy; /* the share of the levels in which one rank works; in the others it can run other passes */
+  double step_chunks; /* the length of the chunks of the compiled plan, which a closed form counts in segments */
+  double busy;        /* the share of the levels in which one rank works; in the others it can run other passes */
   level_cost levels[MAX_LEVEL_COSTS];
 } plan_cost;
 

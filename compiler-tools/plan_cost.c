@@ -87,6 +87,7 @@ static status measure(optimised_plan *source, const compile_target *target, plan
   }
 
   cost->segment_chunks = optimised->segment_chunks;
+  cost->step_chunks = 1;
   cost->busy = max_worked / fmax(1, levels);
   return OK;
 }

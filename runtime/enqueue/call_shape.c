@@ -46,14 +46,20 @@ static call_record record_of(const call_shape *shape) {
 
 static status make_shape(const enqueue_context *context, const weft_call *call, const selection_request *request,
                          const shape_key *key, call_shape *made) {
-  selection chosen = {.plan = call->plan, .protocol = context->selector->context.protocol, .advice = NO_ADVICE};
+  selection chosen = {.plan = call->plan,
+                      .direct_plan = call->plan,
+                      .protocol = context->selector->context.protocol,
+                      .advice = NO_ADVICE};
   TRY(call->plan ? selector_check_named(context->selector, call->plan)
                  : selector_choose(context->selector, request, &chosen));
   TRY(check_plan(chosen.plan, call, context->info->ranks));
   if (key->rounds_once) TRY(plan_check_rounds_once(chosen.plan));
 
-  *made =
-      (call_shape){.key = *key, .plan = (weft_plan *)chosen.plan, .protocol = chosen.protocol, .advice = chosen.advice};
+  *made = (call_shape){.key = *key,
+                       .plan = (weft_plan *)chosen.plan,
+                       .direct_plan = (weft_plan *)chosen.direct_plan,
+                       .protocol = chosen.protocol,
+                       .advice = chosen.advice};
   TRY(measure_buffers(made, context->info->rank));
   made->record = record_of(made);
   made->plan_may_be_freed = call->plan && !selector_owns(context->selector, call->plan);

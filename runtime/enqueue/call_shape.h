@@ -44,6 +44,7 @@ typedef struct {
 typedef struct {
   shape_key key;
   weft_plan *plan;
+  weft_plan *direct_plan; /* of the direct variants; as a rule it is `plan` */
   protocol protocol;      /* that the user, the tuning table or the tuner plugin names, or PROTOCOLS */
   bool plan_may_be_freed; /* by the user, while the communicator lives */
   uint64_t segment_bytes;

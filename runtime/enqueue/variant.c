@@ -20,6 +20,10 @@ static compile_target target_for(const enqueue_context *context, placement where
   return target;
 }
 
+static weft_plan *plan_for(const call_shape *shape, compile_target target) {
+  return target.private_buffers ? shape->plan : shape->direct_plan;
+}
+
 /* Each message needs at least a vector, and perhaps a flag. Packets are worth their while only if the call is one pass,
  * so unless the user has asked for them, whole chunks must fit. A packet is twice as long as its data. */
 static bool fits_arena(const arena_layout *layout, const call_shape *shape, const plan_cost *cost, protocol how) {
@@ -33,7 +37,7 @@ static status estimate_for(const enqueue_context *context, const call_shape *sha
                            estimate *result) {
   const plan_cost *cost;
   *result = (estimate){0};
-  TRY(plan_cost_for(shape->plan, target, &cost));
+  TRY(plan_cost_for(plan_for(shape, target), target, &cost));
 
   selection_context machine = machine_for(context, shape);
   machine.model.scratch_room = (double)arena_scratch_room(&context->arenas->layout);
@@ -49,7 +53,7 @@ static status estimate_for(const enqueue_context *context, const call_shape *sha
 static status cross_memory_time(const enqueue_context *context, const call_shape *shape, placement where,
                                 estimate direct, double *ns) {
   const plan_cost *cost;
-  TRY(plan_cost_for(shape->plan, target_for(context, where, PROTOCOL_BULK, VARIANT_DIRECT), &cost));
+  TRY(plan_cost_for(shape->direct_plan, target_for(context, where, PROTOCOL_BULK, VARIANT_DIRECT), &cost));
   const selection_context machine = machine_for(context, shape);
   *ns = estimate_cross_memory(&machine.model, cost, shape->segment_bytes, machine.blocks, direct.passes);
   return OK;
@@ -70,9 +74,11 @@ static status choose_optimised(const enqueue_context *context, const call_shape 
   if (shape->protocol != PROTOCOL_BULK && peer_table_all_can(peers, PAIR_MAPS_ARENA))
     TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_PACKETS, VARIANT_STAGED), &packets));
 
-  /* Between processes, nobody knows yet whether all buffers are registered. So there packets compete with staging. */
-  bool direct_is_faster = direct.lanes && direct.ns < staged.ns;
-  double bulk_ns = direct_is_faster && peer_table_all_can(peers, PAIR_MAPS_ANY_BUFFER) ? direct.ns : staged.ns;
+  /* The estimate flatters passes in which one rank has most of the work. A call that is long enough for several passes
+   * repays the entries of the direct kernel in any case. */
+  bool direct_is_faster = direct.lanes && (direct.ns < staged.ns || (direct.is_direct && staged.passes > 1));
+  double bulk_ns =
+      direct_is_faster ? selection_expected_ns(&context->selector->context, staged.ns, direct.ns) : staged.ns;
   bool takes_packets = packets.lanes && (shape->protocol == PROTOCOL_PACKETS || packets.ns < bulk_ns);
 
   pair->protocol = takes_packets ? PROTOCOL_PACKETS : PROTOCOL_BULK;
@@ -183,12 +189,12 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
   }
 
   program_id id;
-  TRY(program_store_get(context->programs, shape->plan, target, context->info->rank, stream, &id));
+  TRY(program_store_get(context->programs, plan_for(shape, target), target, context->info->rank, stream, &id));
   const program *code = program_store_at(context->programs, id)->program;
   work_item item = start_item(context, shape, where, id);
 
   slicing job = {.context = context,
-                 .source = &shape->plan->checked.plan,
+                 .source = &plan_for(shape, target)->checked.plan,
                  .code = code,
                  .blocks = machine_for(context, shape).blocks};
   if (is_optimised)

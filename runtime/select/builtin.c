@@ -12,9 +12,6 @@ enum {
   MAX_EXPANDED_RANKS_IF_SMALL = 128, /* the same where those chunks are too small to repay seconds of compiling */
 };
 
-/* Between processes, nobody knows beforehand whether buffers will be registered. Most are not. */
-static const double PLAIN_SHARE = 0.9, REGISTERED_SHARE = 0.1;
-
 /* A proxy sends data and then a flag, so packets cannot cross a network. */
 static bool machine_has(const selection_context *context, protocol how) {
   return how != PROTOCOL_PACKETS || peer_table_all_can(context->peers, PAIR_MAPS_ARENA);
@@ -30,8 +27,15 @@ selection_context selection_share(const selection_context *context, uint32_t blo
   for (protocol how = 0; how < PROTOCOLS; how++) share.model.rank_rate[how] *= part;
   share.model.link_rate *= part;
   share.model.cache_bytes *= part;
+  share.model.start += share.model.member_start;
   share.model.direct_start = 0;
   return share;
+}
+
+double selection_expected_ns(const selection_context *context, double staged_ns, double direct_ns) {
+  const double direct_share =
+      peer_table_all_can(context->peers, PAIR_MAPS_ANY_BUFFER) ? 1 : context->model.registered_share;
+  return direct_share * direct_ns + (1 - direct_share) * staged_ns;
 }
 
 bool selection_allows(const selection_context *context, protocol how) {
@@ -93,8 +97,7 @@ static double predicted_ns(const selection_context *context, const algorithm_spe
   if (!may_be_direct || !direct_cost_of_algorithm(spec, &cost)) return staged_ns;
   double direct_ns = estimate_call(&context->model, &cost, how, segment_bytes, context->blocks).ns;
 
-  if (peer_table_all_can(context->peers, PAIR_MAPS_ANY_BUFFER)) return direct_ns;
-  return PLAIN_SHARE * staged_ns + REGISTERED_SHARE * direct_ns;
+  return selection_expected_ns(context, staged_ns, direct_ns);
 }
 
 /* A plan that is to run as written can be generated with packets or with bulk moves. */

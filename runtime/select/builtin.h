@@ -20,6 +20,10 @@ typedef struct {
 /* The machine as a member of a fused group has it, with so many of the blocks. ALL_BLOCKS gives it as it is. */
 selection_context selection_share(const selection_context *context, uint32_t block_share);
 
+/* The time to expect of a call that runs direct if peers can reach all its buffers, and staged otherwise. Between
+ * processes, nobody knows beforehand which it will be. */
+double selection_expected_ns(const selection_context *context, double staged_ns, double direct_ns);
+
 /* Whether calls may run with this protocol. */
 bool selection_allows(const selection_context *context, protocol how);
 

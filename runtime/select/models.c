@@ -5,17 +5,20 @@
 
 _Static_assert((int)MAX_RANKS <= (int)MAX_COMPILED_RANKS, "every job that runs has a model");
 
-/* Fitted to ranks that share one H100. compiler-tools/cost.h gives the units. */
+/* Fitted to ranks that share one H100 or H200. compiler-tools/cost.h gives the units. A captured call registers its
+ * own buffers, so more calls have registered ones here than on the CPU. */
 static const machine_model one_gpu = {.hop = {[PROTOCOL_PACKETS] = 300, [PROTOCOL_BULK] = 500},
                                       .start = 3500,
                                       .direct_start = 2400,
                                       .pass = 2000,
                                       .move = 400,
                                       .block_rate = {[PROTOCOL_PACKETS] = 25, [PROTOCOL_BULK] = 90},
-                                      .rank_rate = {[PROTOCOL_PACKETS] = 3000, [PROTOCOL_BULK] = 2900},
+                                      .rank_rate = {[PROTOCOL_PACKETS] = 2200, [PROTOCOL_BULK] = 2900},
                                       .link_rate = 1e9,
                                       .cache_bytes = 16 << 20,
-                                      .min_share = 4096};
+                                      .min_share = 4096,
+                                      .packet_round = 4096,
+                                      .registered_share = 0.6};
 
 static const machine_model cpu = {.hop = {[PROTOCOL_PACKETS] = 80, [PROTOCOL_BULK] = 170},
                                   .pass = 60,
@@ -25,6 +28,7 @@ static const machine_model cpu = {.hop = {[PROTOCOL_PACKETS] = 80, [PROTOCOL_BUL
                                   .link_rate = 1e9,
                                   .cache_bytes = 1 << 20,
                                   .min_share = 16 << 10,
+                                  .registered_share = 0.1,
                                   .system_call = 4500,
                                   .pinning = 0.02};
 
@@ -33,11 +37,13 @@ static const network_model gpu_network = {.hop = 10000, .request = 1000, .rate =
 /* The rate is what one proxy reaches by TCP over the loopback. */
 static const network_model cpu_network = {.hop = 10000, .request = 1000, .rate = 2.5};
 
-/* The fences and polls of ranks that share a GPU take turns, so each such rank makes every hop longer. */
+/* The fences and polls of ranks that share a GPU take turns, so each such rank makes every hop longer. So do the
+ * fetches of their code, of which a member in bulk runs much. */
 static void add_gpu_sharing(machine_model *model, uint32_t gpu_ranks) {
-  enum { PACKET_HOP_NS_PER_RANK = 100, BULK_HOP_NS_PER_RANK = 320 };
+  enum { PACKET_HOP_NS_PER_RANK = 100, BULK_HOP_NS_PER_RANK = 320, MEMBER_NS_PER_OTHER_RANK = 900 };
   model->hop[PROTOCOL_PACKETS] += PACKET_HOP_NS_PER_RANK * gpu_ranks;
   model->hop[PROTOCOL_BULK] += BULK_HOP_NS_PER_RANK * gpu_ranks;
+  model->member_start = MEMBER_NS_PER_OTHER_RANK * (gpu_ranks - 1);
 }
 
 /* Not measured: NVLink of 450 GB/s each way, at four fifths of that. */

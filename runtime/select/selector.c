@@ -172,11 +172,21 @@ static algorithm_spec builtin_for_member(const selector *self, const selection_r
   return builtin_spec(&share, request->collective, ALGORITHM_COUNT, request->root, request->size);
 }
 
+/* A broadcast between processes is fastest along a chain or from the root where it is staged, and in two shots where it
+ * is direct. It has the same bits by any algorithm, so it need not settle for one. */
+static bool has_own_direct_plan(const selector *self, const selection_request *request, choice made) {
+  return request->collective == COLLECTIVE_BROADCAST && request->block_share == ALL_BLOCKS && !made.tuned &&
+         !advises_algorithm(made.advice) && self->context.protocol != PROTOCOL_AS_WRITTEN;
+}
+
 static algorithm_spec chosen_builtin(const selector *self, const selection_request *request, choice made) {
   if (made.tuned) return builtin_for(self, request, made.tuned->algorithm);
   if (advises_algorithm(made.advice)) return builtin_for(self, request, made.advice.algorithm);
 
-  algorithm_spec alone = builtin_for(self, request, ALGORITHM_COUNT);
+  selection_context context = context_for(self, request);
+  if (has_own_direct_plan(self, request, made)) context.model.registered_share = 0;
+
+  algorithm_spec alone = builtin_spec(&context, request->collective, ALGORITHM_COUNT, request->root, request->size);
   return request->block_share == ALL_BLOCKS ? alone : builtin_for_member(self, request, alone);
 }
 
@@ -315,6 +325,18 @@ static status log_choice(selector *self, const selection_request *request) {
   return result;
 }
 
+static status generate_chosen(selector *self, const selection_request *request, choice made, selection *chosen) {
+  TRY(selector_generate(self, chosen_builtin(self, request, made), &chosen->plan));
+  chosen->direct_plan = chosen->plan;
+  if (!has_own_direct_plan(self, request, made)) return OK;
+
+  selection_context all_registered = context_for(self, request);
+  all_registered.model.registered_share = 1;
+  algorithm_spec spec =
+      builtin_spec(&all_registered, request->collective, ALGORITHM_COUNT, request->root, request->size);
+  return selector_generate(self, spec, &chosen->direct_plan);
+}
+
 status selector_choose(selector *self, const selection_request *request, selection *chosen) {
   choice made = decide(self, request);
   if (!made.listed && self->strict) return refuse(self, request);
@@ -322,7 +344,8 @@ status selector_choose(selector *self, const selection_request *request, selecti
 
   *chosen = (selection){.protocol = chosen_protocol(self, made), .advice = made.advice};
   chosen->plan = made.listed ? made.listed->plan : made.synthesised.plan;
-  return chosen->plan ? OK : selector_generate(self, chosen_builtin(self, request, made), &chosen->plan);
+  chosen->direct_plan = chosen->plan;
+  return chosen->plan ? OK : generate_chosen(self, request, made, chosen);
 }
 
 status selector_list(selector *self, const selection_request *request, const weft_plan **candidates, uint32_t *count) {

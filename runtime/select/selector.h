@@ -57,8 +57,9 @@ static inline status selector_request(const selector *self, const weft_call *cal
 }
 
 typedef struct {
-  const weft_plan *plan; /* it lives as long as the selector */
-  protocol protocol;     /* PROTOCOLS unless the user, the table or the tuner plugin names one */
+  const weft_plan *plan;        /* it lives as long as the selector */
+  const weft_plan *direct_plan; /* with the same bits, for when peers can reach all buffers; as a rule it is `plan` */
+  protocol protocol;            /* PROTOCOLS unless the user, the table or the tuner plugin names one */
   tuner_advice advice;
 } selection;
 

@@ -51,11 +51,22 @@ static void bind_share(const program *code, uint32_t rank, bytecode_operand *nam
     named->chunk = rank_at_offset(code, rank, named->chunk);
 }
 
+/* On uneven hosts, what the code takes from the network may come from a rank of this host, and so into the arena. */
+static void bind_sender(const program *code, uint32_t rank, const code_word *at, bytecode_operand *named) {
+  const bool is_read = at->op.opcode == OPCODE_MOVE && named->back <= first_operand(at) - at + at->op.sources - 1;
+  if (is_read) named->writer = rank_at_offset(code, rank, named->writer);
+  if (!is_read && at->op.opcode != OPCODE_WAIT) return;
+
+  const uint32_t sender = is_read ? named->writer : named->rank;
+  if (sender != rank && code->binding.host_of[sender] == code->binding.host_of[rank]) named->networked = false;
+}
+
 static void bind_operands(const program *code, uint32_t rank, code_word *at) {
   for (code_word *word = (code_word *)first_operand(at); word < next_instruction(at); word++) {
     bytecode_operand *named = &word->operand;
     named->rank = rank_at_offset(code, rank, named->rank);
     if (at->op.opcode == OPCODE_SEND) named->writer = named->rank;
+    if (named->networked) bind_sender(code, rank, at, named);
     if (is_user_operand(*named)) bind_share(code, rank, named);
   }
 }

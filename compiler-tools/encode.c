@@ -33,6 +33,7 @@ typedef struct {
   map flag_index;       /* by step and waiting rank */
   uint32_t *slots_used; /* by rank */
   map packet_writers;   /* by rank and cell, the rank that writes it first */
+  map networked;        /* by rank and cell of its scratch that a proxy sends or receives, the rank that sends it */
   buffer_kind shadowed; /* the user buffer whose short chunks need a stand-in, or BUFFER_KINDS */
 } encoder;
 
@@ -153,7 +154,9 @@ static status encode_wait(encoder *enc, const edge *order) {
 
   const step_flag *flag = &enc->flags.at[map_get(&enc->flag_index, order->from, waiting_rank(lowered, order))];
   const instruction wait = {.opcode = OPCODE_WAIT, .step = order->to};
-  return add_or_join(enc, waiting->lane, wait, flag_operand(awaited_rank(lowered, order), flag->slot));
+  bytecode_operand slot = flag_operand(awaited_rank(lowered, order), flag->slot);
+  slot.networked = goes_by_proxy(awaited);
+  return add_or_join(enc, waiting->lane, wait, slot);
 }
 
 static status encode_signals(encoder *enc, uint32_t index) {
@@ -193,6 +196,29 @@ static status note_packet_writers(encoder *enc, const step *current) {
   return OK;
 }
 
+/* In offsets, to send to a peer's scratch is to have one's own written by the rank at the opposite offset. */
+static status note_networked_scratch(encoder *enc, const step *send) {
+  const plan *lowered = enc->plan;
+  for (uint32_t i = 0; i < step_operand_count(send); i++) {
+    const operand *named = step_operand(lowered, send, i);
+    const uint32_t sender =
+        is_in_offsets(lowered) ? grid_opposite(lowered->grid, named->rank) : step_rank(lowered, send);
+
+    for (uint32_t k = 0; k < send->cells; k++) {
+      uint32_t *known;
+      TRY(map_slot(&enc->memory, &enc->networked, written_rank(lowered, named->rank), named->cell + k, &known));
+      *known = sender;
+    }
+  }
+  return OK;
+}
+
+/* The rank whose proxy sends a cell of a step's own scratch, or NONE if the cell does not cross the network. */
+static uint32_t network_sender_of(const encoder *enc, const step *current, const operand *named, uint32_t cell) {
+  const bool is_own_scratch = named->buffer == BUFFER_SCRATCH && named->rank == step_rank(enc->plan, current);
+  return is_own_scratch ? map_get(&enc->networked, named->rank, cell) : NONE;
+}
+
 static bytecode_operand operand_of_piece(const encoder *enc, move_piece piece, uint32_t position) {
   const plan *lowered = enc->plan;
   const step *current = &lowered->steps.at[piece.step];
@@ -208,6 +234,10 @@ static bytecode_operand operand_of_piece(const encoder *enc, move_piece piece, u
   }
   /* The shadows follow the rank's own scratch. */
   if (named->buffer == enc->shadowed) word.shadow = lowered->buffers[named->rank].chunks[BUFFER_SCRATCH] + chunk;
+
+  const uint32_t sender = network_sender_of(enc, current, named, cell);
+  word.networked = sender != NONE;
+  if (word.networked && position < current->sources) word.writer = sender;
   if (goes_by_proxy(current)) word.writer = named->rank;
 
   if (position < current->sources) {
@@ -387,6 +417,8 @@ static status encode_all(encoder *enc, placement where) {
   TRY(ARENA_INDICES(&enc->memory, enc->first_flag, lowered->steps.count));
   TRY(plan_incoming_edges(&enc->memory, lowered, &enc->incoming));
   VECTOR_EACH (order, lowered->edges) TRY(assign_flag(enc, order));
+  VECTOR_EACH (each_step, lowered->steps)
+    if (goes_by_proxy(each_step)) TRY(note_networked_scratch(enc, each_step));
 
   TRY(encode_credits(enc));
   for (uint32_t index = 0; index < lowered->steps.count; index++) TRY(encode_step(enc, index));

@@ -30,6 +30,7 @@ _SOFT_ROCE = merged(_VERBS, {"WEFT_TEST_TIMEOUT": "300", "SOFT_ROCE_TIMEOUT": "9
 _UNORDERED = merged(_VERBS, {"LD_LIBRARY_PATH": "{programs}/tests/unordered"})
 _PROCESSES = settings(PROCESSES = 4, CALLS = 1000, PLANS = 10)
 _PROCESSES_TCP = merged(_TCP, settings(PROCESSES = 4, CALLS = 200, PLANS = 5))
+_TWO_HOSTS = merged(settings(PROCESSES = 4, HOSTS = "aabb"), {"WEFT_SOCKET_IFNAME": "lo"})
 
 def _sanitized(config, how = "", env = settings(RANKS = 9, CYCLES = 50, PLANS = 20, STRIDE = 5)):
     return _variant(config + " {}" + how, env, level = "all", config = config)
@@ -92,6 +93,7 @@ _NATIVE_VARIANTS = {
     "net_v12": _over_net_plugin(12),
     "processes": _variant("cpu {} in processes", _PROCESSES),
     "processes_tcp": _variant("cpu {} in processes over tcp", _PROCESSES_TCP),
+    "hosts": _variant("cpu {} on two hosts", merged(_TWO_HOSTS, settings(CALLS = 200, PLANS = 5)), level = "all"),
     "portable": _vector_path("portable"),
     "avx2": _vector_path("avx2"),
     "avx512": _vector_path("avx512"),
@@ -117,6 +119,7 @@ _NATIVE_VARIANTS = {
         wrapper = ["tools/soft-roce-run"],
     ),
     "simulated_processes": _simulated(" in processes", settings(PROCESSES = 4)),
+    "simulated_hosts": _simulated(" on two hosts", _TWO_HOSTS),
     "simulated_several": _simulated(" on several", settings(GPUS = 4)),
     "gpu": _gpu("{}", settings(CYCLES = 20, PLANS = 50)),
     "gpu_tcp": _gpu("{} over tcp", merged(_TCP, settings(CALLS = 200))),
@@ -124,6 +127,7 @@ _NATIVE_VARIANTS = {
     "gpu_mps": _gpu("{}", needs = ["mps"]),
     "gpu_processes": _gpu("{} in processes", _PROCESSES, ["mps"]),
     "gpu_processes_tcp": _gpu("{} in processes over tcp", _PROCESSES_TCP, ["mps"]),
+    "gpu_hosts": _gpu("{} on two hosts", merged(_TWO_HOSTS, settings(CALLS = 200, PLANS = 5)), ["mps"]),
     "memcheck": _memcheck(),
     # Joining asks the driver for a context that need not be there, which the tool would report.
     "memcheck_processes": _memcheck(settings(PROCESSES = 4), ["--report-api-errors", "no"]),
@@ -167,4 +171,5 @@ VECTOR_PATHS = ["portable", "avx2", "avx512", "neon"]
 EVERY_BACKEND = ["cpu", "simulated", "gpu"] + SANITIZERS
 NET_PLUGINS = ["net_v8", "net_v9", "net_v10", "net_v11", "net_v12"]
 IN_PROCESSES = ["processes", "asan_processes", "gpu_processes"]
+ON_TWO_HOSTS = ["hosts", "simulated_hosts", "gpu_hosts"]
 IN_PROCESSES_OVER_TCP = ["processes_tcp", "asan_processes_tcp", "gpu_processes_tcp"]

@@ -1,12 +1,44 @@
 #include "compiler-tools/lower/lower.h"
+#include "support/map.h"
 
-/* Where a rank's messages and the copy of its input start, in cells. */
+/* Where a rank's messages and the copy of its input start, in cells. A proxy sends data and then a flag, so a message
+ * between hosts lies in scratch even where the others are packets. */
 typedef struct {
-  uint32_t messages, input_copy;
+  uint32_t packet_messages, plain_messages, input_copy;
+  map from_other_hosts; /* where messages are packets, the cells of those that are not */
 } rank_layout;
 
-static buffer_kind message_buffer(const plan *plan) {
-  return plan->messages_as_packets ? BUFFER_PACKETS : BUFFER_SCRATCH;
+static bool is_packets(const plan *plan, const rank_layout *layout, operand message) {
+  return plan->messages_as_packets && map_get(&layout->from_other_hosts, message.cell, 0) == NONE;
+}
+
+static status find_messages_between_hosts(lowering *lowering, rank_layout *layouts) {
+  const plan *source = lowering->source;
+  if (!source->messages_as_packets || !lowering->target.hosts) return OK;
+
+  VECTOR_EACH (step, source->steps) {
+    for (uint32_t i = step->sources; i < step_operand_count(step); i++) {
+      const operand *sent = step_operand(source, step, i);
+      if (sent->buffer != BUFFER_MESSAGES) continue;
+      if (!target_needs_proxy(&lowering->target, step_rank(source, step), sent->rank)) continue;
+
+      for (uint32_t cell = sent->cell; cell < sent->cell + step->cells; cell++) {
+        uint32_t *mark;
+        TRY(map_slot(&lowering->memory, &layouts[sent->rank].from_other_hosts, cell, 0, &mark));
+        *mark = 0;
+      }
+    }
+  }
+  return OK;
+}
+
+/* Moves a rank's messages to the end of its scratch and its packets. They keep their numbers in both. */
+static void place_messages(plan *plan, uint32_t rank, rank_layout *layout) {
+  uint32_t *chunks = &plan->buffers[rank].chunks[BUFFER_MESSAGES];
+  if (plan->messages_as_packets) layout->packet_messages = reserve_chunks(plan, rank, BUFFER_PACKETS, *chunks);
+  if (!plan->messages_as_packets || layout->from_other_hosts.count)
+    layout->plain_messages = reserve_chunks(plan, rank, BUFFER_SCRATCH, *chunks);
+  *chunks = 0;
 }
 
 static status add_marker(lowering *lowering, step_kind kind, uint32_t lane_index) {
@@ -47,11 +79,13 @@ static status stage_inputs(lowering *lowering, rank_layout *layouts) {
 
 /* Gives an operand of the source its place in the lowered plan. A message keeps a `link` of 1 as its mark. */
 static operand relocate(const lowering *lowering, const rank_layout *layout, operand each_operand) {
-  if (each_operand.buffer == BUFFER_MESSAGES)
+  if (each_operand.buffer == BUFFER_MESSAGES) {
+    const bool as_packets = is_packets(lowering->plan, layout, each_operand);
     return (operand){.rank = each_operand.rank,
-                     .cell = layout->messages + each_operand.cell,
+                     .cell = (as_packets ? layout->packet_messages : layout->plain_messages) + each_operand.cell,
                      .link = 1,
-                     .buffer = message_buffer(lowering->plan)};
+                     .buffer = as_packets ? BUFFER_PACKETS : BUFFER_SCRATCH};
+  }
   if (each_operand.buffer == BUFFER_INPUT && layout->input_copy != NONE)
     return (operand){
         .rank = each_operand.rank, .cell = layout->input_copy + each_operand.cell, .buffer = BUFFER_SCRATCH};
@@ -108,6 +142,11 @@ static status find_moves_before(lowering *lowering, bool *follows_move) {
   return OK;
 }
 
+static bool is_edge_of_packets(const lowering *lowering, const edge *order) {
+  return order->message && lowering->plan->messages_as_packets &&
+         !edge_needs_proxy(lowering->source, &lowering->target, order);
+}
+
 /* Three kinds of edge are left out. Credits keep calls apart, and packets order themselves. An edge that follows no
  * move only says that a rank has entered the call, which its entry says too. */
 static status copy_edges(lowering *lowering, const uint32_t *new_index) {
@@ -116,8 +155,7 @@ static status copy_edges(lowering *lowering, const uint32_t *new_index) {
   TRY(find_moves_before(lowering, follows_move));
 
   VECTOR_EACH (each_edge, lowering->source->edges)
-    if (!each_edge->calls_back && follows_move[each_edge->from] &&
-        !(each_edge->message && lowering->plan->messages_as_packets))
+    if (!each_edge->calls_back && follows_move[each_edge->from] && !is_edge_of_packets(lowering, each_edge))
       TRY(VECTOR_PUSH(&lowering->plan->memory, lowering->plan->edges,
                       (edge){.from = new_index[each_edge->from],
                              .to = new_index[each_edge->to],
@@ -133,12 +171,10 @@ status flatten(lowering *lowering) {
   TRY(ARENA_NEW(&lowering->memory, layouts, written_ranks(plan)));
   TRY(ARENA_NEW(&lowering->memory, new_index, lowering->source->steps.count));
 
-  /* Each rank's messages move to the end of its scratch or packets, and the rank gets its ENTER step. */
+  TRY(find_messages_between_hosts(lowering, layouts));
   for (uint32_t rank = 0; rank < written_ranks(plan); rank++) {
-    uint32_t *messages = &plan->buffers[rank].chunks[BUFFER_MESSAGES];
-    layouts[rank] =
-        (rank_layout){.messages = reserve_chunks(plan, rank, message_buffer(plan), *messages), .input_copy = NONE};
-    *messages = 0;
+    layouts[rank].input_copy = NONE;
+    place_messages(plan, rank, &layouts[rank]);
     TRY(add_marker(lowering, STEP_ENTER, lowering->first_lane[rank]));
   }
 

@@ -28,7 +28,6 @@ status lower(lowering *state) {
   state->plan->calls = CALLS_BY_CREDITS;
   state->plan->scratch_copies = 2;
   state->plan->may_change_input = false;
-  if (state->target.hosts) state->plan->messages_as_packets = false; /* a proxy sends data, and then a flag */
 
   for (size_t i = 0; i < COUNT_OF(passes) && result == OK; i++) {
     result = passes[i].run(state);

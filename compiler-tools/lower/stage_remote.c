@@ -64,18 +64,20 @@ static status fetch_source(stager *stager, const step *step, uint32_t index) {
 }
 
 /* Has a step write into the scratch of a destination's owner, who then copies it into place. A message needs no such
- * copy, since it has a place of its own in scratch already. */
-static status deliver_result(stager *stager, const step *step, uint32_t old_index, uint32_t index) {
+ * copy, since it has a place of its own in scratch already. All that goes to other hosts is sent from one `outbox`,
+ * which has the buffer BUFFER_KINDS until it is reserved. */
+static status deliver_result(stager *stager, const step *step, uint32_t old_index, operand *destination,
+                             operand *outbox) {
   plan *plan = stager->plan;
   uint32_t rank = step_rank(plan, step);
-  operand target = *step_operand(plan, step, index);
+  operand target = *destination;
   bool is_message = target.link != 0;
   bool by_proxy = needs_proxy(stager->lowering, rank, target.rank);
   operand inbox = is_message ? target : fresh_scratch(plan, target.rank, step, target);
 
-  operand written = by_proxy ? fresh_scratch(plan, rank, step, target) : inbox;
-  *step_operand(plan, step, index) = written;
-  if (by_proxy) TRY(add_copy(stager, step, rank, written, inbox));
+  if (by_proxy && outbox->buffer == BUFFER_KINDS) *outbox = fresh_scratch(plan, rank, step, target);
+  *destination = by_proxy ? *outbox : inbox;
+  if (by_proxy) TRY(add_copy(stager, step, rank, *outbox, inbox));
   uint32_t sender = plan->steps.count - 1;
 
   if (is_message) {
@@ -88,6 +90,24 @@ static status deliver_result(stager *stager, const step *step, uint32_t old_inde
   return add_copy(stager, step, target.rank, inbox, target);
 }
 
+/* The step has been put back as `new_index`. It keeps one destination for all those on other hosts. */
+static status deliver_results(stager *stager, const step *step, uint32_t old_index, uint32_t new_index) {
+  plan *plan = stager->plan;
+  operand outbox = {.buffer = BUFFER_KINDS};
+  uint32_t kept = 0;
+
+  for (uint32_t i = step->sources; i < step_operand_count(step); i++) {
+    operand destination = *step_operand(plan, step, i);
+    bool shares_outbox =
+        outbox.buffer != BUFFER_KINDS && needs_proxy(stager->lowering, step_rank(plan, step), destination.rank);
+    if (is_out_of_reach(stager->lowering, step, &destination))
+      TRY(deliver_result(stager, step, old_index, &destination, &outbox));
+    if (!shares_outbox) *step_operand(plan, step, step->sources + kept++) = destination;
+  }
+  plan->steps.at[new_index].destinations = (uint16_t)kept;
+  return OK;
+}
+
 static status stage_step(stager *stager, const step *step, uint32_t old_index, uint32_t *new_index) {
   plan *plan = stager->plan;
   uint32_t first_edge = stager->edges.count;
@@ -97,11 +117,7 @@ static status stage_step(stager *stager, const step *step, uint32_t old_index, u
   *new_index = plan->steps.count;
   for (uint32_t i = first_edge; i < stager->edges.count; i++) stager->edges.at[i].to = *new_index;
   TRY(VECTOR_PUSH(&plan->memory, plan->steps, *step));
-
-  for (uint32_t i = step->sources; i < step_operand_count(step); i++)
-    if (is_out_of_reach(stager->lowering, step, step_operand(plan, step, i)))
-      TRY(deliver_result(stager, step, old_index, i));
-  return OK;
+  return deliver_results(stager, step, old_index, *new_index);
 }
 
 /* Gives the old edges their new numbers. Between hosts only those of messages stay, and start at the proxy's send. The

@@ -8,7 +8,10 @@
  *
  * Nobody touches a half in pass n before its owner has finished pass n - 2, and everyone is done with it when its
  * owner finishes pass n. That holds whichever plans follow each other, and however far a rank runs ahead.
- * The pass number lives in the arena, so a replayed graph goes on counting. For the channels, see protocol/p2p.h. */
+ * The pass number lives in the arena, so a replayed graph goes on counting. For the channels, see protocol/p2p.h.
+ *
+ * All that a rank sends to other hosts or gets from them lies in its network arena. That is the arena itself where the
+ * transport can reach it, and otherwise a twin in pinned host memory, with the same layout. */
 #ifndef WEFT_INTERPRETER_ABI_CONTROL_H
 #define WEFT_INTERPRETER_ABI_CONTROL_H
 
@@ -43,6 +46,7 @@ SHARED_INLINE uint64_t history_of_call(uint64_t signature) { return signature - 
 typedef struct {
   uint64_t opened;              /* it has finished all passes before this one, and has been called for this one */
   uint64_t calls[CALL_HISTORY]; /* the call_stamp of its recent calls, by their first pass */
+  uint64_t offers[2];           /* by half: the first pass and the signature of its latest fused group */
 } rank_progress;
 
 /* What a rank tells the others on entering a call that may touch its buffers. The addresses are the reader's. */
@@ -57,7 +61,6 @@ enum { ENTRY_PACKETS = sizeof(entry_record) / PACKET_DATA_BYTES, ENTRY_BYTES = E
 /* One peer's state, which only that peer writes, into every rank's control block. */
 typedef struct {
   rank_progress progress;
-  uint64_t offers[2]; /* by half: the first pass and the signature of its latest fused group */
   uint64_t padding;
   char entries[2][ENTRY_BYTES]; /* by half; their flag is the low word of the pass */
 } peer_state;
@@ -84,7 +87,8 @@ typedef struct {
   uint64_t failed;                /* some thread of this rank has taken on writing its report */
   uint64_t failure_word;          /* 0 until some rank fails */
   uint64_t finished;              /* the last pass of the latest launch whose p2p ops had to wait for it */
-  uint64_t padding[10];
+  uint64_t known_completed;       /* what some block has read of the FIFO's `completed` */
+  uint64_t padding[9];
   peer_state peers[MAX_RANKS];
 
   /* Only the CPU uses these. */
@@ -147,23 +151,62 @@ typedef struct {
   wait_record waits[MAX_BLOCKS];
 } host_report;
 
-/* Offsets are into arenas. A request is complete in itself, since a replayed graph runs no host code. */
+/* Offsets are into network arenas. A request is complete in itself, since a replayed graph runs no host code. */
 typedef struct {
   uint64_t from, to, size; /* with a size of 0, `from` is a word to store */
   uint16_t peer;
-  uint16_t is_credit; /* it may be dropped if the peer has left */
-  uint32_t ticket;    /* its number plus one, written last */
+  bool is_credit; /* it may be dropped if the peer has left */
 } proxy_request;
+
+/* The requests that a block has yet to put into the FIFO. They go in together, after one fence. */
+enum { BATCH_REQUESTS = 4 };
+typedef struct {
+  uint64_t made; /* by all blocks, up to the last that this one has put in */
+  uint32_t count;
+  proxy_request held[BATCH_REQUESTS];
+} request_batch;
+
+/* A request in the FIFO. Like a packet, each word carries a tag above its payload, so the words may land in any order
+ * and no fence has to follow them. The tag counts the laps of the FIFO, from 1. */
+enum { REQUEST_WORDS = 4, REQUEST_PAYLOAD_BITS = 48, REQUEST_PEER_BITS = 16 };
+typedef struct {
+  uint64_t words[REQUEST_WORDS];
+} fifo_slot;
+
+SHARED_INLINE uint64_t request_payload(uint64_t word) { return word % (UINT64_C(1) << REQUEST_PAYLOAD_BITS); }
+SHARED_INLINE uint64_t request_tag(uint64_t number) { return (number / FIFO_SLOTS + 1) << REQUEST_PAYLOAD_BITS; }
+SHARED_INLINE bool has_request_tag(uint64_t word, uint64_t number) {
+  return word - request_payload(word) == request_tag(number);
+}
+
+/* The last word has the top of `from`, which only a word to store needs, and the small fields. */
+SHARED_INLINE fifo_slot pack_request(proxy_request request, uint64_t number) {
+  const uint64_t tag = request_tag(number);
+  const uint32_t small_fields = (uint32_t)request.is_credit << REQUEST_PEER_BITS | request.peer;
+  const uint64_t rest = pair_key((uint32_t)(request.from >> REQUEST_PAYLOAD_BITS), small_fields);
+  fifo_slot slot = {{tag | request_payload(request.from), tag | request.to, tag | request.size, tag | rest}};
+  return slot;
+}
+
+SHARED_INLINE proxy_request unpack_request(fifo_slot slot) {
+  const uint64_t rest = request_payload(slot.words[3]);
+  proxy_request request = {.from = (uint64_t)high_word(rest) << REQUEST_PAYLOAD_BITS | request_payload(slot.words[0]),
+                           .to = request_payload(slot.words[1]),
+                           .size = request_payload(slot.words[2]),
+                           .peer = (uint16_t)rest,
+                           .is_credit = low_word(rest) >> REQUEST_PEER_BITS != 0};
+  return request;
+}
 
 /* In host memory: all that an interpreter and its proxy share. The proxy writes only `completed`. */
 typedef struct {
   rank_progress progress;            /* the rank's own, for the proxy to pass on */
   uint64_t requests_due, passes_due; /* by the end of the latest launch that has begun */
   uint64_t begun;                    /* the serial number of the latest eager launch, written after those two */
-  uint64_t padding[8];
+  uint64_t padding[6];
   uint64_t completed; /* the number of requests that the proxy is done with */
   uint64_t more_padding[15];
-  proxy_request slots[FIFO_SLOTS];
+  fifo_slot slots[FIFO_SLOTS];
 } proxy_fifo;
 
 /* The flag of a pass's packets and signals, which is never 0. It holds part of the signature, and the history, so that

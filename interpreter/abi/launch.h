@@ -71,6 +71,11 @@ typedef struct {
   uint32_t list; /* of its rows in the launch's table, or NONE */
 } p2p_op;
 
+/* How much a launch does, which tells the proxy when it may sleep. */
+typedef struct {
+  uint64_t passes, requests;
+} launch_totals;
+
 /* The items that fit into a kernel's parameter. */
 enum { LAUNCH_ITEMS = 6 };
 
@@ -101,10 +106,19 @@ typedef struct launch {
   trace_ring *trace;          /* one for each block, or NULL */
   uint32_t p2p_lists;         /* the first so many p2p ops each start a list */
   uint32_t stripes;           /* the most that any p2p op has */
+  uint64_t network_shift;     /* what takes an address in `arena` to the same place in the network arena */
+  launch_totals lone, fused;  /* with a proxy and a fused group: of the calls one by one, and of the group */
   const work_item *work_list; /* the items, the p2p ops and a group's turns; NULL if they are in `items` */
   work_item items[LAUNCH_ITEMS];
   row_move rows; /* moved first. The p2p ops that have a list share its table, type and length of rows. */
 } launch;
+
+/* The two arenas are different allocations, so the sum is taken of numbers. */
+SHARED_INLINE char *shifted(const char *address, uint64_t shift) {
+  return (char *)((uintptr_t)address + shift); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+SHARED_INLINE char *network_arena_of(const launch *work) { return shifted(work->arena, work->network_shift); }
 
 SHARED_INLINE const p2p_op *p2p_ops_of(const launch *work) {
   return (const p2p_op *)(work->work_list + work->item_count);

@@ -100,7 +100,7 @@ static bool run_instruction(machine *self) {
                              .flags = encoded.flags,
                              .operands = self->space->ends,
                              .operand_count = encoded.operands,
-                             .requests_made = &self->requests_made};
+                             .requests = &self->space->requests};
   self->step = encoded.step;
 
   if (moves_data(encoded)) {

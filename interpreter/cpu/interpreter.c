@@ -116,8 +116,12 @@ static bool exchange_offers(machine *self, bool *declined) {
     if (!await_credit(self->control, rank, pass, &self->wait)) return false;
     post_offer(work, rank, pass);
   }
+  const bool tells_proxy = work->fifo && self->block == 0;
+  if (tells_proxy) post_offer_to_proxy(work, pass);
+
   for (uint32_t rank = 0; rank < work->ranks; rank++)
     if (!await_offer(work, rank, pass, declined, &self->wait)) return false;
+  if (tells_proxy) publish_group(work, pass, !*declined);
   return true;
 }
 
@@ -175,7 +179,7 @@ static void run_launch(machine *self) {
   if (!work->item_count && !work->p2p_lists) return;
 
   self->pass.number = load_first_pass(self->control, self->block);
-  if (work->fifo && self->block == 0) publish_launch(work, self->pass.number);
+  if (work->fifo && self->block == 0 && !has_fused_group(work)) publish_launch(work, self->pass.number);
   if (work->item_count && !run_items(self)) return;
   if (work->p2p_lists) run_p2p_ops(self);
 }

@@ -37,6 +37,7 @@ typedef struct {
   uint64_t known_open[MAX_RANKS];  /* a pass that each rank is known to have opened */
   move_operand ends[MAX_OPERANDS]; /* of the present instruction */
   p2p_queue queues[BLOCK_QUEUES];
+  request_batch requests;
   work_item stripe;       /* of the p2p op that is being served */
   uint64_t waiting_since; /* when the latest wait went beyond spinning */
   uint64_t patient_since; /* when a send first missed its receiver's buffer since the block's last pass, or 0 */
@@ -44,7 +45,7 @@ typedef struct {
 } cpu_workspace;
 
 /* Returns when the block has run all its work, or has failed, which the launch's report then says. The launch must have
- * a `work_list`. */
+ * a `work_list`, and no `network_shift`, since a transport always reaches the arena of a CPU. */
 void cpu_interpret(const launch *work, uint32_t block, uint32_t blocks, cpu_workspace *space);
 
 #endif

@@ -34,11 +34,10 @@ struct machine {
   char *direct_buffer;  /* of a receiver, if it takes the place of the scratch in this pass of a p2p op; else NULL */
   uint64_t first_pass;  /* of the item */
   pass_position pass;
-  const code_word *at;    /* the present instruction */
-  uint32_t step;          /* its step, or NONE outside a lane */
-  bool is_far_ahead;      /* the present wait is for the credit of a peer that has all its slots to work through */
-  uint64_t requests_made; /* to the proxy, by all blocks, up to this one's last */
-  uint64_t waited_ns;     /* of the latest wait that went beyond spinning */
+  const code_word *at; /* the present instruction */
+  uint32_t step;       /* its step, or NONE outside a lane */
+  bool is_far_ahead;   /* the present wait is for the credit of a peer that has all its slots to work through */
+  uint64_t waited_ns;  /* of the latest wait that went beyond spinning */
 };
 
 /* waiting.c. Peers are numbered as in the item's code. */

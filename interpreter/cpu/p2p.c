@@ -44,11 +44,11 @@ static bool run_queue_pass(machine *self, const p2p_op *op, p2p_queue *queue) {
   self->p2p_op = op;
   if (!check_failure(self)) return false;
 
-  if (op->sends && !post_header(work, op, queue, &self->requests_made, &self->wait)) return false;
+  if (op->sends && !post_header(work, op, queue, &self->space->requests, &self->wait)) return false;
   if (!(is_short ? run_short_copy(self, op, queue) : run_code(self, op, queue))) return false;
 
-  if (must_clear_channel(op, queue)) clear_channel(work, queue);
-  if (!op->sends && !grant_pass(work, op, queue, &self->requests_made, &self->wait)) return false;
+  if (must_clear_channel(op, queue)) clear_channel(work, work->arena, queue);
+  if (!op->sends && !grant_pass(work, op, queue, &self->space->requests, &self->wait)) return false;
 
   if (is_short) {
     queue->pass++;
@@ -66,10 +66,10 @@ static bool run_queue_pass(machine *self, const p2p_op *op, p2p_queue *queue) {
 /* A sender reads its receiver's count only once what it knows of it is used up. Each read takes the cache line from the
  * receiver's core, and holds up the next grant. */
 static queue_readiness poll_sparingly(const launch *work, const p2p_op *op, const p2p_queue *queue) {
-  if (!op->sends) return poll_receiver(work, op, queue);
+  if (!op->sends) return poll_receiver(work, work->arena, op, queue);
 
   uint64_t *granted = &channel_at(work->arena, queue)->known_granted;
-  if (!may_send(work, op, queue, *granted)) *granted = load_granted(work, queue);
+  if (!may_send(work, op, queue, *granted)) *granted = load_granted(work->arena, queue);
   return may_send(work, op, queue, *granted) ? QUEUE_READY : QUEUE_WAITS;
 }
 

@@ -24,14 +24,13 @@ PROTOCOL void ordered_store(uint64_t *at, uint64_t value, access_order order) {
   __atomic_store_n(at, value, __ATOMIC_RELEASE);
 }
 
-PROTOCOL void relaxed_store_32(uint32_t *at, uint32_t value) { __atomic_store_n(at, value, __ATOMIC_RELEASE); }
 PROTOCOL void ordered_fence(fence_scope scope) { (void)scope; }
 
 PROTOCOL uint64_t relaxed_exchange(uint64_t *at, uint64_t value) {
   return __atomic_exchange_n(at, value, __ATOMIC_RELAXED);
 }
 
-PROTOCOL uint64_t relaxed_increment(uint64_t *at) { return __atomic_fetch_add(at, 1, __ATOMIC_RELAXED); }
+PROTOCOL uint64_t relaxed_add(uint64_t *at, uint64_t value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 
 /* Each block's addition pairs with those of the others. The reset is relaxed, since no block counts in this half again
  * before it has acquired a credit that follows. */

@@ -30,9 +30,6 @@ PROTOCOL void ordered_store(uint64_t *at, uint64_t value, access_order order) {
     store_relaxed(at, value);
 }
 
-/* PTX treats a volatile store as a relaxed one with the scope of the system. */
-PROTOCOL void relaxed_store_32(uint32_t *at, uint32_t value) { *(volatile uint32_t *)at = value; }
-
 PROTOCOL void ordered_fence(fence_scope scope) {
   if (scope == SCOPE_SYSTEM)
     fence_system();
@@ -41,7 +38,7 @@ PROTOCOL void ordered_fence(fence_scope scope) {
 }
 
 PROTOCOL uint64_t relaxed_exchange(uint64_t *at, uint64_t value) { return atomicExch((unsigned long long *)at, value); }
-PROTOCOL uint64_t relaxed_increment(uint64_t *at) { return atomicAdd((unsigned long long *)at, 1); }
+PROTOCOL uint64_t relaxed_add(uint64_t *at, uint64_t value) { return atomicAdd((unsigned long long *)at, value); }
 
 /* The first fence releases this block's work, and pairs with the second in the block that arrives last. */
 PROTOCOL bool count_arrival(uint32_t *arrivals, uint32_t blocks) {

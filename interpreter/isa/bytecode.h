@@ -8,9 +8,9 @@
  *   instruction | opcode | flags  |     sources     |             operands              |   chunks    |    step     |
  *               +--------+--------+-----------------+-----------------------------------+-------------+-------------+
  *   cell range  |   0    |        first_cell        |            first_start            |  end_cell   |  end_start  |
- *               +--------+--------------------------+-----------------+-------------+---+-------------+-------------+
- *   operand     | space  |         segment          |      rank       |    back     |raw|    chunk    |shadow/writer|
- *               +--------+--------------------------+-----------------+-------------+---+-------------+-------------+
+ *               +--------+--------------------------+-----------------+---------+---+---+-------------+-------------+
+ *   operand     | space  |         segment          |      rank       |  back   |net|raw|    chunk    |shadow/writer|
+ *               +--------+--------------------------+-----------------+---------+---+---+-------------+-------------+
  *
  * A word's first byte says what it is: spaces are numbered past the opcodes, and a cell range or padding reads as END,
  * which has nothing to decode. An operand says how far back its instruction is, and no instruction crosses a multiple
@@ -71,12 +71,14 @@ typedef enum {
 typedef struct {
   uint32_t space : 8, segment : 24; /* only user buffers have segments */
   uint32_t rank : 16;
-  uint32_t back : 15; /* words from its instruction */
-  uint32_t raw : 1;   /* it still holds its rank's own input, which a premultiplied sum scales here */
-  uint32_t chunk;     /* the first one, within the segment or the space */
+  uint32_t back : 14;     /* words from its instruction */
+  uint32_t networked : 1; /* it is scratch that the rank's proxy sends or receives, or a flag that it receives */
+  uint32_t raw : 1;       /* it still holds its rank's own input, which a premultiplied sum scales here */
+  uint32_t chunk;         /* the first one, within the segment or the space */
   union {
     uint32_t shadow; /* of a user chunk: the scratch chunk that stands in where it is short, or NONE */
-    uint32_t writer; /* of packets that are read: the rank that sends them; in OPCODE_SEND, the operand's own rank */
+    uint32_t writer; /* of packets or networked scratch that a move reads: the rank that sends it; in OPCODE_SEND, the
+                        operand's own rank */
   };
 } bytecode_operand;
 

@@ -121,6 +121,14 @@ static status check_proxy_copy(const checker *check, const code_word *at) {
   TRY(require_space(check, to, SPACE_SCRATCH));
   if (from.rank != check->rank || to.rank == check->rank || to.writer != to.rank)
     return FAULT(check, "the proxy copies only from its own rank to another");
+  if (!from.networked) return FAULT(check, "the proxy sends only from the network arena");
+
+  /* The request is held back until a flag follows it. */
+  const code_word *next = next_instruction(at);
+  if (next->op.opcode == OPCODE_SKIP) next += WINDOW_WORDS - (next - check->code) % WINDOW_WORDS;
+  const bool is_in_lane = next - check->code < check->ranks[check->rank].lane_words;
+  if (!is_in_lane || (next->op.opcode != OPCODE_SEND && next->op.opcode != OPCODE_NOTIFY))
+    return FAULT(check, "neither a send nor a notify follows it");
   return OK;
 }
 
@@ -245,6 +253,10 @@ static status check_operand_words(const checker *check, const code_word *at) {
     if (named.back != distance) return FAULT(check, "an operand leads back %u words, not %u", named.back, distance);
     if (named.rank >= check->bounds->ranks)
       return FAULT(check, "it names rank %u of %u", named.rank, check->bounds->ranks);
+
+    const bool is_own_scratch = named.space == SPACE_SCRATCH && named.rank == check->rank;
+    if (named.networked && !is_own_scratch && at->op.opcode != OPCODE_WAIT)
+      return FAULT(check, "a networked operand is neither the rank's own scratch nor an awaited flag");
   }
   return OK;
 }

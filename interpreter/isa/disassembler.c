@@ -31,6 +31,7 @@ static void print_data_operand(bytecode_operand named, bool is_source, FILE *out
 
   const bool is_packets = named.space == SPACE_PACKETS;
   fprintf(out, "r%u.%s[%u]", named.rank, is_packets ? "packets" : "scratch", named.chunk);
+  if (named.networked) fputs("(network)", out);
   if (is_packets && is_source) fprintf(out, "(from r%u)", named.writer);
 }
 
@@ -50,7 +51,8 @@ static void print_move(const code_word *at, FILE *out) {
 
 static void print_flags(const code_word *at, FILE *out) {
   for (const code_word *word = first_operand(at); word < next_instruction(at); word++)
-    fprintf(out, " r%u.flag[%u]", word->operand.rank, word->operand.chunk);
+    fprintf(out, " r%u.flag[%u]%s", word->operand.rank, word->operand.chunk,
+            word->operand.networked ? "(network)" : "");
   print_bits(at->op.flags, post_flag_names, out);
 }
 

@@ -16,7 +16,7 @@ typedef struct {
   uint32_t operand_count;
   uint64_t bytes; /* of a row */
   uint32_t rows;
-  uint64_t *requests_made; /* the block's, for post_request */
+  request_batch *requests; /* the block's */
 } resolved_instruction;
 
 PROTOCOL uint32_t flag_of(const resolved_instruction *op) { return pass_flag(op->item->own.signature, op->pass); }

@@ -7,7 +7,7 @@
 
 /* The proxy completes requests in order, so one wait covers all operands. The first names the peer in a report. */
 PROTOCOL_WAIT bool execute_drain(const resolved_instruction *op, spin_wait *wait) {
-  return await_completed(op->work, *op->requests_made, op->operands[0].peer, wait);
+  return await_completed(op->work, op->requests->made, op->operands[0].peer, wait);
 }
 
 #endif

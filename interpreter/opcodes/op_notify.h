@@ -11,9 +11,9 @@ PROTOCOL_WAIT bool execute_notify(const resolved_instruction *op, spin_wait *wai
     proxy_request request = {.from = flag_word_of(flag_of(op)),
                              .to = (uint64_t)(op->operands[i].at - op->work->arena),
                              .peer = (uint16_t)real_rank(op->item, op->operands[i].peer)};
-    if (!post_request(op->work, request, op->requests_made, wait)) return false;
+    if (!hold_request(op->work, op->requests, request, wait)) return false;
   }
-  return true;
+  return post_requests(op->work, op->requests, wait);
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* `send` has the proxy copy scratch to a rank on another host. */
+/* `send` has the proxy copy scratch to a rank on another host. The request is held back, and goes with that of the
+ * `notify` which follows. */
 #ifndef WEFT_INTERPRETER_OPCODES_OP_SEND_H
 #define WEFT_INTERPRETER_OPCODES_OP_SEND_H
 
@@ -9,11 +10,11 @@
 PROTOCOL_WAIT bool execute_send(const resolved_instruction *op, spin_wait *wait) {
   const move_operand *source = &op->operands[0];
   const move_operand *destination = &op->operands[1];
-  proxy_request request = {.from = (uint64_t)(source->at - op->work->arena),
+  proxy_request request = {.from = (uint64_t)(source->at - network_arena_of(op->work)),
                            .to = (uint64_t)(destination->at - op->work->arena),
                            .size = (op->rows - 1) * op->item->slice_bytes + op->bytes,
                            .peer = (uint16_t)real_rank(op->item, destination->peer)};
-  return post_request(op->work, request, op->requests_made, wait);
+  return hold_request(op->work, op->requests, request, wait);
 }
 
 #endif

@@ -21,36 +21,41 @@ PROTOCOL void post_header_to_mapped_peer(const launch *work, const p2p_op *op, c
   ordered_store((uint64_t *)slot, header_of(op, queue), ORDER_RELAXED);
 }
 
-/* The same for any receiver. */
-PROTOCOL_WAIT bool post_header(const launch *work, const p2p_op *op, const p2p_queue *queue, uint64_t *requests_made,
+/* The same for any receiver. Over the network, the header goes with the pass's data and flag. */
+PROTOCOL_WAIT bool post_header(const launch *work, const p2p_op *op, const p2p_queue *queue, request_batch *requests,
                                spin_wait *wait) {
   if (op->proxied) {
     proxy_request request = {.from = header_of(op, queue),
                              .to = queue->channel + LINE_BYTES + slot_start(work, queue->pass),
                              .peer = op->peer};
-    return post_request(work, request, requests_made, wait);
+    return hold_request(work, requests, request, wait);
   }
 
   post_header_to_mapped_peer(work, op, queue);
   return true;
 }
 
+/* The arena into which the other end of an op writes. The functions below take it as `arena`. */
+PROTOCOL char *arena_for_op(const launch *work, const p2p_op *op) {
+  return op->proxied ? network_arena_of(work) : work->arena;
+}
+
 /* The passes that a sender's receiver has finished. The acquire pairs with grant_pass. */
-PROTOCOL uint64_t load_granted(const launch *work, const p2p_queue *queue) {
-  return ordered_load(&channel_at(work->arena, queue)->granted, ORDER_ACQUIRE);
+PROTOCOL uint64_t load_granted(char *arena, const p2p_queue *queue) {
+  return ordered_load(&channel_at(arena, queue)->granted, ORDER_ACQUIRE);
 }
 
 PROTOCOL bool may_send(const launch *work, const p2p_op *op, const p2p_queue *queue, uint64_t granted) {
   return queue->pass < granted + (is_short_op(work, op) ? CHANNEL_SLOTS : CHANNEL_HALVES);
 }
 
-PROTOCOL queue_readiness poll_sender(const launch *work, const p2p_op *op, const p2p_queue *queue) {
-  return may_send(work, op, queue, load_granted(work, queue)) ? QUEUE_READY : QUEUE_WAITS;
+PROTOCOL queue_readiness poll_sender(const launch *work, char *arena, const p2p_op *op, const p2p_queue *queue) {
+  return may_send(work, op, queue, load_granted(arena, queue)) ? QUEUE_READY : QUEUE_WAITS;
 }
 
 /* A receiver needs the header, and the flag or the first packet after it. The acquire pairs with the sender's flag. */
-PROTOCOL queue_readiness poll_receiver(const launch *work, const p2p_op *op, const p2p_queue *queue) {
-  const char *slot = channel_ring(work->arena, queue) + slot_start(work, queue->pass);
+PROTOCOL queue_readiness poll_receiver(const launch *work, char *arena, const p2p_op *op, const p2p_queue *queue) {
+  const char *slot = channel_ring(arena, queue) + slot_start(work, queue->pass);
   uint64_t header = ordered_load((const uint64_t *)slot, ORDER_RELAXED);
   uint64_t first_flag = ordered_load((const uint64_t *)(slot + PACKET_BYTES), ORDER_ACQUIRE);
 
@@ -61,8 +66,8 @@ PROTOCOL queue_readiness poll_receiver(const launch *work, const p2p_op *op, con
 }
 
 /* Whether a queue's next pass can run. */
-PROTOCOL queue_readiness poll_queue(const launch *work, const p2p_op *op, const p2p_queue *queue) {
-  return op->sends ? poll_sender(work, op, queue) : poll_receiver(work, op, queue);
+PROTOCOL queue_readiness poll_queue(const launch *work, char *arena, const p2p_op *op, const p2p_queue *queue) {
+  return op->sends ? poll_sender(work, arena, op, queue) : poll_receiver(work, arena, op, queue);
 }
 
 /* Whether the end of the queue's present pass must clear its slot before it grants that, since flags will repeat. */
@@ -70,9 +75,8 @@ PROTOCOL bool must_clear_channel(const p2p_op *op, const p2p_queue *queue) {
   return !op->sends && (queue->pass + CHANNEL_SLOTS) % FLAG_PERIOD < CHANNEL_SLOTS;
 }
 
-PROTOCOL void clear_channel(const launch *work, const p2p_queue *queue) {
-  clear_packets(channel_ring(work->arena, queue) + slot_start(work, queue->pass),
-                slot_packet_bytes(work->channel_half));
+PROTOCOL void clear_channel(const launch *work, char *arena, const p2p_queue *queue) {
+  clear_packets(channel_ring(arena, queue) + slot_start(work, queue->pass), slot_packet_bytes(work->channel_half));
 }
 
 /* A receiver tells its sender that it has finished the queue's present pass. It has only read the ring, and the values
@@ -82,14 +86,14 @@ PROTOCOL void grant_to_mapped_peer(const launch *work, const p2p_op *op, const p
 }
 
 /* The same for any sender. */
-PROTOCOL_WAIT bool grant_pass(const launch *work, const p2p_op *op, const p2p_queue *queue, uint64_t *requests_made,
+PROTOCOL_WAIT bool grant_pass(const launch *work, const p2p_op *op, const p2p_queue *queue, request_batch *requests,
                               spin_wait *wait) {
   if (op->proxied) {
     proxy_request request = {.from = queue->pass + 1,
                              .to = queue->channel + offsetof(channel_state, granted),
                              .peer = op->peer,
                              .is_credit = true};
-    return post_request(work, request, requests_made, wait);
+    return hold_request(work, requests, request, wait) && post_requests(work, requests, wait);
   }
 
   grant_to_mapped_peer(work, op, queue);

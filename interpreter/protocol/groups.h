@@ -21,8 +21,14 @@ PROTOCOL bool is_of_pass(uint64_t word, uint64_t pass) { return high_word(word) 
 /* The caller must have the reader's credit for the pass, so the reader is done with the offer that this one replaces.
  * The end of the rank's last launch releases for it, which makes it a credit too. */
 PROTOCOL void post_offer(const launch *work, uint32_t reader, uint64_t pass) {
-  peer_state *at_reader = state_in(arena_of(work, reader), work->rank);
+  rank_progress *at_reader = &state_in(arena_of(work, reader), work->rank)->progress;
   ordered_store(&at_reader->offers[pass % 2], offer_of(work, pass), ORDER_RELAXED);
+}
+
+/* The same for all ranks on other hosts, whose credits the caller must have. The proxy passes the offer on ahead of any
+ * later pass. */
+PROTOCOL void post_offer_to_proxy(const launch *work, uint64_t pass) {
+  ordered_store(&work->fifo->progress.offers[pass % 2], offer_of(work, pass), ORDER_RELAXED);
 }
 
 /* Returns whether it is known yet what a peer does in this pass. If so, `offer` is its latest offer for this half.
@@ -30,12 +36,12 @@ PROTOCOL void post_offer(const launch *work, uint32_t reader, uint64_t pass) {
  * A rank whose group is fused posts no stamp, so a stamp says that the peer runs a call alone. A peer that has gone
  * past the pass has made any offer before that: the acquire pairs with its open_pass. */
 PROTOCOL bool load_offer(const peer_state *peer, uint64_t pass, uint64_t *offer) {
-  *offer = ordered_load(&peer->offers[pass % 2], ORDER_ACQUIRE);
+  *offer = ordered_load(&peer->progress.offers[pass % 2], ORDER_ACQUIRE);
   if (is_of_pass(*offer, pass)) return true;
   if (is_of_pass(ordered_load(&peer->progress.calls[pass % CALL_HISTORY], ORDER_RELAXED), pass)) return true;
   if (ordered_load(&peer->progress.opened, ORDER_ACQUIRE) <= count_of_pass(pass)) return false;
 
-  *offer = ordered_load(&peer->offers[pass % 2], ORDER_ACQUIRE);
+  *offer = ordered_load(&peer->progress.offers[pass % 2], ORDER_ACQUIRE);
   return true;
 }
 
@@ -44,7 +50,8 @@ PROTOCOL_WAIT bool await_offer(const launch *work, uint32_t rank, uint64_t pass,
   if (rank == work->rank) return true;
 
   uint64_t offer;
-  SPIN_UNTIL(load_offer(&control_of(work->arena)->peers[rank], pass, &offer), wait, &rank);
+  const peer_state *peer = &control_for(work, rank)->peers[rank];
+  SPIN_UNTIL(load_offer(peer, pass, &offer), wait, &rank);
   if (offer != offer_of(work, pass)) *declined = true;
   return true;
 }
@@ -58,7 +65,7 @@ PROTOCOL_WAIT bool await_earlier_passes(const launch *work, uint64_t pass, spin_
  * of all earlier calls, whose results the next ones may read. */
 PROTOCOL_WAIT bool await_group_pass(const launch *work, uint32_t rank, uint64_t pass, spin_wait *wait) {
   if (rank == work->rank) return await_earlier_passes(work, pass, wait);
-  return await_credit(control_of(work->arena), rank, pass, wait);
+  return await_credit(control_for(work, rank), rank, pass, wait);
 }
 
 /* One thread of each block waits until all have finished the launch's last pass, after which no pass is opened. The

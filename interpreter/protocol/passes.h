@@ -22,6 +22,19 @@ PROTOCOL void commit_passes(control_block *control, uint64_t next_pass, uint32_t
   for (uint32_t copy = copies.first; copy < max_blocks; copy += copies.stride) control->next_pass[copy] = next_pass;
 }
 
+/* The control block into which `writer` writes for rank `reader`. The reader's table of arenas has its own arena for
+ * each rank on another host. */
+PROTOCOL const control_block *control_written_by(char *const *arenas, uint64_t network_shift, char *arena,
+                                                 uint32_t reader, uint32_t writer) {
+  const bool is_staged = network_shift && writer != reader && arenas[writer] == arena;
+  return control_of(is_staged ? shifted(arena, network_shift) : arena);
+}
+
+/* The control block in which this rank finds the progress of `rank`. */
+PROTOCOL const control_block *control_for(const launch *work, uint32_t rank) {
+  return control_written_by(work->arenas, work->network_shift, work->arena, work->rank, rank);
+}
+
 /* The latest pass that a rank is known to have opened. An acquire pairs with that rank's open_pass. */
 PROTOCOL uint64_t load_opened(const control_block *control, uint32_t rank, access_order order) {
   return ordered_load(&control->peers[rank].progress.opened, order);
@@ -75,6 +88,7 @@ PROTOCOL void post_first_pass(rank_progress *progress, uint64_t signature, uint6
 /* Tells all readers that this rank has finished the passes before `pass`. */
 PROTOCOL void open_pass(const launch *work, uint64_t pass, thread_share readers) {
   clear_if_flags_repeat(work->arena, work->half_bytes, work->packet_bytes, pass);
+  if (work->network_shift) clear_if_flags_repeat(network_arena_of(work), work->half_bytes, work->packet_bytes, pass);
   NO_UNROLL
   for (uint32_t reader = readers.first; reader < progress_readers(work); reader += readers.stride)
     post_opened(progress_at(work, reader), pass);

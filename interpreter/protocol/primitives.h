@@ -39,14 +39,13 @@ typedef struct {
 
 PROTOCOL uint64_t ordered_load(const uint64_t *at, access_order order);
 PROTOCOL void ordered_store(uint64_t *at, uint64_t value, access_order order);
-PROTOCOL void relaxed_store_32(uint32_t *at, uint32_t value);
 
-/* Acquires for the loads before it, and releases for the stores after it, among those of the three functions above. */
+/* Acquires for the loads before it, and releases for the stores after it, among those of the two functions above. */
 PROTOCOL void ordered_fence(fence_scope scope);
 
 /* These are atomic among the blocks of one rank, and return the word's earlier value. */
 PROTOCOL uint64_t relaxed_exchange(uint64_t *at, uint64_t value);
-PROTOCOL uint64_t relaxed_increment(uint64_t *at);
+PROTOCOL uint64_t relaxed_add(uint64_t *at, uint64_t value);
 
 /* Counts one of `blocks`, and returns whether it is the last, in which case the count starts over. It acquires and
  * releases among the blocks of one rank. */

@@ -8,44 +8,86 @@
 /* Tells the proxy how much a launch will ask of it, so that it knows when it may sleep. One thread of block 0 does so.
  * The fence releases the two totals, and pairs with the proxy's acquire of `begun`. While a graph lives the proxy never
  * sleeps, so a captured launch has no serial number and needs no fence. */
-PROTOCOL void publish_launch(const launch *work, uint64_t first_pass) {
+PROTOCOL void publish_totals(const launch *work, uint64_t first_pass, launch_totals totals) {
   control_block *control = control_of(work->arena);
-  uint64_t requests_due = control->requests_due + work->requests;
+  uint64_t requests_due = control->requests_due + totals.requests;
   control->requests_due = requests_due;
   ordered_store(&work->fifo->requests_due, requests_due, ORDER_RELAXED);
-  ordered_store(&work->fifo->passes_due, count_of_pass(first_pass) + work->passes, ORDER_RELAXED);
+  ordered_store(&work->fifo->passes_due, count_of_pass(first_pass) + totals.passes, ORDER_RELAXED);
 
   if (!work->serial) return;
   ordered_fence(SCOPE_SYSTEM);
   ordered_store(&work->fifo->begun, work->serial, ORDER_RELAXED);
 }
 
-/* Waits until the proxy is done with the rank's first `count` requests. The acquire pairs with its release of
- * `completed`. */
+/* For a launch without a fused group. */
+PROTOCOL void publish_launch(const launch *work, uint64_t first_pass) {
+  launch_totals totals = {.passes = work->passes, .requests = work->requests};
+  publish_totals(work, first_pass, totals);
+}
+
+/* For a launch with one, once the ranks have decided how to run it. */
+PROTOCOL void publish_group(const launch *work, uint64_t first_pass, bool is_fused) {
+  publish_totals(work, first_pass, is_fused ? work->fused : work->lone);
+}
+
+/* The acquire pairs with the proxy's release of `completed`. */
+PROTOCOL uint64_t load_completed(const launch *work) { return ordered_load(&work->fifo->completed, ORDER_ACQUIRE); }
+
+/* Waits until the proxy is done with the rank's first `count` requests. */
 PROTOCOL_WAIT bool await_completed(const launch *work, uint64_t count, uint32_t peer, spin_wait *wait) {
-  SPIN_UNTIL(ordered_load(&work->fifo->completed, ORDER_ACQUIRE) >= count, wait, &peer);
+  SPIN_UNTIL(load_completed(work) >= count, wait, &peer);
   return true;
 }
 
-/* Puts a request into the FIFO once that has room. `requests_made` becomes the count to await for its completion. */
-PROTOCOL_WAIT bool post_request(const launch *work, proxy_request request, uint64_t *requests_made, spin_wait *wait) {
-  /* The number only reserves a slot, so it needs no order. */
-  uint64_t number = relaxed_increment(&control_of(work->arena)->requests);
-  if (!await_completed(work, minus_or_zero(number + 1, FIFO_SLOTS), request.peer, wait)) return false;
+/* Waits until the FIFO has room for the rank's first `count` requests. A read of host memory is slow, so the blocks
+ * share what they have read, and read again only about once in a lap. The release passes on what load_completed has
+ * acquired, and pairs with the acquire here. A store that replaces a greater count only costs another read. */
+PROTOCOL_WAIT bool await_room(const launch *work, uint64_t count, uint32_t peer, spin_wait *wait) {
+  uint64_t *known = &control_of(work->arena)->known_completed;
+  if (ordered_load(known, ORDER_ACQUIRE) + FIFO_SLOTS >= count) return true;
 
-  proxy_request *slot = &work->fifo->slots[number % FIFO_SLOTS];
-  volatile proxy_request *fields = slot;
-  fields->from = request.from;
-  fields->to = request.to;
-  fields->size = request.size;
-  fields->peer = request.peer;
-  fields->is_credit = request.is_credit;
+  if (!await_completed(work, count - FIFO_SLOTS, peer, wait)) return false;
+  ordered_store(known, load_completed(work), ORDER_RELEASE);
+  return true;
+}
 
-  /* The fence releases the request and the data that it names, and pairs with the proxy's acquire of `ticket`. On the
-   * GPU a barrier has followed the block's last move, so the fence covers the writes of all its threads. */
-  ordered_fence(SCOPE_SYSTEM);
-  relaxed_store_32(&slot->ticket, (uint32_t)(number + 1));
-  *requests_made = number + 1;
+PROTOCOL bool batch_has_data(const request_batch *batch) {
+  NO_UNROLL
+  for (uint32_t i = 0; i < batch->count; i++)
+    if (batch->held[i].size) return true;
+  return false;
+}
+
+/* Puts the batch into the FIFO once that has room. It must not be empty. */
+PROTOCOL_WAIT bool post_requests(const launch *work, request_batch *batch, spin_wait *wait) {
+  /* The numbers only reserve slots, so they need no order. */
+  const uint64_t first = relaxed_add(&control_of(work->arena)->requests, batch->count);
+  batch->made = first + batch->count;
+  if (!await_room(work, batch->made, batch->held[0].peer, wait)) return false;
+
+  /* The fence releases the data, and pairs with the proxy's acquire of the words below. On the GPU a barrier has
+   * followed the block's last move, so the fence covers the writes of all its threads. */
+  if (batch_has_data(batch)) ordered_fence(SCOPE_SYSTEM);
+
+  /* The proxy looks for the first request. That is written last, so as a rule the proxy finds the batch whole. */
+  NO_UNROLL
+  for (uint32_t i = batch->count; i-- > 0;) {
+    const fifo_slot packed = pack_request(batch->held[i], first + i);
+    fifo_slot *slot = &work->fifo->slots[(first + i) % FIFO_SLOTS];
+    for (int word = 0; word < REQUEST_WORDS; word++)
+      ordered_store(&slot->words[word], packed.words[word], ORDER_RELAXED);
+  }
+  batch->count = 0;
+  return true;
+}
+
+/* Adds a request to the batch. The caller sees to it that post_requests follows before the block waits for a peer. */
+PROTOCOL_WAIT bool hold_request(const launch *work, request_batch *batch, proxy_request request, spin_wait *wait) {
+  if (batch->count == BATCH_REQUESTS && !post_requests(work, batch, wait)) return false;
+
+  batch->held[batch->count] = request;
+  batch->count++;
   return true;
 }
 

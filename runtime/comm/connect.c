@@ -2,7 +2,8 @@
  * proxy if there are other hosts, or else a mapper for the registered buffers of other processes.
  *
  * Ranks of a host map each other's arenas, so all must keep them in one kind of memory. They try GPU memory first, and
- * if any rank fails with it, all start over in pinned host memory. */
+ * if any rank fails with it, all start over in pinned host memory. Each rank decides for itself whether its transport
+ * reaches into the GPU's memory, so the two ends of a link may differ in that. */
 #include "runtime/comm/bootstrap_rank.h"
 #include "runtime/device/cpu/backend.h"
 #include "runtime/topology/path.h"
@@ -14,9 +15,13 @@ static void drop_mapper(weft_comm *comm) {
   comm->registry.mapper = NULL;
 }
 
-static void start_over(weft_comm *comm) {
+static void drop_proxy(weft_comm *comm) {
   proxy_destroy(comm->proxy);
   comm->proxy = NULL;
+}
+
+static void start_over(weft_comm *comm) {
+  drop_proxy(comm);
   drop_mapper(comm);
   arena_map_clear(&comm->arenas);
 }
@@ -25,11 +30,11 @@ static void start_over(weft_comm *comm) {
 static weft_transport_memory describe_arena(const weft_comm *comm) {
   const arena_map *arenas = &comm->arenas;
   weft_transport_memory memory = {.size = sizeof memory,
-                                  .arena = arenas->own,
+                                  .arena = arenas->network,
                                   .arena_size = arenas->layout.total_bytes,
                                   .gpu = comm->device->pci_address,
                                   .dmabuf = -1};
-  if (!arena_map_is_on_gpu(arenas)) return memory;
+  if (!arena_map_uses_gpu_direct(arenas)) return memory;
 
   memory.on_gpu = true;
   memory.needs_flush = comm->device->needs_flush;
@@ -37,14 +42,13 @@ static weft_transport_memory describe_arena(const weft_comm *comm) {
   return memory;
 }
 
-static status open_proxy(bootstrap_rank *self, const backend *arena_kind, endpoint *address) {
+static status open_proxy(bootstrap_rank *self, endpoint *address) {
   weft_comm *comm = &self->comm;
-  TRY(arena_map_allocate_shared(&comm->arenas, arena_kind));
-
   proxy_options options = {.transport = self->network,
                            .memory = describe_arena(comm),
                            .fifo = comm->fifo,
                            .min_pause_ns = comm->device->min_sleep_ns,
+                           .serves_gpu = comm->device->backend->is_asynchronous,
                            .report = comm->health.report,
                            .rank = comm->info.rank,
                            .ranks = comm->info.ranks,
@@ -58,38 +62,39 @@ static status open_proxy(bootstrap_rank *self, const backend *arena_kind, endpoi
   return result;
 }
 
-/* Leaves the rank without a proxy unless all ranks have got one that sends from GPU memory. */
+/* Leaves the rank without a proxy unless it has got one that sends from GPU memory. */
 static status try_gpu_direct(bootstrap_rank *self, endpoint *address) {
   path_kind level;
   TRY(path_gpu_direct_level(&level));
 
   weft_comm *comm = &self->comm;
-  status result = level >= PATH_PIX ? open_proxy(self, comm->device->backend, address)
+  status result = level >= PATH_PIX ? open_proxy(self, address)
                                     : FAIL(ERROR_UNAVAILABLE, "%s turns it off", setting_name(SETTING_GPU_DIRECT));
-  bool opened = result == OK;
-  if (!opened) log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", comm->info.rank, error_message());
+  if (result == OK) return OK;
 
-  TRY(comm_agree(comm, &opened));
-  if (!opened) start_over(comm);
+  log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", comm->info.rank, error_message());
+  drop_proxy(comm);
   return OK;
 }
 
-static status open_for_network(bootstrap_rank *self, bool in_host_memory, endpoint *address) {
+static status open_for_network(bootstrap_rank *self, endpoint *address) {
   weft_comm *comm = &self->comm;
   if (*comm->device->pci_address)
     log_line(LOG_TRANSPORT, "rank %u is on GPU %s", comm->info.rank, comm->device->pci_address);
 
-  if (!in_host_memory && transport_takes_gpu_memory(self->network)) TRY(try_gpu_direct(self, address));
-  if (!comm->proxy) TRY(open_proxy(self, &cpu_backend, address));
+  if (arena_map_is_on_gpu(&comm->arenas)) {
+    if (transport_takes_gpu_memory(self->network)) TRY(try_gpu_direct(self, address));
+    if (!comm->proxy) TRY(arena_map_stage_network(&comm->arenas));
+  }
+  if (!comm->proxy) TRY(open_proxy(self, address));
 
   log_line(LOG_TRANSPORT, "rank %u reaches other hosts by %s, from %s memory", comm->info.rank, self->network->name,
-           arena_map_is_on_gpu(&comm->arenas) ? "GPU" : "host");
+           arena_map_uses_gpu_direct(&comm->arenas) ? "GPU" : "host");
   return OK;
 }
 
-static status open_for_one_host(bootstrap_rank *self, bool in_host_memory, endpoint *address) {
+static status open_for_one_host(bootstrap_rank *self, endpoint *address) {
   weft_comm *comm = &self->comm;
-  TRY(arena_map_allocate_shared(&comm->arenas, in_host_memory ? &cpu_backend : comm->device->backend));
 
   /* GPUs that cannot reach each other's arenas cannot reach registered buffers either. */
   comm->registry.peers_can_reach_memory = !arena_map_is_staged(&comm->arenas);
@@ -168,8 +173,8 @@ static status try_to_connect(bootstrap_rank *self, bool in_host_memory, bool *re
   weft_comm *comm = &self->comm;
   rank_address own = {0}, *all;
   TRY(ARENA_NEW(&self->memory, all, comm->info.ranks));
-  TRY(self->network ? open_for_network(self, in_host_memory, &own.listener)
-                    : open_for_one_host(self, in_host_memory, &own.listener));
+  TRY(arena_map_allocate_shared(&comm->arenas, in_host_memory ? &cpu_backend : comm->device->backend));
+  TRY(self->network ? open_for_network(self, &own.listener) : open_for_one_host(self, &own.listener));
 
   int mailbox = -1;
   status exchanged = exchange_addresses(self, &own, all, &mailbox);

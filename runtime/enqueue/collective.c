@@ -221,6 +221,7 @@ static status note_for_group(const pending_call *pending, uint32_t first_item) {
   added_collective added = {.call = *pending->call,
                             .where = pending->where,
                             .bytes = shape->bytes,
+                            .requests = made->requests,
                             .item = first_item,
                             .last_overlap = NONE,
                             .may_be_member = is_optimised,

@@ -9,12 +9,16 @@ enum { CALL_OVERHEAD_BYTES = 32 << 10 };
 /* A staged allreduce needs room for the shares that it sums, and as much again for the sums. */
 enum { SCRATCH_PER_BYTE = 2 };
 
+/* Every rank sends its offer to every other. Between hosts that takes a link for each pair. */
+enum { MAX_NETWORK_RANKS = 64 };
+
 typedef struct {
   const enqueue_context *context;
   shape_cache *shapes;
   launch_builder *builder;
   turn_dealer dealer;
-  uint64_t signature; /* of all that the ranks must have laid out alike */
+  uint64_t signature;   /* of all that the ranks must have laid out alike */
+  launch_totals totals; /* of the launch if it runs fused, less the requests of the members */
 
   bool pass_has_work;
   arena_use used; /* of the half, by the members of the present pass */
@@ -42,6 +46,7 @@ static status end_pass(fusion *self) {
   if (!self->pass_has_work) return OK;
   self->pass_has_work = false;
   self->used = (arena_use){0};
+  self->totals.passes++;
   self->signature = hash_next(self->signature, TURN_NEXT_PASS);
   return turn_dealer_add_to_all(&self->dealer, TURN_NEXT_PASS);
 }
@@ -54,6 +59,7 @@ static void note_item(fusion *self, uint32_t index) {
 static status add_alone(fusion *self, const added_collective *call) {
   TRY(end_pass(self));
   note_item(self, call->item);
+  self->totals.passes += self->builder->facts.at[call->item].passes - 1;
 
   /* No member can follow it in its last pass. */
   self->used.packet_bytes = self->context->arenas->layout.packet_bytes;
@@ -93,6 +99,7 @@ static status add_member(fusion *self, const added_collective *call, uint32_t bl
   uint32_t first = builder->items.count;
   TRY(collective_add_member(self->context, call, shape, builder));
   builder->launch.member_items += builder->items.count - first;
+  self->totals.requests -= call->requests;
 
   /* Even a rank that has no lane in the call must post its entries. */
   uint32_t blocks = max_u32(place_items(self, first, needs.entry_bytes), 1);
@@ -120,20 +127,34 @@ static status add_run(fusion *self, const added_collective *first, const added_c
   return OK;
 }
 
-/* Offers and credits do not pass through proxies in time, and one block has nothing to share out. The places of
- * packets in a half have 32 bits. */
+/* One block has nothing to share out. The places of packets in a half have 32 bits. */
 static bool can_fuse(const enqueue_context *context, const launch_builder *builder) {
-  if (context->proxy || context->target.blocks == 1 || context->arenas->layout.packet_bytes > UINT32_MAX) return false;
+  if (context->target.blocks == 1 || context->arenas->layout.packet_bytes > UINT32_MAX) return false;
+  if (context->proxy && context->info->ranks > MAX_NETWORK_RANKS) return false;
 
   for (uint32_t first = 0; first < builder->collectives.count; first++)
     if (end_of_run(context, builder, first) > first + 1) return true;
   return false;
 }
 
+/* The proxy needs the totals of both ways to run the launch, and a link to every rank on another host. */
+static void prepare_proxy(const fusion *self, launch_totals lone) {
+  launch *next = &self->builder->launch;
+  next->lone = lone;
+  next->fused = self->totals;
+  next->fused.requests += next->requests - lone.requests;
+
+  for (uint32_t peer = 0; peer < next->ranks; peer++)
+    if (peer_table_needs_proxy(self->context->peers, next->rank, peer))
+      rank_set_add(&self->builder->remote_peers, peer);
+}
+
 status group_fuse(const enqueue_context *context, shape_cache *shapes, launch_builder *builder) {
   if (!can_fuse(context, builder)) return OK;
 
-  fusion self = {.context = context, .shapes = shapes, .builder = builder};
+  const launch_totals lone = {.passes = builder->launch.passes, .requests = builder->launch.requests};
+  fusion self = {
+      .context = context, .shapes = shapes, .builder = builder, .totals = {.passes = 1, .requests = lone.requests}};
   TRY(turn_dealer_open(&self.dealer, builder));
   for (uint32_t first = 0; first < builder->collectives.count;) {
     uint32_t end = end_of_run(context, builder, first);
@@ -142,6 +163,7 @@ status group_fuse(const enqueue_context *context, shape_cache *shapes, launch_bu
   }
 
   if (!builder->launch.member_items) builder->turns.count = 0;
+  if (builder->launch.member_items && context->proxy) prepare_proxy(&self, lone);
   builder->launch.group_signature = high_word(scramble(self.signature));
   return OK;
 }

@@ -13,6 +13,7 @@ status launch_builder_open(launch_builder *builder, const enqueue_context *conte
                                          .arenas = context->arenas->all_on_device,
                                          .report = context->health->report,
                                          .fifo = context->fifo,
+                                         .network_shift = arena_map_network_shift(context->arenas),
                                          .half_bytes = layout->half_bytes,
                                          .packet_bytes = layout->packet_bytes,
                                          .timeout_ns = context->info->call_timeout_ns,

@@ -24,6 +24,7 @@ typedef struct {
   weft_call call; /* with the buffers that it runs on, and with any plan that a tuner has chosen */
   placement where;
   uint64_t bytes;        /* of its larger buffer, alike on all ranks */
+  uint64_t requests;     /* to the proxy, when it runs alone */
   uint32_t item;         /* its first, when it runs alone */
   uint32_t last_overlap; /* the latest earlier collective whose buffers overlap its own, or NONE */
   bool may_be_member;    /* its program is optimised, so it has the same bits on any number of blocks */

@@ -71,7 +71,7 @@ static status choose_optimised(const enqueue_context *context, const call_shape 
   if (!staged.lanes) return OK;
   if (peers->ranks > 1 && peer_table_all_can(peers, PAIR_MAPS_REGISTERED))
     TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_BULK, VARIANT_DIRECT), &direct));
-  if (shape->protocol != PROTOCOL_BULK && peer_table_all_can(peers, PAIR_MAPS_ARENA))
+  if (shape->protocol != PROTOCOL_BULK && peer_table_has_packets(peers))
     TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_PACKETS, VARIANT_STAGED), &packets));
 
   /* The estimate flatters passes in which one rank has most of the work. A call that is long enough for several passes

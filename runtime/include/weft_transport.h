@@ -47,8 +47,8 @@ typedef struct {
   /* Moves things along in both directions, and counts the link's operations so far whose source may be reused. */
   int (*progress)(void *link, uint64_t *completed);
 
-  /* Unless NULL, it is called in place of `open`, and first with GPU memory. If any rank refuses that, all are closed,
-   * and opened again with host memory. */
+  /* Unless NULL, it is called in place of `open`, and first with GPU memory. A rank that refuses that is opened again
+   * with host memory, so the two ends of a link may have different kinds. */
   int (*open_near)(const weft_transport_memory *memory, void **rank, char *reason);
 
   /* It is NULL unless incoming operations need `progress`, and come by another way than the socket. weft then polls a

@@ -46,11 +46,15 @@ status arena_map_open(arena_map *map, const rank_info *info, device *owner, aren
 }
 
 /* A new arena is zeroed. Its pass numbers must be set before any peer may write to it. */
+static void set_first_passes(const arena_map *map, control_block *control) {
+  for (uint32_t block = 0; block < MAX_BLOCKS; block++) control->next_pass[block] = FIRST_PASS;
+  for (uint32_t rank = 0; rank < map->info->ranks; rank++) control->peers[rank].progress.opened = FIRST_PASS - 1;
+}
+
 static status write_first_passes(const arena_map *map) {
   control_block *control = calloc(1, sizeof *control);
   if (!control) return FAIL(ERROR_MEMORY, "out of memory for a communicator");
-  for (uint32_t block = 0; block < MAX_BLOCKS; block++) control->next_pass[block] = FIRST_PASS;
-  for (uint32_t rank = 0; rank < map->info->ranks; rank++) control->peers[rank].progress.opened = FIRST_PASS - 1;
+  set_first_passes(map, control);
 
   size_t used_bytes = offsetof(control_block, peers) + map->info->ranks * sizeof(peer_state);
   status result = map->device->backend->copy_blocking(map->device, map->own, control, used_bytes);
@@ -60,6 +64,7 @@ static status write_first_passes(const arena_map *map) {
 
 status arena_map_allocate(arena_map *map) {
   TRY(map->device->backend->allocate(map->device, map->layout.total_bytes, (void **)&map->own));
+  map->network = map->own;
   return write_first_passes(map);
 }
 
@@ -71,9 +76,18 @@ status arena_map_allocate_shared(arena_map *map, const backend *kind) {
   map->shared_kind = kind;
   TRY(kind->allocate_shared(map->device, map->layout.total_bytes, (void **)&map->own, &map->description));
   arena_map_set(map, map->info->rank, map->own);
+  map->network = map->own;
 
   TRY(pin_if_staged(map, map->own));
   return write_first_passes(map);
+}
+
+status arena_map_stage_network(arena_map *map) {
+  void *twin;
+  TRY(map->device->backend->allocate_host(map->device, map->layout.total_bytes, &twin));
+  map->network = twin;
+  set_first_passes(map, control_of(map->network));
+  return OK;
 }
 
 status arena_map_attach(arena_map *map, uint32_t rank, const shared_memory *description) {
@@ -104,11 +118,15 @@ static void unmap_all(arena_map *map) {
 
 void arena_map_clear(arena_map *map) {
   if (!map->own) return;
+  char *twin = map->network == map->own ? NULL : map->network;
   if (map->shared_kind)
     unmap_all(map);
   else
     map->device->backend->release(map->device, map->own, map->layout.total_bytes);
-  map->own = NULL;
+
+  /* Freeing the arena has waited for the rank's kernels. */
+  if (twin) map->device->backend->release_host(map->device, twin, map->layout.total_bytes);
+  map->own = map->network = NULL;
 }
 
 void arena_map_close(arena_map *map) {

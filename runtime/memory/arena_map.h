@@ -32,6 +32,7 @@ typedef struct {
   arena_layout layout;
 
   char *own;            /* NULL until it is allocated */
+  char *network;        /* what the transport reaches: `own`, or else a twin of it in pinned host memory */
   char **all;           /* by rank, as this rank sees them; for a rank on another host, `own` again */
   char **all_on_device; /* a copy of `all` for kernels */
 
@@ -49,10 +50,18 @@ status arena_map_allocate(arena_map *map);
 /* Allocates an arena that other processes can map. For a GPU, `kind` may be the CPU's back end, which puts the arena
  * into pinned host memory. */
 status arena_map_allocate_shared(arena_map *map, const backend *kind);
-/* Undoes the allocation and all mappings, so that set-up can try another kind of memory. */
+/* Gives an arena on the GPU a network arena in host memory, for a transport that cannot reach the GPU's. */
+status arena_map_stage_network(arena_map *map);
+static inline uint64_t arena_map_network_shift(const arena_map *map) {
+  return (uintptr_t)map->network - (uintptr_t)map->own;
+}
+/* Undoes the allocations and all mappings, so that set-up can try another kind of memory. */
 void arena_map_clear(arena_map *map);
 
 static inline bool arena_map_is_on_gpu(const arena_map *map) { return map->shared_kind->is_asynchronous; }
+static inline bool arena_map_uses_gpu_direct(const arena_map *map) {
+  return arena_map_is_on_gpu(map) && map->network == map->own;
+}
 /* Whether a GPU's shared arena is in host memory. */
 static inline bool arena_map_is_staged(const arena_map *map) { return map->shared_kind != map->device->backend; }
 

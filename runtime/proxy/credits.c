@@ -2,15 +2,33 @@
 
 #include <string.h>
 
-bool credits_refresh(credit_sender *credits) {
-  /* The acquires pair with the release, or the fence, with which the interpreter publishes each word. */
+/* The longest that a credit waits for data. A peer loses so much once, when the calls change. */
+enum { MAX_WAIT_FOR_DATA_NS = 100000 };
+
+/* The acquires pair with the release, or the fence, with which the interpreter publishes each word. The offers are read
+ * after the pass, so they include any that the rank made before it. */
+bool credits_refresh(credit_sender *credits, uint64_t now_ns) {
   const rank_progress *published = &credits->fifo->progress;
   rank_progress own = {.opened = __atomic_load_n(&published->opened, __ATOMIC_ACQUIRE)};
   for (int i = 0; i < CALL_HISTORY; i++) own.calls[i] = __atomic_load_n(&published->calls[i], __ATOMIC_ACQUIRE);
+  for (size_t i = 0; i < COUNT_OF(own.offers); i++)
+    own.offers[i] = __atomic_load_n(&published->offers[i], __ATOMIC_ACQUIRE);
+  if (memcmp(&own, &credits->own, sizeof own) == 0) return false;
 
-  bool has_changed = memcmp(&own, &credits->own, sizeof own) != 0;
   credits->own = own;
-  return has_changed;
+  credits->changed_ns = now_ns;
+  return true;
+}
+
+void credits_note_data(credit_sender *credits, const rank_set *peers) {
+  RANK_SET_EACH (peer, peers) credits->data_pass[peer] = credits->own.opened;
+}
+
+bool credits_await_data(const credit_sender *credits, uint32_t peer, uint64_t now_ns) {
+  const rank_progress *own = &credits->own;
+  bool has_new_offer = memcmp(credits->sent[peer].offers, own->offers, sizeof own->offers) != 0;
+  return credits->data_pass[peer] + 1 == own->opened && !has_new_offer &&
+         now_ns - credits->changed_ns < MAX_WAIT_FOR_DATA_NS;
 }
 
 static bool can_be_updated(const credit_sender *credits, uint32_t peer) {
@@ -37,7 +55,10 @@ static bool update_peer(credit_sender *credits, uint32_t peer) {
   rank_progress *sent = &credits->sent[peer];
   link_set_activate(credits->links, link);
 
-  /* The credit goes first, so that a link with little room does not spend all of it on stamps. */
+  /* A peer that sees a pass takes it that all earlier offers have come. The stamps go last, so that a link with little
+   * room does not spend all of it on them. */
+  for (size_t i = 0; i < COUNT_OF(sent->offers); i++)
+    if (!send_word(credits, link, &credits->own.offers[i], &sent->offers[i])) return false;
   if (!send_word(credits, link, &credits->own.opened, &sent->opened)) return false;
   for (int i = 0; i < CALL_HISTORY; i++)
     if (!send_word(credits, link, &credits->own.calls[i], &sent->calls[i])) return false;

@@ -44,6 +44,8 @@ bool demand_is_current(const peer_demand *demand, uint32_t peer, uint64_t begun,
 }
 
 void demand_forget_idle(peer_demand *demand, uint64_t begun, bool has_graphs) {
+  if (!has_graphs) demand->captured = (rank_set){0};
+
   uint64_t oldest_recent_launch = minus_or_zero(begun, RECENT_LAUNCHES);
   RANK_SET_EACH (peer, &demand->recent)
     if (!demand_is_current(demand, peer, oldest_recent_launch, has_graphs)) rank_set_remove(&demand->recent, peer);

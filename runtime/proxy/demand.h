@@ -19,7 +19,7 @@ typedef struct {
 
   /* Only the proxy's thread uses the rest. */
   rank_set recent;                 /* The peers of the launches that are due, or ran lately, or are in graphs. */
-  rank_set captured;               /* The peers of any launch that a graph has captured. */
+  rank_set captured;               /* The peers of the captured launches, since there last was no graph. */
   uint64_t last_launch[MAX_RANKS]; /* By peer: the serial number of its latest eager launch, or of a later one. */
 } peer_demand;
 

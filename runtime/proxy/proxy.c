@@ -15,6 +15,7 @@
 
 enum {
   SPIN_NS = 200000,         /* After any activity, the thread polls without a pause for this long. */
+  GPU_SPIN_NS = 2000000,    /* The same for a GPU, whose peers may take this long over one large pass. */
   IDLE_TIME_PER_PAUSE = 16, /* Then each pause is the time since that activity, divided by this. */
   MAX_PAUSE_NS = 100000,    /* No pause is longer while work is expected. */
   TIMER_SLACK_NS = 1000,    /* By default, Linux lengthens every pause by 50 microseconds. */
@@ -73,6 +74,7 @@ static bool expects_work(const proxy *proxy) {
 static void connect_announced_peers(proxy *proxy) {
   if (!demand_take(&proxy->demand, &proxy->eager_launches)) return;
 
+  /* A graph takes its reference before it announces its peers, so this sees any graph whose peers have been taken. */
   demand_forget_idle(&proxy->demand, load_fifo_word(&proxy->options.fifo->begun), graph_ref_is_held(proxy->graphs));
   RANK_SET_EACH (peer, &proxy->demand.recent) link_set_reach(&proxy->links, peer);
 }
@@ -107,14 +109,34 @@ static void decide_to_sleep(proxy *proxy, uint64_t now_ns) {
   proxy->sleeping = false;
 }
 
+static uint64_t spin_ns(const proxy *proxy) { return proxy->options.serves_gpu ? GPU_SPIN_NS : SPIN_NS; }
+
+/* Every message costs both proxies a system call. So a credit goes alone only if a peer may be waiting for it, or if
+ * the thread has had nothing else to do for a while. */
+static rank_set peers_due_credit(const proxy *proxy, uint64_t now_ns) {
+  if (now_ns - proxy->last_activity_ns >= SPIN_NS) return proxy->demand.recent;
+
+  uint64_t begun = load_fifo_word(&proxy->options.fifo->begun);
+  bool has_graphs = graph_ref_is_held(proxy->graphs);
+  rank_set due = proxy->requests.served_peers;
+  RANK_SET_EACH (peer, &proxy->demand.recent)
+    if (demand_is_current(&proxy->demand, peer, begun, has_graphs) &&
+        !credits_await_data(&proxy->credits, peer, now_ns))
+      rank_set_add(&due, peer);
+  return due;
+}
+
 /* Moves the requests and the credits along. Returns whether any link needs another round soon. */
 static bool move_data(proxy *proxy, uint64_t now_ns) {
   bool has_posted = requests_post(&proxy->requests);
-  bool has_progressed = credits_refresh(&proxy->credits);
-  bool has_unsent_credits = credits_send(&proxy->credits, &proxy->demand.recent);
+  bool has_progressed = credits_refresh(&proxy->credits, now_ns);
   if (has_posted || has_progressed) proxy->last_activity_ns = now_ns;
 
-  bool is_before_pause = now_ns - proxy->last_activity_ns >= SPIN_NS;
+  credits_note_data(&proxy->credits, &proxy->requests.served_peers);
+  rank_set due = peers_due_credit(proxy, now_ns);
+  bool has_unsent_credits = credits_send(&proxy->credits, &due);
+
+  bool is_before_pause = now_ns - proxy->last_activity_ns >= spin_ns(proxy);
   bool has_active_links = link_set_drive(&proxy->links, is_before_pause);
   bool has_completed = requests_complete(&proxy->requests);
   if (has_completed) proxy->last_activity_ns = now_ns;
@@ -125,7 +147,7 @@ static bool move_data(proxy *proxy, uint64_t now_ns) {
 
 static uint64_t choose_pause(const proxy *proxy, bool links_have_work, bool has_background_credits, uint64_t now_ns) {
   uint64_t idle_ns = now_ns - proxy->last_activity_ns;
-  if (idle_ns < SPIN_NS) return 0;
+  if (idle_ns < spin_ns(proxy)) return 0;
 
   bool must_poll = !proxy->sleeping || (links_have_work && !has_rank_failed(proxy));
   if (must_poll) return min_u64(idle_ns / IDLE_TIME_PER_PAUSE, MAX_PAUSE_NS);
@@ -158,7 +180,7 @@ static void shut_down_links(proxy *proxy) {
   uint64_t deadline_ns = clock_ns() + SHUTDOWN_NS;
 
   /* Peers may still be waiting for the progress of the rank's last call. */
-  credits_refresh(&proxy->credits);
+  credits_refresh(&proxy->credits, clock_ns());
   for (;;) {
     bool has_unsent_credits = credits_send(&proxy->credits, &proxy->links.linked_peers);
     link_set_drive(&proxy->links, true);

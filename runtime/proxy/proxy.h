@@ -22,9 +22,10 @@ typedef struct proxy proxy;
 
 typedef struct {
   const weft_transport *transport;
-  weft_transport_memory memory; /* The rank's arena. */
+  weft_transport_memory memory; /* The rank's network arena. */
   proxy_fifo *fifo;
   uint64_t min_pause_ns;     /* Between two polls, where very many ranks share each core. Otherwise it is 0. */
+  bool serves_gpu;           /* The rank needs no core of its own, so the thread may poll for longer. */
   const host_report *report; /* Once this shows a failure, the proxy expects no more work. */
   uint32_t rank, ranks;
   secret secret;

@@ -4,7 +4,7 @@
 #include "support/clock.h"
 
 static const proxy_request *request_at(const request_queue *requests, uint64_t number) {
-  return &requests->options->fifo->slots[number % FIFO_SLOTS];
+  return &requests->states[number % FIFO_SLOTS].request;
 }
 
 static request_state *state_at(request_queue *requests, uint64_t number) {
@@ -25,15 +25,26 @@ static void append_to_queue(request_queue *requests, uint32_t peer, uint64_t num
   rank_set_add(&requests->waiting_peers, peer);
 }
 
-static void take_new_requests(request_queue *requests) {
-  for (;;) {
-    /* The acquire pairs with the interpreter's release of the ticket, which publishes the request and its data. */
-    const proxy_request *request = request_at(requests, requests->taken);
-    uint32_t ticket = __atomic_load_n(&request->ticket, __ATOMIC_ACQUIRE);
-    if (ticket != (uint32_t)(requests->taken + 1)) return;
+/* Returns whether all words of the next request have come. The acquires pair with the interpreter's fence before it
+ * wrote them, which publishes the data. */
+static bool load_next_request(const request_queue *requests, proxy_request *request) {
+  const fifo_slot *slot = &requests->options->fifo->slots[requests->taken % FIFO_SLOTS];
+  fifo_slot loaded;
+  for (int i = 0; i < REQUEST_WORDS; i++) {
+    loaded.words[i] = __atomic_load_n(&slot->words[i], __ATOMIC_ACQUIRE);
+    if (!has_request_tag(loaded.words[i], requests->taken)) return false;
+  }
 
-    *state_at(requests, requests->taken) = (request_state){.start_ns = requests->options->trace ? wall_clock_ns() : 0};
-    append_to_queue(requests, peer_of(request), requests->taken);
+  *request = unpack_request(loaded);
+  return true;
+}
+
+static void take_new_requests(request_queue *requests) {
+  proxy_request request;
+  while (load_next_request(requests, &request)) {
+    uint64_t start_ns = requests->options->trace ? wall_clock_ns() : 0;
+    *state_at(requests, requests->taken) = (request_state){.request = request, .start_ns = start_ns};
+    append_to_queue(requests, peer_of(&request), requests->taken);
     requests->taken++;
   }
 }
@@ -87,10 +98,10 @@ static bool post_queue(request_queue *requests, uint32_t peer) {
 bool requests_post(request_queue *requests) {
   take_new_requests(requests);
 
-  bool has_posted = false;
+  requests->served_peers = (rank_set){0};
   RANK_SET_EACH (peer, &requests->waiting_peers)
-    if (post_queue(requests, peer)) has_posted = true;
-  return has_posted;
+    if (post_queue(requests, peer)) rank_set_add(&requests->served_peers, peer);
+  return rank_set_next(&requests->served_peers, 0) != NONE;
 }
 
 static uint8_t opcode_of_request(const proxy_request *request) {

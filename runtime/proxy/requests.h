@@ -10,6 +10,7 @@
 
 /* What is known of a request between taking and completing it. */
 typedef struct {
+  proxy_request request;
   bool is_posted;
   uint64_t link_operations; /* It is complete when its link has completed this many operations. */
   uint64_t next_to_peer;    /* While it is not posted: the number of the request after it in its peer's queue. */
@@ -30,6 +31,7 @@ typedef struct {
   request_state states[FIFO_SLOTS];
   rank_set waiting_peers; /* Those whose queues are not empty. */
   peer_queue queues[MAX_RANKS];
+  rank_set served_peers; /* Those to which the latest requests_post has posted any request. */
 } request_queue;
 
 /* Takes the new requests, and posts all that the links have room for. Returns whether any was posted. */

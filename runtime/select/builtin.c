@@ -12,9 +12,8 @@ enum {
   MAX_EXPANDED_RANKS_IF_SMALL = 128, /* the same where those chunks are too small to repay seconds of compiling */
 };
 
-/* A proxy sends data and then a flag, so packets cannot cross a network. */
 static bool machine_has(const selection_context *context, protocol how) {
-  return how != PROTOCOL_PACKETS || peer_table_all_can(context->peers, PAIR_MAPS_ARENA);
+  return how != PROTOCOL_PACKETS || peer_table_has_packets(context->peers);
 }
 
 /* The other members take the rest of the rank's memory and links. No member runs in the direct kernel. */
@@ -26,6 +25,7 @@ selection_context selection_share(const selection_context *context, uint32_t blo
   share.blocks = block_share;
   for (protocol how = 0; how < PROTOCOLS; how++) share.model.rank_rate[how] *= part;
   share.model.link_rate *= part;
+  share.model.network.rate *= part;
   share.model.cache_bytes *= part;
   share.model.start += share.model.member_start;
   share.model.direct_start = 0;
@@ -87,6 +87,7 @@ static bool is_slow_to_compile(const selection_context *context, const algorithm
 }
 
 static double predicted_ns(const selection_context *context, const algorithm_spec *spec, protocol how, uint64_t size) {
+  if (spec->in_offsets) how = PROTOCOL_BULK; /* such a plan has no packets */
   uint64_t segment_bytes = size_counts_all_ranks(spec->collective) ? size / context->ranks : size;
   plan_cost cost;
   cost_of_algorithm(spec, context->model.hosts, how, &cost);
@@ -138,8 +139,8 @@ static double time_of_best_shape(const selection_context *context, algorithm_spe
 static algorithm_spec with_choice(const selection_context *context, algorithm_spec spec, algorithm chosen, protocol how,
                                   uint64_t size) {
   spec.algorithm = chosen;
-  spec.packets = how == PROTOCOL_PACKETS;
   spec.in_offsets = goes_in_offsets(context, &spec, size);
+  spec.packets = how == PROTOCOL_PACKETS && !spec.in_offsets;
   return spec;
 }
 

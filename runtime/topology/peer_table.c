@@ -16,6 +16,7 @@ static status number_hosts(peer_table *table, const peer_location *locations, pe
     TRY(map_slot(&table->memory, &first_ranks, host, 0, &first_rank));
     if (*first_rank == NONE) *first_rank = rank;
     table->hosts[rank] = *first_rank;
+    table->shares_hosts |= *first_rank != rank;
   }
   return OK;
 }

@@ -41,6 +41,7 @@ typedef struct {
   uint32_t *hosts;        /* by rank, the lowest rank of its host */
   uint32_t max_gpu_ranks; /* the most ranks on any one GPU */
   uint32_t common;        /* the capabilities that every pair has */
+  bool shares_hosts;      /* some host has several ranks */
   uint32_t group_size;    /* see peer_table_group_size */
   uint64_t hash;          /* tells apart tables that need different programs; 0 where no proxy is needed */
 } peer_table;
@@ -62,9 +63,14 @@ static inline bool peer_table_needs_proxy(const peer_table *table, uint32_t a, u
   return !(peer_table_pair(table, a, b) & PAIR_MAPS_ARENA);
 }
 
-/* A collective runs one protocol on all its ranks, so it can use only what every pair can do. */
+/* All ranks of a collective exchange entries or none does, so it reaches into buffers only if every pair can. */
 static inline bool peer_table_all_can(const peer_table *table, pair_capability capability) {
   return table->common & capability;
+}
+
+/* Packets go between the ranks of a host, whatever the other pairs can do. */
+static inline bool peer_table_has_packets(const peer_table *table) {
+  return table->shares_hosts || peer_table_all_can(table, PAIR_MAPS_ARENA);
 }
 
 /* Whether the ranks have proxies and a network transport. */

@@ -8,8 +8,8 @@
 #include "runtime/transport/transports.h"
 
 enum {
-  QUEUE_DEPTH = 64,
-  READ_AHEAD_BYTES = 8192, /* So one system call takes in a small write, its flag and the credits around them. */
+  QUEUE_DEPTH = 256,
+  READ_AHEAD_BYTES = 16384, /* So one system call takes in a small write, its flag and the credits around them. */
 };
 
 /* The header of a write or a store, both in the send queue and on the wire. */

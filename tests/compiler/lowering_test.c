@@ -84,6 +84,42 @@ static void a_direct_plan_posts_only_its_exit_and_with_a_fence(void **state) {
   assert_int_equal(count_instructions(DIRECT, OPCODE_POST, POST_RELEASE), 1);
 }
 
+/* Rank 0's code for an allgather in which it sends to rank 1 on its host, and to ranks 2 and 3 on another. */
+static void packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts(void **state) {
+  (void)state;
+  static const uint32_t hosts[] = {0, 0, 2, 2};
+  const algorithm_spec spec = {
+      .collective = COLLECTIVE_ALLGATHER, .algorithm = ALGORITHM_ONE_SHOT, .ranks = 4, .lanes = 1};
+  const compile_target target = {.where = OUT_OF_PLACE,
+                                 .blocks = 1,
+                                 .private_buffers = true,
+                                 .hosts = hosts,
+                                 .topology = 1,
+                                 .protocol = PROTOCOL_PACKETS};
+  weft_plan *gather;
+  const program *code;
+  EXPECT_OK(plan_generate(&spec, &gather));
+  EXPECT_OK(plan_program(gather, target, 0, &code));
+
+  uint32_t packets = 0, outboxes = 0, inboxes = 0, flags = 0;
+  for (const code_word *at = code->ranks[0].code; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
+    for (uint32_t i = 0; i < at->op.operands; i++) {
+      const bytecode_operand named = first_operand(at)[i].operand;
+      const bool is_moved = at->op.opcode == OPCODE_MOVE;
+      packets += named.space == SPACE_PACKETS;
+      inboxes += is_moved && named.networked && i < at->op.sources;
+      outboxes += is_moved && named.networked && i >= at->op.sources;
+      flags += at->op.opcode == OPCODE_WAIT && named.networked;
+    }
+  }
+  assert_int_equal(packets, 2);
+  assert_int_equal(outboxes, 1);
+  assert_int_equal(inboxes, 2);
+  assert_int_equal(flags, 2);
+  assert_int_equal(code->ranks[0].requests, 4);
+  weft_plan_free(gather);
+}
+
 TEST_SUITE(lowering) {
   const test_case cases[] = {
       TEST(lanes_are_merged_to_fit_the_budget),
@@ -92,6 +128,7 @@ TEST_SUITE(lowering) {
       TEST(without_handshakes_a_peers_buffer_races),
       TEST(ll_plans_use_packets_and_simple_plans_use_fences),
       TEST(a_direct_plan_posts_only_its_exit_and_with_a_fence),
+      TEST(packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts),
   };
   return RUN_CASES(cases);
 }

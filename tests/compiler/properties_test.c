@@ -19,7 +19,7 @@ static void any_request_to_the_proxy_counts_in_any_lane(void **state) {
   (void)state;
   HAS(PROPERTY_NO_PROXY, .ranks = {"move 0:s[0] -> 1:s[0] signal 1:f[0]", "wait 0:f[0]"});
   HAS(PROPERTY_NO_PROXY, .ranks = {"wait 1:f[0]", "send 1:s[0] -> 0:s[0] notify 0:f[0]"});
-  LACKS(PROPERTY_NO_PROXY, .ranks = {"lane send 0:s[0] -> 1:s[0]"});
+  LACKS(PROPERTY_NO_PROXY, .ranks = {"lane send 0:s[0] -> 1:s[0] notify 1:f[0]", "wait 0:f[0]"});
   LACKS(PROPERTY_NO_PROXY, .ranks = {"notify 1:f[0]", "wait 0:f[0]"});
   LACKS(PROPERTY_NO_PROXY, .ranks = {"drain 1:f[0]"});
 }
@@ -42,7 +42,7 @@ static void one_move_of_several_chunks_counts(void **state) {
   HAS(PROPERTY_ONE_CHUNK_MOVES, .ranks = {"move 0:s[0] -> 0:s[2]", "move chunks=2 1:s[0] -> 1:s[2]"});
   HAS(PROPERTY_ONE_CHUNK_MOVES, .ranks = {"move partial 0:s[0] -> 0:s[2]"}, .chunk_cells = 2);
   LACKS(PROPERTY_ONE_CHUNK_MOVES, .ranks = {"lane move chunks=2 0:s[0] -> 0:s[2]"});
-  LACKS(PROPERTY_ONE_CHUNK_MOVES, .ranks = {"send chunks=2 0:s[0] -> 1:s[0]"});
+  LACKS(PROPERTY_ONE_CHUNK_MOVES, .ranks = {"send chunks=2 0:s[0] -> 1:s[0] notify 1:f[0]", "wait 0:f[0]"});
 }
 
 static void a_packet_lane_is_a_credit_and_moves(void **state) {

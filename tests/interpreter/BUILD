@@ -1,5 +1,5 @@
 load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
-load("//tests:variants.bzl", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "settings")
+load("//tests:variants.bzl", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "ON_TWO_HOSTS", "SANITIZERS", "settings")
 load("//tools:c.bzl", "c_library")
 
 test_folder()
@@ -30,7 +30,7 @@ c_test(
     runs = runs(["cpu", "gpu"]) +
            runs(SANITIZERS, group = "random", env = settings(CALLS = 1000)) +
            runs(["asan_tcp", "tsan_tcp", "simulated", "gpu_tcp", "gpu_direct"], group = "random") +
-           runs(IN_PROCESSES + IN_PROCESSES_OVER_TCP, group = "random"),
+           runs(IN_PROCESSES + IN_PROCESSES_OVER_TCP + ON_TWO_HOSTS, group = "random"),
     deps = ["//tests/support:suite"],
 )
 

@@ -44,6 +44,7 @@ static void add_operand(assembler *state, uint32_t rank, operand_space space, ui
   } else if (space == SPACE_PACKETS || op->opcode == OPCODE_SEND) {
     added.writer = rank;
   }
+  added.networked = op->opcode == OPCODE_SEND && !state->in_destinations;
   state->next->operand = added;
   state->next++;
 

@@ -133,7 +133,7 @@ static void the_disassembler_shows_every_opcode(void **state) {
                             "      9  move r0.input[0][0] -> r0.scratch[0], cells 0 up to 1\n"
                             "     13  move r0.packets[0](from r1) -> r1.packets[1]\n"
                             "     16  signal r1.flag[0] r0.flag[1], release\n"
-                            "     19  send r0.scratch[0] -> r2.scratch[1]\n"
+                            "     19  send r0.scratch[0](network) -> r2.scratch[1]\n"
                             "     22  notify r2.flag[0]\n"
                             "     24  drain r2\n"
                             "     26  skip 485 words\n"
@@ -233,6 +233,9 @@ static void the_proxy_gets_only_what_it_can_do(void **state) {
   EXPECT_FAULT(op(PARTIAL)->opcode = OPCODE_SEND, "(send): an operand is in space 16");
   EXPECT_FAULT(operand_at(SEND, 0)->rank = 1, "only from its own rank to another");
   EXPECT_FAULT(operand_at(SEND, 1)->writer = 1, "only from its own rank to another");
+  EXPECT_FAULT(operand_at(SEND, 0)->networked = 0, "sends only from the network arena");
+  EXPECT_FAULT(operand_at(SEND, 1)->networked = 1, "neither the rank's own scratch nor an awaited flag");
+  EXPECT_FAULT(op(NOTIFY)->opcode = OPCODE_DRAIN, "neither a send nor a notify follows it");
   EXPECT_FAULT(op(SIGNAL)->opcode = OPCODE_NOTIFY, "the proxy reaches only other ranks");
 }
 
@@ -249,7 +252,8 @@ static void each_wait_has_one_signal_from_the_rank_that_it_names(void **state) {
   EXPECT_FAULT(operand_at(NOTIFY, 0)->rank = 1, "slot 0 of rank 1 is raised twice");
   EXPECT_FAULT(operand_at(WAIT, 0)->rank = 2, "slot 0 is awaited from both rank 2 and rank 1");
   EXPECT_FAULT(operand_at(WAIT, 1)->rank = 2, "rank 0 waits for its slot 1, which rank 2 never raises");
-  EXPECT_FAULT(op(NOTIFY)->opcode = OPCODE_DRAIN, "rank 2 waits for its slot 0, which rank 0 never raises");
+  EXPECT_FAULT((op(SEND)->opcode = OPCODE_MOVE, op(NOTIFY)->opcode = OPCODE_DRAIN),
+               "rank 2 waits for its slot 0, which rank 0 never raises");
   EXPECT_FAULT(word_of(2, 1)->op.opcode = OPCODE_DRAIN, "rank 0 raises slot 0 of rank 2, which never waits for it");
   EXPECT_FAULT(op(SIGNAL)->flags = POST_RELEASE, "its flags are 1, but its operands call for 3");
 }

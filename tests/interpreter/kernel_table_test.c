@@ -558,7 +558,7 @@ static void the_single_pass_kernel_needs_one_window_and_no_proxy_opcode(void **s
   start_packet_call(moves.text);
   REFUSES("single_pass", "longer than one window");
 
-  start_packet_call("send 0:s[0] -> 1:s[0]");
+  start_call((assembly){.ranks = {"send 0:s[0] -> 1:s[0] notify 1:f[0]", "wait 0:f[0]"}}, ENTRY_NONE);
   REFUSES("single_pass", "makes requests to the proxy");
 }
 

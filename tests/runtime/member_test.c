@@ -308,6 +308,30 @@ static void a_proxy_sleeps_unless_a_call_or_a_graph_needs_it(void **state) {
   }
 }
 
+/* Rank 1 makes the calls one by one if `context` says so, and then the group does not run fused. */
+static status add_up_twice(job_rank *self, void *context) {
+  enum { COUNT = 8 };
+  char *second = self->memory + LINE_BYTES;
+  const weft_call calls[] = {
+      {sizeof *calls, NULL, self->memory, self->memory, COUNT, WEFT_I32, .collective = WEFT_ALLREDUCE},
+      {sizeof *calls, NULL, second, second, COUNT, WEFT_I32, .collective = WEFT_ALLREDUCE}};
+  const size_t group_size = self->rank == 1 && *(const bool *)context ? 1 : COUNT_OF(calls);
+  for (size_t first = 0; first < COUNT_OF(calls); first += group_size)
+    TRY((status)weft_run_group(self->comm, calls + first, group_size, self->stream));
+  return job_finish_calls(self);
+}
+
+static void a_proxy_sleeps_after_a_group_whether_or_not_that_ran_fused(void **state) {
+  (void)state;
+  job *j = start_job(2, (weft_comm_options){.transport = "tcp", .blocks = 2});
+  EXPECT_OK(job_reserve(j, 4096));
+  for (int round = 0; round < 2; round++) {
+    EXPECT_OK(job_each(j, add_up_twice, &(bool){round == 1}));
+    expect_rest();
+    assert_int_equal(j->at->comm->fifo->completed, j->at->comm->fifo->requests_due);
+  }
+}
+
 /* The thread behind an id ends a moment after set-up does. Leaks of the heap are for the sanitizer's run to find. */
 static void making_and_destroying_leaks_nothing(void **state) {
   (void)state;
@@ -338,6 +362,7 @@ TEST_SUITE(member) {
       TEST(a_split_keeps_the_back_end_whatever_the_default),
       TEST(only_what_needs_a_destroyed_rank_fails),
       TEST(a_proxy_sleeps_unless_a_call_or_a_graph_needs_it),
+      TEST(a_proxy_sleeps_after_a_group_whether_or_not_that_ran_fused),
   };
   return RUN_CASES(cases);
 }

@@ -1,6 +1,8 @@
 #include "tests/support/processes.h"
 
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,6 +22,10 @@ static void become_rank(uint32_t rank) {
   /* A rank that fails must not go on to the next case alone. It aborts, the parent exits, and that ends the others. */
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   setenv("CMOCKA_TEST_ABORT", "1", 1);
+
+  /* With WEFT_TEST_HOSTS, each letter of it names the host that a rank poses as. */
+  const char *hosts = getenv("WEFT_TEST_HOSTS");
+  if (hosts && rank < strlen(hosts)) setenv("WEFT_HOST_ID", (char[]){hosts[rank], 0}, 1);
 
   /* Only rank 0 reports in TAP's form, so each case is counted once. */
   setvbuf(stdout, NULL, _IOLBF, 0);

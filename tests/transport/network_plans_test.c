@@ -1,4 +1,4 @@
-/* Plans and built-in collectives between ranks that all reach each other by the transport that WEFT_TRANSPORT names. */
+/* Plans and built-in collectives between ranks that pose as hosts, or that all use the transport of WEFT_TRANSPORT. */
 #include "runtime/select/builtin.h"
 #include "support/settings.h"
 #include "tests/support/suite.h"
@@ -10,7 +10,8 @@ static job *start(void) {
   job *running = start_job(SHIPPED_RANKS, (weft_comm_options){.blocks = 2, .scratch_bytes = SCRATCH_BYTES});
   const weft_comm *comm = running->at[0].comm;
   assert_non_null(comm->proxy);
-  assert_int_equal(arena_map_is_on_gpu(&comm->arenas), on_gpu() && setting_is_given(SETTING_GPU_DIRECT));
+  assert_int_equal(arena_map_uses_gpu_direct(&comm->arenas), on_gpu() && setting_is_given(SETTING_GPU_DIRECT));
+  assert_int_equal(arena_map_is_on_gpu(&comm->arenas), on_gpu());
   return running;
 }
 
@@ -40,7 +41,23 @@ static void the_built_in_collectives_are_right(void **state) {
   }
 }
 
+static void the_shipped_plans_are_right_with_packets_in_each_host(void **state) {
+  (void)state;
+  job *running = start();
+  for (uint32_t index = 0; index < SHIPPED_PLANS; index++) {
+    const weft_plan *tested = shipped_plan(index);
+    for (protocol how = PROTOCOL_AS_WRITTEN; how <= PROTOCOL_PACKETS; how++) {
+      job_use_protocol(running, how);
+      run_small_and_sliced(running, (trial){.plan = tested, .where = some_placement(tested)}, index);
+    }
+  }
+}
+
 TEST_SUITE(network_plans) {
-  const test_case cases[] = {TEST(the_shipped_plans_are_right), TEST(the_built_in_collectives_are_right)};
+  const test_case cases[] = {
+      TEST(the_shipped_plans_are_right),
+      TEST(the_built_in_collectives_are_right),
+      TEST(the_shipped_plans_are_right_with_packets_in_each_host),
+  };
   return RUN_CASES(cases);
 }

@@ -234,6 +234,23 @@ static void a_call_does_not_pay_for_the_links_of_earlier_calls(void **state) {
   weft_plan_free(ring);
 }
 
+static void a_request_keeps_all_its_bits_and_is_not_taken_for_that_of_another_lap(void **state) {
+  (void)state;
+  const uint64_t longest = (UINT64_C(1) << REQUEST_PAYLOAD_BITS) - 1;
+  const proxy_request sent = {
+      .from = UINT64_MAX - 1, .to = longest, .size = longest - 2, .peer = MAX_RANKS - 1, .is_credit = true};
+  for (uint64_t number = 5; number < UINT64_C(1) << 40; number *= 3) {
+    const fifo_slot slot = pack_request(sent, number);
+    const proxy_request taken = unpack_request(slot);
+    assert_true(taken.from == sent.from && taken.to == sent.to && taken.size == sent.size);
+    assert_true(taken.peer == sent.peer && taken.is_credit);
+
+    for (int i = 0; i < REQUEST_WORDS; i++)
+      assert_true(has_request_tag(slot.words[i], number) && !has_request_tag(slot.words[i], number + FIFO_SLOTS));
+  }
+  assert_false(has_request_tag(0, 0));
+}
+
 TEST_SUITE(proxy) {
   const test_case cases[] = {
       TEST(a_link_that_cannot_be_made_in_a_later_call_is_named_on_every_rank),
@@ -241,6 +258,7 @@ TEST_SUITE(proxy) {
       TEST(a_link_that_breaks_under_a_credit_is_named_on_every_rank),
       TEST(a_link_without_room_holds_up_no_other),
       TEST(a_call_does_not_pay_for_the_links_of_earlier_calls),
+      TEST(a_request_keeps_all_its_bits_and_is_not_taken_for_that_of_another_lap),
   };
   return RUN_CASES(cases);
 }

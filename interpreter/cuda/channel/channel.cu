@@ -46,10 +46,10 @@ using channel_wait = checked_wait<channel_checker>;
 DEVICE bool await_channel(const launch &work, const p2p_op &op, const p2p_queue &queue) {
   const uint32_t peer = op.peer;
   const uint64_t failure_word = load_failure_word(control_of(work.arena));
-  queue_readiness readiness = poll_queue(&work, &op, &queue);
+  queue_readiness readiness = poll_queue(&work, work.arena, &op, &queue);
   if (failure_word) return give_up_channel(&work, FAILURE_NONE, NONE);
 
-  for (channel_wait wait; readiness == QUEUE_WAITS; readiness = poll_queue(&work, &op, &queue))
+  for (channel_wait wait; readiness == QUEUE_WAITS; readiness = poll_queue(&work, work.arena, &op, &queue))
     if (!wait.keep_waiting(&peer)) return false;
   return readiness == QUEUE_READY || give_up_channel(&work, FAILURE_MISMATCH, peer);
 }
@@ -92,7 +92,7 @@ DEVICE bool move_slice(const p2p_op &op, const work_item &item, const p2p_queue 
 DEVICE void end_channel_pass(const launch &work, const p2p_op &op, const work_item &item, const p2p_queue &queue,
                              char *ring) {
   if (must_clear_channel(&op, &queue)) {
-    clear_channel(&work, &queue);
+    clear_channel(&work, work.arena, &queue);
     __syncwarp();
   }
   if (threadIdx.x != 0) return;

@@ -86,13 +86,14 @@ DEVICE void describe_instruction(const work_item &item, pass_position pass, inst
 }
 
 /* Decodes the calling thread's word. `halves_of_rank(rank)` says where a rank's halves are. Operands in the buffers of
- * peers stay incomplete until bind_buffers.
+ * peers stay incomplete until bind_buffers. `network_shift` is the launch's, or a constant 0 in a kernel that never has
+ * a proxy.
  *
  * The thread of an instruction's first operand also describes the instruction, so that a warp takes few different
  * branches. Only END and SKIP have no operand to do that. */
 template <class Halves>
 DEVICE decoded_word decode(const work_item &item, pass_position pass, const code_position &where, code_word word,
-                           Halves halves_of_rank) {
+                           Halves halves_of_rank, uint64_t network_shift) {
   decoded_word result = {.operand = word.operand};
   const bytecode_operand operand = word.operand;
   if (operand.space < SPACE_INPUT) {
@@ -107,6 +108,7 @@ DEVICE decoded_word decode(const work_item &item, pass_position pass, const code
   const code_word head[2] = {fetch(owner_at), fetch(owner_at + 1)};
   const instruction op = head[0].op;
   char *halves = halves_of_rank(op.opcode == OPCODE_WAIT ? item.rank : operand.rank);
+  if (operand.networked) halves = shifted(halves, network_shift);
   const uint8_t first = (uint8_t)(first_operand(head) - head);
 
   move_shape shape = {};

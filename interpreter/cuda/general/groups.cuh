@@ -31,12 +31,23 @@ DEVICE bool offer_at_once(const launch &work, uint64_t pass) {
 }
 
 /* For the same warp, once a wait can be reported. */
-DEVICE bool exchange_offers(uint64_t pass, bool has_posted) {
+DEVICE bool post_late_offers(uint64_t pass, bool has_posted) {
 #pragma unroll 1
   for (uint32_t rank = index_in_warp(); !has_posted && rank < state.work.ranks; rank += WARP_THREADS) {
     if (!await_credit_of(rank, pass)) return false;
     post_offer(&state.work, rank, pass);
   }
+  return true;
+}
+
+/* For the same warp. In block 0 it has the credits of all ranks once all its threads have posted their offers. */
+DEVICE bool exchange_offers(uint64_t pass, bool has_posted) {
+  bool goes_on = post_late_offers(pass, has_posted);
+  if (__builtin_expect(state.work.fifo != nullptr, 0) && blockIdx.x == 0) {
+    goes_on = !__any_sync(ALL_LANES, !goes_on);
+    if (goes_on && index_in_warp() == 0) post_offer_to_proxy(&state.work, pass);
+  }
+  if (!goes_on) return false;
 
 #pragma unroll 1
   for (uint32_t rank = index_in_warp(); rank < state.work.ranks; rank += WARP_THREADS) {
@@ -66,6 +77,8 @@ static __device__ __noinline__ bool agree_on_group(const launch *work) {
   if (!all_succeed(in_last_warp() ? exchange_offers(pass, has_posted) : threadIdx.x != 0 || check_failure()))
     return false;
   state.is_fused = !state.declined;
+  if (__builtin_expect(state.work.fifo != nullptr, 0) && blockIdx.x == 0 && threadIdx.x == 0)
+    publish_group(&state.work, pass, !state.declined);
   __syncthreads();
   return true;
 }

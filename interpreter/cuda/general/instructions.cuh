@@ -43,7 +43,7 @@ static __device__ __noinline__ bool run_in_one_thread(uint32_t word, uint64_t pa
                                    .operand_count = decoded.operands,
                                    .bytes = decoded.bytes,
                                    .rows = extras[word].rows,
-                                   .requests_made = &state.requests_made};
+                                   .requests = &requests};
   block_wait wait;
   return execute_instruction(&op, BLOCK_OPCODES, &wait);
 }

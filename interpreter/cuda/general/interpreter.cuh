@@ -133,8 +133,9 @@ DEVICE decoded_word decode_window(const work_item &item, cursor &at, bool uses_p
   at.where.stamp++;
   if (threadIdx.x == 0) position.step = NONE;
 
-  const decoded_word word =
-      decode(item, at.pass, at.where, fetch_own_word(item, at.where), [](uint32_t rank) { return peers[rank].halves; });
+  const decoded_word word = decode(
+      item, at.pass, at.where, fetch_own_word(item, at.where), [](uint32_t rank) { return peers[rank].halves; },
+      state.work.network_shift);
   if (uses_peer_buffers && !at.is_entering) bind_buffers(item, word, at.where.stamp);
   return word;
 }
@@ -194,7 +195,7 @@ DEVICE bool start_alone(const launch &given, bool is_decoded, cursor &at, decode
   bool is_ready;
   if (__builtin_expect(is_decoded, 1)) {
     find_lane(given.items[0], blockIdx.x, at);
-    word = start_from_parameter(given, given.items[0], at, is_ready);
+    word = start_from_parameter(given, given.items[0], at, is_ready, given.network_shift);
     if (in_last_warp()) state.work.work_list = given.items;
   } else {
     __shared__ uint64_t first_pass;
@@ -217,6 +218,7 @@ template <kernel_kind KIND, bool TRACED> DEVICE void interpret(const launch &giv
   decoded_word word;
   const bool is_decoded = given.item_count && !given.work_list;
   if (!is_decoded && !given.shared_launch && !given.arena) return; /* the loader's empty launch */
+  if (threadIdx.x == 0) requests.count = 0;
   await_earlier_kernel();
 
   /* A group's list is never in the parameter. */

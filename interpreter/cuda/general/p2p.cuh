@@ -24,9 +24,10 @@ DEVICE void leave_present_item() {
  * and the barriers order it. */
 DEVICE bool await_ready_queue(const p2p_op &op, const p2p_queue &queue, bool has_op) {
   const uint32_t peer = op.peer;
+  char *arena = arena_for_op(&state.work, &op);
   block_wait wait;
   for (;;) {
-    const queue_readiness readiness = has_op ? poll_queue(&state.work, &op, &queue) : QUEUE_WAITS;
+    const queue_readiness readiness = has_op ? poll_queue(&state.work, arena, &op, &queue) : QUEUE_WAITS;
     if (readiness == QUEUE_READY) atomicMin(&state.served_queue, threadIdx.x);
 
     bool goes_on = true;
@@ -60,7 +61,7 @@ static __device__ __noinline__ bool select_queue() {
     view_channel(&state.work, &op, &queue, peers);
 
     block_wait wait;
-    if (op.sends) has_begun = post_header(&state.work, &op, &queue, &state.requests_made, &wait);
+    if (op.sends) has_begun = post_header(&state.work, &op, &queue, &requests, &wait);
   }
   return all_succeed(has_begun);
 }
@@ -73,14 +74,14 @@ static __device__ __noinline__ bool finish_queue_pass() {
   __syncthreads();
 
   if (clears) {
-    if (threadIdx.x < WARP_THREADS) clear_channel(&state.work, &queue);
+    if (threadIdx.x < WARP_THREADS) clear_channel(&state.work, arena_for_op(&state.work, &op), &queue);
     __syncthreads();
   }
 
   bool granted = true;
   if (threadIdx.x == 0) {
     block_wait wait;
-    if (!op.sends) granted = grant_pass(&state.work, &op, &queue, &state.requests_made, &wait);
+    if (!op.sends) granted = grant_pass(&state.work, &op, &queue, &requests, &wait);
     advance_queue(p2p_ops_of(&state.work), &present_item(), &queue);
     commit_queue(&state.work, &present_item(), &queue);
   }

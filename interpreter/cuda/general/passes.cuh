@@ -6,7 +6,7 @@
 
 DEVICE bool await_credit_of(uint32_t rank, uint64_t pass) {
   block_wait wait;
-  return await_credit(own_control(), rank, pass, &wait);
+  return await_credit(control_for(&state.work, rank), rank, pass, &wait);
 }
 
 /* For one warp of block 0. */

@@ -39,7 +39,8 @@ DEVICE void find_lane(const work_item &item, uint32_t block, cursor &at) {
 
 /* For one warp. It notes where the halves of all ranks are and looks once at their credits, and in block 0 it posts the
  * entries for which those have come. Returns whether the thread has found its credits, and no failure.
- * The acquire is that of await_credit, and the block's next barrier passes it on. */
+ * The acquire is that of await_credit, and the block's next barrier passes it on. A credit that comes into another
+ * network arena counts as missing here. */
 DEVICE bool look_at_ranks(const launch &work, const work_item *items, uint64_t pass) {
   const control_block *control = control_of(work.arena);
   const uint64_t failure_word = load_failure_word(control);
@@ -93,7 +94,8 @@ DEVICE bool launch_prologue(const launch &work, const work_item *items, uint64_t
 /* The usual start, which has one trip to memory and needs one barrier after it: the first window is decoded straight
  * from the kernel's parameter. `item` is the launch's first, whose lane has been found. `is_ready` is as
  * launch_prologue gives it. */
-DEVICE decoded_word start_from_parameter(const launch &given, const work_item &item, cursor &at, bool &is_ready) {
+DEVICE decoded_word start_from_parameter(const launch &given, const work_item &item, cursor &at, bool &is_ready,
+                                         uint64_t network_shift = 0) {
   at.pass.number = load_first_pass(control_of(given.arena), blockIdx.x);
   prefetch(given.arenas);
   const code_word word = fetch_own_word(item, at.where);
@@ -101,7 +103,8 @@ DEVICE decoded_word start_from_parameter(const launch &given, const work_item &i
   is_ready = launch_prologue(given, given.items, at.pass.number);
 
   at.where.stamp = first_stamp(at.pass.number);
-  return decode(item, at.pass, at.where, word, [&](uint32_t rank) { return halves_of(arena_of(&given, rank)); });
+  return decode(
+      item, at.pass, at.where, word, [&](uint32_t rank) { return halves_of(arena_of(&given, rank)); }, network_shift);
 }
 
 /* Steps over the credits that begin a decoded lane, which the start of a launch sees to. */

@@ -9,11 +9,10 @@ struct block_state {
   /* A copy of the launch, for functions that are not inlined. Its items[0] is the present item, and its `work_list`
    * always points to all of them. */
   launch work;
-  uint64_t requests_made; /* to the proxy, by all blocks, up to this one's last */
-  uint32_t served_queue;  /* in p2p ops, the one whose pass is running */
-  bool declined;          /* some rank's entry asks for the present item's fallback */
-  bool is_fused;          /* the launch has a group, and all ranks run it so */
-  uint32_t item_block;    /* in such a group, the block that this one plays in the present item */
+  uint32_t served_queue; /* in p2p ops, the one whose pass is running */
+  bool declined;         /* some rank's entry asks for the present item's fallback */
+  bool is_fused;         /* the launch has a group, and all ranks run it so */
+  uint32_t item_block;   /* in such a group, the block that this one plays in the present item */
   group_turn next_turn;
 };
 
@@ -24,6 +23,7 @@ struct block_position {
 };
 
 static __shared__ block_state state;
+static __shared__ request_batch requests;
 static __shared__ volatile block_position position;
 
 /* By rank; in a p2p op, by rank of the channel's plan. */
@@ -44,7 +44,8 @@ DEVICE wait_site present_site() {
           .ranks = work.ranks,
           .program = present_item().program,
           .step = position.step,
-          .record = own_wait_record()};
+          .record = own_wait_record(),
+          .network_shift = work.network_shift};
 }
 
 /* Peers are numbered as in the item's code. */

@@ -55,7 +55,7 @@ template <class T> static void __stcg(T *at, T value) { *aligned<T>(at) = value;
 static uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t bits) { return pair_key(high, low) >> bits % 32; }
 static uint32_t __umulhi(uint32_t a, uint32_t b) { return (uint64_t)a * b >> 32; }
 template <class T> static T atomicExch(T *at, int value) { return __atomic_exchange_n(at, value, __ATOMIC_SEQ_CST); }
-template <class T> static T atomicAdd(T *at, int value) { return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST); }
+template <class T> static T atomicAdd(T *at, uint64_t value) { return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST); }
 static void atomicMin(uint32_t *shared, uint32_t value) { *shared = min_u32(*shared, value); }
 
 template <class Byte, class Function> static uint32_t map_bytes(uint32_t left, uint32_t right, Function function) {

@@ -121,7 +121,7 @@ static status check_proxy_copy(const checker *check, const code_word *at) {
   TRY(require_space(check, to, SPACE_SCRATCH));
   if (from.rank != check->rank || to.rank == check->rank || to.writer != to.rank)
     return FAULT(check, "the proxy copies only from its own rank to another");
-  if (!from.networked) return FAULT(check, "the proxy sends only from the network arena");
+  if (!from.networked || to.networked) return FAULT(check, "its source must be networked, and nothing else");
 
   /* The request is held back until a flag follows it. */
   const code_word *next = next_instruction(at);
@@ -255,7 +255,7 @@ static status check_operand_words(const checker *check, const code_word *at) {
       return FAULT(check, "it names rank %u of %u", named.rank, check->bounds->ranks);
 
     const bool is_own_scratch = named.space == SPACE_SCRATCH && named.rank == check->rank;
-    if (named.networked && !is_own_scratch && at->op.opcode != OPCODE_WAIT)
+    if (named.networked && !is_own_scratch && at->op.opcode != OPCODE_WAIT && at->op.opcode != OPCODE_SEND)
       return FAULT(check, "a networked operand is neither the rank's own scratch nor an awaited flag");
   }
   return OK;

@@ -19,6 +19,16 @@ typedef struct {
   plan_cost *cost;
 } cost_builder;
 
+/* The most peers on other hosts that a rank has in one level. */
+static uint32_t most_links(const cost_builder *builder) {
+  const algorithm_spec *spec = builder->spec;
+  const bool keeps_to_rails = spec->algorithm == ALGORITHM_HIERARCHICAL || spec->algorithm == ALGORITHM_TWO_LEVEL;
+  const bool halves = spec->algorithm == ALGORITHM_HALVING_DOUBLING ||
+                      (keeps_to_rails && spec->in_offsets && spec->collective != COLLECTIVE_ALLTOALL);
+  if (halves) return 1;
+  return keeps_to_rails ? builder->hosts.count - 1 : spec->ranks;
+}
+
 static void add_levels(const cost_builder *builder, uniform_levels added) {
   plan_cost *cost = builder->cost;
   const double width = added.chunks * (added.user_buffers + builder->message_weight * (added.receives + added.sends));
@@ -30,6 +40,7 @@ static void add_levels(const cost_builder *builder, uniform_levels added) {
                                            .remote = added.moves * added.chunks * builder->message_weight * added.sends,
                                            .hops = added.sends ? 1 : 0,
                                            .crossings = added.crossings,
+                                           .links = min_u32(added.crossings, most_links(builder)),
                                            .network = added.crossings * added.chunks};
   cost->count++;
   if (added.repeats) cost->step_chunks = added.chunks;

@@ -15,17 +15,22 @@ typedef struct {
   uint32_t blocks;
 } modelled_call;
 
+/* A rank that has a proxy runs the general kernel. */
+static bool expects_packet_kernel(const modelled_call *call) {
+  return call->how == PROTOCOL_PACKETS && call->model->network.rate == 0;
+}
+
 /* The time for each byte of a slice. The slowest of a block, the rank's memory, its link and its NIC decides. */
 static double time_per_byte(const modelled_call *call, const level_cost *level, double slice_bytes, uint32_t lanes) {
   const machine_model *model = call->model;
   const bool uses_packets = call->how == PROTOCOL_PACKETS;
   const double scratch_bytes = call->cost->scratch_chunks * slice_bytes;
 
-  /* The blocks that move packets mix the threads of all lanes. In bulk, a block runs one replica of one lane. */
+  /* The blocks of the packet kernel mix the threads of all lanes. Any other block runs one replica of one lane. */
   const uint32_t max_replicas = call->blocks / lanes;
   const double replicas = fmin(fmax(1, slice_bytes / model->min_share), max_replicas);
-  const double block_traffic =
-      uses_packets ? level->traffic / call->blocks : fmax(level->widest, level->traffic / lanes) / replicas;
+  const double block_traffic = expects_packet_kernel(call) ? level->traffic / call->blocks
+                                                           : fmax(level->widest, level->traffic / lanes) / replicas;
   const double block_time = block_traffic / model->block_rate[call->how];
 
   const double saved = call->how == PROTOCOL_BULK && scratch_bytes <= model->cache_bytes ? SAVED_IN_CACHE : 0;
@@ -41,7 +46,8 @@ static double time_per_byte(const modelled_call *call, const level_cost *level, 
 static double network_latency(const network_model *network, const level_cost *level, uint32_t lanes) {
   if (!level->crossings) return 0;
   const uint32_t working_lanes = min_u32(max_u32(level->moves, 1), lanes);
-  return network->hop + (double)divide_up(level->crossings, working_lanes) * network->request;
+  const double requests_ns = (double)divide_up(level->crossings, working_lanes) * network->request;
+  return network->hop + requests_ns + level->links * network->link;
 }
 
 static double time_of_pass(const modelled_call *call, double slice_bytes, uint32_t lanes) {
@@ -64,7 +70,7 @@ static double time_of_entry(const modelled_call *call) {
 
 /* Each pass after the first overlaps the one before it, in the levels in which a rank has no work. */
 static double time_of_passes(const modelled_call *call, uint64_t passes, uint32_t lanes) {
-  const double start = call->how == PROTOCOL_BULK ? call->model->start : 0;
+  const double start = expects_packet_kernel(call) ? 0 : call->model->start;
   const double first_pass = time_of_pass(call, call->chunk_bytes / (double)passes, lanes);
   const double later_pass = first_pass * call->cost->busy + call->model->pass;
   return time_of_entry(call) + start + first_pass + (double)(passes - 1) * later_pass;

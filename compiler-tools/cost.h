@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
   double hop;     /* what it adds to a hop */
   double request; /* of handing one message to the proxy */
+  double link;    /* of each peer in a level, where the proxy serves them one after another by system calls */
   double rate;    /* of a rank, to or from other hosts */
 } network_model;
 
@@ -54,6 +55,7 @@ typedef struct {
   double summed;      /* the part of that which is read for a sum */
   uint32_t hops;      /* 1 if the level touches a peer, and so signals it afterwards */
   uint32_t crossings; /* the messages to other hosts, or those from them if they are more */
+  uint32_t links;     /* the peers at their other ends */
   double network;     /* their size in all */
 } level_cost;
 

@@ -4,6 +4,7 @@
 
 #include "compiler-tools/cost.h"
 #include "compiler-tools/optimise/optimise.h"
+#include "support/map.h"
 
 static void add_step(const plan *optimised, const step *move, level_cost *level) {
   double width = 0;
@@ -28,11 +29,15 @@ static void add_step(const plan *optimised, const step *move, level_cost *level)
 /* The messages between one rank and other hosts, in one level. */
 typedef struct {
   uint32_t sent, received;
+  uint32_t receivers;
 } nic_load;
 
-/* Between hosts buffers are private, so only a destination can lie on another host. */
-static void add_crossings(const plan *optimised, const compile_target *target, const step *move, nic_load *nics,
-                          level_cost *level) {
+/* Between hosts buffers are private, so only a destination can lie on another host. `latest_levels` has, by sender and
+ * receiver, the latest level with a message between them. */
+static status add_crossings(optimised_plan *source, const compile_target *target, uint32_t index, nic_load *nics,
+                            map *latest_levels, level_cost *level) {
+  plan *optimised = &source->plan;
+  const step *move = &optimised->steps.at[index];
   const uint32_t rank = step_rank(optimised, move);
   for (uint32_t i = move->sources; i < step_operand_count(move); i++) {
     const uint32_t peer = step_operand(optimised, move, i)->rank;
@@ -40,8 +45,15 @@ static void add_crossings(const plan *optimised, const compile_target *target, c
     nics[rank].sent++;
     nics[peer].received++;
     level->crossings = max_u32(level->crossings, max_u32(nics[rank].sent, nics[peer].received));
+
+    uint32_t *latest;
+    TRY(map_slot(&optimised->memory, latest_levels, rank, peer, &latest));
+    if (*latest != source->levels.at[index]) nics[rank].receivers++;
+    *latest = source->levels.at[index];
+    level->links = max_u32(level->links, nics[rank].receivers);
   }
   level->network = level->crossings; /* each is one chunk */
+  return OK;
 }
 
 static void keep_busier(level_cost *busiest, const level_cost *other) {
@@ -65,6 +77,7 @@ static status measure(optimised_plan *source, const compile_target *target, plan
 
   /* Where no step waits for another, all can run at once, whichever levels they were given. */
   const bool has_levels = optimised->edges.count > 0;
+  map latest_levels = {0};
   uint32_t levels = 0, max_worked = 0;
   for (uint32_t index = 0; index < optimised->steps.count; index++) {
     const bool starts_level = index == 0 || (has_levels && source->levels.at[index] != source->levels.at[index - 1]);
@@ -83,7 +96,7 @@ static status measure(optimised_plan *source, const compile_target *target, plan
     cost->scratch_chunks = fmax(cost->scratch_chunks, optimised->buffers[rank].chunks[BUFFER_MESSAGES]);
     add_step(optimised, move, &by_rank[rank]);
     keep_busier(&cost->levels[cost->count - 1], &by_rank[rank]);
-    add_crossings(optimised, target, move, nics, &cost->levels[cost->count - 1]);
+    TRY(add_crossings(source, target, index, nics, &latest_levels, &cost->levels[cost->count - 1]));
   }
 
   cost->segment_chunks = optimised->segment_chunks;

@@ -67,6 +67,11 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_IB_RELAXED_ORDERING] = {"WEFT_IB_RELAXED_ORDERING", "1", "0 keeps PCIe from reordering the NIC's writes"},
     [SETTING_GPU_DIRECT] = {"WEFT_GPU_DIRECT", "auto",
                             "whether the NIC uses GPU memory: 0, 1, the farthest path, or auto for a near NIC"},
+    [SETTING_KEEP_TO_RAILS] = {"WEFT_KEEP_TO_RAILS", "0", "1 chooses only built-in plans whose data stays on its rail"},
+    [SETTING_NO_FORWARDING] = {"WEFT_NO_FORWARDING", "0",
+                               "1 keeps an alltoall's data from passing through other ranks"},
+    [SETTING_SYNC_DOMAIN] = {"WEFT_SYNC_DOMAIN", "1",
+                             "the kernels' memory sync domain: 0 is the default one, 1 the remote"},
     [SETTING_P2P_LEVEL] =
         {"WEFT_P2P_LEVEL", "SYS",
          "the farthest path between GPUs that use each other's memory: LOC, NVL, PIX, PXB, PHB or SYS"},

@@ -155,6 +155,8 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
                           .batch_invariant = self->selector.context.is_batch_invariant,
                           .accumulates_in_f32 = self->selector.accumulates_in_f32,
                           .synthesises = *setting_value(SETTING_SYNTHESIS_FOLDER) != 0,
+                          .keeps_to_rails = self->selector.context.keeps_to_rails,
+                          .forbids_forwarding = self->selector.context.forbids_forwarding,
                           .host = host_own_marks(),
                           .process = process_identity(),
                           .rules = self->rules,
@@ -313,7 +315,10 @@ static status decide_from_profiles(bootstrap_rank *self, const rank_profile *all
   TRY(learn_peers(self, all));
   share_cores(self, all);
   TRY(agree_on_blocks(self, all, blocks));
-  return choose_network(self, all);
+  TRY(choose_network(self, all));
+
+  self->peers.uses_sockets = self->network == &tcp_transport;
+  return OK;
 }
 
 /* A fault in the profiles is as a rule found by every rank. So the ranks meet before any of them aborts, which would

@@ -4,6 +4,8 @@
  * Ranks of a host map each other's arenas, so all must keep them in one kind of memory. They try GPU memory first, and
  * if any rank fails with it, all start over in pinned host memory. Each rank decides for itself whether its transport
  * reaches into the GPU's memory, so the two ends of a link may differ in that. */
+#include <sched.h>
+
 #include "runtime/comm/bootstrap_rank.h"
 #include "runtime/device/cpu/backend.h"
 #include "runtime/topology/path.h"
@@ -42,13 +44,28 @@ static weft_transport_memory describe_arena(const weft_comm *comm) {
   return memory;
 }
 
+/* One core is for the thread that makes the calls, the next for the proxy, and the third for TCP's senders. */
+enum { CORES_WITH_PROXY = 2, CORES_WITH_SENDERS = 3 };
+
+/* The ranks of one GPU are taken to share their cores. It is 0 on the CPU, where the calls need them. */
+static uint32_t cores_per_gpu_rank(const weft_comm *comm) {
+  cpu_set_t cores;
+  if (!comm->device->backend->is_asynchronous || sched_getaffinity(0, sizeof cores, &cores) != 0) return 0;
+  return (uint32_t)CPU_COUNT(&cores) / comm->peers->peers[comm->info.rank].gpu_ranks;
+}
+
+static const weft_transport *transport_for(const bootstrap_rank *self) {
+  bool has_senders = self->network == &tcp_transport && cores_per_gpu_rank(&self->comm) >= CORES_WITH_SENDERS;
+  return has_senders ? &tcp_transport_with_senders : self->network;
+}
+
 static status open_proxy(bootstrap_rank *self, endpoint *address) {
   weft_comm *comm = &self->comm;
-  proxy_options options = {.transport = self->network,
+  proxy_options options = {.transport = transport_for(self),
                            .memory = describe_arena(comm),
                            .fifo = comm->fifo,
                            .min_pause_ns = comm->device->min_sleep_ns,
-                           .serves_gpu = comm->device->backend->is_asynchronous,
+                           .has_own_core = cores_per_gpu_rank(comm) >= CORES_WITH_PROXY,
                            .report = comm->health.report,
                            .rank = comm->info.rank,
                            .ranks = comm->info.ranks,

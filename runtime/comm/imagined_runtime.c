@@ -40,7 +40,10 @@ status imagine_runtime(arena *memory, const weft_comm_options *given, const topo
   const uint32_t gpu_ranks = on_gpu && machine->shares_memory ? sizes.most_ranks : 1;
   const arena_layout layout = arena_layout_for(options.scratch_bytes, machine->ranks, blocks, sizes.count > 1);
 
-  *setup = (runtime_setup){.model = model_of_hosts(on_gpu, machine->ranks, sizes, gpu_ranks, sizes.count > 1),
+  network_kind network = same_name(options.transport, "tcp") ? NETWORK_SOCKETS : NETWORK_NICS;
+  if (sizes.count == 1) network = NETWORK_NONE;
+
+  *setup = (runtime_setup){.model = model_of_hosts(on_gpu, machine->ranks, sizes, gpu_ranks, network),
                            .hosts = sizes.count > 1 ? hosts : NULL,
                            .blocks = blocks,
                            .protocol = how,

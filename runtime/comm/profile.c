@@ -17,6 +17,8 @@ static const char *difference(const rank_profile *a, const rank_profile *b) {
   if (a->batch_invariant != b->batch_invariant) return settings[SETTING_BATCH_INVARIANT].name;
   if (a->accumulates_in_f32 != b->accumulates_in_f32) return settings[SETTING_ACCUMULATE_F32].name;
   if (a->synthesises != b->synthesises) return settings[SETTING_SYNTHESIS_FOLDER].name;
+  if (a->keeps_to_rails != b->keeps_to_rails) return settings[SETTING_KEEP_TO_RAILS].name;
+  if (a->forbids_forwarding != b->forbids_forwarding) return settings[SETTING_NO_FORWARDING].name;
   return NULL;
 }
 

@@ -9,9 +9,6 @@ enum { CALL_OVERHEAD_BYTES = 32 << 10 };
 /* A staged allreduce needs room for the shares that it sums, and as much again for the sums. */
 enum { SCRATCH_PER_BYTE = 2 };
 
-/* Every rank sends its offer to every other. Between hosts that takes a link for each pair. */
-enum { MAX_NETWORK_RANKS = 64 };
-
 typedef struct {
   const enqueue_context *context;
   shape_cache *shapes;
@@ -127,10 +124,17 @@ static status add_run(fusion *self, const added_collective *first, const added_c
   return OK;
 }
 
+/* Every rank sends its offer to every other. Between hosts that takes a link for each pair, across the rails too. */
+static bool may_link_all_pairs(const enqueue_context *context) {
+  enum { MAX_LINKED_RANKS = 64 };
+  bool would_leave_rails = context->selector->context.keeps_to_rails && context->peers->shares_hosts;
+  return context->info->ranks <= MAX_LINKED_RANKS && !would_leave_rails;
+}
+
 /* One block has nothing to share out. The places of packets in a half have 32 bits. */
 static bool can_fuse(const enqueue_context *context, const launch_builder *builder) {
   if (context->target.blocks == 1 || context->arenas->layout.packet_bytes > UINT32_MAX) return false;
-  if (context->proxy && context->info->ranks > MAX_NETWORK_RANKS) return false;
+  if (context->proxy && !may_link_all_pairs(context)) return false;
 
   for (uint32_t first = 0; first < builder->collectives.count; first++)
     if (end_of_run(context, builder, first) > first + 1) return true;

@@ -275,16 +275,10 @@ static void adopt_topology_file(void) {
     log_line(LOG_ERRORS, "NCCL_TOPO_FILE has no effect: cannot open %s: %s", path, strerror(errno));
 }
 
-/* These two forbid something that weft may do, so they are named with the reason. Their other values forbid nothing.
- * The first is a warning, since links fail where rails are not connected. */
-static void log_rules_for_rails(void) {
-  if (variable_equals("NCCL_CROSS_NIC", 0))
-    log_line(log_warning_topic(LOG_TRANSPORT),
-             "NCCL_CROSS_NIC=0 has no effect: a rank has one NIC, by which it reaches ranks of every rail. If the "
-             "rails are not connected, name one of them in NCCL_IB_HCA");
-  if (variable_equals("NCCL_PXN_DISABLE", 1))
-    log_line(LOG_TRANSPORT, "NCCL_PXN_DISABLE=1 has no effect: no rank uses another's NIC, but a plan may pass data "
-                            "through other ranks of the host");
+/* These two forbid something that weft may do. Their other values forbid nothing. */
+static void adopt_rules_for_rails(void) {
+  if (variable_equals("NCCL_CROSS_NIC", 0)) setting_adopt(SETTING_KEEP_TO_RAILS, "NCCL_CROSS_NIC", "1");
+  adopt_switch(SETTING_NO_FORWARDING, "NCCL_PXN_DISABLE");
 }
 
 /* Says what has become of each variable that stands for a setting. */
@@ -326,6 +320,7 @@ static void adopt_all(void) {
   adopt_number(SETTING_BLOCKS, "NCCL_MAX_CTAS");
   if (!setting_origin(SETTING_BLOCKS)) adopt_number(SETTING_BLOCKS, "NCCL_MAX_NCHANNELS");
   adopt_switch(SETTING_GRAPH_REGISTER, "NCCL_GRAPH_REGISTER");
+  adopt_switch(SETTING_SYNC_DOMAIN, "NCCL_MEM_SYNC_DOMAIN");
   graphs_may_mix = !variable_equals("NCCL_GRAPH_MIXING_SUPPORT", 0);
   adopt_interfaces();
   adopt_network();
@@ -334,7 +329,7 @@ static void adopt_all(void) {
   adopt_gpu_direct();
   adopt_paths_within_host();
   adopt_topology_file();
-  log_rules_for_rails();
+  adopt_rules_for_rails();
   log_adopted();
 
   /* These two have their effect later. */

@@ -14,13 +14,13 @@
 #include "support/thread.h"
 
 enum {
-  SPIN_NS = 200000,         /* After any activity, the thread polls without a pause for this long. */
-  GPU_SPIN_NS = 2000000,    /* The same for a GPU, whose peers may take this long over one large pass. */
-  IDLE_TIME_PER_PAUSE = 16, /* Then each pause is the time since that activity, divided by this. */
-  MAX_PAUSE_NS = 100000,    /* No pause is longer while work is expected. */
-  TIMER_SLACK_NS = 1000,    /* By default, Linux lengthens every pause by 50 microseconds. */
-  STAY_AWAKE_NS = 2000000,  /* Another call often follows soon, and waking takes time, so sleep waits this long. */
-  SHUTDOWN_NS = 500000000,  /* The longest wait for peers to close their ends. */
+  SPIN_NS = 200000,           /* After any activity, the thread polls without a pause for this long. */
+  OWN_CORE_SPIN_NS = 2000000, /* The same on a core of its own. A peer may take this long over one large pass. */
+  IDLE_TIME_PER_PAUSE = 16,   /* Then each pause is the time since that activity, divided by this. */
+  MAX_PAUSE_NS = 100000,      /* No pause is longer while work is expected. */
+  TIMER_SLACK_NS = 1000,      /* By default, Linux lengthens every pause by 50 microseconds. */
+  STAY_AWAKE_NS = 2000000,    /* Another call often follows soon, and waking takes time, so sleep waits this long. */
+  SHUTDOWN_NS = 500000000,    /* The longest wait for peers to close their ends. */
 };
 
 struct proxy {
@@ -109,7 +109,7 @@ static void decide_to_sleep(proxy *proxy, uint64_t now_ns) {
   proxy->sleeping = false;
 }
 
-static uint64_t spin_ns(const proxy *proxy) { return proxy->options.serves_gpu ? GPU_SPIN_NS : SPIN_NS; }
+static uint64_t spin_ns(const proxy *proxy) { return proxy->options.has_own_core ? OWN_CORE_SPIN_NS : SPIN_NS; }
 
 /* Every message costs both proxies a system call. So a credit goes alone only if a peer may be waiting for it, or if
  * the thread has had nothing else to do for a while. */
@@ -165,7 +165,8 @@ static void run_round(proxy *proxy) {
   /* The thread that it waits for may need this core. */
   uint64_t pause_ns = choose_pause(proxy, links_have_work, has_background_credits, now_ns);
   pause_ns = max_u64(pause_ns, proxy->options.min_pause_ns);
-  if (pause_ns == 0) sched_yield();
+  bool is_busy = proxy->options.has_own_core && now_ns - proxy->last_activity_ns < SPIN_NS;
+  if (pause_ns == 0 && !is_busy) sched_yield();
 
   bool was_any_ready = link_set_serve(&proxy->links, proxy->wake, pause_ns);
   if (was_any_ready) {

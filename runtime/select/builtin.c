@@ -8,6 +8,7 @@ enum {
   LANE_BYTES = 32 << 10,    /* without the optimiser, a call gets a lane for so many bytes */
   MAX_MESSAGES = 1 << 14,   /* in such a plan, which bounds the time to verify it */
   MIN_RAIL_CHUNK_BYTES = 4 << 10,    /* for which a hierarchical plan is worth compiling */
+  MAX_QUICKLY_COMPILED_RANKS = 16,   /* for which it is worth that at any size */
   MAX_EXPANDED_RANKS = 256,          /* on several hosts, for which a plan with a chunk for each rank is written out */
   MAX_EXPANDED_RANKS_IF_SMALL = 128, /* the same where those chunks are too small to repay seconds of compiling */
 };
@@ -43,13 +44,19 @@ bool selection_allows(const selection_context *context, protocol how) {
   return how == (machine_has(context, context->protocol) ? context->protocol : PROTOCOL_BULK);
 }
 
+static bool has_hierarchy(const selection_context *context, collective kind) {
+  if (kind == COLLECTIVE_ALLTOALL && context->forbids_forwarding) return false;
+  return context->model.hosts.count > 1 && algorithm_applies(kind, ALGORITHM_HIERARCHICAL);
+}
+
 bool builtin_is_candidate(const selection_context *context, collective kind, algorithm candidate) {
   if (!algorithm_applies(kind, candidate)) return false;
   /* The ranks other than the root share its work, so there must be several. */
   if (candidate == ALGORITHM_TWO_SHOT && has_root(kind) && context->ranks < 3) return false;
   if (context->is_batch_invariant && collectives[kind].reduces) return algorithm_sums_by_rank(candidate);
   if (candidate == ALGORITHM_TWO_LEVEL) return peer_table_group_size(context->peers) != 0;
-  if (candidate == ALGORITHM_HIERARCHICAL) return context->model.hosts.count > 1;
+  if (candidate == ALGORITHM_HIERARCHICAL) return has_hierarchy(context, kind);
+  if (context->keeps_to_rails && context->peers->shares_hosts && has_hierarchy(context, kind)) return false;
 
   /* With many ranks, an algorithm of all pairs is left only for a collective that has no other. */
   bool joins_all_pairs = candidate == ALGORITHM_ONE_SHOT || candidate == ALGORITHM_TWO_SHOT;
@@ -113,9 +120,12 @@ static bool is_overrated(const algorithm_spec *spec) {
 }
 
 /* A hierarchical plan cuts an allreduce, broadcast or reduce into chunks for every rail and tree, and so takes longer
- * to compile than a tree or two levels do. A call whose chunks would be tiny gains too little for that. */
+ * to compile than a tree or two levels do. A call whose chunks would be tiny gains too little for that, unless
+ * compiling is quick or the call has no other plan. */
 static bool is_cut_too_finely(const selection_context *context, const algorithm_spec *spec, uint64_t size) {
   if (spec->algorithm != ALGORITHM_HIERARCHICAL || size_counts_all_ranks(spec->collective)) return false;
+  if (context->ranks <= MAX_QUICKLY_COMPILED_RANKS || context->keeps_to_rails) return false;
+
   const host_sizes hosts = context->model.hosts;
   return size / hosts.most_ranks / host_forest_of(spec, hosts.count).trees < MIN_RAIL_CHUNK_BYTES;
 }

@@ -15,6 +15,8 @@ typedef struct {
   protocol protocol; /* that the user has asked for, or PROTOCOLS */
   machine_model model;
   bool is_batch_invariant; /* all sums must add the ranks in their order, so that every size gets the same bits */
+  bool keeps_to_rails;     /* data between hosts must stay on its rail, where the collective has such an algorithm */
+  bool forbids_forwarding; /* an alltoall must send each chunk from the rank that has it */
 } selection_context;
 
 /* The machine as a member of a fused group has it, with so many of the blocks. ALL_BLOCKS gives it as it is. */

@@ -54,6 +54,15 @@ static void add_nvlink(machine_model *model) {
   model->hop[PROTOCOL_BULK] += BULK_HOP_NS;
 }
 
+/* Estimated from calls over the loopback. A socket is so much slower than a block that few, long messages are best.
+ * The replicas of one pass already keep it busy, so more passes overlap nothing. */
+static void use_sockets(machine_model *model) {
+  enum { MIN_SHARE_BYTES = 32 << 10 };
+  model->network = (network_model){.hop = 15000, .request = 1000, .link = 10000, .rate = 2};
+  model->min_share = MIN_SHARE_BYTES;
+  model->has_own_links = false;
+}
+
 static host_sizes host_sizes_of(const peer_table *peers) {
   uint16_t ranks_of[MAX_COMPILED_RANKS] = {0}; /* by the lowest rank of a host */
   for (uint32_t rank = 0; rank < peers->ranks; rank++) ranks_of[peers->hosts[rank]]++;
@@ -68,7 +77,7 @@ static host_sizes host_sizes_of(const peer_table *peers) {
   return sizes;
 }
 
-machine_model model_of_hosts(bool on_gpu, uint32_t ranks, host_sizes hosts, uint32_t gpu_ranks, bool uses_network) {
+machine_model model_of_hosts(bool on_gpu, uint32_t ranks, host_sizes hosts, uint32_t gpu_ranks, network_kind network) {
   machine_model model = on_gpu ? one_gpu : cpu;
   model.hosts = hosts;
 
@@ -78,12 +87,14 @@ machine_model model_of_hosts(bool on_gpu, uint32_t ranks, host_sizes hosts, uint
 
   if (on_gpu) add_gpu_sharing(&model, gpu_ranks);
   if (on_gpu && gpu_ranks < ranks) add_nvlink(&model);
-  if (uses_network) model.network = on_gpu ? gpu_network : cpu_network;
-  model.has_own_links = uses_network || (on_gpu && gpu_ranks < ranks);
+  if (network != NETWORK_NONE) model.network = on_gpu ? gpu_network : cpu_network;
+  model.has_own_links = network != NETWORK_NONE || (on_gpu && gpu_ranks < ranks);
+  if (on_gpu && network == NETWORK_SOCKETS) use_sockets(&model);
   return model;
 }
 
 machine_model model_of(bool on_gpu, const peer_table *peers) {
-  return model_of_hosts(on_gpu, peers->ranks, host_sizes_of(peers), peers->max_gpu_ranks,
-                        peer_table_uses_network(peers));
+  network_kind network = peers->uses_sockets ? NETWORK_SOCKETS : NETWORK_NICS;
+  if (!peer_table_uses_network(peers)) network = NETWORK_NONE;
+  return model_of_hosts(on_gpu, peers->ranks, host_sizes_of(peers), peers->max_gpu_ranks, network);
 }

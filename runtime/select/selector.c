@@ -36,6 +36,8 @@ status selector_open(selector *self, const weft_comm_options *options, const sel
   TRY(read_switch(SETTING_BATCH_INVARIANT, options->batch_invariant || (parent && parent->context.is_batch_invariant),
                   &self->context.is_batch_invariant));
   TRY(read_switch(SETTING_ACCUMULATE_F32, parent && parent->accumulates_in_f32, &self->accumulates_in_f32));
+  TRY(read_switch(SETTING_KEEP_TO_RAILS, false, &self->context.keeps_to_rails));
+  TRY(read_switch(SETTING_NO_FORWARDING, false, &self->context.forbids_forwarding));
   TRY(log_is_on(LOG_SELECTION, &self->logs));
 
   uint32_t protocol_index;

@@ -41,6 +41,7 @@ typedef struct {
   uint32_t *hosts;        /* by rank, the lowest rank of its host */
   uint32_t max_gpu_ranks; /* the most ranks on any one GPU */
   uint32_t common;        /* the capabilities that every pair has */
+  bool uses_sockets;      /* between hosts; it is set with the transport, before the table is first used for a choice */
   bool shares_hosts;      /* some host has several ranks */
   uint32_t group_size;    /* see peer_table_group_size */
   uint64_t hash;          /* tells apart tables that need different programs; 0 where no proxy is needed */

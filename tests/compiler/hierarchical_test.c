@@ -250,6 +250,61 @@ static void small_calls_get_no_ring_or_chain_and_one_host_gets_no_hierarchy(void
   }
 }
 
+/* ---- A site's rules, and sockets. */
+
+/* The messages of a call's plan that go to another host, and there to another rail. */
+static uint32_t messages_across_rails(const selection_context *context, collective kind, uint64_t size) {
+  const algorithm_spec spec = builtin_spec(context, kind, ALGORITHM_COUNT, has_root(kind) ? 11 : 0, size);
+  weft_plan *made;
+  EXPECT_OK(plan_generate(&spec, &made));
+
+  const plan *steps = &made->checked.plan;
+  uint32_t count = 0;
+  VECTOR_EACH (each_step, steps->steps) {
+    const uint32_t rank = step_rank(steps, each_step);
+    for (uint32_t i = 0; i < step_operand_count(each_step); i++) {
+      const uint32_t peer = step_operand(steps, each_step, i)->rank;
+      count += peer / HOST_RANKS != rank / HOST_RANKS && peer % HOST_RANKS != rank % HOST_RANKS;
+    }
+  }
+  weft_plan_free(made);
+  return count;
+}
+
+static selection_context context_on_gpus(const peer_table *peers) {
+  return (selection_context){
+      .peers = peers, .ranks = peers->ranks, .blocks = 32, .protocol = PROTOCOLS, .model = model_of(true, peers)};
+}
+
+static void a_site_can_keep_data_on_its_rail_and_forbid_forwarding(void **state) {
+  (void)state;
+  peer_table peers = hosts_of_eight(3 * HOST_RANKS);
+  selection_context context = context_on_gpus(&peers);
+  assert_int_not_equal(messages_across_rails(&context, COLLECTIVE_BROADCAST, 8), 0);
+
+  context.keeps_to_rails = true;
+  for (uint64_t size = 96; size <= 1 << 30; size *= 64) {
+    assert_int_equal(messages_across_rails(&context, COLLECTIVE_ALLTOALL, size), 0);
+    for (size_t i = 0; i < COUNT_OF(along_trees); i++)
+      assert_int_equal(messages_across_rails(&context, along_trees[i], size), 0);
+  }
+
+  context.forbids_forwarding = true;
+  assert_int_equal(builtin_spec(&context, COLLECTIVE_ALLTOALL, ALGORITHM_COUNT, 0, 96).algorithm, ALGORITHM_PAIRWISE);
+  peer_table_close(&peers);
+}
+
+/* Each further peer costs the proxy system calls, so even an alltoall has one peer on each other host. */
+static void over_sockets_small_calls_keep_to_their_rails(void **state) {
+  (void)state;
+  peer_table peers = hosts_of_eight(2 * HOST_RANKS);
+  peers.uses_sockets = true;
+  const selection_context context = context_on_gpus(&peers);
+  for (collective kind = COLLECTIVE_ALLREDUCE; kind <= COLLECTIVE_ALLTOALL; kind++)
+    assert_int_equal(messages_across_rails(&context, kind, 4096), 0);
+  peer_table_close(&peers);
+}
+
 TEST_SUITE(hierarchical) {
   const test_case cases[] = {
       TEST(any_hosts_in_any_order_get_valid_plans_whose_bytes_cross_once, .group = "valid"),
@@ -257,6 +312,8 @@ TEST_SUITE(hierarchical) {
       TEST(the_hops_between_hosts_are_logarithmic_and_a_cost_belongs_to_its_hosts),
       TEST(large_calls_across_hosts_get_a_hierarchy),
       TEST(small_calls_get_no_ring_or_chain_and_one_host_gets_no_hierarchy),
+      TEST(a_site_can_keep_data_on_its_rail_and_forbid_forwarding),
+      TEST(over_sockets_small_calls_keep_to_their_rails),
   };
   return RUN_CASES(cases);
 }

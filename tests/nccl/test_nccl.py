@@ -117,16 +117,21 @@ class Nccl(CommandTest):
         self.assertNotIn("NCCL_ALGO", self.said(["allreduce:1"], **settings)[0])
         self.assertIn('NCCL_DEBUG="INFO" has no effect', self.said([""], NCCL_DEBUG='"INFO"')[0])
 
-    def test_variables_for_tuning_and_for_rails_are_named_once(self):
+    def test_variables_for_tuning_are_named_once(self):
         tuning = {"ALGO": "Ring", "PROTO": "LL", "BUFFSIZE": "8388608", "MIN_NCHANNELS": "4", "NVLS_ENABLE": "0"}
-        rails = {"CROSS_NIC": "0", "PXN_DISABLE": "1"}
-        settings = {f"NCCL_{name}": value for name, value in (tuning | rails).items()}
-        for level, expected in [("INFO", tuning | rails), ("WARN", ["CROSS_NIC"])]:
+        settings = {f"NCCL_{name}": value for name, value in tuning.items()}
+        for level, expected in [("INFO", list(tuning)), ("WARN", [])]:
             said = self.said(["second allreduce:1"], NCCL_DEBUG=level, **settings)[0]
             named = re.findall(r"NCCL_(\w+)=\S+ has no effect", said)
-            self.assertCountEqual([name for name in named if name in tuning | rails], list(expected))
-        said = self.said(["allreduce:1"], NCCL_DEBUG="INFO", NCCL_CROSS_NIC="1", NCCL_PXN_DISABLE="0")[0]
-        self.assertNotRegex(said, "CROSS_NIC|PXN_DISABLE")
+            self.assertCountEqual([name for name in named if name in tuning], expected)
+
+    def test_variables_for_rails_and_the_sync_domain_become_settings(self):
+        settings = {"NCCL_CROSS_NIC": "0", "NCCL_PXN_DISABLE": "1", "NCCL_MEM_SYNC_DOMAIN": "0"}
+        said = self.said(["allreduce:1"], NCCL_DEBUG="INFO", **settings)[0]
+        self.assertIn("NCCL_CROSS_NIC is taken as WEFT_KEEP_TO_RAILS=1", said)
+        self.assertIn("NCCL_PXN_DISABLE is taken as WEFT_NO_FORWARDING=1", said)
+        self.assertIn("NCCL_MEM_SYNC_DOMAIN is taken as WEFT_SYNC_DOMAIN=0", said)
+        self.assertNotIn("CROSS_NIC", self.said(["allreduce:1"], NCCL_DEBUG="INFO", NCCL_CROSS_NIC="1")[0])
 
     def test_a_value_that_nccl_passes_over_is_named_and_the_job_runs(self):
         settings = {"NCCL_TOPO_FILE": "absent.xml", "NCCL_P2P_LEVEL": "NVLINK", "NCCL_IB_ADDR_RANGE": "10.1.0.0"}

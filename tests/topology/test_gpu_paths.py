@@ -60,6 +60,12 @@ class OldDrivers(CommandTest):
         said = run("bench", *call, "--sizes", "1K", "--json", **driver)
         self.assertIn('"backend": "cuda"', said)
 
+    def test_kernels_run_in_the_default_sync_domain_only_when_asked(self):
+        call = ("run", RING, "--backend", "cuda")
+        run(*call, WEFT_TEST_DEFAULT_SYNC_DOMAIN="1", WEFT_SYNC_DOMAIN="0")
+        with self.assertRaises(AssertionError):
+            run(*call, WEFT_TEST_DEFAULT_SYNC_DOMAIN="1")
+
     def test_a_driver_without_green_contexts_or_sync_domains_runs_calls(self):
         driver = self.driver_without("cuStreamGetGreenCtx", "cuGreenCtxGetDevResource")
         said = run("run", RING, "--backend", "cuda", WEFT_TEST_NO_SYNC_DOMAINS="1", **driver)

@@ -55,6 +55,18 @@ c_test(
 )
 
 c_test(
+    name = "network_arena",
+    runs = runs(["simulated"], env = {"WEFT_TEST_BLANK_PLUGIN": "{programs}/tests/blank.so"}),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "tcp_sender",
+    runs = runs(["cpu", "asan", "tsan"]),
+    deps = [":link_ends"],
+)
+
+c_test(
     name = "handshake",
     runs = runs(["cpu", "asan"]),
     deps = ["//runtime/proxy"],

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "runtime/device/cuda/cuda_device.h"
+#include "support/settings.h"
 
 enum { MAX_PACKET_SEND_BYTES = 16 << 10 };
 
@@ -71,7 +72,10 @@ static status set_up(cuda_device *gpu) {
   TRY(CUDA(cuDeviceGet, &gpu->handle, gpu->base.index));
   TRY(read_names(gpu));
   TRY(read_capabilities(gpu));
-  gpu->has_sync_domains = has_sync_domains(gpu->handle);
+
+  uint64_t wants_remote_domain;
+  TRY(setting_number(SETTING_SYNC_DOMAIN, 0, 1, &wants_remote_domain));
+  gpu->uses_remote_domain = wants_remote_domain && has_sync_domains(gpu->handle);
 
   TRY(CUDA(cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle));
   return IN_CONTEXT(&gpu->base, cuda_load_kernels(gpu));

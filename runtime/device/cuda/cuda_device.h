@@ -20,7 +20,7 @@ typedef struct cuda_device {
   uint64_t *timer_word;     /* in host memory, for read_timer to write */
   CUstream internal_stream; /* for work that must not wait for the user's streams, or be captured with them */
   bool starts_early;        /* a kernel waits for the one before it by itself, so their end and start may overlap */
-  bool has_sync_domains;    /* a fence in one memory sync domain does not wait for the accesses of another */
+  bool uses_remote_domain;  /* a fence in one memory sync domain does not wait for the accesses of another */
 
   uint32_t users;           /* how many times it is open */
   struct cuda_device *next; /* in backend.c's list of open devices */

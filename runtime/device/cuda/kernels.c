@@ -34,7 +34,7 @@ static status start(cuda_device *gpu, CUfunction kernel, CUlaunchConfig config, 
   CUlaunchAttribute attributes[MAX_LAUNCH_ATTRIBUTES];
   config.attrs = attributes;
   if (gpu->starts_early) attributes[config.numAttrs++] = EARLY_START;
-  if (gpu->has_sync_domains) attributes[config.numAttrs++] = REMOTE_DOMAIN;
+  if (gpu->uses_remote_domain) attributes[config.numAttrs++] = REMOTE_DOMAIN;
 
   void *arguments[] = {(void *)parameter};
   return CUDA(cuLaunchKernelEx, &config, kernel, arguments, NULL);

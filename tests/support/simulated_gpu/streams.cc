@@ -333,14 +333,16 @@ static bool is_in_remote_domain(const CUlaunchConfig *config) {
   });
 }
 
-/* A real driver allows any domain that it knows. This one insists on the remote one, so every test checks that. */
+/* A real driver allows any domain that it knows. This one insists on the remote one, so every test checks that, or with
+ * WEFT_TEST_DEFAULT_SYNC_DOMAIN on the default one. */
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **) {
   NEEDS_CONTEXT;
   pass_through(freeing);
   const auto *kernel = (const kernel_entry *)function;
   const extent grid = {config->gridDimX, config->gridDimY}, block = {config->blockDimX, config->blockDimY};
   if (!grid.x || !grid.y || !block.x || block.x % 32 || block.x * block.y > 512) return CUDA_ERROR_INVALID_VALUE;
-  if (is_in_remote_domain(config) != has_sync_domains()) return CUDA_ERROR_INVALID_VALUE;
+  static const bool expects_remote_domain = has_sync_domains() && !getenv("WEFT_TEST_DEFAULT_SYNC_DOMAIN");
+  if (is_in_remote_domain(config) != expects_remote_domain) return CUDA_ERROR_INVALID_VALUE;
 
   /* The blocks of a sweep do not wait for each other, and so may take turns. */
   const unsigned resident_blocks = strcmp(kernel->name, "weft_sweep") == 0 ? 1 : grid.x * grid.y;

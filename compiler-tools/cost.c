@@ -114,6 +114,19 @@ static estimate with_overlapping_levels(const modelled_call *call, estimate best
   return best;
 }
 
+/* In one pass, nothing is sent until the blocks have written all of it to host memory. With several, a block whose
+ * share has gone stages its next one while those of the others are sent. */
+static estimate with_overlapping_staging(const modelled_call *call, estimate best) {
+  const double pass_bytes = call->model->network.pass_bytes;
+  if (pass_bytes == 0) return best;
+
+  double sent_bytes = 0;
+  for (uint32_t i = 0; i < call->cost->count; i++)
+    sent_bytes = fmax(sent_bytes, call->cost->levels[i].network * call->chunk_bytes);
+  while (sent_bytes >= 2 * (double)best.passes * pass_bytes && may_take_passes(call, 2 * best.passes)) best.passes *= 2;
+  return best;
+}
+
 /* The arena may force many more passes on a call than it would choose. A lane then makes each of its moves in every
  * one of them, and more lanes may pay. Where the levels overlap, that gains more than the sum of their times shows. */
 static estimate with_lanes_for_short_slices(const modelled_call *call, estimate best) {
@@ -170,7 +183,8 @@ estimate estimate_call(const machine_model *model, const plan_cost *cost, protoc
   if (expects_direct_kernel(&call)) return estimate_direct_kernel(&call);
 
   const estimate best = estimate_passes(&call);
-  return best.lanes ? with_lanes_for_short_slices(&call, with_overlapping_levels(&call, best)) : best;
+  if (!best.lanes) return best;
+  return with_lanes_for_short_slices(&call, with_overlapping_staging(&call, with_overlapping_levels(&call, best)));
 }
 
 /* A copy goes straight to its destination. A source of a sum is first stored in the cache and then loaded again, which

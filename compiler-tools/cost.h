@@ -14,10 +14,11 @@ typedef struct {
 
 /* What lies between hosts. Each rank is taken to have a NIC of its own. */
 typedef struct {
-  double hop;     /* what it adds to a hop */
-  double request; /* of handing one message to the proxy */
-  double link;    /* of each peer in a level, where the proxy serves them one after another by system calls */
-  double rate;    /* of a rank, to or from other hosts */
+  double hop;        /* what it adds to a hop */
+  double request;    /* of handing one message to the proxy */
+  double link;       /* of each peer in a level, where the proxy serves them one after another by system calls */
+  double rate;       /* of a rank, to or from other hosts */
+  double pass_bytes; /* that a rank best sends in one pass, while it stages the next in host memory; or 0 */
 } network_model;
 
 /* Times are in nanoseconds. Rates are in bytes a nanosecond, and count loads and stores together. */

@@ -65,6 +65,7 @@ static status open_proxy(bootstrap_rank *self, endpoint *address) {
                            .memory = describe_arena(comm),
                            .fifo = comm->fifo,
                            .min_pause_ns = comm->device->min_sleep_ns,
+                           .uses_sockets = comm->peers->uses_sockets,
                            .has_own_core = cores_per_gpu_rank(comm) >= CORES_WITH_PROXY,
                            .report = comm->health.report,
                            .rank = comm->info.rank,

@@ -124,17 +124,20 @@ static status add_run(fusion *self, const added_collective *first, const added_c
   return OK;
 }
 
-/* Every rank sends its offer to every other. Between hosts that takes a link for each pair, across the rails too. */
-static bool may_link_all_pairs(const enqueue_context *context) {
-  enum { MAX_LINKED_RANKS = 64 };
-  bool would_leave_rails = context->selector->context.keeps_to_rails && context->peers->shares_hosts;
-  return context->info->ranks <= MAX_LINKED_RANKS && !would_leave_rails;
+/* Every rank sends its offer to every other. Between hosts that takes a link for each pair, across the rails too, and
+ * the offers must be fewer than the messages that fusing saves. */
+static bool repays_offers_between_hosts(const enqueue_context *context, uint32_t calls) {
+  enum { MAX_LINKED_RANKS = 64, OFFERS_PER_CALL = 2 };
+  const selection_context *machine = &context->selector->context;
+  if (machine->keeps_to_rails && context->peers->shares_hosts) return false;
+  return machine->ranks <= MAX_LINKED_RANKS &&
+         machine->ranks - machine->model.hosts.least_ranks <= OFFERS_PER_CALL * calls;
 }
 
 /* One block has nothing to share out. The places of packets in a half have 32 bits. */
 static bool can_fuse(const enqueue_context *context, const launch_builder *builder) {
   if (context->target.blocks == 1 || context->arenas->layout.packet_bytes > UINT32_MAX) return false;
-  if (context->proxy && !may_link_all_pairs(context)) return false;
+  if (context->proxy && !repays_offers_between_hosts(context, builder->collectives.count)) return false;
 
   for (uint32_t first = 0; first < builder->collectives.count; first++)
     if (end_of_run(context, builder, first) > first + 1) return true;

@@ -24,10 +24,12 @@ void credits_note_data(credit_sender *credits, const rank_set *peers) {
   RANK_SET_EACH (peer, peers) credits->data_pass[peer] = credits->own.opened;
 }
 
+static bool lacks_offer(const credit_sender *credits, uint32_t peer) {
+  return memcmp(credits->sent[peer].offers, credits->own.offers, sizeof credits->own.offers) != 0;
+}
+
 bool credits_await_data(const credit_sender *credits, uint32_t peer, uint64_t now_ns) {
-  const rank_progress *own = &credits->own;
-  bool has_new_offer = memcmp(credits->sent[peer].offers, own->offers, sizeof own->offers) != 0;
-  return credits->data_pass[peer] + 1 == own->opened && !has_new_offer &&
+  return credits->data_pass[peer] + 1 == credits->own.opened && !lacks_offer(credits, peer) &&
          now_ns - credits->changed_ns < MAX_WAIT_FOR_DATA_NS;
 }
 
@@ -54,6 +56,7 @@ static bool update_peer(credit_sender *credits, uint32_t peer) {
   proxy_link *link = credits->links->send_links[peer];
   rank_progress *sent = &credits->sent[peer];
   link_set_activate(credits->links, link);
+  if (lacks_offer(credits, peer)) credits->data_pass[peer] = credits->own.opened;
 
   /* A peer that sees a pass takes it that all earlier offers have come. The stamps go last, so that a link with little
    * room does not spend all of it on them. */

@@ -23,7 +23,7 @@ typedef struct {
   rank_progress own;             /* As it was when last read. */
   rank_progress sent[MAX_RANKS]; /* As it was last sent to each peer. */
   uint64_t changed_ns;           /* When `own` last changed. */
-  uint64_t data_pass[MAX_RANKS]; /* By peer: the rank's open pass when it last sent data there, or 0. */
+  uint64_t data_pass[MAX_RANKS]; /* By peer: the rank's open pass when it last sent data or an offer there, or 0. */
   uint32_t next_in_background;   /* The search for a peer to serve in the background starts at this rank. */
   uint64_t last_background_ns;
 } credit_sender;
@@ -33,7 +33,8 @@ bool credits_refresh(credit_sender *credits, uint64_t now_ns);
 /* Notes that data has just been posted to the peers. */
 void credits_note_data(credit_sender *credits, const rank_set *peers);
 /* Whether the peer's credit had better wait a little for data to go with, which saves a message. That is so if the peer
- * got data in the rank's previous pass, and none yet in this one. An offer never waits, since it holds up the data. */
+ * got data or an offer in the rank's previous pass, and none yet in this one. An offer never waits, since it holds up
+ * the data. */
 bool credits_await_data(const credit_sender *credits, uint32_t peer, uint64_t now_ns);
 /* Sends it to those of the peers that lack it and have an open link. Returns whether any link had no room. */
 bool credits_send(credit_sender *credits, const rank_set *peers);

@@ -111,7 +111,7 @@ static void decide_to_sleep(proxy *proxy, uint64_t now_ns) {
 
 static uint64_t spin_ns(const proxy *proxy) { return proxy->options.has_own_core ? OWN_CORE_SPIN_NS : SPIN_NS; }
 
-/* Every message costs both proxies a system call. So a credit goes alone only if a peer may be waiting for it, or if
+/* Every message costs both proxies time. So a credit goes alone only if a peer may be waiting for it, or if
  * the thread has had nothing else to do for a while. */
 static rank_set peers_due_credit(const proxy *proxy, uint64_t now_ns) {
   if (now_ns - proxy->last_activity_ns >= SPIN_NS) return proxy->demand.recent;
@@ -119,10 +119,10 @@ static rank_set peers_due_credit(const proxy *proxy, uint64_t now_ns) {
   uint64_t begun = load_fifo_word(&proxy->options.fifo->begun);
   bool has_graphs = graph_ref_is_held(proxy->graphs);
   rank_set due = proxy->requests.served_peers;
-  RANK_SET_EACH (peer, &proxy->demand.recent)
-    if (demand_is_current(&proxy->demand, peer, begun, has_graphs) &&
-        !credits_await_data(&proxy->credits, peer, now_ns))
-      rank_set_add(&due, peer);
+  RANK_SET_EACH (peer, &proxy->demand.recent) {
+    bool awaits_data = proxy->options.uses_sockets && credits_await_data(&proxy->credits, peer, now_ns);
+    if (!awaits_data && demand_is_current(&proxy->demand, peer, begun, has_graphs)) rank_set_add(&due, peer);
+  }
   return due;
 }
 

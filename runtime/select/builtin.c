@@ -46,7 +46,7 @@ bool selection_allows(const selection_context *context, protocol how) {
 
 static bool has_hierarchy(const selection_context *context, collective kind) {
   if (kind == COLLECTIVE_ALLTOALL && context->forbids_forwarding) return false;
-  return context->model.hosts.count > 1 && algorithm_applies(kind, ALGORITHM_HIERARCHICAL);
+  return context->model.hosts.count > 1 && context->ranks > 2 && algorithm_applies(kind, ALGORITHM_HIERARCHICAL);
 }
 
 bool builtin_is_candidate(const selection_context *context, collective kind, algorithm candidate) {
@@ -124,7 +124,8 @@ static bool is_overrated(const algorithm_spec *spec) {
  * compiling is quick or the call has no other plan. */
 static bool is_cut_too_finely(const selection_context *context, const algorithm_spec *spec, uint64_t size) {
   if (spec->algorithm != ALGORITHM_HIERARCHICAL || size_counts_all_ranks(spec->collective)) return false;
-  if (context->ranks <= MAX_QUICKLY_COMPILED_RANKS || context->keeps_to_rails) return false;
+  const bool is_quick = context->ranks <= MAX_QUICKLY_COMPILED_RANKS;
+  if (context->peers->shares_hosts && (is_quick || context->keeps_to_rails)) return false;
 
   const host_sizes hosts = context->model.hosts;
   return size / hosts.most_ranks / host_forest_of(spec, hosts.count).trees < MIN_RAIL_CHUNK_BYTES;

@@ -62,9 +62,8 @@ class OldDrivers(CommandTest):
 
     def test_kernels_run_in_the_default_sync_domain_only_when_asked(self):
         call = ("run", RING, "--backend", "cuda")
-        run(*call, WEFT_TEST_DEFAULT_SYNC_DOMAIN="1", WEFT_SYNC_DOMAIN="0")
-        with self.assertRaises(AssertionError):
-            run(*call, WEFT_TEST_DEFAULT_SYNC_DOMAIN="1")
+        self.assertIn(": ok", run(*call, WEFT_TEST_DEFAULT_SYNC_DOMAIN="1", WEFT_SYNC_DOMAIN="0"))
+        self.assertIn("cuLaunchKernelEx", run(*call, WEFT_TEST_DEFAULT_SYNC_DOMAIN="1"))
 
     def test_a_driver_without_green_contexts_or_sync_domains_runs_calls(self):
         driver = self.driver_without("cuStreamGetGreenCtx", "cuGreenCtxGetDevResource")

@@ -25,7 +25,7 @@ static uint32_t most_links(const cost_builder *builder) {
   const bool keeps_to_rails = spec->algorithm == ALGORITHM_HIERARCHICAL || spec->algorithm == ALGORITHM_TWO_LEVEL;
   const bool halves = spec->algorithm == ALGORITHM_HALVING_DOUBLING ||
                       (keeps_to_rails && spec->in_offsets && spec->collective != COLLECTIVE_ALLTOALL);
-  if (halves) return 1;
+  if (halves || spec->chains) return 1;
   return keeps_to_rails ? builder->hosts.count - 1 : spec->ranks;
 }
 

@@ -57,7 +57,7 @@ static void add_nvlink(machine_model *model) {
 /* Estimated from calls over the loopback. A socket is so much slower than a block that few, long messages are best, and
  * that the replicas of one pass already overlap its levels. A further pass costs the round trip of a credit. */
 static void use_sockets(machine_model *model) {
-  enum { MIN_SHARE_BYTES = 32 << 10, PASS_NS = 50000 };
+  enum { MIN_SHARE_BYTES = 16 << 10, PASS_NS = 50000 };
   model->network = (network_model){.hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 1 << 20};
   model->min_share = MIN_SHARE_BYTES;
   model->pass = PASS_NS;

@@ -218,7 +218,6 @@ template <kernel_kind KIND, bool TRACED> DEVICE void interpret(const launch &giv
   decoded_word word;
   const bool is_decoded = given.item_count && !given.work_list;
   if (!is_decoded && !given.shared_launch && !given.arena) return; /* the loader's empty launch */
-  if (threadIdx.x == 0) requests.count = 0;
   await_earlier_kernel();
 
   /* A group's list is never in the parameter. */

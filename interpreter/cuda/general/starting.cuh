@@ -67,6 +67,7 @@ DEVICE void fill_block_state(const launch &work, const work_item *items, uint64_
   copy_by_warp<sizeof(work_item)>(&present_item(), items);
   state.declined = false;
   state.is_fused = false;
+  requests.count = 0;
   position.step = NONE;
   position.item_pass = pass;
 }

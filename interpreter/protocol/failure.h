@@ -19,11 +19,24 @@ typedef struct {
   uint32_t program, step; /* the program is NONE in a p2p op */
   uint32_t record;        /* which of the report's wait records is the lane's */
   uint64_t last_wait_ns;  /* the length that the record gets on giving up; 0 on the GPU, which keeps no such time */
-  uint64_t network_shift; /* as in the launch */
 } wait_site;
 
-PROTOCOL const control_block *control_at_site(const wait_site *site, uint32_t writer) {
-  return control_written_by(site->arenas, site->network_shift, site->arena, site->rank, writer);
+/* The functions below look for the ranks' progress in the arena. A rank with a network arena of its own first copies
+ * that of other hosts there. Threads that race may leave an older value, which is still true as a credit, and no data
+ * is read on the strength of it, so the accesses are relaxed. */
+PROTOCOL void copy_remote_progress(const launch *work) {
+  NO_UNROLL
+  for (uint32_t rank = 0; work->network_shift && rank < work->ranks; rank++) {
+    const control_block *source = control_for(work, rank);
+    if (source == control_of(work->arena)) continue;
+
+    const rank_progress *from = &source->peers[rank].progress;
+    rank_progress *to = &control_of(work->arena)->peers[rank].progress;
+    ordered_store(&to->opened, ordered_load(&from->opened, ORDER_RELAXED), ORDER_RELAXED);
+    NO_UNROLL
+    for (int i = 0; i < CALL_HISTORY; i++)
+      ordered_store(&to->calls[i], ordered_load(&from->calls[i], ORDER_RELAXED), ORDER_RELAXED);
+  }
 }
 
 /* 0 until some rank has failed. */
@@ -41,7 +54,7 @@ PROTOCOL uint32_t find_absent_rank(const wait_site *site) {
   NO_UNROLL
   for (uint32_t rank = 0; rank < ranks_in_call(site); rank++)
     if (rank != site->rank &&
-        load_opened(control_at_site(site, rank), rank, ORDER_RELAXED) < count_of_pass(site->first_pass))
+        load_opened(control_of(site->arena), rank, ORDER_RELAXED) < count_of_pass(site->first_pass))
       return rank;
   return NONE;
 }
@@ -52,7 +65,7 @@ PROTOCOL uint32_t find_disagreeing_rank(const wait_site *site) {
   uint64_t own = call_stamp(site->signature, site->first_pass);
   NO_UNROLL
   for (uint32_t rank = 0; rank < ranks_in_call(site); rank++) {
-    const rank_progress *progress = &control_at_site(site, rank)->peers[rank].progress;
+    const rank_progress *progress = &control_of(site->arena)->peers[rank].progress;
     if (stamps_disagree(own, ordered_load(&progress->calls[site->first_pass % CALL_HISTORY], ORDER_RELAXED)))
       return rank;
   }

@@ -22,17 +22,11 @@ PROTOCOL void commit_passes(control_block *control, uint64_t next_pass, uint32_t
   for (uint32_t copy = copies.first; copy < max_blocks; copy += copies.stride) control->next_pass[copy] = next_pass;
 }
 
-/* The control block into which `writer` writes for rank `reader`. The reader's table of arenas has its own arena for
- * each rank on another host. */
-PROTOCOL const control_block *control_written_by(char *const *arenas, uint64_t network_shift, char *arena,
-                                                 uint32_t reader, uint32_t writer) {
-  const bool is_staged = network_shift && writer != reader && arenas[writer] == arena;
-  return control_of(is_staged ? shifted(arena, network_shift) : arena);
-}
-
-/* The control block in which this rank finds the progress of `rank`. */
+/* The control block in which this rank finds the progress of `rank`. Its table of arenas has its own for each rank on
+ * another host. */
 PROTOCOL const control_block *control_for(const launch *work, uint32_t rank) {
-  return control_written_by(work->arenas, work->network_shift, work->arena, work->rank, rank);
+  const bool is_staged = work->network_shift && rank != work->rank && arena_of(work, rank) == work->arena;
+  return control_of(is_staged ? network_arena_of(work) : work->arena);
 }
 
 /* The latest pass that a rank is known to have opened. An acquire pairs with that rank's open_pass. */

@@ -44,12 +44,12 @@ DEVICE wait_site present_site() {
           .ranks = work.ranks,
           .program = present_item().program,
           .step = position.step,
-          .record = own_wait_record(),
-          .network_shift = work.network_shift};
+          .record = own_wait_record()};
 }
 
 /* Peers are numbered as in the item's code. */
 static __device__ __noinline__ bool give_up(failure_kind kind, uint32_t peer) {
+  copy_remote_progress(&state.work);
   const wait_site site = present_site();
   return report_failure(&site, kind, real_rank(&present_item(), peer));
 }
@@ -58,6 +58,7 @@ static __device__ __noinline__ bool give_up(failure_kind kind, uint32_t peer) {
 DEVICE bool check_failure() { return !load_failure_word(own_control()) || give_up(FAILURE_NONE, NONE); }
 
 static __device__ __noinline__ uint64_t check_present_wait(uint64_t since, uint32_t peer) {
+  copy_remote_progress(&state.work);
   return check_wait_since(present_site(), since, real_rank(&present_item(), peer));
 }
 

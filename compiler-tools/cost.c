@@ -86,7 +86,7 @@ static bool may_take_passes(const modelled_call *call, uint64_t passes) {
  * slow down the one whose packets they await. */
 static bool may_take_lanes(const modelled_call *call, uint32_t lanes) {
   if (lanes > min_u32(call->blocks, MAX_LANES)) return false;
-  if (lanes == 1 || call->how != PROTOCOL_PACKETS || call->model->packet_round == 0) return true;
+  if (lanes == 1 || !expects_packet_kernel(call) || call->model->packet_round == 0) return true;
   return call->cost->step_chunks * call->chunk_bytes * lanes <= call->model->packet_round * call->blocks;
 }
 

@@ -57,10 +57,23 @@ static status add_built_in(const arguments *given, study *study) {
   return study->count ? OK : FAIL(ERROR_LIMIT, "no algorithm stays within the limits");
 }
 
+/* Each plan runs in a job of its own ranks, whichever plans stand beside it. */
+static status place_subject(study *study, const weft_comm_options *options, subject *placed) {
+  subject *first = study->subjects;
+  while (first->checked.plan.ranks != placed->checked.plan.ranks) first++;
+
+  if (first == placed) {
+    placed->topology = topology_borrow(&study->topology);
+    TRY(topology_build(&placed->topology, placed->checked.plan.ranks));
+    TRY(imagine_runtime(&study->memory, options, &placed->topology, &placed->setup));
+  }
+  placed->prediction = prediction_of(&placed->checked, &first->topology, &first->setup);
+  return OK;
+}
+
 static status simulate_with(const arguments *given, study *study) {
   const char *const *values = given->values;
   bool generates = values[FLAG_COLLECTIVE] || values[FLAG_RANKS] || values[FLAG_ALGORITHM];
-  uint32_t ranks = 1;
   if (!given->operand_count && !generates)
     return FAIL(ERROR_ARGUMENT, "name some plans, or give --collective and --ranks");
   if (values[FLAG_OUTPUT] && !values[FLAG_CALIBRATE])
@@ -73,11 +86,7 @@ static status simulate_with(const arguments *given, study *study) {
   TRY(load_files(given, study));
   if (generates) TRY(add_built_in(given, study));
 
-  for (uint32_t i = 0; i < study->count; i++) ranks = max_u32(ranks, study->subjects[i].checked.plan.ranks);
-  TRY(topology_build(&study->topology, ranks));
-  TRY(imagine_runtime(&study->memory, &options, &study->topology, &study->setup));
-  for (subject *each = study->subjects; each < study->subjects + study->count; each++)
-    each->prediction = prediction_of(&each->checked, &study->topology, &study->setup);
+  for (uint32_t i = 0; i < study->count; i++) TRY(place_subject(study, &options, &study->subjects[i]));
   return values[FLAG_CALIBRATE] ? study_calibrate(given, study) : study_predict(given, study);
 }
 
@@ -86,6 +95,7 @@ static status simulate(const arguments *given) {
   status result = simulate_with(given, &study);
   for (uint32_t i = 0; i < study.count; i++) {
     prediction_free(&study.subjects[i].prediction);
+    topology_free(&study.subjects[i].topology);
     check_free(&study.subjects[i].checked);
   }
   topology_free(&study.topology);

@@ -82,7 +82,7 @@ static status predict_one(forecast *forecast, subject *each, double *times) {
   simulation *simulation = &each->prediction.simulation;
   const plan *source = &each->checked.plan;
   bound least;
-  TRY(bound_find(&forecast->study->topology, source->collective, source->ranks,
+  TRY(bound_find(each->prediction.topology, source->collective,
                  each->checked.outcomes[plan_tightest_placement(source)].root, &least));
 
   for (size_t i = 0; i < forecast->size_count; i++) {

@@ -9,12 +9,15 @@ typedef struct {
   const char *label; /* its file, or a built-in plan's name */
   checked_plan checked;
   prediction prediction;
+
+  /* For its ranks. They stay zeroed if an earlier subject has as many. */
+  topology topology;
+  runtime_setup setup;
 } subject;
 
 typedef struct {
   arena memory;
-  topology topology;
-  runtime_setup setup;
+  topology topology; /* as it was read */
   subject *subjects;
   uint32_t count;
 } study;

@@ -24,8 +24,7 @@ status advise_on_distance(checked_plan *checked, topology *topology, const runti
   const plan *source = &checked->plan;
   const uint64_t size = min_u64(source->max_bytes, LARGEST_SIZE);
   bound least;
-  TRY(bound_find(topology, source->collective, source->ranks, checked->outcomes[plan_tightest_placement(source)].root,
-                 &least));
+  TRY(bound_find(topology, source->collective, checked->outcomes[plan_tightest_placement(source)].root, &least));
   if (least.us_per_byte == 0 || !size) return OK;
 
   prediction predicted = prediction_of(checked, topology, setup);

@@ -35,15 +35,15 @@ static uint32_t group_of(const topology *topology, uint32_t node, bool by_host) 
 }
 
 /* Raises `us_per_byte` to what the borders of all ranks, or of all hosts, allow. */
-static status bound_by_groups(arena *work, const topology *topology, collective kind, uint32_t ranks, uint32_t root,
-                              bool by_host, double *us_per_byte) {
-  const uint32_t count = group_of(topology, ranks - 1, by_host) + 1;
+static status bound_by_groups(arena *work, const topology *topology, collective kind, uint32_t root, bool by_host,
+                              double *us_per_byte) {
+  const uint32_t count = group_of(topology, topology->ranks - 1, by_host) + 1;
   if (count < 2) return OK;
 
   node_group *groups;
   in_and_out total = {0};
   TRY(ARENA_NEW(work, groups, count));
-  for (uint32_t rank = 0; rank < ranks; rank++) groups[group_of(topology, rank, by_host)].ranks++;
+  for (uint32_t rank = 0; rank < topology->ranks; rank++) groups[group_of(topology, rank, by_host)].ranks++;
   VECTOR_EACH (wire, topology->wires) {
     uint32_t from = group_of(topology, wire->from, by_host), to = group_of(topology, wire->to, by_host);
     if (from != to && from < count) groups[from].rates.out += wire->rate;
@@ -53,7 +53,7 @@ static status bound_by_groups(arena *work, const topology *topology, collective 
   for (uint32_t i = 0; i < count; i++) {
     const in_and_out rates = groups[i].rates;
     bool holds_root = root != NONE && group_of(topology, root, by_host) == i;
-    in_and_out needed = must_cross(kind, groups[i].ranks, ranks, holds_root);
+    in_and_out needed = must_cross(kind, groups[i].ranks, topology->ranks, holds_root);
     *us_per_byte = fmax(*us_per_byte, fmax(needed.in / rates.in, needed.out / rates.out));
     total.in += rates.in;
     total.out += rates.out;
@@ -66,8 +66,7 @@ static status bound_by_groups(arena *work, const topology *topology, collective 
 
 /* Raises `us` to the latency between the rank `centre` and the rank that is farthest from it, by Bellman and Ford's
  * method. The way leads to the centre if `inward`, and else from it. */
-static status farthest(arena *work, const topology *topology, uint32_t ranks, uint32_t centre, bool inward,
-                       double *us) {
+static status farthest(arena *work, const topology *topology, uint32_t centre, bool inward, double *us) {
   double *latencies;
   TRY(ARENA_NEW(work, latencies, topology->nodes));
   for (uint32_t i = 0; i < topology->nodes; i++) latencies[i] = i == centre ? 0 : INFINITY;
@@ -82,32 +81,31 @@ static status farthest(arena *work, const topology *topology, uint32_t ranks, ui
     }
   }
 
-  for (uint32_t rank = 0; rank < ranks; rank++) *us = fmax(*us, latencies[rank]);
+  for (uint32_t rank = 0; rank < topology->ranks; rank++) *us = fmax(*us, latencies[rank]);
   return OK;
 }
 
-static status bound_by_wires(arena *work, const topology *topology, collective kind, uint32_t ranks, uint32_t root,
+static status bound_by_wires(arena *work, const topology *topology, collective kind, uint32_t root,
                              double *us_per_byte) {
-  TRY(bound_by_groups(work, topology, kind, ranks, root, false, us_per_byte));
-  TRY(bound_by_groups(work, topology, kind, ranks, root, true, us_per_byte));
+  TRY(bound_by_groups(work, topology, kind, root, false, us_per_byte));
+  TRY(bound_by_groups(work, topology, kind, root, true, us_per_byte));
   if (*us_per_byte == 0 || isinf(*us_per_byte)) return OK;
 
   /* The allreduce's own bound needs links that lead both ways. Any allreduce is also a broadcast. */
-  if (kind == COLLECTIVE_ALLREDUCE) TRY(bound_by_cuts(work, topology, COLLECTIVE_BROADCAST, ranks, 0, us_per_byte));
+  if (kind == COLLECTIVE_ALLREDUCE) TRY(bound_by_cuts(work, topology, COLLECTIVE_BROADCAST, 0, us_per_byte));
   if (kind == COLLECTIVE_ALLREDUCE || kind == COLLECTIVE_ALLTOALL)
-    return bound_by_prices(work, topology, kind, ranks, us_per_byte);
-  return bound_by_cuts(work, topology, kind, ranks, root == NONE ? 0 : root, us_per_byte);
+    return bound_by_prices(work, topology, kind, us_per_byte);
+  return bound_by_cuts(work, topology, kind, root == NONE ? 0 : root, us_per_byte);
 }
 
-status bound_find(const topology *topology, collective kind, uint32_t ranks, uint32_t root, bound *result) {
+status bound_find(const topology *topology, collective kind, uint32_t root, bound *result) {
   *result = (bound){0};
   if (kind == COLLECTIVE_CUSTOM || kind == COLLECTIVE_SENDRECV) return OK;
 
   arena work = {0};
   double us_per_byte = 0, latency = 0;
-  status found = bound_by_wires(&work, topology, kind, ranks, root, &us_per_byte);
-  if (found == OK)
-    found = farthest(&work, topology, ranks, root == NONE ? 0 : root, collectives[kind].to_root, &latency);
+  status found = bound_by_wires(&work, topology, kind, root, &us_per_byte);
+  if (found == OK) found = farthest(&work, topology, root == NONE ? 0 : root, collectives[kind].to_root, &latency);
   arena_free(&work);
 
   result->latency_us = topology->parameters[COST_START] + latency * topology->parameters[SCALE_LATENCY];

@@ -11,8 +11,8 @@ typedef struct {
   double us_per_byte; /* that the wires need, for each byte of a rank's larger buffer */
 } bound;
 
-/* The collective is of the first so many ranks of the topology. `root` may be NONE. */
-status bound_find(const topology *topology, collective kind, uint32_t ranks, uint32_t root, bound *result);
+/* `root` may be NONE. */
+status bound_find(const topology *topology, collective kind, uint32_t root, bound *result);
 
 static inline double bound_us(bound found, double size) {
   return size * found.us_per_byte > found.latency_us ? size * found.us_per_byte : found.latency_us;
@@ -22,9 +22,8 @@ static inline double bound_us(bound found, double size) {
  * topology's scale of rates. */
 
 /* For data that is only copied or only summed, the tightest cut is the optimum. */
-status bound_by_cuts(arena *work, const topology *topology, collective kind, uint32_t ranks, uint32_t root,
-                     double *us_per_byte);
+status bound_by_cuts(arena *work, const topology *topology, collective kind, uint32_t root, double *us_per_byte);
 /* For an allreduce or an alltoall, it approaches the optimum from below. */
-status bound_by_prices(arena *work, const topology *topology, collective kind, uint32_t ranks, double *us_per_byte);
+status bound_by_prices(arena *work, const topology *topology, collective kind, double *us_per_byte);
 
 #endif

@@ -116,12 +116,11 @@ static status build_network(arena *work, const topology *topology, bool reversed
   return OK;
 }
 
-status bound_by_cuts(arena *work, const topology *topology, collective kind, uint32_t ranks, uint32_t root,
-                     double *us_per_byte) {
+status bound_by_cuts(arena *work, const topology *topology, collective kind, uint32_t root, double *us_per_byte) {
   const collective_shape *shape = &collectives[kind];
   const bool has_shares = has_share_for_each_rank(kind);
   const bool root_is_only_sink = has_shares && has_root(kind);
-  const uint32_t sources = has_shares ? ranks : 1;
+  const uint32_t sources = has_shares ? topology->ranks : 1;
 
   flow_network net;
   TRY(build_network(work, topology, shape->reduces || kind == COLLECTIVE_SCATTER, &net));
@@ -129,7 +128,7 @@ status bound_by_cuts(arena *work, const topology *topology, collective kind, uin
     TRY(add_arcs(work, &net, net.source, has_shares ? source : root, 0));
 
   double us_per_share = *us_per_byte * sources;
-  const uint32_t sinks = root_is_only_sink ? 1 : min_u32(ranks, MAX_WIRE_VISITS / net.arcs.count);
+  const uint32_t sinks = root_is_only_sink ? 1 : min_u32(topology->ranks, MAX_WIRE_VISITS / net.arcs.count);
   for (uint32_t sink = 0; sink < sinks; sink++) tighten(&net, root_is_only_sink ? root : sink, &us_per_share);
 
   *us_per_byte = us_per_share / sources;

@@ -30,7 +30,6 @@ typedef struct {
 typedef struct {
   arena *work;
   const topology *topology;
-  uint32_t ranks;
   uint32_t *opposites;       /* by wire, the one that leads back, or NONE */
   double *prices;            /* by wire, for a byte; all wires together earn 1 in a microsecond */
   double *loads, *all_loads; /* by wire, in bytes for each byte of the call: of this round, and of all in the stage */
@@ -76,9 +75,10 @@ static status find_shortest_ways(market *self, uint32_t first, uint32_t end) {
 }
 
 static status load_alltoall(market *self) {
-  for (uint32_t rank = 0; rank < self->ranks; rank++) {
+  for (uint32_t rank = 0; rank < self->topology->ranks; rank++) {
     TRY(find_shortest_ways(self, rank, rank + 1));
-    VECTOR_EACH (node, self->reached) self->shares[*node] = *node < self->ranks ? 1.0 / self->ranks : 0;
+    VECTOR_EACH (node, self->reached)
+      self->shares[*node] = *node < self->topology->ranks ? 1.0 / self->topology->ranks : 0;
 
     for (uint32_t i = self->reached.count - 1; i > 0; i--) {
       uint32_t node = self->reached.at[i], wire = self->arrivals[node];
@@ -114,7 +114,7 @@ static int compare_crossings(const void *left, const void *right) {
  * rank to those nearest to another. Of these, Kruskal's method takes the cheapest. */
 static status load_allreduce(market *self) {
   const topology *topology = self->topology;
-  TRY(find_shortest_ways(self, 0, self->ranks));
+  TRY(find_shortest_ways(self, 0, self->topology->ranks));
 
   self->crossings.count = 0;
   for (uint32_t i = 0; i < topology->wires.count; i++) {
@@ -125,7 +125,7 @@ static status load_allreduce(market *self) {
   }
   VECTOR_SORT(self->crossings, compare_crossings);
 
-  for (uint32_t rank = 0; rank < self->ranks; rank++) self->groups[rank] = rank;
+  for (uint32_t rank = 0; rank < self->topology->ranks; rank++) self->groups[rank] = rank;
   VECTOR_EACH (cheapest, self->crossings) {
     const wire *each = &topology->wires.at[cheapest->wire];
     uint32_t one = group_of(self->groups, self->origins[each->from]);
@@ -204,15 +204,16 @@ static status open_market(market *self) {
   TRY(ARENA_NEW(self->work, self->arrivals, nodes));
   TRY(ARENA_NEW(self->work, self->origins, nodes));
   TRY(ARENA_NEW(self->work, self->shares, nodes));
-  return ARENA_NEW(self->work, self->groups, self->ranks);
+  return ARENA_NEW(self->work, self->groups, self->topology->ranks);
 }
 
-status bound_by_prices(arena *work, const topology *topology, collective kind, uint32_t ranks, double *us_per_byte) {
-  const uint64_t visits_per_round = (uint64_t)topology->wires.count * (kind == COLLECTIVE_ALLTOALL ? ranks : 2);
+status bound_by_prices(arena *work, const topology *topology, collective kind, double *us_per_byte) {
+  const uint64_t visits_per_round =
+      (uint64_t)topology->wires.count * (kind == COLLECTIVE_ALLTOALL ? topology->ranks : 2);
   const uint32_t rounds = (uint32_t)min_u64(WIRE_VISITS_PER_STAGE / visits_per_round, MAX_ROUNDS_PER_STAGE);
   if (!rounds) return OK;
 
-  market self = {.work = work, .topology = topology, .ranks = ranks};
+  market self = {.work = work, .topology = topology};
   TRY(open_market(&self));
   bool is_done = kind == COLLECTIVE_ALLREDUCE && !find_opposites(&self);
 

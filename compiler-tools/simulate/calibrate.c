@@ -3,6 +3,7 @@
 #include "compiler-tools/simulate/calibrate.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "support/progress.h"
 
@@ -40,6 +41,7 @@ static status evaluate(const fit *fit, point *point) {
     point->error += PULL * pow(point->at[each] - fit->given.at[each], 2);
   }
   for (measurement *measured = fit->list; measured < fit->list + fit->count; measured++) {
+    memcpy(measured->prediction.topology->parameters, fit->topology->parameters, sizeof fit->topology->parameters);
     TRY(prediction_run(&measured->prediction, measured->size));
     point->error += pow(log(measured->prediction.simulation.us / measured->us), 2) / fit->count;
   }

@@ -10,7 +10,7 @@ typedef struct {
 } measurement;
 
 /* Changes the topology's parameters to those that explain the measurements best, and leaves each prediction as
- * run with those. */
+ * run with those. The predictions' topologies are this one, or borrowed from it. */
 status calibrate(topology *topology, measurement *list, uint32_t count);
 
 #endif

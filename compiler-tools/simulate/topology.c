@@ -409,6 +409,16 @@ status topology_load(const char *name, topology *loaded) {
   return result;
 }
 
+topology topology_borrow(const topology *lender) {
+  topology borrowed = {.blueprint = lender->blueprint,
+                       .name = lender->name,
+                       .host_ranks = lender->host_ranks,
+                       .shares_memory = lender->shares_memory,
+                       .cache_bytes = lender->cache_bytes};
+  memcpy(borrowed.parameters, lender->parameters, sizeof borrowed.parameters);
+  return borrowed;
+}
+
 void topology_free(topology *topology) {
   document_free(&topology->source);
   arena_free(&topology->memory);

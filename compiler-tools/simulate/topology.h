@@ -53,8 +53,11 @@ typedef struct {
  * its diagnostics as the error. Free the topology whatever the status. */
 status topology_load(const char *name, topology *topology);
 status topology_parse(const char *name, bytes text, topology *topology);
-/* Once, before any use: makes as many hosts as the ranks need. Parallel switches become one, with wide wires. */
+/* Once, before any use: makes exactly so many ranks, so the last host may be part full. Parallel switches become one,
+ * with wide wires. */
 status topology_build(topology *topology, uint32_t ranks);
+/* Another topology of the same file, to be built for other ranks. The first must outlive it. */
+topology topology_borrow(const topology *lender);
 /* The ranks that it takes to build every host that the file describes or names, and a second rack if it has racks. */
 uint32_t topology_stated_ranks(const topology *topology);
 void topology_free(topology *topology);

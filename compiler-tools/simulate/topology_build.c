@@ -1,7 +1,9 @@
-/* Builds the hosts that some ranks need, in four steps: it lays out the nodes, joins them, applies the overrides, and
- * merges parallel switches. A link that names a host which is not needed is left out with it. */
+/* Builds the hosts that some ranks need, in five steps: it lays out the nodes, joins them, applies the overrides,
+ * merges parallel switches, and leaves out the ranks that the last host has to spare. A link that names a host which is
+ * not needed is left out with it. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "compiler-tools/ir/limits.h"
 #include "compiler-tools/simulate/topology_blueprint.h"
@@ -320,6 +322,73 @@ static void merge_wires(topology *topology, const uint32_t *merged) {
   topology->wires.count = kept;
 }
 
+/* Spare ranks. They are the nodes from the topology's `ranks` up to `end`. */
+
+static bool is_spare(const topology *topology, uint32_t end, uint32_t node) {
+  return node >= topology->ranks && node < end;
+}
+
+/* Whether rank 0 has a way to every rank, or from it, that passes no spare one. */
+static status joins_all_ranks(builder *self, uint32_t end, bool is_inward, bool *result) {
+  const topology *topology = self->topology;
+  bool *is_reached;
+  TRY(ARENA_NEW(&self->memory, is_reached, topology->nodes));
+  is_reached[0] = true;
+
+  uint32_t reached_ranks = 1;
+  for (bool has_changed = true; has_changed;) {
+    has_changed = false;
+    VECTOR_EACH (each, topology->wires) {
+      const wire way = seen_from(*each, is_inward);
+      if (!is_reached[way.from] || is_reached[way.to] || is_spare(topology, end, way.to)) continue;
+      is_reached[way.to] = true;
+      reached_ranks += way.to < topology->ranks;
+      has_changed = true;
+    }
+  }
+  *result = reached_ranks == topology->ranks;
+  return OK;
+}
+
+static void remove_spare_ranks(topology *topology, uint32_t end) {
+  const uint32_t spare = end - topology->ranks;
+  memmove(&topology->labels[topology->ranks], &topology->labels[end], (topology->nodes - end) * sizeof(node_label));
+  topology->nodes -= spare;
+
+  uint32_t kept = 0;
+  VECTOR_EACH (each, topology->wires) {
+    if (is_spare(topology, end, each->from) || is_spare(topology, end, each->to)) continue;
+    if (each->from >= end) each->from -= spare;
+    if (each->to >= end) each->to -= spare;
+    topology->wires.at[kept] = *each;
+    kept++;
+  }
+  topology->wires.count = kept;
+}
+
+/* A spare rank runs nothing, so it relays nothing. Only where the others would then be parted do the spare ones stay,
+ * as switches. */
+static status keep_first_ranks(builder *self, uint32_t ranks) {
+  topology *topology = self->topology;
+  const uint32_t end = topology->ranks;
+  topology->ranks = ranks;
+  if (ranks == end) return OK;
+
+  bool joins_outward, joins_inward;
+  TRY(joins_all_ranks(self, end, false, &joins_outward));
+  TRY(joins_all_ranks(self, end, true, &joins_inward));
+  if (joins_outward && joins_inward) {
+    remove_spare_ranks(topology, end);
+    return OK;
+  }
+
+  for (uint32_t node = ranks; node < end; node++) {
+    topology->labels[node].name = arena_print(&topology->memory, "spare rank %u", node);
+    if (!topology->labels[node].name) return ERROR_MEMORY;
+  }
+  return OK;
+}
+
 static status build(builder *self, uint32_t ranks) {
   topology *topology = self->topology;
   TRY(count_nodes(self, ranks));
@@ -335,6 +404,7 @@ static status build(builder *self, uint32_t ranks) {
   TRY(ARENA_NEW(&self->memory, merged, topology->nodes));
   TRY(merge_nodes(self, merged));
   merge_wires(topology, merged);
+  TRY(keep_first_ranks(self, ranks));
 
   TRY(ARENA_NEW(&topology->memory, topology->first_wires, (size_t)topology->nodes + 1));
   VECTOR_EACH (each, topology->wires) topology->first_wires[each->from + 1]++;

@@ -132,7 +132,7 @@ status synthesiser_open(synthesiser *self, synthesis_goal goal) {
 
   const bool is_rooted = has_root(goal.collective);
   TRY(hop_table_build(&self->memory, goal.topology, direction_of(goal.collective), !is_rooted, &self->table));
-  TRY(bound_find(goal.topology, goal.collective, goal.topology->ranks, is_rooted ? goal.root : NONE, &self->bound));
+  TRY(bound_find(goal.topology, goal.collective, is_rooted ? goal.root : NONE, &self->bound));
   return goal.topology->ranks > 1 ? pack_forests(self) : OK;
 }
 

@@ -45,6 +45,7 @@ class Python(CommandTest):
         self.assertIn("nic", made.busiest_link)
         made.plan.save(self.folder / "made.json")
         self.weft("run", self.folder / "made.json", says=": ok")
+        self.assertEqual(weft.synthesize("allgather", topology="h100", ranks=5, size=1 << 20).plan.ranks, 5)
 
         for wrong, says in [({"root": 16}, "root 16"), ({"ranks": 0}, "at least 1"), ({"topology": "h1"}, "preset")]:
             with self.assertRaisesRegex(weft.Error, says):

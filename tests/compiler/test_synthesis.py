@@ -42,6 +42,26 @@ class Synthesis(SynthesisTest):
             self.weft("run", plan, "--count", 37, "--dtype", "i32", says=": ok")
         self.assertIn('"from": "5:i[0]"', (self.folder / "broadcast.64M").read_text())
 
+    def test_exactly_the_ranks_that_are_asked_for_are_served_and_spare_ones_carry_nothing(self):
+        cube = self.file(MACHINES["cube"][1], "topology")
+        # The second of two hosts has 4 NICs in use, and the fifth corner of a cube has one neighbour.
+        for topology, ranks, gb_per_s in [("h100", 5, 450), ("h100", 12, 4 * 50), (cube, 5, 10)]:
+            link_ratio, _ = self.ratios("broadcast", topology, ranks, GIGABYTE / 1e3 / gb_per_s)
+            self.assertLessEqual(link_ratio, 1.10)
+            self.weft("check", self.folder / "broadcast.1G", says=f"broadcast on {ranks} ranks")
+            self.weft("show", "--topology", topology, "--ranks", ranks, says=f"{ranks} ranks on")
+
+    def test_a_plan_is_timed_alike_alone_and_beside_one_of_more_ranks(self):
+        small, large = (self.folder / str(ranks) for ranks in [4, 16])
+        for plan in [small, large]:
+            self.weft("generate", "allreduce", "--algorithm", "two-shot", "--ranks", plan.name, "-o", plan)
+        self.assertEqual(self.simulate("h100", "1K", small)[0], self.simulate("h100", "1K", small, large)[0])
+
+    def test_spare_ranks_forward_where_there_is_no_other_way(self):
+        star = self.file(machine(3, [link([0, 1], 2, 10)]), "topology")
+        [row] = self.simulate(star, "1G", "--collective", "broadcast", "--algorithm", "ring", "--ranks", 2)
+        self.assertIn("spare rank 2", row["busiest_link"]["name"])
+
     def test_links_that_lead_one_way_are_used_so(self):
         ring = self.file(machine(5, [link(rank, (rank + 1) % 5, 10, one_way=True) for rank in range(5)]), "topology")
         for collective in COLLECTIVES:

@@ -28,7 +28,7 @@ static void predict(const checked_plan *checked, topology *t) {
   if (topology_build(t, checked->plan.ranks) == OK && simulation_start(checked, t, &s) == OK &&
       simulation_run(&s, 4096) == OK && scene_build(checked, &s, 4096, &c) == OK)
     draw_page(&c, nowhere), draw_svg(&c, nowhere), draw_summary(&c, nowhere),
-        bound_find(t, checked->plan.collective, checked->plan.ranks, 0, &least);
+        bound_find(t, checked->plan.collective, 0, &least);
   arena_free(&c.memory);
   arena_free(&s.memory);
 }

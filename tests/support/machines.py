@@ -45,7 +45,9 @@ class SynthesisTest(CommandTest):
         """Returns the plan's file and the report."""
         plan = self.folder / f"{collective}.{size}"
         arguments = [collective, "--topology", topology, "--ranks", ranks, "--size", size, *flags]
-        return plan, json.loads(self.weft("synthesize", *arguments, "-o", plan, "--json"))
+        report = json.loads(self.weft("synthesize", *arguments, "-o", plan, "--json"))
+        self.assertEqual(report["ranks"], int(ranks))
+        return plan, report
 
     def simulate(self, topology, size, *arguments):
         said = self.weft("simulate", *arguments, "--topology", topology, "--sizes", size, "--json")

@@ -17,7 +17,7 @@
 /* A plan, and the sizes for which it has been chosen. */
 typedef struct {
   uint64_t first_size, last_size;
-  checked_plan *plan;
+  const timed_plan *timed;
   char *text;
   size_t text_size;
 } chosen_plan;
@@ -75,9 +75,8 @@ static status open_writer(plan_writer *self) {
 static status choose_plans(plan_writer *self) {
   for (size_t i = 0; i < self->size_count; i++) {
     TRY(synthesiser_choose(&self->work.synthesiser, (double)self->sizes[i], &self->choices[i]));
-    if (i == 0 || self->choices[i].chosen.plan != self->choices[i - 1].chosen.plan)
-      self->plans[self->plan_count++] =
-          (chosen_plan){.first_size = self->sizes[i], .plan = self->choices[i].chosen.plan};
+    if (i == 0 || !is_same_plan(&self->choices[i].chosen, &self->choices[i - 1].chosen))
+      self->plans[self->plan_count++] = (chosen_plan){.first_size = self->sizes[i], .timed = &self->choices[i].chosen};
     self->plans[self->plan_count - 1].last_size = self->sizes[i];
   }
   return OK;
@@ -91,10 +90,11 @@ static uint64_t last_size_before(const chosen_plan *next) {
 static status export_plans(plan_writer *self) {
   for (size_t i = 0; i < self->plan_count; i++) {
     chosen_plan *each = &self->plans[i];
-    each->plan->plan.min_bytes = i == 0 ? 0 : last_size_before(each) + 1;
-    each->plan->plan.max_bytes = i + 1 == self->plan_count ? UINT64_MAX : last_size_before(each + 1);
+    checked_plan *written = plan_as_timed(each->timed);
+    written->plan.min_bytes = i == 0 ? 0 : last_size_before(each) + 1;
+    written->plan.max_bytes = i + 1 == self->plan_count ? UINT64_MAX : last_size_before(each + 1);
     progress_tell("writing", i, self->plan_count);
-    TRY(export_plan(each->plan, self->export, &each->text, &each->text_size));
+    TRY(export_plan(written, self->export, &each->text, &each->text_size));
   }
   progress_clear();
   return OK;
@@ -107,7 +107,7 @@ static status write_folder(plan_writer *self) {
 
   const char *suffix = self->export.format == EXPORT_MSCCL_XML ? "xml" : "json";
   for (const chosen_plan *each = self->plans; each < self->plans + self->plan_count; each++) {
-    const plan *written = &each->plan->plan;
+    const plan *written = &each->timed->plan->plan;
     const char *path = arena_print(&self->work.memory, "%s/%s.%u.%s.%s", folder, collectives[written->collective].name,
                                    written->ranks, size_text(each->first_size).text, suffix);
     if (!path) return ERROR_MEMORY;

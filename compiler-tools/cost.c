@@ -137,6 +137,10 @@ static estimate with_lanes_for_short_slices(const modelled_call *call, estimate 
   const uint64_t passes = max_u64(forced, best.passes);
   if (passes == 1) return best;
 
+  if (call->cost->preferred_lanes) {
+    best.lanes = min_u32(call->cost->preferred_lanes, min_u32(call->blocks, MAX_LANES));
+    return best;
+  }
   for (uint32_t lanes = 2 * best.lanes; may_take_lanes(call, lanes); lanes *= 2)
     if (time_of_passes(call, passes, lanes) < wanted_share * time_of_passes(call, passes, best.lanes))
       best.lanes = lanes;

@@ -68,8 +68,9 @@ enum {
 
 /* All that the model needs to know of a plan, whatever the size of a call. */
 typedef struct {
-  uint32_t count; /* of `levels` */
-  bool is_direct; /* its moves touch the buffers of peers, so a call begins with entries */
+  uint32_t count;           /* of `levels` */
+  bool is_direct;           /* its moves touch the buffers of peers, so a call begins with entries */
+  uint32_t preferred_lanes; /* as the plan states them, or 0 */
   double segment_chunks, scratch_chunks;
   double step_chunks; /* the length of the chunks of the compiled plan, which a closed form counts in segments */
   double busy;        /* the share of the levels in which one rank works; in the others it can run other passes */

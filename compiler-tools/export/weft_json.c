@@ -47,6 +47,7 @@ static status write_header(const plan *plan, FILE *stream) {
   if (plan->combiner != COMBINE_AS_CALLED) fprintf(stream, "  \"op\": \"%s\",\n", weft_combiner_names[plan->combiner]);
   if (plan->min_bytes) fprintf(stream, "  \"min_bytes\": %" PRIu64 ",\n", plan->min_bytes);
   if (plan->max_bytes < INT64_MAX) fprintf(stream, "  \"max_bytes\": %" PRIu64 ",\n", plan->max_bytes);
+  if (plan->preferred_lanes) fprintf(stream, "  \"preferred_lanes\": %u,\n", plan->preferred_lanes);
   if (plan->may_change_input && plan->serves[OUT_OF_PLACE]) fputs("  \"changes_input\": true,\n", stream);
   if (plan->chunk_cells > 1) write_cells(plan, stream);
   if (plan->collective == COLLECTIVE_CUSTOM) {

@@ -35,6 +35,13 @@ static void read_selection(plan *plan, const node *root) {
   plan->max_bytes = to == INT64_MAX ? UINT64_MAX : (uint64_t)to;
 }
 
+static void read_preferred_lanes(plan *plan, const node *root) {
+  node stated = node_optional(root, "preferred_lanes");
+  int64_t lanes = node_integer(&stated, 0);
+  if (stated.value && lanes < 1) node_error(&stated, FAULT_SYNTAX, "\"preferred_lanes\" must be at least 1");
+  plan->preferred_lanes = (uint32_t)min_u64((uint64_t)lanes, UINT32_MAX);
+}
+
 static void read_rules(plan *plan, const node *root) {
   static const char *const protocols[] = {"bulk", "packets"};
   node changes = node_optional(root, "changes_input");
@@ -106,10 +113,10 @@ static void read_shape(plan *plan, const node *root) {
 }
 
 static status read_header(plan *plan, const node *root) {
-  static const char *const keys[] = {"weft",      "name",   "collective", "ranks",         "chunks",
-                                     "placement", "op",     "min_bytes",  "max_bytes",     "inputs",
-                                     "outputs",   "result", "moves",      "lanes",         "counters",
-                                     "protocol",  "cells",  "calls",      "changes_input", "$schema"};
+  static const char *const keys[] = {
+      "weft",      "name",      "collective", "ranks",   "chunks",        "placement",       "op",
+      "min_bytes", "max_bytes", "inputs",     "outputs", "result",        "moves",           "lanes",
+      "counters",  "protocol",  "cells",      "calls",   "changes_input", "preferred_lanes", "$schema"};
   node version = node_member(root, "weft"), name = node_optional(root, "name");
   if (node_integer(&version, WEFT_FORMAT_VERSION) != WEFT_FORMAT_VERSION) {
     node_error(&version, FAULT_SYNTAX, "this release reads version %d of weft's format", WEFT_FORMAT_VERSION);
@@ -121,6 +128,7 @@ static status read_header(plan *plan, const node *root) {
   plan->name = arena_print(&plan->memory, "%s", node_string(&name));
   if (!plan->name) return ERROR_MEMORY;
   read_selection(plan, root);
+  read_preferred_lanes(plan, root);
   read_rules(plan, root);
   refuse_unless(plan->collective == COLLECTIVE_CUSTOM, root, "result", "a custom plan");
 

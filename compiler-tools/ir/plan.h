@@ -143,6 +143,7 @@ typedef struct plan {
   uint32_t count_segments; /* segments that a call's count is spread over: 1, unless no collective is stated */
   bool serves[PLACEMENTS];
   uint64_t min_bytes, max_bytes; /* the sizes for which selection takes it, both inclusive */
+  uint32_t preferred_lanes;      /* of a rank, once optimised for a call of several passes; or 0 */
   combiner combiner;
   bool messages_as_packets;
   bool mixes_placements; /* its messages are the same in both placements, so each rank may choose its own */

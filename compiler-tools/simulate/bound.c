@@ -112,3 +112,28 @@ status bound_find(const topology *topology, collective kind, uint32_t root, boun
   result->us_per_byte = us_per_byte / topology->parameters[SCALE_RATE];
   return found;
 }
+
+/* In a given time a wire carries only a whole number of chunks, as if it were so much slower. */
+static status bound_in_chunks(arena *work, topology rounded, collective kind, uint32_t root, double chunk_rate,
+                              double *us_per_byte) {
+  const wire *wires = rounded.wires.at;
+  TRY(ARENA_NEW(work, rounded.wires.at, rounded.wires.count));
+  for (uint32_t i = 0; i < rounded.wires.count; i++) {
+    rounded.wires.at[i] = wires[i];
+    rounded.wires.at[i].rate = floor(wires[i].rate * rounded.parameters[SCALE_RATE] / chunk_rate) * chunk_rate;
+  }
+
+  TRY(bound_by_groups(work, &rounded, kind, root, false, us_per_byte));
+  return bound_by_groups(work, &rounded, kind, root, true, us_per_byte);
+}
+
+status bound_allows_chunks(const topology *machine, collective kind, uint32_t root, double chunk_share,
+                           double us_per_byte, bool *result) {
+  static const double ROUNDING_ERROR = 1e-9;
+  arena work = {0};
+  double least = 0;
+  status found = bound_in_chunks(&work, *machine, kind, root, chunk_share / us_per_byte, &least);
+  arena_free(&work);
+  *result = least <= us_per_byte * (1 + ROUNDING_ERROR);
+  return found;
+}

@@ -14,6 +14,11 @@ typedef struct {
 /* `root` may be NONE. */
 status bound_find(const topology *topology, collective kind, uint32_t root, bound *result);
 
+/* Sets whether a plan might take only `us_per_byte`, if it moves its data in whole chunks, each of which is some share
+ * of the call's size. This looks only at the borders of ranks and of hosts, so it is quick, and errs toward true. */
+status bound_allows_chunks(const topology *machine, collective kind, uint32_t root, double chunk_share,
+                           double us_per_byte, bool *result);
+
 static inline double bound_us(bound found, double size) {
   return size * found.us_per_byte > found.latency_us ? size * found.us_per_byte : found.latency_us;
 }

@@ -57,7 +57,8 @@ static estimate choose_form(prediction *self, double segment_bytes) {
 
   for (plan_form form = 0; form < FORMS; form++) {
     if (!self->has_form[form]) continue;
-    const plan_cost *cost = &self->costs[form];
+    plan_cost *cost = &self->costs[form];
+    cost->preferred_lanes = self->source->plan.preferred_lanes;
     const protocol how = target_of(self, form, 1).protocol;
     const bool is_named = how == PROTOCOL_PACKETS && setup->protocol == PROTOCOL_PACKETS;
     const double packet_bytes = 2 * cost->scratch_chunks * segment_bytes / cost->segment_chunks;

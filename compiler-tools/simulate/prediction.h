@@ -40,7 +40,7 @@ static inline prediction prediction_of(const checked_plan *source, topology *top
   return (prediction){.source = source, .topology = topology, .setup = setup};
 }
 
-/* `size` is the bytes of a rank's larger buffer. */
+/* `size` is the bytes of a rank's larger buffer. The plan's preferred lanes may change between runs. */
 status prediction_run(prediction *self, double size);
 /* Frees the lowered plan and its simulation. The prediction may then run again. */
 void prediction_free(prediction *self);

@@ -14,6 +14,9 @@ static const double FIRST_STEEPNESS_SHARE = 0.05;
 /* The share of the passes after which they have settled, and only surcharges bring any change. */
 static const double SURCHARGES_FROM = 0.2;
 
+/* The depth of a rank that cannot be a parent. */
+static const double OUTSIDE = -1;
+
 /* The cheapest known way to add a rank to the tree that is being grown. */
 typedef struct {
   double price;
@@ -24,12 +27,13 @@ typedef struct {
   forest *forest;
   const hop_table *table;
   price_list prices;
-  double depth_price;
+  double depth_price, skip_price;
   uint32_t edges; /* of all trees that are on the wires */
 
   tree grown;
-  uint32_t *depths; /* by rank in the grown tree, or NONE */
-  offer *offers;    /* by rank */
+  double *depths;  /* by rank in the grown tree, or OUTSIDE */
+  double *lengths; /* by rank, of the hop from its parent in the tree whose branches are being moved */
+  offer *offers;   /* by rank */
   heap open;
 } packer;
 
@@ -40,6 +44,16 @@ flow_direction direction_of(collective kind) {
 
 static uint32_t hop_between(const packer *self, uint32_t parent, uint32_t child) {
   return self->table->between[(size_t)child * self->table->ranks + parent];
+}
+
+static double length_above(const hop_table *table, const tree *in, uint32_t child) {
+  return table->hops.at[table->between[(size_t)child * table->ranks + in->parents[child]]].length;
+}
+
+static double depth_in(const hop_table *table, const tree *in, uint32_t rank) {
+  double depth = 0;
+  for (; in->parents[rank] != NO_PARENT; rank = in->parents[rank]) depth += length_above(table, in, rank);
+  return depth;
 }
 
 static void load_edge(packer *self, const tree *in, uint32_t child, int change) {
@@ -54,7 +68,9 @@ static double load_tree(packer *self, const tree *loaded, int change) {
     if (loaded->parents[rank] == NO_PARENT) continue;
     if (change < 0) load_edge(self, loaded, rank, change);
     price += price_of_hop(&self->prices, hop_between(self, loaded->parents[rank], rank));
-    price += self->depth_price * (loaded->leaf == NONE ? depth_in(loaded, rank) : 1);
+    price += self->skip_price * self->table->hops.at[hop_between(self, loaded->parents[rank], rank)].skipped_hosts;
+    price += self->depth_price *
+             (loaded->leaf == NONE ? depth_in(self->table, loaded, rank) : length_above(self->table, loaded, rank));
     if (change > 0) load_edge(self, loaded, rank, change);
   }
   return price;
@@ -66,7 +82,7 @@ static void start_growing(packer *self, const tree *replaced) {
   self->open.count = 0;
   for (uint32_t rank = 0; rank < self->table->ranks; rank++) {
     self->grown.parents[rank] = NO_PARENT;
-    self->depths[rank] = NONE;
+    self->depths[rank] = OUTSIDE;
     self->offers[rank] = (offer){.price = INFINITY, .parent = NONE};
   }
 }
@@ -74,7 +90,9 @@ static void start_growing(packer *self, const tree *replaced) {
 /* ---- Trees, by Prim's method. */
 
 static double price_under(packer *self, uint32_t parent, uint32_t hop_index) {
-  return price_of_hop(&self->prices, hop_index) + self->depth_price * (self->depths[parent] + 1);
+  const hop *taken = &self->table->hops.at[hop_index];
+  return price_of_hop(&self->prices, hop_index) + self->depth_price * (self->depths[parent] + taken->length) +
+         self->skip_price * taken->skipped_hosts;
 }
 
 /* The cheapest parent among the ranks that have a depth. */
@@ -82,7 +100,7 @@ static offer cheapest_parent(packer *self, uint32_t child) {
   offer best = {.price = INFINITY, .parent = NONE};
   for (uint32_t parent = 0; parent < self->table->ranks; parent++) {
     uint32_t hop_index = hop_between(self, parent, child);
-    if (hop_index == NONE || self->depths[parent] == NONE) continue;
+    if (hop_index == NONE || self->depths[parent] == OUTSIDE) continue;
     double price = price_under(self, parent, hop_index);
     if (price < best.price) best = (offer){.price = price, .parent = parent};
   }
@@ -92,7 +110,7 @@ static offer cheapest_parent(packer *self, uint32_t child) {
 static void offer_children(packer *self, uint32_t parent) {
   for (uint32_t i = self->table->first_hops[parent]; i < self->table->first_hops[parent + 1]; i++) {
     uint32_t child = self->table->hops.at[i].child;
-    if (self->depths[child] != NONE) continue;
+    if (self->depths[child] != OUTSIDE) continue;
     double price = price_under(self, parent, i);
     if (price < self->offers[child].price) self->offers[child] = (offer){.price = price, .parent = parent};
   }
@@ -101,7 +119,7 @@ static void offer_children(packer *self, uint32_t parent) {
 static uint32_t cheapest_offer(const packer *self) {
   uint32_t best = NONE;
   for (uint32_t rank = 0; rank < self->table->ranks; rank++)
-    if (self->depths[rank] == NONE && (best == NONE || self->offers[rank].price < self->offers[best].price))
+    if (self->depths[rank] == OUTSIDE && (best == NONE || self->offers[rank].price < self->offers[best].price))
       best = rank;
   return best;
 }
@@ -128,7 +146,7 @@ static void grow_tree(packer *self) {
   for (uint32_t added = 1; added < self->table->ranks; added++) {
     const uint32_t child = choose_child(self), parent = self->offers[child].parent;
     self->grown.parents[child] = (uint16_t)parent;
-    self->depths[child] = self->depths[parent] + 1;
+    self->depths[child] = self->depths[parent] + length_above(self->table, &self->grown, child);
     load_edge(self, &self->grown, child, 1);
     offer_children(self, child);
   }
@@ -139,9 +157,10 @@ static void grow_tree(packer *self) {
 static uint32_t measure_without(packer *self, const tree *in, uint32_t branch) {
   uint32_t below = 0;
   for (uint32_t rank = 0; rank < self->table->ranks; rank++) {
-    uint32_t depth = 0, at = rank;
-    for (; at != branch && at != in->root; at = in->parents[at]) depth++;
-    self->depths[rank] = at == branch ? NONE : depth;
+    double depth = 0;
+    uint32_t at = rank;
+    for (; at != branch && at != in->root; at = in->parents[at]) depth += self->lengths[at];
+    self->depths[rank] = at == branch ? OUTSIDE : depth;
     below += at == branch;
   }
   self->prices.looks += self->table->ranks;
@@ -150,15 +169,58 @@ static uint32_t measure_without(packer *self, const tree *in, uint32_t branch) {
 
 /* Moves each branch of a loaded tree to its cheapest parent. All its ranks pay for the depth. */
 static void move_branches(packer *self, tree *in) {
+  for (uint32_t rank = 0; rank < self->table->ranks; rank++)
+    if (rank != in->root) self->lengths[rank] = length_above(self->table, in, rank);
+
   const double depth_price = self->depth_price;
   for (uint32_t branch = 0; branch < self->table->ranks; branch++) {
     if (branch == in->root) continue;
     self->depth_price = depth_price * measure_without(self, in, branch);
     load_edge(self, in, branch, -1);
     in->parents[branch] = (uint16_t)cheapest_parent(self, branch).parent;
+    self->lengths[branch] = length_above(self->table, in, branch);
     load_edge(self, in, branch, 1);
   }
   self->depth_price = depth_price;
+}
+
+static uint32_t deepest_rank(const hop_table *table, const tree *in) {
+  uint32_t deepest = in->root;
+  for (uint32_t rank = 0; rank < table->ranks; rank++)
+    if (depth_in(table, in, rank) > depth_in(table, in, deepest)) deepest = rank;
+  return deepest;
+}
+
+/* Turns the edges on the way from a rank to the root round. */
+static void make_root(tree *in, uint32_t root) {
+  uint16_t below = NO_PARENT;
+  for (uint32_t rank = root; rank != NO_PARENT;) {
+    const uint16_t above = in->parents[rank];
+    in->parents[rank] = below;
+    below = (uint16_t)rank;
+    rank = above;
+  }
+  in->root = root;
+}
+
+/* An allreduce loads each edge alike both ways, so any rank may be a tree's root. It is least deep from the middle of
+ * its longest path, which starts at its deepest rank. */
+static void root_at_centre(const hop_table *table, tree *in) {
+  static const double CLEARLY_LESS = 0.999;
+  const uint32_t one_end = deepest_rank(table, in);
+  uint32_t best_root = in->root;
+  double best_depth = depth_in(table, in, one_end);
+  make_root(in, one_end);
+
+  const uint32_t other_end = deepest_rank(table, in);
+  const double longest = depth_in(table, in, other_end);
+  for (uint32_t rank = other_end; rank != one_end; rank = in->parents[rank]) {
+    const double to_one_end = depth_in(table, in, rank), depth = fmax(to_one_end, longest - to_one_end);
+    if (depth >= CLEARLY_LESS * best_depth) continue;
+    best_root = rank;
+    best_depth = depth;
+  }
+  make_root(in, best_root);
 }
 
 /* ---- Paths, by Dijkstra's method. An offer's price is that of the whole way from the root. */
@@ -171,12 +233,12 @@ static status grow_path(packer *self) {
 
   while (self->open.count) {
     const heap_entry at = heap_pop(&self->open);
-    if (at.key + self->depth_price >= to_leaf->price) break;
+    if (at.key + self->depth_price * self->table->least_length >= to_leaf->price) break;
     if (at.key != self->offers[at.index].price) continue;
 
     for (uint32_t i = self->table->first_hops[at.index]; i < self->table->first_hops[at.index + 1]; i++) {
       const uint32_t child = self->table->hops.at[i].child;
-      const double price = at.key + price_of_hop(&self->prices, i) + self->depth_price;
+      const double price = at.key + price_of_hop(&self->prices, i) + self->depth_price * self->table->hops.at[i].length;
       if (price >= self->offers[child].price || price >= to_leaf->price) continue;
       self->offers[child] = (offer){.price = price, .parent = at.index};
       TRY(heap_push(memory, &self->open, price, child));
@@ -222,18 +284,21 @@ static status run_pass(packer *self, double progress) {
   const double steepness =
       spec->weights.steepness * (FIRST_STEEPNESS_SHARE + (1 - FIRST_STEEPNESS_SHARE) * progress * progress);
   price_list_rescale(&self->prices, steepness, is_first ? spec->us_per_byte : price_list_busiest(&self->prices));
-  self->depth_price =
-      spec->weights.depth_price * (is_first ? cheapest_hop_price(self) : price_list_total(&self->prices) / self->edges);
+
+  const double hop_price = is_first ? cheapest_hop_price(self) : price_list_total(&self->prices) / self->edges;
+  self->depth_price = spec->weights.depth_price * hop_price;
+  self->skip_price = spec->weights.skip_price * hop_price;
 
   VECTOR_EACH (each, self->forest->trees) TRY(regrow(self, each, !is_first));
   return OK;
 }
 
-static uint64_t total_depth(const forest *measured) {
-  uint64_t total = 0;
+static double total_depth(const forest *measured) {
+  double total = 0;
   VECTOR_EACH (each, measured->trees) {
-    if (each->leaf != NONE) total += depth_in(each, each->leaf);
-    for (uint32_t rank = 0; each->leaf == NONE && rank < measured->table->ranks; rank++) total += depth_in(each, rank);
+    if (each->leaf != NONE) total += depth_in(measured->table, each, each->leaf);
+    for (uint32_t rank = 0; each->leaf == NONE && rank < measured->table->ranks; rank++)
+      total += depth_in(measured->table, each, rank);
   }
   return total;
 }
@@ -248,7 +313,7 @@ static status run_passes(packer *self, uint16_t *all_parents, size_t parent_coun
 
   const uint64_t passes = min_u64(max_u64(result->spec.effort / (self->prices.looks + 1), MIN_PASSES), MAX_PASSES);
   const double near_bound = result->spec.us_per_byte * NEAR_BOUND;
-  uint64_t best_depth = UINT64_MAX;
+  double best_depth = INFINITY;
   result->us_per_byte = INFINITY;
 
   for (uint32_t pass = 1; pass <= passes; pass++) {
@@ -256,7 +321,7 @@ static status run_passes(packer *self, uint16_t *all_parents, size_t parent_coun
     TRY(run_pass(self, progress));
 
     const double load = price_list_busiest(&self->prices);
-    const uint64_t depth = total_depth(result);
+    const double depth = total_depth(result);
     if (load <= near_bound && result->us_per_byte <= near_bound && depth >= best_depth) break;
     if (load > near_bound && progress > SURCHARGES_FROM) price_list_surcharge_busiest(&self->prices);
     if (load > fmax(result->us_per_byte, near_bound)) continue;
@@ -291,7 +356,7 @@ static status list_trees(forest *result) {
   return OK;
 }
 
-static double chunk_share_of(const hop_table *table, forest_spec spec) {
+double chunk_share_of(const hop_table *table, forest_spec spec) {
   const uint32_t copies = table->ranks / table->period;
   return 1.0 / spec.chunks / (has_share_for_each_rank(spec.collective) ? table->ranks : copies);
 }
@@ -311,6 +376,11 @@ status forest_pack(const hop_table *table, forest_spec spec, forest *result) {
   TRY(price_list_open(memory, table, chunk_share_of(table, spec), &self.prices));
   TRY(ARENA_NEW(memory, self.grown.parents, table->ranks));
   TRY(ARENA_NEW(memory, self.depths, table->ranks));
+  TRY(ARENA_NEW(memory, self.lengths, table->ranks));
   TRY(ARENA_NEW(memory, self.offers, table->ranks));
-  return run_passes(&self, all_parents, parent_count);
+  TRY(run_passes(&self, all_parents, parent_count));
+
+  if (spec.collective == COLLECTIVE_ALLREDUCE)
+    VECTOR_EACH (each, result->trees) root_at_centre(table, each);
+  return OK;
 }

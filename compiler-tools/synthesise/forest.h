@@ -17,7 +17,8 @@ typedef struct {
 } tree;
 
 typedef struct {
-  double depth_price; /* of lying one hop further from the root, as a share of the mean price of a hop */
+  double depth_price; /* of lying one mean hop further from the root, as a share of the mean price of a hop */
+  double skip_price;  /* of each host that a tree's hop skips, likewise */
   double steepness;   /* of the prices in the last pass; see prices.h */
 } forest_weights;
 
@@ -45,16 +46,13 @@ static const double NEAR_BOUND = 1.005;
 
 flow_direction direction_of(collective kind);
 
+/* Of the call's size. */
+double chunk_share_of(const hop_table *table, forest_spec spec);
+
 /* The same table and spec give the same forest on every machine. Free its arena whatever the status. */
 status forest_pack(const hop_table *table, forest_spec spec, forest *result);
 
 /* Writes the forest and its copies as a plan, without verifying it. Free the plan whatever the status. */
 status forest_write_plan(const forest *source, plan *result);
-
-static inline uint32_t depth_in(const tree *in, uint32_t rank) {
-  uint32_t depth = 0;
-  for (; in->parents[rank] != NO_PARENT; rank = in->parents[rank]) depth++;
-  return depth;
-}
 
 #endif

@@ -72,6 +72,12 @@ static tree_copy copy_of(builder *state, uint32_t index, uint32_t shift) {
                      .own = (state->rank + state->ranks - shift) % state->ranks};
 }
 
+static uint32_t hops_from_root(const tree *in, uint32_t rank) {
+  uint32_t hops = 0;
+  for (; in->parents[rank] != NO_PARENT; rank = in->parents[rank]) hops++;
+  return hops;
+}
+
 typedef VECTOR(visit) visit_list;
 
 /* The roots are at level `ranks`, which is more than any depth. */
@@ -80,7 +86,7 @@ static status add_visits(builder *state, arena *work, uint32_t index, uint32_t s
   if (!is_root(&in) && in.tree->parents[in.own] == NO_PARENT) return OK;
 
   const flow_direction direction = direction_of(in.forest->spec.collective);
-  const uint32_t depth = depth_in(in.tree, in.own);
+  const uint32_t depth = hops_from_root(in.tree, in.own);
   if (direction != FLOW_DOWN)
     TRY(VECTOR_PUSH(work, *visits,
                     (visit){.level = state->ranks - depth, .tree = index, .shift = shift, .goes_up = true}));

@@ -62,9 +62,14 @@ static status find_classes(arena *memory, const topology *topology, bool uses_sy
 }
 
 static status add_route(arena *memory, const topology *topology, const uint32_t *class_of, uint32_t from, uint32_t to,
-                        hop_table *table) {
-  for (uint32_t node = to; node != from; node = topology->wires.at[wire_into(topology, from, node)].from)
-    TRY(VECTOR_PUSH(memory, table->classes, class_of[wire_into(topology, from, node)]));
+                        hop_table *table, double *latency) {
+  *latency += topology->parameters[COST_STEP] + topology->parameters[COST_FENCE];
+  for (uint32_t node = to; node != from;) {
+    const uint32_t index = wire_into(topology, from, node);
+    TRY(VECTOR_PUSH(memory, table->classes, class_of[index]));
+    *latency += topology->wires.at[index].latency * topology->parameters[SCALE_LATENCY];
+    node = topology->wires.at[index].from;
+  }
   return OK;
 }
 
@@ -75,13 +80,30 @@ static status add_hop(arena *memory, const topology *topology, const uint32_t *c
   const bool can_go_up = direction != FLOW_DOWN && passes_only_switches(topology, added.child, added.parent);
   if (!can_go_down && !can_go_up) return OK;
 
+  const uint32_t hosts = topology->hosts;
+  const uint32_t hosts_ahead = (node_host(topology, added.child) + hosts - node_host(topology, added.parent)) % hosts;
+  added.skipped_hosts = hosts_ahead ? hosts_ahead - 1 : 0;
+
   added.first_class = table->classes.count;
-  if (direction != FLOW_UP) TRY(add_route(memory, topology, class_of, added.parent, added.child, table));
-  if (direction != FLOW_DOWN) TRY(add_route(memory, topology, class_of, added.child, added.parent, table));
+  if (direction != FLOW_UP) TRY(add_route(memory, topology, class_of, added.parent, added.child, table, &added.length));
+  if (direction != FLOW_DOWN)
+    TRY(add_route(memory, topology, class_of, added.child, added.parent, table, &added.length));
   added.end_class = table->classes.count;
 
   table->between[(size_t)added.child * table->ranks + added.parent] = table->hops.count;
   return VECTOR_PUSH(memory, table->hops, added);
+}
+
+/* Without any latency, all hops are equally long. */
+static void scale_lengths(hop_table *table) {
+  double total = 0;
+  VECTOR_EACH (each, table->hops) total += each->length;
+
+  table->least_length = 1;
+  VECTOR_EACH (each, table->hops) {
+    each->length = total > 0 ? each->length * table->hops.count / total : 1;
+    if (each->length < table->least_length) table->least_length = each->length;
+  }
 }
 
 status hop_table_build(arena *memory, topology *topology, flow_direction direction, bool uses_symmetry,
@@ -102,5 +124,6 @@ status hop_table_build(arena *memory, topology *topology, flow_direction directi
         TRY(add_hop(memory, topology, class_of, direction, (hop){.parent = parent, .child = child}, table));
     table->first_hops[parent + 1] = table->hops.count;
   }
+  scale_lengths(table);
   return OK;
 }

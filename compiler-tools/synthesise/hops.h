@@ -16,6 +16,8 @@ typedef enum { FLOW_DOWN, FLOW_UP, FLOW_BOTH } flow_direction;
 typedef struct {
   uint32_t parent, child;
   uint32_t first_class, end_class; /* in `classes`: those of the wires that its data crosses */
+  double length;                   /* its latency over the mean of all hops; a rank's depth is the sum of these */
+  uint32_t skipped_hosts;          /* between the parent's and the child's, going round all hosts in order */
 } hop;
 
 typedef struct {
@@ -25,6 +27,7 @@ typedef struct {
   VECTOR(hop) hops;     /* by parent, then child */
   uint32_t *first_hops; /* by parent, and one more */
   uint32_t *between;    /* by child and then parent, the hop, or NONE */
+  double least_length;
   index_vector classes;
   uint32_t class_count;
   double *us_per_byte; /* by class: what a byte adds to each of its wires, with all its copies */

@@ -1,102 +1,18 @@
 #include "compiler-tools/synthesise/synthesise.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-#include "compiler-tools/export/export.h"
 #include "compiler-tools/simulate/built_ins.h"
 #include "support/progress.h"
 
-/* A good number of chunks makes the rate of each busy wire a whole number of trees, so it is often no power of two. */
-static const uint32_t chunk_counts[] = {1,  2,  3,  4,  5,  6,  7,  8,  10, 12, 14, 16,
-                                        20, 24, 28, 32, 40, 48, 56, 64, 80, 96, 128};
-
 enum {
-  MAX_EDGES = 1 << 17,          /* of all trees and their copies, beyond which a plan takes long to compile */
-  EFFORT_OF_FOREST = 40 << 20,  /* in looks at the price of a hop */
-  FEW_TRIES = 10,               /* where that allows fewer, each try has twice the chunks of the last */
-  EFFORT_OF_SEARCH = 200 << 20, /* for all numbers of chunks together */
+  MOVES_OF_LANE = 4,             /* in one level, with which levels tend to overlap best */
+  LOOKS_FOR_RUN = 32,            /* at the price of a hop, which take as long as one run of the simulator */
+  EFFORT_OF_REFINING = 16 << 20, /* in runs, for each of its two stages */
 };
 
-/* Ways to weigh depth against load. In the first, depth only breaks ties, and in the last, load does. */
-static const forest_weights ANY_DEPTH = {.depth_price = 0.02, .steepness = 80};
-static const forest_weights MODERATE_DEPTH = {.depth_price = 0.3, .steepness = 80};
-static const forest_weights LOW_DEPTH = {.depth_price = 2, .steepness = 80};
-static const forest_weights LEAST_DEPTH = {.depth_price = 5, .steepness = 1};
-
-/* More chunks make a larger plan with more moves, and must lessen the load by this factor. */
-static const double WORTHWHILE_GAIN = 1.01;
-/* A forest with few chunks is kept for smaller calls, if its load is within this factor of the bound. */
-static const double FAIR_RATIO = 1.09;
-
-static uint64_t edges_with(const synthesiser *self, uint32_t chunks) {
-  const uint64_t ranks = self->table.ranks;
-  if (has_share_for_each_rank(self->goal.collective)) return chunks * ranks * (ranks - 1);
-  return chunks * (ranks / self->table.period) * (ranks - 1) * (self->goal.collective == COLLECTIVE_ALLREDUCE ? 2 : 1);
-}
-
-static status pack(const synthesiser *self, uint32_t chunks, forest_weights weights, forest *result) {
-  const forest_spec spec = {.collective = self->goal.collective,
-                            .root = self->goal.root,
-                            .chunks = chunks,
-                            .weights = weights,
-                            .us_per_byte = self->bound.us_per_byte,
-                            .effort = EFFORT_OF_FOREST};
-  return forest_pack(&self->table, spec, result);
-}
-
-static bool is_near_bound(const synthesiser *self, const forest *packed) {
-  return packed->us_per_byte <= self->bound.us_per_byte * WORTHWHILE_GAIN;
-}
-
-static forest *next_forest(synthesiser *self) { return &self->forests[self->forest_count++].forest; }
-
-/* Tries more and more chunks, and leaves the best forest as the last candidate. `fair_chunks` gets the fewest with
- * which the load is fair. If one chunk is some factor from that, fewer chunks than the factor cannot reach it. */
-static status search_chunks(synthesiser *self, uint32_t *fair_chunks) {
-  forest *best = next_forest(self);
-  best->us_per_byte = INFINITY;
-  uint64_t effort = 0;
-  double useful_chunks = 1;
-
-  for (uint32_t i = 0; i < COUNT_OF(chunk_counts); i++) {
-    const uint32_t chunks = chunk_counts[i];
-    if (i > 0 && (is_near_bound(self, best) || effort > EFFORT_OF_SEARCH || edges_with(self, chunks) > MAX_EDGES))
-      break;
-    if (chunks < useful_chunks) continue;
-    progress_tell("packing trees", i, COUNT_OF(chunk_counts));
-
-    forest tried;
-    status packed = pack(self, chunks, MODERATE_DEPTH, &tried);
-    effort += tried.effort;
-    if (i == 0) useful_chunks = tried.us_per_byte / self->bound.us_per_byte / FAIR_RATIO;
-    if (tried.effort > EFFORT_OF_SEARCH / FEW_TRIES) useful_chunks = fmax(useful_chunks, 2 * chunks);
-    if (tried.us_per_byte <= self->bound.us_per_byte * FAIR_RATIO) *fair_chunks = min_u32(*fair_chunks, chunks);
-
-    bool is_better = packed == OK && tried.us_per_byte * WORTHWHILE_GAIN < best->us_per_byte;
-    arena_free(is_better ? &best->memory : &tried.memory);
-    if (is_better) *best = tried;
-    TRY(packed);
-  }
-  return OK;
-}
-
-static status pack_forests(synthesiser *self) {
-  uint32_t fair_chunks = NONE;
-  TRY(search_chunks(self, &fair_chunks));
-  const forest *best = &self->forests[0].forest;
-  const uint32_t best_chunks = best->spec.chunks;
-
-  if (!is_near_bound(self, best)) TRY(pack(self, best_chunks, ANY_DEPTH, next_forest(self)));
-  TRY(pack(self, best_chunks, LOW_DEPTH, next_forest(self)));
-  if (fair_chunks < best_chunks) {
-    TRY(pack(self, fair_chunks, MODERATE_DEPTH, next_forest(self)));
-    TRY(pack(self, fair_chunks, LOW_DEPTH, next_forest(self)));
-  }
-
-  if (min_u32(fair_chunks, best_chunks) > 1) TRY(pack(self, 1, MODERATE_DEPTH, next_forest(self)));
-  return pack(self, 1, LEAST_DEPTH, next_forest(self));
-}
+/* A plan whose time is within this factor of the bound is not refined. */
+static const double GOOD_RATIO = 1.06;
 
 static void list_built_ins(synthesiser *self) {
   const topology *topology = self->goal.topology;
@@ -130,101 +46,144 @@ status synthesiser_open(synthesiser *self, synthesis_goal goal) {
   TRY(check_goal(goal));
   list_built_ins(self);
 
-  const bool is_rooted = has_root(goal.collective);
-  TRY(hop_table_build(&self->memory, goal.topology, direction_of(goal.collective), !is_rooted, &self->table));
-  TRY(bound_find(goal.topology, goal.collective, is_rooted ? goal.root : NONE, &self->bound));
-  return goal.topology->ranks > 1 ? pack_forests(self) : OK;
-}
-
-static void free_candidates(candidate *candidates, uint32_t count) {
-  for (candidate *each = candidates; each < candidates + count; each++) {
-    prediction_free(&each->prediction);
-    check_free(&each->checked);
-    arena_free(&each->forest.memory);
-  }
+  TRY(bound_find(goal.topology, goal.collective, has_root(goal.collective) ? goal.root : NONE, &self->bound));
+  return shortlist_open(&self->shortlist, goal, self->bound.us_per_byte);
 }
 
 void synthesiser_close(synthesiser *self) {
-  free_candidates(self->forests, self->forest_count);
-  free_candidates(self->built_ins, self->built_in_count);
-  arena_free(&self->memory);
+  for (uint32_t i = 0; i < self->built_in_count; i++) candidate_free(&self->built_ins[i]);
+  shortlist_close(&self->shortlist);
 }
 
-static status write_as_moves(const forest *source, char **text, size_t *size) {
-  checked_plan built = {0};
-  status result = forest_write_plan(source, &built.plan);
-  if (result == OK) result = check_built(&built);
-  if (result == OK) result = require_runnable(&built);
-  if (result == OK)
-    result = export_plan(&built, (export_options){.as_moves = true, .where = NONE, .peer = NONE}, text, size);
-  check_free(&built);
-  return result;
+/* The first of the least, or NONE if all are infinite. */
+static uint32_t index_of_least(const double *values, uint32_t count) {
+  uint32_t least = NONE;
+  for (uint32_t i = 0; i < count; i++)
+    if (values[i] < (least == NONE ? INFINITY : values[least])) least = i;
+  return least;
 }
 
-/* A forest's plan is read from its text, as the user's will be, since the order of the moves decides their lanes. */
-static status make_plan(candidate *made) {
-  if (!made->forest.table) return check_algorithm(&made->spec, &made->checked);
-
-  char *text = NULL;
-  size_t size = 0;
-  status result = write_as_moves(&made->forest, &text, &size);
-  if (result == OK) result = check_text("<synthesised>", (bytes){text, size}, &made->checked);
-  check_drop_source(&made->checked);
-  free(text);
-  return result;
-}
-
-/* Makes the candidate's plan, the first time. One that passes a limit takes forever. */
-static status predict(const synthesiser *self, candidate *timed, double size, timed_plan *result) {
-  *result = (timed_plan){.us = INFINITY, .busiest_wire = NONE};
-  if (!timed->is_made) {
-    status made = make_plan(timed);
-    if (made == OK) made = require_runnable(&timed->checked);
-    if (made != ERROR_LIMIT) TRY(made);
-    timed->is_made = true;
-    timed->is_too_large = made != OK;
-    timed->prediction = prediction_of(&timed->checked, self->goal.topology, self->goal.setup);
-  }
-  if (timed->is_too_large) return OK;
-
-  const simulation *simulated = &timed->prediction.simulation;
-  TRY(prediction_run(&timed->prediction, size));
-  *result = (timed_plan){.plan = &timed->checked, .us = simulated->us, .busiest_wire = busiest_wire(simulated)};
-  if (result->busiest_wire != NONE) result->busy_us = simulated->wires[result->busiest_wire].busy;
-  prediction_free(&timed->prediction);
-  return OK;
-}
-
+/* Those that load their wires least come first, which spares timing most of the others. */
 static status choose_built_in(synthesiser *self, double size, timed_plan *fastest) {
+  const uint32_t count = self->built_in_count;
+  double least_us[MAX_BUILT_INS];
+  for (uint32_t i = 0; i < count; i++) {
+    progress_tell("making the built-in plans", i, count);
+    TRY(candidate_least_us(&self->built_ins[i], &self->goal, size, &least_us[i]));
+  }
+
   *fastest = (timed_plan){.us = INFINITY};
-  for (uint32_t i = 0; i < self->built_in_count; i++) {
+  for (uint32_t turn = 0; turn < count; turn++) {
+    const uint32_t next = index_of_least(least_us, count);
+    if (next == NONE || least_us[next] > fastest->us) break;
+    least_us[next] = INFINITY;
+
     timed_plan timed;
-    progress_tell("timing the built-in plans", i, self->built_in_count);
-    TRY(predict(self, &self->built_ins[i], size, &timed));
+    progress_tell("timing the built-in plans", turn, count);
+    TRY(candidate_time(&self->built_ins[next], &self->goal, size, 0, &timed));
     if (timed.us < fastest->us) *fastest = timed;
   }
   return OK;
 }
 
+/* The search among the forests for one size. */
+typedef struct {
+  shortlist *list;
+  double size;
+  synthesis *result;
+  uint64_t effort; /* in the present stage; what an earlier size has left ready counts too, so it changes no choice */
+
+  /* By forest. */
+  timed_plan best[MAX_FORESTS];      /* zeroed until it is timed */
+  uint32_t tried_lanes[MAX_FORESTS]; /* the sum of those numbers, which are powers of two */
+} forest_search;
+
 /* The load of a wire is certain, and the rest of a predicted time rests on estimates. So the load counts twice. */
-static double score_of(double us, double busy_us) { return us + busy_us; }
+static double score_of(const timed_plan *timed) { return timed->plan ? timed->us + timed->busy_us : INFINITY; }
+
+/* A forest whose wires alone take too long is not even made into a plan. */
+static bool might_win(const forest_search *search, uint32_t index) {
+  const double least_us = search->list->forests[index].forest.us_per_byte * search->size;
+  return 2 * least_us < score_of(&search->result->chosen);
+}
+
+static status time_forest(forest_search *search, uint32_t index, uint32_t preferred_lanes) {
+  if (!might_win(search, index) || (search->tried_lanes[index] & preferred_lanes)) return OK;
+
+  timed_plan timed;
+  TRY(candidate_time(&search->list->forests[index], &search->list->goal, search->size, preferred_lanes, &timed));
+  search->effort += timed.effort;
+  search->tried_lanes[index] |= timed.lanes | preferred_lanes;
+  if (score_of(&timed) < score_of(&search->best[index])) search->best[index] = timed;
+
+  synthesis *result = search->result;
+  if (score_of(&timed) < score_of(&result->chosen) && timed.us < result->built_in.us) result->chosen = timed;
+  return OK;
+}
+
+static bool is_worth_refining(const forest_search *search) {
+  return search->effort < EFFORT_OF_REFINING && search->result->chosen.us > search->result->bound_us * GOOD_RATIO;
+}
+
+/* Tries the lanes that suit a timed forest's levels, and with `widely` also half and twice as many. */
+static status vary_lanes(forest_search *search, uint32_t index, bool widely) {
+  const uint32_t max_lanes = min_u32(search->list->goal.setup->blocks, MAX_LANES);
+  if (search->best[index].passes <= 1) return OK;
+
+  uint32_t suited = 1;
+  while (suited * MOVES_OF_LANE < search->best[index].level_moves && 2 * suited < max_lanes) suited *= 2;
+  TRY(time_forest(search, index, suited));
+
+  if (widely && suited > 1) TRY(time_forest(search, index, suited / 2));
+  if (widely && 2 * suited <= max_lanes) TRY(time_forest(search, index, 2 * suited));
+  return OK;
+}
+
+static status try_forest(forest_search *search, uint32_t index) {
+  TRY(shortlist_pack(search->list, index));
+  search->effort += search->list->forests[index].forest.effort / LOOKS_FOR_RUN;
+  return time_forest(search, index, 0);
+}
+
+/* A call of many short passes is quick only if its levels overlap. That depends on the depth of the trees, and on which
+ * moves share a lane, in ways that only the simulator shows. So all forests are tried with the lanes that should suit
+ * them, and then the best of them with others. */
+static status refine(forest_search *search) {
+  const shortlist *list = search->list;
+  search->effort = 0;
+  for (uint32_t i = 0; i < list->count && is_worth_refining(search); i++) {
+    progress_tell("varying the trees", i, list->count);
+    if (i >= list->first_variation) TRY(try_forest(search, i));
+    TRY(vary_lanes(search, i, false));
+  }
+
+  double scores[MAX_FORESTS];
+  for (uint32_t i = 0; i < list->count; i++) scores[i] = score_of(&search->best[i]);
+
+  search->effort = 0;
+  for (uint32_t turn = 0; turn < list->count && is_worth_refining(search); turn++) {
+    const uint32_t next = index_of_least(scores, list->count);
+    if (next == NONE) break;
+    scores[next] = INFINITY;
+    progress_tell("varying the lanes", turn, list->count);
+    TRY(vary_lanes(search, next, true));
+  }
+  return OK;
+}
 
 status synthesiser_choose(synthesiser *self, double size, synthesis *result) {
   *result = (synthesis){.bound_us = bound_us(self->bound, size)};
   TRY(choose_built_in(self, size, &result->built_in));
-  timed_plan *chosen = &result->chosen;
-  *chosen = result->built_in;
+  result->chosen = result->built_in;
 
-  for (uint32_t i = 0; i < self->forest_count; i++) {
-    /* A forest whose wires alone take too long is not even made into a plan. */
-    const double least_us = self->forests[i].forest.us_per_byte * size;
-    if (score_of(least_us, least_us) >= score_of(chosen->us, chosen->busy_us)) continue;
-
-    timed_plan timed;
-    progress_tell("timing the synthesised plans", i, self->forest_count);
-    TRY(predict(self, &self->forests[i], size, &timed));
-    bool is_better = score_of(timed.us, timed.busy_us) < score_of(chosen->us, chosen->busy_us);
-    if (is_better && timed.us < result->built_in.us) *chosen = timed;
+  forest_search search = {.list = &self->shortlist, .size = size, .result = result};
+  bool takes_passes = false;
+  for (uint32_t i = 0; i < search.list->first_variation; i++) {
+    progress_tell("timing the synthesised plans", i, search.list->first_variation);
+    TRY(try_forest(&search, i));
+    takes_passes |= search.best[i].passes > 1;
   }
-  return chosen->plan ? OK : FAIL(ERROR_LIMIT, "no plan stays within the limits");
+
+  if (takes_passes) TRY(refine(&search));
+  return result->chosen.plan ? OK : FAIL(ERROR_LIMIT, "no plan stays within the limits");
 }

@@ -7,42 +7,17 @@
 #define WEFT_SYNTHESISE_SYNTHESISE_H
 
 #include "compiler-tools/simulate/bound.h"
-#include "compiler-tools/simulate/prediction.h"
-#include "compiler-tools/synthesise/forest.h"
+#include "compiler-tools/synthesise/shortlist.h"
 
-enum { MAX_SYNTHESIS_RANKS = 1024, MAX_FORESTS = 8 };
-
-typedef struct {
-  forest forest;       /* zeroed in a built-in one */
-  algorithm_spec spec; /* of a built-in one */
-
-  bool is_made, is_too_large;
-  checked_plan checked;
-  prediction prediction;
-} candidate;
-
-typedef struct {
-  collective collective;
-  uint32_t root;
-  topology *topology; /* built for the ranks, of which there are at most MAX_SYNTHESIS_RANKS */
-  const runtime_setup *setup;
-} synthesis_goal;
+enum { MAX_SYNTHESIS_RANKS = 1024, MAX_BUILT_INS = ALGORITHM_COUNT + 1 };
 
 typedef struct {
   synthesis_goal goal;
-  arena memory;
   bound bound;
-  hop_table table;
-  candidate forests[MAX_FORESTS], built_ins[ALGORITHM_COUNT + 1];
-  uint32_t forest_count, built_in_count;
+  shortlist shortlist;
+  candidate built_ins[MAX_BUILT_INS];
+  uint32_t built_in_count;
 } synthesiser;
-
-typedef struct {
-  checked_plan *plan; /* it lives as long as the synthesiser */
-  double us;
-  uint32_t busiest_wire; /* or NONE */
-  double busy_us;        /* of that wire */
-} timed_plan;
 
 /* The choice for one size. */
 typedef struct {

@@ -55,8 +55,9 @@ static status synthesize(synthesis_job *job, const weft_synthesis_options *given
   TRY(synthesiser_choose(&job->synthesiser, (double)options.bytes, &choice));
   if (report) TRY(write_report(job, &choice, report));
 
-  /* The handle takes the plan from the synthesiser. */
-  checked_plan taken = *choice.chosen.plan;
+  /* The handle takes the plan from the synthesiser. Its text had no preferred lanes, on which ranks must agree too. */
+  checked_plan taken = *plan_as_timed(&choice.chosen);
+  if (taken.plan.preferred_lanes) taken.fingerprint = hash_next(taken.fingerprint, taken.plan.preferred_lanes);
   *choice.chosen.plan = (checked_plan){0};
   return plan_adopt(&taken, result);
 }

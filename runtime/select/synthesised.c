@@ -95,7 +95,7 @@ static status synthesise_text(synthesised_plans *self, const selection_request *
   status result = synthesiser_open(&maker, goal);
   if (result == OK) result = synthesiser_choose(&maker, (double)typical_size(request), &choice);
   if (result == OK && choice.chosen.plan != choice.built_in.plan)
-    result = export_plan(choice.chosen.plan, as_moves, text, size);
+    result = export_plan(plan_as_timed(&choice.chosen), as_moves, text, size);
   synthesiser_close(&maker);
   return result;
 }

@@ -11,6 +11,8 @@
 
 static double later(double first, double second) { return first > second ? first : second; }
 
+static uint32_t ranks_of_host(const topology *topology) { return min_u32(topology->host_ranks, topology->ranks); }
+
 /* Where a cell starts, in chunks from the start of its buffer. */
 static double chunks_before(const plan *plan, uint32_t cell) {
   uint32_t whole = cell / plan->chunk_cells;
@@ -121,6 +123,18 @@ status meet_need(simulation *simulation, uint32_t run, uint32_t cause, double ti
   return times->unmet ? OK : heap_push(&simulation->memory, &simulation->ready, times->start, run);
 }
 
+/* On one GPU, every rank polls and fences at about the same time, and the memory serves them one after another. The
+ * last to be served holds up the others, so a hand-over waits for one turn of each other rank. */
+static status wait_for_turns(simulation *simulation, uint32_t from, uint32_t to, double fence, double *time) {
+  const topology *topology = simulation->topology;
+  if (!topology->takes_turns || node_host(topology, from) != node_host(topology, to)) return OK;
+
+  double latency;
+  TRY(latency_between(simulation, from, to, &latency));
+  *time += (ranks_of_host(topology) - 1) * (latency + fence);
+  return OK;
+}
+
 /* Meets the needs that others have of a run. Data has its time of landing, and a flag leaves when the run ends. */
 static status pass_on(simulation *simulation, uint32_t run, uint32_t index) {
   const plan *plan = simulation->plan;
@@ -134,6 +148,7 @@ static status pass_on(simulation *simulation, uint32_t run, uint32_t index) {
     double latency = 0;
     if (is_flag) TRY(latency_between(simulation, from, to, &latency));
     double fence = each->is_fenced && from != to ? simulation->topology->parameters[COST_FENCE] : 0;
+    TRY(wait_for_turns(simulation, from, to, fence, &time));
     TRY(meet_need(simulation, run - index + each->to, run, time + latency + fence));
   }
   return OK;
@@ -174,7 +189,7 @@ uint32_t chunks_of_larger_buffer(const plan *plan) {
 /* A memory is faster for a call whose buffers all fit its cache. */
 static double memory_rate_for(const simulation *simulation, double size) {
   const topology *topology = simulation->topology;
-  const uint32_t sharers = topology->shares_memory ? min_u32(topology->host_ranks, simulation->plan->ranks) : 1;
+  const uint32_t sharers = topology->shares_memory ? ranks_of_host(topology) : 1;
   const double bytes = size * sharers * (simulation->plan->serves[IN_PLACE] ? 1 : 2);
   return topology->parameters[RATE_MEMORY] / (bytes <= topology->cache_bytes ? 1 - SAVED_IN_CACHE : 1);
 }

@@ -311,7 +311,8 @@ static status read_header(reader *reader, const node *root) {
   if (name.value) topology->name = node_string(&name);
   topology->shares_memory = node_bool(&shares);
 
-  node cache = node_optional(root, "cache_mb");
+  node cache = node_optional(root, "cache_mb"), turns = node_optional(root, "take_turns");
+  topology->takes_turns = node_bool(&turns);
   topology->cache_bytes = read_amount(&cache, false) * BYTES_IN_MB;
 
   for (parameter each = 0; each < SCALE_LATENCY; each++) {
@@ -335,7 +336,7 @@ static status read_version_1(reader *reader, const node *root) {
 }
 
 static status read_version_2(reader *reader, const node *root) {
-  static const char *const keys[] = {COMMON_KEYS, "hosts", "racks", "overrides", "parallel", "cache_mb"};
+  static const char *const keys[] = {COMMON_KEYS, "hosts", "racks", "overrides", "parallel", "cache_mb", "take_turns"};
   blueprint *stated = reader->stated;
   node ranks = node_optional(root, "ranks");
   if (ranks.value) {
@@ -414,6 +415,7 @@ topology topology_borrow(const topology *lender) {
                        .name = lender->name,
                        .host_ranks = lender->host_ranks,
                        .shares_memory = lender->shares_memory,
+                       .takes_turns = lender->takes_turns,
                        .cache_bytes = lender->cache_bytes};
   memcpy(borrowed.parameters, lender->parameters, sizeof borrowed.parameters);
   return borrowed;

@@ -39,6 +39,7 @@ typedef struct {
   uint32_t host_ranks; /* of the first host; others may differ */
   double parameters[PARAMETERS];
   bool shares_memory; /* a host's ranks have one memory between them */
+  bool takes_turns;   /* their polls and fences are served one after another, as on one GPU */
   double cache_bytes; /* of a memory */
 
   /* Once it is built. The ranks of a host are consecutive. */

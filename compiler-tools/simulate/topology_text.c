@@ -48,7 +48,7 @@ static bool store_parameters(const topology *topology, json_t *root) {
 
 /* Gives a file of version 2 the form of version 1, if it has one kind of host and nothing more. */
 static bool prefer_version_1(json_t *root) {
-  static const char *const newer_keys[] = {"racks", "links", "overrides", "parallel", "cache_mb"};
+  static const char *const newer_keys[] = {"racks", "links", "overrides", "parallel", "cache_mb", "take_turns"};
   json_t *hosts = json_object_get(root, "hosts"), *host = json_array_get(hosts, 0);
   if (json_array_size(hosts) != 1 || json_object_get(host, "count")) return true;
   for (size_t i = 0; i < COUNT_OF(newer_keys); i++)

@@ -100,6 +100,14 @@ class Simulate(CommandTest):
         self.assertEqual([row["fastest"] for row in winners], plans[::-1])
         self.assertAlmostEqual(winners[1]["from_bytes"] / (5 * ALPHA * BETA / 1.5), 1, delta=0.01)
 
+    def test_ranks_that_share_a_gpu_take_turns_at_each_hand_over(self):
+        host = {"ranks": 8, "links": json.loads(star(8))["links"]}
+        shared = json.dumps({"weft_topology": 2, "hosts": [host], "fence_us": 2, "take_turns": True})
+        for ranks in [2, 5]:
+            ring = ["--collective", "allreduce", "--algorithm", "ring", "--ranks", ranks, "--sizes", "1M"]
+            [row] = self.rows(*ring, "--as-written", on=shared)
+            self.assertAlmostEqual(row["us"] / (2 * (ranks - 1) * (ranks * (ALPHA + 2) + 2**20 / ranks / BETA)), 1, 4)
+
     def test_calibrated_on_some_plans_it_predicts_others(self):
         truth = star(8, start_us=4, step_us=0.7, memory_gb_per_s=60).replace("1.5", "0.8").replace("25.0", "40")
         known = ["--collective", "allreduce", "--ranks", 4]

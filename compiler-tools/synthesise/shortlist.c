@@ -27,8 +27,6 @@ static const forest_weights HOSTS_IN_ORDER = {.depth_price = 0.1, .skip_price = 
 
 /* More chunks make a larger plan with more moves, and must lessen the load by this factor. */
 static const double WORTHWHILE_GAIN = 1.01;
-/* A forest with few chunks is kept for smaller calls, if its load is within this factor of the bound. */
-static const double FAIR_RATIO = 1.09;
 
 static bool is_small_enough(const shortlist *list, uint32_t chunks) {
   const uint64_t ranks = list->table.ranks;

@@ -9,6 +9,10 @@
 
 enum { MAX_FORESTS = 24 };
 
+/* A forest whose load is within this factor of the bound may be preferred to a better one, for its fewer chunks or less
+ * depth. */
+static const double FAIR_RATIO = 1.098;
+
 typedef struct {
   arena memory;
   synthesis_goal goal;

@@ -139,10 +139,16 @@ static status vary_lanes(forest_search *search, uint32_t index, bool widely) {
   return OK;
 }
 
-static status try_forest(forest_search *search, uint32_t index) {
+/* Refining may trade only so much load for overlap. The first forest has the least load that the search has found. */
+static bool is_fair(const shortlist *list, uint32_t index) {
+  const double allowed = fmax(list->us_per_byte * FAIR_RATIO, list->forests[0].forest.us_per_byte);
+  return list->forests[index].forest.us_per_byte <= allowed;
+}
+
+static status try_variation(forest_search *search, uint32_t index) {
   TRY(shortlist_pack(search->list, index));
   search->effort += search->list->forests[index].forest.effort / LOOKS_FOR_RUN;
-  return time_forest(search, index, 0);
+  return is_fair(search->list, index) ? time_forest(search, index, 0) : OK;
 }
 
 /* A call of many short passes is quick only if its levels overlap. That depends on the depth of the trees, and on which
@@ -153,12 +159,12 @@ static status refine(forest_search *search) {
   search->effort = 0;
   for (uint32_t i = 0; i < list->count && is_worth_refining(search); i++) {
     progress_tell("varying the trees", i, list->count);
-    if (i >= list->first_variation) TRY(try_forest(search, i));
-    TRY(vary_lanes(search, i, false));
+    if (i >= list->first_variation) TRY(try_variation(search, i));
+    if (is_fair(list, i)) TRY(vary_lanes(search, i, false));
   }
 
   double scores[MAX_FORESTS];
-  for (uint32_t i = 0; i < list->count; i++) scores[i] = score_of(&search->best[i]);
+  for (uint32_t i = 0; i < list->count; i++) scores[i] = is_fair(list, i) ? score_of(&search->best[i]) : INFINITY;
 
   search->effort = 0;
   for (uint32_t turn = 0; turn < list->count && is_worth_refining(search); turn++) {
@@ -180,7 +186,8 @@ status synthesiser_choose(synthesiser *self, double size, synthesis *result) {
   bool takes_passes = false;
   for (uint32_t i = 0; i < search.list->first_variation; i++) {
     progress_tell("timing the synthesised plans", i, search.list->first_variation);
-    TRY(try_forest(&search, i));
+    TRY(shortlist_pack(search.list, i));
+    TRY(time_forest(&search, i, 0));
     takes_passes |= search.best[i].passes > 1;
   }
 

@@ -50,9 +50,12 @@ class Topologies(CommandTest):
         self.weft("show", RACKS, "--topology", "h100", status=2, says="is a topology too")
 
     def test_each_link_shows_the_load_of_a_plan(self):
-        links = self.links(self.picture(RING, "--size", "64M", "--topology", self.file(star("switch"))))
+        topology = json.loads(star("switch"))
+        topology["links"].append({"from": "switch", "to": "storage", "us": 1, "gb_per_s": 1})
+        links = self.links(self.picture(RING, "--size", "64M", "--topology", self.file(json.dumps(topology))))
         self.assertEqual(links["rank 0 to switch: 1 GB/s, 1 us; carries 96 MiB, and 96 MiB back, in 100663.30 us"], RED)
-        self.assertEqual(links["rank 4 to switch: 1 GB/s, 1 us; carries 0 B, and 0 B back, in 0.00 us"], GREY)
+        self.assertEqual(links["switch to storage: 1 GB/s, 1 us; carries 0 B, and 0 B back, in 0.00 us"], GREY)
+        self.assertEqual(len(links), 5)
         self.weft("show", RING, "--size", "64M", "--topology", "a100", says="300 GB/s, 0.5 us; carries 96 MiB")
         self.assertIn("nvswitch: 450 GB/s, 0.5 us; carries 96 MiB", self.weft("show", RING, "--size", "64M", "-o", "-"))
 

@@ -108,6 +108,23 @@ class Simulate(CommandTest):
             [row] = self.rows(*ring, "--as-written", on=shared)
             self.assertAlmostEqual(row["us"] / (2 * (ranks - 1) * (ranks * (ALPHA + 2) + 2**20 / ranks / BETA)), 1, 4)
 
+    def test_a_plans_preferred_lanes_count_in_a_call_of_several_passes_and_survive_conversion(self):
+        plan = json.loads(self.weft("generate", "allreduce", "--algorithm", "two-shot", "--ranks", 16))
+
+        def transfers(lanes, size):
+            [row] = self.rows(self.file(json.dumps(plan | {"preferred_lanes": lanes})), "--sizes", size)
+            return row["busiest_link"]["transfers"]
+
+        # The 32 blocks hold four times as many replicas of 4 lanes as of 16.
+        self.assertEqual(transfers(4, "1G"), 4 * transfers(16, "1G"))
+        self.assertEqual(transfers(16, "1G"), transfers(99, "1G"))
+        self.assertEqual(transfers(4, "1K"), transfers(16, "1K"))
+
+        stated = self.file(json.dumps(plan | {"preferred_lanes": 3}))
+        self.assertEqual(json.loads(self.weft("convert", stated, "--to", "weft"))["preferred_lanes"], 3)
+        self.weft("run", stated, "--size", "1M", "--blocks", 4, says=": ok", WEFT_SCRATCH_BYTES="1M")
+        self.weft("check", self.file(json.dumps(plan | {"preferred_lanes": 0})), status=1, says="at least 1")
+
     def test_calibrated_on_some_plans_it_predicts_others(self):
         truth = star(8, start_us=4, step_us=0.7, memory_gb_per_s=60).replace("1.5", "0.8").replace("25.0", "40")
         known = ["--collective", "allreduce", "--ranks", 4]

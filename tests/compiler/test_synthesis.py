@@ -45,7 +45,7 @@ class Synthesis(SynthesisTest):
     def test_exactly_the_ranks_that_are_asked_for_are_served_and_spare_ones_carry_nothing(self):
         cube = self.file(MACHINES["cube"][1], "topology")
         # The second of two hosts has 4 NICs in use, and the fifth corner of a cube has one neighbour.
-        for topology, ranks, gb_per_s in [("h100", 5, 450), ("h100", 12, 4 * 50), (cube, 5, 10)]:
+        for topology, ranks, gb_per_s in [("a100", 5, 300 + 25), ("h100", 12, 4 * 50), (cube, 5, 10)]:
             link_ratio, _ = self.ratios("broadcast", topology, ranks, GIGABYTE / 1e3 / gb_per_s)
             self.assertLessEqual(link_ratio, 1.10)
             self.weft("check", self.folder / "broadcast.1G", says=f"broadcast on {ranks} ranks")

@@ -1,13 +1,12 @@
-"""Synthesis for the corpus's topologies, beside their known optima."""
+"""Synthesis for the corpus's topologies and for a large cluster, beside their known optima."""
 
 import csv
+import json
 import math
 import os
 from pathlib import Path
 
-from machines import SynthesisTest
-
-MAX_RANKS = 64
+from machines import COSTS, GIGABYTE, SynthesisTest, link
 
 
 class SynthesisCorpus(SynthesisTest):
@@ -18,9 +17,20 @@ class SynthesisCorpus(SynthesisTest):
 
         ratios = []
         for row in csv.DictReader(table.read_text().splitlines(), delimiter="\t"):
-            if int(row["ranks"]) <= MAX_RANKS:
-                topology = table.parent / row["topology"]
-                ratios.append(self.ratios(row["collective"], topology, row["ranks"], float(row["optimum_us_1G"])))
+            topology = table.parent / row["topology"]
+            ratios.append(self.ratios(row["collective"], topology, row["ranks"], float(row["optimum_us_1G"])))
         for found, most, most_in_the_mean in zip(zip(*ratios, strict=True), [1.10, 1.35], [1.03, 1.10], strict=True):
             self.assertLessEqual(max(found), most)
             self.assertLessEqual(math.prod(found) ** (1 / len(found)), most_in_the_mean)
+
+    def test_a_cluster_with_one_slow_nic_is_served_in_many_short_passes(self):
+        host = {"ranks": 8, "links": [link("*", "switch", 450, us=0.5), link("*", "fabric", 50, us=2.5)]}
+        slow = {"from": 19, "to": "fabric", "gb_per_s": 12.5}
+        cluster = {"weft_topology": 2, "hosts": [host], "network": ["fabric"], "overrides": [slow]} | COSTS
+        topology = self.file(json.dumps(cluster), "topology")
+
+        # A broadcast enters the slow host by its 7.25 NICs. An allreduce crosses 14 times between the 8 hosts.
+        for collective, gb_per_s in [("allreduce", 63.25 * 50 / 14), ("broadcast", 7.25 * 50)]:
+            link_ratio, time_ratio = self.ratios(collective, topology, 64, GIGABYTE / 1e3 / gb_per_s)
+            self.assertLessEqual(link_ratio, 1.10)
+            self.assertLessEqual(time_ratio, 1.35)

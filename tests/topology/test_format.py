@@ -48,11 +48,11 @@ class Version2(CommandTest):
 
     def test_hosts_may_differ_and_the_last_kind_repeats(self):
         topology = cluster(host(1, count=2), {"ranks": 3, "links": [link("*", "eth", 100), link("eth", "fabric", 4)]})
-        rates = self.rates(topology, "--ranks", 6)
+        rates = self.rates(topology, "--ranks", 7)
         self.assertEqual(
             [ends for ends in rates if ends.startswith("rank")],
             [f"rank {rank} to nic of host {rank}" for rank in range(2)]
-            + [f"rank {rank} to eth of host {2 + (rank > 4)}" for rank in range(2, 8)],
+            + [f"rank {rank} to eth of host {2 + (rank > 4)}" for rank in range(2, 7)],
         )
         self.assertEqual([self.rate(topology, *pair) for pair in [(0, 1), (1, 2), (2, 4), (4, 5)]], [10, 4, 100, 4])
 

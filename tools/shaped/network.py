@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 INTERFACE = "own"
 MTU = 9000
+# BBR sizes its window by the shortest round trip. Where acknowledgements queue behind the data that goes the other
+# way, it leaves a cable idle. Reno fills a cable that loses nothing, and every kernel has it.
+CONGESTION_CONTROL = "reno"
 # weft's routes are the quickest for so many bytes, and pass through a rank only where they must.
 TYPICAL_BYTES = 64 << 10
 RANK_TOLL_US = 1e9
@@ -100,5 +103,6 @@ def build(topology: Path) -> int:
     for rank in ranks:
         for node, cable in ways_to(rank, cables).items():
             source = f"src {address(node)}" if isinstance(node, int) else ""
-            run_in(node, f"ip route add {address(rank)} via 198.51.100.{4 * cable.link + 3 - cable.side} {source}")
+            gateway = f"198.51.100.{4 * cable.link + 3 - cable.side}"
+            run_in(node, f"ip route add {address(rank)} via {gateway} {source} congctl {CONGESTION_CONTROL}")
     return len(ranks)

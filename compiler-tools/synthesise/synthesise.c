@@ -68,7 +68,7 @@ static status choose_built_in(synthesiser *self, double size, timed_plan *fastes
   const uint32_t count = self->built_in_count;
   double least_us[MAX_BUILT_INS];
   for (uint32_t i = 0; i < count; i++) {
-    progress_tell("making the built-in plans", i, count);
+    progress_hold("making the built-in plans", i, count);
     TRY(candidate_least_us(&self->built_ins[i], &self->goal, size, &least_us[i]));
   }
 
@@ -79,7 +79,7 @@ static status choose_built_in(synthesiser *self, double size, timed_plan *fastes
     least_us[next] = INFINITY;
 
     timed_plan timed;
-    progress_tell("timing the built-in plans", turn, count);
+    progress_hold("timing the built-in plans", turn, count);
     TRY(candidate_time(&self->built_ins[next], &self->goal, size, 0, &timed));
     if (timed.us < fastest->us) *fastest = timed;
   }
@@ -158,7 +158,7 @@ static status refine(forest_search *search) {
   const shortlist *list = search->list;
   search->effort = 0;
   for (uint32_t i = 0; i < list->count && is_worth_refining(search); i++) {
-    progress_tell("varying the trees", i, list->count);
+    progress_hold("varying the trees", i, list->count);
     if (i >= list->first_variation) TRY(try_variation(search, i));
     if (is_fair(list, i)) TRY(vary_lanes(search, i, false));
   }
@@ -171,13 +171,13 @@ static status refine(forest_search *search) {
     const uint32_t next = index_of_least(scores, list->count);
     if (next == NONE) break;
     scores[next] = INFINITY;
-    progress_tell("varying the lanes", turn, list->count);
+    progress_hold("varying the lanes", turn, list->count);
     TRY(vary_lanes(search, next, true));
   }
   return OK;
 }
 
-status synthesiser_choose(synthesiser *self, double size, synthesis *result) {
+static status choose(synthesiser *self, double size, synthesis *result) {
   *result = (synthesis){.bound_us = bound_us(self->bound, size)};
   TRY(choose_built_in(self, size, &result->built_in));
   result->chosen = result->built_in;
@@ -185,7 +185,7 @@ status synthesiser_choose(synthesiser *self, double size, synthesis *result) {
   forest_search search = {.list = &self->shortlist, .size = size, .result = result};
   bool takes_passes = false;
   for (uint32_t i = 0; i < search.list->first_variation; i++) {
-    progress_tell("timing the synthesised plans", i, search.list->first_variation);
+    progress_hold("timing the synthesised plans", i, search.list->first_variation);
     TRY(shortlist_pack(search.list, i));
     TRY(time_forest(&search, i, 0));
     takes_passes |= search.best[i].passes > 1;
@@ -193,4 +193,10 @@ status synthesiser_choose(synthesiser *self, double size, synthesis *result) {
 
   if (takes_passes) TRY(refine(&search));
   return result->chosen.plan ? OK : FAIL(ERROR_LIMIT, "no plan stays within the limits");
+}
+
+status synthesiser_choose(synthesiser *self, double size, synthesis *result) {
+  status chosen = choose(self, size, result);
+  progress_release();
+  return chosen;
 }

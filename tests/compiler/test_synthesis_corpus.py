@@ -1,11 +1,14 @@
 """Synthesis for the corpus's topologies and for a large cluster, beside their known optima."""
 
+import contextlib
 import csv
 import json
 import math
 import os
+import subprocess
 from pathlib import Path
 
+from helpers import WEFT
 from machines import COSTS, GIGABYTE, SynthesisTest, link
 
 
@@ -22,6 +25,18 @@ class SynthesisCorpus(SynthesisTest):
         for found, most, most_in_the_mean in zip(zip(*ratios, strict=True), [1.10, 1.35], [1.03, 1.10], strict=True):
             self.assertLessEqual(max(found), most)
             self.assertLessEqual(math.prod(found) ** (1 / len(found)), most_in_the_mean)
+
+    def test_a_terminal_is_shown_the_stages_of_synthesis_and_not_those_of_each_candidate(self):
+        ours, theirs = os.openpty()
+        command = [WEFT, "synthesize", "allreduce", "--topology", "h100", "--ranks", "256", "-o", self.folder / "plan"]
+        shown = b""
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs), contextlib.suppress(OSError):
+            os.close(theirs)
+            while more := os.read(ours, 4096):
+                shown += more
+        os.close(ours)
+        self.assertRegex(shown, rb"the built-in plans: \d+%")
+        self.assertNotIn(b"simulating", shown)
 
     def test_a_cluster_with_one_slow_nic_is_served_in_many_short_passes(self):
         host = {"ranks": 8, "links": [link("*", "switch", 450, us=0.5), link("*", "fabric", 50, us=2.5)]}

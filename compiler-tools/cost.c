@@ -137,7 +137,7 @@ static estimate with_lanes_for_short_slices(const modelled_call *call, estimate 
   const uint64_t passes = max_u64(forced, best.passes);
   if (passes == 1) return best;
 
-  if (call->cost->preferred_lanes) {
+  if (call->cost->preferred_lanes && call->how == PROTOCOL_BULK) {
     best.lanes = min_u32(call->cost->preferred_lanes, min_u32(call->blocks, MAX_LANES));
     return best;
   }

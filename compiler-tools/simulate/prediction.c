@@ -20,7 +20,11 @@ static bool allows_form(const prediction *self, plan_form form) {
   const protocol named = self->setup->protocol;
   if (named == PROTOCOL_AS_WRITTEN || self->source->plan.ranks > MAX_COMPILED_WHOLE) return false;
   if (form == FORM_STAGED) return true;
-  return !self->setup->hosts && self->has_form[FORM_STAGED] && (form != FORM_PACKETS || named != PROTOCOL_BULK);
+  if (!self->has_form[FORM_STAGED]) return false;
+  if (form == FORM_DIRECT) return !self->setup->hosts;
+
+  /* Packets go between the ranks of a host. */
+  return named != PROTOCOL_BULK && (!self->setup->hosts || self->setup->model.hosts.most_ranks > 1);
 }
 
 static status measure_forms(prediction *self) {
@@ -38,38 +42,38 @@ static double segment_bytes_of(const plan *source, double size) {
   return size * source->segment_chunks / chunks_of_larger_buffer(source);
 }
 
-/* The longest slice for which a half of the arena has room. */
-static double longest_slice(const prediction *self, plan_form form) {
-  const plan *lowered = &self->lowered;
-  const buffer_kind kind = form == FORM_PACKETS ? BUFFER_PACKETS : BUFFER_SCRATCH;
+static double room_per_chunk(const plan *lowered, buffer_kind kind, double room) {
   uint32_t chunks = 0;
   for (uint32_t rank = 0; rank < lowered->ranks; rank++) chunks = max_u32(chunks, lowered->buffers[rank].chunks[kind]);
-
-  const double room = form == FORM_PACKETS ? self->setup->packet_room / 2 : self->setup->model.scratch_room;
   return chunks ? room / chunks : INFINITY;
 }
 
-/* Packets are taken only for a call of one pass, unless the user names them. */
-static estimate choose_form(prediction *self, double segment_bytes) {
+/* The longest slice for which a half of the arena has room. A chunk of packets takes twice its data. */
+static double longest_slice(const prediction *self) {
+  return fmin(room_per_chunk(&self->lowered, BUFFER_SCRATCH, self->setup->model.scratch_room),
+              room_per_chunk(&self->lowered, BUFFER_PACKETS, self->setup->packet_room / 2));
+}
+
+/* The estimate has no lanes if the plan cannot take that form. */
+static estimate estimate_form(const prediction *self, plan_form form, uint64_t segment_bytes) {
   const runtime_setup *setup = self->setup;
-  estimate best = {0};
-  self->form = FORMS;
+  const protocol how = target_of(self, form, 1).protocol;
+  plan_cost cost = self->costs[form];
+  cost.preferred_lanes = self->source->plan.preferred_lanes;
 
-  for (plan_form form = 0; form < FORMS; form++) {
-    if (!self->has_form[form]) continue;
-    plan_cost *cost = &self->costs[form];
-    cost->preferred_lanes = self->source->plan.preferred_lanes;
-    const protocol how = target_of(self, form, 1).protocol;
-    const bool is_named = how == PROTOCOL_PACKETS && setup->protocol == PROTOCOL_PACKETS;
-    const double packet_bytes = 2 * cost->scratch_chunks * segment_bytes / cost->segment_chunks;
-    if (form == FORM_PACKETS && !is_named && packet_bytes > setup->packet_room) continue;
+  if (!self->has_form[form] || !form_fits_arena(&cost, how, setup->protocol, segment_bytes, setup->packet_room))
+    return (estimate){0};
+  return estimate_call(&setup->model, &cost, how, segment_bytes, setup->blocks);
+}
 
-    const estimate found = estimate_call(&setup->model, cost, how, (uint64_t)ceil(segment_bytes), setup->blocks);
-    if (best.lanes && !is_named && found.ns >= best.ns) continue;
-    best = found;
-    self->form = form;
-  }
-  return best;
+static estimate choose_form(prediction *self, double segment_bytes) {
+  static const double ALL_REGISTERED = 1;
+  estimate by_form[FORMS];
+  for (plan_form form = 0; form < FORMS; form++)
+    by_form[form] = estimate_form(self, form, (uint64_t)ceil(segment_bytes));
+
+  self->form = by_form[FORM_STAGED].lanes ? form_choose(by_form, self->setup->protocol, ALL_REGISTERED) : FORMS;
+  return self->form == FORMS ? (estimate){0} : by_form[self->form];
 }
 
 void prediction_free(prediction *self) {
@@ -95,7 +99,7 @@ static pipeline pipeline_for(const prediction *self, estimate best, double segme
   const runtime_setup *setup = self->setup;
   const double chunk_bytes = segment_bytes / self->lowered.segment_chunks;
   const double preferred = setup->slice_bytes ? (double)setup->slice_bytes : chunk_bytes / (double)best.passes;
-  const double passes = ceil(chunk_bytes / fmin(preferred, longest_slice(self, self->form)));
+  const double passes = ceil(chunk_bytes / fmin(preferred, longest_slice(self)));
 
   const uint32_t max_replicas = setup->blocks / best.lanes;
   const double replicas = ceil(chunk_bytes / passes / fmax((double)best.min_share, 1));

@@ -3,7 +3,7 @@
 #ifndef WEFT_SIMULATE_PREDICTION_H
 #define WEFT_SIMULATE_PREDICTION_H
 
-#include "compiler-tools/cost.h"
+#include "compiler-tools/form.h"
 #include "compiler-tools/simulate/simulate.h"
 
 /* What the runtime's choices depend on, beyond the plan and the size. */
@@ -15,9 +15,6 @@ typedef struct {
   double packet_room;   /* bytes, in a half of the arena */
   uint64_t slice_bytes; /* that the user names, or 0 */
 } runtime_setup;
-
-/* The optimised forms of a plan. */
-typedef enum { FORM_STAGED, FORM_DIRECT, FORM_PACKETS, FORMS } plan_form;
 
 typedef struct {
   const checked_plan *source;

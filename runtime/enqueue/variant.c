@@ -1,9 +1,11 @@
 #include "runtime/enqueue/variant.h"
 
+#include "compiler-tools/form.h"
 #include "interpreter/cuda/direct/parameter.h"
 #include "runtime/enqueue/slicing.h"
 
 _Static_assert((int)MAX_DIRECT_MOVES == MAX_DIRECT_KERNEL_MOVES, "the cost model must know which calls fit");
+_Static_assert((int)MIN_MESSAGE_BYTES == VECTOR_BYTES, "a message is at least one vector");
 
 /* The machine as a call has it: whole or as a member's share, and with no more blocks than a tuner plugin wants. */
 static selection_context machine_for(const enqueue_context *context, const call_shape *shape) {
@@ -24,14 +26,6 @@ static weft_plan *plan_for(const call_shape *shape, compile_target target) {
   return target.private_buffers ? shape->plan : shape->direct_plan;
 }
 
-/* Each message needs at least a vector, and perhaps a flag. Packets are worth their while only if the call is one pass,
- * so unless the user has asked for them, whole chunks must fit. A packet is twice as long as its data. */
-static bool fits_arena(const arena_layout *layout, const call_shape *shape, const plan_cost *cost, protocol how) {
-  bool needs_one_pass = how == PROTOCOL_PACKETS && shape->protocol != PROTOCOL_PACKETS;
-  double chunk_bytes = needs_one_pass ? (double)shape->segment_bytes / cost->segment_chunks : 0;
-  return 2 * cost->scratch_chunks * (chunk_bytes + VECTOR_BYTES) <= (double)layout->packet_bytes;
-}
-
 /* The estimate has no lanes if the plan cannot be optimised for that target. */
 static status estimate_for(const enqueue_context *context, const call_shape *shape, compile_target target,
                            estimate *result) {
@@ -41,7 +35,8 @@ static status estimate_for(const enqueue_context *context, const call_shape *sha
 
   selection_context machine = machine_for(context, shape);
   machine.model.scratch_room = (double)arena_scratch_room(&context->arenas->layout);
-  if (cost && fits_arena(&context->arenas->layout, shape, cost, target.protocol))
+  const double packet_room = (double)context->arenas->layout.packet_bytes;
+  if (cost && form_fits_arena(cost, target.protocol, shape->protocol, shape->segment_bytes, packet_room))
     *result = estimate_call(&machine.model, cost, target.protocol, shape->segment_bytes, machine.blocks);
 
   /* The members of a group share one pass. */
@@ -74,15 +69,10 @@ static status choose_optimised(const enqueue_context *context, const call_shape 
   if (shape->protocol != PROTOCOL_BULK && peer_table_has_packets(peers))
     TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_PACKETS, VARIANT_STAGED), &packets));
 
-  /* The estimate flatters passes in which one rank has most of the work. A call that is long enough for several passes
-   * repays the entries of the direct kernel in any case. */
-  bool direct_is_faster = direct.lanes && (direct.ns < staged.ns || (direct.is_direct && staged.passes > 1));
-  double bulk_ns =
-      direct_is_faster ? selection_expected_ns(&context->selector->context, staged.ns, direct.ns) : staged.ns;
-  bool takes_packets = packets.lanes && (shape->protocol == PROTOCOL_PACKETS || packets.ns < bulk_ns);
-
-  pair->protocol = takes_packets ? PROTOCOL_PACKETS : PROTOCOL_BULK;
-  pair->exchanges_entries = direct_is_faster && !takes_packets;
+  const estimate by_form[FORMS] = {[FORM_STAGED] = staged, [FORM_DIRECT] = direct, [FORM_PACKETS] = packets};
+  const plan_form form = form_choose(by_form, shape->protocol, selection_direct_share(&context->selector->context));
+  pair->protocol = form == FORM_PACKETS ? PROTOCOL_PACKETS : PROTOCOL_BULK;
+  pair->exchanges_entries = form == FORM_DIRECT;
   if (!pair->exchanges_entries || !peer_table_all_can(peers, PAIR_COPIES_ANY_BUFFER)) return OK;
 
   double cross_memory_ns;

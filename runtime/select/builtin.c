@@ -1,5 +1,6 @@
 #include "runtime/select/builtin.h"
 
+#include "compiler-tools/form.h"
 #include "compiler-tools/sum_order.h"
 #include "runtime/select/request.h"
 
@@ -33,10 +34,8 @@ selection_context selection_share(const selection_context *context, uint32_t blo
   return share;
 }
 
-double selection_expected_ns(const selection_context *context, double staged_ns, double direct_ns) {
-  const double direct_share =
-      peer_table_all_can(context->peers, PAIR_MAPS_ANY_BUFFER) ? 1 : context->model.registered_share;
-  return direct_share * direct_ns + (1 - direct_share) * staged_ns;
+double selection_direct_share(const selection_context *context) {
+  return peer_table_all_can(context->peers, PAIR_MAPS_ANY_BUFFER) ? 1 : context->model.registered_share;
 }
 
 bool selection_allows(const selection_context *context, protocol how) {
@@ -105,7 +104,7 @@ static double predicted_ns(const selection_context *context, const algorithm_spe
   if (!may_be_direct || !direct_cost_of_algorithm(spec, &cost)) return staged_ns;
   double direct_ns = estimate_call(&context->model, &cost, how, segment_bytes, context->blocks).ns;
 
-  return selection_expected_ns(context, staged_ns, direct_ns);
+  return form_expected_ns(staged_ns, direct_ns, selection_direct_share(context));
 }
 
 /* A plan that is to run as written can be generated with packets or with bulk moves. */

@@ -22,9 +22,9 @@ typedef struct {
 /* The machine as a member of a fused group has it, with so many of the blocks. ALL_BLOCKS gives it as it is. */
 selection_context selection_share(const selection_context *context, uint32_t block_share);
 
-/* The time to expect of a call that runs direct if peers can reach all its buffers, and staged otherwise. Between
- * processes, nobody knows beforehand which it will be. */
-double selection_expected_ns(const selection_context *context, double staged_ns, double direct_ns);
+/* The share of the calls that can run direct, since peers can reach all their buffers. Between processes, nobody knows
+ * beforehand which those will be. */
+double selection_direct_share(const selection_context *context);
 
 /* Whether calls may run with this protocol. */
 bool selection_allows(const selection_context *context, protocol how);

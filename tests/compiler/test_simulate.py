@@ -125,6 +125,17 @@ class Simulate(CommandTest):
         self.weft("run", stated, "--size", "1M", "--blocks", 4, says=": ok", WEFT_SCRATCH_BYTES="1M")
         self.weft("check", self.file(json.dumps(plan | {"preferred_lanes": 0})), status=1, says="at least 1")
 
+    def test_packets_go_within_the_hosts_of_a_cluster_and_not_between_them(self):
+        host = [
+            {"from": "*", "to": "switch", "us": 1, "gb_per_s": 1},
+            {"from": "*", "to": "net", "us": 99, "gb_per_s": 9},
+        ]
+        gather = ["--collective", "allgather", "--algorithm", "one-shot", "--ranks", 4, "--sizes", "4K"]
+        for host_ranks, protocol, sent in [(2, "bulk", 1024), (2, "packets", 2048), (1, "packets", 3072)]:
+            cluster = star(host_ranks, links=host, network=["net"])
+            [row] = self.rows(*gather, "--protocol", protocol, on=cluster)
+            self.assertEqual(row["busiest_link"]["bytes"], sent)
+
     def test_calibrated_on_some_plans_it_predicts_others(self):
         truth = star(8, start_us=4, step_us=0.7, memory_gb_per_s=60).replace("1.5", "0.8").replace("25.0", "40")
         known = ["--collective", "allreduce", "--ranks", 4]

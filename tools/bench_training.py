@@ -4,6 +4,7 @@ The layers are wide and the batch is short, so that communication is a large par
 for each kind: the step's time, the time of its collectives alone, and the last loss. All ranks use GPU 0.
 """
 
+import argparse
 import json
 import statistics
 import time
@@ -13,7 +14,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.fsdp import fully_shard
 
-WIDTH, LAYERS, HEADS, BATCH, TOKENS = 2048, 4, 16, 2, 64
+LAYERS, HEADS, BATCH, TOKENS = 4, 16, 2, 64
 WARM_UP_STEPS, TIMED_STEPS = 5, 25
 DEVICE = torch.device("cuda", 0)
 
@@ -32,10 +33,10 @@ def median_microseconds(work: Callable[[], None]) -> float:
     return float(slowest)
 
 
-def make_model() -> torch.nn.Sequential:
+def make_model(width: int) -> torch.nn.Sequential:
     torch.manual_seed(0)
     layers = [
-        torch.nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH, dropout=0, batch_first=True, device=DEVICE)
+        torch.nn.TransformerEncoderLayer(width, HEADS, 4 * width, dropout=0, batch_first=True, device=DEVICE)
         for _ in range(LAYERS)
     ]
     return torch.nn.Sequential(*layers)
@@ -61,10 +62,10 @@ def gather_twice_and_average(layer: torch.Tensor, share: torch.Tensor) -> None:
     dist.reduce_scatter_tensor(share, layer, dist.ReduceOp.AVG)
 
 
-def time_training(model: torch.nn.Module) -> dict[str, float]:
+def time_training(model: torch.nn.Module, width: int) -> dict[str, float]:
     optimiser = torch.optim.SGD(model.parameters(), lr=0.01)
     torch.manual_seed(1 + dist.get_rank())
-    inputs, targets = torch.randn(2, BATCH, TOKENS, WIDTH, device=DEVICE)
+    inputs, targets = torch.randn(2, BATCH, TOKENS, width, device=DEVICE)
     losses = []
 
     def step() -> None:
@@ -89,14 +90,18 @@ def time_collectives(layer_elements: int, communicate: Callable[[torch.Tensor, t
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--width", type=int, default=2048, help="of a layer, which has 12 times its square in weights")
+    width = parser.parse_args().width
+
     torch.cuda.set_device(DEVICE)
     torch.set_float32_matmul_precision("high")
     dist.init_process_group("nccl", device_id=DEVICE)
 
     for kind, wrap, communicate in [("ddp", replicate, sum_gradients), ("fsdp", shard, gather_twice_and_average)]:
-        model = make_model()
+        model = make_model(width)
         layer_elements = sum(weights.numel() for weights in model[0].parameters())
-        row = time_training(wrap(model)) | {"collectives_us": time_collectives(layer_elements, communicate)}
+        row = time_training(wrap(model), width) | {"collectives_us": time_collectives(layer_elements, communicate)}
         if dist.get_rank() == 0:
             print(json.dumps({"kind": kind} | row), flush=True)
     dist.destroy_process_group()

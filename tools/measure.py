@@ -177,10 +177,10 @@ def recorder(options: argparse.Namespace) -> Iterable[float]:
 
 
 def torchrun(ranks: int, library: str, script: str) -> list[Row]:
-    """The settings let NCCL's ranks share a GPU."""
+    """The settings let NCCL's ranks share a GPU. With blocks for all of it, NCCL hangs beside a model's kernels."""
     settings = {"LD_PRELOAD": library, "PYTHONPATH": str(corpus.ROOT / "runtime/python"), "OMP_NUM_THREADS": "1"}
     settings |= {"WEFT_LIBRARY": str(corpus.ROOT / "out/lib/libweft.so"), "NCCL_SOCKET_IFNAME": "lo"}
-    settings |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_NVLS_ENABLE": "0", "NCCL_MAX_CTAS": str(128 // ranks)}
+    settings |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_NVLS_ENABLE": "0", "NCCL_MAX_CTAS": str(64 // ranks)}
     launcher = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
     output = subprocess.check_output([*launcher, corpus.ROOT / script], env=os.environ | settings, text=True)
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
@@ -188,13 +188,12 @@ def torchrun(ranks: int, library: str, script: str) -> list[Row]:
 
 def training(options: argparse.Namespace) -> Iterable[float]:
     libraries = [str(corpus.ROOT / "out/lib/weft/libnccl.so.2"), options.nccl]
-    runs = [[torchrun(4, each, "tests/clients/torch_job.py")[0] for each in libraries] for _ in range(options.runs)]
-    for kind in runs[0][0]:
-        own, other = ([run[side][kind] for run in runs] for side in range(2))
-        options.rows += [{"measure": "training", "kind": kind, "weft": own, "nccl": other}]
-        apart = max(abs(a - b) for a, b in zip(own[0]["losses"], other[0]["losses"], strict=True))
-        best = [1e3 * min(run["step_ms"] for run in side) for side in (own, other)]
-        yield from show([kind, f"losses at most {apart:.1e} apart"], [(best[0], best[1])])
+    own_rows, other_rows = (torchrun(4, each, "tools/bench_training.py") for each in libraries)
+    for own, other in zip(own_rows, other_rows, strict=True):
+        options.rows.append({"measure": "training", "weft": own, "nccl": other})
+        share = f"collectives are {other['collectives_us'] / other['step_us']:.0%} of NCCL's step"
+        apart = f"losses {abs(own['loss'] - other['loss']):.1e} apart"
+        yield from show([own["kind"], share, apart], [(own["step_us"], other["step_us"])])
 
 
 def exchange(options: argparse.Namespace) -> Iterable[float]:

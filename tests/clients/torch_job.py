@@ -1,16 +1,14 @@
 """An ordinary PyTorch job, for torchrun: every collective, and DDP and FSDP on a small transformer.
 
-Rank 0 prints one line of JSON with the losses and the times of a step, to be compared between libraries. All ranks use
-the GPU that LOCAL_RANK names, modulo their number. With `gloo` it runs on the CPU, which tests the script itself.
+Rank 0 prints one line of JSON with the losses. All ranks use the GPU that LOCAL_RANK names, modulo their number. With
+`gloo` it runs on the CPU, which tests the script itself.
 With `nccl kill`, rank 1 kills itself between two calls.
 """
 
 import json
 import os
 import signal
-import statistics
 import sys
-import time
 
 import torch
 import torch.distributed as dist
@@ -105,22 +103,21 @@ def train(wrap):
     torch.manual_seed(0)
     layers = [torch.nn.TransformerEncoderLayer(128, 4, 512, dropout=0, batch_first=True) for _ in range(2)]
     model = wrap(torch.nn.Sequential(torch.nn.Embedding(100, 128), *layers, torch.nn.Linear(128, 100)).to(device))
-    optimiser, losses, times = torch.optim.SGD(model.parameters(), 0.05), [], []
+    optimiser, losses = torch.optim.SGD(model.parameters(), 0.05), []
     torch.manual_seed(1 + rank)
     for _ in range(STEPS):
-        tokens, start = torch.randint(100, (8, 32)).to(device), time.perf_counter()
+        tokens = torch.randint(100, (8, 32)).to(device)
         optimiser.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(tokens).flatten(0, 1), (tokens.flatten() + 1) % 100)
         loss.backward()
         optimiser.step()
         losses.append(loss.item())
-        times.append(time.perf_counter() - start)
     assert losses[-1] < losses[0]
     with torch.no_grad():
         answer = model(torch.arange(32, device=device)[None])
     dist.broadcast(first := answer.clone(), 0)
     assert torch.equal(answer, first), "the ranks' models have drifted apart"
-    return {"losses": losses, "step_ms": 1e3 * statistics.median(times)}
+    return {"losses": losses}
 
 
 def shard(model):

@@ -73,6 +73,11 @@ c_test(
 )
 
 c_test(
+    name = "gpu_selection",
+    deps = ["//runtime/select"],
+)
+
+c_test(
     name = "group",
     runs = runs(EVERY_BACKEND, slow = ["simulated"]) + runs(IN_PROCESSES) + runs(["simulated_processes"], level = "long"),
     deps = ["//tests/support:suite"],

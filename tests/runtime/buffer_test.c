@@ -90,6 +90,27 @@ static void ranks_may_change_their_buffers_on_any_call(void **state) {
   free_foreign(self, other);
 }
 
+/* Its direct and its staged form may be different plans. The last round is the only one in which all are registered. */
+static void a_broadcast_is_right_whichever_rank_has_a_plain_buffer(void **state) {
+  (void)state;
+  job_rank *self = start();
+  void *registered = allocated(self, BYTES);
+  foreign plain = make_foreign(self);
+
+  for (uint32_t round = 0; round <= RANKS; round++) {
+    void *memory = self->rank == round ? plain.memory : registered;
+    weft_call call = {sizeof(weft_call), NULL, memory, memory, COUNT, WEFT_F32, .collective = WEFT_BROADCAST,
+                      .root = 1};
+    fill(self, memory, round);
+    EXPECT_OK(weft_run(self->comm, &call, self->stream));
+
+    EXPECT_OK(copy_and_wait(self, host, memory, BYTES));
+    for (uint32_t i = 0; i < COUNT; i++)
+      if (host[i] != (float)(i % 1000 + round)) fail_msg("element %u is %g in round %u", i, host[i], round);
+  }
+  free_foreign(self, plain);
+}
+
 static void memory_that_comes_back_at_one_address_is_not_taken_for_the_old(void **state) {
   (void)state;
   /* qemu-user gives each mapping a new address. */
@@ -315,6 +336,7 @@ static void the_slices_of_an_allocation_share_one_mapping_until_the_last_is_dere
 TEST_SUITE(buffer) {
   const test_case cases[] = {
       TEST(ranks_may_change_their_buffers_on_any_call),
+      TEST(a_broadcast_is_right_whichever_rank_has_a_plain_buffer),
       TEST(memory_that_comes_back_at_one_address_is_not_taken_for_the_old),
       TEST(a_rank_may_register_anew_while_the_others_wait_in_a_call),
       TEST(registering_changes_no_bit),

@@ -1,0 +1,82 @@
+/* What the model of a GPU chooses for processes of one host. No GPU takes part. */
+#include "runtime/select/selector.h"
+#include "tests/support/cases.h"
+
+enum { MOST_RANKS = 8, MULTIPROCESSORS = 132, LARGE_BYTES = 32 << 20 };
+
+typedef struct {
+  peer_table peers;
+  selector selector;
+} imagined_job;
+
+static void open_job(imagined_job *job, uint32_t ranks) {
+  peer_location locations[MOST_RANKS];
+  for (uint32_t rank = 0; rank < ranks; rank++) locations[rank] = (peer_location){.process = 1 + rank, .gpu = 1};
+
+  EXPECT_OK(peer_table_open(&job->peers, locations, ranks, PEERS_BY_HOST));
+  EXPECT_OK(selector_open(&job->selector, &(weft_comm_options){.protocol = "auto"}, NULL));
+  EXPECT_OK(selector_fit(&job->selector, &job->peers, MULTIPROCESSORS / ranks, true, "gpu"));
+}
+
+static void close_job(imagined_job *job) {
+  selector_close(&job->selector);
+  peer_table_close(&job->peers);
+}
+
+static selection choose(imagined_job *job, collective kind, uint64_t size) {
+  selection_request request = {.collective = kind, .size = size, .fits = {true, true}, .block_share = ALL_BLOCKS};
+  selection chosen;
+  EXPECT_OK(selector_choose(&job->selector, &request, &chosen));
+  return chosen;
+}
+
+static void a_large_reduce_has_one_plan_in_which_all_ranks_work(void **state) {
+  (void)state;
+  for (uint32_t ranks = 4; ranks <= MOST_RANKS; ranks++) {
+    imagined_job job;
+    open_job(&job, ranks);
+    selection chosen = choose(&job, COLLECTIVE_REDUCE, LARGE_BYTES);
+    assert_string_equal(chosen.plan->checked.plan.name, "two-shot reduce");
+    assert_ptr_equal(chosen.direct_plan, chosen.plan);
+    close_job(&job);
+  }
+}
+
+static void a_large_broadcast_takes_two_shots_only_where_it_is_direct(void **state) {
+  (void)state;
+  for (uint32_t ranks = 4; ranks <= MOST_RANKS; ranks++) {
+    imagined_job job;
+    open_job(&job, ranks);
+    selection chosen = choose(&job, COLLECTIVE_BROADCAST, LARGE_BYTES);
+    assert_string_equal(chosen.direct_plan->checked.plan.name, "two-shot broadcast");
+    assert_string_not_equal(chosen.plan->checked.plan.name, "two-shot broadcast");
+    close_job(&job);
+  }
+}
+
+static void packets_take_several_lanes_only_while_a_chunk_is_one_round(void **state) {
+  (void)state;
+  imagined_job job;
+  open_job(&job, MOST_RANKS);
+  const selection_context *context = &job.selector.context;
+  const algorithm_spec spec = {
+      .collective = COLLECTIVE_ALLREDUCE, .algorithm = ALGORITHM_TWO_SHOT, .ranks = MOST_RANKS};
+  plan_cost cost;
+  cost_of_algorithm(&spec, context->model.hosts, PROTOCOL_PACKETS, &cost);
+
+  const uint64_t one_round = (uint64_t)context->model.packet_round * context->blocks;
+  assert_int_equal(estimate_call(&context->model, &cost, PROTOCOL_PACKETS, one_round, context->blocks).lanes,
+                   MOST_RANKS);
+  assert_int_equal(
+      estimate_call(&context->model, &cost, PROTOCOL_PACKETS, MOST_RANKS * one_round, context->blocks).lanes, 1);
+  close_job(&job);
+}
+
+TEST_SUITE(gpu_selection) {
+  const test_case cases[] = {
+      TEST(a_large_reduce_has_one_plan_in_which_all_ranks_work),
+      TEST(a_large_broadcast_takes_two_shots_only_where_it_is_direct),
+      TEST(packets_take_several_lanes_only_while_a_chunk_is_one_round),
+  };
+  return RUN_CASES(cases);
+}

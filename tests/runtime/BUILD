@@ -1,5 +1,5 @@
 load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
-load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "VECTOR_PATHS", "merged", "settings")
+load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "ON_TWO_HOSTS", "SANITIZERS", "VECTOR_PATHS", "merged", "settings")
 
 test_folder()
 
@@ -42,6 +42,7 @@ c_test(
     name = "builtin",
     runs = runs(EVERY_BACKEND, slow = ["simulated"]) +
            runs(IN_PROCESSES, group = "buffers", slow = ["processes"]) +
+           runs(ON_TWO_HOSTS, group = "buffers") +
            runs(["simulated_several", "unordered"], level = "long"),
     deps = ["//tests/support:suite"],
 )
@@ -67,7 +68,7 @@ c_test(
 c_test(
     name = "failure",
     runs = runs(["cpu", "gpu"] + SANITIZERS) +
-           runs(["simulated"] + IN_PROCESSES + IN_PROCESSES_OVER_TCP, group = "mismatch") +
+           runs(["simulated"] + IN_PROCESSES + IN_PROCESSES_OVER_TCP + ON_TWO_HOSTS, group = "mismatch") +
            runs(["simulated"], level = "long", suffix = "long"),
     deps = ["//tests/support:suite"],
 )
@@ -79,7 +80,9 @@ c_test(
 
 c_test(
     name = "group",
-    runs = runs(EVERY_BACKEND, slow = ["simulated"]) + runs(IN_PROCESSES) + runs(["simulated_processes"], level = "long"),
+    runs = runs(EVERY_BACKEND, slow = ["simulated"]) +
+           runs(IN_PROCESSES + ["hosts", "gpu_hosts", "tsan_tcp"]) +
+           runs(["simulated_processes", "simulated_hosts"], level = "long"),
     deps = ["//tests/support:suite"],
 )
 
@@ -112,9 +115,11 @@ c_test(
     deps = ["//runtime/topology"],
 )
 
+TEN_PROCESSES = merged(settings(PROCESSES = 10), {"WEFT_SOCKET_IFNAME": "lo"})
+
 c_test(
     name = "posed_hosts",
-    runs = runs(["processes"], env = merged(settings(PROCESSES = 10), {"WEFT_SOCKET_IFNAME": "lo"})),
+    runs = runs(["processes"], env = TEN_PROCESSES) + runs(["simulated_processes"], env = TEN_PROCESSES, level = "long"),
     deps = ["//tests/support:suite"],
 )
 
@@ -123,7 +128,8 @@ c_test(
     runs = runs(["cpu", "tcp", "gpu"] + SANITIZERS + IN_PROCESSES, slow = ["tcp"]) +
            runs(["plugin", "unordered", "net_v11", "asan_tcp", "tsan_tcp", "gpu_tcp", "gpu_direct"], group = "progress") +
            runs(["verbs"], group = "progress", env = {"WEFT_IB_TIMEOUT": "16"}) +
-           runs(IN_PROCESSES_OVER_TCP, group = "matching") +
+           runs(IN_PROCESSES_OVER_TCP + ["hosts", "gpu_hosts"], group = "matching") +
+           runs(["simulated_hosts"], group = "matching", level = "long") +
            runs(["simulated"], group = "all_to_all") +
            runs(["simulated"], level = "long", suffix = "long") +
            runs(["memcheck"], group = "all_to_all", env = settings(RANKS = 2)),

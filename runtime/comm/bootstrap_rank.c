@@ -367,6 +367,7 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
   uint32_t blocks = 0;
   TRY(decide_and_meet(self, all, &blocks));
   TRY(bootstrap_rank_try_cross_memory(self));
+  TRY(bootstrap_rank_agree_on_rates(self));
   TRY(selector_fit(&self->selector, &self->peers, blocks, comm->device->backend->is_asynchronous, comm->device->kind));
   TRY(start_tuner(comm, all));
 

@@ -81,4 +81,7 @@ status bootstrap_rank_pass_id(weft_comm *comm, uint32_t leader, const rank_set *
 void bootstrap_rank_watch_exit(bootstrap_rank *self);
 void bootstrap_rank_unwatch_exit(bootstrap_rank *self);
 
+/* link_rates.c. All ranks call it together. It puts the rates of the hosts' links into the peer table. */
+status bootstrap_rank_agree_on_rates(bootstrap_rank *self);
+
 #endif

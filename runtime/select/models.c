@@ -97,5 +97,12 @@ machine_model model_of_hosts(bool on_gpu, uint32_t ranks, host_sizes hosts, uint
 machine_model model_of(bool on_gpu, const peer_table *peers) {
   network_kind network = peers->uses_sockets ? NETWORK_SOCKETS : NETWORK_NICS;
   if (!peer_table_uses_network(peers)) network = NETWORK_NONE;
-  return model_of_hosts(on_gpu, peers->ranks, host_sizes_of(peers), peers->max_gpu_ranks, network);
+  machine_model model = model_of_hosts(on_gpu, peers->ranks, host_sizes_of(peers), peers->max_gpu_ranks, network);
+
+  /* The hosts' own rates replace the usual ones. A socket is as a rule slower than its NIC. */
+  static const double USABLE_SHARE = 0.8;
+  if (peers->rates.to_peers > 0) model.link_rate = USABLE_SHARE * peers->rates.to_peers;
+  if (peers->rates.to_network > 0 && network == NETWORK_NICS)
+    model.network.rate = USABLE_SHARE * peers->rates.to_network;
+  return model;
 }

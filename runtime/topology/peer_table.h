@@ -34,6 +34,12 @@ typedef struct {
   uint32_t gpu_ranks_in_process; /* those of them that are in its process */
 } peer_facts;
 
+/* What one rank can send, in nominal GB/s, or 0 where that is not known. */
+typedef struct {
+  double to_peers;   /* to the other ranks of its host together */
+  double to_network; /* its share of its NIC */
+} host_rates;
+
 typedef struct {
   arena memory;
   uint32_t ranks;
@@ -43,6 +49,7 @@ typedef struct {
   uint32_t common;        /* the capabilities that every pair has */
   bool uses_sockets;      /* between hosts; it is set with the transport, before the table is first used for a choice */
   bool shares_hosts;      /* some host has several ranks */
+  host_rates rates;       /* the least of all hosts, in a job of several; set like `uses_sockets` */
   uint32_t group_size;    /* see peer_table_group_size */
   uint64_t hash;          /* tells apart tables that need different programs; 0 where no proxy is needed */
 } peer_table;

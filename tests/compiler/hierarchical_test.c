@@ -305,6 +305,24 @@ static void over_sockets_small_calls_keep_to_their_rails(void **state) {
   peer_table_close(&peers);
 }
 
+static double allreduce_ns(const peer_table *peers) {
+  const selection_context context = context_on_gpus(peers);
+  return builtin_time(&context, COLLECTIVE_ALLREDUCE, ALGORITHM_HIERARCHICAL, PROTOCOL_BULK, 1 << 30);
+}
+
+static void the_rates_of_the_hosts_decide_the_time_of_a_plan(void **state) {
+  (void)state;
+  peer_table peers = hosts_of_eight(3 * HOST_RANKS);
+  peers.rates = (host_rates){.to_peers = 450, .to_network = 50};
+  const double fast_ns = allreduce_ns(&peers);
+
+  peers.rates.to_network = 50.0 / HOST_RANKS;
+  assert_true(allreduce_ns(&peers) > 2 * fast_ns);
+  peers.rates = (host_rates){.to_peers = 32, .to_network = 50};
+  assert_true(allreduce_ns(&peers) > 2 * fast_ns);
+  peer_table_close(&peers);
+}
+
 TEST_SUITE(hierarchical) {
   const test_case cases[] = {
       TEST(any_hosts_in_any_order_get_valid_plans_whose_bytes_cross_once, .group = "valid"),
@@ -314,6 +332,7 @@ TEST_SUITE(hierarchical) {
       TEST(small_calls_get_no_ring_or_chain_and_one_host_gets_no_hierarchy),
       TEST(a_site_can_keep_data_on_its_rail_and_forbid_forwarding),
       TEST(over_sockets_small_calls_keep_to_their_rails),
+      TEST(the_rates_of_the_hosts_decide_the_time_of_a_plan),
   };
   return RUN_CASES(cases);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "runtime/topology/host.h"
+#include "runtime/topology/host_rates.h"
 #include "runtime/topology/machine_topology.h"
 #include "runtime/topology/nic_choice.h"
 #include "runtime/topology/this_machine.h"
@@ -186,6 +187,25 @@ static void a_topology_can_be_of_some_gpus_in_any_order(void **state) {
   arena_free(&completed.memory);
 }
 
+static host_rates rates_on(const char *gpu, const char *other) {
+  const pci_address gpus[] = {pci_address_parse(gpu), pci_address_parse(other)};
+  return host_rates_of(&host, gpus, COUNT_OF(gpus));
+}
+
+static void the_rates_of_a_rank_follow_its_links_and_its_share_of_a_nic(void **state) {
+  (void)state;
+  EXPECT_OK(topology_file_read("tests/topology/two_sockets.xml", &host));
+  const host_rates without_model = rates_on("0000:11:00.0", "0000:15:00.0");
+  assert_true(without_model.to_peers == 0 && without_model.to_network == 0);
+
+  host.parts.at[part_at("0000:15:00.0")].model = host.parts.at[part_at("0000:11:00.0")].model;
+  const host_rates by_nvlink = rates_on("0000:11:00.0", "0000:15:00.0");
+  assert_true(by_nvlink.to_peers == 100 && by_nvlink.to_network == 12.5);
+
+  const host_rates by_pcie = rates_on("0000:11:00.0", "0000:80:00.0");
+  assert_true(by_pcie.to_peers == 32 && by_pcie.to_network == 25);
+}
+
 /* The corpus. SOURCES.tsv there says what each host has. */
 
 static phrase corpus_path(const char *name) {
@@ -323,6 +343,7 @@ TEST_SUITE(machine) {
       ON_HOST(a_skeleton_and_unknown_elements_are_taken),
       ON_HOST(a_faulty_file_is_refused_with_its_line_and_cause),
       ON_HOST(a_topology_can_be_of_some_gpus_in_any_order),
+      ON_HOST(the_rates_of_a_rank_follow_its_links_and_its_share_of_a_nic),
       ON_HOST(the_files_of_real_hosts_give_each_gpu_its_nic),
       ON_HOST(the_matrices_of_real_hosts_give_each_gpu_its_nic),
       ON_HOST(a_host_shares_its_processes_or_its_shared_memory),

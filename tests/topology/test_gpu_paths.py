@@ -26,6 +26,13 @@ class Paths(CommandTest):
         self.assertIn(": ok", said)
         return said
 
+    def test_ranks_on_several_hosts_take_the_rate_of_their_nic_from_the_description(self):
+        gpus = "".join(f'<pci busid="ffff:0{n}:00.0" class="0x030200"><gpu dev="{n}" sm="90"/></pci>' for n in range(4))
+        nic = '<pci busid="ffff:10:00.0" class="0x020700"><nic><net name="mlx5_0" speed="400000"/></nic></pci>'
+        host = self.file(f'<system><cpu numaid="0">{gpus}{nic}</cpu></system>', "nic.xml")
+        said = run("run", RING, "--transport", "tcp", WEFT_TEST_GPUS="4", WEFT_TOPO_FILE=host, WEFT_LOG="transport")
+        self.assertRegex(said, r"(?s)and 50 GB/s of a NIC.*: ok")
+
     def test_gpus_beyond_the_level_go_through_host_memory(self):
         for arrangement in ["threads", "processes"]:
             said = self.said("--ranks-as", arrangement, WEFT_P2P_LEVEL="PXB")

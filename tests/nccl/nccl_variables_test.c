@@ -72,6 +72,11 @@ static void values_that_nccl_runs_with_become_values_that_weft_takes(void **stat
       {"NCCL_IB_SL", "fast", SETTING_IB_SERVICE_LEVEL, "0"},
       {"NCCL_IB_GID_INDEX", "-1", SETTING_IB_GID, ""},
       {"NCCL_IB_HCA", "=mlx5_0:1:0:0,mlx5_1::1,mlx5_2", SETTING_IB_HCA, "mlx5_0:1,mlx5_1,mlx5_2,"},
+      {"NCCL_IB_PKEY", "1", SETTING_IB_PKEY, "1"},
+      {"NCCL_IB_FIFO_TC", "0xc0", SETTING_IB_CREDIT_CLASS, "192"},
+      {"NCCL_IB_QPS_PER_CONNECTION", "128", SETTING_IB_QUEUE_PAIRS, "32"},
+      {"NCCL_IB_SPLIT_DATA_ON_QPS", "1", SETTING_IB_SPLIT, "1"},
+      {"NCCL_IB_PCI_RELAXED_ORDERING", "0", SETTING_IB_RELAXED_ORDERING, "0"},
       {"NCCL_NET", "ib", SETTING_NETWORK, "verbs"},
       {"NCCL_HOSTID", "node7", SETTING_HOST_ID, "node7"},
   };

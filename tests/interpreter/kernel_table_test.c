@@ -413,7 +413,7 @@ static void the_operands_of_a_direct_move_are_equally_long(void **state) {
 
 static bool direct_kernel_inlines(void) {
   ACCEPTS("direct");
-  return ((const direct_parameter *)call.chosen.parameter)->call.is_inlined;
+  return ((const direct_parameter *)call.chosen.parameter)->call.fan_in != NOT_INLINED;
 }
 
 static void the_direct_kernel_takes_any_arithmetic_and_inlines_copies_and_usual_sums(void **state) {

@@ -262,6 +262,7 @@ DEVICE bool run_direct_sum(const direct_parameter &given, const launch_start &st
 template <bool TRACED> DEVICE bool run_direct_inlined(const direct_parameter &given, const launch_start &start) {
   /* Copies add nothing, so any arithmetic serves them. */
   if (given.call.fan_in == 1) return run_direct_as<TRACED, plain_sum<float>, 1>(given, start);
+  if (__builtin_expect(given.call.fan_in == NOT_INLINED, 0)) return false;
   if (given.item.type == TYPE_F32) return run_direct_sum<TRACED, plain_sum<float>>(given, start);
   if (given.item.type == TYPE_F16) return run_direct_sum<TRACED, plain_sum<__half2>>(given, start);
   return run_direct_sum<TRACED, plain_sum<__nv_bfloat162>>(given, start);
@@ -317,7 +318,7 @@ template <bool TRACED> DEVICE bool run_direct(const direct_parameter &given) {
     start.arena = load_arena(given.work.arenas, start.rank);
   }
 
-  if (__builtin_expect(given.call.is_inlined && run_direct_inlined<TRACED>(given, start), 1)) return true;
+  if (__builtin_expect(run_direct_inlined<TRACED>(given, start), 1)) return true;
   return run_direct_any<TRACED>(given, start);
 }
 

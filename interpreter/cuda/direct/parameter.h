@@ -37,14 +37,17 @@ typedef struct {
   bool completes_sum;
 } direct_move;
 
+/* The fan-in of a call whose arithmetic is not inlined, or whose own operands are misaligned. A field of its own would
+ * be one more load from the parameter before the kernel's first from memory. */
+enum { NOT_INLINED = 0 };
+
 typedef struct {
   uint8_t move_count, operand_count;
-  uint8_t fan_in;              /* a power of two up to MAX_DIRECT_SOURCES, and no less than any move's sources */
+  uint8_t fan_in;              /* a power of two that no move's sources exceed, or NOT_INLINED */
   uint8_t rows;                /* of a tile, each a vector for every thread; at most MAX_DIRECT_SOURCES / fan_in */
   uint16_t tiles_on, moves_on; /* from a block's tile to its next: the blocks divided by the moves, and the rest */
   uint32_t move_reciprocal;    /* 2^31 over the moves, rounded up, with which a block divides by them */
   uint32_t exit_step;          /* for errors */
-  bool is_inlined;             /* the arithmetic is, and the rank's own operands are aligned */
   bool has_tails;              /* some move is not a whole number of vectors long */
   uint8_t post_slots[MAX_DIRECT_KERNEL_RANKS]; /* of the exit's flags, by peer, or NO_SLOT */
   uint8_t wait_slots[MAX_DIRECT_KERNEL_RANKS];

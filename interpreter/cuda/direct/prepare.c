@@ -108,7 +108,6 @@ const char *prepare_direct(const launch_request *request, void *cache, kernel_la
   direct_call *call = &parameter->call;
   const char *refusal = decode_lane(item, request->facts->code, call);
   if (refusal) return refusal;
-  call->is_inlined = has_inlined_arithmetic(item, call) && expects_aligned_operands(item, call);
 
   /* The kernel may have to interpret the bytecode after all, so it also takes what the general kernel does. */
   refusal = prepare_general(request, NULL, chosen);
@@ -119,5 +118,6 @@ const char *prepare_direct(const launch_request *request, void *cache, kernel_la
   chosen->threads_x = max_u32(chosen->threads_x, block_threads_for(item->chunk_bytes / VECTOR_BYTES));
   cut_tiles(item, chosen->threads_x, call);
   cut_stretches(item, call);
+  if (!has_inlined_arithmetic(item, call) || !expects_aligned_operands(item, call)) call->fan_in = NOT_INLINED;
   return refusal;
 }

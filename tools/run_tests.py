@@ -22,6 +22,8 @@ from runs import Run, Tally, choose, read_runs, summary
 RUN_SECONDS = int(os.environ.get("WEFT_TEST_RUN_SECONDS", "3600"))
 # A run has many threads or processes of its own, so few run at once.
 RUNS_AT_ONCE = 2
+# Most of a run on a GPU is the host's work, so several take turns at the GPU if there are cores for them.
+CORES_PER_GPU_RUN = 5
 MPS_CONTROL = "nvidia-cuda-mps-control"
 RECORD = ROOT / ".cache" / "test-cases.tsv"
 
@@ -41,14 +43,17 @@ def execute(run: Run, settings: dict[str, str], tally: Tally) -> None:
     tally.add(run.name, done.stdout.decode(errors="replace"), done.returncode == 0, time.monotonic() - started)
 
 
-def execute_on_cpu(runs: list[Run], settings: dict[str, str], tally: Tally) -> None:
-    with ThreadPoolExecutor(RUNS_AT_ONCE) as pool:
+def execute_side_by_side(runs: list[Run], at_once: int, settings: dict[str, str], tally: Tally) -> None:
+    with ThreadPoolExecutor(at_once) as pool:
         for future in [pool.submit(execute, run, settings, tally) for run in runs]:
             future.result()
 
 
 def execute_under_mps(runs: list[Run], settings: dict[str, str], tally: Tally) -> None:
-    """Starts a server for these runs, without which their processes would take turns on the GPU."""
+    """Starts a server for these runs, without which their processes would take turns on the GPU.
+
+    The runs follow each other, since the ranks of each may need all multiprocessors at once.
+    """
     if not shutil.which(MPS_CONTROL):
         tally.skip(runs, "runs under MPS", "MPS is not installed")
         return
@@ -76,11 +81,13 @@ def execute_on_gpu(runs: list[Run], settings: dict[str, str], tally: Tally) -> N
         return
 
     under_mps = [run for run in runs if "mps" in run.needs]
-    for run in runs:
-        if run not in under_mps:
-            execute(run, settings, tally)
-    if under_mps:
-        execute_under_mps(under_mps, settings, tally)
+    others = [run for run in runs if run not in under_mps]
+    with ThreadPoolExecutor(1) as pool:
+        at_once = max(1, len(os.sched_getaffinity(0)) // CORES_PER_GPU_RUN)
+        beside = pool.submit(execute_side_by_side, others, at_once, settings, tally)
+        if under_mps:
+            execute_under_mps(under_mps, settings, tally)
+        beside.result()
 
 
 def dev(*arguments: str) -> bool:
@@ -133,7 +140,7 @@ def run_all(options: argparse.Namespace, tally: Tally) -> None:
         build_and_test(runs, settings, tally)
         on_cpu = [run for run in on_cpu if not run.label]
 
-    execute_on_cpu(on_cpu, settings, tally)
+    execute_side_by_side(on_cpu, RUNS_AT_ONCE, settings, tally)
     if on_gpu:
         execute_on_gpu(on_gpu, settings, tally)
 

@@ -44,8 +44,9 @@ static weft_transport_memory describe_arena(const weft_comm *comm) {
   return memory;
 }
 
-/* One core is for the thread that makes the calls, the next for the proxy, and the third for TCP's senders. */
-enum { CORES_WITH_PROXY = 2, CORES_WITH_SENDERS = 3 };
+/* One core is for the thread that makes the calls, and one for the proxy. A third is for the driver's threads and the
+ * network stack, which a proxy that never yields would starve, and for TCP's senders. */
+enum { AMPLE_CORES = 3 };
 
 /* The ranks of one GPU are taken to share their cores. It is 0 on the CPU, where the calls need them. */
 static uint32_t cores_per_gpu_rank(const weft_comm *comm) {
@@ -55,7 +56,7 @@ static uint32_t cores_per_gpu_rank(const weft_comm *comm) {
 }
 
 static const weft_transport *transport_for(const bootstrap_rank *self) {
-  bool has_senders = self->network == &tcp_transport && cores_per_gpu_rank(&self->comm) >= CORES_WITH_SENDERS;
+  bool has_senders = self->network == &tcp_transport && cores_per_gpu_rank(&self->comm) >= AMPLE_CORES;
   return has_senders ? &tcp_transport_with_senders : self->network;
 }
 
@@ -66,7 +67,7 @@ static status open_proxy(bootstrap_rank *self, endpoint *address) {
                            .fifo = comm->fifo,
                            .min_pause_ns = comm->device->min_sleep_ns,
                            .uses_sockets = comm->peers->uses_sockets,
-                           .has_own_core = cores_per_gpu_rank(comm) >= CORES_WITH_PROXY,
+                           .has_own_core = cores_per_gpu_rank(comm) >= AMPLE_CORES,
                            .report = comm->health.report,
                            .rank = comm->info.rank,
                            .ranks = comm->info.ranks,

@@ -66,7 +66,7 @@ static uint32_t index_of_least(const double *values, uint32_t count) {
 /* Those that load their wires least come first, which spares timing most of the others. */
 static status choose_built_in(synthesiser *self, double size, timed_plan *fastest) {
   const uint32_t count = self->built_in_count;
-  double least_us[MAX_BUILT_INS];
+  double least_us[MAX_BUILT_INS] = {0};
   for (uint32_t i = 0; i < count; i++) {
     progress_hold("making the built-in plans", i, count);
     TRY(candidate_least_us(&self->built_ins[i], &self->goal, size, &least_us[i]));
@@ -163,7 +163,7 @@ static status refine(forest_search *search) {
     if (is_fair(list, i)) TRY(vary_lanes(search, i, false));
   }
 
-  double scores[MAX_FORESTS];
+  double scores[MAX_FORESTS] = {0};
   for (uint32_t i = 0; i < list->count; i++) scores[i] = is_fair(list, i) ? score_of(&search->best[i]) : INFINITY;
 
   search->effort = 0;

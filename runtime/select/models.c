@@ -38,11 +38,13 @@ static const network_model gpu_network = {.hop = 10000, .request = 1000, .rate =
 static const network_model cpu_network = {.hop = 10000, .request = 1000, .rate = 2.5};
 
 /* The fences and polls of ranks that share a GPU take turns, so each such rank makes every hop longer. So do the
- * fetches of their code, of which a member in bulk runs much. */
+ * fetches of their code, of which the direct kernel runs more than the packet kernel, and a member in bulk far more. */
 static void add_gpu_sharing(machine_model *model, uint32_t gpu_ranks) {
-  enum { PACKET_HOP_NS_PER_RANK = 100, BULK_HOP_NS_PER_RANK = 320, MEMBER_NS_PER_OTHER_RANK = 900 };
+  enum { PACKET_HOP_NS_PER_RANK = 100, BULK_HOP_NS_PER_RANK = 320 };
+  enum { DIRECT_NS_PER_OTHER_RANK = 200, MEMBER_NS_PER_OTHER_RANK = 900 };
   model->hop[PROTOCOL_PACKETS] += PACKET_HOP_NS_PER_RANK * gpu_ranks;
   model->hop[PROTOCOL_BULK] += BULK_HOP_NS_PER_RANK * gpu_ranks;
+  model->direct_start += DIRECT_NS_PER_OTHER_RANK * (gpu_ranks - 1);
   model->member_start = MEMBER_NS_PER_OTHER_RANK * (gpu_ranks - 1);
 }
 

@@ -6,7 +6,7 @@ import random
 import re
 from collections import Counter
 
-from executor import Wrong, execute
+from executor import ChangedInput, Wrong, execute
 from helpers import ROOT, CommandTest, corpus_plans
 from mutations import mutate
 
@@ -14,13 +14,21 @@ MUTATIONS = 12000 if os.environ.get("WEFT_TEST_LONG") == "1" else 1500
 SCHEDULES = 5
 
 
-def survives(text, rng):
-    try:
-        for _ in range(SCHEDULES):
+def survives(text, rng, runs_on_a_copy=False):
+    for _ in range(SCHEDULES):
+        try:
             execute(text, rng)
-    except Wrong:
-        return False
+        except ChangedInput:
+            if not runs_on_a_copy:
+                return False
+        except Wrong:
+            return False
     return True
+
+
+def warns_of_changed_input(report):
+    """weft runs such a plan on a copy of its input."""
+    return report["valid"] and any("must leave its input" in json.dumps(each) for each in report["diagnostics"])
 
 
 class Mutations(CommandTest):
@@ -55,7 +63,7 @@ class Mutations(CommandTest):
             kind = "accepted" if report["valid"] else report["verdict"].split(":")[1]
             kinds[kind] += 1
             if kind in ["accepted", "deadlock", "race", "postcondition"]:
-                caught[kind] += not survives(text, random.Random(seed))
+                caught[kind] += not survives(text, random.Random(seed), warns_of_changed_input(report))
             self.assertEqual(caught["accepted"], 0, (seed, text))
         print(f"# of {MUTATIONS} mutations: {dict(kinds)}; the executor faults {dict(caught)}")
         self.assertGreater(kinds["accepted"], MUTATIONS / 10)

@@ -14,6 +14,10 @@ class Wrong(Exception):
     pass
 
 
+class ChangedInput(Wrong):
+    """An out-of-place plan has written over its input, and is right in all else."""
+
+
 def add(*values):
     return GARBAGE if GARBAGE in values else tuple(sorted(term for value in values for term in value))
 
@@ -121,8 +125,10 @@ def run_xml_once(algo, in_place, rng):
     interleave([run_block(int(gpu.get("id")), tb) for gpu in algo for tb in gpu], rng)
     memory.check([memory.output(rank) for rank in range(ranks)])
     inputs = [(rank, unit) for rank in range(ranks) for unit in range(memory.units("i"))]
-    if any(links.values()) or not in_place and any(memory[r, "i", unit] != ((r, unit),) for r, unit in inputs):
-        raise Wrong("a message is left, or the input has changed")
+    if any(links.values()):
+        raise Wrong("a message is left")
+    if not in_place and any(memory[r, "i", unit] != ((r, unit),) for r, unit in inputs):
+        raise ChangedInput
 
 
 def run_xml(text, rng):

@@ -1,6 +1,7 @@
 """Several GPUs, which only the simulated ones provide."""
 
 from helpers import RING, CommandTest
+from ranks import job, outcomes
 
 QUICK = ["selftest", "--ranks", 3, "--size", "50K"]
 
@@ -17,3 +18,16 @@ class Gpus(CommandTest):
         for arrangement in ["threads", "processes"]:
             self.weft(*QUICK, "--ranks-as", arrangement, says="will go through host memory", **settings)
             self.weft("run", RING, "--buffers", "registered", "--ranks-as", arrangement, says=": ok", **settings)
+
+    def test_a_rank_starts_the_driver_only_once_all_have_met(self):
+        """The others could not name a rank that died in the driver before it had reached them."""
+        loads = {"LD_DEBUG": "files"}
+        with job(self.folder, [RING, "--timeout", 1], [loads | {"WORLD_SIZE": "4"}]) as ranks:
+            [(alone, status)] = outcomes(ranks)
+        self.assertEqual(status, 1)
+        self.assertNotRegex(alone, "calling init: .*libcuda")
+
+        with job(self.folder, [RING, "--count", 1], [loads] * 4) as ranks:
+            for said, status in outcomes(ranks):
+                self.assertEqual(status, 0)
+                self.assertRegex(said, "calling init: .*libcuda")

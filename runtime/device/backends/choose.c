@@ -26,7 +26,11 @@ status backend_choose(weft_backend wanted, const backend **result) {
   return OK;
 }
 
+/* A rank asks this before it meets the others, who cannot tell that it has died until then. Starting the driver takes
+ * long and may fail, so that is left for later. */
 uint32_t backend_current_multiprocessors(weft_backend wanted) {
+  if (!cuda_backend_has_current_context()) return 0;
+
   const backend *chosen;
   if (backend_choose(wanted, &chosen) != OK || !chosen->current_multiprocessors) return 0;
   return chosen->current_multiprocessors();

@@ -11,3 +11,5 @@ void range_begin(const char *name) { (void)name; }
 void range_end(void) {}
 
 bool cuda_backend_is_missed(void) { return false; }
+
+bool cuda_backend_has_current_context(void) { return false; }

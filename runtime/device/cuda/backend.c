@@ -232,3 +232,5 @@ const backend *cuda_backend_if_usable(void) {
 }
 
 bool cuda_backend_is_missed(void) { return driver_is_too_old_for_program(); }
+
+bool cuda_backend_has_current_context(void) { return driver_has_current_context(); }

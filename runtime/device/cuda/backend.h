@@ -12,4 +12,7 @@ const backend *cuda_backend_if_usable(void);
  * GPU. If so, the thread's message says why. */
 bool cuda_backend_is_missed(void);
 
+/* Whether the program has made a context current on the calling thread. It does not open the driver. */
+bool cuda_backend_has_current_context(void);
+
 #endif

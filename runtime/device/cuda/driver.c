@@ -74,6 +74,15 @@ static bool is_driver_in_process(void) {
   return library != NULL;
 }
 
+bool driver_has_current_context(void) {
+  CUresult (*get_current)(CUcontext *);
+  const library_function wanted = {.name = "cuCtxGetCurrent", .pointer = (void **)&get_current};
+  if (!is_driver_in_process() || library_open(DRIVER_FILE, &wanted, 1) != OK) return false;
+
+  CUcontext current = NULL;
+  return get_current(&current) == CUDA_SUCCESS && current;
+}
+
 static status open_driver(void) {
   bool is_used_by_program = is_driver_in_process();
   if (find_functions() == OK) return CUDA(cuInit, 0);

@@ -65,6 +65,9 @@ status driver_load(void);
 /* Whether the program had opened a driver itself, which lacks a function that weft needs. */
 bool driver_is_too_old_for_program(void);
 
+/* Whether the calling thread has a current context. It neither opens nor starts the driver. */
+bool driver_has_current_context(void);
+
 /* Turns the result of a driver's function into a status. The message of a failure starts with the function's name. */
 status driver_check(CUresult result, const char *function);
 

@@ -1,7 +1,7 @@
 """Times a DDP and an FSDP step of a small transformer, for torchrun, under whichever NCCL is preloaded.
 
-The layers are wide and the batch is short, so that communication is a large part of a step. Rank 0 prints a line of JSON
-for each kind: the step's time, the time of its collectives alone, and the last loss. All ranks use GPU 0.
+The layers are wide and the batch is short, so that communication is a large part of a step. Rank 0 prints a line of
+JSON for each kind: the step's time, the time of its collectives alone, and the last loss. All ranks use GPU 0.
 """
 
 import argparse

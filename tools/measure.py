@@ -176,19 +176,20 @@ def recorder(options: argparse.Namespace) -> Iterable[float]:
             yield from show([field, f"costs {on / off - 1:.1%}"], [(on, off)])
 
 
-def torchrun(ranks: int, library: str, script: str) -> list[Row]:
-    """The settings let NCCL's ranks share a GPU. With blocks for all of it, NCCL hangs beside a model's kernels."""
+def torchrun(ranks: int, library: str, script: str, nccl_blocks: int) -> list[Row]:
+    """The settings let NCCL's ranks share a GPU."""
     settings = {"LD_PRELOAD": library, "PYTHONPATH": str(corpus.ROOT / "runtime/python"), "OMP_NUM_THREADS": "1"}
     settings |= {"WEFT_LIBRARY": str(corpus.ROOT / "out/lib/libweft.so"), "NCCL_SOCKET_IFNAME": "lo"}
-    settings |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_NVLS_ENABLE": "0", "NCCL_MAX_CTAS": str(64 // ranks)}
+    settings |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_NVLS_ENABLE": "0", "NCCL_MAX_CTAS": str(nccl_blocks)}
     launcher = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
     output = subprocess.check_output([*launcher, corpus.ROOT / script], env=os.environ | settings, text=True)
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
 def training(options: argparse.Namespace) -> Iterable[float]:
+    """With blocks for the whole GPU, NCCL hangs beside the model's kernels."""
     libraries = [str(corpus.ROOT / "out/lib/weft/libnccl.so.2"), options.nccl]
-    own_rows, other_rows = (torchrun(4, each, "tools/bench_training.py") for each in libraries)
+    own_rows, other_rows = (torchrun(4, each, "tools/bench_training.py", nccl_blocks=16) for each in libraries)
     for own, other in zip(own_rows, other_rows, strict=True):
         options.rows.append({"measure": "training", "weft": own, "nccl": other})
         share = f"collectives are {other['collectives_us'] / other['step_us']:.0%} of NCCL's step"
@@ -197,7 +198,7 @@ def training(options: argparse.Namespace) -> Iterable[float]:
 
 
 def exchange(options: argparse.Namespace) -> Iterable[float]:
-    for row in torchrun(4, options.nccl, "tools/bench_exchange.py"):
+    for row in torchrun(4, options.nccl, "tools/bench_exchange.py", nccl_blocks=32):
         options.rows.append(row | {"measure": "exchange"})
         yield from show([row["call"]], [(row["weft_us"], row["baseline_us"])])
 

@@ -1,6 +1,5 @@
 #include "runtime/plugins/library.h"
 
-#include <dlfcn.h>
 #include <fnmatch.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -9,38 +8,32 @@
 #include <string.h>
 
 #include "support/arena.h"
+#include "support/library.h"
 #include "support/log.h"
 #include "support/parse.h"
 #include "support/phrase.h"
 
-enum { OPEN_FLAGS = RTLD_NOW | RTLD_LOCAL, MAX_LINE_BYTES = 1024 };
+enum { MAX_LINE_BYTES = 1024 };
 
 static bool is_file_name(const char *value) { return strchr(value, '/') || fnmatch("lib*.so*", value, 0) == 0; }
 
 static phrase default_file(const char *kind) { return phrase_of("libnccl-%s.so", kind); }
 
-/* A value that is no file's name, such as "ofi", may also stand for "libnccl-net-ofi.so". Returns NULL on failure. */
-static void *open_library(const char *kind, const char *value) {
-  if (!*value) return dlopen(default_file(kind).text, OPEN_FLAGS);
-  if (same_name(value, "STATIC_PLUGIN")) return dlopen(NULL, OPEN_FLAGS);
+/* A value that is no file's name, such as "ofi", may also stand for "libnccl-net-ofi.so". */
+static status open_library(const char *kind, const char *value, void **library) {
+  if (!*value) return library_load(default_file(kind).text, library);
+  if (same_name(value, "STATIC_PLUGIN")) return library_load(NULL, library);
 
-  void *library = dlopen(value, OPEN_FLAGS);
-  if (library || is_file_name(value)) return library;
-  return dlopen(phrase_of("libnccl-%s-%s.so", kind, value).text, OPEN_FLAGS);
-}
-
-/* The loader keeps its last message for the thread, where the program would take it for its own, until it has been
- * asked for one more than it has. */
-static void drop_loader_message(void) {
-  while (dlerror()) continue;
+  status result = library_load(value, library);
+  if (result == OK || is_file_name(value)) return result;
+  return library_load(phrase_of("libnccl-%s-%s.so", kind, value).text, library);
 }
 
 /* Gives the newest table among the versions from `oldest` on, or NULL. */
 static const void *find_table(const plugin_kind *kind, void *library, int oldest, int *version) {
   for (*version = kind->newest_version; *version >= oldest; (*version)--) {
-    const void *table = dlsym(library, phrase_of("%s_v%d", kind->symbol, *version).text);
+    const void *table = library_symbol(library, phrase_of("%s_v%d", kind->symbol, *version).text);
     if (table) return table;
-    drop_loader_message();
   }
   return NULL;
 }
@@ -51,12 +44,8 @@ static status lack_of_table(const plugin_kind *kind, const char *file) {
 }
 
 status plugin_find(const plugin_kind *kind, const char *value, const void **table, int *version) {
-  void *library = open_library(kind->kind, value);
-  if (!library) {
-    status failure = FAIL(ERROR_UNAVAILABLE, "%s", dlerror());
-    drop_loader_message();
-    return failure;
-  }
+  void *library;
+  TRY(open_library(kind->kind, value, &library));
 
   *table = find_table(kind, library, kind->oldest_version, version);
   return *table ? OK : lack_of_table(kind, *value ? value : "the default plugin");
@@ -66,11 +55,12 @@ status plugin_find(const plugin_kind *kind, const char *value, const void **tabl
 static void *open_net_library(void) {
   const char *list = setting_value(SETTING_NET_PLUGIN);
   if (same_name(list, "none")) return NULL;
-  if (!*list) return open_library("net", "");
 
   void *library = NULL;
+  if (!*list) open_library("net", "", &library);
+
   phrase value;
-  while (!library && plugin_take_value(&list, &value)) library = open_library("net", value.text);
+  while (!library && plugin_take_value(&list, &value)) open_library("net", value.text, &library);
   return library;
 }
 
@@ -78,7 +68,6 @@ static void *open_net_library(void) {
 static const void *find_in_net_plugin(const plugin_kind *kind, int *version) {
   enum { FIRST_VERSION = 1 };
   void *library = open_net_library();
-  drop_loader_message();
   const void *table = library ? find_table(kind, library, FIRST_VERSION, version) : NULL;
   if (!table || *version >= kind->oldest_version) return table;
 

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "support/library.h"
 #include "support/log.h"
 #include "support/parse.h"
 #include "support/phrase.h"
@@ -24,11 +25,12 @@ static const char *const names[] = {"auto", "memory", TRANSPORT_TABLE(NAME)};
 enum { FALLBACK_ROW = 0, PLUGIN_ROW = COUNT_OF(rows) - 1, FIRST_ROW_NAME = COUNT_OF(names) - COUNT_OF(rows) };
 
 static status load_plugin(const char *path, const weft_transport **result) {
-  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library) return FAIL(ERROR_UNAVAILABLE, "cannot load the transport: %s", dlerror());
+  void *library;
+  if (library_load(path, &library) != OK)
+    return FAIL(ERROR_UNAVAILABLE, "cannot load the transport: %s", error_message());
 
   /* A plugin's struct may end before `open_near`, which is optional. */
-  const weft_transport *plugin = dlsym(library, "weft_transport_plugin");
+  const weft_transport *plugin = library_symbol(library, "weft_transport_plugin");
   if (!plugin || plugin->size < offsetof(weft_transport, open_near)) {
     dlclose(library);
     return FAIL(ERROR_UNAVAILABLE, "%s has no weft_transport_plugin that this release can use", path);

@@ -1,4 +1,5 @@
 /* weft.h as a caller meets it. */
+#include <dlfcn.h>
 #include <string.h>
 
 #include "tests/support/suite.h"
@@ -119,6 +120,19 @@ static void no_shape_is_forgotten_until_the_cache_is_full(void **state) {
   assert_int_equal(prepare_counts(ranks->at, 1, 3), 5);
 }
 
+static void a_library_that_is_absent_leaves_no_message_for_the_programs_dlerror(void **state) {
+  (void)state;
+  weft_comm *comm;
+  weft_comm_options options = {.size = sizeof options};
+  EXPECT_OK(weft_comm_create_local(1, &options, &comm));
+  weft_comm_destroy(comm);
+  assert_null(dlerror());
+
+  options.transport = "./absent.so";
+  EXPECT_ERROR(weft_comm_create_local(1, &options, &comm), ERROR_UNAVAILABLE, "absent.so");
+  assert_null(dlerror());
+}
+
 TEST_SUITE(api) {
   const test_case cases[] = {
       TEST(a_plan_describes_itself),
@@ -128,6 +142,7 @@ TEST_SUITE(api) {
       TEST(a_call_that_does_not_fit_is_refused_and_breaks_nothing),
       TEST(a_lone_rank_with_no_steps_still_scales_its_input),
       TEST(no_shape_is_forgotten_until_the_cache_is_full),
+      TEST(a_library_that_is_absent_leaves_no_message_for_the_programs_dlerror),
   };
   return RUN_CASES(cases);
 }

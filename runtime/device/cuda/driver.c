@@ -1,6 +1,5 @@
 #include "runtime/device/cuda/driver.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -68,28 +67,22 @@ static status find_functions(void) {
   return OK;
 }
 
-static bool is_driver_in_process(void) {
-  void *library = dlopen(DRIVER_FILE, RTLD_LAZY | RTLD_NOLOAD);
-  if (library) dlclose(library);
-  return library != NULL;
-}
-
 bool driver_has_current_context(void) {
   CUresult (*get_current)(CUcontext *);
   const library_function wanted = {.name = "cuCtxGetCurrent", .pointer = (void **)&get_current};
-  if (!is_driver_in_process() || library_open(DRIVER_FILE, &wanted, 1) != OK) return false;
+  if (!library_is_loaded(DRIVER_FILE) || library_open(DRIVER_FILE, &wanted, 1) != OK) return false;
 
   CUcontext current = NULL;
   return get_current(&current) == CUDA_SUCCESS && current;
 }
 
 static status open_driver(void) {
-  bool is_used_by_program = is_driver_in_process();
+  bool is_used_by_program = library_is_loaded(DRIVER_FILE);
   if (find_functions() == OK) return CUDA(cuInit, 0);
 
   is_too_old_for_program = is_used_by_program;
   error_set("no NVIDIA driver, or too old a one (%s)", error_message());
-  if (is_driver_in_process()) log_line(LOG_ERRORS, "the GPUs cannot be used: %s", error_message());
+  if (library_is_loaded(DRIVER_FILE)) log_line(LOG_ERRORS, "the GPUs cannot be used: %s", error_message());
   return ERROR_UNAVAILABLE;
 }
 

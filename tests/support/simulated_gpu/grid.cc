@@ -95,6 +95,12 @@ uint64_t barriers_passed() {
   return count;
 }
 
+uint64_t warp_meetings_passed() {
+  uint64_t count = 0;
+  for (const meeting &warp : self->warps) count += warp.round;
+  return count;
+}
+
 /* The order of the threads changes from round to round, so that code cannot lean on it. */
 void play_block() {
   static thread_local uint32_t rounds;
@@ -106,7 +112,7 @@ void play_block() {
 
   uint32_t rounds_since_barrier = 0;
   while (self->block.members) {
-    const uint64_t barriers = barriers_passed();
+    const uint64_t barriers = barriers_passed(), warp_meetings = warp_meetings_passed();
     const bool backward = ++rounds % 3 == 0;
     bool any_ran = false;
     for (uint32_t turn = 0; turn < threads; turn++) {
@@ -118,6 +124,9 @@ void play_block() {
     }
     if (!any_ran)
       fprintf(stderr, "%s: the threads of a block wait at different meetings\n", self->kernel->name), abort();
+
+    /* A warp that shuffles is at work, and may need thousands of rounds for one move. */
+    if (warp_meetings_passed() != warp_meetings) continue;
 
     rounds_since_barrier = barriers_passed() == barriers ? rounds_since_barrier + 1 : 0;
     let_other_blocks_run(rounds_since_barrier);

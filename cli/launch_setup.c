@@ -60,7 +60,7 @@ static status start_ranks(launch_setup *setup, bool launched, bool as_processes,
 
   /* Over a network each pair of ranks has sockets, and all of them may be in this process. */
   raise_open_file_limit();
-  if (launched) return launcher_join(&setup->job, options);
+  if (launched) return job_join_launched(&setup->job, options);
   if (as_processes) return launcher_fork(&setup->job, ranks, options);
   job_prepare_process();
   return job_start(&setup->job, ranks, options);

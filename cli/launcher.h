@@ -6,8 +6,6 @@
 
 /* The number of ranks that a launcher has started, if more than one, and otherwise 0. */
 status launcher_ranks(uint32_t *ranks);
-/* Makes this process the rank that its launcher has given it. End the job whatever the status. */
-status launcher_join(job *j, const weft_comm_options *options);
 
 /* Returns in each of `ranks` new processes. The calling one waits for them and exits. Call it before any use of
  * CUDA. */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/comm/launched.h"
+
 void job_prepare_process(void) { setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0); }
 
 static status adopt(job *j, weft_comm **comms, uint32_t count) {
@@ -28,6 +30,15 @@ status job_join(job *j, const weft_unique_id *id, uint32_t rank, uint32_t ranks,
   weft_comm *comm;
   *j = (job){.ranks = ranks, .lock = PTHREAD_MUTEX_INITIALIZER};
   TRY((status)weft_comm_create(id, (int)rank, (int)ranks, options, &comm));
+  return adopt(j, &comm, 1);
+}
+
+status job_join_launched(job *j, const weft_comm_options *options) {
+  weft_comm *comm;
+  uint32_t rank;
+  *j = (job){.lock = PTHREAD_MUTEX_INITIALIZER};
+  TRY(launched_place(&rank, &j->ranks));
+  TRY((status)weft_comm_create_launched(options, &comm));
   return adopt(j, &comm, 1);
 }
 

@@ -33,6 +33,7 @@ void job_prepare_process(void);
 /* End the job whatever the status. */
 status job_start(job *j, uint32_t ranks, const weft_comm_options *options);
 status job_join(job *j, const weft_unique_id *id, uint32_t rank, uint32_t ranks, const weft_comm_options *options);
+status job_join_launched(job *j, const weft_comm_options *options);
 void job_end(job *j);
 
 /* From now on the memory of every so many ranks is registered: 0 for none, and 1 for all. */

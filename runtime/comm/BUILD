@@ -5,6 +5,7 @@ package(default_visibility = ["//:__subpackages__"])
 PUBLIC_HEADERS = [
     "comm.h",
     "imagined_runtime.h",
+    "launched.h",
     "options.h",
     "synthesis.h",
 ]

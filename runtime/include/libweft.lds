@@ -46,3 +46,8 @@ WEFT_0.2 {
   global:
     weft_plan_synthesize;
 } WEFT_0.1;
+
+WEFT_0.3 {
+  global:
+    weft_comm_create_launched;
+} WEFT_0.2;

@@ -208,6 +208,10 @@ typedef int (*weft_allgather)(void *context, const void *own, void *all, size_t 
 weft_status weft_comm_create_with(weft_allgather allgather, void *context, int rank, int ranks,
                                   const weft_comm_options *options, weft_comm **comm);
 
+/* The same for a process that mpirun, torchrun or srun has started, with its rank from the launcher's variables. Rank 0
+ * leaves the id in TMPDIR, which on several hosts must be a shared folder. */
+weft_status weft_comm_create_launched(const weft_comm_options *options, weft_comm **comm);
+
 /* All ranks call it. Those of one color form a communicator, in the order of their keys and then their ranks; a
  * negative color gives NULL. It has the parent's plans and device, and with NULL options the parent's options. */
 weft_status weft_comm_split(weft_comm *parent, int color, int key, const weft_comm_options *options, weft_comm **comm);

@@ -1,5 +1,5 @@
 filegroup(
     name = "files",
-    srcs = glob(["weft/*.py"]),
+    srcs = glob(["weft/**/*.py"]),
     visibility = ["//tests:__subpackages__"],
 )

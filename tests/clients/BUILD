@@ -13,6 +13,14 @@ python_test(
 
 python_test("authoring", data = ["//runtime/python:files"])
 
+python_test(
+    name = "communicator",
+    data = ["//runtime/python:files"],
+    runs = runs(["cpu", "simulated", "gpu"]),
+)
+
+python_test("launchers", data = ["//runtime/python:files"])
+
 python_test("library", data = ["//examples:sources"])
 
 python_test("packages", runs(["cpu"], level = "long", needs = ["checkout", "packaging"]))
@@ -26,6 +34,15 @@ python_test(
         "//runtime/python:files",
     ],
     runs = runs(["cpu", "asan"], level = "all", needs = ["torch"]),
+)
+
+python_test(
+    name = "tensors",
+    data = [
+        "torch_tensors.py",
+        "//runtime/python:files",
+    ],
+    runs = runs(["cpu"], level = "all", needs = ["torch"]) + runs(["gpu_mps"], needs = ["torch"]),
 )
 
 python_test("torch", runs(["gpu_mps"], needs = ["torch"]))

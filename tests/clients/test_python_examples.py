@@ -1,10 +1,10 @@
-"""The programs of docs/python.md, which use PyTorch."""
+"""The examples of the Python docs, from the checkout and on Debian's PyTorch."""
 
 import os
-import re
 import subprocess
 
-from helpers import PROGRAMS, ROOT, SANITIZED, CommandTest
+from helpers import SANITIZED, CommandTest
+from python_jobs import run_documented_examples
 
 
 def sanitizer_settings():
@@ -17,19 +17,7 @@ def sanitizer_settings():
 
 
 class PythonExamples(CommandTest):
-    def test_the_python_examples_run(self):
-        environment = (
-            os.environ
-            | sanitizer_settings()
-            | {
-                "PYTHONPATH": str(ROOT / "runtime/python"),
-                "WEFT_LIBRARY": str(PROGRAMS / "lib/libweft.so"),
-                "GLOO_SOCKET_IFNAME": "lo",
-            }
-        )
-        # PyTorch 1.13 has no default back end.
-        local = f'init_process_group("gloo", "file://{self.folder}/store", world_size=1, rank=0)'
-        for program in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
-            command = ["/usr/bin/python3", "-B", "-c", program.replace("init_process_group()", local)]
-            subprocess.run(command, cwd=self.folder, env=environment, check=True)
-        self.weft("run", self.folder / "two_shot.xml", says="allreduce on 4 ranks")
+    def test_the_python_examples_run_as_written(self):
+        for name, command in {"python": "", "torchrun": "-m torch.distributed.run"}.items():
+            os.chmod(self.file(f'#!/bin/sh\nexec /usr/bin/python3 {command} "$@"\n', name), 0o755)
+        run_documented_examples(self, commands=self.folder, **sanitizer_settings())

@@ -228,4 +228,7 @@ FUNCTION(weft_comm_set_hooks, weft_status, weft_comm *, const weft_hooks *)
 
 /* Version WEFT_0.2 */
 FUNCTION(weft_plan_synthesize, weft_status, const weft_synthesis_options *, weft_plan **, weft_synthesis_report *)
+
+/* Version WEFT_0.3 */
+FUNCTION(weft_comm_create_launched, weft_status, const weft_comm_options *, weft_comm **)
 // NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression)

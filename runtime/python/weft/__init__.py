@@ -1,4 +1,4 @@
-"""Build, check and synthesise weft's plans, and exchange rows by index. `weft.torch` offers the exchange to PyTorch."""
+"""Build, check, synthesise and run weft's plans. `weft.torch` adds a back end and an indexed exchange for PyTorch."""
 
 from weft._library import Error, PlanError, version
 from weft.communicator import Communicator, Exchange, unique_id

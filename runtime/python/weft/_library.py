@@ -22,16 +22,23 @@ COLLECTIVES = [
     "scatter",
     "sendrecv",
 ]
+CALLS = [*COLLECTIVES, "send", "receive", "alltoallv"]
+OPERATORS = ["sum", "prod", "max", "min", "avg", "premul_sum"]
 BUFFERS = ["input", "output", "scratch", "packets", "message"]
 BACKENDS = ["auto", "cpu", "cuda"]
 
 # Values of weft_status.
 ERROR_ARGUMENT = 1
 ERROR_PLAN = 3
+ERROR_TIMEOUT = 8
+ERROR_ABORTED = 9
+ERROR_MISMATCH = 10
 
 
-class Error(Exception):
+class Error(RuntimeError):
     """A call into weft failed. `status` is its weft_status."""
+
+    __module__ = "weft"  # for tracebacks
 
     def __init__(self, message: str, status: int = ERROR_ARGUMENT) -> None:
         super().__init__(message)
@@ -40,6 +47,8 @@ class Error(Exception):
 
 class PlanError(Error):
     """A plan has a fault. The message holds its diagnostics."""
+
+    __module__ = "weft"
 
 
 class Sized(ctypes.Structure):
@@ -84,7 +93,41 @@ class UniqueId(ctypes.Structure):
 
 
 class CommOptions(Sized):
-    _fields_ = [("backend", c_int), ("blocks", c_int), ("devices", POINTER(c_int)), ("timeout_seconds", c_double)]
+    _fields_ = [
+        *[(name, c_int) for name in ["backend", "blocks"]],
+        ("devices", POINTER(c_int)),
+        ("timeout_seconds", c_double),
+        *[(name, c_size_t) for name in ["scratch_bytes", "slice_bytes"]],
+        ("plans", POINTER(c_void_p)),
+        *[(name, c_int) for name in ["plan_count", "strict"]],
+        *[(name, c_char_p) for name in ["transport", "protocol", "name"]],
+        ("batch_invariant", c_size_t),
+    ]
+
+
+class CommInfo(Sized):
+    _fields_ = [(name, c_int) for name in ["rank", "ranks", "backend", "device", "blocks"]]
+
+
+Allgather = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_size_t)
+
+
+class Call(ctypes.Structure):
+    """One is made for every call, so its maker passes CALL_BYTES as its size, and spares Sized's constructor."""
+
+    _fields_ = [
+        ("size", c_size_t),
+        *[(name, c_void_p) for name in ["plan", "input", "output"]],
+        ("count", c_size_t),
+        *[(name, c_int) for name in ["type", "op"]],
+        ("scalar", c_void_p),
+        *[(name, c_int) for name in ["collective", "root", "peer"]],
+        *[(name, POINTER(c_size_t)) for name in ["input_counts", "input_offsets", "output_counts", "output_offsets"]],
+        *[(name, c_size_t) for name in ["scalar_is_on_device", "accumulate_in_f32"]],
+    ]
+
+
+CALL_BYTES = ctypes.sizeof(Call)
 
 
 class ExchangeOptions(Sized):
@@ -122,6 +165,7 @@ def library() -> ctypes.CDLL:
 
     loaded.weft_last_error.restype = c_char_p
     loaded.weft_version.restype = c_char_p
+    loaded.weft_run.argtypes = [c_void_p, POINTER(Call), c_void_p]
     return loaded
 
 
@@ -129,8 +173,13 @@ def call(function: str, *arguments: Any) -> None:
     """Calls `weft_<function>`, and raises its failure with the library's message."""
     status = getattr(library(), f"weft_{function}")(*arguments)
     if status:
-        error_type = PlanError if status == ERROR_PLAN else Error
-        raise error_type(text(library().weft_last_error()), status)
+        raise last_error(status)
+
+
+def last_error(status: int) -> Error:
+    """The exception for the thread's last call, which has returned this status."""
+    error_type = PlanError if status == ERROR_PLAN else Error
+    return error_type(text(library().weft_last_error()), status)
 
 
 def text(raw: bytes) -> str:

@@ -1,15 +1,22 @@
-"""Ranks, and the indexed exchange between them, on raw addresses."""
+"""The ways to make a communicator, and the indexed exchange on raw addresses."""
 
-import threading
-import weakref
+import ctypes
+import os
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from ctypes import byref, c_int, c_int64, c_void_p
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from weft import _library as c
+from weft._collectives import Collectives, plan_handle
+from weft._registration import Registration
+from weft.plans import Plan
 
-_Self = TypeVar("_Self")
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+# Above the library's limit, which numbers ranks in 16 bits.
+_RANK_BOUND = 1 << 16
 
 
 def unique_id() -> bytes:
@@ -19,75 +26,119 @@ def unique_id() -> bytes:
     return bytes(made)
 
 
-class Communicator:
+class Options(TypedDict, total=False):
+    """The keywords of every way to make a communicator. One that is left out takes its setting, as in weft.h."""
+
+    backend: str  # auto, cpu or cuda
+    device: int | None  # the GPU's number
+    blocks: int
+    timeout: float  # in seconds
+    plans: Sequence[Plan]  # tried in order for calls that name none
+    strict: bool
+    transport: str
+    protocol: str
+    name: str
+    scratch_bytes: int
+    batch_invariant: bool
+
+
+def _read_options(given: Options) -> c.CommOptions:
+    for name in given.keys() - Options.__annotations__.keys():
+        raise TypeError(f"{name!r} is none of a communicator's options: {', '.join(Options.__annotations__)}")
+
+    plans = [plan_handle(plan) for plan in given.get("plans", ())]
+    options = c.CommOptions(
+        backend=c.choice(given.get("backend", "auto"), c.BACKENDS),
+        blocks=c.integer(given.get("blocks", 0)),
+        timeout_seconds=given.get("timeout", 0),
+        scratch_bytes=given.get("scratch_bytes", 0),
+        plans=(c_void_p * len(plans))(*plans),
+        plan_count=len(plans),
+        strict=given.get("strict", False),
+        transport=os.fsencode(given.get("transport", "")) or None,
+        protocol=given.get("protocol", "").encode() or None,
+        name=given.get("name", "").encode() or None,
+        batch_invariant=given.get("batch_invariant", False),
+    )
+
+    # The library takes a list of devices by rank, and only a launcher may know which rank this is.
+    device = given.get("device")
+    if device is not None:
+        options.devices = (c_int * _RANK_BOUND).from_buffer(array("i", [c.integer(device)]) * _RANK_BOUND)
+    return options
+
+
+class Communicator(Collectives, Registration):
     """One rank. Making it returns when all have joined. Close it, as a `with` does, once its calls are complete."""
 
-    def __init__(
-        self,
-        id: bytes,
-        rank: int,
-        ranks: int,
-        *,
-        backend: str = "auto",
-        device: int | None = None,
-        blocks: int = 0,
-        timeout: float = 0,
-    ) -> None:
+    def __init__(self, id: bytes, rank: int, ranks: int, **options: "Unpack[Options]") -> None:
         if len(id) != len(bytes(c.UniqueId())):
             raise c.Error("that is no unique id")
 
-        # The options list devices by rank, and only this rank's entry is read. The library refuses a rank out of range.
-        devices = None
-        if device is not None and 0 <= rank < ranks:
-            devices = (c_int * (rank + 1))(*[device] * (rank + 1))
-        options = c.CommOptions(
-            backend=c.choice(backend, c.BACKENDS), blocks=c.integer(blocks), devices=devices, timeout_seconds=timeout
+        handle = c_void_p()
+        c.call("comm_create", id, c.integer(rank), c.integer(ranks), byref(_read_options(options)), byref(handle))
+        self._adopt(handle)
+
+    @classmethod
+    def _from_handle(cls, handle: c_void_p) -> "Self":
+        made = cls.__new__(cls)
+        made._adopt(handle)
+        return made
+
+    @classmethod
+    def from_launcher(cls, **options: "Unpack[Options]") -> "Self":
+        """The rank that mpirun, srun, torchrun or `python -m weft.launch` has made this process."""
+        handle = c_void_p()
+        c.call("comm_create_launched", byref(_read_options(options)), byref(handle))
+        return cls._from_handle(handle)
+
+    @classmethod
+    def from_allgather(
+        cls, allgather: Callable[[bytes], Sequence[bytes]], rank: int, ranks: int, **options: "Unpack[Options]"
+    ) -> "Self":
+        """Joins through a function that takes each rank's bytes and returns those of all, such as mpi4py's."""
+        failures: list[BaseException] = []
+
+        def carry(_context: int, own: int, everyone: int, size: int) -> int:
+            # An exception cannot pass through the library.
+            try:
+                gathered = b"".join(allgather(ctypes.string_at(own, size)))
+                if len(gathered) != ranks * size:
+                    raise c.Error(f"the all-gather returned {len(gathered)} bytes, and not {size} for each rank")
+                ctypes.memmove(everyone, gathered, len(gathered))
+            except BaseException as failure:
+                failures.append(failure)
+            return len(failures)
+
+        handle = c_void_p()
+        place = c.integer(rank), c.integer(ranks)
+        try:
+            c.call("comm_create_with", c.Allgather(carry), None, *place, byref(_read_options(options)), byref(handle))
+        except c.Error as error:
+            raise (failures[0] if failures else error) from None
+        return cls._from_handle(handle)
+
+    @classmethod
+    def local(cls, ranks: int, **options: "Unpack[Options]") -> "list[Self]":
+        """All ranks in this process, each for a thread of its own."""
+        handles = (c_void_p * _RANK_BOUND)()
+        c.call("comm_create_local", c.integer(ranks), byref(_read_options(options)), handles)
+        return [cls._from_handle(c_void_p(handle)) for handle in handles[:ranks]]
+
+    def split(self, color: int | None, key: int = 0) -> "Self | None":
+        """All ranks call it. Those of one color form a communicator, in the order of their keys. None joins none."""
+        handle = c_void_p()
+        self._call(
+            "comm_split", self._handle, c.integer(-1 if color is None else color), c.integer(key), None, byref(handle)
         )
+        return self._from_handle(handle) if handle else None
 
-        self.rank, self.ranks = rank, ranks
-        self._handle = c_void_p()
-        # A call holds the first lock while it waits. An abort must not wait for that, so it takes only the second.
-        self._call_lock = threading.RLock()
-        self._close_lock = threading.Lock()
-        self._exchanges: weakref.WeakSet[Exchange] = weakref.WeakSet()
-        self._dropped_exchanges: list[c_void_p] = []
-
-        c.call("comm_create", id, c.integer(rank), c.integer(ranks), byref(options), byref(self._handle))
-
-    def _call(self, function: str, *arguments: Any) -> None:
-        with self._call_lock:
-            if not self._handle:
-                raise c.Error("the communicator is closed")
-            c.call(function, *arguments)
-
-    def check(self) -> None:
-        """Raises the error of any call that has failed. On a GPU, synchronise first."""
-        self._call("comm_check", self._handle)
-
-    def abort(self) -> None:
-        """Ends the waits of all ranks. Any thread may call it."""
-        with self._close_lock:
-            c.library().weft_comm_abort(self._handle)
-
-    def _free_dropped_exchanges(self) -> None:
-        with self._call_lock:
-            while self._dropped_exchanges:
-                c.library().weft_exchange_destroy(self._dropped_exchanges.pop())
-
-    def close(self) -> None:
-        """Frees the communicator and its exchanges. Closing it again does nothing."""
-        with self._call_lock, self._close_lock:
-            for exchange in list(self._exchanges):
-                exchange._retire()
-            self._free_dropped_exchanges()
-            c.library().weft_comm_destroy(self._handle)
-            self._handle = c_void_p()
-
-    def __enter__(self: _Self) -> _Self:
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        self.close()
+    def shrink(self, excluded: Iterable[int]) -> "Self":
+        """All ranks but the excluded call it, and form a communicator. It works after a failure."""
+        ranks = [c.integer(rank) for rank in excluded]
+        handle = c_void_p()
+        self._call("comm_shrink", self._handle, (c_int * len(ranks))(*ranks), len(ranks), None, byref(handle))
+        return self._from_handle(handle)
 
 
 def _indices(values: Iterable[int]) -> Any:
@@ -113,11 +164,9 @@ class Exchange:
         self.comm, self.own_rows, self.count = comm, own_rows, len(indices)
         self._handle = c_void_p()
         options = c.ExchangeOptions(own_rows=own_rows, count=self.count, ranks=owners, rows=indices)
-        comm._free_dropped_exchanges()
+        comm._free_dropped()
         comm._call("exchange_create", comm._handle, byref(options), c_void_p(stream), byref(self._handle))
-
-        comm._exchanges.add(self)
-        self._retire = weakref.finalize(self, comm._dropped_exchanges.append, self._handle)
+        comm._own(self, c.library().weft_exchange_destroy, self._handle)
 
     def run(self, input: int, output: int, width: int, type: str, *, transposed: bool = False, stream: int = 0) -> None:
         """`input` and `output` are the addresses of x and y on the rank's device, or of y and x if `transposed`."""

@@ -47,6 +47,14 @@ class Plan:
         c.call("plan_load_memory", raw, c_size_t(len(raw)), name.encode(), byref(handle))
         return cls(handle)
 
+    def buffer_counts(self, rank: int, count: int) -> tuple[int, int]:
+        """The elements of a rank's input and output in a call with this count."""
+        if not 0 <= count < 2**63:
+            raise c.Error(f"a count of {count} is out of range")
+        input, output = c_size_t(), c_size_t()
+        c.call("plan_buffer_counts", self._handle, c.integer(rank), c_size_t(count), byref(input), byref(output))
+        return input.value, output.value
+
     def save(self, path: FilePath, format: str = "weft") -> None:
         """Writes the plan to a file. The format is weft, msccl-xml, mscclpp-json or listing."""
         c.call("plan_save", self._handle, format.encode(), os.fsencode(path))

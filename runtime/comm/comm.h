@@ -13,6 +13,9 @@
 /* Makes the id of a set-up at HOST:PORT, which is the same on all ranks. `what` names the text in an error. */
 status comm_fixed_id(const char *what, const char *address, weft_unique_id *id);
 
+/* Makes an id for growing a communicator. It expires by that one's timeout. */
+status comm_make_id(const weft_comm *comm, weft_unique_id *id);
+
 /* Frees what stands behind an id that no set-up will use, in whichever process made it. */
 void comm_release_id(const weft_unique_id *id);
 
@@ -22,14 +25,16 @@ typedef struct {
   int has_color; /* 0 for a rank that wants no communicator. Otherwise any color names a group */
 } split_choice;
 
-/* These are weft_comm_create, weft_comm_split and weft_comm_shrink, with a way to end their waits. After a split that
- * has been ended so, the parent may refuse to be split again. */
+/* These are weft_comm_create, weft_comm_split, weft_comm_shrink and weft_comm_grow, with a way to end their waits.
+ * After a split or a growth that has been ended so, the parent may refuse to do either again. */
 status comm_create(const weft_unique_id *id, int rank, int ranks, const weft_comm_options *options, cancellation cancel,
                    weft_comm **comm);
 status comm_split(weft_comm *parent, split_choice own, const weft_comm_options *options, cancellation cancel,
                   weft_comm **comm);
 status comm_shrink(weft_comm *parent, const int *excluded, int count, const weft_comm_options *options,
                    cancellation cancel, weft_comm **comm);
+status comm_grow(weft_comm *parent, const weft_unique_id *id, int ranks, const weft_comm_options *options,
+                 cancellation cancel, weft_comm **comm);
 
 uint32_t comm_rank(const weft_comm *comm);
 uint32_t comm_ranks(const weft_comm *comm);

@@ -1,5 +1,5 @@
-/* The ways to join by a unique id: with one in hand, through a caller's all-gather, by splitting and by shrinking. In
- * the last three, the lowest rank of the new communicator makes the id and passes it on. */
+/* The ways to join by a unique id: with one in hand, through a caller's all-gather, and by splitting, shrinking or
+ * growing. Where the caller has no id, the lowest rank of the new communicator makes one and passes it on. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,6 +35,8 @@ static status make_id(const weft_comm_options *given, uint32_t maker, weft_uniqu
 }
 
 weft_status weft_get_unique_id(weft_unique_id *id) { return to_public(make_id(NULL, 0, id)); }
+
+status comm_make_id(const weft_comm *comm, weft_unique_id *id) { return make_id(&comm->options, comm->info.rank, id); }
 
 void comm_release_id(const weft_unique_id *id) {
   rendezvous_address where;
@@ -87,14 +89,15 @@ weft_status weft_comm_create_with(weft_allgather allgather, void *context, int r
   return to_public(result);
 }
 
-/* The communicator that a split or a shrink makes, and a rank's place in it. */
+/* The communicator that a split, a shrink or a growth makes, and a rank's place in it. */
 typedef struct {
   weft_comm *parent;
   const weft_comm_options *options;
   cancellation cancel; /* the caller's */
   rank_set members;    /* as the parent numbers them; empty if the rank is in no new communicator */
   int rank, ranks;
-  const split_choice *choices; /* by the parent's rank; NULL in a shrink */
+  const split_choice *choices; /* by the parent's rank; only in a split */
+  bool has_gathered;           /* it begins with all-gathers over the parent, as a shrink does not */
   bool has_lost_member;        /* as the parent has found */
 
   /* In a shrink, the leader offers this id under this key. */
@@ -128,7 +131,7 @@ static status check_members(void *context) {
   TRY(cancellation_check(child->cancel));
 
   status result = health_check_present(&child->parent->health, &child->members);
-  if (result == OK && child->choices) result = health_check_none_gave_up(&child->parent->health, &child->members);
+  if (result == OK && child->has_gathered) result = health_check_none_gave_up(&child->parent->health, &child->members);
   child->has_lost_member = result != OK;
   return result;
 }
@@ -177,7 +180,7 @@ static status explain_failed_join(child_comm *child, status failure) {
   if (child->has_lost_member) return check_members(child);
 
   add_ranks_in_parent(child);
-  if (child->choices && (failure == ERROR_TIMEOUT || failure == ERROR_PEER)) add_silent_rank_of_parent(child);
+  if (child->has_gathered && (failure == ERROR_TIMEOUT || failure == ERROR_PEER)) add_silent_rank_of_parent(child);
   return failure;
 }
 
@@ -216,6 +219,7 @@ static void place_after_split(child_comm *child, const split_choice *all) {
   if (!own.has_color) return;
 
   child->choices = all;
+  child->has_gathered = true;
   for (uint32_t other = 0; other < info->ranks; other++)
     if (all[other].has_color && all[other].color == own.color) add_member(child, other);
 }
@@ -302,4 +306,77 @@ status comm_shrink(weft_comm *parent, const int *excluded, int count, const weft
 weft_status weft_comm_shrink(weft_comm *parent, const int *excluded, int excluded_count,
                              const weft_comm_options *options, weft_comm **comm) {
   return to_public(comm_shrink(parent, excluded, excluded_count, options, (cancellation){0}, comm));
+}
+
+/* What a rank of the parent asks for in a growth. It is sent to the other ranks as it is. */
+typedef struct {
+  weft_unique_id id; /* zeros if the rank has none */
+  int ranks;
+} growth_request;
+
+/* Every rank checks all requests, so all come to the same result. */
+static status check_growth(const growth_request *all, uint32_t old_ranks, const weft_unique_id **id) {
+  uint32_t holder = NONE;
+  for (uint32_t rank = 0; rank < old_ranks; rank++) {
+    if (all[rank].ranks != all[0].ranks)
+      return FAIL(ERROR_MISMATCH, "rank %u grows to %d ranks, but rank 0 to %d", rank, all[rank].ranks, all[0].ranks);
+    if (!all[rank].id.bytes[0]) continue;
+
+    if (holder == NONE) holder = rank;
+    if (memcmp(&all[rank].id, &all[holder].id, sizeof all->id) != 0)
+      return FAIL(ERROR_MISMATCH, "ranks %u and %u grow by different unique ids", holder, rank);
+  }
+
+  if (all[0].ranks <= (int)old_ranks)
+    return FAIL(ERROR_ARGUMENT, "a communicator of %u ranks cannot grow to %d", old_ranks, all[0].ranks);
+  if (all[0].ranks > MAX_RANKS) return FAIL(ERROR_LIMIT, "%d ranks pass the limit of %d", all[0].ranks, MAX_RANKS);
+  if (holder == NONE) return FAIL(ERROR_ARGUMENT, "no rank has a unique id to grow by");
+
+  *id = &all[holder].id;
+  return OK;
+}
+
+static status agree_on_growth(arena *work, const child_comm *child, const growth_request *own,
+                              const weft_unique_id **id) {
+  weft_comm *parent = child->parent;
+  TRY(comm_check(parent));
+
+  growth_request *all;
+  TRY(ARENA_NEW(work, all, parent->info.ranks));
+  TRY(parent->ops->allgather(parent, own, all, sizeof *own, child->cancel));
+  return check_growth(all, parent->info.ranks, id);
+}
+
+static status grow(arena *work, child_comm *child, const growth_request *own, weft_comm **comm) {
+  const weft_unique_id *id;
+  status agreed = agree_on_growth(work, child, own, &id);
+  if (agreed != OK) {
+    /* That tells the newcomers, which may be waiting already. */
+    comm_release_id(&own->id);
+    return agreed;
+  }
+
+  for (uint32_t member = 0; member < child->parent->info.ranks; member++) add_member(child, member);
+  child->ranks = own->ranks;
+  child->has_gathered = true;
+  return join_child(child, id, comm);
+}
+
+status comm_grow(weft_comm *parent, const weft_unique_id *id, int ranks, const weft_comm_options *options,
+                 cancellation cancel, weft_comm **comm) {
+  child_comm child;
+  TRY(start_child(&child, parent, options, cancel, comm));
+
+  growth_request own = {.ranks = ranks};
+  if (id) own.id = *id;
+
+  arena work = {0};
+  status result = grow(&work, &child, &own, comm);
+  arena_free(&work);
+  return result;
+}
+
+weft_status weft_comm_grow(weft_comm *parent, const weft_unique_id *id, int ranks, const weft_comm_options *options,
+                           weft_comm **comm) {
+  return to_public(comm_grow(parent, id, ranks, options, (cancellation){0}, comm));
 }

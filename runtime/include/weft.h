@@ -221,6 +221,12 @@ weft_status weft_comm_split(weft_comm *parent, int color, int key, const weft_co
 weft_status weft_comm_shrink(weft_comm *parent, const int *excluded, int excluded_count,
                              const weft_comm_options *options, weft_comm **comm);
 
+/* All ranks of the parent call it, and keep their numbers in a communicator of `ranks`. At least one of them passes a
+ * new unique id, and the others pass the same or NULL. The newcomers, which are the ranks after the parent's last, join
+ * by weft_comm_create with that id. A parent that has failed must be shrunk first. The rest is as for a split. */
+weft_status weft_comm_grow(weft_comm *parent, const weft_unique_id *id, int ranks, const weft_comm_options *options,
+                           weft_comm **comm);
+
 /* The rank's calls must be complete or aborted, and its graphs never launched again. Accepts NULL. */
 void weft_comm_destroy(weft_comm *comm);
 

@@ -2,6 +2,7 @@
  * setup.c carries out. */
 #include <string.h>
 
+#include "runtime/base/api.h"
 #include "runtime/comm/comm.h"
 #include "runtime/device/backends/choose.h"
 #include "runtime/nccl/layer.h"
@@ -90,6 +91,45 @@ nccl_result ncclCommShrink(handle *parent, const int *excluded, int count, handl
                    .parent = parent,
                    .shrink = {.aborts_parent = flags & SHRINK_ABORTS, .excluded_count = count}};
   if (count) memcpy(request.shrink.excluded, excluded, (size_t)count * sizeof *excluded);
+  return submit(__func__, &request, config);
+}
+
+/* The caller is a user of the handle. */
+static status make_growth_id(handle *parent, nccl_id *id) {
+  weft_unique_id made;
+  TRY(comm_make_id(parent->comm, &made));
+
+  pthread_mutex_lock(&parent->lock);
+  bool has_unused_id = parent->growth_id.bytes[0] != 0;
+  if (!has_unused_id) parent->growth_id = made;
+  pthread_mutex_unlock(&parent->lock);
+
+  if (has_unused_id) {
+    comm_release_id(&made);
+    return FAIL(ERROR_UNAVAILABLE, "the communicator's last unique id has not been used by ncclCommGrow");
+  }
+  memcpy(id, &made, sizeof *id);
+  return OK;
+}
+
+static status get_growth_id(handle *parent, nccl_id *id) {
+  REQUIRE(id);
+  TRY(handle_enter_even_if_revoked(parent));
+  status result = make_growth_id(parent, id);
+  handle_leave(parent);
+  return result;
+}
+
+nccl_result ncclCommGetUniqueId(handle *parent, nccl_id *id) { return REPORT_RESULT(get_growth_id(parent, id)); }
+
+nccl_result ncclCommGrow(handle *parent, int ranks, const nccl_id *id, int rank, handle **made,
+                         const nccl_config *config) {
+  if (!parent) return init_rank(__func__, made, ranks, id, rank, config);
+  if (rank != RANK_IS_KEPT)
+    return reject(__func__, FAIL(ERROR_ARGUMENT, "a member keeps its rank, and passes -1, not %d", rank));
+
+  setup request = {.kind = SETUP_GROW, .destination = made, .parent = parent, .grow = {.ranks = ranks}};
+  if (id) memcpy(&request.grow.id, id, sizeof *id);
   return submit(__func__, &request, config);
 }
 

@@ -27,6 +27,7 @@ enum {
   BUILT_IN_OPERATORS = 5,    /* the operators that a user makes are numbered from here on */
   UNSET = INT_MIN,           /* NCCL_CONFIG_UNDEF_INT */
   SPLIT_NO_COLOR = -1,       /* NCCL_SPLIT_NOCOLOR */
+  RANK_IS_KEPT = -1,         /* what a member passes to ncclCommGrow */
   SHRINK_ABORTS = 1          /* NCCL_SHRINK_ABORT */
 };
 
@@ -78,6 +79,9 @@ nccl_result ncclCommInitAll(handle **made, int ranks, const int *devices);
 nccl_result ncclCommSplit(handle *parent, int color, int key, handle **made, const nccl_config *config);
 nccl_result ncclCommShrink(handle *parent, const int *excluded, int count, handle **made, const nccl_config *config,
                            int flags);
+nccl_result ncclCommGetUniqueId(handle *parent, nccl_id *id);
+nccl_result ncclCommGrow(handle *parent, int ranks, const nccl_id *id, int rank, handle **made,
+                         const nccl_config *config);
 
 /* Asking about a communicator, and ending it. */
 nccl_result ncclCommCount(handle *nccl_comm, int *ranks);
@@ -129,17 +133,16 @@ nccl_result ncclRecv(void *output, size_t count, int type, int peer, handle *ncc
  * listed by what they return: a result, a team of one rank, or -1. */
 // clang-format off
 #define REFUSED_WITH_RESULT(X) \
-  X(ncclCommGrow) X(ncclCommGetUniqueId) X(ncclCommSuspend) X(ncclCommResume) X(ncclCommMemStats) \
-  X(ncclWinGetUserPtr) X(ncclPutSignal) X(ncclSignal) X(ncclWaitSignal) X(ncclSetEncryption) X(ncclParamBind) \
-  X(ncclParamGet) X(ncclParamGetStr) X(ncclParamGetParameter) X(ncclParamGetAllParameterKeys) X(ncclParamGetI8) \
-  X(ncclParamGetI16) X(ncclParamGetI32) X(ncclParamGetI64) X(ncclParamGetU8) X(ncclParamGetU16) X(ncclParamGetU32) \
-  X(ncclParamGetU64) X(ncclDevCommCreate) X(ncclDevCommDestroy) X(ncclCommQueryProperties) \
-  X(ncclGetLsaDevicePointer) X(ncclGetLsaMultimemDevicePointer) X(ncclGetMultimemDevicePointer) \
-  X(ncclGetPeerDevicePointer) X(ncclLLA2ACreateRequirement) X(ncclLsaBarrierCreateRequirement) \
-  X(ncclGinBarrierCreateRequirement) X(ncclGinInboxA2ACreateRequirement) X(ncclGinOutboxCreateRequirement) \
-  X(ncclGetCftDeviceLeInfo) X(ncclGetMultimemDeviceLeInfo) X(ncclGetPeerDeviceLeInfo) X(ncclAllReduceConfig) \
-  X(ncclBroadcastConfig) X(ncclReduceConfig) X(ncclAllGatherConfig) X(ncclReduceScatterConfig) X(ncclAlltoAllConfig) \
-  X(ncclGatherConfig) X(ncclScatterConfig)
+  X(ncclCommSuspend) X(ncclCommResume) X(ncclCommMemStats) X(ncclWinGetUserPtr) X(ncclPutSignal) X(ncclSignal) \
+  X(ncclWaitSignal) X(ncclSetEncryption) X(ncclParamBind) X(ncclParamGet) X(ncclParamGetStr) X(ncclParamGetParameter) \
+  X(ncclParamGetAllParameterKeys) X(ncclParamGetI8) X(ncclParamGetI16) X(ncclParamGetI32) X(ncclParamGetI64) \
+  X(ncclParamGetU8) X(ncclParamGetU16) X(ncclParamGetU32) X(ncclParamGetU64) X(ncclDevCommCreate) \
+  X(ncclDevCommDestroy) X(ncclCommQueryProperties) X(ncclGetLsaDevicePointer) X(ncclGetLsaMultimemDevicePointer) \
+  X(ncclGetMultimemDevicePointer) X(ncclGetPeerDevicePointer) X(ncclLLA2ACreateRequirement) \
+  X(ncclLsaBarrierCreateRequirement) X(ncclGinBarrierCreateRequirement) X(ncclGinInboxA2ACreateRequirement) \
+  X(ncclGinOutboxCreateRequirement) X(ncclGetCftDeviceLeInfo) X(ncclGetMultimemDeviceLeInfo) \
+  X(ncclGetPeerDeviceLeInfo) X(ncclAllReduceConfig) X(ncclBroadcastConfig) X(ncclReduceConfig) X(ncclAllGatherConfig) \
+  X(ncclReduceScatterConfig) X(ncclAlltoAllConfig) X(ncclGatherConfig) X(ncclScatterConfig)
 #define REFUSED_WITH_TEAM(X) X(ncclTeamWorld) X(ncclTeamLsa) X(ncclTeamRail) X(ncclTeamCft) X(ncclTeamCftMultimem)
 #define REFUSED_WITH_NUMBER(X) X(ncclTeamRankToWorld) X(ncclTeamRankToLsa) X(ncclLLA2ACalcSlots)
 // clang-format on

@@ -22,7 +22,7 @@ typedef enum {
   HANDLE_STARTING, /* its set-up has not finished */
   HANDLE_FAILED,   /* its set-up failed or was cancelled, so it has no communicator */
   HANDLE_READY,
-  HANDLE_REVOKED, /* it takes no more calls, but can still be split or shrunk */
+  HANDLE_REVOKED, /* it takes no more calls, but can still be split, shrunk or grown */
   HANDLE_DESTROYED,
   HANDLE_ABORTED
 } handle_state;
@@ -77,9 +77,10 @@ struct handle {
   bool is_torn_down;
   bool was_aborted; /* perhaps after a destroy had begun, which `state` does not show */
 
-  /* Splits and shrinks take place in the order of their calls: each draws a ticket, and waits until it is served. */
+  /* Splits, shrinks and growths keep the order of their calls: each draws a ticket, and waits until it is served. */
   uint32_t next_ticket, serving_ticket;
-  weft_comm *successor; /* replaces a revoked `comm` in splits. Only the split that is being served uses it */
+  weft_comm *successor;     /* replaces a revoked `comm` in splits and growths. Only the one being served uses it */
+  weft_unique_id growth_id; /* from ncclCommGetUniqueId until ncclCommGrow, and otherwise zeros */
 
   status failure;        /* of its set-up, or of a split or shrink that did not block; kept for whoever polls */
   char *failure_message; /* NULL if there was no memory for it */
@@ -161,14 +162,14 @@ void registrations_free(handle *nccl_comm);
 
 /* ---- Set-ups: init.c describes them, and setup.c carries them out. */
 
-typedef enum { SETUP_INIT, SETUP_SPLIT, SETUP_SHRINK } setup_kind;
+typedef enum { SETUP_INIT, SETUP_SPLIT, SETUP_SHRINK, SETUP_GROW } setup_kind;
 
 /* The making of one communicator. */
 typedef struct setup {
   struct setup *next;
   setup_kind kind;
   handle **destination; /* where the user wants the handle */
-  handle *parent;       /* of a split or shrink. The set-up is one of its users */
+  handle *parent;       /* NULL for SETUP_INIT. The set-up is one of its users */
   union {
     struct {
       weft_unique_id id;
@@ -182,6 +183,10 @@ typedef struct setup {
       bool aborts_parent;
       int excluded_count, excluded[MAX_RANKS];
     } shrink;
+    struct {
+      weft_unique_id id; /* zeros if the rank has none */
+      int ranks;
+    } grow;
   };
 
   /* setup.c fills in the rest. */

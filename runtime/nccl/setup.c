@@ -36,7 +36,8 @@ static status init_comm(setup *task, weft_comm_options options, weft_comm **comm
   return comm_create(&task->init.id, task->init.rank, task->init.ranks, &options, until_aborted(task), comm);
 }
 
-static status split_comm(setup *task, weft_comm_options options, weft_comm **comm) {
+/* The communicator over which the parent's ranks meet. */
+static status find_source(setup *task, weft_comm **source) {
   handle *parent = task->parent;
 
   /* The ranks of a revoked communicator can no longer talk over it, so they first form a successor by a shrink that
@@ -45,7 +46,14 @@ static status split_comm(setup *task, weft_comm_options options, weft_comm **com
   if (task->parent_was_revoked && !parent->successor)
     TRY(comm_shrink(parent->comm, NULL, 0, NULL, until_aborted(task), &parent->successor));
 
-  weft_comm *source = task->parent_was_revoked ? parent->successor : parent->comm;
+  *source = task->parent_was_revoked ? parent->successor : parent->comm;
+  return OK;
+}
+
+static status split_comm(setup *task, weft_comm_options options, weft_comm **comm) {
+  weft_comm *source;
+  TRY(find_source(task, &source));
+
   split_choice own = {
       .color = task->split.color, .key = task->split.key, .has_color = task->split.color != SPLIT_NO_COLOR};
   return comm_split(source, own, &options, until_aborted(task), comm);
@@ -57,8 +65,22 @@ static status shrink_comm(setup *task, weft_comm_options options, weft_comm **co
                      until_aborted(task), comm);
 }
 
-/* All ranks must split and shrink a parent in the same order, however their threads are scheduled. So the user's thread
- * draws the ticket, and the thread that does the work waits for it. */
+/* The rank that has made the id need not pass it again. */
+static status grow_comm(setup *task, weft_comm_options options, weft_comm **comm) {
+  weft_comm *source;
+  TRY(find_source(task, &source));
+
+  handle *parent = task->parent;
+  pthread_mutex_lock(&parent->lock);
+  weft_unique_id id = parent->growth_id.bytes[0] ? parent->growth_id : task->grow.id;
+  parent->growth_id = (weft_unique_id){{0}};
+  pthread_mutex_unlock(&parent->lock);
+
+  return comm_grow(source, &id, task->grow.ranks, &options, until_aborted(task), comm);
+}
+
+/* All ranks must split, shrink and grow a parent in the same order, however their threads are scheduled. So the user's
+ * thread draws the ticket, and the thread that does the work waits for it. */
 static void draw_ticket(setup *task) {
   handle *parent = task->parent;
   pthread_mutex_lock(&parent->lock);
@@ -82,6 +104,7 @@ static status make_comm(setup *task, weft_comm **comm) {
   if (!task->parent) return init_comm(task, options, comm);
 
   await_ticket(task);
+  if (task->kind == SETUP_GROW) return grow_comm(task, options, comm);
   return task->kind == SETUP_SPLIT ? split_comm(task, options, comm) : shrink_comm(task, options, comm);
 }
 
@@ -176,7 +199,7 @@ void setups_cancel(setup *list) {
   }
 }
 
-/* Makes a split or shrink a user of its parent. */
+/* Makes a set-up a user of its parent. */
 static status enter_parent(setup *task) {
   handle *parent = task->parent;
   TRY(handle_enter_even_if_revoked(parent));

@@ -72,6 +72,7 @@ static void *tear_down(void *argument) {
   nccl_comm->operators.count = 0;
   pthread_mutex_unlock(&nccl_comm->lock);
 
+  comm_release_id(&nccl_comm->growth_id);
   weft_comm_destroy(comm);
   weft_comm_destroy(nccl_comm->successor);
 

@@ -227,6 +227,7 @@ FUNCTION(weft_comm_dump, weft_status, weft_comm *, const char *)
 FUNCTION(weft_comm_set_hooks, weft_status, weft_comm *, const weft_hooks *)
 
 /* Version WEFT_0.2 */
+FUNCTION(weft_comm_grow, weft_status, weft_comm *, const weft_unique_id *, int, const weft_comm_options *, weft_comm **)
 FUNCTION(weft_plan_synthesize, weft_status, const weft_synthesis_options *, weft_plan **, weft_synthesis_report *)
 
 /* Version WEFT_0.3 */

@@ -295,6 +295,47 @@ static void a_scalable_set_up_uses_up_all_its_ids(void **state) {
   expect_to_leave_no_descriptor(2, join_by_several_ids);
 }
 
+/* As torchcomms does it: rank 1 makes the id, and no member passes it. The last rank is the newcomer. */
+static status grow_by_one(job_rank *self, handle *parent, int ranks, handle **grown) {
+  nccl_id own = {{0}}, all[4];
+  if (self->rank == 1) NCCL(ncclCommGetUniqueId(parent, &own));
+  TRY(job_gather(self, &own, all, sizeof own));
+
+  *grown = NULL;
+  if (parent) NCCL(ncclCommGrow(parent, ranks, NULL, RANK_IS_KEPT, grown, NULL));
+  if ((int)self->rank == ranks - 1)
+    NCCL(ncclCommGrow(NULL, ranks, &all[1], ranks - 1, grown, CONFIG(.blocking = 1, .max_blocks = 2)));
+  if (*grown) TRY(expect_place(*grown, (int)self->rank, ranks));
+  if (*grown) TRY(expect_sum(self, *grown, ranks * (ranks + 1) / 2));
+  return job_meet(self);
+}
+
+static status grow_twice(job_rank *self, void *context) {
+  handle *two, *three, *four;
+  nccl_id id;
+  (void)context;
+  NCCL(ncclCommSplit(self->guest, self->rank < 2 ? 0 : SPLIT_NO_COLOR, 0, &two, NULL));
+  if (two) REQUIRE_THAT(ncclCommGrow(two, 3, NULL, 0, &three, NULL) == RESULT_INVALID_ARGUMENT);
+  if (two) REQUIRE_THAT(ncclCommGrow(two, 3, NULL, RANK_IS_KEPT, &three, NULL) == RESULT_INVALID_ARGUMENT);
+  TRY(grow_by_one(self, two, 3, &three));
+
+  NCCL(ncclCommRevoke(three, 0));
+  TRY(grow_by_one(self, three, 4, &four));
+
+  /* An id that is never used ends with its communicator. */
+  NCCL(ncclCommGetUniqueId(four, &id));
+  REQUIRE_THAT(ncclCommGetUniqueId(four, &id) == RESULT_INVALID_USAGE);
+  NCCL(ncclCommDestroy(two));
+  NCCL(ncclCommDestroy(three));
+  NCCL(ncclCommDestroy(four));
+  return OK;
+}
+
+static void a_communicator_grows_even_if_revoked_and_leaves_nothing_behind(void **state) {
+  (void)state;
+  expect_to_leave_no_descriptor(4, grow_twice);
+}
+
 /* Only rank 0 begins these set-ups, so none can end by itself. */
 static status abort_each_kind_of_set_up(job_rank *self, void *context) {
   const nccl_config *background = CONFIG(0, UNSET, UNSET, 1, NULL, 0, 0, NULL);
@@ -347,6 +388,7 @@ TEST_SUITE(nccl_life) {
       TEST(the_c_interface_shrinks_too),
       TEST(every_color_but_one_names_a_group),
       TEST(a_scalable_set_up_uses_up_all_its_ids),
+      TEST(a_communicator_grows_even_if_revoked_and_leaves_nothing_behind),
       TEST(an_abort_ends_any_set_up_and_frees_it),
   };
   return RUN_CASES(cases);

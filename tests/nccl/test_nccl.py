@@ -12,14 +12,13 @@ from ranks import clients, outcomes, reserved_port, until
 
 LIBRARY = PROGRAMS / "lib/weft/libnccl.so.2"
 WORKING = """GetVersion GetUniqueId GetErrorString GetLastError CommInitRank CommInitRankConfig CommInitRankScalable
-CommInitAll CommSplit CommFinalize CommDestroy CommAbort CommGetAsyncError CommCount CommCuDevice CommUserRank MemAlloc
-MemFree GroupStart GroupEnd AllReduce Reduce Broadcast Bcast AllGather ReduceScatter AlltoAll Gather Scatter Send Recv
-RedOpCreatePreMulSum RedOpDestroy CommRegister CommDeregister CommWindowRegister CommWindowDeregister ResetDebugInit
-ResetDebugInitInternal ParamDumpAll CommShrink CommRevoke""".split()
-REFUSING = """GroupSimulateEnd WinGetUserPtr PutSignal Signal WaitSignal CommMemStats CommGrow CommGetUniqueId
-CommSuspend CommResume ParamBind ParamGet ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate
-DevCommDestroy CommQueryProperties LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption
-GetCftDeviceLeInfo""".split()
+CommInitAll CommSplit CommFinalize CommDestroy CommAbort CommGetAsyncError CommCount CommCuDevice CommUserRank
+MemAlloc MemFree GroupStart GroupEnd AllReduce Reduce Broadcast Bcast AllGather ReduceScatter AlltoAll Gather Scatter
+Send Recv RedOpCreatePreMulSum RedOpDestroy CommRegister CommDeregister CommWindowRegister CommWindowDeregister
+ResetDebugInit ResetDebugInitInternal ParamDumpAll CommShrink CommRevoke CommGrow CommGetUniqueId""".split()
+REFUSING = """GroupSimulateEnd WinGetUserPtr PutSignal Signal WaitSignal CommMemStats CommSuspend CommResume ParamBind
+ParamGet ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate DevCommDestroy CommQueryProperties
+LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption GetCftDeviceLeInfo""".split()
 REFUSING += [f"ParamGet{sign}{bits}" for sign in "IU" for bits in (8, 16, 32, 64)]
 REFUSING += [f"Get{kind}DevicePointer" for kind in ["Lsa", "LsaMultimem", "Multimem", "Peer"]]
 REFUSING += [f"Get{kind}DeviceLeInfo" for kind in ["Multimem", "Peer"]]

@@ -146,6 +146,8 @@ python_test("faults", runs(["cpu", "gpu"]))
 
 python_test("gpus", runs(["simulated"], level = "all"))
 
+python_test("growth")
+
 python_test("many_hosts", runs(["cpu"], level = "all"))
 
 python_test("processes", data = ["//examples:sources"])

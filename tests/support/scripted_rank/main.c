@@ -33,6 +33,14 @@ static weft_comm_options next_timeout(void) {
   return (weft_comm_options){.size = sizeof(weft_comm_options), .timeout_seconds = strtod(next_word(), NULL)};
 }
 
+static status next_id(weft_unique_id *id) {
+  const char *digits = next_word();
+  if (strlen(digits) != 2 * sizeof *id) return FAIL(ERROR_ARGUMENT, "\"%s\" is no id", digits);
+  for (size_t i = 0; i < sizeof *id; i++)
+    id->bytes[i] = (char)strtol((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, HEXADECIMAL);
+  return OK;
+}
+
 /* ---- The steps, each below its arguments. */
 
 /* None. It answers with the id. */
@@ -51,10 +59,7 @@ static status join(void) {
   int ranks = next_number();
 
   weft_unique_id id;
-  const char *digits = next_word();
-  if (strlen(digits) != 2 * sizeof id) return FAIL(ERROR_ARGUMENT, "\"%s\" is no id", digits);
-  for (size_t i = 0; i < sizeof id; i++)
-    id.bytes[i] = (char)strtol((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, HEXADECIMAL);
+  TRY(next_id(&id));
   return (status)weft_comm_create(&id, rank, ranks, &options, comm);
 }
 
@@ -77,6 +82,19 @@ static status shrink(void) {
   int excluded[MAX_EXCLUDED], count = 0;
   while (unread_words && *unread_words && count < MAX_EXCLUDED) excluded[count++] = next_number();
   return (status)weft_comm_shrink(parent, excluded, count, &options, child);
+}
+
+/* PARENT CHILD TIMEOUT RANKS, and perhaps ID */
+static status grow(void) {
+  weft_comm *parent = *next_comm();
+  weft_comm **child = next_comm();
+  weft_comm_options options = next_timeout();
+  int ranks = next_number();
+
+  weft_unique_id id;
+  bool has_id = unread_words && *unread_words;
+  if (has_id) TRY(next_id(&id));
+  return (status)weft_comm_grow(parent, has_id ? &id : NULL, ranks, &options, child);
 }
 
 /* COMM COLLECTIVE COUNT SEED REGISTERED. It answers "skipped" if the communicator could not be made. */
@@ -119,9 +137,10 @@ static status count_holdings(void) {
 /* FAULT MOMENT CHOICE, and then the step in which the fault is to strike. */
 static status run_with_fault(void);
 
-static const char *const names[] = {"id", "join", "split", "shrink", "call", "destroy", "warm-up", "holdings", "fault"};
-static status (*const steps[COUNT_OF(names)])(void) = {make_id, join,    split,          shrink,        call,
-                                                       destroy, warm_up, count_holdings, run_with_fault};
+static const char *const names[] = {"id",   "join",    "split",   "shrink",   "grow",
+                                    "call", "destroy", "warm-up", "holdings", "fault"};
+static status (*const steps[COUNT_OF(names)])(void) = {make_id, join,    split,   shrink,         grow,
+                                                       call,    destroy, warm_up, count_holdings, run_with_fault};
 
 static status run_step(void) {
   uint32_t index;

@@ -26,6 +26,20 @@ static status prepare(weft_comm *comm, const weft_call *call) {
 
 weft_status weft_prepare(weft_comm *comm, const weft_call *call) { return to_public(prepare(comm, call)); }
 
+static status estimate_group(weft_comm *comm, const weft_call *calls, size_t count, double *microseconds) {
+  REQUIRE(comm);
+  REQUIRE(microseconds);
+  *microseconds = 0;
+  if (!count) return OK;
+
+  REQUIRE(calls);
+  return enqueuer_estimate(&comm->enqueuer, calls, count, microseconds);
+}
+
+weft_status weft_estimate(weft_comm *comm, const weft_call *calls, size_t count, double *microseconds) {
+  return to_public(estimate_group(comm, calls, count, microseconds));
+}
+
 static status explain(const weft_comm *comm, const weft_call *call, char *text, size_t size) {
   REQUIRE(comm);
   REQUIRE(call);

@@ -19,7 +19,9 @@ weft_status weft_comm_describe(const weft_comm *comm, weft_comm_info *info) {
                           .backend = comm->device->backend->id,
                           .device = comm->device->index,
                           .blocks = (int)comm->blocks,
-                          .device_name = comm->device->name};
+                          .device_name = comm->device->name,
+                          .identity = comm->info.identity,
+                          .hosts = comm->selector->context.model.hosts.count};
   return to_public(struct_write("weft_comm_info", info, &facts, sizeof facts));
 }
 

@@ -17,6 +17,7 @@ typedef struct {
   work_item item; /* it lacks only the buffers, the scalar and the entry mode */
   item_facts facts;
   arena_use arena;
+  double ns;               /* by the cost model, or 0 if that cannot take the plan */
   uint64_t requests;       /* to the proxy, over all passes */
   bool uses[USER_BUFFERS]; /* whether any rank touches this rank's input, and its output */
   rank_set remote_peers;   /* the ranks of other hosts that the code names */

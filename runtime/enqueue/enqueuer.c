@@ -3,6 +3,7 @@
 #include "interpreter/protocol/rows.h"
 #include "runtime/enqueue/collective.h"
 #include "runtime/enqueue/group.h"
+#include "runtime/enqueue/launch_time.h"
 #include "runtime/enqueue/overlaps.h"
 
 status enqueuer_open(enqueuer *self, const enqueue_context *context) {
@@ -190,6 +191,11 @@ status enqueuer_prepare(enqueuer *self, const weft_call *call) {
   TRY(add_calls(self, call, 1, NULL));
   if (self->context.proxy) proxy_request_links(self->context.proxy, &self->builder.remote_peers);
   return OK;
+}
+
+status enqueuer_estimate(enqueuer *self, const weft_call *calls, size_t count, double *microseconds) {
+  TRY(add_calls(self, calls, count, NULL));
+  return launch_time(&self->context, &self->builder, microseconds);
 }
 
 status enqueuer_run_rows(enqueuer *self, const rows_launch *rows, void *stream) {

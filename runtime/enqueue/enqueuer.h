@@ -36,5 +36,7 @@ status enqueuer_run(enqueuer *self, const weft_call *calls, size_t count, void *
 status enqueuer_run_rows(enqueuer *self, const rows_launch *rows, void *stream);
 /* Compiles, uploads and connects what a call needs, and launches nothing. */
 status enqueuer_prepare(enqueuer *self, const weft_call *call);
+/* Compiles and uploads what the calls need, and gives the model's time for their launch. */
+status enqueuer_estimate(enqueuer *self, const weft_call *calls, size_t count, double *microseconds);
 
 #endif

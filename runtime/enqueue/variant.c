@@ -194,6 +194,7 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
 
   const rank_program *own = &code->ranks[context->info->rank];
   *result = variant_of(&item, code, own);
+  result->ns = best.ns;
   if (context->proxy) result->remote_peers = remote_peers_of(context, own);
   return OK;
 }

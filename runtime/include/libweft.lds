@@ -45,6 +45,7 @@ WEFT_0.1 {
 WEFT_0.2 {
   global:
     weft_comm_grow;
+    weft_estimate;
     weft_plan_synthesize;
 } WEFT_0.1;
 

@@ -237,6 +237,8 @@ typedef struct {
   int device; /* the GPU's number, or -1 */
   int blocks;
   const char *device_name;
+  uint64_t identity; /* the same on all its ranks, and in dumps and traces */
+  size_t hosts;      /* the groups of ranks that share memory; over a named network transport, each rank is one */
 } weft_comm_info;
 
 weft_status weft_comm_describe(const weft_comm *comm, weft_comm_info *info);
@@ -305,6 +307,10 @@ weft_status weft_explain(const weft_comm *comm, const weft_call *call, char *tex
 
 /* Compiles and uploads what the call needs, which its first run would otherwise do. */
 weft_status weft_prepare(weft_comm *comm, const weft_call *call);
+
+/* Prepares calls as a group, and gives the time that weft's model expects for it, if all ranks start together and have
+ * registered their buffers as this one has. No other rank need take part. */
+weft_status weft_estimate(weft_comm *comm, const weft_call *calls, size_t count, double *microseconds);
 
 /* ---- Synthesis. docs/synthesis.md describes it. */
 

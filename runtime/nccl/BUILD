@@ -18,6 +18,7 @@ c_library(
         "//runtime/device/backends",
         "//runtime/health:dump_format",
         "//runtime/plugins",
+        "//runtime/topology",
         "//runtime/transport",
     ],
     alwayslink = True,

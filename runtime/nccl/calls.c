@@ -12,6 +12,7 @@ typedef struct {
   size_t count;
   int type, op;
   int root_or_peer;
+  const nccl_call_config *config;
 } call_arguments;
 
 /* Checks the arguments, and sets the call's operator. The caller is a user of the handle. */
@@ -28,6 +29,15 @@ static status check_call(queued_call *queued, const call_arguments *given) {
   return OK;
 }
 
+static status read_call_config(const nccl_call_config *config, queued_call *queued) {
+  if (!config) return OK;
+  if (config->size < offsetof(nccl_call_config, extensions) || config->magic != CONFIG_MAGIC)
+    return FAIL(ERROR_ARGUMENT, "the configuration was not set up by NCCL_COLLCONFIG_INITIALIZER");
+
+  if (config->size >= sizeof *config) queued->launch_event = config->launch_event;
+  return OK;
+}
+
 static status queue_call(const call_arguments *given, handle *nccl_comm, void *stream) {
   queued_call queued = {.nccl_comm = nccl_comm,
                         .stream = stream,
@@ -40,6 +50,7 @@ static status queue_call(const call_arguments *given, handle *nccl_comm, void *s
                                  .root = given->root_or_peer,
                                  .peer = given->root_or_peer}};
 
+  TRY(read_call_config(given->config, &queued));
   TRY(handle_enter(nccl_comm));
   status result = check_call(&queued, given);
   handle_leave(nccl_comm);
@@ -123,5 +134,92 @@ nccl_result ncclSend(const void *input, size_t count, int type, int peer, handle
 
 nccl_result ncclRecv(void *output, size_t count, int type, int peer, handle *nccl_comm, void *stream) {
   call_arguments given = {.kind = WEFT_RECEIVE, .output = output, .count = count, .type = type, .root_or_peer = peer};
+  return enqueue(__func__, &given, nccl_comm, stream);
+}
+
+nccl_result ncclAllReduceConfig(const void *input, void *output, size_t count, int type, int op, handle *nccl_comm,
+                                void *stream, const nccl_call_config *config) {
+  call_arguments given = {.kind = WEFT_ALLREDUCE,
+                          .input = input,
+                          .output = output,
+                          .count = count,
+                          .type = type,
+                          .op = op,
+                          .config = config};
+  return enqueue(__func__, &given, nccl_comm, stream);
+}
+
+nccl_result ncclReduceConfig(const void *input, void *output, size_t count, int type, int op, int root,
+                             handle *nccl_comm, void *stream, const nccl_call_config *config) {
+  call_arguments given = {.kind = WEFT_REDUCE,
+                          .input = input,
+                          .output = output,
+                          .count = count,
+                          .type = type,
+                          .op = op,
+                          .root_or_peer = root,
+                          .config = config};
+  return enqueue(__func__, &given, nccl_comm, stream);
+}
+
+nccl_result ncclReduceScatterConfig(const void *input, void *output, size_t count, int type, int op, handle *nccl_comm,
+                                    void *stream, const nccl_call_config *config) {
+  call_arguments given = {.kind = WEFT_REDUCESCATTER,
+                          .input = input,
+                          .output = output,
+                          .count = count,
+                          .type = type,
+                          .op = op,
+                          .config = config};
+  return enqueue(__func__, &given, nccl_comm, stream);
+}
+
+nccl_result ncclBroadcastConfig(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                                void *stream, const nccl_call_config *config) {
+  call_arguments given = {.kind = WEFT_BROADCAST,
+                          .input = input,
+                          .output = output,
+                          .count = count,
+                          .type = type,
+                          .root_or_peer = root,
+                          .config = config};
+  return enqueue(__func__, &given, nccl_comm, stream);
+}
+
+nccl_result ncclAllGatherConfig(const void *input, void *output, size_t count, int type, handle *nccl_comm,
+                                void *stream, const nccl_call_config *config) {
+  call_arguments given = {
+      .kind = WEFT_ALLGATHER, .input = input, .output = output, .count = count, .type = type, .config = config};
+  return enqueue(__func__, &given, nccl_comm, stream);
+}
+
+nccl_result ncclAlltoAllConfig(const void *input, void *output, size_t count, int type, handle *nccl_comm, void *stream,
+                               const nccl_call_config *config) {
+  call_arguments given = {
+      .kind = WEFT_ALLTOALL, .input = input, .output = output, .count = count, .type = type, .config = config};
+  return enqueue(__func__, &given, nccl_comm, stream);
+}
+
+nccl_result ncclGatherConfig(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                             void *stream, const nccl_call_config *config) {
+  call_arguments given = {.kind = WEFT_GATHER,
+                          .input = input,
+                          .output = output,
+                          .count = count,
+                          .type = type,
+                          .root_or_peer = root,
+                          .config = config};
+  return enqueue(__func__, &given, nccl_comm, stream);
+}
+
+nccl_result ncclScatterConfig(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                              void *stream, const nccl_call_config *config) {
+  call_arguments given = {.kind = WEFT_SCATTER,
+                          .input = input,
+                          .output = output,
+                          .count = count,
+                          .type = type,
+                          .root_or_peer = root,
+                          .config = config};
   return enqueue(__func__, &given, nccl_comm, stream);
 }

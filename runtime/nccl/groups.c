@@ -39,18 +39,26 @@ nccl_result ncclGroupStart(void) {
   return RESULT_SUCCESS;
 }
 
-/* A group in which anything was refused does nothing. */
-static status run_group(const call_group *group, bool *in_progress) {
+static status simulate_group(const call_group *group, nccl_estimate *estimate) {
+  double microseconds;
+  TRY(estimate_calls(group->calls.at, group->calls.count, &microseconds));
+  estimate->microseconds = (float)microseconds;
+  return OK;
+}
+
+/* A group in which anything was refused does nothing. One that is given an estimate only fills that in. */
+static status run_group(const call_group *group, nccl_estimate *estimate, bool *in_progress) {
   if (group->failure != OK) {
     setups_cancel(group->setups);
     return FAIL(group->failure, "%s", group->failure_message ? group->failure_message : "out of memory");
   }
 
+  if (estimate) return simulate_group(group, estimate);
   if (group->setups) return setups_run(group->setups, in_progress);
   return launch_calls(group->calls.at, group->calls.count);
 }
 
-static status end_group(bool *in_progress) {
+static status end_group(nccl_estimate *estimate, bool *in_progress) {
   if (!open_group.depth) return FAIL(ERROR_UNAVAILABLE, "no group is open");
   if (open_group.setups && open_group.calls.count)
     group_record_result(FAIL(ERROR_UNAVAILABLE, "a group cannot both set up communicators and make calls"));
@@ -60,24 +68,27 @@ static status end_group(bool *in_progress) {
 
   call_group closed = open_group;
   open_group = (call_group){0};
-  status result = run_group(&closed, in_progress);
+  status result = run_group(&closed, estimate, in_progress);
   arena_free(&closed.memory);
   return result;
 }
 
 nccl_result ncclGroupEnd(void) {
   bool in_progress = false;
-  status result = end_group(&in_progress);
+  status result = end_group(NULL, &in_progress);
   return result == OK && in_progress ? RESULT_IN_PROGRESS : REPORT_RESULT(result);
 }
 
-nccl_result ncclGroupSimulateEnd(void *estimate) {
-  (void)estimate;
+static status check_simulation(const nccl_estimate *estimate) {
+  if (!estimate || estimate->size < sizeof *estimate || estimate->magic != ESTIMATE_MAGIC)
+    return FAIL(ERROR_ARGUMENT, "the estimate was not set up by NCCL_SIM_INFO_INITIALIZER");
+  return open_group.setups ? FAIL(ERROR_UNAVAILABLE, "only calls can be simulated") : OK;
+}
 
-  /* The caller expects the group to be closed and its calls not to run, which is what a failed group does. */
-  if (open_group.depth == 1) group_record_result(FAIL(ERROR_UNAVAILABLE, "the group is only simulated"));
+/* As in NCCL, the end of an inner group only counts. */
+nccl_result ncclGroupSimulateEnd(nccl_estimate *estimate) {
+  if (open_group.depth == 1) group_record_result(check_simulation(estimate));
+
   bool in_progress = false;
-  end_group(&in_progress);
-
-  return REPORT_RESULT(FAIL(ERROR_UNAVAILABLE, "weft does not provide this function; weft simulate predicts times"));
+  return REPORT_RESULT(end_group(estimate, &in_progress));
 }

@@ -7,7 +7,9 @@
 #define WEFT_RUNTIME_NCCL_INTERFACE_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* ncclResult_t. */
 typedef enum {
@@ -34,7 +36,8 @@ enum {
 /* ncclScalarResidence_t. */
 enum { SCALAR_ON_DEVICE, SCALAR_ON_HOST };
 
-/* What NCCL_CONFIG_INITIALIZER puts into a configuration's `magic`. */
+/* What NCCL's initialisers put into a `magic`: that of ncclSimInfo_t, and those of all other structs. */
+#define ESTIMATE_MAGIC 0x74685283U
 #define CONFIG_MAGIC 0xcafebeefU
 
 /* An ncclComm_t points at one of these. */
@@ -55,6 +58,38 @@ typedef struct {
   int split_shares, traffic_class;
   const char *name;
 } nccl_config;
+
+/* ncclCollConfig_t. A caller's may lack the event, as its `size` says. All else is a hint that weft does not read. */
+typedef struct {
+  size_t size;
+  unsigned magic, version;
+  void *extensions;
+  int min_blocks, max_blocks, switch_blocks, cluster_size;
+  const char *algorithms;
+  int forces_algorithms, block_policy;
+  uint64_t profiler_tag;
+  void *launch_event;
+} nccl_call_config;
+
+/* ncclSimInfo_t. */
+typedef struct {
+  size_t size;
+  unsigned magic, version;
+  float microseconds;
+} nccl_estimate;
+
+/* The start of ncclCommProperties_t. All that follows it describes the device API, and is zero where there is none. */
+typedef struct {
+  size_t size;
+  unsigned magic, version;
+  int rank, ranks, device, nvml_device;
+  bool has_device_api, has_multimem;
+  int gin_type;
+  int teams; /* nLsaTeams: the groups of ranks that reach each other by loads and stores */
+  bool has_puts;
+  int railed_gin_type;
+  uint64_t identity;
+} nccl_properties;
 
 /* ncclTeam_t. */
 typedef struct {
@@ -87,6 +122,7 @@ nccl_result ncclCommGrow(handle *parent, int ranks, const nccl_id *id, int rank,
 nccl_result ncclCommCount(handle *nccl_comm, int *ranks);
 nccl_result ncclCommUserRank(handle *nccl_comm, int *rank);
 nccl_result ncclCommCuDevice(handle *nccl_comm, int *index);
+nccl_result ncclCommQueryProperties(handle *nccl_comm, nccl_properties *properties);
 nccl_result ncclCommGetAsyncError(handle *nccl_comm, nccl_result *state);
 nccl_result ncclCommFinalize(handle *nccl_comm);
 nccl_result ncclCommRevoke(handle *nccl_comm, int flags);
@@ -105,10 +141,10 @@ nccl_result ncclCommWindowDeregister(handle *nccl_comm, void *token);
 nccl_result ncclRedOpCreatePreMulSum(int *op, const void *scalar, int type, int residence, handle *nccl_comm);
 nccl_result ncclRedOpDestroy(int op, handle *nccl_comm);
 
-/* Groups. A simulated end is refused, but still closes the group. */
+/* Groups. */
 nccl_result ncclGroupStart(void);
 nccl_result ncclGroupEnd(void);
-nccl_result ncclGroupSimulateEnd(void *estimate);
+nccl_result ncclGroupSimulateEnd(nccl_estimate *estimate);
 
 /* Collectives, sends and receives. */
 nccl_result ncclAllReduce(const void *input, void *output, size_t count, int type, int op, handle *nccl_comm,
@@ -129,6 +165,24 @@ nccl_result ncclScatter(const void *input, void *output, size_t count, int type,
 nccl_result ncclSend(const void *input, size_t count, int type, int peer, handle *nccl_comm, void *stream);
 nccl_result ncclRecv(void *output, size_t count, int type, int peer, handle *nccl_comm, void *stream);
 
+/* The collectives again, with a configuration that may be NULL. */
+nccl_result ncclAllReduceConfig(const void *input, void *output, size_t count, int type, int op, handle *nccl_comm,
+                                void *stream, const nccl_call_config *config);
+nccl_result ncclReduceConfig(const void *input, void *output, size_t count, int type, int op, int root,
+                             handle *nccl_comm, void *stream, const nccl_call_config *config);
+nccl_result ncclReduceScatterConfig(const void *input, void *output, size_t count, int type, int op, handle *nccl_comm,
+                                    void *stream, const nccl_call_config *config);
+nccl_result ncclBroadcastConfig(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                                void *stream, const nccl_call_config *config);
+nccl_result ncclAllGatherConfig(const void *input, void *output, size_t count, int type, handle *nccl_comm,
+                                void *stream, const nccl_call_config *config);
+nccl_result ncclAlltoAllConfig(const void *input, void *output, size_t count, int type, handle *nccl_comm, void *stream,
+                               const nccl_call_config *config);
+nccl_result ncclGatherConfig(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                             void *stream, const nccl_call_config *config);
+nccl_result ncclScatterConfig(const void *input, void *output, size_t count, int type, int root, handle *nccl_comm,
+                              void *stream, const nccl_call_config *config);
+
 /* The functions that weft exports only so that programs link. Each refuses, without reading its arguments. They are
  * listed by what they return: a result, a team of one rank, or -1. */
 // clang-format off
@@ -137,12 +191,10 @@ nccl_result ncclRecv(void *output, size_t count, int type, int peer, handle *ncc
   X(ncclWaitSignal) X(ncclSetEncryption) X(ncclParamBind) X(ncclParamGet) X(ncclParamGetStr) X(ncclParamGetParameter) \
   X(ncclParamGetAllParameterKeys) X(ncclParamGetI8) X(ncclParamGetI16) X(ncclParamGetI32) X(ncclParamGetI64) \
   X(ncclParamGetU8) X(ncclParamGetU16) X(ncclParamGetU32) X(ncclParamGetU64) X(ncclDevCommCreate) \
-  X(ncclDevCommDestroy) X(ncclCommQueryProperties) X(ncclGetLsaDevicePointer) X(ncclGetLsaMultimemDevicePointer) \
-  X(ncclGetMultimemDevicePointer) X(ncclGetPeerDevicePointer) X(ncclLLA2ACreateRequirement) \
-  X(ncclLsaBarrierCreateRequirement) X(ncclGinBarrierCreateRequirement) X(ncclGinInboxA2ACreateRequirement) \
-  X(ncclGinOutboxCreateRequirement) X(ncclGetCftDeviceLeInfo) X(ncclGetMultimemDeviceLeInfo) \
-  X(ncclGetPeerDeviceLeInfo) X(ncclAllReduceConfig) X(ncclBroadcastConfig) X(ncclReduceConfig) X(ncclAllGatherConfig) \
-  X(ncclReduceScatterConfig) X(ncclAlltoAllConfig) X(ncclGatherConfig) X(ncclScatterConfig)
+  X(ncclDevCommDestroy) X(ncclGetLsaDevicePointer) X(ncclGetLsaMultimemDevicePointer) X(ncclGetMultimemDevicePointer) \
+  X(ncclGetPeerDevicePointer) X(ncclLLA2ACreateRequirement) X(ncclLsaBarrierCreateRequirement) \
+  X(ncclGinBarrierCreateRequirement) X(ncclGinInboxA2ACreateRequirement) X(ncclGinOutboxCreateRequirement) \
+  X(ncclGetCftDeviceLeInfo) X(ncclGetMultimemDeviceLeInfo) X(ncclGetPeerDeviceLeInfo)
 #define REFUSED_WITH_TEAM(X) X(ncclTeamWorld) X(ncclTeamLsa) X(ncclTeamRail) X(ncclTeamCft) X(ncclTeamCftMultimem)
 #define REFUSED_WITH_NUMBER(X) X(ncclTeamRankToWorld) X(ncclTeamRankToLsa) X(ncclLLA2ACalcSlots)
 // clang-format on

@@ -1,4 +1,5 @@
 /* Sorts the calls of a group by communicator, and makes one launch for each. */
+#include <math.h>
 #include <stdio.h>
 
 #include "runtime/base/api.h"
@@ -12,6 +13,7 @@ typedef struct {
   handle *nccl_comm;
   VECTOR(weft_call) calls;
   VECTOR(void *) streams; /* each stream once, in the order in which the calls name them */
+  void *launch_event;
   bool has_thread;
   pthread_t thread;
   status result;
@@ -43,6 +45,10 @@ static status launch_in_order(const comm_launch *part) {
   TRY(check_sends_to_self(part));
 
   TRY(order_before(&nccl_comm->order, gpu, part->streams.at, part->streams.count));
+
+  /* The event is to say that the kernel has begun. Like NCCL before CUDA 12.3, weft records it just ahead of that. */
+  if (part->launch_event && gpu->backend->is_asynchronous)
+    TRY(gpu->backend->event_record(gpu, part->launch_event, part->streams.at[0]));
   TRY((status)weft_run_group(nccl_comm->comm, part->calls.at, part->calls.count, part->streams.at[0]));
   return order_after(&nccl_comm->order, gpu, part->streams.at, part->streams.count);
 }
@@ -105,6 +111,10 @@ static status sort_by_communicator(arena *memory, const queued_call *calls, size
     TRY(find_or_add_part(memory, parts, calls[i].nccl_comm, &part));
     if (!has_stream(part, calls[i].stream)) TRY(VECTOR_PUSH(memory, part->streams, calls[i].stream));
     TRY(VECTOR_PUSH(memory, part->calls, final_call(&calls[i])));
+
+    if (!calls[i].launch_event) continue;
+    if (part->launch_event) return FAIL(ERROR_UNAVAILABLE, "a group can have one launch event for each communicator");
+    part->launch_event = calls[i].launch_event;
   }
   return OK;
 }
@@ -132,6 +142,7 @@ static status launch_parts(const comm_launches *parts) {
 static status launch_single_call(queued_call *queued) {
   weft_call call = final_call(queued);
   comm_launch part = {.nccl_comm = queued->nccl_comm,
+                      .launch_event = queued->launch_event,
                       .calls = {.at = &call, .count = 1, .capacity = 1},
                       .streams = {.at = &queued->stream, .count = 1, .capacity = 1}};
   return launch_part(&part);
@@ -148,6 +159,32 @@ status launch_calls(queued_call *calls, size_t count) {
   if (result == OK) result = launch_parts(&parts);
   unmappers_resume();
 
+  arena_free(&memory);
+  return result;
+}
+
+static status estimate_part(const comm_launch *part, double *microseconds) {
+  handle *nccl_comm = part->nccl_comm;
+
+  TRY(handle_enter(nccl_comm));
+  pthread_mutex_lock(&nccl_comm->launch_lock);
+  status result = (status)weft_estimate(nccl_comm->comm, part->calls.at, part->calls.count, microseconds);
+  pthread_mutex_unlock(&nccl_comm->launch_lock);
+  handle_leave(nccl_comm);
+  return result;
+}
+
+status estimate_calls(const queued_call *calls, size_t count, double *microseconds) {
+  arena memory = {0};
+  comm_launches parts = {0};
+  status result = sort_by_communicator(&memory, calls, count, &parts);
+
+  *microseconds = 0;
+  for (uint32_t i = 0; result == OK && i < parts.count; i++) {
+    double own = 0;
+    result = estimate_part(&parts.at[i], &own);
+    *microseconds = fmax(*microseconds, own);
+  }
   arena_free(&memory);
   return result;
 }

@@ -216,6 +216,7 @@ typedef struct {
   void *stream;
   weft_call call;
   uint64_t host_scalar; /* of a premultiplied sum. The call is pointed at it only at the launch, since this moves */
+  void *launch_event;   /* to be recorded for its launch, or NULL */
 } queued_call;
 
 /* Makes the call use an operator that the user has made on its communicator. */
@@ -229,5 +230,7 @@ status group_record_result(status result);
 
 /* Makes one launch for each communicator that the calls name. */
 status launch_calls(queued_call *calls, size_t count);
+/* Launches nothing, and gives the time of the longest of those launches. */
+status estimate_calls(const queued_call *calls, size_t count, double *microseconds);
 
 #endif

@@ -13,4 +13,7 @@ status detect_gpu_links(machine *host);
 /* From sysfs, which needs no library: the names and rates of those NICs that are known and whose link is up. */
 status detect_nic_rates(machine *host);
 
+/* NVML's number for a GPU, which CUDA_VISIBLE_DEVICES does not change, or -1. Any thread may call it. */
+int detect_nvml_index(pci_address gpu);
+
 #endif

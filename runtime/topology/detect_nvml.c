@@ -10,7 +10,7 @@
   X(nvmlDeviceGetNvLinkRemotePciInfo_v2) X(nvmlDeviceGetFieldValues)
 // clang-format on
 
-static struct { NVML_FUNCTIONS(LIBRARY_POINTER) } nvml;
+static _Thread_local struct { NVML_FUNCTIONS(LIBRARY_POINTER) } nvml;
 
 #define LIBRARY_FUNCTION(function) {#function, (void **)&nvml.function},
 
@@ -78,13 +78,33 @@ static status add_gpus(machine *host) {
   return OK;
 }
 
-status detect_gpu_links(machine *host) {
-  static const library_function functions[] = {NVML_FUNCTIONS(LIBRARY_FUNCTION)};
+/* NVML counts its users, so shutting it down afterwards does not disturb a program that uses it too. */
+static status start_nvml(void) {
+  const library_function functions[] = {NVML_FUNCTIONS(LIBRARY_FUNCTION)};
   TRY(library_open("libnvidia-ml.so.1", functions, COUNT_OF(functions)));
+  return check(nvml.nvmlInit_v2());
+}
 
-  /* NVML counts its users, so shutting it down does not disturb a program that uses it too. */
-  TRY(check(nvml.nvmlInit_v2()));
+status detect_gpu_links(machine *host) {
+  TRY(start_nvml());
   status result = add_gpus(host);
   nvml.nvmlShutdown();
   return result;
+}
+
+static bool is_at(uint32_t index, pci_address gpu) {
+  nvml_device device;
+  nvml_pci_info pci;
+  return nvml.nvmlDeviceGetHandleByIndex_v2(index, &device) == NVML_OK &&
+         nvml.nvmlDeviceGetPciInfo_v3(device, &pci) == NVML_OK && address_of(&pci) == gpu;
+}
+
+int detect_nvml_index(pci_address gpu) {
+  if (gpu == NO_PCI_ADDRESS || start_nvml() != OK) return -1;
+
+  uint32_t count, index = 0;
+  if (nvml.nvmlDeviceGetCount_v2(&count) != NVML_OK) count = 0;
+  while (index < count && !is_at(index, gpu)) index++;
+  nvml.nvmlShutdown();
+  return index < count ? (int)index : -1;
 }

@@ -114,6 +114,8 @@ FIELD(weft_comm_info, backend, 16, 4)
 FIELD(weft_comm_info, device, 20, 4)
 FIELD(weft_comm_info, blocks, 24, 4)
 FIELD(weft_comm_info, device_name, 32, 8)
+FIELD(weft_comm_info, identity, 40, 8)
+FIELD(weft_comm_info, hosts, 48, 8)
 FIELD(weft_call, size, 0, 8)
 FIELD(weft_call, plan, 8, 8)
 FIELD(weft_call, input, 16, 8)
@@ -228,6 +230,7 @@ FUNCTION(weft_comm_set_hooks, weft_status, weft_comm *, const weft_hooks *)
 
 /* Version WEFT_0.2 */
 FUNCTION(weft_comm_grow, weft_status, weft_comm *, const weft_unique_id *, int, const weft_comm_options *, weft_comm **)
+FUNCTION(weft_estimate, weft_status, weft_comm *, const weft_call *, size_t, double *)
 FUNCTION(weft_plan_synthesize, weft_status, const weft_synthesis_options *, weft_plan **, weft_synthesis_report *)
 
 /* Version WEFT_0.3 */

@@ -29,6 +29,12 @@ c_test(
 )
 
 c_test(
+    name = "nccl_queries",
+    runs = runs(["cpu", "tcp", "simulated", "gpu", "asan"]),
+    deps = [":nccl_ranks"],
+)
+
+c_test(
     name = "nccl_variables",
     runs = runs(["cpu", "asan"]),
     deps = [

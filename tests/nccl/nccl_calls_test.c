@@ -176,7 +176,7 @@ static status make_mistakes(job_rank *self, void *context) {
   EXPECT_RESULT(ncclGroupEnd(), RESULT_INVALID_ARGUMENT, "ncclGroupEnd: root 9");
   NCCL(ncclGroupStart());
   NCCL(ncclAllReduce(at, at, 7, WEFT_I32, WEFT_SUM, h, stream));
-  EXPECT_RESULT(ncclGroupSimulateEnd(NULL), RESULT_INVALID_USAGE, "ncclGroupSimulateEnd");
+  EXPECT_RESULT(ncclGroupSimulateEnd(NULL), RESULT_INVALID_ARGUMENT, "ncclGroupSimulateEnd");
   handle *child;
   NCCL(ncclGroupStart());
   NCCL(ncclAllReduce(at, at, 7, WEFT_I32, WEFT_SUM, h, stream));

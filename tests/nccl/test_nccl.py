@@ -15,15 +15,16 @@ WORKING = """GetVersion GetUniqueId GetErrorString GetLastError CommInitRank Com
 CommInitAll CommSplit CommFinalize CommDestroy CommAbort CommGetAsyncError CommCount CommCuDevice CommUserRank
 MemAlloc MemFree GroupStart GroupEnd AllReduce Reduce Broadcast Bcast AllGather ReduceScatter AlltoAll Gather Scatter
 Send Recv RedOpCreatePreMulSum RedOpDestroy CommRegister CommDeregister CommWindowRegister CommWindowDeregister
-ResetDebugInit ResetDebugInitInternal ParamDumpAll CommShrink CommRevoke CommGrow CommGetUniqueId""".split()
-REFUSING = """GroupSimulateEnd WinGetUserPtr PutSignal Signal WaitSignal CommMemStats CommSuspend CommResume ParamBind
-ParamGet ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate DevCommDestroy CommQueryProperties
-LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption GetCftDeviceLeInfo""".split()
+ResetDebugInit ResetDebugInitInternal ParamDumpAll CommShrink CommRevoke CommGrow CommGetUniqueId GroupSimulateEnd
+CommQueryProperties""".split()
+REFUSING = """WinGetUserPtr PutSignal Signal WaitSignal CommMemStats CommSuspend CommResume ParamBind ParamGet
+ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate DevCommDestroy LLA2ACreateRequirement
+LsaBarrierCreateRequirement SetEncryption GetCftDeviceLeInfo""".split()
 REFUSING += [f"ParamGet{sign}{bits}" for sign in "IU" for bits in (8, 16, 32, 64)]
 REFUSING += [f"Get{kind}DevicePointer" for kind in ["Lsa", "LsaMultimem", "Multimem", "Peer"]]
 REFUSING += [f"Get{kind}DeviceLeInfo" for kind in ["Multimem", "Peer"]]
 REFUSING += [f"Gin{kind}CreateRequirement" for kind in ["Barrier", "InboxA2A", "Outbox"]]
-REFUSING += [
+WORKING += [
     f"{name}Config" for name in "AllReduce Reduce Broadcast AllGather ReduceScatter AlltoAll Gather Scatter".split()
 ]
 WITHOUT_RESULT = [f"Team{name}" for name in "World Lsa Rail RankToWorld RankToLsa Cft CftMultimem".split()] + [

@@ -4,7 +4,7 @@
 #define WEFT_RUNTIME_COMM_BOOTSTRAP_RANK_H
 
 #include "runtime/bootstrap/heartbeat.h"
-#include "runtime/comm/mailbox.h"
+#include "runtime/bootstrap/mailbox.h"
 #include "runtime/comm/private.h"
 #include "runtime/comm/profile.h"
 

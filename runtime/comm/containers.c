@@ -29,8 +29,8 @@ static status send_while_there_is_room(arena_exchange *exchange) {
     if (!bootstrap_rank_needs_mailbox_for(exchange->self, rank)) continue;
 
     bool is_sent;
-    if (mailbox_send(exchange->mailbox, exchange->all[rank].mailbox, (int)comm->arenas.description.number, &is_sent) !=
-        OK)
+    mailbox_letter letter = {.peer = exchange->all[rank].mailbox, .descriptor = (int)comm->arenas.description.number};
+    if (mailbox_send(exchange->mailbox, &letter, &is_sent) != OK)
       return FAIL(ERROR_PEER, "cannot pass memory to rank %u, in another container: %s", rank, error_message());
     if (!is_sent) break;
   }
@@ -61,13 +61,12 @@ static status map_arrived(arena_exchange *exchange, uint32_t rank, int descripto
 }
 
 static status receive_one(arena_exchange *exchange) {
-  mailbox_address from;
-  int descriptor;
-  if (!mailbox_receive(exchange->mailbox, &from, &descriptor)) return OK;
+  mailbox_letter letter = {0};
+  if (!mailbox_receive(exchange->mailbox, &letter)) return OK;
 
-  uint32_t rank = find_sender(exchange, from);
-  status result = rank == NONE ? OK : map_arrived(exchange, rank, descriptor);
-  socket_close(&descriptor);
+  uint32_t rank = find_sender(exchange, letter.peer);
+  status result = rank == NONE ? OK : map_arrived(exchange, rank, letter.descriptor);
+  socket_close(&letter.descriptor);
   return result;
 }
 

@@ -29,26 +29,30 @@ typedef struct {
 
 /* Lets other processes of this host and user map some memory. It is plain data, which can be sent to them. */
 typedef struct {
-  int64_t process; /* that owns the memory: its id on the CPU, and its process_identity on a GPU */
-  int64_t number;  /* in that process: a file descriptor on the CPU, and a serial number on a GPU */
-  char handle[64]; /* the file's inode on the CPU, and a CUDA IPC handle on a GPU */
+  int64_t process;    /* that owns the memory: its id on the CPU, and its process_identity on a GPU */
+  int64_t number;     /* in that process: a file descriptor on the CPU, and a serial number on a GPU */
+  char handle[64];    /* the file's inode on the CPU; on a GPU a CUDA IPC handle, or where to ask for virtual memory */
+  int64_t is_virtual; /* it has been made by cuMemCreate */
 } shared_memory;
 
-/* The allocation that holds some address. */
+/* The allocation that holds some address, or in virtual memory the neighbouring ones that hold some range. */
 typedef struct {
   char *base;
   size_t size;
+  uint64_t identity;    /* as allocation_id gives it, or a hash of those */
+  bool may_be_remapped; /* its owner can put other memory at the address without freeing that */
   shared_memory description;
 } allocation;
 
 /* The part that all back ends have, at the start of their own struct. It is constant once the device is open. */
 typedef struct {
   const backend *backend;
-  int index;            /* CUDA's number for the GPU, or -1 for the CPU */
-  char name[128];       /* for people to read */
-  char kind[128];       /* the name, without what may differ between the ranks of one machine */
-  char pci_address[16]; /* in lower case; empty for the CPU */
-  bool needs_flush;     /* a NIC's writes may become visible to a kernel out of order: see weft_transport_memory */
+  int index;               /* CUDA's number for the GPU, or -1 for the CPU */
+  char name[128];          /* for people to read */
+  char kind[128];          /* the name, without what may differ between the ranks of one machine */
+  char pci_address[16];    /* in lower case; empty for the CPU */
+  bool needs_flush;        /* a NIC's writes may become visible to a kernel out of order: see weft_transport_memory */
+  bool has_virtual_memory; /* it can allocate_virtual */
   device_capacity capacity;
   uint32_t concurrent_ranks; /* how many ranks of one process can have their launches run side by side */
   uint64_t preferred_slice;  /* how many bytes of a chunk should go through scratch memory in one pass */
@@ -119,18 +123,24 @@ struct backend {
   void (*unmap_shared)(device *self, void *memory, size_t size);
   /* The maker says that nobody else will map the memory. Mappings stay valid, and saying it twice does no harm. */
   void (*stop_sharing)(shared_memory *description);
-  /* Finds the allocation that holds an address. Fails where other processes cannot map it. */
-  status (*export_allocation)(device *self, const void *address, allocation *result);
+  /* Finds the allocation that holds a range, or else its start. Fails where other processes cannot map it. */
+  status (*export_allocation)(device *self, const void *address, size_t size, allocation *result);
   /* A number that tells the allocation at an address from others that have been there. 0 if `export_allocation` knows
    * none. */
   uint64_t (*allocation_id)(device *self, const void *address);
+  /* The bytes from an address to the end of its allocation, or 0. NULL where no range can span several. */
+  size_t (*allocation_rest)(device *self, const void *address);
   /* Lets launches copy from and to any memory of the ranks' processes. The table, which is by rank, must outlive the
    * last launch. NULL for a GPU. */
   status (*attach_processes)(device *self, const pid_t *processes);
-  /* Whether the devices of this process that have connected can reach an address. NULL where they always can. */
-  bool (*is_open_to_peers)(const void *address);
+  /* Whether the devices of this process that have connected can reach a range. NULL where they always can. */
+  bool (*is_open_to_peers)(device *self, const void *address, size_t size);
+  /* Lets them reach a range of virtual memory, and leaves any other as it is. NULL likewise. */
+  status (*open_to_peers)(device *self, const void *address, size_t size);
   /* A file descriptor by which a NIC can reach device memory, or -1. The caller closes it. NULL for the CPU. */
   int (*export_dmabuf)(device *self, void *memory, size_t size);
+  /* As allocate_shared, but by CUDA's virtual memory functions. NULL for the CPU. */
+  status (*allocate_virtual)(device *self, size_t size, void **memory, shared_memory *description);
 
   /* ---- Kernels. */
 

@@ -256,8 +256,9 @@ void weft_comm_abort(weft_comm *comm);
 
 /* Gives zeroed, registered memory, which lasts until it is freed or the communicator is destroyed. */
 weft_status weft_mem_alloc(weft_comm *comm, size_t size, void **memory);
-/* Memory that other processes cannot map stays as if it were not registered. They can map that of cudaMalloc, and that
- * of weft_mem_alloc on any communicator. */
+/* Memory that other processes cannot map stays as if it were not registered. They can map that of cudaMalloc, that of
+ * weft_mem_alloc on any communicator, and that of cuMemCreate if it can be exported as a file descriptor. A range of
+ * the last kind may span several allocations. */
 weft_status weft_register(weft_comm *comm, void *memory, size_t size);
 
 /* The calls that use the memory must be complete. A graph that uses it in place keeps it until the graph is destroyed.

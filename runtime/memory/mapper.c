@@ -175,8 +175,12 @@ void mapper_destroy(mapper *mapper) {
   }
 
   unmapper_close(&mapper->unmapper);
-  VECTOR_EACH (remaining, mapper->mappings)
-    mapper->device->backend->unmap_shared(mapper->device, remaining->address, remaining->size);
+  while (mapper->mappings.count) {
+    mapper->mappings.count--;
+    const mapping *last = &mapper->mappings.at[mapper->mappings.count];
+    if (!find_same_allocation(mapper, last))
+      mapper->device->backend->unmap_shared(mapper->device, last->address, last->size);
+  }
 
   listener_close(&mapper->listener);
   socket_close(&mapper->stop);
@@ -224,10 +228,8 @@ static uint64_t receive_answer(int connection, wait_limit limit) {
 
 status mapper_share(mapper *mapper, uint64_t serial, const allocation *memory, uint64_t *shifts) {
   const uint32_t ranks = mapper->hello.ranks;
-  mapping_request request = {.serial = serial,
-                             .size = memory->size,
-                             .identity = mapper->device->backend->allocation_id(mapper->device, memory->base),
-                             .description = memory->description};
+  mapping_request request = {
+      .serial = serial, .size = memory->size, .identity = memory->identity, .description = memory->description};
   wait_limit limit = limit_for_peers(mapper, MAP_TIMEOUT_NS);
   int connections[MAX_RANKS];
   send_to_all(mapper, &request, limit, connections);

@@ -31,6 +31,7 @@ static void free_region(const registry *registry, region *region) {
   }
 
   graph_ref_drop(region->graphs);
+  free(region->parts);
   free(region);
 }
 
@@ -44,10 +45,14 @@ static bool region_holds(const region *region, const char *begin, size_t size) {
   return size <= region->size && offset <= region->size - size;
 }
 
-/* Whether the user has freed the allocation that peers have mapped. */
-static bool is_stale(const registry *registry, const region *region) {
-  if (region->allocation_identity == 0) return false;
-  return registry->device->backend->allocation_id(registry->device, region->begin) != region->allocation_identity;
+/* Whether the user has freed an allocation that peers have mapped, among those that a range touches. */
+static bool is_stale(const registry *registry, const region *region, const char *begin, size_t size) {
+  for (size_t i = 0; i < region->part_count; i++) {
+    const region_part *part = &region->parts[i];
+    if (part->end <= begin || begin + size <= part->begin) continue;
+    if (registry->device->backend->allocation_id(registry->device, part->begin) != part->identity) return true;
+  }
+  return false;
 }
 
 void registry_open(registry *registry, device *device, uint32_t ranks) {
@@ -143,18 +148,31 @@ static status assign_serial_and_shifts(registry *registry, region *region) {
   return result;
 }
 
-/* Another process can map only a whole allocation, so it is given the one around the region. */
+static status find_parts(device *device, region *region) {
+  const backend *backend = device->backend;
+  for (size_t offset = 0, bytes; offset < region->size; offset += bytes) {
+    const char *begin = region->begin + offset;
+    const uint64_t identity = backend->allocation_id(device, begin);
+    bytes = backend->allocation_rest ? backend->allocation_rest(device, begin) : region->size;
+    if (!identity || !bytes) return FAIL(ERROR_UNAVAILABLE, "its allocation has no identity");
+
+    region_part *parts = realloc(region->parts, (region->part_count + 1) * sizeof *parts);
+    if (!parts) return FAIL(ERROR_MEMORY, "out of memory for a registration");
+    parts[region->part_count] = (region_part){.begin = begin, .end = begin + bytes, .identity = identity};
+    region->parts = parts;
+    region->part_count++;
+  }
+  return OK;
+}
+
+/* Another process can map only whole allocations, so it is given those around the region. */
 static status share_with_other_processes(registry *registry, region *region) {
   device *device = registry->device;
   allocation whole;
-  TRY(device->backend->export_allocation(device, region->begin, &whole));
+  TRY(device->backend->export_allocation(device, region->begin, region->size, &whole));
   size_t offset = (size_t)(region->begin - whole.base);
   if (region->size > whole.size - offset) return FAIL(ERROR_UNAVAILABLE, "it is not within one allocation");
-
-  if (!region->is_owned) {
-    region->allocation_identity = device->backend->allocation_id(device, region->begin);
-    if (region->allocation_identity == 0) return FAIL(ERROR_UNAVAILABLE, "its allocation has no identity");
-  }
+  if (!region->is_owned) TRY(find_parts(device, region));
 
   uint64_t shifts[MAX_RANKS];
   TRY(assign_serial_and_shifts(registry, region));
@@ -163,19 +181,25 @@ static status share_with_other_processes(registry *registry, region *region) {
 }
 
 /* Ranks of one process need no mapping, but one GPU cannot reach every kind of memory on another. */
-static status check_open_to_peers(const registry *registry, const char *address) {
+static status check_open_to_peers(const registry *registry, const char *address, size_t size) {
   const backend *backend = registry->device->backend;
-  if (backend->is_open_to_peers && !backend->is_open_to_peers(address))
-    return FAIL(ERROR_UNAVAILABLE, "it does not come from cudaMalloc");
+  if (backend->is_open_to_peers && !backend->is_open_to_peers(registry->device, address, size))
+    return FAIL(ERROR_UNAVAILABLE, "it comes neither from cudaMalloc nor from cuMemCreate");
   return OK;
+}
+
+static status share_with_peers(registry *registry, region *region) {
+  device *device = registry->device;
+  if (device->backend->open_to_peers) TRY(device->backend->open_to_peers(device, region->begin, region->size));
+  if (registry->mapper) return share_with_other_processes(registry, region);
+  return check_open_to_peers(registry, region->begin, region->size);
 }
 
 /* Returns whether all ranks can reach the region. Failure is only logged, since calls can still stage its data. */
 static bool make_reachable(registry *registry, region *region) {
-  if (!registry->peers_can_reach_memory) return false;
+  if (!registry->peers_can_reach_memory && !registry->checks_each_buffer) return false;
 
-  status result =
-      registry->mapper ? share_with_other_processes(registry, region) : check_open_to_peers(registry, region->begin);
+  status result = share_with_peers(registry, region);
   if (result != OK)
     log_line(LOG_TRANSPORT, "%zu registered bytes at %p will be staged: %s", region->size, (void *)region->begin,
              error_message());
@@ -188,7 +212,7 @@ static void insert_region(registry *registry, region *added) {
   /* The new region may have the address of one whose memory the user has freed without deregistering it. */
   pthread_mutex_lock(&registry->lock);
   for (region *older = registry->regions; older; older = older->next)
-    if (regions_overlap(older, added) && is_stale(registry, older)) older->is_retired = true;
+    if (regions_overlap(older, added) && is_stale(registry, older, added->begin, added->size)) older->is_retired = true;
 
   added->next = registry->regions;
   registry->regions = added;
@@ -226,7 +250,7 @@ status registry_add(registry *registry, void *memory, size_t size) {
 
 /* Staleness is tested last, since it takes a call into the driver. */
 static bool is_usable_for(const registry *registry, const region *region, const char *begin, size_t size) {
-  return region_holds(region, begin, size) && !region->is_retired && !is_stale(registry, region);
+  return region_holds(region, begin, size) && !region->is_retired && !is_stale(registry, region, begin, size);
 }
 
 /* A graph's region is found even if it is not reachable, so that peers are not asked again. */
@@ -243,18 +267,22 @@ static const region *find_region(registry *registry, bool for_graphs, const char
 
 bool registry_reaches(registry *registry, const char *begin, size_t size, const region **holder) {
   *holder = NULL;
-  if (registry->checks_each_buffer) return check_open_to_peers(registry, begin) == OK;
+  if (registry->checks_each_buffer) return check_open_to_peers(registry, begin, size) == OK;
 
-  *holder = find_region(registry, false, begin, size);
+  /* Where nobody has mapped the memory it cannot be stale, but virtual memory that is mapped anew loses its access. */
+  const region *found = find_region(registry, false, begin, size);
+  if (found && (registry->mapper || check_open_to_peers(registry, begin, size) == OK)) *holder = found;
   return *holder != NULL;
 }
 
 /* Regions for graphs. */
 
-static status add_graph_region(registry *registry, const char *address) {
+/* An allocator may empty virtual memory and fill it again while a graph lives, and peers would keep the old memory. */
+static status add_graph_region(registry *registry, const char *address, size_t size) {
   allocation whole;
   region *added;
-  TRY(registry->device->backend->export_allocation(registry->device, address, &whole));
+  TRY(registry->device->backend->export_allocation(registry->device, address, size, &whole));
+  if (whole.may_be_remapped) return FAIL(ERROR_UNAVAILABLE, "they are virtual memory that has not been registered");
   TRY(create_region(whole.base, whole.size, &added));
 
   added->is_for_graphs = true;
@@ -270,7 +298,7 @@ bool registry_reaches_in_graph(registry *registry, void *stream, const char *beg
     return false;
 
   const region *found = find_region(registry, true, begin, size);
-  if (!found && add_graph_region(registry, begin) == OK) {
+  if (!found && add_graph_region(registry, begin, size) == OK) {
     found = find_region(registry, true, begin, size);
   } else if (!found && !registry->has_logged_graph_staging) {
     registry->has_logged_graph_staging = true;

@@ -13,6 +13,12 @@
 #include "runtime/device/device_heap.h"
 #include "runtime/memory/mapper.h"
 
+/* What a region has of one allocation. */
+typedef struct {
+  const char *begin, *end;
+  uint64_t identity; /* The allocation's, by the back end. */
+} region_part;
+
 /* One registered buffer. */
 typedef struct region {
   struct region *next;
@@ -20,9 +26,10 @@ typedef struct region {
   size_t size;
   uint64_t serial; /* The number by which the mappers of peers know it. */
 
-  /* The user may free the allocation without telling weft, and another may then get its address. This is the back
-   * end's identity of the one that peers have mapped. It is 0 if there is no such risk. */
-  uint64_t allocation_identity;
+  /* The user may free an allocation without telling weft, and another may then get its address. These are the ones
+   * that peers have mapped. There are none if there is no such risk. */
+  region_part *parts;
+  size_t part_count;
 
   /* A table on the device, of what each rank adds to an address in the region. It is NULL unless peers were asked to
    * map the region. */

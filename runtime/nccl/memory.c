@@ -1,4 +1,5 @@
-/* ncclMemAlloc and ncclMemFree. The memory is of a kind that other processes can map, so it can be registered. */
+/* ncclMemAlloc and ncclMemFree. The memory is of a kind that other processes can map, so it can be registered. On a
+ * GPU it is virtual memory, as NCCL's is, and clients may ask the driver for its handle. */
 #include <stdlib.h>
 
 #include "runtime/base/api.h"
@@ -21,7 +22,10 @@ static pthread_mutex_t buffers_lock = PTHREAD_MUTEX_INITIALIZER;
 static status open_buffer(const backend *chosen, user_buffer *buffer) {
   TRY(chosen->open(calling_thread_device(chosen), 0, &buffer->device));
 
-  status result = chosen->allocate_shared(buffer->device, buffer->size, &buffer->memory, &buffer->description);
+  device *owner = buffer->device;
+  status result = owner->has_virtual_memory
+                      ? chosen->allocate_virtual(owner, buffer->size, &buffer->memory, &buffer->description)
+                      : chosen->allocate_shared(owner, buffer->size, &buffer->memory, &buffer->description);
   if (result != OK) chosen->close(buffer->device);
   return result;
 }

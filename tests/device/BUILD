@@ -27,3 +27,25 @@ c_test(
         "//tests/support:suite",
     ],
 )
+
+c_library(
+    name = "segment",
+    testonly = True,
+    srcs = ["segment.c"],
+    hdrs = ["segment.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//runtime/device",
+        "//tests/support:cases",
+    ],
+)
+
+c_test(
+    name = "virtual_memory",
+    runs = runs(["simulated_processes", "simulated_several", "gpu_processes"]),
+    deps = [
+        ":segment",
+        "//runtime/nccl",
+        "//tests/support:suite",
+    ],
+)

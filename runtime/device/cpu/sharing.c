@@ -75,8 +75,11 @@ status cpu_allocate_shared(device *base, size_t size, void **memory, shared_memo
     return result;
   }
 
+  allocation made = {.base = *memory, .size = size, .description = *description};
+  memcpy(&made.identity, description->handle, sizeof made.identity);
+
   pthread_mutex_lock(&shared_files_lock);
-  *entry = (shared_file){.next = shared_files, .memory = {.base = *memory, .size = size, .description = *description}};
+  *entry = (shared_file){.next = shared_files, .memory = made};
   shared_files = entry;
   pthread_mutex_unlock(&shared_files_lock);
   return OK;
@@ -140,17 +143,14 @@ static bool find_allocation(const void *address, allocation *result) {
   return is_found;
 }
 
-status cpu_export_allocation(device *base, const void *address, allocation *result) {
+status cpu_export_allocation(device *base, const void *address, size_t size, allocation *result) {
   (void)base;
+  (void)size;
   return find_allocation(address, result) ? OK : FAIL(ERROR_UNAVAILABLE, "it does not come from weft_mem_alloc");
 }
 
 uint64_t cpu_allocation_id(device *base, const void *address) {
   (void)base;
   allocation found;
-  if (!find_allocation(address, &found)) return 0;
-
-  uint64_t inode;
-  memcpy(&inode, found.description.handle, sizeof inode);
-  return inode;
+  return find_allocation(address, &found) ? found.identity : 0;
 }

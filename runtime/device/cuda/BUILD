@@ -17,6 +17,7 @@ c_library(
     deps = ["//runtime/device"] + if_cuda([
         "//interpreter:fatbin",
         "//interpreter:table",
+        "//runtime/bootstrap",
         "@weft_cuda//:headers",
     ]),
 )

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "runtime/device/cuda/cuda_device.h"
+#include "runtime/device/cuda/handle_server.h"
 #include "support/settings.h"
 
 enum { MAX_PACKET_SEND_BYTES = 16 << 10 };
@@ -68,10 +69,18 @@ static bool has_sync_domains(CUdevice handle) {
   return result == CUDA_SUCCESS && domains > 1;
 }
 
+static bool has_attribute(CUdevice handle, CUdevice_attribute attribute) {
+  int value = 0;
+  return driver.cuDeviceGetAttribute(&value, attribute, handle) == CUDA_SUCCESS && value;
+}
+
 static status set_up(cuda_device *gpu) {
   TRY(CUDA(cuDeviceGet, &gpu->handle, gpu->base.index));
   TRY(read_names(gpu));
   TRY(read_capabilities(gpu));
+  gpu->base.has_virtual_memory =
+      has_attribute(gpu->handle, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) &&
+      has_attribute(gpu->handle, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
 
   uint64_t wants_remote_domain;
   TRY(setting_number(SETTING_SYNC_DOMAIN, 0, 1, &wants_remote_domain));
@@ -83,6 +92,7 @@ static status set_up(cuda_device *gpu) {
 
 /* Frees the device, however far its set-up got. */
 static void tear_down(cuda_device *gpu) {
+  handle_server_stop(gpu);
   if (gpu->context) {
     if (cuda_enter(&gpu->base) == OK) {
       cuda_unload_kernels(gpu);
@@ -157,7 +167,10 @@ static status cuda_enable_peer_access(device *base, device *peer) {
   if (base == peer) return OK;
 
   status enabled = IN_CONTEXT(base, enable_peer_access(cuda_device_of(peer)));
-  if (enabled == OK) return OK;
+  if (enabled == OK) {
+    cuda_device_of(peer)->connected_gpus |= gpu_bit(base->index);
+    return OK;
+  }
   return FAIL(ERROR_UNAVAILABLE, "GPU %d cannot reach the memory of GPU %d: %s", base->index, peer->index,
               error_message());
 }
@@ -191,8 +204,11 @@ static const backend cuda_backend = {
     .stop_sharing = cuda_stop_sharing,
     .export_allocation = cuda_export_allocation,
     .allocation_id = cuda_allocation_id,
+    .allocation_rest = cuda_allocation_rest,
     .is_open_to_peers = cuda_is_open_to_peers,
+    .open_to_peers = cuda_open_to_peers,
     .export_dmabuf = cuda_export_dmabuf,
+    .allocate_virtual = cuda_allocate_virtual,
 
     .launch = cuda_launch,
     .launch_jointly = cuda_launch_jointly,

@@ -2,11 +2,16 @@
 #ifndef WEFT_RUNTIME_DEVICE_CUDA_CUDA_DEVICE_H
 #define WEFT_RUNTIME_DEVICE_CUDA_CUDA_DEVICE_H
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "interpreter/table.h"
 #include "runtime/device/cuda/driver.h"
 #include "runtime/device/device.h"
+
+/* A set of GPUs has a bit for each. */
+enum { MAX_SET_GPUS = 64 };
+static inline uint64_t gpu_bit(int index) { return index < MAX_SET_GPUS ? UINT64_C(1) << index : 0; }
 
 /* All ranks of a process that are on one GPU share this. The last of them to close it frees it. */
 typedef struct cuda_device {
@@ -21,6 +26,9 @@ typedef struct cuda_device {
   CUstream internal_stream; /* for work that must not wait for the user's streams, or be captured with them */
   bool starts_early;        /* a kernel waits for the one before it by itself, so their end and start may overlap */
   bool uses_remote_domain;  /* a fence in one memory sync domain does not wait for the accesses of another */
+
+  atomic_uint_fast64_t connected_gpus; /* the set of those that have enabled peer access to it; it publishes nothing */
+  struct handle_server *handle_server; /* NULL until it first shares virtual memory */
 
   uint32_t users;           /* how many times it is open */
   struct cuda_device *next; /* in backend.c's list of open devices */
@@ -64,6 +72,9 @@ status cuda_unrelax(status result);
 status cuda_load_kernels(cuda_device *gpu);
 void cuda_unload_kernels(cuda_device *gpu);
 
+/* Zeroes device memory, and waits for that. It needs the device's context current. */
+status cuda_zero(const cuda_device *gpu, void *memory, size_t size);
+
 /* Each function below is the entry of `struct backend` that has its name, and device.h says what it promises. */
 
 /* context.c */
@@ -83,15 +94,19 @@ status cuda_pin(device *base, void *memory, size_t size);
 void cuda_unpin(device *base, void *memory);
 status cuda_copy(device *base, void *to, const void *from, size_t size, void *stream);
 status cuda_copy_blocking(device *base, void *to, const void *from, size_t size);
+void cuda_await_launches(device *base);
 
 /* sharing.c */
 status cuda_allocate_shared(device *base, size_t size, void **memory, shared_memory *description);
 status cuda_map_shared(device *base, const shared_memory *description, size_t size, void **memory);
 void cuda_unmap_shared(device *base, void *memory, size_t size);
 void cuda_stop_sharing(shared_memory *description);
-status cuda_export_allocation(device *base, const void *address, allocation *result);
+status cuda_export_allocation(device *base, const void *address, size_t size, allocation *result);
 uint64_t cuda_allocation_id(device *base, const void *address);
-bool cuda_is_open_to_peers(const void *address);
+size_t cuda_allocation_rest(device *base, const void *address);
+bool cuda_is_open_to_peers(device *base, const void *address, size_t size);
+status cuda_open_to_peers(device *base, const void *address, size_t size);
+status cuda_allocate_virtual(device *base, size_t size, void **memory, shared_memory *description);
 int cuda_export_dmabuf(device *base, void *memory, size_t size);
 
 /* kernels.c */

@@ -16,7 +16,7 @@
   X(cuInit) X(cuGetErrorString) \
   /* Devices. */ \
   X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDeviceGetUuid) \
-  X(cuDeviceGetPCIBusId) \
+  X(cuDeviceGetPCIBusId) X(cuDeviceCanAccessPeer) \
   /* Contexts. */ \
   X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
   X(cuCtxGetCurrent) X(cuCtxSetCurrent) X(cuCtxGetDevice) X(cuCtxEnablePeerAccess) \
@@ -29,6 +29,10 @@
   /* Sharing memory. */ \
   X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuMemGetAddressRange) \
   X(cuPointerGetAttribute) X(cuMemGetHandleForAddressRange) \
+  /* Virtual memory. */ \
+  X(cuMemGetAllocationGranularity) X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemCreate) X(cuMemRelease) \
+  X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) X(cuMemGetAccess) X(cuMemRetainAllocationHandle) \
+  X(cuMemGetAllocationPropertiesFromHandle) X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle) \
   /* Streams and events. */ \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuStreamGetCtx) \
   X(cuLaunchHostFunc) \

@@ -11,20 +11,29 @@ status cuda_allocate_uninitialized(device *base, size_t size, void **memory) {
   return result;
 }
 
-static status zero_and_wait(const cuda_device *gpu, void *memory, size_t size) {
+status cuda_zero(const cuda_device *gpu, void *memory, size_t size) {
   TRY(CUDA(cuMemsetD8Async, (CUdeviceptr)memory, 0, size, gpu->internal_stream));
   return CUDA(cuStreamSynchronize, gpu->internal_stream);
 }
 
 status cuda_allocate(device *base, size_t size, void **memory) {
   TRY(cuda_allocate_uninitialized(base, size, memory));
-  return IN_RELAXED_CAPTURE(base, zero_and_wait(cuda_device_of(base), *memory, size));
+  return IN_RELAXED_CAPTURE(base, cuda_zero(cuda_device_of(base), *memory, size));
 }
 
 void cuda_release(device *base, void *memory, size_t size) {
   (void)size;
   if (!memory || cuda_relax(base) != OK) return;
   driver.cuMemFree((CUdeviceptr)memory);
+  cuda_unrelax(OK);
+}
+
+/* cuCtxSynchronize would spoil a capture that another thread has begun, in any mode. cuMemFree waits too, and does
+ * not. */
+void cuda_await_launches(device *base) {
+  CUdeviceptr address;
+  if (cuda_relax(base) != OK) return;
+  if (driver.cuMemAlloc(&address, 1) == CUDA_SUCCESS) driver.cuMemFree(address);
   cuda_unrelax(OK);
 }
 

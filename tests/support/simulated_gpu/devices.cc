@@ -11,17 +11,11 @@
 #include <mutex>
 #include <string>
 
-#include "tests/support/simulated_gpu/driver.h"
+#include "tests/support/simulated_gpu/memory.h"
 
 namespace {
 
-enum { SYNC_DOMAINS = 4, FILLED_BYTES = 1 << 20 };
-
-struct memory_block {
-  size_t size;
-  int file, process, gpu;
-  unsigned long long id;
-};
+enum { SYNC_DOMAINS = 4 };
 
 std::mutex &lock = *new std::mutex;
 auto &blocks = *new std::map<CUdeviceptr, memory_block>;
@@ -31,10 +25,22 @@ unsigned long long last_id;
 CUresult map_block(memory_block block, CUdeviceptr *address) {
   void *mapped = mmap(nullptr, block.size, PROT_READ | PROT_WRITE, MAP_SHARED, block.file, 0);
   if (mapped == MAP_FAILED) return close(block.file), CUDA_ERROR_OUT_OF_MEMORY;
+  add_block(*address = (CUdeviceptr)mapped, block);
+  used_bytes += block.size;
+  return CUDA_SUCCESS;
+}
+
+} // namespace
+
+void add_block(CUdeviceptr address, memory_block block) {
   std::lock_guard held(lock);
   block.id = ++last_id;
-  blocks[ *address = (CUdeviceptr)mapped] = block;
-  return CUDA_SUCCESS;
+  blocks[address] = block;
+}
+
+void remove_block(CUdeviceptr address) {
+  std::lock_guard held(lock);
+  blocks.erase(address);
 }
 
 bool find_block(CUdeviceptr address, CUdeviceptr *base, memory_block *block) {
@@ -44,8 +50,6 @@ bool find_block(CUdeviceptr address, CUdeviceptr *base, memory_block *block) {
   *base = found->first, *block = found->second;
   return true;
 }
-
-} // namespace
 
 bool has_sync_domains() {
   static const bool is_known = !getenv("WEFT_TEST_NO_SYNC_DOMAINS");
@@ -79,11 +83,24 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice gpu) { return *uuid = {{(char)gp
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
   if (attribute == CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT)
     return *value = SYNC_DOMAINS, has_sync_domains() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  if (attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ||
+      attribute == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED)
+    return *value = 1, CUDA_SUCCESS;
   *value = attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? MULTIPROCESSORS : 0;
   return CUDA_SUCCESS;
 }
 
-/* New memory is not zero. */
+CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice gpu, CUdevice peer) {
+  return *can_access = gpu != peer && !getenv("WEFT_TEST_NO_PEERS"), CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+  NEEDS_CONTEXT;
+  *free = minus_or_zero(TOTAL_BYTES, used_bytes);
+  *total = TOTAL_BYTES;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   NEEDS_CONTEXT;
   if (!size) return CUDA_ERROR_INVALID_VALUE;
@@ -91,7 +108,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   int file = memfd_create("simulated-gpu", MFD_CLOEXEC);
   if (file < 0 || ftruncate(file, size) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
   CUresult result = map_block({size, file, getpid(), current_gpu()}, address);
-  if (result == CUDA_SUCCESS) memset((void *)*address, 0xa5, std::min<size_t>(size, FILLED_BYTES));
+  if (result == CUDA_SUCCESS) memset((void *)*address, FILLING, std::min<size_t>(size, FILLED_BYTES));
   return result;
 }
 
@@ -99,8 +116,9 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
   std::lock_guard others(freeing);
   await_all_streams();
   std::lock_guard held(lock);
+  if (!blocks.count(address) || blocks[address].is_virtual) return CUDA_ERROR_INVALID_VALUE;
   auto found = blocks.extract(address);
-  if (!found) return CUDA_ERROR_INVALID_VALUE;
+  used_bytes -= found.mapped().size;
   munmap((void *)address, found.mapped().size);
   close(found.mapped().file);
   return CUDA_SUCCESS;
@@ -117,14 +135,16 @@ CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr addre
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
   memory_block block;
   if (!find_block(address, &address, &block)) return CUDA_ERROR_INVALID_VALUE;
-  if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE) return *(int *)value = 1, CUDA_SUCCESS;
+  if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
+    return *(int *)value = !block.is_virtual, CUDA_SUCCESS;
   return memcpy(value, &block.id, sizeof block.id), CUDA_SUCCESS;
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
   NEEDS_CONTEXT;
   *handle = {};
-  return find_block(address, &address, (memory_block *)handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  memory_block *block = (memory_block *)handle;
+  return find_block(address, &address, block) && !block->is_virtual ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigned) {

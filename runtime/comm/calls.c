@@ -4,6 +4,7 @@
 static status run_group(weft_comm *comm, const weft_call *calls, size_t count, void *stream) {
   REQUIRE(comm);
   TRY(health_check(&comm->health));
+  TRY(comm_check_resumed(comm));
   if (!count) return OK;
 
   REQUIRE(calls);
@@ -60,7 +61,10 @@ weft_status weft_explain(const weft_comm *comm, const weft_call *call, char *tex
   return to_public(explain(comm, call, text, size));
 }
 
-status comm_check_stream(const weft_comm *comm, void *stream) { return enqueuer_check_stream(&comm->enqueuer, stream); }
+status comm_check_stream(const weft_comm *comm, void *stream) {
+  TRY(comm_check_resumed(comm));
+  return enqueuer_check_stream(&comm->enqueuer, stream);
+}
 
 status comm_run_rows(weft_comm *comm, const rows_launch *rows, void *stream) {
   return enqueuer_run_rows(&comm->enqueuer, rows, stream);

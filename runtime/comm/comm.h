@@ -62,7 +62,7 @@ status comm_compare_fingerprints(weft_comm *comm, uint64_t own, differing_rank *
 status comm_check(weft_comm *comm);
 /* Makes a failure stick, and unless it is a timeout ends the waits of the other ranks. */
 status comm_break(weft_comm *comm, status failure);
-/* Refuses a stream on which this rank cannot make calls. */
+/* Refuses a stream on which this rank cannot make calls, and any while it is suspended. */
 status comm_check_stream(const weft_comm *comm, void *stream);
 
 status comm_run_rows(weft_comm *comm, const rows_launch *rows, void *stream);

@@ -81,14 +81,20 @@ static status open_proxy(bootstrap_rank *self, endpoint *address) {
   return result;
 }
 
+static status check_gpu_direct(const weft_comm *comm, path_kind level) {
+  if (level < PATH_PIX) return FAIL(ERROR_UNAVAILABLE, "%s turns it off", setting_name(SETTING_GPU_DIRECT));
+  if (comm->arenas.is_virtual) return FAIL(ERROR_UNAVAILABLE, "it is suspendable, and a NIC would keep its memory");
+  return OK;
+}
+
 /* Leaves the rank without a proxy unless it has got one that sends from GPU memory. */
 static status try_gpu_direct(bootstrap_rank *self, endpoint *address) {
   path_kind level;
   TRY(path_gpu_direct_level(&level));
 
   weft_comm *comm = &self->comm;
-  status result = level >= PATH_PIX ? open_proxy(self, address)
-                                    : FAIL(ERROR_UNAVAILABLE, "%s turns it off", setting_name(SETTING_GPU_DIRECT));
+  status result = check_gpu_direct(comm, level);
+  if (result == OK) result = open_proxy(self, address);
   if (result == OK) return OK;
 
   log_line(LOG_TRANSPORT, "rank %u cannot use GPUDirect: %s", comm->info.rank, error_message());
@@ -101,6 +107,7 @@ static status open_for_network(bootstrap_rank *self, endpoint *address) {
   if (*comm->device->pci_address)
     log_line(LOG_TRANSPORT, "rank %u is on GPU %s", comm->info.rank, comm->device->pci_address);
 
+  comm->arenas.may_be_pinned = self->network != &tcp_transport;
   if (arena_map_is_on_gpu(&comm->arenas)) {
     if (transport_takes_gpu_memory(self->network)) TRY(try_gpu_direct(self, address));
     if (!comm->proxy) TRY(arena_map_stage_network(&comm->arenas));

@@ -80,6 +80,7 @@ status comm_open_parts(weft_comm *comm, const peer_table *peers, uint32_t blocks
   bool has_proxy = peer_table_uses_network(peers);
   arena_layout layout = arena_layout_for(comm->options.scratch_bytes, comm->info.ranks, blocks, has_proxy);
   TRY(arena_map_open(&comm->arenas, &comm->info, comm->device, layout));
+  comm->arenas.prefers_virtual = comm->options.suspendable && comm->device->has_virtual_memory;
   if (has_proxy) TRY(comm->device->backend->allocate_host(comm->device, sizeof *comm->fifo, (void **)&comm->fifo));
   return OK;
 }

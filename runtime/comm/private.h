@@ -51,8 +51,14 @@ struct weft_comm {
   proxy *proxy;
   shared_launch *shared_launch; /* the clique's; NULL where the rank has launches of its own */
   uint32_t slot;                /* of this rank in that launch */
+  bool is_suspended;
   enqueuer enqueuer;
 };
+
+/* Refuses a launch while the communicator has no memory for it. */
+static inline status comm_check_resumed(const weft_comm *comm) {
+  return comm->is_suspended ? FAIL(ERROR_UNAVAILABLE, "the communicator is suspended") : OK;
+}
 
 /* A number for a new communicator, which tells it from all others in dumps and traces. */
 uint64_t comm_new_identity(void);

@@ -141,12 +141,22 @@ struct backend {
   int (*export_dmabuf)(device *self, void *memory, size_t size);
   /* As allocate_shared, but by CUDA's virtual memory functions. NULL for the CPU. */
   status (*allocate_virtual)(device *self, size_t size, void **memory, shared_memory *description);
+  /* Unmaps such memory, of this process or another, but keeps its addresses. No kernel may be using it. It leaves
+   * any other memory, and doing it twice does no harm. NULL for the CPU, as is the next. */
+  void (*empty_virtual)(device *self, void *memory);
+  /* Undoes that. Memory of this process is new and zeroed, and that of another is what its maker has there now. */
+  status (*refill_virtual)(device *self, void *memory);
+  /* Gives the pages of some memory back to the system, after which they read as zeros. NULL for a GPU. */
+  void (*discard)(void *memory, size_t size);
 
   /* ---- Kernels. */
 
   /* Starts a kernel in the stream's order. On the CPU it has ended on return. On a GPU it is ERROR_LIMIT if the
    * stream is in a green context with fewer multiprocessors than the launch has blocks. */
   status (*launch)(device *self, const kernel_launch *chosen, void *stream);
+  /* Waits on the host for all that the process has started on the device. It is safe while streams capture. NULL for
+   * the CPU. */
+  void (*await_launches)(device *self);
   /* Starts one kernel for several ranks. NULL for the CPU. */
   status (*launch_jointly)(device *self, const joint_launch *joint);
   /* Loads the kernels that write a trace, and measures how far their timer is ahead of wall_clock_ns(). It is safe

@@ -53,3 +53,9 @@ void device_heap_free(device_heap *heap) {
   VECTOR_EACH (page, heap->pages) heap->device->backend->release(heap->device, page->memory, page->size);
   arena_free(&heap->memory);
 }
+
+size_t device_heap_bytes(const device_heap *heap) {
+  size_t bytes = 0;
+  VECTOR_EACH (page, heap->pages) bytes += page->size;
+  return bytes;
+}

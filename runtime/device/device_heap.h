@@ -36,5 +36,7 @@ status device_heap_upload(device_heap *heap, const void *data, size_t size, void
 void device_heap_give_back(device_heap *heap, heap_piece piece);
 
 void device_heap_free(device_heap *heap);
+/* What it has taken from the device. */
+size_t device_heap_bytes(const device_heap *heap);
 
 #endif

@@ -46,6 +46,9 @@ WEFT_0.2 {
   global:
     weft_comm_grow;
     weft_estimate;
+    weft_comm_describe_memory;
+    weft_comm_resume;
+    weft_comm_suspend;
     weft_plan_synthesize;
 } WEFT_0.1;
 

@@ -185,6 +185,7 @@ typedef struct {
   const char *name;       /* for logs, dumps and traces */
   size_t batch_invariant; /* nonzero: an element's bits depend neither on the count nor on its place in the buffer */
   size_t multiprocessors; /* that the rank's streams may use; by default the calling thread's green context's, or all */
+  size_t suspendable;     /* nonzero: a GPU's staging memory is of a kind that weft_comm_suspend can free */
 } weft_comm_options;
 
 /* Makes `ranks` communicators in this process, each to be used by a thread of its own. `options` may be NULL. */
@@ -249,6 +250,22 @@ weft_status weft_comm_check(weft_comm *comm);
 
 /* Ends every wait of every rank, now and later, with WEFT_ERROR_ABORTED. */
 void weft_comm_abort(weft_comm *comm);
+
+/* All ranks call it. It waits for the process's kernels, and gives the staging memory back but keeps its addresses. On
+ * a GPU that takes the option `suspendable`. Calls are refused, and graphs must not be launched, until all ranks have
+ * resumed; then graphs from before work again. If any rank lacks the memory to resume, all stay suspended. */
+weft_status weft_comm_suspend(weft_comm *comm);
+weft_status weft_comm_resume(weft_comm *comm);
+
+/* What a rank has taken of its device's memory, but for the buffers of weft_mem_alloc and for exchanges. */
+typedef struct {
+  size_t size;
+  size_t suspendable_bytes; /* that suspending frees, or has freed */
+  size_t kept_bytes;
+  size_t is_suspended;
+} weft_memory_info;
+
+weft_status weft_comm_describe_memory(weft_comm *comm, weft_memory_info *info);
 
 /* ---- Buffers. Any memory of the rank's device works. Where all ranks of a call are on one host and pass registered
  * buffers, they read and write each other's in place; the result has the same bits either way. No other rank need take

@@ -62,8 +62,17 @@ static status write_first_passes(const arena_map *map) {
   return result;
 }
 
+static status allocate_virtual(arena_map *map) {
+  map->is_virtual = true;
+  return map->device->backend->allocate_virtual(map->device, map->layout.total_bytes, (void **)&map->own,
+                                                &map->description);
+}
+
 status arena_map_allocate(arena_map *map) {
-  TRY(map->device->backend->allocate(map->device, map->layout.total_bytes, (void **)&map->own));
+  if (map->prefers_virtual)
+    TRY(allocate_virtual(map));
+  else
+    TRY(map->device->backend->allocate(map->device, map->layout.total_bytes, (void **)&map->own));
   map->network = map->own;
   return write_first_passes(map);
 }
@@ -74,7 +83,10 @@ static status pin_if_staged(const arena_map *map, char *address) {
 
 status arena_map_allocate_shared(arena_map *map, const backend *kind) {
   map->shared_kind = kind;
-  TRY(kind->allocate_shared(map->device, map->layout.total_bytes, (void **)&map->own, &map->description));
+  if (map->prefers_virtual && arena_map_is_on_gpu(map))
+    TRY(allocate_virtual(map));
+  else
+    TRY(kind->allocate_shared(map->device, map->layout.total_bytes, (void **)&map->own, &map->description));
   arena_map_set(map, map->info->rank, map->own);
   map->network = map->own;
 
@@ -121,17 +133,89 @@ void arena_map_clear(arena_map *map) {
   char *twin = map->network == map->own ? NULL : map->network;
   if (map->shared_kind)
     unmap_all(map);
+  else if (map->is_virtual)
+    map->device->backend->unmap_shared(map->device, map->own, map->layout.total_bytes);
   else
     map->device->backend->release(map->device, map->own, map->layout.total_bytes);
 
   /* Freeing the arena has waited for the rank's kernels. */
   if (twin) map->device->backend->release_host(map->device, twin, map->layout.total_bytes);
   map->own = map->network = NULL;
+  map->is_virtual = false;
 }
 
 void arena_map_close(arena_map *map) {
   if (!map->device) return;
   arena_map_clear(map);
+  arena_map_forget_saved(map);
   map->device->backend->release(map->device, map->all_on_device, table_bytes(map));
   arena_free(&map->memory);
+}
+
+/* ---- Suspending. */
+
+static size_t channels_start(const arena_map *map) { return CONTROL_BYTES + 2 * map->layout.half_bytes; }
+static size_t tail_bytes(const arena_map *map) { return map->layout.total_bytes - channels_start(map); }
+
+status arena_map_save(arena_map *map) {
+  if (!map->is_virtual) return OK;
+  map->saved = malloc(CONTROL_BYTES + tail_bytes(map));
+  if (!map->saved) return FAIL(ERROR_MEMORY, "out of host memory for a communicator's state");
+
+  device *gpu = map->device;
+  TRY(gpu->backend->copy_blocking(gpu, map->saved, map->own, CONTROL_BYTES));
+  return gpu->backend->copy_blocking(gpu, map->saved + CONTROL_BYTES, map->own + channels_start(map), tail_bytes(map));
+}
+
+void arena_map_forget_saved(arena_map *map) {
+  free(map->saved);
+  map->saved = NULL;
+}
+
+/* On the CPU only the halves go, and of those the whole pages. The rest stays where a proxy may still write to it. */
+static size_t find_discardable(const arena_map *map, char **begin) {
+  const uintptr_t start = round_up((uintptr_t)halves_of(map->own), ARENA_ALIGNMENT);
+  const uintptr_t end = ((uintptr_t)map->own + channels_start(map)) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
+  *begin = map->own + (start - (uintptr_t)map->own);
+  return map->device->backend->discard && !map->may_be_pinned ? minus_or_zero(end, start) : 0;
+}
+
+void arena_map_empty(arena_map *map) {
+  const backend *kind = map->device->backend;
+  char *begin;
+  size_t discardable = find_discardable(map, &begin);
+  if (discardable) kind->discard(begin, discardable);
+
+  for (uint32_t rank = 0; kind->empty_virtual && rank < map->info->ranks; rank++)
+    kind->empty_virtual(map->device, map->all[rank]);
+}
+
+status arena_map_refill_own(arena_map *map) {
+  if (!map->is_virtual) return OK;
+
+  device *gpu = map->device;
+  TRY(gpu->backend->refill_virtual(gpu, map->own));
+  TRY(gpu->backend->copy_blocking(gpu, map->own, map->saved, CONTROL_BYTES));
+  return gpu->backend->copy_blocking(gpu, map->own + channels_start(map), map->saved + CONTROL_BYTES, tail_bytes(map));
+}
+
+status arena_map_refill_peers(arena_map *map) {
+  const backend *kind = map->device->backend;
+  for (uint32_t rank = 0; kind->refill_virtual && rank < map->info->ranks; rank++) {
+    status result = kind->refill_virtual(map->device, map->all[rank]);
+    if (result != OK) return FAIL(result, "cannot map the memory of rank %u: %s", rank, error_message());
+  }
+  return OK;
+}
+
+static size_t own_device_bytes(const arena_map *map) {
+  if (map->shared_kind && arena_map_is_staged(map)) return 0;
+  return map->layout.total_bytes;
+}
+
+size_t arena_map_device_bytes(const arena_map *map) { return own_device_bytes(map) + table_bytes(map); }
+
+size_t arena_map_suspendable_bytes(const arena_map *map) {
+  char *begin;
+  return map->is_virtual ? own_device_bytes(map) : find_discardable(map, &begin);
 }

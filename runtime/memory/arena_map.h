@@ -1,7 +1,8 @@
 /* A rank's arena, and its view of the other ranks' arenas.
  *
  * The arena is the memory through which ranks talk: a control block, two halves for collectives, and the channels of
- * sends and receives (see docs/protocol.md). It has the same layout on every rank. The map changes only at set-up. */
+ * sends and receives (see docs/protocol.md). It has the same layout on every rank. The addresses change only at set-up.
+ */
 #ifndef WEFT_RUNTIME_MEMORY_ARENA_MAP_H
 #define WEFT_RUNTIME_MEMORY_ARENA_MAP_H
 
@@ -38,6 +39,11 @@ typedef struct {
 
   const backend *shared_kind; /* the back end whose memory holds the arenas, if other processes can map them */
   shared_memory description;  /* by which they map this one */
+
+  bool prefers_virtual; /* the communicator sets it before allocating, if the arena is to be suspendable on a GPU */
+  bool is_virtual;      /* then it is */
+  bool may_be_pinned;   /* by a transport, so its pages must stay; the communicator sets this too */
+  char *saved;          /* of a virtual arena that is suspended: all but its halves, in host memory */
 } arena_map;
 
 /* Close the map whatever the status. */
@@ -72,5 +78,21 @@ status arena_map_attach(arena_map *map, uint32_t rank, const shared_memory *desc
 status arena_map_publish(arena_map *map);
 /* Once all peers have mapped this rank's arena, no other process may. */
 void arena_map_stop_sharing(arena_map *map);
+
+/* Suspending. All ranks take each of these steps before any takes the next, and no call may be running. Between calls
+ * the halves hold nothing, but the control block has the counts, and a channel may hold a send that is not received. */
+
+/* Keeps what must last. */
+status arena_map_save(arena_map *map);
+/* Frees the rank's own memory, and lets go of its peers'. */
+void arena_map_empty(arena_map *map);
+/* Gets new memory for the rank's arena, and puts back what was saved. */
+status arena_map_refill_own(arena_map *map);
+status arena_map_refill_peers(arena_map *map);
+void arena_map_forget_saved(arena_map *map);
+
+/* The device memory that the map has in all, and that of it which arena_map_empty frees. */
+size_t arena_map_device_bytes(const arena_map *map);
+size_t arena_map_suspendable_bytes(const arena_map *map);
 
 #endif

@@ -73,6 +73,13 @@ void registry_close(registry *registry) {
   device_heap_free(&registry->shift_heap);
 }
 
+size_t registry_table_bytes(registry *registry) {
+  pthread_mutex_lock(&registry->lock);
+  size_t bytes = device_heap_bytes(&registry->shift_heap);
+  pthread_mutex_unlock(&registry->lock);
+  return bytes;
+}
+
 status registry_offer_all_memory(registry *registry, uint32_t own_rank) {
   uint64_t *shifts;
   TRY(device_heap_take(&registry->shift_heap, registry->ranks * sizeof *shifts, (void **)&shifts));

@@ -70,6 +70,9 @@ void registry_open(registry *registry, device *device, uint32_t ranks);
 /* Frees all regions and destroys the mapper. It accepts a zeroed registry. */
 void registry_close(registry *registry);
 
+/* The device memory that it has taken for its own tables. */
+size_t registry_table_bytes(registry *registry);
+
 /* For the set-up of CPU ranks that can copy from and to all memory of each other's processes. */
 status registry_offer_all_memory(registry *registry, uint32_t own_rank);
 

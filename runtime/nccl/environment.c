@@ -296,9 +296,11 @@ static void log_adopted(void) {
 }
 
 /* It is written once, by environment_adopt. */
-static bool graphs_may_mix;
+static bool graphs_may_mix, wants_virtual_memory;
 
 bool environment_lets_graphs_mix(void) { return graphs_may_mix; }
+
+bool environment_wants_virtual_memory(void) { return wants_virtual_memory; }
 
 static void adopt_all(void) {
   /* The variables decide what is logged, so a file's failure is logged afterwards, but an env plugin's at once. */
@@ -322,6 +324,7 @@ static void adopt_all(void) {
   adopt_switch(SETTING_GRAPH_REGISTER, "NCCL_GRAPH_REGISTER");
   adopt_switch(SETTING_SYNC_DOMAIN, "NCCL_MEM_SYNC_DOMAIN");
   graphs_may_mix = !variable_equals("NCCL_GRAPH_MIXING_SUPPORT", 0);
+  wants_virtual_memory = variable_equals("NCCL_CUMEM_ENABLE", 1);
   adopt_interfaces();
   adopt_network();
   adopt_infiniband();

@@ -54,13 +54,18 @@ static status run_group(const call_group *group, nccl_estimate *estimate, bool *
   }
 
   if (estimate) return simulate_group(group, estimate);
-  if (group->setups) return setups_run(group->setups, in_progress);
+  if (group->setups) TRY(setups_run(group->setups, in_progress));
   return launch_calls(group->calls.at, group->calls.count);
+}
+
+static bool makes_communicator(const setup *list) {
+  while (list && list->kind == SETUP_CHANGE) list = list->next;
+  return list != NULL;
 }
 
 static status end_group(nccl_estimate *estimate, bool *in_progress) {
   if (!open_group.depth) return FAIL(ERROR_UNAVAILABLE, "no group is open");
-  if (open_group.setups && open_group.calls.count)
+  if (open_group.calls.count && makes_communicator(open_group.setups))
     group_record_result(FAIL(ERROR_UNAVAILABLE, "a group cannot both set up communicators and make calls"));
 
   open_group.depth--;

@@ -163,7 +163,8 @@ static status init_all(handle **made, int ranks, const int *devices) {
   config.blocking = true;
 
   weft_comm *comms[MAX_RANKS];
-  weft_comm_options options = {.size = sizeof options, .devices = devices};
+  weft_comm_options options = {
+      .size = sizeof options, .devices = devices, .suspendable = environment_wants_virtual_memory()};
   TRY((status)weft_comm_create_local(ranks, &options, comms));
   return wrap_in_handles(comms, ranks, config, made);
 }

@@ -33,6 +33,10 @@ enum {
   SHRINK_ABORTS = 1          /* NCCL_SHRINK_ABORT */
 };
 
+/* NCCL_SUSPEND_MEM, and ncclCommMemStat_t. */
+enum { SUSPENDS_MEMORY = 1 };
+enum { STATISTIC_SUSPENDABLE, STATISTIC_IS_SUSPENDED, STATISTIC_KEPT, STATISTIC_TOTAL };
+
 /* ncclScalarResidence_t. */
 enum { SCALAR_ON_DEVICE, SCALAR_ON_HOST };
 
@@ -137,6 +141,11 @@ nccl_result ncclCommDeregister(handle *nccl_comm, void *token);
 nccl_result ncclCommWindowRegister(handle *nccl_comm, void *memory, size_t size, void **token, int flags);
 nccl_result ncclCommWindowDeregister(handle *nccl_comm, void *token);
 
+/* Suspending. */
+nccl_result ncclCommSuspend(handle *nccl_comm, int flags);
+nccl_result ncclCommResume(handle *nccl_comm);
+nccl_result ncclCommMemStats(handle *nccl_comm, int statistic, uint64_t *value);
+
 /* Premultiplied sums. */
 nccl_result ncclRedOpCreatePreMulSum(int *op, const void *scalar, int type, int residence, handle *nccl_comm);
 nccl_result ncclRedOpDestroy(int op, handle *nccl_comm);
@@ -187,14 +196,14 @@ nccl_result ncclScatterConfig(const void *input, void *output, size_t count, int
  * listed by what they return: a result, a team of one rank, or -1. */
 // clang-format off
 #define REFUSED_WITH_RESULT(X) \
-  X(ncclCommSuspend) X(ncclCommResume) X(ncclCommMemStats) X(ncclWinGetUserPtr) X(ncclPutSignal) X(ncclSignal) \
-  X(ncclWaitSignal) X(ncclSetEncryption) X(ncclParamBind) X(ncclParamGet) X(ncclParamGetStr) X(ncclParamGetParameter) \
-  X(ncclParamGetAllParameterKeys) X(ncclParamGetI8) X(ncclParamGetI16) X(ncclParamGetI32) X(ncclParamGetI64) \
-  X(ncclParamGetU8) X(ncclParamGetU16) X(ncclParamGetU32) X(ncclParamGetU64) X(ncclDevCommCreate) \
-  X(ncclDevCommDestroy) X(ncclGetLsaDevicePointer) X(ncclGetLsaMultimemDevicePointer) X(ncclGetMultimemDevicePointer) \
-  X(ncclGetPeerDevicePointer) X(ncclLLA2ACreateRequirement) X(ncclLsaBarrierCreateRequirement) \
-  X(ncclGinBarrierCreateRequirement) X(ncclGinInboxA2ACreateRequirement) X(ncclGinOutboxCreateRequirement) \
-  X(ncclGetCftDeviceLeInfo) X(ncclGetMultimemDeviceLeInfo) X(ncclGetPeerDeviceLeInfo)
+  X(ncclWinGetUserPtr) X(ncclPutSignal) X(ncclSignal) X(ncclWaitSignal) X(ncclSetEncryption) X(ncclParamBind) \
+  X(ncclParamGet) X(ncclParamGetStr) X(ncclParamGetParameter) X(ncclParamGetAllParameterKeys) X(ncclParamGetI8) \
+  X(ncclParamGetI16) X(ncclParamGetI32) X(ncclParamGetI64) X(ncclParamGetU8) X(ncclParamGetU16) X(ncclParamGetU32) \
+  X(ncclParamGetU64) X(ncclDevCommCreate) X(ncclDevCommDestroy) X(ncclGetLsaDevicePointer) \
+  X(ncclGetLsaMultimemDevicePointer) X(ncclGetMultimemDevicePointer) X(ncclGetPeerDevicePointer) \
+  X(ncclLLA2ACreateRequirement) X(ncclLsaBarrierCreateRequirement) X(ncclGinBarrierCreateRequirement) \
+  X(ncclGinInboxA2ACreateRequirement) X(ncclGinOutboxCreateRequirement) X(ncclGetCftDeviceLeInfo) \
+  X(ncclGetMultimemDeviceLeInfo) X(ncclGetPeerDeviceLeInfo)
 #define REFUSED_WITH_TEAM(X) X(ncclTeamWorld) X(ncclTeamLsa) X(ncclTeamRail) X(ncclTeamCft) X(ncclTeamCftMultimem)
 #define REFUSED_WITH_NUMBER(X) X(ncclTeamRankToWorld) X(ncclTeamRankToLsa) X(ncclLLA2ACalcSlots)
 // clang-format on

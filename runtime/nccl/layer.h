@@ -132,6 +132,8 @@ nccl_result report_result(const char *function, status result);
 void environment_adopt(void);
 /* Whether a graph may be launched while other calls of its communicator are under way: NCCL_GRAPH_MIXING_SUPPORT. */
 bool environment_lets_graphs_mix(void);
+/* Whether communicators are to be suspendable: NCCL_CUMEM_ENABLE=1. */
+bool environment_wants_virtual_memory(void);
 /* Whether a refused call is to be logged. */
 bool environment_wants_warnings(void);
 /* Overwrites the fields of `config` that `given`, which may be NULL, or NCCL's variables set. */
@@ -162,13 +164,16 @@ void registrations_free(handle *nccl_comm);
 
 /* ---- Set-ups: init.c describes them, and setup.c carries them out. */
 
-typedef enum { SETUP_INIT, SETUP_SPLIT, SETUP_SHRINK, SETUP_GROW } setup_kind;
+typedef enum { SETUP_INIT, SETUP_SPLIT, SETUP_SHRINK, SETUP_GROW, SETUP_CHANGE } setup_kind;
 
-/* The making of one communicator. */
+/* A change to a communicator, for which all its ranks meet. It runs with the handle's `launch_lock` held. */
+typedef status change_function(handle *nccl_comm, void *argument);
+
+/* The making of one communicator, or a change to one. */
 typedef struct setup {
   struct setup *next;
   setup_kind kind;
-  handle **destination; /* where the user wants the handle */
+  handle **destination; /* where the user wants the handle; NULL for a change */
   handle *parent;       /* NULL for SETUP_INIT. The set-up is one of its users */
   union {
     struct {
@@ -187,6 +192,10 @@ typedef struct setup {
       weft_unique_id id; /* zeros if the rank has none */
       int ranks;
     } grow;
+    struct {
+      change_function *run;
+      void *argument;
+    } change;
   };
 
   /* setup.c fills in the rest. */
@@ -203,6 +212,8 @@ typedef struct setup {
 
 /* Gives the user a handle, and passes a copy of `request` to group_add_setup. */
 status setup_submit(const setup *request, const nccl_config *config, bool *in_progress);
+/* Passes a change to group_add_setup. It always blocks, whatever the handle's configuration. */
+status setup_submit_change(handle *nccl_comm, change_function *run, void *argument);
 /* Carries out a list of set-ups side by side, and frees it. Sets `*in_progress` if some go on in the background. */
 status setups_run(setup *list, bool *in_progress);
 /* Frees a list of set-ups that have not begun. Their handles fail, and the user's pointers to them become NULL. */

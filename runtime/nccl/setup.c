@@ -96,14 +96,24 @@ static void await_ticket(const setup *task) {
   pthread_mutex_unlock(&parent->lock);
 }
 
+static status change_comm(const setup *task) {
+  handle *changed = task->parent;
+  pthread_mutex_lock(&changed->launch_lock);
+  status result = task->change.run(changed, task->change.argument);
+  pthread_mutex_unlock(&changed->launch_lock);
+  return result;
+}
+
 static status make_comm(setup *task, weft_comm **comm) {
   weft_comm_options options = {.size = sizeof options,
                                .blocks = task->config.blocks,
                                .name = task->config.name,
-                               .multiprocessors = task->multiprocessors};
+                               .multiprocessors = task->multiprocessors,
+                               .suspendable = environment_wants_virtual_memory()};
   if (!task->parent) return init_comm(task, options, comm);
 
   await_ticket(task);
+  if (task->kind == SETUP_CHANGE) return change_comm(task);
   if (task->kind == SETUP_GROW) return grow_comm(task, options, comm);
   return task->kind == SETUP_SPLIT ? split_comm(task, options, comm) : shrink_comm(task, options, comm);
 }
@@ -123,7 +133,7 @@ static void *run_setup(void *argument) {
     handle_leave(task->child);
   }
   if (task->parent) handle_finish_split(task->parent, is_polled_for ? task->result : OK);
-  if (task->is_blocking && task->result != OK) *task->destination = NULL;
+  if (task->is_blocking && task->result != OK && task->destination) *task->destination = NULL;
   return NULL;
 }
 
@@ -150,6 +160,7 @@ static setup *start_setups(setup *list, bool *in_progress) {
     if (task->child) enter_child(task);
     if (task->parent) draw_ticket(task);
     task->is_blocking = task->parent ? task->parent->config.blocking : task->config.blocking;
+    if (task->kind == SETUP_CHANGE) task->is_blocking = true;
 
     if (!task->is_blocking) {
       *in_progress = true;
@@ -194,7 +205,7 @@ void setups_cancel(setup *list) {
 
     if (task->child) handle_finish_setup(task->child, NULL, OK);
     if (task->parent) handle_leave(task->parent);
-    *task->destination = NULL;
+    if (task->destination) *task->destination = NULL;
     free(task);
   }
 }
@@ -243,4 +254,18 @@ status setup_submit(const setup *request, const nccl_config *config, bool *in_pr
 
   *task->destination = task->child;
   return group_add_setup(task, in_progress);
+}
+
+status setup_submit_change(handle *nccl_comm, change_function *run, void *argument) {
+  setup *task = malloc(sizeof *task);
+  if (!task) return FAIL(ERROR_MEMORY, "out of memory for a change to a communicator");
+  *task = (setup){.kind = SETUP_CHANGE, .parent = nccl_comm, .change = {.run = run, .argument = argument}};
+
+  status entered = handle_enter(nccl_comm);
+  if (entered != OK) {
+    free(task);
+    return entered;
+  }
+  bool in_progress;
+  return group_add_setup(task, &in_progress);
 }

@@ -24,7 +24,8 @@ c_test(
 
 c_test(
     name = "nccl_life",
-    runs = runs(EVERY_BACKEND + ["simulated_several"]),
+    runs = runs(EVERY_BACKEND + ["simulated_several"]) +
+           runs(["simulated", "gpu"], group = "suspend", env = {"NCCL_CUMEM_ENABLE": "1"}, suffix = "virtual"),
     deps = [":nccl_ranks"],
 )
 

@@ -375,6 +375,43 @@ static void an_abort_ends_any_set_up_and_frees_it(void **state) {
   expect_to_leave_no_descriptor(2, abort_each_kind_of_set_up);
 }
 
+static uint64_t statistic_of(handle *h, int statistic) {
+  uint64_t value;
+  assert_int_equal(ncclCommMemStats(h, statistic, &value), RESULT_SUCCESS);
+  return value;
+}
+
+static status sum_on_guest(job_rank *self, void *context) {
+  (void)context;
+  return expect_sum(self, self->guest, 6);
+}
+
+/* On a GPU, the memory can be freed only under NCCL_CUMEM_ENABLE=1. */
+static void one_thread_suspends_and_resumes_all_ranks_in_groups(void **state) {
+  (void)state;
+  job *j = start_guests(3);
+  handle *first = j->at->guest;
+  assert_int_equal(ncclCommSuspend(first, 0), RESULT_SUCCESS);
+  assert_int_equal(statistic_of(first, STATISTIC_IS_SUSPENDED), 0);
+
+  ncclGroupStart();
+  for (int rank = 0; rank < 3; rank++) ncclCommSuspend(j->at[rank].guest, SUSPENDS_MEMORY);
+  assert_int_equal(ncclGroupEnd(), RESULT_SUCCESS);
+  assert_int_equal(statistic_of(first, STATISTIC_IS_SUSPENDED), 1);
+  assert_int_equal(ncclBcast(j->at->memory, 1, WEFT_I8, 0, first, j->at->stream), RESULT_INVALID_USAGE);
+
+  uint64_t suspendable = statistic_of(first, STATISTIC_SUSPENDABLE), unused;
+  assert_int_equal(suspendable > 0, !on_gpu() || getenv("NCCL_CUMEM_ENABLE"));
+  assert_int_equal(statistic_of(first, STATISTIC_TOTAL), suspendable + statistic_of(first, STATISTIC_KEPT));
+  assert_int_equal(ncclCommMemStats(first, STATISTIC_TOTAL + 1, &unused), RESULT_INVALID_ARGUMENT);
+
+  ncclGroupStart();
+  for (int rank = 0; rank < 3; rank++) ncclCommResume(j->at[rank].guest);
+  assert_int_equal(ncclGroupEnd(), RESULT_SUCCESS);
+  EXPECT_OK(job_each(j, sum_on_guest, NULL));
+  end_guests(j);
+}
+
 TEST_SUITE(nccl_life) {
   const test_case cases[] = {
       TEST(one_group_makes_and_uses_communicators_that_overlap),
@@ -389,6 +426,7 @@ TEST_SUITE(nccl_life) {
       TEST(every_color_but_one_names_a_group),
       TEST(a_scalable_set_up_uses_up_all_its_ids),
       TEST(a_communicator_grows_even_if_revoked_and_leaves_nothing_behind),
+      TEST(one_thread_suspends_and_resumes_all_ranks_in_groups, .group = "suspend"),
       TEST(an_abort_ends_any_set_up_and_frees_it),
   };
   return RUN_CASES(cases);

@@ -16,10 +16,10 @@ CommInitAll CommSplit CommFinalize CommDestroy CommAbort CommGetAsyncError CommC
 MemAlloc MemFree GroupStart GroupEnd AllReduce Reduce Broadcast Bcast AllGather ReduceScatter AlltoAll Gather Scatter
 Send Recv RedOpCreatePreMulSum RedOpDestroy CommRegister CommDeregister CommWindowRegister CommWindowDeregister
 ResetDebugInit ResetDebugInitInternal ParamDumpAll CommShrink CommRevoke CommGrow CommGetUniqueId GroupSimulateEnd
-CommQueryProperties""".split()
-REFUSING = """WinGetUserPtr PutSignal Signal WaitSignal CommMemStats CommSuspend CommResume ParamBind ParamGet
-ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate DevCommDestroy LLA2ACreateRequirement
-LsaBarrierCreateRequirement SetEncryption GetCftDeviceLeInfo""".split()
+CommQueryProperties CommMemStats CommSuspend CommResume""".split()
+REFUSING = """WinGetUserPtr PutSignal Signal WaitSignal ParamBind ParamGet ParamGetStr ParamGetParameter
+ParamGetAllParameterKeys DevCommCreate DevCommDestroy LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption
+GetCftDeviceLeInfo""".split()
 REFUSING += [f"ParamGet{sign}{bits}" for sign in "IU" for bits in (8, 16, 32, 64)]
 REFUSING += [f"Get{kind}DevicePointer" for kind in ["Lsa", "LsaMultimem", "Multimem", "Peer"]]
 REFUSING += [f"Get{kind}DeviceLeInfo" for kind in ["Multimem", "Peer"]]

@@ -124,6 +124,16 @@ c_test(
 )
 
 c_test(
+    name = "suspend",
+    runs = runs(EVERY_BACKEND + ["processes", "simulated_processes", "gpu_processes"] + ON_TWO_HOSTS) +
+           runs(["simulated_several", "simulated_tcp"], level = "long"),
+    deps = [
+        "//tests/device:segment",
+        "//tests/support:suite",
+    ],
+)
+
+c_test(
     name = "transfer",
     runs = runs(["cpu", "tcp", "gpu"] + SANITIZERS + IN_PROCESSES, slow = ["tcp"]) +
            runs(["plugin", "unordered", "net_v11", "asan_tcp", "tsan_tcp", "gpu_tcp", "gpu_direct"], group = "progress") +

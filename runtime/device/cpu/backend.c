@@ -249,6 +249,11 @@ static status cpu_allocate(device *base, size_t size, void **memory) {
   return OK;
 }
 
+/* The first advice is for shared memory, and fails on any other. */
+static void cpu_discard(void *memory, size_t size) {
+  if (madvise(memory, size, MADV_REMOVE) != 0) madvise(memory, size, MADV_DONTNEED);
+}
+
 static void cpu_release(device *base, void *memory, size_t size) {
   (void)base;
   if (memory) munmap(memory, size);
@@ -316,6 +321,7 @@ const backend cpu_backend = {
     .stop_sharing = cpu_stop_sharing,
     .export_allocation = cpu_export_allocation,
     .allocation_id = cpu_allocation_id,
+    .discard = cpu_discard,
     .attach_processes = cpu_attach_processes,
 
     .launch = cpu_launch,

@@ -209,8 +209,11 @@ static const backend cuda_backend = {
     .open_to_peers = cuda_open_to_peers,
     .export_dmabuf = cuda_export_dmabuf,
     .allocate_virtual = cuda_allocate_virtual,
+    .empty_virtual = cuda_empty_virtual,
+    .refill_virtual = cuda_refill_virtual,
 
     .launch = cuda_launch,
+    .await_launches = cuda_await_launches,
     .launch_jointly = cuda_launch_jointly,
     .prepare_tracing = cuda_prepare_tracing,
     .sweep = cuda_sweep,

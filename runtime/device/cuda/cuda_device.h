@@ -107,6 +107,8 @@ size_t cuda_allocation_rest(device *base, const void *address);
 bool cuda_is_open_to_peers(device *base, const void *address, size_t size);
 status cuda_open_to_peers(device *base, const void *address, size_t size);
 status cuda_allocate_virtual(device *base, size_t size, void **memory, shared_memory *description);
+void cuda_empty_virtual(device *base, void *memory);
+status cuda_refill_virtual(device *base, void *memory);
 int cuda_export_dmabuf(device *base, void *memory, size_t size);
 
 /* kernels.c */

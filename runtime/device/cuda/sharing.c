@@ -230,6 +230,32 @@ static local_memory *find_virtual_memory(const void *memory) {
   return entry;
 }
 
+/* The ranks of a process share a range, and each of them empties and refills it. */
+static pthread_mutex_t refill_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void cuda_empty_virtual(device *base, void *memory) {
+  local_memory *entry = find_virtual_memory(memory);
+  if (!entry || cuda_relax(base) != OK) return;
+
+  pthread_mutex_lock(&refill_lock);
+  virtual_range_empty(&entry->range);
+  pthread_mutex_unlock(&refill_lock);
+  cuda_unrelax(OK);
+}
+
+status cuda_refill_virtual(device *base, void *memory) {
+  (void)base;
+  local_memory *entry = find_virtual_memory(memory);
+  if (!entry) return OK;
+
+  status result = OK;
+  pthread_mutex_lock(&refill_lock);
+  if (!entry->range.mapped_bytes)
+    result = IN_RELAXED_CAPTURE(entry->device, virtual_range_fill(cuda_device_of(entry->device), &entry->range));
+  pthread_mutex_unlock(&refill_lock);
+  return result;
+}
+
 static status export_allocation(device *base, const void *address, size_t size, allocation *result) {
   status exported = export_by_ipc(base, address, result);
   if (exported == OK || !virtual_memory_is_at(address)) return exported;

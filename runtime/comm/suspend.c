@@ -1,0 +1,110 @@
+/* Suspending and resuming, and the figures of a rank's memory. The ranks go through the steps of arena_map.h together,
+ * and a step that fails on one is undone on all. */
+#include "runtime/comm/private.h"
+#include "support/log.h"
+
+typedef enum { TO_SUSPEND, TO_RESUME } purpose;
+static const char *const purpose_names[] = {[TO_SUSPEND] = "suspend", [TO_RESUME] = "resume"};
+
+/* It is sent to the other ranks as it is. */
+typedef struct {
+  uint8_t purpose, result;
+} step_outcome;
+
+/* Waits until all ranks have taken a step, and fails on all if that has failed on any. */
+static status meet(weft_comm *comm, purpose wanted, status own_result) {
+  const saved_error cause = error_save();
+  step_outcome own = {.purpose = (uint8_t)wanted, .result = (uint8_t)own_result}, all[MAX_RANKS];
+  TRY(comm_allgather(comm, &own, all, sizeof own));
+  if (own_result != OK) return FAIL(own_result, "%s", cause.text);
+
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) {
+    if (all[rank].purpose != wanted)
+      return FAIL(ERROR_MISMATCH, "rank %u is not about to %s", rank, purpose_names[wanted]);
+    if (all[rank].result == OK) continue;
+    return FAIL((status)min_u32(all[rank].result, ERROR_PEER), "rank %u could not %s", rank, purpose_names[wanted]);
+  }
+  return OK;
+}
+
+/* Waiting for kernels holds up the launches of other threads, so it begins only when all ranks have made their calls.
+ */
+static status await_all_calls(weft_comm *comm) {
+  TRY(meet(comm, TO_SUSPEND, OK));
+  if (comm->device->backend->await_launches) comm->device->backend->await_launches(comm->device);
+  return meet(comm, TO_SUSPEND, comm_check(comm));
+}
+
+static void warn_if_nothing_is_freed(const weft_comm *comm) {
+  if (comm->info.rank != 0 || comm->options.suspendable || !comm->device->backend->is_asynchronous) return;
+  log_line(LOG_ERRORS,
+           "suspending frees no GPU memory, since the communicator was not made suspendable, by that option "
+           "or by NCCL_CUMEM_ENABLE=1");
+}
+
+static status suspend(weft_comm *comm) {
+  REQUIRE(comm);
+  TRY(comm_check(comm));
+  if (comm->is_suspended) return FAIL(ERROR_UNAVAILABLE, "the communicator is suspended already");
+  TRY(await_all_calls(comm));
+
+  status saved = meet(comm, TO_SUSPEND, arena_map_save(&comm->arenas));
+  if (saved != OK) {
+    arena_map_forget_saved(&comm->arenas);
+    return saved;
+  }
+
+  /* An arena is free only once all peers have let go of it. */
+  arena_map_empty(&comm->arenas);
+  comm->is_suspended = true;
+  warn_if_nothing_is_freed(comm);
+  return meet(comm, TO_SUSPEND, OK);
+}
+
+weft_status weft_comm_suspend(weft_comm *comm) { return to_public(suspend(comm)); }
+
+static status refill(weft_comm *comm) {
+  TRY(meet(comm, TO_RESUME, arena_map_refill_own(&comm->arenas)));
+  return meet(comm, TO_RESUME, arena_map_refill_peers(&comm->arenas));
+}
+
+/* A meeting that has broken off may leave a rank of this process still at work on its arena, which must then stay. */
+static status undo_refill(weft_comm *comm, status failure) {
+  const saved_error cause = error_save();
+  if (meet(comm, TO_RESUME, OK) == OK) {
+    arena_map_empty(&comm->arenas);
+    meet(comm, TO_RESUME, OK);
+  }
+  return FAIL(failure, "%s", cause.text);
+}
+
+static status resume(weft_comm *comm) {
+  REQUIRE(comm);
+  TRY(comm_check(comm));
+  if (!comm->is_suspended) return FAIL(ERROR_UNAVAILABLE, "the communicator is not suspended");
+  TRY(meet(comm, TO_RESUME, OK));
+
+  status refilled = refill(comm);
+  if (refilled != OK) return undo_refill(comm, refilled);
+
+  arena_map_forget_saved(&comm->arenas);
+  comm->is_suspended = false;
+  return OK;
+}
+
+weft_status weft_comm_resume(weft_comm *comm) { return to_public(resume(comm)); }
+
+static status describe_memory(weft_comm *comm, weft_memory_info *info) {
+  REQUIRE(comm);
+  const size_t suspendable = arena_map_suspendable_bytes(&comm->arenas);
+  const size_t total = arena_map_device_bytes(&comm->arenas) + device_heap_bytes(&comm->programs.heap) +
+                       registry_table_bytes(&comm->registry);
+
+  weft_memory_info facts = {
+      .suspendable_bytes = suspendable, .kept_bytes = total - suspendable, .is_suspended = comm->is_suspended};
+  return struct_write("weft_memory_info", info, &facts, sizeof facts);
+}
+
+weft_status weft_comm_describe_memory(weft_comm *comm, weft_memory_info *info) {
+  return to_public(describe_memory(comm, info));
+}

@@ -44,15 +44,15 @@ WEFT_0.1 {
 
 WEFT_0.2 {
   global:
-    weft_comm_grow;
-    weft_estimate;
-    weft_comm_describe_memory;
-    weft_comm_resume;
-    weft_comm_suspend;
     weft_plan_synthesize;
 } WEFT_0.1;
 
 WEFT_0.3 {
   global:
     weft_comm_create_launched;
+    weft_comm_describe_memory;
+    weft_comm_grow;
+    weft_comm_resume;
+    weft_comm_suspend;
+    weft_estimate;
 } WEFT_0.2;

@@ -235,13 +235,13 @@ FUNCTION(weft_comm_dump, weft_status, weft_comm *, const char *)
 FUNCTION(weft_comm_set_hooks, weft_status, weft_comm *, const weft_hooks *)
 
 /* Version WEFT_0.2 */
+FUNCTION(weft_plan_synthesize, weft_status, const weft_synthesis_options *, weft_plan **, weft_synthesis_report *)
+
+/* Version WEFT_0.3 */
+FUNCTION(weft_comm_create_launched, weft_status, const weft_comm_options *, weft_comm **)
 FUNCTION(weft_comm_grow, weft_status, weft_comm *, const weft_unique_id *, int, const weft_comm_options *, weft_comm **)
 FUNCTION(weft_estimate, weft_status, weft_comm *, const weft_call *, size_t, double *)
 FUNCTION(weft_comm_describe_memory, weft_status, weft_comm *, weft_memory_info *)
 FUNCTION(weft_comm_resume, weft_status, weft_comm *)
 FUNCTION(weft_comm_suspend, weft_status, weft_comm *)
-FUNCTION(weft_plan_synthesize, weft_status, const weft_synthesis_options *, weft_plan **, weft_synthesis_report *)
-
-/* Version WEFT_0.3 */
-FUNCTION(weft_comm_create_launched, weft_status, const weft_comm_options *, weft_comm **)
 // NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression)

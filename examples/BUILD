@@ -16,6 +16,9 @@ load("//tools:c.bzl", "c_binary")
 
 filegroup(
     name = "sources",
-    srcs = glob(["*.c"]),
+    srcs = glob([
+        "*.c",
+        "*.py",
+    ]),
     visibility = ["//tests:__subpackages__"],
 )

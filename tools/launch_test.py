@@ -43,12 +43,13 @@ def absent_command(name: str) -> str:
 
 def absent_torch() -> str:
     """On the CPU the tests use Debian's PyTorch, which `./dev test --all` installs, and fail without it."""
-    on_gpu = os.environ["WEFT_BACKEND"] == "cuda"
+    on_gpu = "gpu" in os.environ["WEFT_TEST_NEEDS"].split()
     return "PyTorch is not installed" if on_gpu and not importlib.util.find_spec("torch") else ""
 
 
 # Each gives the reason to skip a run, or nothing. The remaining needs are seen to elsewhere: "gpu" and "mps" by the
-# runner, "browser" by the test, and "soft-roce" by its wrapper. "checkout" and "packaging" are never skipped.
+# runner, "browser" by the test, and "soft-roce" by its wrapper. "checkout", "current-torch" and "packaging" are
+# never skipped.
 NEEDS: dict[str, Callable[[Path], str]] = {
     "aarch64": lambda _: absent_command("qemu-aarch64"),
     "compute-sanitizer": lambda _: absent_command("compute-sanitizer"),

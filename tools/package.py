@@ -54,6 +54,7 @@ def stage(prefix: Path, libraries: str = "lib") -> None:
     for pattern, place in [
         ("plans/**/*.*", "weft"),
         ("examples/*.c", "weft"),
+        ("examples/*.py", "weft"),
         ("docs/*", "doc/weft"),
         ("README.md", "doc/weft"),
         ("CONTRIBUTING.md", "doc/weft"),

@@ -1,4 +1,4 @@
-"""The commands in the docs do what the docs say. tests/clients has those of install.md and python.md."""
+"""The commands in the docs do what the docs say. tests/clients has those of install.md, python.md and pytorch.md."""
 
 import os
 import re

@@ -2,22 +2,51 @@ load("//tests:rules.bzl", "python_test", "runs", "test_folder")
 
 test_folder()
 
+# These use a current release of PyTorch, which ./dev installs in the checkout.
+CURRENT_TORCH = runs(["cpu"], level = "long", needs = ["checkout", "current-torch"], suffix = "current")
+
+ANY_TORCH = runs(["cpu"], level = "all", needs = ["torch"]) + runs(["gpu_mps"], needs = ["torch"]) + CURRENT_TORCH
+
 python_test(
     name = "autograd",
     data = [
         "torch_exchange.py",
         "//runtime/python:files",
     ],
-    runs = runs(["cpu"], level = "all", needs = ["torch"]) + runs(["gpu_mps"], needs = ["torch"]),
+    runs = ANY_TORCH,
 )
 
 python_test("authoring", data = ["//runtime/python:files"])
+
+python_test(
+    name = "backend",
+    data = [
+        "backend_faults.py",
+        "backend_job.py",
+        "//examples:sources",
+        "//runtime/python:files",
+    ],
+    runs = ANY_TORCH,
+)
+
+python_test(
+    name = "backend_streams",
+    data = [
+        "backend_simulated.py",
+        "//runtime/python:files",
+    ],
+    runs = runs(["simulated"], level = "all", needs = ["torch"]),
+)
+
+python_test("bench_backend", CURRENT_TORCH)
 
 python_test(
     name = "communicator",
     data = ["//runtime/python:files"],
     runs = runs(["cpu", "simulated", "gpu"]),
 )
+
+python_test("gpt2", CURRENT_TORCH)
 
 python_test("launchers", data = ["//runtime/python:files"])
 
@@ -42,9 +71,11 @@ python_test(
         "torch_tensors.py",
         "//runtime/python:files",
     ],
-    runs = runs(["cpu"], level = "all", needs = ["torch"]) + runs(["gpu_mps"], needs = ["torch"]),
+    runs = ANY_TORCH,
 )
 
 python_test("torch", runs(["gpu_mps"], needs = ["torch"]))
 
 python_test("torch_faults", runs(["gpu"], needs = ["torch"]))
+
+python_test("wheel", CURRENT_TORCH)

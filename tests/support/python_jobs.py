@@ -9,6 +9,8 @@ from helpers import PROGRAMS, ROOT
 from ranks import reserved_port
 
 ON_GPU = os.environ["WEFT_BACKEND"] == "cuda"
+HAS_CURRENT_TORCH = "current-torch" in os.environ.get("WEFT_TEST_NEEDS", "").split()
+DEBIAN_PYTHON = "/usr/bin/python3"
 PACKAGE = {
     "PYTHONPATH": os.pathsep.join(str(ROOT / folder) for folder in ["runtime/python", "tests/support"]),
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -19,14 +21,14 @@ PACKAGE = {
     "PET_TEE": "1",
 }
 # The pages whose blocks of Python are whole programs.
-PAGES = ["python.md"]
+PAGES = ["python.md", "pytorch.md"]
 
 
 def torch_python():
     """The Python whose PyTorch the run uses: the machine's own on a GPU, and else Debian's or a current release."""
-    if "current-torch" in os.environ.get("WEFT_TEST_NEEDS", "").split():
+    if HAS_CURRENT_TORCH:
         return str(ROOT / ".cache/torch/bin/python")
-    return sys.executable if ON_GPU else "/usr/bin/python3"
+    return sys.executable if ON_GPU else DEBIAN_PYTHON
 
 
 def finished(command, folder, **settings):
@@ -47,7 +49,7 @@ def run_documented_examples(test, commands, **settings):
     programs = [
         block for page in PAGES for block in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / page).read_text())
     ]
-    test.assertGreaterEqual(len(programs), 4)
+    test.assertGreaterEqual(len(programs), 5)
     for program in programs:
         named = re.match(r"# (.*\.py)\n", program)
         command = (named[1] if named else "python example.py").split()

@@ -1,6 +1,10 @@
-"""weft for PyTorch: a communicator for a group of torch.distributed, and the indexed exchange."""
+"""weft for PyTorch. Importing it registers the back end "weft" with torch.distributed."""
 
+from weft.torch import process_group
 from weft.torch.communicator import Communicator
 from weft.torch.exchange import IndexedExchange
+from weft.torch.process_group import ProcessGroup
 
-__all__ = ["Communicator", "IndexedExchange"]
+__all__ = ["Communicator", "IndexedExchange", "ProcessGroup"]
+
+process_group.register()

@@ -1,7 +1,10 @@
 """Runs the calls of a CPU communicator in order, and in the background unless their caller waits for them."""
 
+import atexit
 import queue
 import threading
+import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +16,11 @@ from weft import _library as c
 from weft.torch._joining import Check
 from weft.torch._operations import Operations, Tensors
 from weft.torch._work import Work
+
+# For which a program's exit waits for calls that nobody has waited for.
+_EXIT_GRACE_SECONDS = 2
+
+_all_queues: "weakref.WeakSet[CpuQueue]" = weakref.WeakSet()
 
 
 class CpuWork(Work):
@@ -97,6 +105,7 @@ class CpuQueue:
         self._wakeups: queue.SimpleQueue[bool] = queue.SimpleQueue()  # False ends the worker
         self._worker = threading.Thread(target=self._serve, name="weft", daemon=True)
         self._worker.start()
+        _all_queues.add(self)
 
     def check(self) -> None:
         """Raises the error that has ended the queue's communicator, if any."""
@@ -183,6 +192,13 @@ class CpuQueue:
         if self._comm:
             self._comm.abort()
 
+    def end_worker(self, deadline: float) -> None:
+        """Leaves the worker to itself if a call still waits for its peers at the deadline."""
+        self._wakeups.put(False)
+        self._worker.join(max(deadline - time.monotonic(), 0))
+        if self.is_idle():
+            self._worker.join()
+
     def close(self) -> None:
         """Waits for the calls that have been submitted, unless they have been aborted."""
         self._wakeups.put(False)
@@ -192,3 +208,11 @@ class CpuQueue:
         self._failure = weft.Error("the process group has been destroyed")
         if self._comm:
             self._comm.close()
+
+
+@atexit.register
+def _end_workers() -> None:
+    """Python ends its remaining threads wherever they are, which aborts the process if that is in PyTorch's C++."""
+    deadline = time.monotonic() + _EXIT_GRACE_SECONDS
+    for each in list(_all_queues):
+        each.end_worker(deadline)

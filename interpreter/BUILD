@@ -49,11 +49,20 @@ embedded_fatbin(
     deps = [":device_code"],
 )
 
+embedded_fatbin(
+    name = "one_sided_fatbin",
+    src = "//interpreter/cuda/one_sided:one_sided.cu",
+    tags = ["manual"],
+    targets = gpu_targets(),
+    deps = ["//interpreter/cuda/one_sided:device"],
+)
+
 # The compiled kernels, for the CUDA back end to load.
 c_library(
     name = "fatbin",
     srcs = if_cuda([
         ":interpreter_fatbin",
         ":traced_fatbin",
+        ":one_sided_fatbin",
     ]),
 )

@@ -8,6 +8,7 @@ c_library(
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
     deps = [
+        "//interpreter/one_sided",
         "//interpreter/opcodes",
         "//interpreter/protocol",
         "//kernels:cpu",

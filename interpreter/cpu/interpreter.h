@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "interpreter/cpu/decoded_call.h"
+#include "interpreter/one_sided/layout.h"
 #include "interpreter/protocol/p2p.h"
 #include "kernels/cpu/arithmetic.h"
 
@@ -47,5 +48,8 @@ typedef struct {
 /* Returns when the block has run all its work, or has failed, which the launch's report then says. The launch must have
  * a `work_list`, and no `network_shift`, since a transport always reaches the arena of a CPU. */
 void cpu_interpret(const launch *work, uint32_t block, uint32_t blocks, cpu_workspace *space);
+
+/* Runs all of a launch of puts, signals and waits, and returns likewise. */
+void cpu_run_one_sided(const one_sided_launch *work, cpu_workspace *space);
 
 #endif

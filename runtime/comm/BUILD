@@ -34,6 +34,7 @@ c_library(
         "//runtime/select",
         "//runtime/topology",
         "//runtime/transport",
+        "//runtime/windows",
     ],
     alwayslink = True,  # it has functions of weft.h
 )

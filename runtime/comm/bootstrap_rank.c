@@ -122,8 +122,17 @@ static bool bootstrap_hears_progress_of(void *context, uint32_t rank) {
 
 static void bootstrap_ask_for_dumps(void *comm) { heartbeat_ask_for_dumps(&((bootstrap_rank *)comm)->heartbeat); }
 
+/* Ranks of one host that need a relay have had no network so far. */
+static relay_network bootstrap_relay_network(weft_comm *comm) {
+  bootstrap_rank *self = (bootstrap_rank *)comm;
+  return (relay_network){.transport = self->network ? self->network : &tcp_transport,
+                         .hello = bootstrap_rank_hello(self),
+                         .heartbeat = &self->heartbeat};
+}
+
 static const comm_ops bootstrap_ops = {.allgather = bootstrap_allgather,
                                        .pass_id = bootstrap_rank_pass_id,
+                                       .relay_network = bootstrap_relay_network,
                                        .destroy = bootstrap_destroy,
                                        .health = {.raise = bootstrap_raise,
                                                   .silent_rank = bootstrap_silent_rank,

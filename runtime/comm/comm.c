@@ -1,4 +1,6 @@
 /* The functions of weft.h and comm.h on a communicator as a whole. Each passes the work on to one of its parts. */
+#include <string.h>
+
 #include "runtime/comm/private.h"
 #include "runtime/health/dump.h"
 
@@ -55,6 +57,22 @@ status comm_agree(weft_comm *comm, bool *holds) {
   bool all[MAX_RANKS];
   TRY(comm_allgather(comm, holds, all, sizeof *holds));
   for (uint32_t rank = 0; rank < comm->info.ranks; rank++) *holds &= all[rank];
+  return OK;
+}
+
+status comm_meet(weft_comm *comm, const char *deed, status own_result) {
+  const saved_error cause = error_save();
+  struct {
+    uint32_t deed, result;
+  } own = {.deed = (uint32_t)hash_bytes(deed, strlen(deed)), .result = own_result}, all[MAX_RANKS];
+  TRY(comm_allgather(comm, &own, all, sizeof own));
+  if (own_result != OK) return FAIL(own_result, "%s", cause.text);
+
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) {
+    if (all[rank].deed != own.deed) return FAIL(ERROR_MISMATCH, "rank %u is not about to %s", rank, deed);
+    if (all[rank].result != OK)
+      return FAIL((status)min_u32(all[rank].result, ERROR_PEER), "rank %u could not %s", rank, deed);
+  }
   return OK;
 }
 

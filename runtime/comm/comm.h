@@ -50,6 +50,10 @@ status comm_allgather(weft_comm *comm, const void *own, void *all, size_t size);
 /* All ranks call it likewise. It leaves `holds` true only if it is true on all. */
 status comm_agree(weft_comm *comm, bool *holds);
 
+/* All ranks call it likewise, each with the result of a step. If that has failed on any it fails on all, and the others
+ * are told that the rank "could not", and then `deed`. Ranks with different deeds have made different calls. */
+status comm_meet(weft_comm *comm, const char *deed, status own_result);
+
 typedef struct {
   uint32_t rank; /* NONE if there is no such rank */
   uint64_t fingerprint;
@@ -66,6 +70,11 @@ status comm_break(weft_comm *comm, status failure);
 status comm_check_stream(const weft_comm *comm, void *stream);
 
 status comm_run_rows(weft_comm *comm, const rows_launch *rows, void *stream);
+
+/* Whether it has ever made a window. */
+bool comm_has_made_window(const weft_comm *comm);
+/* As weft_window_destroy, but the peers unmap the memory only at the registry's next sweep. */
+void comm_retire_window(weft_window *window);
 
 /* Writes out what has been traced so far, and says whether any of it could not be. */
 status comm_flush_trace(weft_comm *comm);

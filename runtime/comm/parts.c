@@ -94,7 +94,20 @@ static status listing_stream(const weft_comm *comm, log_topic topic, FILE **stre
   return OK;
 }
 
+static void open_windows(weft_comm *comm) {
+  window_context context = {.info = &comm->info,
+                            .peers = comm->peers,
+                            .device = comm->device,
+                            .health = &comm->health,
+                            .arenas = &comm->arenas,
+                            .registry = &comm->registry,
+                            .blocks = comm->blocks};
+  window_set_open(&comm->windows, &context);
+}
+
 status comm_open_enqueuer(weft_comm *comm) {
+  open_windows(comm);
+
   enqueue_context context = {.info = &comm->info,
                              .peers = comm->peers,
                              .device = comm->device,
@@ -120,6 +133,7 @@ void comm_stop(weft_comm *comm) {
   observer_stop(&comm->observer);
   proxy_destroy(comm->proxy);
   comm->proxy = NULL;
+  relay_stop(comm->windows.relay);
 }
 
 void comm_close(weft_comm *comm) {
@@ -129,6 +143,7 @@ void comm_close(weft_comm *comm) {
   /* Freeing the arena waits for the rank's kernels, so nothing after it is still in use. */
   enqueuer_close(&comm->enqueuer);
   arena_map_close(&comm->arenas);
+  window_set_close(&comm->windows);
   owner->backend->release_host(owner, comm->fifo, sizeof *comm->fifo);
   observer_close(&comm->observer);
   program_store_close(&comm->programs);

@@ -11,6 +11,7 @@
 #include "runtime/enqueue/enqueuer.h"
 #include "runtime/health/stall_monitor.h"
 #include "runtime/topology/machine.h"
+#include "runtime/windows/window_set.h"
 
 /* What depends on how the ranks have found each other. */
 typedef struct {
@@ -20,6 +21,8 @@ typedef struct {
    * leader that gives no followers does not wait, and only answers those that ask again. */
   status (*pass_id)(weft_comm *comm, uint32_t leader, const rank_set *followers, uint32_t key, weft_unique_id *id,
                     cancellation cancel);
+  /* How a relay reaches the other ranks. NULL for a local clique, which has none. */
+  relay_network (*relay_network)(weft_comm *comm);
   void (*destroy)(weft_comm *comm);
   /* Their context is the communicator. */
   health_ops health;
@@ -53,6 +56,7 @@ struct weft_comm {
   uint32_t slot;                /* of this rank in that launch */
   bool is_suspended;
   enqueuer enqueuer;
+  window_set windows;
 };
 
 /* Refuses a launch while the communicator has no memory for it. */

@@ -32,6 +32,7 @@ __attribute__((destructor)) static void leave_in_order(void) {
   take_lock();
   for (bootstrap_rank *each = watched_ranks; each; each = each->next_to_leave) {
     proxy_stop(each->comm.proxy);
+    relay_stop(each->comm.windows.relay);
     heartbeat_leave(&each->heartbeat);
   }
   release_lock();

@@ -3,36 +3,12 @@
 #include "runtime/comm/private.h"
 #include "support/log.h"
 
-typedef enum { TO_SUSPEND, TO_RESUME } purpose;
-static const char *const purpose_names[] = {[TO_SUSPEND] = "suspend", [TO_RESUME] = "resume"};
-
-/* It is sent to the other ranks as it is. */
-typedef struct {
-  uint8_t purpose, result;
-} step_outcome;
-
-/* Waits until all ranks have taken a step, and fails on all if that has failed on any. */
-static status meet(weft_comm *comm, purpose wanted, status own_result) {
-  const saved_error cause = error_save();
-  step_outcome own = {.purpose = (uint8_t)wanted, .result = (uint8_t)own_result}, all[MAX_RANKS];
-  TRY(comm_allgather(comm, &own, all, sizeof own));
-  if (own_result != OK) return FAIL(own_result, "%s", cause.text);
-
-  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) {
-    if (all[rank].purpose != wanted)
-      return FAIL(ERROR_MISMATCH, "rank %u is not about to %s", rank, purpose_names[wanted]);
-    if (all[rank].result == OK) continue;
-    return FAIL((status)min_u32(all[rank].result, ERROR_PEER), "rank %u could not %s", rank, purpose_names[wanted]);
-  }
-  return OK;
-}
-
 /* Waiting for kernels holds up the launches of other threads, so it begins only when all ranks have made their calls.
  */
 static status await_all_calls(weft_comm *comm) {
-  TRY(meet(comm, TO_SUSPEND, OK));
+  TRY(comm_meet(comm, "suspend", OK));
   if (comm->device->backend->await_launches) comm->device->backend->await_launches(comm->device);
-  return meet(comm, TO_SUSPEND, comm_check(comm));
+  return comm_meet(comm, "suspend", comm_check(comm));
 }
 
 static void warn_if_nothing_is_freed(const weft_comm *comm) {
@@ -48,7 +24,7 @@ static status suspend(weft_comm *comm) {
   if (comm->is_suspended) return FAIL(ERROR_UNAVAILABLE, "the communicator is suspended already");
   TRY(await_all_calls(comm));
 
-  status saved = meet(comm, TO_SUSPEND, arena_map_save(&comm->arenas));
+  status saved = comm_meet(comm, "suspend", arena_map_save(&comm->arenas));
   if (saved != OK) {
     arena_map_forget_saved(&comm->arenas);
     return saved;
@@ -58,22 +34,22 @@ static status suspend(weft_comm *comm) {
   arena_map_empty(&comm->arenas);
   comm->is_suspended = true;
   warn_if_nothing_is_freed(comm);
-  return meet(comm, TO_SUSPEND, OK);
+  return comm_meet(comm, "suspend", OK);
 }
 
 weft_status weft_comm_suspend(weft_comm *comm) { return to_public(suspend(comm)); }
 
 static status refill(weft_comm *comm) {
-  TRY(meet(comm, TO_RESUME, arena_map_refill_own(&comm->arenas)));
-  return meet(comm, TO_RESUME, arena_map_refill_peers(&comm->arenas));
+  TRY(comm_meet(comm, "resume", arena_map_refill_own(&comm->arenas)));
+  return comm_meet(comm, "resume", arena_map_refill_peers(&comm->arenas));
 }
 
 /* A meeting that has broken off may leave a rank of this process still at work on its arena, which must then stay. */
 static status undo_refill(weft_comm *comm, status failure) {
   const saved_error cause = error_save();
-  if (meet(comm, TO_RESUME, OK) == OK) {
+  if (comm_meet(comm, "resume", OK) == OK) {
     arena_map_empty(&comm->arenas);
-    meet(comm, TO_RESUME, OK);
+    comm_meet(comm, "resume", OK);
   }
   return FAIL(failure, "%s", cause.text);
 }
@@ -82,7 +58,7 @@ static status resume(weft_comm *comm) {
   REQUIRE(comm);
   TRY(comm_check(comm));
   if (!comm->is_suspended) return FAIL(ERROR_UNAVAILABLE, "the communicator is not suspended");
-  TRY(meet(comm, TO_RESUME, OK));
+  TRY(comm_meet(comm, "resume", OK));
 
   status refilled = refill(comm);
   if (refilled != OK) return undo_refill(comm, refilled);

@@ -10,6 +10,7 @@ c_library(
     deps = [
         "//interpreter:table",
         "//interpreter/abi",
+        "//interpreter/one_sided",
         "//runtime/base",
     ],
 )

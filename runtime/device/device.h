@@ -11,6 +11,7 @@
 #include <sys/types.h>
 
 #include "interpreter/abi/launch.h"
+#include "interpreter/one_sided/layout.h"
 #include "runtime/base/api.h"
 #include "runtime/base/graph_ref.h"
 
@@ -162,6 +163,10 @@ struct backend {
   /* Loads the kernels that write a trace, and measures how far their timer is ahead of wall_clock_ns(). It is safe
    * while streams capture. NULL for the CPU, which can always trace, and whose records use that clock. */
   status (*prepare_tracing)(device *self, int64_t *timer_offset_ns);
+  /* Loads the kernel for puts, signals and waits, which may wait for running kernels. NULL for the CPU. */
+  status (*prepare_one_sided)(device *self);
+  /* Starts it as `launch` does, on at most so many blocks. */
+  status (*launch_one_sided)(device *self, const one_sided_launch *work, uint32_t max_blocks, void *stream);
   /* Carries out a memory_sweep in the stream's order. Its buffers are whole vectors, and do not overlap in part. */
   status (*sweep)(device *self, const memory_sweep *sweep, void *stream);
 

@@ -328,6 +328,26 @@ static cause check_missing_dumps(const comm_dumps *comm) {
   return NO_CAUSE;
 }
 
+/* Signals are not recorded, so only a wait shows one to be missing. A rank that itself waits may only be behind. */
+static cause find_missing_signal(const comm_dumps *comm, bool giver_waits) {
+  for (uint32_t waiter = 0; waiter < comm->ranks; waiter++) {
+    if (!comm->by_rank[waiter]) continue;
+    VECTOR_EACH (lane, comm->by_rank[waiter]->lanes) {
+      const rank_dump *giver = lane->awaits_signal && lane->peer != NONE ? comm->by_rank[lane->peer] : NULL;
+      if (!giver || is_waiting(giver) != giver_waits) continue;
+
+      return cause_of(giver_waits ? CAUSE_ORDER : CAUSE_MISSING, lane->peer,
+                      phrase_of("rank %u has not given a signal that rank %u waits for%s", lane->peer, waiter,
+                                giver_waits ? ", and itself waits" : ""));
+    }
+  }
+  return NO_CAUSE;
+}
+
+static cause check_idle_signallers(const comm_dumps *comm) { return find_missing_signal(comm, false); }
+
+static cause check_waiting_signallers(const comm_dumps *comm) { return find_missing_signal(comm, true); }
+
 /* By now no call is missing. So a rank that others wait for, and that itself waits for nothing, has yet to start. */
 static cause check_held_up_ranks(const comm_dumps *comm) {
   for (uint32_t waiter = 0; waiter < comm->ranks; waiter++) {
@@ -369,8 +389,9 @@ static cause check_unexplained_wait(const comm_dumps *comm) {
 
 static cause find_cause_within(const comm_dumps *comm) {
   static cause (*const checks[])(const comm_dumps *) = {
-      check_collectives, check_receives,      check_deaths,        check_silent_ranks,   check_idle_ranks,
-      check_wait_cycle,  check_missing_dumps, check_held_up_ranks, check_other_failures, check_unexplained_wait,
+      check_collectives,        check_receives,         check_deaths,        check_silent_ranks,  check_idle_ranks,
+      check_idle_signallers,    check_wait_cycle,       check_missing_dumps, check_held_up_ranks, check_other_failures,
+      check_waiting_signallers, check_unexplained_wait,
   };
 
   for (size_t i = 0; i < COUNT_OF(checks); i++) {

@@ -142,12 +142,13 @@ static status read_calls(arena *memory, const json_t *root, uint32_t ranks, rank
 static status read_lanes(arena *memory, const json_t *lanes, uint32_t ranks, rank_dump *dump) {
   for (size_t i = 0; i < json_array_size(lanes); i++) {
     const char *text;
-    json_int_t peer = ABSENT_RANK;
-    TRY(unpack(json_array_get(lanes, i), "{ss s?I}", "text", &text, "peer", &peer));
+    json_int_t peer = ABSENT_RANK, awaits_signal = 0;
+    TRY(unpack(json_array_get(lanes, i), "{ss s?I s?I}", "text", &text, "peer", &peer, "signal", &awaits_signal));
     TRY(check_optional_rank(peer, ranks));
 
     TRY(keep_string(memory, &text));
-    TRY(VECTOR_PUSH(memory, dump->lanes, (dumped_lane){.text = text, .peer = (uint32_t)peer}));
+    dumped_lane lane = {.text = text, .peer = (uint32_t)peer, .awaits_signal = awaits_signal != 0};
+    TRY(VECTOR_PUSH(memory, dump->lanes, lane));
   }
   return OK;
 }

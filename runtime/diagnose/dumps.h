@@ -12,6 +12,7 @@
 typedef struct {
   const char *text; /* A sentence that says where it waits. */
   uint32_t peer;    /* The rank that it waits for, or NONE. */
+  bool awaits_signal;
 } dumped_lane;
 
 typedef struct {

@@ -26,6 +26,7 @@ static json_t *describe_lane(const health *rank, uint32_t block, wait_record rec
                            json_text(origin.plan_name), "text", json_text(text.text));
   json_set_place(lane, origin.where);
   if (peer != NONE) json_object_set_new(lane, "peer", json_integer(peer));
+  if (id == NONE && step == STEP_AWAITS_SIGNAL) json_object_set_new(lane, "signal", json_integer(1));
   if (still_waits)
     json_object_set_new(lane, "seconds", json_real((double)wait_record_waited_ns(record) / NS_PER_SECOND));
   return lane;

@@ -26,6 +26,12 @@ void health_close(health *self) {
 
 phrase health_describe_wait(const health *self, program_id id, uint32_t step, uint32_t peer) {
   uint32_t rank = self->given.info->rank;
+  if (id == NONE && step == STEP_AWAITS_SIGNAL)
+    return phrase_of("rank %u was waiting for a signal from rank %u", rank, peer);
+  if (id == NONE && step == STEP_AWAITS_DELIVERY)
+    return peer == NONE ? phrase_of("rank %u was starting a put, a signal or a wait", rank)
+                        : phrase_of("rank %u was waiting for a put or signal to reach rank %u", rank, peer);
+
   step_origin origin = program_store_describe(self->given.programs, id, step);
   if (!origin.words && peer == NONE) return phrase_of("rank %u was starting a send or receive", rank);
   if (!origin.words) return phrase_of("rank %u was waiting for rank %u in a send or receive", rank, peer);

@@ -55,4 +55,7 @@ WEFT_0.3 {
     weft_comm_resume;
     weft_comm_suspend;
     weft_estimate;
+    weft_run_one_sided;
+    weft_window_create;
+    weft_window_destroy;
 } WEFT_0.2;

@@ -330,6 +330,37 @@ weft_status weft_prepare(weft_comm *comm, const weft_call *call);
  * registered their buffers as this one has. No other rank need take part. */
 weft_status weft_estimate(weft_comm *comm, const weft_call *calls, size_t count, double *microseconds);
 
+/* ---- One-sided calls. A rank puts data into a peer's window, and the peer makes no call for that. */
+
+typedef struct weft_window weft_window;
+
+/* All ranks call it, in the same order. Each gives memory of its device, of any size, which is also registered. */
+weft_status weft_window_create(weft_comm *comm, void *memory, size_t size, weft_window **window);
+/* No other rank need take part, but all puts from and into the window must be complete, and their graphs never launched
+ * again. A communicator destroys the windows that it still has. Any thread may call it. Accepts NULL. */
+void weft_window_destroy(weft_window *window);
+
+typedef enum {
+  WEFT_PUT = 0,    /* copies `bytes` from `input` to `offset` in the peer's part of `window`, and then signals */
+  WEFT_SIGNAL = 1, /* gives the peer one signal, which arrives after all earlier puts and signals to it */
+  WEFT_WAIT = 2    /* waits for so many `signals` from the peer that no earlier wait has taken, and takes them */
+} weft_one_sided_kind;
+
+typedef struct {
+  size_t size;
+  weft_one_sided_kind kind;
+  int peer;          /* it may be the rank itself */
+  const void *input; /* any memory of the rank's device */
+  size_t bytes;
+  const weft_window *window;
+  size_t offset;
+  size_t signals;
+} weft_one_sided_call;
+
+/* Runs the calls in order, on the stream and among the rank's other calls as weft_run does. If one is refused, none
+ * runs. A put ends when its data has arrived. Even signals need a communicator that has made a window before. */
+weft_status weft_run_one_sided(weft_comm *comm, const weft_one_sided_call *calls, size_t count, void *stream);
+
 /* ---- Synthesis. docs/synthesis.md describes it. */
 
 typedef struct {

@@ -33,7 +33,8 @@ arena_layout arena_layout_for(uint64_t scratch_bytes, uint32_t ranks, uint32_t b
   layout.channel_bytes = LINE_BYTES + rings * ring_bytes(layout.channel_half);
 
   uint64_t all_channels = (uint64_t)ranks * layout.pair_stripes * layout.channel_bytes;
-  layout.total_bytes = round_up(CONTROL_BYTES + 2 * layout.half_bytes + all_channels, ARENA_ALIGNMENT);
+  layout.signals_start = round_up(CONTROL_BYTES + 2 * layout.half_bytes + all_channels, LINE_BYTES);
+  layout.total_bytes = round_up(layout.signals_start + signal_area_bytes(ranks), ARENA_ALIGNMENT);
   return layout;
 }
 

@@ -94,7 +94,8 @@ status registry_retire(registry *registry, void *memory, bool is_owned) {
   pthread_mutex_lock(&registry->lock);
   region *found = registry->regions;
   while (found) {
-    if (found->begin == memory && found->is_owned == is_owned && !found->is_retired && !found->is_for_graphs) break;
+    bool is_users = !found->is_for_graphs && !found->is_window;
+    if (is_users && found->begin == memory && found->is_owned == is_owned && !found->is_retired) break;
     found = found->next;
   }
   if (found) found->is_retired = true;
@@ -103,6 +104,12 @@ status registry_retire(registry *registry, void *memory, bool is_owned) {
   if (found) return OK;
   return FAIL(ERROR_ARGUMENT, "%p was not given %s on this communicator, or has been given back", memory,
               is_owned ? "by weft_mem_alloc" : "to weft_register");
+}
+
+void registry_retire_window(registry *registry, region *window) {
+  pthread_mutex_lock(&registry->lock);
+  window->is_retired = true;
+  pthread_mutex_unlock(&registry->lock);
 }
 
 static bool is_unused(const region *region) { return region->is_retired && !graph_ref_is_held(region->graphs); }
@@ -219,7 +226,8 @@ static void insert_region(registry *registry, region *added) {
   /* The new region may have the address of one whose memory the user has freed without deregistering it. */
   pthread_mutex_lock(&registry->lock);
   for (region *older = registry->regions; older; older = older->next)
-    if (regions_overlap(older, added) && is_stale(registry, older, added->begin, added->size)) older->is_retired = true;
+    if (!older->is_window && regions_overlap(older, added) && is_stale(registry, older, added->begin, added->size))
+      older->is_retired = true;
 
   added->next = registry->regions;
   registry->regions = added;
@@ -250,6 +258,21 @@ status registry_add(registry *registry, void *memory, size_t size) {
   region *added;
   TRY(create_region(memory, size, &added));
   insert_region(registry, added);
+  return OK;
+}
+
+status registry_add_window(registry *registry, void *memory, size_t size, region **result, uint64_t *addresses) {
+  region *added;
+  TRY(create_region(memory, size, &added));
+  added->is_window = true;
+  insert_region(registry, added);
+  *result = added;
+  if (!added->is_reachable) return OK;
+
+  device *device = registry->device;
+  uint64_t shifts[MAX_RANKS] = {0};
+  if (added->shifts) TRY(device->backend->copy_blocking(device, shifts, added->shifts, shift_table_bytes(registry)));
+  for (uint32_t rank = 0; rank < registry->ranks; rank++) addresses[rank] = (uintptr_t)memory + shifts[rank];
   return OK;
 }
 

@@ -38,6 +38,7 @@ typedef struct region {
   graph_ref *graphs; /* Each graph that has captured a call on the region holds this. */
   bool is_reachable; /* All ranks can read and write it. */
   bool is_retired;
+  bool is_window;            /* Only registry_retire_window retires it. */
   bool is_for_graphs;        /* It is a whole allocation that captured calls use, and only those may. */
   bool is_owned;             /* It comes from registry_allocate, */
   shared_memory description; /* which then has this from the back end. */
@@ -80,6 +81,10 @@ status registry_offer_all_memory(registry *registry, uint32_t own_rank);
 status registry_allocate(registry *registry, size_t size, void **memory);
 /* Registers the user's own memory. */
 status registry_add(registry *registry, void *memory, size_t size);
+/* The same for a window. `addresses` gets, by rank, where that rank reaches the memory. It stays as it is if they do
+ * not, or if they reach any memory without registering. */
+status registry_add_window(registry *registry, void *memory, size_t size, region **result, uint64_t *addresses);
+void registry_retire_window(registry *registry, region *window);
 /* Ends the use of a region by later calls, and waits for no peer. `is_owned` says whether registry_allocate made it. */
 status registry_retire(registry *registry, void *memory, bool is_owned);
 /* Frees the retired regions that no graph uses, after asking the peers to unmap them. */

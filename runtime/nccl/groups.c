@@ -34,8 +34,10 @@ status group_add_setup(setup *added, bool *in_progress) {
   return OK;
 }
 
+void group_begin(void) { open_group.depth++; }
+
 nccl_result ncclGroupStart(void) {
-  open_group.depth++;
+  group_begin();
   return RESULT_SUCCESS;
 }
 
@@ -76,6 +78,13 @@ static status end_group(nccl_estimate *estimate, bool *in_progress) {
   status result = run_group(&closed, estimate, in_progress);
   arena_free(&closed.memory);
   return result;
+}
+
+status group_finish(status queued) {
+  group_record_result(queued);
+  bool in_progress = false;
+  status ended = end_group(NULL, &in_progress);
+  return queued == OK ? ended : queued;
 }
 
 nccl_result ncclGroupEnd(void) {

@@ -95,6 +95,11 @@ typedef struct {
   uint64_t identity;
 } nccl_properties;
 
+/* ncclWaitSignalDesc_t. */
+typedef struct {
+  int signals, peer, index, context;
+} nccl_wait;
+
 /* ncclTeam_t. */
 typedef struct {
   int ranks, rank, stride;
@@ -133,13 +138,14 @@ nccl_result ncclCommRevoke(handle *nccl_comm, int flags);
 nccl_result ncclCommDestroy(handle *nccl_comm);
 nccl_result ncclCommAbort(handle *nccl_comm);
 
-/* Memory. A window is only registered memory. */
+/* Memory. */
 nccl_result ncclMemAlloc(void **memory, size_t size);
 nccl_result ncclMemFree(void *memory);
 nccl_result ncclCommRegister(handle *nccl_comm, void *memory, size_t size, void **token);
 nccl_result ncclCommDeregister(handle *nccl_comm, void *token);
 nccl_result ncclCommWindowRegister(handle *nccl_comm, void *memory, size_t size, void **token, int flags);
 nccl_result ncclCommWindowDeregister(handle *nccl_comm, void *token);
+nccl_result ncclWinGetUserPtr(handle *nccl_comm, void *token, void **memory);
 
 /* Suspending. */
 nccl_result ncclCommSuspend(handle *nccl_comm, int flags);
@@ -174,6 +180,12 @@ nccl_result ncclScatter(const void *input, void *output, size_t count, int type,
 nccl_result ncclSend(const void *input, size_t count, int type, int peer, handle *nccl_comm, void *stream);
 nccl_result ncclRecv(void *output, size_t count, int type, int peer, handle *nccl_comm, void *stream);
 
+/* One-sided calls. The index, the context and the flags must be 0. */
+nccl_result ncclPutSignal(const void *input, size_t count, int type, int peer, void *window, size_t offset, int index,
+                          int context, unsigned flags, handle *nccl_comm, void *stream);
+nccl_result ncclSignal(int peer, int index, int context, unsigned flags, handle *nccl_comm, void *stream);
+nccl_result ncclWaitSignal(int count, const nccl_wait *waits, handle *nccl_comm, void *stream);
+
 /* The collectives again, with a configuration that may be NULL. */
 nccl_result ncclAllReduceConfig(const void *input, void *output, size_t count, int type, int op, handle *nccl_comm,
                                 void *stream, const nccl_call_config *config);
@@ -196,14 +208,13 @@ nccl_result ncclScatterConfig(const void *input, void *output, size_t count, int
  * listed by what they return: a result, a team of one rank, or -1. */
 // clang-format off
 #define REFUSED_WITH_RESULT(X) \
-  X(ncclWinGetUserPtr) X(ncclPutSignal) X(ncclSignal) X(ncclWaitSignal) X(ncclSetEncryption) X(ncclParamBind) \
-  X(ncclParamGet) X(ncclParamGetStr) X(ncclParamGetParameter) X(ncclParamGetAllParameterKeys) X(ncclParamGetI8) \
-  X(ncclParamGetI16) X(ncclParamGetI32) X(ncclParamGetI64) X(ncclParamGetU8) X(ncclParamGetU16) X(ncclParamGetU32) \
-  X(ncclParamGetU64) X(ncclDevCommCreate) X(ncclDevCommDestroy) X(ncclGetLsaDevicePointer) \
-  X(ncclGetLsaMultimemDevicePointer) X(ncclGetMultimemDevicePointer) X(ncclGetPeerDevicePointer) \
-  X(ncclLLA2ACreateRequirement) X(ncclLsaBarrierCreateRequirement) X(ncclGinBarrierCreateRequirement) \
-  X(ncclGinInboxA2ACreateRequirement) X(ncclGinOutboxCreateRequirement) X(ncclGetCftDeviceLeInfo) \
-  X(ncclGetMultimemDeviceLeInfo) X(ncclGetPeerDeviceLeInfo)
+  X(ncclSetEncryption) X(ncclParamBind) X(ncclParamGet) X(ncclParamGetStr) X(ncclParamGetParameter) \
+  X(ncclParamGetAllParameterKeys) X(ncclParamGetI8) X(ncclParamGetI16) X(ncclParamGetI32) X(ncclParamGetI64) \
+  X(ncclParamGetU8) X(ncclParamGetU16) X(ncclParamGetU32) X(ncclParamGetU64) X(ncclDevCommCreate) \
+  X(ncclDevCommDestroy) X(ncclGetLsaDevicePointer) X(ncclGetLsaMultimemDevicePointer) X(ncclGetMultimemDevicePointer) \
+  X(ncclGetPeerDevicePointer) X(ncclLLA2ACreateRequirement) X(ncclLsaBarrierCreateRequirement) \
+  X(ncclGinBarrierCreateRequirement) X(ncclGinInboxA2ACreateRequirement) X(ncclGinOutboxCreateRequirement) \
+  X(ncclGetCftDeviceLeInfo) X(ncclGetMultimemDeviceLeInfo) X(ncclGetPeerDeviceLeInfo)
 #define REFUSED_WITH_TEAM(X) X(ncclTeamWorld) X(ncclTeamLsa) X(ncclTeamRail) X(ncclTeamCft) X(ncclTeamCftMultimem)
 #define REFUSED_WITH_NUMBER(X) X(ncclTeamRankToWorld) X(ncclTeamRankToLsa) X(ncclLLA2ACalcSlots)
 // clang-format on

@@ -12,6 +12,7 @@
 typedef struct {
   handle *nccl_comm;
   VECTOR(weft_call) calls;
+  VECTOR(weft_one_sided_call) one_sided;
   VECTOR(void *) streams; /* each stream once, in the order in which the calls name them */
   void *launch_event;
   bool has_thread;
@@ -38,18 +39,49 @@ static status check_sends_to_self(const comm_launch *part) {
   return FAIL(ERROR_UNAVAILABLE, "a send from a rank to itself and its receive must be in one group");
 }
 
+/* As in NCCL, the first one-sided call of a communicator without a window is one that all ranks must make. The window
+ * ends with the communicator. */
+static status ensure_window(const comm_launch *part) {
+  weft_comm *comm = part->nccl_comm->comm;
+  if (!part->one_sided.count || comm_has_made_window(comm)) return OK;
+
+  device *gpu = comm_device(comm);
+  if (gpu->backend->is_capturing(gpu, part->streams.at[0]))
+    return FAIL(ERROR_UNAVAILABLE, "a signal can be captured only once the communicator has had a window or a signal");
+  weft_window *empty;
+  return (status)weft_window_create(comm, NULL, 0, &empty);
+}
+
+/* A peer may need a put before it makes a call of the group, or make one before it gives a signal. So the one-sided
+ * calls up to the first wait come before the others, and the rest after them. */
+static status run_calls(const comm_launch *part) {
+  weft_comm *comm = part->nccl_comm->comm;
+  void *stream = part->streams.at[0];
+  const weft_one_sided_call *one_sided = part->one_sided.at;
+  const size_t count = part->one_sided.count;
+  if (!count) return (status)weft_run_group(comm, part->calls.at, part->calls.count, stream);
+  if (!part->calls.count) return (status)weft_run_one_sided(comm, one_sided, count, stream);
+
+  size_t early = 0;
+  while (early < count && one_sided[early].kind != WEFT_WAIT) early++;
+  TRY((status)weft_run_one_sided(comm, one_sided, early, stream));
+  TRY((status)weft_run_group(comm, part->calls.at, part->calls.count, stream));
+  return (status)weft_run_one_sided(comm, one_sided + early, count - early, stream);
+}
+
 /* The caller holds the handle's `launch_lock`. */
 static status launch_in_order(const comm_launch *part) {
   handle *nccl_comm = part->nccl_comm;
   device *gpu = comm_device(nccl_comm->comm);
   TRY(check_sends_to_self(part));
+  TRY(ensure_window(part));
 
   TRY(order_before(&nccl_comm->order, gpu, part->streams.at, part->streams.count));
 
   /* The event is to say that the kernel has begun. Like NCCL before CUDA 12.3, weft records it just ahead of that. */
   if (part->launch_event && gpu->backend->is_asynchronous)
     TRY(gpu->backend->event_record(gpu, part->launch_event, part->streams.at[0]));
-  TRY((status)weft_run_group(nccl_comm->comm, part->calls.at, part->calls.count, part->streams.at[0]));
+  TRY(run_calls(part));
   return order_after(&nccl_comm->order, gpu, part->streams.at, part->streams.count);
 }
 
@@ -72,10 +104,13 @@ static void *launch_and_keep_result(void *argument) {
   return NULL;
 }
 
-/* On the CPU, and among ranks that share a launch, a call returns only when other ranks have made theirs. */
-static bool launch_may_block(handle *nccl_comm) {
+/* On the CPU, and among ranks that share a launch, a call returns only when other ranks have made theirs. So does one
+ * that has to make a window. */
+static bool launch_may_block(const comm_launch *part) {
+  handle *nccl_comm = part->nccl_comm;
   if (handle_enter(nccl_comm) != OK) return false;
   bool may_block = !comm_device(nccl_comm->comm)->backend->is_asynchronous || comm_shares_launch(nccl_comm->comm);
+  if (part->one_sided.count && !comm_has_made_window(nccl_comm->comm)) may_block = true;
   handle_leave(nccl_comm);
   return may_block;
 }
@@ -110,7 +145,10 @@ static status sort_by_communicator(arena *memory, const queued_call *calls, size
     comm_launch *part;
     TRY(find_or_add_part(memory, parts, calls[i].nccl_comm, &part));
     if (!has_stream(part, calls[i].stream)) TRY(VECTOR_PUSH(memory, part->streams, calls[i].stream));
-    TRY(VECTOR_PUSH(memory, part->calls, final_call(&calls[i])));
+    if (calls[i].is_one_sided)
+      TRY(VECTOR_PUSH(memory, part->one_sided, calls[i].one_sided));
+    else
+      TRY(VECTOR_PUSH(memory, part->calls, final_call(&calls[i])));
 
     if (!calls[i].launch_event) continue;
     if (part->launch_event) return FAIL(ERROR_UNAVAILABLE, "a group can have one launch event for each communicator");
@@ -125,7 +163,7 @@ static status launch_parts(const comm_launches *parts) {
   for (uint32_t i = 0; i < parts->count; i++) {
     comm_launch *part = &parts->at[i];
     bool is_last = i + 1 == parts->count;
-    if (!is_last && launch_may_block(part->nccl_comm))
+    if (!is_last && launch_may_block(part))
       thread_start(&part->thread, &part->has_thread, launch_and_keep_result, part);
     if (!part->has_thread) launch_and_keep_result(part);
   }
@@ -148,8 +186,15 @@ static status launch_single_call(queued_call *queued) {
   return launch_part(&part);
 }
 
+static status launch_single_one_sided(queued_call *queued) {
+  comm_launch part = {.nccl_comm = queued->nccl_comm,
+                      .one_sided = {.at = &queued->one_sided, .count = 1, .capacity = 1},
+                      .streams = {.at = &queued->stream, .count = 1, .capacity = 1}};
+  return launch_part(&part);
+}
+
 status launch_calls(queued_call *calls, size_t count) {
-  if (count == 1) return launch_single_call(calls);
+  if (count == 1) return calls->is_one_sided ? launch_single_one_sided(calls) : launch_single_call(calls);
 
   /* An unmapping would wait for the first launch and hold up the later ones, which the first may need. */
   unmappers_pause();

@@ -161,6 +161,8 @@ void order_close(stream_order *order, device *gpu);
 
 /* Frees the handle's list of registrations, without telling the peers. The caller holds the lock. */
 void registrations_free(handle *nccl_comm);
+/* Finds the window of a token. The caller is a user of the handle. */
+status registrations_find_window(handle *nccl_comm, const void *token, const weft_window **window);
 
 /* ---- Set-ups: init.c describes them, and setup.c carries them out. */
 
@@ -221,11 +223,15 @@ void setups_cancel(setup *list);
 
 /* ---- Calls: operators.c, groups.c and launching.c. */
 
-/* A collective, send or receive that has been checked and not yet launched. */
+/* A call that has been checked and not yet launched. */
 typedef struct {
   handle *nccl_comm;
   void *stream;
-  weft_call call;
+  bool is_one_sided;
+  union {
+    weft_call call;
+    weft_one_sided_call one_sided;
+  };
   uint64_t host_scalar; /* of a premultiplied sum. The call is pointed at it only at the launch, since this moves */
   void *launch_event;   /* to be recorded for its launch, or NULL */
 } queued_call;
@@ -239,7 +245,11 @@ status group_add_setup(setup *added, bool *in_progress);
 /* Returns `result`. If that is a failure, the open group, if there is one, will fail with it too. */
 status group_record_result(status result);
 
-/* Makes one launch for each communicator that the calls name. */
+/* Open and end a group around one function's calls. The second takes the result of queueing them. */
+void group_begin(void);
+status group_finish(status queued);
+
+/* Makes one launch for each communicator that the calls name, and further ones for one-sided calls. */
 status launch_calls(queued_call *calls, size_t count);
 /* Launches nothing, and gives the time of the longest of those launches. */
 status estimate_calls(const queued_call *calls, size_t count, double *microseconds);

@@ -15,6 +15,7 @@ static nccl_properties properties_of(const weft_comm *comm) {
                            .device = info.device < 0 ? 0 : info.device, /* as in ncclCommCuDevice */
                            .nvml_device = detect_nvml_index(pci_address_parse(comm_device(comm)->pci_address)),
                            .teams = (int)info.hosts,
+                           .has_puts = !comm_shares_launch(comm),
                            .identity = info.identity};
 }
 

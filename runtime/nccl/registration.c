@@ -2,7 +2,8 @@
  *
  * Clients register from the hooks of their allocator, and deregister just before an abort, so neither may wait for a
  * peer. Both only leave work for the handle's registration thread, which has the peers map and unmap the memory. Until
- * a buffer is mapped, calls stage it through scratch memory. */
+ * a buffer is mapped, calls stage it through scratch memory. Only making a window is a call of all ranks, which waits
+ * for them. */
 #include <stdlib.h>
 
 #include "runtime/base/api.h"
@@ -14,7 +15,8 @@ typedef enum {
   REGISTRATION_QUEUED,
   REGISTRATION_MAPPING,   /* some thread is having the peers map it, without the handle's lock */
   REGISTRATION_CANCELLED, /* it was deregistered meanwhile and is out of the list; the mapping thread frees it */
-  REGISTRATION_DONE
+  REGISTRATION_DONE,
+  REGISTRATION_WINDOW /* it is none of the above, and has a `window` once the ranks have made that */
 } registration_state;
 
 /* Its address is the token that the user gets. The handle's lock guards it. */
@@ -23,6 +25,7 @@ struct registration {
   void *memory;
   size_t size;
   registration_state state;
+  weft_window *window;
 };
 
 /* Keeps later calls from using the memory in place. The peers unmap it at the next sweep. The caller holds the lock. */
@@ -93,27 +96,26 @@ static void ensure_registration_thread(handle *nccl_comm) {
   nccl_comm->users++;
 }
 
+/* Returns NULL if there is no memory for it. The caller holds the lock. */
+static registration *add_entry(handle *nccl_comm, void *memory, size_t size, registration_state state) {
+  registration *entry = malloc(sizeof *entry);
+  if (!entry) return NULL;
+
+  *entry = (registration){.next = nccl_comm->registrations, .memory = memory, .size = size, .state = state};
+  nccl_comm->registrations = entry;
+  return entry;
+}
+
 /* An empty buffer gets a NULL token, and so does one for whose entry there is no memory. Neither is an error. */
-static status register_memory(handle *nccl_comm, void *memory, size_t size, void **token, bool is_window) {
+static status register_memory(handle *nccl_comm, void *memory, size_t size, void **token) {
   REQUIRE(token);
   *token = NULL;
   TRY(handle_enter_even_if_revoked(nccl_comm));
 
-  registration *entry = memory && size ? malloc(sizeof *entry) : NULL;
-  if (entry) {
-    pthread_mutex_lock(&nccl_comm->lock);
-    *entry =
-        (registration){.next = nccl_comm->registrations, .memory = memory, .size = size, .state = REGISTRATION_QUEUED};
-    nccl_comm->registrations = entry;
-    *token = entry;
-
-    /* Making a window is collective in NCCL, so its caller expects to wait for the peers. */
-    if (is_window)
-      map_on_peers(nccl_comm, entry);
-    else
-      ensure_registration_thread(nccl_comm);
-    pthread_mutex_unlock(&nccl_comm->lock);
-  }
+  pthread_mutex_lock(&nccl_comm->lock);
+  if (memory && size) *token = add_entry(nccl_comm, memory, size, REGISTRATION_QUEUED);
+  if (*token) ensure_registration_thread(nccl_comm);
+  pthread_mutex_unlock(&nccl_comm->lock);
 
   handle_leave(nccl_comm);
   return OK;
@@ -136,7 +138,11 @@ static void discard_registration(handle *nccl_comm, registration *entry) {
     return;
   }
 
-  if (entry->state == REGISTRATION_DONE) {
+  if (entry->window) {
+    comm_retire_window(entry->window);
+    nccl_comm->needs_sweep = true;
+    ensure_registration_thread(nccl_comm);
+  } else if (entry->state == REGISTRATION_DONE) {
     retire_memory(nccl_comm, entry);
     ensure_registration_thread(nccl_comm);
   }
@@ -163,16 +169,90 @@ void registrations_free(handle *nccl_comm) {
 }
 
 nccl_result ncclCommRegister(handle *nccl_comm, void *memory, size_t size, void **token) {
-  return REPORT_RESULT(register_memory(nccl_comm, memory, size, token, false));
+  return REPORT_RESULT(register_memory(nccl_comm, memory, size, token));
 }
 
 nccl_result ncclCommDeregister(handle *nccl_comm, void *token) {
   return REPORT_RESULT(deregister_memory(nccl_comm, token));
 }
 
+/* ---- Windows. */
+
+/* Returns NULL if the token is not that of a window. The caller holds the lock. */
+static registration *find_window_entry(const handle *nccl_comm, const void *token) {
+  registration *entry = nccl_comm->registrations;
+  while (entry && entry != token) entry = entry->next;
+  return entry && entry->state == REGISTRATION_WINDOW ? entry : NULL;
+}
+
+/* Gives a copy of the entry, since another thread may deregister it. */
+static status read_window_entry(handle *nccl_comm, const void *token, registration *copy) {
+  pthread_mutex_lock(&nccl_comm->lock);
+  const registration *entry = find_window_entry(nccl_comm, token);
+  *copy = entry ? *entry : (registration){0};
+  pthread_mutex_unlock(&nccl_comm->lock);
+  return entry ? OK : FAIL(ERROR_ARGUMENT, "%p is no window of this communicator", token);
+}
+
+/* A window that has been deregistered before the end of its group is made empty, since the other ranks wait. */
+static status make_window(handle *nccl_comm, void *token) {
+  registration wanted;
+  (void)read_window_entry(nccl_comm, token, &wanted);
+  weft_window *window;
+  TRY((status)weft_window_create(nccl_comm->comm, wanted.memory, wanted.size, &window));
+
+  pthread_mutex_lock(&nccl_comm->lock);
+  registration *entry = find_window_entry(nccl_comm, token);
+  if (entry) entry->window = window;
+  pthread_mutex_unlock(&nccl_comm->lock);
+
+  if (!entry) weft_window_destroy(window);
+  return OK;
+}
+
+static status register_window(handle *nccl_comm, void *memory, size_t size, void **token) {
+  REQUIRE(token);
+  *token = NULL;
+  TRY(handle_enter(nccl_comm));
+  pthread_mutex_lock(&nccl_comm->lock);
+  registration *entry = add_entry(nccl_comm, memory, memory ? size : 0, REGISTRATION_WINDOW);
+  pthread_mutex_unlock(&nccl_comm->lock);
+  handle_leave(nccl_comm);
+  if (!entry) return FAIL(ERROR_MEMORY, "out of memory for a window");
+
+  status result = setup_submit_change(nccl_comm, make_window, entry);
+  if (result == OK)
+    *token = entry;
+  else
+    deregister_memory(nccl_comm, entry);
+  return result;
+}
+
+status registrations_find_window(handle *nccl_comm, const void *token, const weft_window **window) {
+  registration found;
+  TRY(read_window_entry(nccl_comm, token, &found));
+  *window = found.window;
+  return *window ? OK : FAIL(ERROR_UNAVAILABLE, "the window has not been made, since its group has not ended well");
+}
+
+static status find_window_memory(handle *nccl_comm, const void *token, void **memory) {
+  REQUIRE(memory);
+  registration found;
+  TRY(handle_enter_even_if_revoked(nccl_comm));
+  status result = read_window_entry(nccl_comm, token, &found);
+  handle_leave(nccl_comm);
+
+  *memory = found.memory;
+  return result;
+}
+
+nccl_result ncclWinGetUserPtr(handle *nccl_comm, void *token, void **memory) {
+  return REPORT_RESULT(find_window_memory(nccl_comm, token, memory));
+}
+
 nccl_result ncclCommWindowRegister(handle *nccl_comm, void *memory, size_t size, void **token, int flags) {
   (void)flags;
-  return REPORT_RESULT(register_memory(nccl_comm, memory, size, token, true));
+  return REPORT_RESULT(group_record_result(register_window(nccl_comm, memory, size, token)));
 }
 
 nccl_result ncclCommWindowDeregister(handle *nccl_comm, void *token) {

@@ -44,6 +44,12 @@ c_test(
     ],
 )
 
+c_test(
+    name = "nccl_windows",
+    runs = runs(EVERY_BACKEND + ["tcp"]),
+    deps = [":nccl_ranks"],
+)
+
 PLUGINS = {"WEFT_TEST_PLUGINS": "{programs}/tests/plugins"}
 
 c_test(

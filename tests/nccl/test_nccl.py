@@ -16,10 +16,9 @@ CommInitAll CommSplit CommFinalize CommDestroy CommAbort CommGetAsyncError CommC
 MemAlloc MemFree GroupStart GroupEnd AllReduce Reduce Broadcast Bcast AllGather ReduceScatter AlltoAll Gather Scatter
 Send Recv RedOpCreatePreMulSum RedOpDestroy CommRegister CommDeregister CommWindowRegister CommWindowDeregister
 ResetDebugInit ResetDebugInitInternal ParamDumpAll CommShrink CommRevoke CommGrow CommGetUniqueId GroupSimulateEnd
-CommQueryProperties CommMemStats CommSuspend CommResume""".split()
-REFUSING = """WinGetUserPtr PutSignal Signal WaitSignal ParamBind ParamGet ParamGetStr ParamGetParameter
-ParamGetAllParameterKeys DevCommCreate DevCommDestroy LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption
-GetCftDeviceLeInfo""".split()
+CommQueryProperties CommMemStats CommSuspend CommResume WinGetUserPtr PutSignal Signal WaitSignal""".split()
+REFUSING = """ParamBind ParamGet ParamGetStr ParamGetParameter ParamGetAllParameterKeys DevCommCreate DevCommDestroy
+LLA2ACreateRequirement LsaBarrierCreateRequirement SetEncryption GetCftDeviceLeInfo""".split()
 REFUSING += [f"ParamGet{sign}{bits}" for sign in "IU" for bits in (8, 16, 32, 64)]
 REFUSING += [f"Get{kind}DevicePointer" for kind in ["Lsa", "LsaMultimem", "Multimem", "Peer"]]
 REFUSING += [f"Get{kind}DeviceLeInfo" for kind in ["Multimem", "Peer"]]
@@ -190,6 +189,32 @@ class Nccl(CommandTest):
             said = outcomes(ranks)
         self.assertRegex(said[0][0], r"after 3 s, rank 0.* was waiting for rank 1 .* run: weft diagnose ")
         self.assertEqual([("allreduce 3" in text, status) for text, status in said], [(True, 0)] * 2)
+
+    def test_a_put_ends_well_although_its_target_exits_as_soon_as_it_has_the_signal(self):
+        for transport in ["memory", "tcp"]:
+            said = self.said(["window put:90000:1", "window wait:0:0 exit:0"], WEFT_TRANSPORT=transport)
+            self.assertIn("put 1\n", said[0])
+            self.assertIn("wait 1\n", said[1])
+
+    def test_a_wait_or_a_put_fails_if_its_peer_has_gone(self):
+        for step, end, words in [
+            ("wait:0:1", "signal:9", "rank 1 has died"),
+            ("wait:0:1", "exit:0", "rank 1 has left.*waiting for a signal from rank 1"),
+            (
+                "await:2 put:9:1",
+                "destroy mark:2 exit:0",
+                "rank 1 has left.*waiting for a put or signal to reach rank 1",
+            ),
+        ]:
+            said = self.said([f"second window mark:1 {step}", f"second window await:1 {end}"])
+            self.assertRegex(said[0], f"failed 6 .*{words}")
+
+    def test_a_missing_signal_is_diagnosed(self):
+        with clients(self.folder, ["window wait:0:1", "window await:1 put:1:0"], WEFT_TIMEOUT="3") as ranks:
+            until(lambda: len(list(self.folder.glob("weft-dumps-*/*.json"))) == 2)
+            self.weft("diagnose", says="rank 1 has not given a signal that rank 0 waits for", TMPDIR=str(self.folder))
+            next(self.folder.glob("*/first")).with_name("mark1").touch()
+            self.assertIn("wait 2\n", outcomes(ranks)[0][0])
 
     def test_an_ordinary_end_leaves_no_dump(self):
         self.said(["allreduce:8 await:1 abort", "allreduce:8 mark:1"])

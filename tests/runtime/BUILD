@@ -146,6 +146,15 @@ c_test(
     deps = ["//tests/support:suite"],
 )
 
+c_test(
+    name = "window",
+    runs = runs(EVERY_BACKEND + IN_PROCESSES + ["tcp", "plugin", "unordered", "net_v12", "hosts", "tsan_tcp"]) +
+           runs(["simulated_processes", "gpu_tcp", "gpu_hosts"]) +
+           runs(["simulated_several"], group = "several") +
+           runs(["simulated_tcp", "simulated_hosts", "asan_tcp"], level = "long"),
+    deps = ["//tests/support:suite"],
+)
+
 python_test("diagnose", runs(["cpu", "simulated", "gpu"], slow = ["simulated"]), data = ["//tests/compat:files"])
 
 python_test("fault_kinds", runs(["cpu"], level = "all"))

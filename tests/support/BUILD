@@ -163,6 +163,7 @@ cc_binary(
     linkshared = True,
     deps = if_cuda([
         "//interpreter:device_code",
+        "//interpreter/cuda/one_sided:device",
         "@weft_cuda//:headers",
     ]),
 )

@@ -94,7 +94,7 @@ def settled(result, comm):
 
 
 def main():
-    comms, token = [join("first")], c_void_p()
+    comms, token, window = [join("first")], c_void_p(), c_void_p()
     for step in sys.argv[4:]:
         name, *numbers = step.split(":")
         count, other = [*map(int, numbers), 0, 0][:2]
@@ -146,6 +146,14 @@ def main():
                 )
             case "deregister":
                 result = nccl.ncclCommDeregister(comm, token)
+            case "window":
+                result = nccl.ncclCommWindowRegister(comm, data, c_size_t(sizeof(data)), byref(window), 1)
+            case "put":
+                put = (data, size, I32, other, window, c_size_t(0), 0, 0, 0)
+                result = settled(nccl.ncclPutSignal(*put, comm, None), comm)
+            case "wait":
+                # Its peer comes second, after a count of 0, so that the step leaves the data alone.
+                result = settled(nccl.ncclWaitSignal(1, (c_int * 4)(1, other), comm, None), comm)
             case "abort":
                 result = nccl.ncclCommAbort(comm)
             case "pause":

@@ -100,6 +100,13 @@ static status check_copies(const cpu_device *cpu, uint32_t blocks) {
   return OK;
 }
 
+static status cpu_launch_one_sided(device *base, const one_sided_launch *work, uint32_t max_blocks, void *stream) {
+  (void)max_blocks;
+  (void)stream;
+  cpu_run_one_sided(work, &((cpu_device *)base)->workers[0].workspace);
+  return OK;
+}
+
 static status cpu_launch(device *base, const kernel_launch *chosen, void *stream) {
   (void)stream;
   cpu_device *cpu = (cpu_device *)base;
@@ -325,6 +332,7 @@ const backend cpu_backend = {
     .attach_processes = cpu_attach_processes,
 
     .launch = cpu_launch,
+    .launch_one_sided = cpu_launch_one_sided,
     .sweep = cpu_sweep,
 
     .stream_create = cpu_stream_create,

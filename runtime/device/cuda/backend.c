@@ -216,6 +216,8 @@ static const backend cuda_backend = {
     .await_launches = cuda_await_launches,
     .launch_jointly = cuda_launch_jointly,
     .prepare_tracing = cuda_prepare_tracing,
+    .prepare_one_sided = cuda_prepare_one_sided,
+    .launch_one_sided = cuda_launch_one_sided,
     .sweep = cuda_sweep,
 
     .stream_create = cuda_stream_create,

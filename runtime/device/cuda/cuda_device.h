@@ -18,10 +18,11 @@ typedef struct cuda_device {
   device base;
   CUdevice handle;
   CUcontext context; /* the GPU's primary one */
-  CUmodule module, traced_module;
+  CUmodule module, traced_module, one_sided_module;
   bool can_trace;                                         /* the traced module has been loaded whole */
   CUfunction entry_points[MAX_KERNELS][MAX_ENTRY_POINTS]; /* by row of the kernel table */
   CUfunction sweep, read_timer;
+  CUfunction one_sided;     /* NULL until its module has been loaded whole */
   uint64_t *timer_word;     /* in host memory, for read_timer to write */
   CUstream internal_stream; /* for work that must not wait for the user's streams, or be captured with them */
   bool starts_early;        /* a kernel waits for the one before it by itself, so their end and start may overlap */
@@ -115,6 +116,8 @@ int cuda_export_dmabuf(device *base, void *memory, size_t size);
 status cuda_launch(device *base, const kernel_launch *chosen, void *stream);
 status cuda_launch_jointly(device *base, const joint_launch *joint);
 status cuda_prepare_tracing(device *base, int64_t *offset_ns);
+status cuda_prepare_one_sided(device *base);
+status cuda_launch_one_sided(device *base, const one_sided_launch *work, uint32_t max_blocks, void *stream);
 status cuda_sweep(device *base, const memory_sweep *sweep, void *stream);
 
 /* streams.c */

@@ -177,9 +177,50 @@ status cuda_prepare_tracing(device *base, int64_t *timer_offset_ns) {
   return result;
 }
 
+/* The kernel for puts, signals and waits. */
+extern const unsigned char one_sided_fatbin[];
+
+static status load_one_sided(cuda_device *gpu) {
+  static const one_sided_launch nothing;
+  CUfunction kernel;
+  if (!gpu->one_sided_module) TRY(CUDA(cuModuleLoadData, &gpu->one_sided_module, one_sided_fatbin));
+  TRY(CUDA(cuModuleGetFunction, &kernel, gpu->one_sided_module, "weft_one_sided"));
+  TRY(start(gpu, kernel, row_of_blocks(1, WARP_THREADS, gpu->internal_stream), &nothing));
+  TRY(CUDA(cuStreamSynchronize, gpu->internal_stream));
+
+  gpu->one_sided = kernel;
+  return OK;
+}
+
+status cuda_prepare_one_sided(device *base) {
+  /* The ranks of a GPU share the module. */
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  cuda_device *gpu = cuda_device_of(base);
+
+  pthread_mutex_lock(&lock);
+  status result = gpu->one_sided ? OK : IN_RELAXED_CAPTURE(base, load_one_sided(gpu));
+  pthread_mutex_unlock(&lock);
+  return result;
+}
+
+/* It has no more threads than its longest put has vectors. */
+status cuda_launch_one_sided(device *base, const one_sided_launch *work, uint32_t max_blocks, void *stream) {
+  uint64_t longest = 1, direct_bytes = 1;
+  for (const one_sided_op *op = work->ops; op < work->ops + work->op_count; op++) {
+    if (op->way != ONE_SIDED_WAIT) longest = max_u64(longest, op->count);
+    if (op->way == ONE_SIDED_DIRECT) direct_bytes += op->count;
+  }
+
+  cuda_device *gpu = cuda_device_of(base);
+  uint32_t blocks = (uint32_t)min_u64(divide_up(direct_bytes, MIN_PUT_SHARE_BYTES), max_blocks);
+  uint32_t threads = (uint32_t)min_u64(round_up(divide_up(longest, VECTOR_BYTES), WARP_THREADS), MAX_ONE_SIDED_THREADS);
+  return ON_STREAM(base, stream, start(gpu, gpu->one_sided, row_of_blocks(blocks, threads, stream), work));
+}
+
 void cuda_unload_kernels(cuda_device *gpu) {
   if (gpu->internal_stream) driver.cuStreamDestroy(gpu->internal_stream);
   if (gpu->timer_word) driver.cuMemFreeHost(gpu->timer_word);
+  if (gpu->one_sided_module) driver.cuModuleUnload(gpu->one_sided_module);
   if (gpu->traced_module) driver.cuModuleUnload(gpu->traced_module);
   if (gpu->module) driver.cuModuleUnload(gpu->module);
 }

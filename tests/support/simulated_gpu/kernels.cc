@@ -134,6 +134,8 @@ struct kernel_registration {
 
 #include "interpreter/device_code.cu"
 
+#include "interpreter/cuda/one_sided/one_sided.cu"
+
 thread_local peer_view peers[MAX_GENERAL_SHARED_BYTES / sizeof(peer_view)];
 
 const kernel_entry *find_kernel(const char *name) {

@@ -25,7 +25,7 @@ typedef enum {
 } nccl_result;
 
 enum {
-  INTERFACE_VERSION = 22809, /* 2.28.9 */
+  INTERFACE_VERSION = 23003, /* 2.30.3, the last without ncclParam's functions */
   BUILT_IN_OPERATORS = 5,    /* the operators that a user makes are numbered from here on */
   UNSET = INT_MIN,           /* NCCL_CONFIG_UNDEF_INT */
   SPLIT_NO_COLOR = -1,       /* NCCL_SPLIT_NOCOLOR */

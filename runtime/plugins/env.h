@@ -4,7 +4,7 @@
 #define WEFT_RUNTIME_PLUGINS_ENV_H
 
 /* The version of NCCL that the plugin is told of. */
-enum { HOST_MAJOR_VERSION = 2, HOST_MINOR_VERSION = 28, HOST_PATCH_VERSION = 9 };
+enum { HOST_MAJOR_VERSION = 2, HOST_MINOR_VERSION = 30, HOST_PATCH_VERSION = 3 };
 
 /* Starts the plugin, if there is one, and lets it give the settings that name other plugins. Only the first call does
  * anything, and it must come before those settings are read. */

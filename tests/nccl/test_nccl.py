@@ -51,7 +51,7 @@ class Nccl(CommandTest):
             result = getattr(library, f"nccl{name}")(None, None, None, None)
             self.assertTrue(result == 5 or name in WITHOUT_RESULT, name)
             self.assertIn(f"nccl{name}: weft does not provide", library.ncclGetLastError(None).decode())
-        self.assertEqual((library.pncclGetVersion(ctypes.byref(version)), version.value), (0, 22809))
+        self.assertEqual((library.pncclGetVersion(ctypes.byref(version)), version.value), (0, 23003))
         self.assertEqual(len({library.ncclGetErrorString(code) for code in range(10)}), 10)
 
     def test_the_log_shows_that_a_users_plan_served_the_calls(self):

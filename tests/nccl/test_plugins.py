@@ -138,7 +138,7 @@ class Variables(PluginTest):
         given |= {"WEFT_TEST_ENV_NCCL_SOCKET_IFNAME": "lo", "WEFT_TEST_ENV_NCCL_HOSTID": "first"}
         for version in [1, 2]:
             said = self.run_clients(given, NCCL_ENV_PLUGIN=f"v{version}")[0]
-            self.assertRegex(said, "(?s)^Vault starts for 2.28.9\n.*allreduce 1.*Vault ends\n$")
+            self.assertRegex(said, "(?s)^Vault starts for 2.30.3\n.*allreduce 1.*Vault ends\n$")
             for taken in ["WEFT_IB_TRAFFIC_CLASS=5", "WEFT_HOST_ID=first"]:
                 self.assertIn(f"is taken as {taken}\n", said)
             self.assertNotIn("WEFT_IB_SERVICE_LEVEL", said)

@@ -3,12 +3,16 @@
 #include "runtime/comm/private.h"
 #include "support/log.h"
 
-/* Waiting for kernels holds up the launches of other threads, so it begins only when all ranks have made their calls.
- */
+static status await_own_calls(weft_comm *comm) {
+  const backend *kind = comm->device->backend;
+  if (kind->await_launches) TRY(kind->await_launches(comm->device));
+  return comm_check(comm);
+}
+
+/* A rank waits for its device only when all have made their calls, since threads on one GPU wait for each other's. */
 static status await_all_calls(weft_comm *comm) {
   TRY(comm_meet(comm, "suspend", OK));
-  if (comm->device->backend->await_launches) comm->device->backend->await_launches(comm->device);
-  return comm_meet(comm, "suspend", comm_check(comm));
+  return comm_meet(comm, "suspend", await_own_calls(comm));
 }
 
 static void warn_if_nothing_is_freed(const weft_comm *comm) {

@@ -155,9 +155,9 @@ struct backend {
   /* Starts a kernel in the stream's order. On the CPU it has ended on return. On a GPU it is ERROR_LIMIT if the
    * stream is in a green context with fewer multiprocessors than the launch has blocks. */
   status (*launch)(device *self, const kernel_launch *chosen, void *stream);
-  /* Waits on the host for all that the process has started on the device. It is safe while streams capture. NULL for
-   * the CPU. */
-  void (*await_launches)(device *self);
+  /* Waits on the host for all that the process has started on the device. Unlike freeing, it holds up no copy of
+   * another thread, but no stream may be capturing. NULL for the CPU. */
+  status (*await_launches)(device *self);
   /* Starts one kernel for several ranks. NULL for the CPU. */
   status (*launch_jointly)(device *self, const joint_launch *joint);
   /* Loads the kernels that write a trace, and measures how far their timer is ahead of wall_clock_ns(). It is safe

@@ -251,9 +251,10 @@ weft_status weft_comm_check(weft_comm *comm);
 /* Ends every wait of every rank, now and later, with WEFT_ERROR_ABORTED. */
 void weft_comm_abort(weft_comm *comm);
 
-/* All ranks call it. It waits for the process's kernels, and gives the staging memory back but keeps its addresses. On
- * a GPU that takes the option `suspendable`. Calls are refused, and graphs must not be launched, until all ranks have
- * resumed; then graphs from before work again. If any rank lacks the memory to resume, all stay suspended. */
+/* All ranks call it, outside any capture. It waits for the process's kernels, and gives the staging memory back but
+ * keeps its addresses. On a GPU that takes the option `suspendable`. Calls are refused, and graphs must not be
+ * launched, until all ranks have resumed; then graphs from before work again. If any rank lacks the memory to resume,
+ * all stay suspended. */
 weft_status weft_comm_suspend(weft_comm *comm);
 weft_status weft_comm_resume(weft_comm *comm);
 

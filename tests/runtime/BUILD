@@ -149,9 +149,9 @@ c_test(
 c_test(
     name = "window",
     runs = runs(EVERY_BACKEND + IN_PROCESSES + ["tcp", "plugin", "unordered", "net_v12", "hosts", "tsan_tcp"]) +
-           runs(["simulated_processes", "gpu_tcp", "gpu_hosts"]) +
+           runs(["simulated_tcp", "gpu_tcp", "gpu_hosts"]) +
            runs(["simulated_several"], group = "several") +
-           runs(["simulated_tcp", "simulated_hosts", "asan_tcp"], level = "long"),
+           runs(["simulated_processes", "simulated_hosts", "asan_tcp"], level = "long"),
     deps = ["//tests/support:suite"],
 )
 

@@ -51,3 +51,8 @@ int cuda_current_device(void) {
   CUdevice current;
   return driver.cuCtxGetDevice(&current) == CUDA_SUCCESS ? current : -1;
 }
+
+/* That of a primary context includes its green contexts. */
+status cuda_await_launches(device *base) {
+  return IN_CONTEXT(base, driver_check(driver.cuCtxSynchronize(), "cuCtxSynchronize"));
+}

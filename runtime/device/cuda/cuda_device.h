@@ -81,6 +81,7 @@ status cuda_zero(const cuda_device *gpu, void *memory, size_t size);
 /* context.c */
 int cuda_current_device(void);
 status cuda_make_current(device *base);
+status cuda_await_launches(device *base);
 
 /* green_contexts.c */
 uint32_t cuda_current_multiprocessors(void);
@@ -95,7 +96,6 @@ status cuda_pin(device *base, void *memory, size_t size);
 void cuda_unpin(device *base, void *memory);
 status cuda_copy(device *base, void *to, const void *from, size_t size, void *stream);
 status cuda_copy_blocking(device *base, void *to, const void *from, size_t size);
-void cuda_await_launches(device *base);
 
 /* sharing.c */
 status cuda_allocate_shared(device *base, size_t size, void **memory, shared_memory *description);

@@ -28,15 +28,6 @@ void cuda_release(device *base, void *memory, size_t size) {
   cuda_unrelax(OK);
 }
 
-/* cuCtxSynchronize would spoil a capture that another thread has begun, in any mode. cuMemFree waits too, and does
- * not. */
-void cuda_await_launches(device *base) {
-  CUdeviceptr address;
-  if (cuda_relax(base) != OK) return;
-  if (driver.cuMemAlloc(&address, 1) == CUDA_SUCCESS) driver.cuMemFree(address);
-  cuda_unrelax(OK);
-}
-
 status cuda_allocate_host(device *base, size_t size, void **memory) {
   TRY(IN_CONTEXT(base, CUDA(cuMemHostAlloc, memory, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)));
   memset(*memory, 0, size);

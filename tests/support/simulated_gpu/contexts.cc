@@ -70,6 +70,12 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return cuCtxPushCurrent(context);
 }
 
+CUresult cuCtxSynchronize() {
+  NEEDS_CONTEXT;
+  await_all_streams();
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxEnablePeerAccess(CUcontext, unsigned) {
   NEEDS_CONTEXT;
   return getenv("WEFT_TEST_NO_PEERS") ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED : CUDA_SUCCESS;

@@ -26,7 +26,7 @@ python_test(
         "//examples:sources",
         "//runtime/python:files",
     ],
-    runs = ANY_TORCH,
+    runs = ANY_TORCH + runs(["tcp"], level = "long", needs = ["torch"]),
 )
 
 python_test(
@@ -43,7 +43,7 @@ python_test("bench_backend", CURRENT_TORCH)
 python_test(
     name = "communicator",
     data = ["//runtime/python:files"],
-    runs = runs(["cpu", "simulated", "gpu"]),
+    runs = runs(["cpu", "tcp", "simulated", "gpu"]),
 )
 
 python_test("gpt2", CURRENT_TORCH)

@@ -141,6 +141,16 @@ class Streams(unittest.TestCase):
             work.wait()
         self.assertEqual(values_after(CURRENT[-1], received), [2 - RANK])
 
+    def test_they_also_do_where_pytorch_does_not_announce_the_batch(self):
+        deaf = {"_start_coalescing": mock.Mock(), "_end_coalescing": mock.Mock()}
+        with mock.patch.multiple(weft.torch.ProcessGroup, **deaf):
+            self.test_long_sends_of_a_batch_pass_each_other()
+
+    def test_a_single_send_is_launched_without_a_wait(self):
+        x = filled(RANK)
+        dist.isend(x, 0) if RANK else dist.recv(x, 1)
+        self.assertEqual(values_after(CURRENT[-1], x), [1])
+
     def test_a_barrier_waits_for_the_gpus_calls(self):
         x = filled(RANK + 1)
         dist.broadcast(x, 1, async_op=True)

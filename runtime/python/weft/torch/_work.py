@@ -69,6 +69,7 @@ class Batch(Work):
 
     def __init__(self) -> None:
         self.parts: list[Work] = []
+        self.held_back: list[tuple[torch.Tensor, int, bool]] = []  # a GPU's transfers: tensor, peer, and if it sends
         super().__init__([])
         self._release()  # since those releases ask for a batch only from Python, and may never wait for it
 

@@ -22,6 +22,8 @@ from weft.torch._work import Batch, Work
 
 NAME = "weft"
 
+_BATCH_CODE = inspect.unwrap(torch.distributed.distributed_c10d.batch_isend_irecv).__code__
+
 
 def _only(items: Sequence[Any]) -> Any:
     """PyTorch passes lists, from the days when one process drove several GPUs."""
@@ -39,6 +41,19 @@ def _awaited(argument: Any) -> Any:
     return argument.trigger_wait() if hasattr(argument, "trigger_wait") else argument
 
 
+def _enclosing_batch() -> Sequence[Any]:
+    """The operations of the batch_isend_irecv that this thread is in, if any.
+
+    From 2.7 on, several releases announce a batch only to PyTorch's own class, and not to a subclass. Its sends would
+    then run one by one on the GPU, and wait for each other. Only the stack tells of the batch there.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not _BATCH_CODE:
+        frame = frame.f_back
+    operations: Sequence[Any] = frame.f_locals["p2p_op_list"] if frame else ()
+    return operations
+
+
 def _root(options: Any) -> int:
     return int(getattr(options, "rootRank", options or 0))
 
@@ -50,7 +65,7 @@ class ProcessGroup(torch.distributed.ProcessGroup):
         super().__init__(rank, ranks)
         self._queues = Queues(store, rank, ranks, timeout.total_seconds())
         self._batch: Batch | None = None
-        self._batched_transfers: list[tuple[Tensor, int, bool]] = []
+        self._unannounced: tuple[Sequence[Any], Batch] | None = None  # a batch, with the operations that it is for
         self._name = self._description = ""
 
         # Older releases destroy a group by dropping it. At exit, the library tells the peers by itself.
@@ -159,13 +174,35 @@ class ProcessGroup(torch.distributed.ProcessGroup):
 
     # Sends and receives.
 
+    def _launch(self, batch: Batch) -> Batch:
+        """The transfers that have been held back progress together, in one launch."""
+        if batch.held_back:
+            tensors = [tensor for tensor, _, _ in batch.held_back]
+            batch.add(self._submit(tensors[0], tensors, None, Operations.each, Operations.transfer, batch.held_back))
+        return batch
+
+    def _gpu_transfer(self, tensor: Tensor, peer: int, sends: bool) -> Work:
+        if self._batch:
+            self._batch.held_back.append((tensor, peer, sends))
+            return self._batch
+
+        operations = _enclosing_batch()
+        if not operations:
+            return self._submit(tensor, [tensor], None, Operations.transfer, tensor, peer, sends)
+
+        if not self._unannounced or self._unannounced[0] is not operations:
+            self._unannounced = operations, Batch()
+        batch = self._unannounced[1]
+        batch.held_back.append((tensor, peer, sends))
+        if len(batch.held_back) < sum(operation.tensor.is_cuda for operation in operations):
+            return batch
+        self._unannounced = None
+        return self._launch(batch)
+
     def _transfer(self, tensor: Tensor, peer: int, sends: bool, tag: int) -> Work:
         tensor = _awaited(tensor)
-        if tensor.is_cuda and self._batch:
-            self._batched_transfers.append((tensor, peer, sends))
-            return self._batch
         if tensor.is_cuda:
-            return self._submit(tensor, [tensor], None, Operations.transfer, tensor, peer, sends)
+            return self._gpu_transfer(tensor, peer, sends)
 
         ends = (self.rank(), peer) if sends else (peer, self.rank())
         channel = self._queues.channel(peer, sends)
@@ -184,19 +221,13 @@ class ProcessGroup(torch.distributed.ProcessGroup):
         raise weft.Error("a receive must name its source, as with NCCL")
 
     def _start_coalescing(self, *_device: object) -> None:
-        """Until its end, a GPU's sends and receives are held back, so that they progress together in one launch."""
-        self._batch, self._batched_transfers = Batch(), []
+        self._batch = Batch()
 
     def _end_coalescing(self, *_device_or_works: object) -> Work:
-        batch, transfers = self._batch, self._batched_transfers
+        batch, self._batch = self._batch, None
         if not batch:
             raise weft.Error("no coalescing has been started")
-
-        self._batch, self._batched_transfers = None, []
-        if transfers:
-            tensors = [tensor for tensor, _, _ in transfers]
-            batch.add(self._submit(tensors[0], tensors, None, Operations.each, Operations.transfer, transfers))
-        return batch
+        return self._launch(batch)
 
     start_coalescing = _start_coalescing
     end_coalescing = _end_coalescing

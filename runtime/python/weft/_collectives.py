@@ -65,14 +65,11 @@ class _Pending:
         self.stream = rank._stream(stream, output if input is None else input)
 
         # The library refuses a call that lacks a buffer which its plan uses on this rank.
-        self.output = (
-            None
-            if output is None
-            else rank._array(output, "output" if input is not output else "array", self.stream, writable=True)
-        )
-        self.input = self.output if input is output else None
-        if input is not None and input is not output:
-            self.input = rank._array(input, "input", self.stream)
+        self.input = self.output = None
+        if output is not None:
+            self.output = rank._array(output, "array" if input is output else "output", self.stream, writable=True)
+        if input is not None:
+            self.input = self.output if input is output else rank._array(input, "input", self.stream)
 
         either = self.input or self.output
         if either is None:

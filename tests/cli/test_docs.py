@@ -67,7 +67,8 @@ class Docs(CommandTest):
             for target, heading in links_in(page):
                 self.assertTrue(target.exists(), (page.name, target))
                 if heading:
-                    self.assertIn(f"# {heading.replace('-', ' ')}\n", target.read_text().lower().replace("'", ""))
+                    titles = re.findall(r"(?m)^#+ (.*)$", target.read_text().lower().replace("'", ""))
+                    self.assertIn(heading, [title.replace(" ", "-") for title in titles], (page.name, target))
 
     def test_the_readme_lists_every_page_and_command(self):
         readme = (ROOT / "README.md").read_text()

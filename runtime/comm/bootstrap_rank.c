@@ -262,6 +262,10 @@ static status learn_peers(bootstrap_rank *self, const rank_profile *all) {
   self->comm.info.identity = all[0].identity;
   TRY(learn_listeners(self, all));
 
+  /* If any rank names the usual scratch, all keep to it. */
+  for (uint32_t rank = 0; rank < ranks; rank++)
+    if (all[rank].scratch_bytes) self->comm.options.scratch_bytes = all[rank].scratch_bytes;
+
   peer_location *locations;
   peer_routing routing;
   TRY(ARENA_NEW(&self->memory, locations, ranks));

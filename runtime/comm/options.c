@@ -8,7 +8,12 @@
 #include "support/parse.h"
 #include "support/settings.h"
 
-enum { MIN_SCRATCH_BYTES = 64 << 10 };
+enum {
+  MIN_SCRATCH_BYTES = 64 << 10,
+  USUAL_SCRATCH_BYTES = 64 << 20, /* as the table of settings has it */
+  LARGE_JOB_SCRATCH_BYTES = 128 << 20,
+  MAX_RANKS_OF_SMALL_JOB = 16,
+};
 static const uint64_t MAX_SCRATCH_BYTES = UINT64_C(1) << 36;
 
 /* An option of 0 takes its setting. Any other goes through the settings' parser, to get the same check and message. */
@@ -43,12 +48,23 @@ status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_op
   uint64_t blocks = (uint64_t)(int64_t)options->blocks;
   TRY(read_number(SETTING_BLOCKS, 0, INT32_MAX, &blocks));
   options->blocks = (int)min_u64(blocks, MAX_BLOCKS);
-  TRY(read_number(SETTING_SCRATCH_BYTES, MIN_SCRATCH_BYTES, MAX_SCRATCH_BYTES, &options->scratch_bytes));
+  if (options->scratch_bytes || setting_is_given(SETTING_SCRATCH_BYTES))
+    TRY(read_number(SETTING_SCRATCH_BYTES, MIN_SCRATCH_BYTES, MAX_SCRATCH_BYTES, &options->scratch_bytes));
   TRY(read_number(SETTING_SLICE_BYTES, 0, INT64_MAX, &options->slice_bytes));
 
   if (!options->transport) options->transport = setting_value(SETTING_TRANSPORT);
   TRY(read_protocol(&options->protocol));
   return read_timeout(&options->timeout_seconds);
+}
+
+uint64_t scratch_bytes_or_usual(uint64_t named) { return named ? named : USUAL_SCRATCH_BYTES; }
+
+/* A pass must be long enough to hide the latency of a plan's levels, and the scratch bounds its length. Plans between
+ * many hosts have the most levels, and their GPUs are fast enough for that to show. */
+uint64_t options_scratch_bytes(const weft_comm_options *options, uint32_t ranks, bool on_gpus_of_several_hosts) {
+  const bool is_large_job = on_gpus_of_several_hosts && ranks > MAX_RANKS_OF_SMALL_JOB;
+  if (!options->scratch_bytes && is_large_job) return LARGE_JOB_SCRATCH_BYTES;
+  return scratch_bytes_or_usual(options->scratch_bytes);
 }
 
 enum { DEADLINE_FAILS, DEADLINE_REPORTS };

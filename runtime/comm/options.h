@@ -5,8 +5,14 @@
 #include "runtime/base/api.h"
 #include "runtime/device/device.h"
 
-/* Reads and checks a caller's options, which may be NULL, and takes what they leave out from the settings. */
+/* Reads and checks a caller's options, which may be NULL, and takes what they leave out from the settings. The
+ * scratch stays 0 unless either names it. */
 status comm_read_options(const weft_comm_options *given, int ranks, weft_comm_options *options);
+
+/* The scratch of each rank of a job. */
+uint64_t options_scratch_bytes(const weft_comm_options *options, uint32_t ranks, bool on_gpus_of_several_hosts);
+/* What ranks compare, before they know their job. */
+uint64_t scratch_bytes_or_usual(uint64_t named);
 
 static inline uint64_t options_timeout_ns(const weft_comm_options *options) {
   return (uint64_t)(options->timeout_seconds * 1e9);

@@ -78,7 +78,9 @@ status comm_open_parts(weft_comm *comm, const peer_table *peers, uint32_t blocks
   TRY(stall_monitor_start(&comm->stall_monitor, &comm->health));
 
   bool has_proxy = peer_table_uses_network(peers);
-  arena_layout layout = arena_layout_for(comm->options.scratch_bytes, comm->info.ranks, blocks, has_proxy);
+  bool on_gpu = comm->device->backend->is_asynchronous;
+  uint64_t scratch_bytes = options_scratch_bytes(&comm->options, comm->info.ranks, on_gpu && has_proxy);
+  arena_layout layout = arena_layout_for(scratch_bytes, comm->info.ranks, blocks, has_proxy);
   TRY(arena_map_open(&comm->arenas, &comm->info, comm->device, layout));
   comm->arenas.prefers_virtual = comm->options.suspendable && comm->device->has_virtual_memory;
   if (has_proxy) TRY(comm->device->backend->allocate_host(comm->device, sizeof *comm->fifo, (void **)&comm->fifo));

@@ -51,8 +51,9 @@ static status make_variants(const enqueue_context *context, shape_cache *shapes,
 status comm_preview_compile(comm_preview *preview, const weft_call *call, placement where) {
   const peer_table *peers = &preview->peers;
   const uint32_t blocks = preview->selector.context.blocks;
-  const arena_map arenas = {
-      .layout = arena_layout_for(preview->options.scratch_bytes, peers->ranks, blocks, peer_table_uses_network(peers))};
+  const bool has_proxy = peer_table_uses_network(peers), on_gpu = preview->device->backend->is_asynchronous;
+  const uint64_t scratch_bytes = options_scratch_bytes(&preview->options, peers->ranks, on_gpu && has_proxy);
+  const arena_map arenas = {.layout = arena_layout_for(scratch_bytes, peers->ranks, blocks, has_proxy)};
   program_store programs = {0};
   enqueue_context context = {.info = &(rank_info){.ranks = peers->ranks},
                              .peers = peers,

@@ -1,12 +1,14 @@
 #include "runtime/comm/profile.h"
 
+#include "runtime/comm/options.h"
 #include "support/settings.h"
 
 /* Names the first thing in which two ranks differ, or returns NULL. */
 static const char *difference(const rank_profile *a, const rank_profile *b) {
   if (a->plans != b->plans) return "plans";
   if (a->backend != b->backend) return settings[SETTING_BACKEND].name;
-  if (a->scratch_bytes != b->scratch_bytes) return settings[SETTING_SCRATCH_BYTES].name;
+  if (scratch_bytes_or_usual(a->scratch_bytes) != scratch_bytes_or_usual(b->scratch_bytes))
+    return settings[SETTING_SCRATCH_BYTES].name;
   if (a->slice_bytes != b->slice_bytes) return settings[SETTING_SLICE_BYTES].name;
   if (a->blocks != b->blocks) return settings[SETTING_BLOCKS].name;
   if (a->overlap != b->overlap) return settings[SETTING_OVERLAP].name;

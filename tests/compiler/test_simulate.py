@@ -125,6 +125,16 @@ class Simulate(CommandTest):
         self.weft("run", stated, "--size", "1M", "--blocks", 4, says=": ok", WEFT_SCRATCH_BYTES="1M")
         self.weft("check", self.file(json.dumps(plan | {"preferred_lanes": 0})), status=1, says="at least 1")
 
+    def test_more_than_16_gpus_on_several_hosts_get_twice_the_scratch_unless_it_is_named(self):
+        def time(ranks, *flags, **scratch):
+            call = ["--collective", "allreduce", "--algorithm", "hierarchical", "--ranks", ranks, "--sizes", "1G"]
+            return json.loads(self.weft("simulate", "--json", "--topology", "h100", *call, *flags, **scratch))["us"]
+
+        self.assertEqual(time(24), time(24, WEFT_SCRATCH_BYTES="128M"))
+        self.assertNotEqual(time(24), time(24, WEFT_SCRATCH_BYTES="64M"))
+        self.assertEqual(time(16), time(16, WEFT_SCRATCH_BYTES="64M"))
+        self.assertEqual(time(24, "--backend", "cpu"), time(24, "--backend", "cpu", WEFT_SCRATCH_BYTES="64M"))
+
     def test_packets_go_within_the_hosts_of_a_cluster_and_not_between_them(self):
         host = [
             {"from": "*", "to": "switch", "us": 1, "gb_per_s": 1},

@@ -49,3 +49,13 @@ class SynthesisCorpus(SynthesisTest):
             link_ratio, time_ratio = self.ratios(collective, topology, 64, GIGABYTE / 1e3 / gb_per_s)
             self.assertLessEqual(link_ratio, 1.10)
             self.assertLessEqual(time_ratio, 1.35)
+
+    def test_a_cluster_of_fast_links_has_passes_long_enough_for_its_levels(self):
+        host = {"ranks": 8, "links": [link("*", "switch", 900, us=0.5), link("*", "fabric", 100, us=2.5)]}
+        cluster = {"weft_topology": 2, "hosts": [host], "network": ["fabric"]} | COSTS
+        topology = self.file(json.dumps(cluster), "topology")
+
+        # An allreduce crosses 14 times between the 8 hosts, which have 64 NICs.
+        link_ratio, time_ratio = self.ratios("allreduce", topology, 64, GIGABYTE / 1e3 / (64 * 100 / 14))
+        self.assertLessEqual(link_ratio, 1.10)
+        self.assertLessEqual(time_ratio, 1.10)

@@ -70,6 +70,26 @@ static void ranks_that_join_by_an_id_run_every_kind_of_plan(void **state) {
   expect_of_all(all, OK, "");
 }
 
+static status expect_named_scratch(joiner *self, job *j) {
+  (void)self;
+  REQUIRE_THAT(j->at[0].comm->options.scratch_bytes == 64 << 20);
+  return OK;
+}
+
+/* Otherwise the others would take more in a large job. */
+static void ranks_that_name_no_scratch_follow_one_that_names_the_usual(void **state) {
+  (void)state;
+  joiner all[RANKS];
+  weft_unique_id id;
+  cast(all, &id, expect_named_scratch);
+  for (uint32_t rank = 0; rank < RANKS; rank++) all[rank].options.scratch_bytes = rank == 2 ? 64 << 20 : 0;
+  expect_of_all(all, OK, "");
+
+  cast(all, &id, NULL);
+  all[1].options.scratch_bytes = 0;
+  expect_of_all(all, ERROR_MISMATCH, "rank 1 differs from rank 2 in its WEFT_SCRATCH_BYTES");
+}
+
 static void set_up_names_the_rank_that_differs_or_is_missing(void **state) {
   (void)state;
   joiner all[RANKS];
@@ -354,6 +374,7 @@ TEST_SUITE(member) {
   const test_case cases[] = {
       TEST(making_and_destroying_leaks_nothing),
       TEST(ranks_that_join_by_an_id_run_every_kind_of_plan),
+      TEST(ranks_that_name_no_scratch_follow_one_that_names_the_usual),
       TEST(set_up_names_the_rank_that_differs_or_is_missing),
       TEST(ranks_that_come_after_the_id_has_expired_are_told_so),
       TEST(strangers_disturb_no_job_and_another_version_is_named),

@@ -147,7 +147,7 @@ static launch_summary summarise(const launch_request *request) {
   }
 
   if (calls != 1) summary.features |= FEATURE_ITEM_LIST;
-  if (moves_rows(work)) summary.features |= FEATURE_ROWS;
+  if (moves_rows(work) || work->row_operator) summary.features |= FEATURE_ROWS;
   if (request->launch->p2p_op_count) summary.features |= FEATURE_P2P;
   if (work->fifo) summary.features |= FEATURE_PROXY;
   if (request->has_device_scalars) summary.features |= FEATURE_DEVICE_SCALARS;
@@ -157,7 +157,7 @@ static launch_summary summarise(const launch_request *request) {
 }
 
 static const char *explain_features(uint32_t unsupported) {
-  if (unsupported & FEATURE_ROWS) return "The launch moves rows by index.";
+  if (unsupported & FEATURE_ROWS) return "The launch moves rows by index, or has a row operator.";
   if (unsupported & FEATURE_P2P) return "The launch has a send or a receive.";
   if (unsupported & FEATURE_ITEM_LIST) return "The launch does not have exactly one collective call.";
   if (unsupported & FEATURE_FALLBACK) return "The call has a staged fallback.";

@@ -14,7 +14,7 @@ config_setting(
 
 c_library(
     name = "types",
-    hdrs = ["types.h"],
+    hdrs = glob(["*.h"]),
     deps = ["//support"],
 )
 
@@ -50,6 +50,18 @@ PATHS = [
     for path, processor, flags in PATHS
 ]
 
+# Their loops over floats are worth vectorising.
+c_library(
+    name = "row_operators",
+    srcs = [
+        "cpu/experts.c",
+        "cpu/rmsnorm.c",
+    ],
+    copts = ["-O3"],
+    visibility = ["//visibility:private"],
+    deps = [":cpu_headers"],
+)
+
 c_library(
     name = "cpu",
     srcs = [
@@ -59,7 +71,7 @@ c_library(
         "cpu/rows.c",
     ],
     hdrs = glob(["cpu/*.h"]),
-    deps = [":types"] + [":arithmetic_" + path for path, _, _ in PATHS],
+    deps = [":row_operators", ":types"] + [":arithmetic_" + path for path, _, _ in PATHS],
 )
 
 c_library(

@@ -50,6 +50,9 @@ SHARED_INLINE uint32_t type_bytes(uint32_t type) {
 SHARED_INLINE bool type_is_integer(uint32_t type) { return type <= TYPE_U64; }
 SHARED_INLINE bool type_is_narrow_float(uint32_t type) { return type == TYPE_F16 || type >= TYPE_BF16; }
 
+/* A value is scaled into this range before it is rounded to fp8. */
+#define LARGEST_E4M3 448.0F
+
 /* A vector is the widest access of a GPU thread, and the unit of a move's length. */
 enum { VECTOR_BYTES = 16 };
 

@@ -19,6 +19,7 @@ c_library(
     deps = [
         "//runtime/comm",
         "//runtime/exchange",
+        "//runtime/inference",
     ],
 )
 

@@ -15,7 +15,7 @@
 #ifndef WEFT_INTERPRETER_ABI_CONTROL_H
 #define WEFT_INTERPRETER_ABI_CONTROL_H
 
-#include "kernels/types.h"
+#include "kernels/experts.h"
 
 enum {
   MAX_BLOCKS = 256,
@@ -148,6 +148,7 @@ typedef struct {
   uint32_t peer;          /* whom the step waited for, or who disagrees */
   uint32_t origin;        /* the rank that failed first */
   uint32_t absent;        /* a rank that has not made the call, or NONE */
+  routing_fault routing;  /* for which a dispatch to experts has aborted; otherwise zeroed */
   wait_record waits[MAX_BLOCKS];
 } host_report;
 

@@ -5,6 +5,7 @@
 
 #include "interpreter/abi/control.h"
 #include "interpreter/abi/group.h"
+#include "interpreter/abi/row_operator.h"
 #include "interpreter/abi/trace.h"
 #include "interpreter/isa/bytecode.h"
 
@@ -94,6 +95,7 @@ typedef struct launch {
   uint32_t rank, ranks;
   bool ends_with_passes; /* set when a kernel is prepared: there is only one item, so `passes` is exact */
   uint8_t trace_detail;  /* what `trace` is to record */
+  uint8_t row_operator;  /* that ends the launch. It then has at most one call, and no p2p op */
   uint32_t max_blocks;   /* of any launch of this rank */
   uint32_t channel_half, channel_bytes; /* the sizes of one half of a channel, and of all of it */
   uint32_t pair_stripes;                /* the channels of each ordered pair of ranks */
@@ -110,7 +112,10 @@ typedef struct launch {
   launch_totals lone, fused;  /* with a proxy and a fused group: of the calls one by one, and of the group */
   const work_item *work_list; /* the items, the p2p ops and a group's turns; NULL if they are in `items` */
   work_item items[LAUNCH_ITEMS];
-  row_move rows; /* moved first. The p2p ops that have a list share its table, type and length of rows. */
+  union {
+    row_move rows;         /* moved first. The p2p ops that have a list share its table, type and length of rows. */
+    row_operands operands; /* of a row operator */
+  };
 } launch;
 
 /* The two arenas are different allocations, so the sum is taken of numbers. */
@@ -143,7 +148,10 @@ SHARED_INLINE const char *decoded_part_of(const launch *work) {
 }
 
 /* Whether the launch is part of an indexed exchange. */
-SHARED_INLINE bool moves_rows(const launch *work) { return work->rows.row_bytes != 0; }
+SHARED_INLINE bool moves_rows(const launch *work) { return !work->row_operator && work->rows.row_bytes != 0; }
+
+/* The bytes of rows that it moves within the rank. */
+SHARED_INLINE uint64_t own_row_bytes(const launch *work) { return work->row_operator ? 0 : work->rows.bytes; }
 
 /* What a back end needs to start a kernel. The CPU reads only `blocks` and `parameter`. */
 typedef struct {

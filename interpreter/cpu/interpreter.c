@@ -1,4 +1,5 @@
-/* A block's launch: its share of the rows, then its lane of each work item, pass by pass, and then its p2p ops. */
+/* A block's launch: its share of the rows, then its lane of each work item, pass by pass, and then its p2p ops or its
+ * share of the row operator. */
 #include "interpreter/cpu/call_slots.h"
 #include "interpreter/cpu/machine.h"
 #include "interpreter/protocol/entries.h"
@@ -158,7 +159,8 @@ static bool run_items(machine *self) {
 
   thread_share copies = {.first = self->block, .stride = self->blocks};
   commit_passes(self->control, self->pass.number + 1, work->max_blocks, copies);
-  return !work->p2p_follows_overlap || await_last_pass(work, self->pass.number, self->blocks, &self->wait);
+  const bool needs_all_blocks = work->p2p_follows_overlap || work->row_operator;
+  return !needs_all_blocks || await_last_pass(work, self->pass.number, self->blocks, &self->wait);
 }
 
 static void move_own_rows(machine *self) {
@@ -173,15 +175,19 @@ static void move_own_rows(machine *self) {
   if (work->trace) trace_moved(self);
 }
 
-static void run_launch(machine *self) {
+static bool run_with_peers(machine *self) {
   const launch *work = self->work;
-  if (work->rows.bytes) move_own_rows(self);
-  if (!work->item_count && !work->p2p_lists) return;
-
   self->pass.number = load_first_pass(self->control, self->block);
   if (work->fifo && self->block == 0 && !has_fused_group(work)) publish_launch(work, self->pass.number);
-  if (work->item_count && !run_items(self)) return;
-  if (work->p2p_lists) run_p2p_ops(self);
+  if (work->item_count && !run_items(self)) return false;
+  return !work->p2p_lists || run_p2p_ops(self);
+}
+
+static void run_launch(machine *self) {
+  const launch *work = self->work;
+  if (own_row_bytes(work)) move_own_rows(self);
+  if ((work->item_count || work->p2p_lists) && !run_with_peers(self)) return;
+  if (work->row_operator) run_row_operator(self);
 }
 
 void cpu_interpret(const launch *work, uint32_t block, uint32_t blocks, cpu_workspace *space) {

@@ -107,6 +107,10 @@ char *direct_buffer_of_pass(const machine *self, const p2p_op *op, const p2p_que
 /* Serves the block's queues until all are empty. */
 bool run_p2p_ops(machine *self);
 
+/* row_operators.c */
+
+void run_row_operator(machine *self);
+
 /* tracing.c. These are called only in a launch with a trace. */
 
 void begin_trace(machine *self);

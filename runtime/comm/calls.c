@@ -70,6 +70,12 @@ status comm_run_rows(weft_comm *comm, const rows_launch *rows, void *stream) {
   return enqueuer_run_rows(&comm->enqueuer, rows, stream);
 }
 
+status comm_run_operator(weft_comm *comm, const operator_launch *wanted, void *stream) {
+  TRY(health_check(&comm->health));
+  TRY(comm_check_resumed(comm));
+  return enqueuer_run_operator(&comm->enqueuer, wanted, stream);
+}
+
 void comm_use_protocol(weft_comm *comm, protocol how) {
   comm->selector->context.protocol = how;
   shape_cache_clear(&comm->enqueuer.shapes);

@@ -6,6 +6,7 @@
 #include "runtime/base/cancellation.h"
 #include "runtime/base/names.h"
 #include "runtime/comm/options.h"
+#include "runtime/enqueue/operator_launch.h"
 #include "runtime/enqueue/rows_launch.h"
 #include "runtime/memory/registry.h"
 #include "runtime/select/selector.h"
@@ -70,6 +71,7 @@ status comm_break(weft_comm *comm, status failure);
 status comm_check_stream(const weft_comm *comm, void *stream);
 
 status comm_run_rows(weft_comm *comm, const rows_launch *rows, void *stream);
+status comm_run_operator(weft_comm *comm, const operator_launch *wanted, void *stream);
 
 /* Whether it has ever made a window. */
 bool comm_has_made_window(const weft_comm *comm);

@@ -53,6 +53,7 @@ static status make_shape(const enqueue_context *context, const weft_call *call, 
   TRY(call->plan ? selector_check_named(context->selector, call->plan)
                  : selector_choose(context->selector, request, &chosen));
   TRY(check_plan(chosen.plan, call, context->info->ranks));
+  if (key->sums_by_rank) TRY(plan_check_sums_by_rank(chosen.plan));
   if (key->rounds_once) TRY(plan_check_rounds_once(chosen.plan));
 
   *made = (call_shape){.key = *key,
@@ -92,7 +93,7 @@ static uint64_t hash_of_key(const shape_key *key) {
 static inline bool is_same_key(const shape_key *a, const shape_key *b) {
   return a->count == b->count && a->plan == b->plan && a->collective == b->collective && a->root == b->root &&
          a->type == b->type && a->op == b->op && a->block_share == b->block_share && a->placements == b->placements &&
-         a->rounds_once == b->rounds_once;
+         a->rounds_once == b->rounds_once && a->sums_by_rank == b->sums_by_rank;
 }
 
 /* The slot that holds the key, or else the empty one where it belongs. */
@@ -130,11 +131,12 @@ static __attribute__((noinline)) status add_shape(shape_cache *cache, const enqu
   return OK;
 }
 
-status shape_cache_find(shape_cache *cache, const enqueue_context *context, const weft_call *call, uint32_t block_share,
-                        call_shape **shape) {
+static inline status find_shape(shape_cache *cache, const enqueue_context *context, const weft_call *call,
+                                uint32_t block_share, bool sums_by_rank, call_shape **shape) {
   selection_request request = {0};
   if (!call->plan) TRY(selector_request(context->selector, call, context->info->rank, &request));
   request.block_share = block_share;
+  request.sums_by_rank = sums_by_rank;
   shape_key key = {.plan = call->plan,
                    .count = call->count,
                    .collective = request.collective,
@@ -143,6 +145,7 @@ status shape_cache_find(shape_cache *cache, const enqueue_context *context, cons
                    .op = call->op,
                    .block_share = block_share,
                    .rounds_once = selector_rounds_once(context->selector, call),
+                   .sums_by_rank = sums_by_rank,
                    .placements = request.fits[IN_PLACE] << IN_PLACE | request.fits[OUT_OF_PLACE] << OUT_OF_PLACE};
 
   uint16_t slot = *find_slot(cache, &key);
@@ -150,6 +153,16 @@ status shape_cache_find(shape_cache *cache, const enqueue_context *context, cons
 
   *shape = &cache->shapes[slot - 1];
   return OK;
+}
+
+status shape_cache_find(shape_cache *cache, const enqueue_context *context, const weft_call *call, uint32_t block_share,
+                        call_shape **shape) {
+  return find_shape(cache, context, call, block_share, false, shape);
+}
+
+status shape_cache_find_by_rank(shape_cache *cache, const enqueue_context *context, const weft_call *call,
+                                call_shape **shape) {
+  return find_shape(cache, context, call, ALL_BLOCKS, true, shape);
 }
 
 void shape_cache_drop_abandoned(shape_cache *cache) {

@@ -39,7 +39,7 @@ typedef struct {
   uint32_t collective, root, type, op;
   uint32_t block_share; /* of a member of a fused group, or ALL_BLOCKS */
   uint16_t placements;  /* a bit for each that the call's buffers allow */
-  uint16_t rounds_once;
+  bool rounds_once, sums_by_rank;
 } shape_key;
 
 typedef struct {
@@ -83,6 +83,9 @@ void shape_cache_close(shape_cache *cache);
 /* Finds or makes a call's shape, and checks the call against the plan. The pointer holds until the cache's next use. */
 status shape_cache_find(shape_cache *cache, const enqueue_context *context, const weft_call *call, uint32_t block_share,
                         call_shape **shape);
+/* The same for a call that is alone, and whose plan must add one rank after another, from rank 0 on. */
+status shape_cache_find_by_rank(shape_cache *cache, const enqueue_context *context, const weft_call *call,
+                                call_shape **shape);
 /* Starts over if it holds a plan that no call can name any more. */
 void shape_cache_drop_abandoned(shape_cache *cache);
 void shape_cache_clear(shape_cache *cache);

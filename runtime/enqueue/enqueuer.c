@@ -5,6 +5,7 @@
 #include "runtime/enqueue/group.h"
 #include "runtime/enqueue/launch_time.h"
 #include "runtime/enqueue/overlaps.h"
+#include "runtime/enqueue/row_operator.h"
 
 status enqueuer_open(enqueuer *self, const enqueue_context *context) {
   self->context = *context;
@@ -47,11 +48,16 @@ static status add_collective(enqueuer *self, const weft_call *call) {
   return collective_add(&self->context, call, shape, &self->builder);
 }
 
-static status add_calls(enqueuer *self, const weft_call *calls, size_t count, void *const *stream) {
+static inline status begin_launch(enqueuer *self, void *const *stream) {
   if (plan_reaper_is_due(&self->reaper, &self->shapes))
     TRY(plan_reaper_look(&self->reaper, &self->context, &self->shapes, self->kernels, stream));
 
   launch_builder_begin(&self->builder, stream);
+  return OK;
+}
+
+static status add_calls(enqueuer *self, const weft_call *calls, size_t count, void *const *stream) {
+  TRY(begin_launch(self, stream));
   self->builder.has_several_calls = count > 1;
   for (size_t i = 0; i < count; i++) {
     weft_call storage;
@@ -210,4 +216,11 @@ status enqueuer_run_rows(enqueuer *self, const rows_launch *rows, void *stream) 
   for (uint32_t i = 0; i < rows->transfer_count; i++)
     TRY(p2p_add_rows(&self->context, &self->p2p_programs, &rows->transfers[i], builder));
   return finish_and_start(self, rows->seen_as, rows->seen_as ? 1 : 0, stream);
+}
+
+status enqueuer_run_operator(enqueuer *self, const operator_launch *wanted, void *stream) {
+  TRY(enqueuer_check_stream(self, stream));
+  TRY(begin_launch(self, &stream));
+  TRY(operator_launch_add(&self->context, &self->shapes, wanted, &self->builder));
+  return finish_and_start(self, wanted->call, wanted->call ? 1 : 0, stream);
 }

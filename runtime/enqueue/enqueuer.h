@@ -5,6 +5,7 @@
 #ifndef WEFT_RUNTIME_ENQUEUE_ENQUEUER_H
 #define WEFT_RUNTIME_ENQUEUE_ENQUEUER_H
 
+#include "runtime/enqueue/operator_launch.h"
 #include "runtime/enqueue/p2p.h"
 #include "runtime/enqueue/plan_reaper.h"
 #include "runtime/enqueue/work_lists.h"
@@ -34,6 +35,7 @@ status enqueuer_check_stream(const enqueuer *self, void *stream);
 /* Runs the calls in one launch. */
 status enqueuer_run(enqueuer *self, const weft_call *calls, size_t count, void *stream);
 status enqueuer_run_rows(enqueuer *self, const rows_launch *rows, void *stream);
+status enqueuer_run_operator(enqueuer *self, const operator_launch *wanted, void *stream);
 /* Compiles, uploads and connects what a call needs, and launches nothing. */
 status enqueuer_prepare(enqueuer *self, const weft_call *call);
 /* Compiles and uploads what the calls need, and gives the model's time for their launch. */

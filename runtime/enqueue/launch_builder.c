@@ -55,6 +55,7 @@ void launch_builder_begin(launch_builder *builder, void *const *stream) {
   next->p2p_follows_overlap = false;
   next->p2p_lists = 0;
   next->stripes = 0;
+  next->row_operator = OPERATOR_NONE;
   next->rows.bytes = 0;
   next->rows.row_bytes = 0;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/health/routing_fault.h"
 #include "support/settings.h"
 
 status health_open(health *self, const health_options *options) {
@@ -121,9 +122,10 @@ static phrase describe_absence(const health *self) {
   return (phrase){""};
 }
 
-/* The interpreter has given up in a wait, and its report says where. */
+/* The interpreter has given up, as a rule in a wait, and its report says where. */
 static status explain_report(const health *self, failure_kind kind) {
   const host_report *report = self->report;
+  TRY(routing_fault_explain(report->routing));
   if (kind == FAILURE_MISMATCH) return explain_mismatch(self);
 
   phrase wait = health_describe_wait(self, report->program, report->step, report->peer);

@@ -49,12 +49,18 @@ WEFT_0.2 {
 
 WEFT_0.3 {
   global:
+    weft_allreduce_rmsnorm;
     weft_comm_create_launched;
     weft_comm_describe_memory;
     weft_comm_grow;
     weft_comm_resume;
     weft_comm_suspend;
     weft_estimate;
+    weft_experts_combine;
+    weft_experts_create;
+    weft_experts_destroy;
+    weft_experts_dispatch;
+    weft_experts_handle_bytes;
     weft_run_one_sided;
     weft_window_create;
     weft_window_destroy;

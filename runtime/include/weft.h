@@ -420,6 +420,81 @@ typedef struct {
 /* All ranks call it, with the same width, type and direction. It is a call on the exchange's communicator. */
 weft_status weft_exchange_run(weft_exchange *exchange, const weft_exchange_call *call, void *stream);
 
+/* ---- Inference. docs/inference.md gives the arithmetic. Rows are f16, bf16 or f32, and all arrays are dense and in
+ * the device's memory. Each function with a stream is a call of all ranks, as weft_run is. */
+
+/* r = (the sum of all ranks' inputs) + residual, and y = r / sqrt(mean(r * r) + eps) * (bias + gamma) for each row. */
+typedef struct {
+  size_t size;
+  const weft_plan *plan; /* an allreduce, or NULL to have one chosen */
+  size_t tokens, hidden;
+  weft_type type;
+  float eps, bias;           /* `bias` is 1 for Gemma */
+  const void *input;         /* [tokens, hidden] */
+  const void *residual;      /* likewise, or NULL */
+  const void *gamma;         /* [hidden] */
+  void *output;              /* gets y. It may be `input` */
+  void *residual_output;     /* gets r, or is NULL. It may be `residual`, or `input` if `output` is not */
+  void *quantised;           /* gets y as e4m3, or is NULL. It needs one of the next two */
+  const float *static_scale; /* one element */
+  float *token_scales;       /* gets a scale for each token */
+  /* Nonzero: the plan may add in any order and round partial sums, as a ring does. Otherwise it must add the ranks in
+   * their order and in f32, which gives a row the same bits at any number of tokens. */
+  size_t any_sum_order;
+} weft_rmsnorm_call;
+
+/* It is one launch. */
+weft_status weft_allreduce_rmsnorm(weft_comm *comm, const weft_rmsnorm_call *call, void *stream);
+
+/* An exchange of tokens with a mixture of experts. Of N ranks, rank r has the L = experts / N from r * L on. */
+typedef struct weft_experts weft_experts;
+
+/* All ranks give the same. */
+typedef struct {
+  size_t size;
+  const weft_plan *plan; /* an alltoall, or NULL to have one chosen */
+  size_t experts;
+  size_t max_tokens; /* M, the most that a rank sends in one call */
+  size_t hidden, top_k;
+  weft_type type;
+  int as_fp8;           /* nonzero: tokens are dispatched as e4m3, with a scale for every 128 columns */
+  size_t rounds_scales; /* nonzero: those are powers of two */
+} weft_experts_options;
+
+/* It allocates registered memory, and waits for no other rank. */
+weft_status weft_experts_create(weft_comm *comm, const weft_experts_options *options, weft_experts **experts);
+/* Before its communicator, once its calls are complete and its graphs done with. Accepts NULL. */
+void weft_experts_destroy(weft_experts *experts);
+
+/* A handle is memory of the caller's, aligned to 4 bytes, in which a dispatch leaves what its combine needs. */
+size_t weft_experts_handle_bytes(const weft_experts *experts);
+
+typedef struct {
+  size_t size;
+  size_t tokens;          /* of this rank, from 0 to M */
+  const void *input;      /* [tokens, hidden] */
+  const int64_t *experts; /* [tokens, top_k]; -1 sends nothing */
+  void *rows;             /* gets [L, N * M, hidden]: an expert's rows by source and then token, from its first on */
+  float *scales;          /* with fp8, gets [L, ceil(hidden / 128), N * M] */
+  int32_t *counts;        /* gets [L], the number of each expert's rows */
+  void *handle;
+} weft_dispatch_call;
+
+/* A bad index or an overflow is an error on all ranks, which names it. On the GPU, weft_comm_check reports it, and it
+ * sticks. */
+weft_status weft_experts_dispatch(weft_experts *experts, const weft_dispatch_call *call, void *stream);
+
+typedef struct {
+  size_t size;
+  size_t tokens;        /* as in the dispatch */
+  const void *rows;     /* [L, N * M, hidden]: the experts' results, in the places of their rows, and never fp8 */
+  const float *weights; /* [tokens, top_k] */
+  const void *handle;
+  void *output; /* gets [tokens, hidden]: each token's results times their weights, summed in f32 */
+} weft_combine_call;
+
+weft_status weft_experts_combine(weft_experts *experts, const weft_combine_call *call, void *stream);
+
 /* ---- Seeing inside. */
 
 /* Writes the rank's last calls, and where its lanes stand, into a folder for `weft diagnose`. With NULL that is

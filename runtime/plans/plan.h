@@ -52,6 +52,8 @@ status plan_cost_for(weft_plan *handle, compile_target target, const plan_cost *
 status plan_sum_order(const weft_plan *handle, sum_order *order);
 /* Says why the plan cannot accumulate in f32. */
 status plan_check_rounds_once(const weft_plan *handle);
+/* Refuses one whose order is not SUM_ORDER_BY_RANK. */
+status plan_check_sums_by_rank(const weft_plan *handle);
 /* For the plan's end: frees what those have made. */
 void plan_free_programs(weft_plan *handle);
 

@@ -127,3 +127,11 @@ status plan_check_rounds_once(const weft_plan *handle) {
   return FAIL(ERROR_ARGUMENT, "plan \"%s\" rounds partial sums, so it cannot accumulate in f32",
               handle->checked.plan.name);
 }
+
+status plan_check_sums_by_rank(const weft_plan *handle) {
+  TRY(find_sums(handle));
+  if (handle->sums.order == SUM_ORDER_BY_RANK) return OK;
+  return FAIL(ERROR_ARGUMENT,
+              "plan \"%s\" does not add the ranks in their order, so a row's bits would vary with its place",
+              handle->checked.plan.name);
+}

@@ -55,6 +55,7 @@ plan_misfit plan_misfit_for(const weft_plan *candidate, const selection_request 
   if (request->size < source->min_bytes) return MISFIT_TOO_SMALL;
   if (request->size > source->max_bytes) return MISFIT_TOO_LARGE;
   if (request->rounds_once && plan_check_rounds_once(candidate) != OK) return MISFIT_PARTIAL_SUMS;
+  if (request->sums_by_rank && plan_check_sums_by_rank(candidate) != OK) return MISFIT_SUM_ORDER;
   return MISFIT_NONE;
 }
 

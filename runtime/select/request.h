@@ -13,6 +13,7 @@ typedef struct {
   weft_op op;
   bool fits[PLACEMENTS]; /* both are set on a rank that passes only one buffer */
   bool rounds_once;      /* its sum must be kept in f32 until it is complete */
+  bool sums_by_rank;     /* it must add the ranks in their order, as all calls must under batch invariance */
   uint32_t block_share;  /* the blocks that it has as a member of a fused group, or ALL_BLOCKS */
 } selection_request;
 
@@ -38,7 +39,7 @@ typedef enum {
   MISFIT_TOO_SMALL,
   MISFIT_TOO_LARGE,
   MISFIT_PARTIAL_SUMS,
-  MISFIT_SUM_ORDER, /* only a selector finds this one, since it depends on the communicator */
+  MISFIT_SUM_ORDER,
 } plan_misfit;
 
 plan_misfit plan_misfit_for(const weft_plan *candidate, const selection_request *request, uint32_t ranks);

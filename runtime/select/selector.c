@@ -127,7 +127,7 @@ static const listed_plan *first_fit(const selector *self, const selection_reques
 /* The algorithms that add the ranks in their order also do so in one step, which is what rounding once needs. */
 static selection_context context_for(const selector *self, const selection_request *request) {
   selection_context context = self->context;
-  context.is_batch_invariant |= request->rounds_once;
+  context.is_batch_invariant |= request->rounds_once || request->sums_by_rank;
   return context;
 }
 
@@ -307,7 +307,7 @@ status selector_generate(selector *self, algorithm_spec spec, const weft_plan **
 /* Each kind of call is logged once, by the first rank of the process that makes it. */
 static status log_choice(selector *self, const selection_request *request) {
   const uint8_t kind[] = {request->collective, request->op, request->fits[IN_PLACE] << 1 | request->fits[OUT_OF_PLACE],
-                          request->rounds_once};
+                          request->sums_by_rank << 1 | request->rounds_once};
   uint32_t kind_word, *seen;
   memcpy(&kind_word, kind, sizeof kind_word);
 

@@ -63,6 +63,7 @@ c_library(
     name = "kernel_names",
     testonly = True,
     hdrs = ["kernel_names.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//interpreter:table",
         "//tests/support:cases",

@@ -65,6 +65,28 @@ c_test(
     deps = ["//tests/support:suite"],
 )
 
+# What the fused norm and the exchange with experts run in.
+OPERATOR_RUNS = (
+    runs(EVERY_BACKEND + ["processes", "gpu_processes"], slow = ["simulated"]) +
+    runs(VECTOR_PATHS + ["memcheck"], group = "arithmetic") +
+    runs(ON_TWO_HOSTS + ["processes_tcp", "gpu_processes_tcp", "unordered"], group = "ways")
+)
+
+c_test(
+    name = "experts",
+    runs = OPERATOR_RUNS,
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
+    name = "rmsnorm",
+    runs = OPERATOR_RUNS,
+    deps = [
+        "//tests/interpreter:kernel_names",
+        "//tests/support:suite",
+    ],
+)
+
 c_test(
     name = "failure",
     runs = runs(["cpu", "gpu"] + SANITIZERS) +

@@ -4,6 +4,7 @@
 
 #include "interpreter/cuda/general/groups.cuh"
 #include "interpreter/cuda/general/instructions.cuh"
+#include "interpreter/cuda/general/row_operators.cuh"
 
 /* The launch of the calling block's rank. */
 DEVICE const launch &own_launch(const launch &given) {
@@ -149,9 +150,11 @@ DEVICE void take_fallback(cursor &at) {
 }
 
 /* Runs windows until the launch ends or the block gives up. If `is_decoded`, the first window has been, and `word` is
- * the thread's own. */
-template <kernel_kind KIND, bool TRACED> DEVICE void run_windows(cursor &at, decoded_word word, bool is_decoded) {
+ * the thread's own. `shortened` is the launch if its call is to be shortened, and else NULL. */
+template <kernel_kind KIND, bool TRACED>
+DEVICE void run_windows(cursor &at, decoded_word word, bool is_decoded, const launch *shortened = nullptr) {
   const work_item &item = present_item();
+  if (shortened) shorten_present_item(shortened);
 
   /* Where the passes are known, they are committed here, and the launch ends with the last one's last instruction. */
   const uint64_t last_pass = state.work.ends_with_passes ? at.pass.number + state.work.passes - 1 : 0;
@@ -170,6 +173,7 @@ template <kernel_kind KIND, bool TRACED> DEVICE void run_windows(cursor &at, dec
       at.is_entering = false;
       if (__builtin_expect(state.declined, 0)) {
         take_fallback(at);
+        if (shortened) shorten_present_item(shortened);
         continue;
       }
       bind_buffers(item, word, at.where.stamp);
@@ -216,12 +220,13 @@ DEVICE bool start_alone(const launch &given, bool is_decoded, cursor &at, decode
 template <kernel_kind KIND, bool TRACED> DEVICE void interpret(const launch &given) {
   cursor at = {};
   decoded_word word;
-  const bool is_decoded = given.item_count && !given.work_list;
+  const bool is_shortened = KIND == KERNEL_INDEXED && shortens_call(own_launch(given).row_operator);
+  const bool is_decoded = given.item_count && !given.work_list && !is_shortened;
   if (!is_decoded && !given.shared_launch && !given.arena) return; /* the loader's empty launch */
   await_earlier_kernel();
 
   /* A group's list is never in the parameter. */
   const bool has_group = __builtin_expect(!is_decoded, 0) && has_fused_group(&own_launch(given));
   if (has_group ? agree_on_group(&own_launch(given)) && begin_group(at) : start_alone(given, is_decoded, at, word))
-    run_windows<KIND, TRACED>(at, word, is_decoded);
+    run_windows<KIND, TRACED>(at, word, is_decoded, is_shortened ? &own_launch(given) : nullptr);
 }

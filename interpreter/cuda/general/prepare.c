@@ -15,7 +15,7 @@ uint32_t block_threads_for(uint64_t wanted) {
 static uint64_t widest_move(const launch_request *request) {
   const launch *work = request->launch;
   const p2p_op *ops = (const p2p_op *)(request->items + work->item_count);
-  uint64_t widest = min_u64(work->rows.bytes, ROW_PIECE_BYTES);
+  uint64_t widest = min_u64(own_row_bytes(work), ROW_PIECE_BYTES);
 
   for (uint32_t i = 0; i < work->item_count; i++)
     widest = max_u64(widest, request->facts[i].widest_move * request->items[i].share_bytes);
@@ -26,10 +26,10 @@ static uint64_t widest_move(const launch_request *request) {
 
 /* Idle warps slow the busy ones down, so a block has only the threads that it can use: one for each vector of its
  * widest move, for each word of its longest lane, and for each of its p2p queues. The ranks of a shared launch all have
- * full blocks, since those must be of one size. */
+ * full blocks, since those must be of one size, and so has a row operator. */
 static uint32_t choose_threads(const launch_request *request) {
   const launch *work = request->launch;
-  if (request->is_shared) return KERNEL_THREADS;
+  if (request->is_shared || work->row_operator) return KERNEL_THREADS;
 
   uint64_t wanted = widest_move(request) / VECTOR_BYTES;
   for (uint32_t i = 0; i < work->item_count; i++) wanted = max_u64(wanted, request->items[i].lane_words);
@@ -64,7 +64,8 @@ const char *prepare_general(const launch_request *request, void *cache, kernel_l
 }
 
 const char *prepare_indexed(const launch_request *request, void *cache, kernel_launch *chosen) {
-  if (!moves_rows(request->launch)) return "The launch moves no rows by index.";
+  const launch *work = request->launch;
+  if (!moves_rows(work) && !work->row_operator) return "The launch moves no rows by index, and has no row operator.";
   return prepare_general(request, cache, chosen);
 }
 

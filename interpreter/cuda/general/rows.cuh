@@ -10,7 +10,7 @@ DEVICE void move_own_rows(const launch &work) {
   if (threadIdx.x == 0) state.work.rows = work.rows;
 
   const uint64_t stride = (uint64_t)gridDim.x * ROW_PIECE_BYTES;
-  for (uint64_t start = (uint64_t)blockIdx.x * ROW_PIECE_BYTES; start < work.rows.bytes; start += stride)
+  for (uint64_t start = (uint64_t)blockIdx.x * ROW_PIECE_BYTES; start < own_row_bytes(&work); start += stride)
     cuda_move_rows(piece_of_rows(work.rows, start));
   __syncthreads();
 }

@@ -49,6 +49,14 @@ static uint64_t __shfl_sync(uint32_t, uint64_t value, uint32_t source, uint32_t 
   return meet_warp(value, &votes)[threadIdx.x % 32 / width * width + source % width];
 }
 
+template <class T> static T __shfl_xor_sync(uint32_t mask, T value, uint32_t distance) {
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  bits = __shfl_sync(mask, bits, threadIdx.x ^ distance, 32);
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
 template <class T> static T __ldg(const T *at) { return *aligned<T>(at); }
 template <class T> static T __ldcg(const T *at) { return *aligned<T>(at); }
 template <class T> static void __stcg(T *at, T value) { *aligned<T>(at) = value; }

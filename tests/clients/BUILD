@@ -48,6 +48,15 @@ python_test(
 
 python_test("gpt2", CURRENT_TORCH)
 
+python_test(
+    name = "inference",
+    data = [
+        "torch_inference.py",
+        "//runtime/python:files",
+    ],
+    runs = ANY_TORCH,
+)
+
 python_test("launchers", data = ["//runtime/python:files"])
 
 python_test("library", data = ["//examples:sources"])

@@ -21,7 +21,7 @@ PACKAGE = {
     "PET_TEE": "1",
 }
 # The pages whose blocks of Python are whole programs.
-PAGES = ["python.md", "pytorch.md"]
+PAGES = ["python.md", "pytorch.md", "inference.md"]
 
 
 def torch_python():

@@ -2,6 +2,7 @@
 
 from weft._library import Error, PlanError, version
 from weft.communicator import Communicator, Exchange, unique_id
+from weft.experts import Experts
 from weft.plans import Builder, Chunk, Plan
 from weft.synthesis import Synthesis, synthesize
 
@@ -11,6 +12,7 @@ __all__ = [
     "Communicator",
     "Error",
     "Exchange",
+    "Experts",
     "Plan",
     "PlanError",
     "Synthesis",

@@ -35,10 +35,19 @@ _SHARES = {
 }
 
 
-def plan_handle(plan: Plan) -> c_void_p:
+def _require_plan(plan: Plan) -> Plan:
     if not isinstance(plan, Plan):
         raise c.Error(f"{plan!r} is no weft.Plan; Plan.load reads one from a file")
-    return plan._handle
+    return plan
+
+
+def plan_handle(plan: Plan) -> c_void_p:
+    return _require_plan(plan)._handle
+
+
+def plan_address(plan: Plan | None) -> int:
+    """The handle as a plain number, which torch.compile can trace, or 0 for no plan."""
+    return 0 if plan is None else _require_plan(plan)._address
 
 
 def _sizes(name: str, values: Sequence[int], ranks: int) -> list[int]:

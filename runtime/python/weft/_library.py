@@ -4,7 +4,7 @@ import ctypes
 import functools
 import operator
 import os
-from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -138,6 +138,41 @@ class ExchangeCall(Sized):
     _fields_ = [("input", c_void_p), ("output", c_void_p), ("width", c_size_t), ("type", c_int), ("transposed", c_int)]
 
 
+NORM_ARRAYS = ["input", "residual", "gamma", "output", "residual_output", "quantised", "static_scale", "token_scales"]
+NORM_OUTPUTS = {"output", "residual_output", "quantised", "token_scales"}
+
+
+class RmsnormCall(Sized):
+    _fields_ = [
+        ("plan", c_void_p),
+        *[(name, c_size_t) for name in ["tokens", "hidden"]],
+        ("type", c_int),
+        *[(name, c_float) for name in ["eps", "bias"]],
+        *[(name, c_void_p) for name in NORM_ARRAYS],
+        ("any_sum_order", c_size_t),
+    ]
+
+
+class ExpertsOptions(Sized):
+    _fields_ = [
+        ("plan", c_void_p),
+        *[(name, c_size_t) for name in ["experts", "max_tokens", "hidden", "top_k"]],
+        *[(name, c_int) for name in ["type", "as_fp8"]],
+        ("rounds_scales", c_size_t),
+    ]
+
+
+class DispatchCall(Sized):
+    _fields_ = [
+        ("tokens", c_size_t),
+        *[(name, c_void_p) for name in ["input", "experts", "rows", "scales", "counts", "handle"]],
+    ]
+
+
+class CombineCall(Sized):
+    _fields_ = [("tokens", c_size_t), *[(name, c_void_p) for name in ["rows", "weights", "handle", "output"]]]
+
+
 class SynthesisOptions(Sized):
     _fields_ = [
         *[(name, c_int) for name in ["collective", "ranks", "root"]],
@@ -165,6 +200,7 @@ def library() -> ctypes.CDLL:
 
     loaded.weft_last_error.restype = c_char_p
     loaded.weft_version.restype = c_char_p
+    loaded.weft_experts_handle_bytes.restype = c_size_t
     loaded.weft_run.argtypes = [c_void_p, POINTER(Call), c_void_p]
     return loaded
 

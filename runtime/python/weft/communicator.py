@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from weft import _library as c
 from weft._collectives import Collectives, plan_handle
+from weft._norm import Norm
 from weft._registration import Registration
 from weft.plans import Plan
 
@@ -68,7 +69,7 @@ def _read_options(given: Options) -> c.CommOptions:
     return options
 
 
-class Communicator(Collectives, Registration):
+class Communicator(Collectives, Norm, Registration):
     """One rank. Making it returns when all have joined. Close it, as a `with` does, once its calls are complete."""
 
     def __init__(self, id: bytes, rank: int, ranks: int, **options: "Unpack[Options]") -> None:

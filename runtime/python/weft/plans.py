@@ -18,6 +18,7 @@ class Plan:
     """A verified plan. Loading one that has a fault raises PlanError."""
 
     def __init__(self, handle: c_void_p) -> None:
+        self._address = handle.value or 0
         self._handle = handle
         weakref.finalize(self, c.library().weft_plan_free, handle)
 

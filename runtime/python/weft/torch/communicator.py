@@ -9,6 +9,7 @@ import torch
 import torch.distributed
 
 import weft
+from weft.torch import _operators
 
 
 class Communicator(weft.Communicator):
@@ -32,6 +33,21 @@ class Communicator(weft.Communicator):
     def _adopt(self, handle: c_void_p) -> None:
         super()._adopt(handle)
         self.device = torch.device(self._device)
+        self._key = _operators.new_key(self)
+
+    def _empty_like(self, x: Any) -> Any:
+        return torch.empty_like(x) if isinstance(x, torch.Tensor) else super()._empty_like(x)
+
+    def _launch_norm(
+        self, arrays: Sequence[Any], eps: float, bias: float, plan: int, any_sum_order: bool, stream: Any
+    ) -> None:
+        """The custom operator takes only tensors, on the current stream."""
+        if stream is None and all(array is None or isinstance(array, torch.Tensor) for array in arrays):
+            torch.ops.weft.allreduce_rmsnorm(self._key, eps, bias, plan, any_sum_order, *arrays)
+        else:
+            self._launch_norm_now(arrays, eps, bias, plan, any_sum_order, stream)
+
+    _launch_norm_now = weft.Communicator._launch_norm
 
     def next_stream(self) -> int:
         """Returns the current stream, having made it wait for the stream of the last call."""

@@ -17,7 +17,7 @@
 /* A plan, and the sizes for which it has been chosen. */
 typedef struct {
   uint64_t first_size, last_size;
-  const synthesis *choice;
+  const timed_plan *timed;
   char *text;
   size_t text_size;
 } chosen_plan;
@@ -58,6 +58,7 @@ static status open_writer(plan_writer *self) {
     return FAIL(ERROR_ARGUMENT, "name a collective, and give --topology");
   TRY(read_wanted_sizes(self));
   TRY(read_export_options(given, &self->export));
+  if (self->export.format == EXPORT_WEFT && self->export.copies == 1) self->export.as_moves = true;
 
   /* The operand is read as if it were --collective. */
   arguments named = *given;
@@ -75,7 +76,7 @@ static status choose_plans(plan_writer *self) {
   for (size_t i = 0; i < self->size_count; i++) {
     TRY(synthesiser_choose(&self->work.synthesiser, (double)self->sizes[i], &self->choices[i]));
     if (i == 0 || !is_same_plan(&self->choices[i].chosen, &self->choices[i - 1].chosen))
-      self->plans[self->plan_count++] = (chosen_plan){.first_size = self->sizes[i], .choice = &self->choices[i]};
+      self->plans[self->plan_count++] = (chosen_plan){.first_size = self->sizes[i], .timed = &self->choices[i].chosen};
     self->plans[self->plan_count - 1].last_size = self->sizes[i];
   }
   return OK;
@@ -86,22 +87,14 @@ static uint64_t last_size_before(const chosen_plan *next) {
   return (uint64_t)sqrt((double)next[-1].last_size * (double)next->first_size);
 }
 
-/* The file must be the plan that was timed. A forest was timed as its moves, and a built-in plan with its lanes. */
-static export_options export_options_for(const plan_writer *self, const synthesis *choice) {
-  export_options options = self->export;
-  const bool is_forest = !is_same_plan(&choice->chosen, &choice->built_in);
-  if (is_forest && options.format == EXPORT_WEFT && options.copies == 1) options.as_moves = true;
-  return options;
-}
-
 static status export_plans(plan_writer *self) {
   for (size_t i = 0; i < self->plan_count; i++) {
     chosen_plan *each = &self->plans[i];
-    checked_plan *written = plan_as_timed(&each->choice->chosen);
+    checked_plan *written = plan_as_timed(each->timed);
     written->plan.min_bytes = i == 0 ? 0 : last_size_before(each) + 1;
     written->plan.max_bytes = i + 1 == self->plan_count ? UINT64_MAX : last_size_before(each + 1);
     progress_tell("writing", i, self->plan_count);
-    TRY(export_plan(written, export_options_for(self, each->choice), &each->text, &each->text_size));
+    TRY(export_plan(written, self->export, &each->text, &each->text_size));
   }
   progress_clear();
   return OK;
@@ -114,7 +107,7 @@ static status write_folder(plan_writer *self) {
 
   const char *suffix = self->export.format == EXPORT_MSCCL_XML ? "xml" : "json";
   for (const chosen_plan *each = self->plans; each < self->plans + self->plan_count; each++) {
-    const plan *written = &each->choice->chosen.plan->plan;
+    const plan *written = &each->timed->plan->plan;
     const char *path = arena_print(&self->work.memory, "%s/%s.%u.%s.%s", folder, collectives[written->collective].name,
                                    written->ranks, size_text(each->first_size).text, suffix);
     if (!path) return ERROR_MEMORY;

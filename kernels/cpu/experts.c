@@ -41,13 +41,17 @@ static void pack_choice(const arithmetic *math, const expert_operands *op, uint3
 
 void cpu_pack_tokens(const arithmetic *math, const expert_operands *op) {
   memset(tally_of(op, op->rank), 0, tally_words(op) * sizeof(uint32_t));
-  for (uint32_t choice = 0; choice < max_choices(op); choice++) returning_rows(op)[choice] = NONE;
 
   uint32_t first_bad = NONE;
-  for (uint32_t choice = 0; choice < sent_tokens(op) * op->top_k; choice++) {
-    if (is_bad_choice(op, choice)) first_bad = min_u32(first_bad, choice);
-    if (expert_of(op, choice) != NONE) pack_choice(math, op, choice);
-  }
+  for (uint32_t token = 0; token < op->max_tokens; token++)
+    for (uint32_t position = 0; position < op->top_k; position++) {
+      const uint32_t choice = token * op->top_k + position;
+      returning_rows(op)[choice] = NONE;
+      if (token >= sent_tokens(op)) continue;
+
+      if (is_bad_choice(op, choice)) first_bad = min_u32(first_bad, choice);
+      if (expert_of(op, choice) != NONE) pack_choice(math, op, choice);
+    }
   tally_own_fault(op, first_bad);
 }
 

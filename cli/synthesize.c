@@ -100,6 +100,21 @@ static status export_plans(plan_writer *self) {
   return OK;
 }
 
+/* The report is of the file. A forest has been timed as its text, but a built-in plan as the runtime makes it, which
+ * is safe for ranks that differ in their placement and so may have other steps. */
+static status time_written_built_ins(plan_writer *self) {
+  const chosen_plan *written = self->plans;
+  for (size_t i = 0; i < self->size_count; i++) {
+    if (self->sizes[i] > written->last_size) written++;
+    synthesis *choice = &self->choices[i];
+    if (self->export.format != EXPORT_WEFT || !is_same_plan(&choice->chosen, &choice->built_in)) continue;
+
+    const bytes text = {written->text, written->text_size};
+    TRY(candidate_time_as_text(text, &self->work.synthesiser.goal, (double)self->sizes[i], &choice->chosen));
+  }
+  return OK;
+}
+
 static status write_folder(plan_writer *self) {
   const char *folder = output_path(self->given);
   if (mkdir(folder, S_IRWXU | S_IRWXG | S_IRWXO) != 0 && errno != EEXIST)
@@ -159,6 +174,7 @@ static status write_and_report(plan_writer *self) {
   TRY(open_writer(self));
   TRY(choose_plans(self));
   TRY(export_plans(self));
+  TRY(time_written_built_ins(self));
   TRY(writes_folder(self) ? write_folder(self)
                           : print_or_write(self->given, (bytes){self->plans->text, self->plans->text_size}));
 

@@ -78,6 +78,18 @@ status candidate_time(candidate *timed, const synthesis_goal *goal, double size,
   return OK;
 }
 
+status candidate_time_as_text(bytes text, const synthesis_goal *goal, double size, timed_plan *result) {
+  candidate read = {.is_made = true};
+  read.prediction = prediction_of(&read.checked, goal->topology, goal->setup);
+  checked_plan *kept = result->plan;
+
+  status timed = check_text("<synthesised>", text, &read.checked);
+  if (timed == OK) timed = candidate_time(&read, goal, size, result->preferred_lanes, result);
+  result->plan = kept;
+  candidate_free(&read);
+  return timed;
+}
+
 status candidate_least_us(candidate *timed, const synthesis_goal *goal, double size, double *us) {
   *us = INFINITY;
   TRY(make_once(timed, goal));

@@ -39,6 +39,8 @@ typedef struct {
 /* `size` is the bytes of a rank's larger buffer. A plan that passes a limit takes forever. */
 status candidate_time(candidate *timed, const synthesis_goal *goal, double size, uint32_t preferred_lanes,
                       timed_plan *result);
+/* Times a plan as it has been written out, and leaves the `plan` of the result as it is. */
+status candidate_time_as_text(bytes text, const synthesis_goal *goal, double size, timed_plan *result);
 /* The time of its busiest wire alone, which is far quicker to find. */
 status candidate_least_us(candidate *timed, const synthesis_goal *goal, double size, double *us);
 void candidate_free(candidate *freed);

@@ -58,6 +58,6 @@ class SynthesisTest(CommandTest):
         plan, report = self.synthesize(collective, topology, ranks, "1G")
         [row] = self.simulate(topology, "1G", plan)
         self.assertTrue(0.95 <= row["lower_bound_us"] / optimum_us <= 1.0005, row["lower_bound_us"] / optimum_us)
-        self.assertAlmostEqual(report["us"] / row["us"], 1, delta=0.02)
+        self.assertEqual(report["us"], row["us"])
         self.assertEqual(report["lower_bound_us"], row["lower_bound_us"])
         return row["busiest_link"]["busy_us"] / optimum_us, row["us"] / optimum_us

@@ -208,6 +208,13 @@ class Experts(unittest.TestCase):
         with self.assertRaisesRegex(weft.Error, "input has shape"):
             routing.exchange(hidden=routing.hidden + 1).dispatch(x, choices)
 
+    def test_a_dropped_exchange_is_freed_by_the_next(self):
+        routing = Routing(2)
+        routing.exchange().dispatch(*routing.arguments()[:2])[1].cpu()
+        self.assertGreater(len(comm._dropped), 1)
+        kept = routing.exchange()
+        self.assertEqual((len(comm._dropped), kept.comm), (1, comm))
+
     def test_a_bad_index_is_named_on_every_rank(self):
         with comm.split(0) as doomed:
             exchange = weft.torch.ExpertExchange(doomed, experts=3, max_tokens=1, hidden=4, dtype=torch.float32)

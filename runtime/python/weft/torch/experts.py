@@ -46,6 +46,9 @@ class ExpertExchange:
             plan=plan,
         )
 
+        # A dispatch may be captured, so this is the place to free the exchanges that have been dropped.
+        comm._free_dropped()
+
         # The smallest exchange of this kind shows now whether the arguments are good.
         self._make(top_k=1, max_tokens=min(max_tokens, 1))
 

@@ -69,7 +69,9 @@ c_test(
 OPERATOR_RUNS = (
     runs(EVERY_BACKEND + ["processes", "gpu_processes"], slow = ["simulated"]) +
     runs(VECTOR_PATHS + ["memcheck"], group = "arithmetic") +
-    runs(ON_TWO_HOSTS + ["processes_tcp", "gpu_processes_tcp", "unordered"], group = "ways")
+    runs(ON_TWO_HOSTS + ["processes_tcp", "gpu_processes_tcp", "unordered"], group = "ways") +
+    # With so few queues, the ranks share one launch.
+    runs(["simulated", "gpu"], group = "ways", env = {"CUDA_DEVICE_MAX_CONNECTIONS": "2"}, suffix = "shared", level = "all")
 )
 
 c_test(

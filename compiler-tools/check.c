@@ -120,6 +120,7 @@ static uint64_t fingerprint_of(const algorithm_spec *wanted) {
                             wanted->lanes,      wanted->host_ranks, wanted->packets};
   uint64_t hash = 0;
   for (size_t i = 0; i < COUNT_OF(parts); i++) hash = hash_next(hash, parts[i]);
+  if (wanted->in_switch) hash = hash_next(hash, wanted->in_switch);
   if (!algorithm_follows_hosts(wanted)) return hash;
 
   for (uint32_t rank = 0; wanted->hosts && rank < wanted->ranks; rank++) hash = hash_next(hash, wanted->hosts[rank]);

@@ -262,7 +262,9 @@ static instruction instruction_of_piece(const encoder *enc, move_piece piece) {
   for (uint32_t i = 0; i < op.operands; i++)
     if (step_operand(lowered, current, i)->buffer == BUFFER_PACKETS) op.flags |= MOVE_PACKETS;
   if (piece.cells < lowered->chunk_cells) op.flags |= MOVE_PARTIAL;
-  if (piece.cells == lowered->chunk_cells && !(op.flags & MOVE_PACKETS)) op.flags |= MOVE_ONE_CHUNK;
+  if (current->in_switch & SWITCH_LOAD) op.flags |= MOVE_SWITCH_LOAD;
+  if (current->in_switch & SWITCH_STORE) op.flags |= MOVE_SWITCH_STORE;
+  if (piece.cells == lowered->chunk_cells && !(op.flags & (MOVE_PACKETS | MOVE_IN_SWITCH))) op.flags |= MOVE_ONE_CHUNK;
   return op;
 }
 
@@ -300,6 +302,7 @@ static status encode_piece(encoder *enc, move_piece piece) {
   rank_program *own = &enc->result->ranks[step_rank(enc->plan, current)];
   own->widest_move = max_u32(own->widest_move, has_packets ? 2 * op.chunks : op.chunks);
   if (goes_by_proxy(current)) own->requests++;
+  if (current->in_switch) own->uses_switch = true;
   return OK;
 }
 

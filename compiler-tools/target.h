@@ -21,6 +21,7 @@ typedef struct {
   const uint32_t *hosts;
   uint64_t topology; /* stands for `hosts` in caches */
   protocol protocol;
+  bool multicast;    /* switch steps stay in the switch. It goes with PROTOCOL_AS_WRITTEN, and one host */
   FILE *listing;     /* unless NULL, gets the plan after each pass */
   FILE *disassembly; /* unless NULL, gets the bytecode */
 } compile_target;
@@ -43,7 +44,8 @@ static inline bool edge_needs_proxy(const plan *plan, const compile_target *targ
 
 /* Together with `topology`, this tells apart any two targets that may give different code. */
 static inline uint64_t target_key(const compile_target *target) {
-  uint32_t choices = target->where | (uint32_t)target->private_buffers << 1 | target->protocol << 2;
+  uint32_t choices =
+      target->where | (uint32_t)target->private_buffers << 1 | target->protocol << 2 | (uint32_t)target->multicast << 4;
   return pair_key(target->blocks, choices);
 }
 

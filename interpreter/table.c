@@ -19,7 +19,8 @@ typedef enum {
   FEATURE_DEVICE_SCALARS = 1 << 6,
   FEATURE_SHARED = 1 << 7,
   FEATURE_STEP_TRACE = 1 << 8,
-  ALL_FEATURES = (1 << 9) - 1,
+  FEATURE_SWITCH = 1 << 9,
+  ALL_FEATURES = (1 << 10) - 1,
 } launch_feature;
 
 /* Each variant of a kernel is compiled twice, so that a launch without a trace pays nothing for tracing. */
@@ -93,7 +94,7 @@ static const kernel_row rows[] = {
      .entry_points = {{"weft_channel"}}},
 
     {.name = "general",
-     .features = ALL_FEATURES & ~FEATURE_ROWS,
+     .features = ALL_FEATURES & ~(FEATURE_ROWS | FEATURE_SWITCH),
      .max_ranks = MAX_RANKS,
      .is_essential = true,
      .prepare = prepare_general,
@@ -148,6 +149,7 @@ static launch_summary summarise(const launch_request *request) {
 
   if (calls != 1) summary.features |= FEATURE_ITEM_LIST;
   if (moves_rows(work) || work->row_operator) summary.features |= FEATURE_ROWS;
+  if (request_uses_switch(request)) summary.features |= FEATURE_SWITCH;
   if (request->launch->p2p_op_count) summary.features |= FEATURE_P2P;
   if (work->fifo) summary.features |= FEATURE_PROXY;
   if (request->has_device_scalars) summary.features |= FEATURE_DEVICE_SCALARS;
@@ -158,6 +160,7 @@ static launch_summary summarise(const launch_request *request) {
 
 static const char *explain_features(uint32_t unsupported) {
   if (unsupported & FEATURE_ROWS) return "The launch moves rows by index, or has a row operator.";
+  if (unsupported & FEATURE_SWITCH) return "The launch has a move in the switch.";
   if (unsupported & FEATURE_P2P) return "The launch has a send or a receive.";
   if (unsupported & FEATURE_ITEM_LIST) return "The launch does not have exactly one collective call.";
   if (unsupported & FEATURE_FALLBACK) return "The call has a staged fallback.";

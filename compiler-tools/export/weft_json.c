@@ -145,6 +145,7 @@ static void write_step(const plan *plan, const step *step, const incoming_edges 
                        FILE *stream) {
   fputs("      {", stream);
   if (step->kind == STEP_MOVE) write_move(plan, step, step_operand(plan, step, 0), step_rank(plan, step), stream);
+  if (step->in_switch) fprintf(stream, ", \"switch\": \"%s\"", weft_switch_names[step->in_switch - 1]);
   if (step->counter != NONE) fprintf(stream, "\"%s\": %u", counter_key(plan, step), step->counter);
   if (step->queue != NONE) fprintf(stream, step->kind == STEP_FLUSH ? "\"flush\": %u" : ", \"queue\": %u", step->queue);
 

@@ -48,9 +48,10 @@ enum {
   TRAIT_SIGNALS = 8,  /* each transfer is followed by a signal */
   TRAIT_FLUSHES = 16, /* and then by a flush */
   TRAIT_RELAXED = 32,
-  TRAIT_SEMAPHORE = 64,    /* it signals or waits within its rank, and not on a channel */
-  TRAIT_QUEUED = 128,      /* on a port channel */
-  TRAIT_SWITCH_LOAD = 256, /* the switch makes the sum */
+  TRAIT_SEMAPHORE = 64,     /* it signals or waits within its rank, and not on a channel */
+  TRAIT_QUEUED = 128,       /* on a port channel */
+  TRAIT_SWITCH_LOAD = 256,  /* the switch makes the sum */
+  TRAIT_SWITCH_STORE = 512, /* the switch makes the copies */
 };
 
 typedef struct {

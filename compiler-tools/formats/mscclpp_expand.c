@@ -99,6 +99,8 @@ static step spread_move(const op *op, uint32_t sources, uint32_t destinations) {
   step move = step_new(STEP_MOVE, op->lane, op->place);
   move.agent = BY_CELL;
   move.thread = layout_of(op);
+  if (op->traits & TRAIT_SWITCH_LOAD) move.in_switch |= SWITCH_LOAD;
+  if (op->traits & TRAIT_SWITCH_STORE) move.in_switch |= SWITCH_STORE;
   move.sources = (uint16_t)sources;
   move.destinations = (uint16_t)destinations;
   return move;

@@ -6,6 +6,8 @@
 #include "compiler-tools/formats/json.h"
 
 extern const char *const weft_agent_names[3], *const weft_combiner_names[3], *const weft_call_names[3];
+/* By a step's SWITCH_* bits, less one. */
+extern const char *const weft_switch_names[3];
 extern const dialect weft_move_words, weft_lane_words;
 
 typedef struct {

@@ -13,6 +13,7 @@ const dialect weft_lane_words = {
     .mend_race = mend_race,
     .cell_race_help = "put an empty step after the one and before the other, and order those by \"after\""};
 const char *const weft_agent_names[3] = {[BY_LANE] = "lane", [BY_ONE_THREAD] = "thread", [BY_CELL] = "cell"};
+const char *const weft_switch_names[3] = {"load", "store", "both"};
 
 /* An entry of "after", which is resolved once all lanes are known. */
 typedef struct {
@@ -90,6 +91,8 @@ static void check_agent(const node *at, const step *step, const operand *operand
       (step->queue == NONE || step->sources != 1 || step->destinations != 1 || operands[0].rank != step->place.rank))
     fault = "a move by thread has a queue, one source on its own rank, and one destination";
   if (step->relaxed && step->counter == NONE) fault = "only a signal or a wait can be relaxed";
+  if (step->in_switch && (step->kind != STEP_MOVE || messages || step->queue != NONE))
+    fault = "only a move without a message or a queue can be in the switch";
   if (fault) node_error(at, FAULT_SYNTAX, "%s", fault);
 }
 
@@ -104,8 +107,8 @@ static void read_counter(const plan *plan, const node *at, bool is_barrier, step
 /* What a step of the file is. Each form but the last is named by the key with its number. */
 typedef enum { FORM_MOVE, FORM_SIGNAL, FORM_WAIT, FORM_FLUSH, FORM_BARRIER, FORM_EMPTY } step_form;
 
-static const char *const step_keys[] = {"from",  "signal", "wait", "flush",  "barrier", "to",
-                                        "count", "after",  "by",   "thread", "queue",   "relaxed"};
+static const char *const step_keys[] = {"from",  "signal", "wait",   "flush", "barrier", "to",    "count",
+                                        "after", "by",     "thread", "queue", "relaxed", "switch"};
 
 static step_form read_form(const node *at) {
   step_form form = node_optional(at, "to").value || node_optional(at, "count").value ? FORM_MOVE : FORM_EMPTY;
@@ -128,6 +131,10 @@ static status read_agent(reader *reader, const node *at, step *step) {
   step->agent = agent;
   step->thread = node_count(&thread, 0, 0, INT32_MAX);
   step->relaxed = node_bool(&relaxed);
+
+  node in_switch = node_optional(at, "switch");
+  uint32_t sides = node_choice(&in_switch, weft_switch_names, COUNT_OF(weft_switch_names));
+  if (sides != NONE) step->in_switch = (uint8_t)(sides + 1);
   return read_queue(reader, &queue, step);
 }
 

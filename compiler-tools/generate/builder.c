@@ -43,21 +43,36 @@ static status operand_in_lane(builder *builder, location at, bool is_source, uin
   return OK;
 }
 
+/* Appends the operands of one side of a move, and sets `side` in its bits if that is in the switch. */
+static status add_side(builder *builder, location_list locations, uint8_t side, step *move, operand *operands) {
+  const bool is_source = side == SWITCH_LOAD;
+  uint16_t *count = is_source ? &move->sources : &move->destinations;
+
+  for (const location *at = locations.at; at < locations.at + locations.count; at++) {
+    operand named;
+    TRY(operand_in_lane(builder, *at, is_source, move->place.lane, &named));
+    if (at->is_on_all_ranks) move->in_switch |= side;
+
+    for (uint32_t rank = 0; rank < (at->is_on_all_ranks ? builder->ranks : 1); rank++) {
+      if (at->is_on_all_ranks) named.rank = rank;
+      operands[step_operand_count(move)] = named;
+      ++*count;
+    }
+  }
+  return OK;
+}
+
 static status add_move(builder *builder, location_list sources, location_list destinations, uint32_t chunks,
                        uint32_t lane_number) {
-  operand operands[LIMIT_OPERANDS];
-  for (uint32_t i = 0; i < sources.count; i++)
-    TRY(operand_in_lane(builder, sources.at[i], true, lane_number, &operands[i]));
-  for (uint32_t i = 0; i < destinations.count; i++)
-    TRY(operand_in_lane(builder, destinations.at[i], false, lane_number, &operands[sources.count + i]));
-
   place where = place_of_rank(builder->rank);
   where.lane = lane_number;
   where.step = builder->position;
   step added = step_new(STEP_MOVE, builder->rank * builder->spec->lanes + lane_number, where);
-  added.sources = (uint16_t)sources.count;
-  added.destinations = (uint16_t)destinations.count;
   added.cells = chunks;
+
+  operand operands[LIMIT_OPERANDS];
+  TRY(add_side(builder, sources, SWITCH_LOAD, &added, operands));
+  TRY(add_side(builder, destinations, SWITCH_STORE, &added, operands));
   return plan_add_step(builder->plan, added, operands);
 }
 

@@ -10,12 +10,13 @@
 typedef struct {
   buffer_kind buffer;
   uint32_t index;
+  bool is_on_all_ranks; /* it is scratch, and stands for that chunk of every rank, which the switch reaches */
 } location;
 
-static inline location input(uint32_t chunk) { return (location){BUFFER_INPUT, chunk}; }
-static inline location output(uint32_t chunk) { return (location){BUFFER_OUTPUT, chunk}; }
-static inline location scratch(void) { return (location){BUFFER_SCRATCH, 0}; }
-static inline location message(uint32_t peer) { return (location){BUFFER_MESSAGES, peer}; }
+static inline location input(uint32_t chunk) { return (location){.buffer = BUFFER_INPUT, .index = chunk}; }
+static inline location output(uint32_t chunk) { return (location){.buffer = BUFFER_OUTPUT, .index = chunk}; }
+static inline location scratch(void) { return (location){.buffer = BUFFER_SCRATCH}; }
+static inline location message(uint32_t peer) { return (location){.buffer = BUFFER_MESSAGES, .index = peer}; }
 
 typedef struct {
   arena memory;
@@ -77,6 +78,9 @@ void allreduce_in_offsets(builder *builder);
 void allgather_in_offsets(builder *builder);
 void reducescatter_in_offsets(builder *builder);
 void alltoall_in_offsets(builder *builder);
+void allreduce_in_switch(builder *builder);
+void allgather_in_switch(builder *builder);
+void reducescatter_in_switch(builder *builder);
 
 /* The chunks of a segment in one lane of a hierarchical plan. The builder must have its hosts. */
 uint32_t hierarchical_chunks(const builder *builder);

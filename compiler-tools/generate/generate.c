@@ -52,6 +52,18 @@ static void (*const writers_in_offsets[COLLECTIVE_COUNT][ALGORITHM_COUNT])(build
     [COLLECTIVE_ALLTOALL] = {[ALGORITHM_PAIRWISE] = pairwise_alltoall, [ALGORITHM_HIERARCHICAL] = alltoall_in_offsets},
 };
 
+static void (*const writers_in_switch[COLLECTIVE_COUNT][ALGORITHM_COUNT])(builder *) = {
+    [COLLECTIVE_ALLREDUCE] = {[ALGORITHM_TWO_SHOT] = allreduce_in_switch},
+    [COLLECTIVE_ALLGATHER] = {[ALGORITHM_ONE_SHOT] = allgather_in_switch},
+    [COLLECTIVE_REDUCESCATTER] = {[ALGORITHM_ONE_SHOT] = reducescatter_in_switch},
+};
+
+algorithm algorithm_in_switch(collective kind) {
+  algorithm found = 0;
+  while (found < ALGORITHM_COUNT && !writers_in_switch[kind][found]) found++;
+  return found;
+}
+
 bool algorithm_applies(collective kind, algorithm algorithm) { return writers[kind][algorithm] != NULL; }
 
 bool algorithm_has_offsets(collective kind, algorithm algorithm) { return writers_in_offsets[kind][algorithm] != NULL; }
@@ -80,6 +92,10 @@ static status validate(const algorithm_spec *spec) {
   if (spec->in_offsets && !algorithm_has_offsets(spec->collective, spec->algorithm))
     return FAIL(ERROR_ARGUMENT, "there is no %s %s in offsets", algorithm_names[spec->algorithm],
                 collectives[spec->collective].name);
+  if (spec->in_switch && (spec->algorithm != algorithm_in_switch(spec->collective) || spec->in_offsets))
+    return FAIL(ERROR_ARGUMENT, "there is no such %s in the switch", collectives[spec->collective].name);
+  if (spec->in_switch && 2 * spec->ranks > LIMIT_OPERANDS)
+    return FAIL(ERROR_LIMIT, "a plan in the switch has at most %d ranks", LIMIT_OPERANDS / 2);
   if (spec->root >= spec->ranks)
     return FAIL(ERROR_ARGUMENT, "root %u is not among the %u ranks", spec->root, spec->ranks);
   if (spec->algorithm == ALGORITHM_TWO_LEVEL && (!spec->host_ranks || spec->ranks % spec->host_ranks))
@@ -99,7 +115,8 @@ static status write_header(plan *plan, const algorithm_spec *spec, const rank_wr
   plan->serves[OUT_OF_PLACE] = !is_send;
   plan->mixes_placements = !is_send;
   plan->messages_as_packets = spec->packets;
-  plan->name = arena_print(&plan->memory, "%s %s", writer->name, shape->name);
+  plan->name =
+      arena_print(&plan->memory, "%s %s%s", writer->name, shape->name, spec->in_switch ? " in the switch" : "");
   if (!plan->name) return ERROR_MEMORY;
 
   TRY(ARENA_NEW(&plan->memory, plan->buffers, plan->ranks));
@@ -126,10 +143,11 @@ static status write_built_in(builder *state) {
   if (algorithm_follows_hosts(spec)) TRY(host_map_build(&state->memory, spec, &state->hosts));
   if (spec->in_offsets) state->plan->grid = grid_for_hosts(state->ranks, state->hosts.count, state->hosts.most_ranks);
 
-  const rank_writer writer = {.name = algorithm_names[spec->algorithm],
-                              .chunks = chunks_per_lane(state),
-                              .write_rank =
-                                  (spec->in_offsets ? writers_in_offsets : writers)[spec->collective][spec->algorithm]};
+  rank_writer writer = {.name = algorithm_names[spec->algorithm],
+                        .chunks = chunks_per_lane(state),
+                        .write_rank = writers[spec->collective][spec->algorithm]};
+  if (spec->in_offsets) writer.write_rank = writers_in_offsets[spec->collective][spec->algorithm];
+  if (spec->in_switch) writer.write_rank = writers_in_switch[spec->collective][spec->algorithm];
   return write_plan(state, &writer);
 }
 

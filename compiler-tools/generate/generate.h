@@ -27,6 +27,7 @@ typedef struct {
   uint32_t host_ranks; /* so many consecutive ranks share a host; in a hierarchical plan the last may have fewer */
   bool packets;        /* its messages go as packets */
   bool in_offsets;     /* the plan has one rank's steps, which all ranks run; see ir/plan.h */
+  bool in_switch;      /* the ranks meet in their scratch, by switch steps, and send no messages */
 
   /* Only for a hierarchical plan, or one in offsets. */
   const uint32_t *hosts; /* by rank, any number that tells its host; unless NULL, it replaces `host_ranks` */
@@ -57,6 +58,9 @@ bool algorithm_applies(collective kind, algorithm algorithm);
 
 /* Whether it can also be written in offsets. */
 bool algorithm_has_offsets(collective kind, algorithm algorithm);
+
+/* The algorithm of a collective that can also be written with switch steps, or ALGORITHM_COUNT. */
+algorithm algorithm_in_switch(collective kind);
 
 /* The grid of a plan in offsets. Where the hosts differ in size, each rank is a row of its own. */
 static inline rank_grid grid_for_hosts(uint32_t ranks, uint32_t hosts, uint32_t most_ranks) {

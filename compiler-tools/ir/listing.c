@@ -31,6 +31,7 @@ static void list_action(const plan *plan, const step *step, FILE *stream) {
     render_string(stream, plan->counters.at[step->counter].name);
   }
   if (step->relaxed) fputs(", relaxed", stream);
+  if (step->in_switch) fputs(", in the switch", stream);
 }
 
 static void list_step(const plan *plan, const step *step, FILE *stream) {

@@ -52,10 +52,18 @@ typedef enum {
   BY_CELL,       /* spread over threads: a cell follows the same cell of an earlier step of the same `thread` layout */
 } step_agent;
 
+/* The sides of a move that an NVSwitch may carry out. The operands still name every rank's place, so the move means
+ * the same without a switch. See switch_steps.h. */
+enum {
+  SWITCH_LOAD = 1,  /* it reads and sums the sources */
+  SWITCH_STORE = 2, /* it writes the destinations */
+};
+
 typedef struct {
   step_kind kind : 8;
   step_agent agent : 8;
-  bool relaxed; /* a signal or wait that publishes no writes */
+  bool relaxed;      /* a signal or wait that publishes no writes */
+  uint8_t in_switch; /* SWITCH_* bits */
   uint32_t lane;
   uint32_t thread;        /* which thread of the lane, or for BY_CELL which layout of threads */
   uint32_t first_operand; /* the sources, then the destinations */

@@ -1,3 +1,4 @@
+#include "compiler-tools/ir/switch_steps.h"
 #include "compiler-tools/lower/lower.h"
 #include "support/map.h"
 
@@ -93,9 +94,9 @@ static operand relocate(const lowering *lowering, const rank_layout *layout, ope
 }
 
 /* In place, a copy to the output may be a copy onto itself, which is dropped. In a reduction it stays, since it may
- * have to scale the data. */
+ * have to scale the data, and so it does in the switch, which writes to all ranks. */
 static void drop_own_destination(plan *plan, step *step) {
-  if (step->sources != 1 || collectives[plan->collective].reduces) return;
+  if (step->sources != 1 || step->in_switch || collectives[plan->collective].reduces) return;
   const operand *source = step_operand(plan, step, 0);
   for (uint32_t i = step->sources; i < step_operand_count(step); i++) {
     operand *to = step_operand(plan, step, i);
@@ -114,6 +115,7 @@ static status copy_step(lowering *lowering, const rank_layout *layouts, const st
   copy.sources = from->sources;
   copy.destinations = from->destinations;
   copy.cells = from->cells;
+  if (lowering->target.multicast) copy.in_switch = step_multicast_sides(lowering->source, from);
   uint32_t first = lowering->plan->operands.count;
   TRY(plan_add_step(lowering->plan, copy, from->sources ? step_operand(lowering->source, from, 0) : NULL));
 

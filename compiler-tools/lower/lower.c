@@ -19,10 +19,9 @@ status lower(lowering *state) {
   static const struct {
     const char *name;
     status (*run)(lowering *);
-  } passes[] = {{"merge_lanes", merge_lanes},       {"flatten", flatten},
-                {"stage_remote", stage_remote},     {"add_entries", add_entries},
-                {"complete_order", complete_order}, {"trim_edges", trim_edges},
-                {"add_credits", add_credits}};
+  } passes[] = {{"merge_lanes", merge_lanes},   {"flatten", flatten},         {"stage_switch", stage_switch},
+                {"stage_remote", stage_remote}, {"add_entries", add_entries}, {"complete_order", complete_order},
+                {"trim_edges", trim_edges},     {"add_credits", add_credits}};
 
   status result = plan_copy_header(state->plan, state->source);
   state->plan->calls = CALLS_BY_CREDITS;
@@ -30,6 +29,7 @@ status lower(lowering *state) {
   state->plan->may_change_input = false;
 
   for (size_t i = 0; i < COUNT_OF(passes) && result == OK; i++) {
+    if (passes[i].run == stage_switch && !state->target.multicast) continue;
     result = passes[i].run(state);
     if (result == OK) plan_list_after(passes[i].name, state->plan, state->target.listing);
   }

@@ -25,6 +25,8 @@ typedef struct {
 status merge_lanes(lowering *lowering);
 /* Copies the steps in order. Every message gets its own place in scratch or packets, so no send ever waits. */
 status flatten(lowering *lowering);
+/* Stages the operands of switch steps, unless they lie at one place in all arenas already. */
+status stage_switch(lowering *lowering);
 /* With private buffers, stages the operands in other ranks' input and output, and all those on other hosts. */
 status stage_remote(lowering *lowering);
 /* Makes each lane wait for a peer's entry before it touches that peer's user buffers. */

@@ -1,5 +1,6 @@
 #include "compiler-tools/verify/verify.h"
 
+#include "compiler-tools/ir/switch_steps.h"
 #include "compiler-tools/verify/counters.h"
 #include "compiler-tools/verify/match.h"
 #include "compiler-tools/verify/offset_form.h"
@@ -46,6 +47,17 @@ static status verify_in_offsets(arena *work, const graph *graph, verify_options 
   return FAIL(ERROR_LIMIT, "in a plan in offsets, no share may pass through the user's buffer in the place of another");
 }
 
+/* The walk below follows a switch step's operands like any others. That proves something of a multicast access only if
+ * it touches just those. */
+static void check_multicast(const plan *lowered, diagnostics *out) {
+  VECTOR_EACH (step, lowered->steps) {
+    if (!step->in_switch) continue;
+    if (!is_one_access(lowered, step, SWITCH_LOAD) || !is_one_access(lowered, step, SWITCH_STORE))
+      report_error(out, FAULT_BOUNDS, step->place, "%s is in the switch, but its operands have no multicast address",
+                   place_name(lowered->dialect, step->place).text);
+  }
+}
+
 status verify_data(arena *work, arena *keep, const plan *plan, const uint32_t *order, verify_options options,
                    proof *result, diagnostics *out) {
   /* A step is suspect if it cannot run or is in a race. What only follows from that is not reported as a further
@@ -54,6 +66,7 @@ status verify_data(arena *work, arena *keep, const plan *plan, const uint32_t *o
   TRY(ARENA_NEW(work, suspect, plan->steps.count));
   for (uint32_t i = plan->steps.count - options.stuck; i < plan->steps.count; i++) suspect[order[i]] = true;
 
+  if (plan->calls == CALLS_BY_CREDITS) check_multicast(plan, out);
   TRY(graph_build(work, plan, order, options.where, options.calls, &result->graph));
   if (is_in_offsets(plan)) return verify_in_offsets(work, &result->graph, options, suspect, result, out);
 

@@ -88,7 +88,8 @@ typedef struct {
   uint64_t failure_word;          /* 0 until some rank fails */
   uint64_t finished;              /* the last pass of the latest launch whose p2p ops had to wait for it */
   uint64_t known_completed;       /* what some block has read of the FIFO's `completed` */
-  uint64_t padding[9];
+  uint64_t multicast_shift;       /* takes an address in the halves to its multicast address; only set-up writes it */
+  uint64_t padding[8];
   peer_state peers[MAX_RANKS];
 
   /* Only the CPU uses these. */

@@ -12,6 +12,7 @@ typedef struct {
   uint32_t properties;   /* the program_property bits that the compiler has proved */
   uint32_t widest_move;  /* in chunks, of which those of packets count twice */
   uint64_t passes;
+  bool uses_switch; /* some move is MOVE_IN_SWITCH */
 } item_facts;
 
 /* A launch for which a kernel is wanted. */
@@ -29,6 +30,13 @@ typedef struct {
   bool is_shared;          /* it will run in one launch with other ranks */
   bool has_device_scalars; /* some item's scalar is copied into the work list on the device */
 } launch_request;
+
+/* Whether any of its items has a move in the switch. */
+static inline bool request_uses_switch(const launch_request *request) {
+  for (uint32_t i = 0; i < request->launch->item_count; i++)
+    if (request->facts[i].uses_switch) return true;
+  return false;
+}
 
 /* Builds a kernel's parameter and chooses its grid. The table has already checked what the kernel's row states.
  *

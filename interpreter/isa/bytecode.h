@@ -35,7 +35,13 @@ enum {
   MOVE_PARTIAL = 1,   /* a cell range follows, and the move covers only that part of one chunk */
   MOVE_PACKETS = 2,   /* some operand is packets */
   MOVE_FULL_SUM = 4,  /* the result combines every rank, so an integer average divides here */
-  MOVE_ONE_CHUNK = 8, /* it covers one whole chunk, and no operand is packets */
+  MOVE_ONE_CHUNK = 8, /* it covers one whole chunk, no operand is packets, and the switch has no part in it */
+
+  /* The sources, or the destinations, are one place in the arenas of all ranks, in their order. So one access to a
+   * multicast address can stand for them. A side that has no such flag is one operand in the rank's own arena. */
+  MOVE_SWITCH_LOAD = 16,
+  MOVE_SWITCH_STORE = 32,
+  MOVE_IN_SWITCH = MOVE_SWITCH_LOAD | MOVE_SWITCH_STORE,
 };
 
 /* The flags of an instruction that raises flags in arenas. */

@@ -132,6 +132,33 @@ static status check_proxy_copy(const checker *check, const code_word *at) {
   return OK;
 }
 
+/* One access stands for these operands, so they must be all that it touches. */
+static status check_switch_side(const checker *check, const code_word *operands, uint32_t count, bool is_multicast,
+                                operand_space space) {
+  if (count != (is_multicast ? check->bounds->ranks : 1))
+    return FAULT(check, "a side of a move in the switch has %u operands", count);
+
+  for (uint32_t i = 0; i < count; i++) {
+    const bytecode_operand named = operands[i].operand;
+    TRY(require_space(check, named, space));
+    if (named.rank != (is_multicast ? i : check->rank) || named.chunk != operands->operand.chunk || named.networked)
+      return FAULT(check, "an operand on rank %u is not where the switch reaches", named.rank);
+  }
+  return OK;
+}
+
+static status check_switch_move(const checker *check, const code_word *at) {
+  const instruction op = at->op;
+  const bool has_packets = op.flags & MOVE_PACKETS;
+  if (!check->ranks[check->rank].uses_switch) return FAULT(check, "it is in the switch, which its rank does not use");
+  if (has_packets && op.flags & MOVE_SWITCH_LOAD) return FAULT(check, "the switch cannot sum packets");
+
+  const operand_space space = has_packets ? SPACE_PACKETS : SPACE_SCRATCH;
+  const code_word *sources = first_operand(at);
+  TRY(check_switch_side(check, sources, op.sources, op.flags & MOVE_SWITCH_LOAD, space));
+  return check_switch_side(check, sources + op.sources, op.operands - op.sources, op.flags & MOVE_SWITCH_STORE, space);
+}
+
 static status check_move(const checker *check, const code_word *at) {
   const instruction op = at->op;
   const bool is_partial = op.flags & MOVE_PARTIAL;
@@ -140,7 +167,7 @@ static status check_move(const checker *check, const code_word *at) {
   if (!op.chunks) return FAULT(check, "it covers no chunk");
   if (is_partial) TRY(check_cell_range(check, at));
 
-  uint32_t flags = op.flags & (MOVE_PARTIAL | MOVE_FULL_SUM);
+  uint32_t flags = op.flags & (MOVE_PARTIAL | MOVE_FULL_SUM | MOVE_IN_SWITCH);
   for (uint32_t i = 0; i < op.operands; i++) {
     bytecode_operand named = first_operand(at)[i].operand;
     TRY(check_data_operand(check, named, op.chunks, i < op.sources));
@@ -148,9 +175,11 @@ static status check_move(const checker *check, const code_word *at) {
   }
 
   const bool has_packets = flags & MOVE_PACKETS;
-  if (op.chunks == 1 && !is_partial && !has_packets) flags |= MOVE_ONE_CHUNK;
+  const bool is_in_switch = flags & MOVE_IN_SWITCH;
+  if (op.chunks == 1 && !is_partial && !has_packets && !is_in_switch) flags |= MOVE_ONE_CHUNK;
   if (op.flags != flags) return FAULT(check, "its flags are %u, but its operands call for %u", op.flags, flags);
   if (op.sources == op.operands && !has_packets) return FAULT(check, "it neither writes nor waits for packets");
+  if (is_in_switch) TRY(check_switch_move(check, at));
   return opcode_needs_proxy(op.opcode) ? check_proxy_copy(check, at) : OK;
 }
 

@@ -12,7 +12,8 @@ static const named_bit property_names[] = {{PROPERTY_NO_PROXY, "no_proxy"},
                                            {PROPERTY_PACKETS_ONLY, "packets_only"},
                                            {PROPERTY_UNORDERED_DIRECT, "unordered_direct"},
                                            {0}};
-static const named_bit move_flag_names[] = {{MOVE_FULL_SUM, "full_sum"}, {0}};
+static const named_bit move_flag_names[] = {
+    {MOVE_FULL_SUM, "full_sum"}, {MOVE_SWITCH_LOAD, "switch_load"}, {MOVE_SWITCH_STORE, "switch_store"}, {0}};
 static const named_bit post_flag_names[] = {{POST_RELEASE, "release"}, {0}};
 
 static void print_bits(uint32_t bits, const named_bit *names, FILE *out) {

@@ -13,6 +13,7 @@ typedef struct {
   uint32_t widest_move;    /* in chunks, of which those of packets count twice */
   uint32_t requests;       /* to its proxy, in each pass */
   uint32_t properties;     /* the program_property bits that have been proved of it */
+  bool uses_switch;        /* some move of it is MOVE_IN_SWITCH */
   bool uses[USER_BUFFERS]; /* some rank touches that buffer of this rank */
   /* In place, one buffer lies inside the other. The inner one then has no chunks, so each chunk has only one name. */
   uint32_t user_chunks[USER_BUFFERS];

@@ -126,4 +126,73 @@ DEVICE uint64_t load_plain_word(const char *at) {
 
 DEVICE void store_word(char *at, uint64_t word) { asm volatile("st.global.u64 [%0], %1;" ::"l"(at), "l"(word)); }
 
+/* Multicast. A multicast address stands for one place in the memory of several GPUs, and only these instructions may
+ * use it. No GPU before Hopper has such addresses, so the code for those is never reached. */
+
+#if __CUDA_ARCH__ >= 900
+#define MULTIMEM(...) asm volatile(__VA_ARGS__)
+#else
+#define MULTIMEM(...) __trap()
+#endif
+
+/* The multicast address of a place and its ordinary one are aliases. An access by one is ordered with an access by the
+ * other only if this fence lies on the path of synchronisation between them. */
+DEVICE void fence_aliases() { MULTIMEM("fence.proxy.alias;" ::: "memory"); }
+
+#define REDUCING_LOAD "multimem.ld_reduce.relaxed.sys.global."
+#define LOAD_REDUCED_32(how) MULTIMEM(REDUCING_LOAD how " %0, [%1];" : "=r"(result) : "l"(at))
+#define LOAD_REDUCED_64(how) MULTIMEM(REDUCING_LOAD how " %0, [%1];" : "=l"(result) : "l"(at))
+#define LOAD_REDUCED_128(how)                                                                                          \
+  MULTIMEM(REDUCING_LOAD how " {%0, %1, %2, %3}, [%4];"                                                                \
+           : "=r"(result.x), "=r"(result.y), "=r"(result.z), "=r"(result.w)                                            \
+           : "l"(at))
+
+/* These three load from all the GPUs, and give what the switch has made of that, in an order of its own. Only floats of
+ * up to 32 bits come as vectors. TYPE and HOW are a row of SWITCH_REDUCTIONS. */
+template <uint32_t TYPE, uint32_t HOW> DEVICE uint32_t multicast_reduce_32(const char *at) {
+  uint32_t result = 0;
+  if (HOW == REDUCE_SUM) LOAD_REDUCED_32("add.u32");
+  if (HOW == REDUCE_MIN && TYPE == TYPE_I32) LOAD_REDUCED_32("min.s32");
+  if (HOW == REDUCE_MAX && TYPE == TYPE_I32) LOAD_REDUCED_32("max.s32");
+  if (HOW == REDUCE_MIN && TYPE == TYPE_U32) LOAD_REDUCED_32("min.u32");
+  if (HOW == REDUCE_MAX && TYPE == TYPE_U32) LOAD_REDUCED_32("max.u32");
+  return result;
+}
+
+template <uint32_t TYPE, uint32_t HOW> DEVICE uint64_t multicast_reduce_64(const char *at) {
+  uint64_t result = 0;
+  if (HOW == REDUCE_SUM && TYPE == TYPE_F64) LOAD_REDUCED_64("add.f64");
+  if (HOW == REDUCE_SUM && TYPE != TYPE_F64) LOAD_REDUCED_64("add.u64");
+  if (HOW == REDUCE_MIN && TYPE == TYPE_I64) LOAD_REDUCED_64("min.s64");
+  if (HOW == REDUCE_MAX && TYPE == TYPE_I64) LOAD_REDUCED_64("max.s64");
+  if (HOW == REDUCE_MIN && TYPE == TYPE_U64) LOAD_REDUCED_64("min.u64");
+  if (HOW == REDUCE_MAX && TYPE == TYPE_U64) LOAD_REDUCED_64("max.u64");
+  return result;
+}
+
+template <uint32_t TYPE> DEVICE uint4 multicast_sum_floats(const char *at) {
+  uint4 result = {};
+  if (TYPE == TYPE_F32) LOAD_REDUCED_128("add.v4.f32");
+  if (TYPE == TYPE_F16) LOAD_REDUCED_128("add.acc::f32.v4.f16x2");
+  if (TYPE == TYPE_BF16) LOAD_REDUCED_128("add.acc::f32.v4.bf16x2");
+  return result;
+}
+
+/* Stores to all the GPUs. Only floats come as vectors, but a store leaves any bits as they are. */
+DEVICE void multicast_store_parts(char *at, uint4 parts) {
+  MULTIMEM("multimem.st.relaxed.sys.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(parts.x), "r"(parts.y),
+           "r"(parts.z), "r"(parts.w));
+}
+
+/* The same in one access, as half a packet needs. Pairs with load_packet. */
+DEVICE void multicast_store_word(char *at, uint64_t word) {
+  MULTIMEM("multimem.st.relaxed.sys.global.b64 [%0], %1;" ::"l"(at), "l"(word));
+}
+
+#undef LOAD_REDUCED_128
+#undef LOAD_REDUCED_64
+#undef LOAD_REDUCED_32
+#undef REDUCING_LOAD
+#undef MULTIMEM
+
 #endif

@@ -120,6 +120,65 @@ static void packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts(void **
   weft_plan_free(gather);
 }
 
+static plan lowered_for_multicast(void) {
+  const checked_plan *source = &shipped_plan(SWITCH)->checked;
+  plan result;
+  lowering job = {.source = &source->plan,
+                  .order = source->order,
+                  .target = {.where = IN_PLACE, .blocks = 4, .private_buffers = true, .multicast = true},
+                  .plan = &result};
+  EXPECT_OK(lower(&job));
+  return result;
+}
+
+static step *first_switch_step(const plan *p) {
+  VECTOR_EACH (each, p->steps)
+    if (each->in_switch) return each;
+  return NULL;
+}
+
+static void switch_steps_stay_only_for_multicast(void **state) {
+  (void)state;
+  plan p = lowered(SWITCH, 4);
+  assert_null(first_switch_step(&p));
+  plan_free(&p);
+
+  p = lowered_for_multicast();
+  assert_non_null(first_switch_step(&p));
+  assert_int_equal(verdict_over_three_calls(&p), FAULT_NONE);
+}
+
+/* Otherwise the ranks would take turns. */
+static void scratch_is_filled_before_the_first_switch_step_and_emptied_after_the_last(void **state) {
+  (void)state;
+  plan p = lowered_for_multicast();
+  enum { FILLING, SUMMING, EMPTYING } phase = FILLING;
+  VECTOR_EACH (each, p.steps) {
+    if (each->kind != STEP_MOVE) continue;
+    const bool fills = is_user_buffer(step_operand(&p, each, 0)->buffer);
+    const unsigned own_phase = each->in_switch ? SUMMING : fills ? FILLING : EMPTYING;
+    assert_true(own_phase >= phase);
+    phase = own_phase;
+  }
+  assert_int_equal(phase, EMPTYING);
+  plan_free(&p);
+}
+
+static void the_verifier_covers_what_a_multicast_access_touches(void **state) {
+  (void)state;
+  plan p = lowered_for_multicast();
+  p.edges.count = 0;
+  assert_int_equal(verdict_over_three_calls(&p), FAULT_RACE);
+
+  p = lowered_for_multicast();
+  first_switch_step(&p)->destinations--;
+  assert_int_equal(verdict_over_three_calls(&p), FAULT_BOUNDS);
+
+  p = lowered_for_multicast();
+  step_operand(&p, first_switch_step(&p), 1)->buffer = BUFFER_INPUT;
+  assert_int_equal(verdict_over_three_calls(&p), FAULT_BOUNDS);
+}
+
 TEST_SUITE(lowering) {
   const test_case cases[] = {
       TEST(lanes_are_merged_to_fit_the_budget),
@@ -129,6 +188,9 @@ TEST_SUITE(lowering) {
       TEST(ll_plans_use_packets_and_simple_plans_use_fences),
       TEST(a_direct_plan_posts_only_its_exit_and_with_a_fence),
       TEST(packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts),
+      TEST(switch_steps_stay_only_for_multicast),
+      TEST(scratch_is_filled_before_the_first_switch_step_and_emptied_after_the_last),
+      TEST(the_verifier_covers_what_a_multicast_access_touches),
   };
   return RUN_CASES(cases);
 }

@@ -134,6 +134,8 @@ class Lanes(CommandTest):
             ({"from": "i[0].1", "to": "s[0]"}, "bounds", "different cells"),
             ({"from": "i[0]", "to": "rank PEER"}, "bounds", "whole chunks"),
             ({"signal": 0, "wait": 0}, "syntax", "one of"),
+            ({"signal": 0, "switch": "load"}, "syntax", "in the switch"),
+            (SEND | {"switch": "store"}, "syntax", "in the switch"),
             ({"barrier": 0}, "syntax", "parties"),
             ({"wait": 1}, "bounds", "counters"),
             ({"flush": 0}, "bounds", "belongs to rank 0"),

@@ -279,6 +279,39 @@ static void the_compiler_refuses_what_it_has_encoded_wrongly(void **state) {
   EXPECT_ERROR(result, ERROR_INTERNAL, "wrongly, and will not run it: rank 0, lane 0, word ");
 }
 
+/* Rank 0's one move gets these flags. */
+static void put_in_switch(const char *move_text, uint8_t flags) {
+  code = assemble((assembly){.ranks = {move_text}});
+  code.ranks[0].uses_switch = true;
+  op(SUM)->flags = (op(SUM)->flags & ~MOVE_ONE_CHUNK) | flags;
+}
+
+static void a_move_in_the_switch_names_just_what_its_accesses_touch(void **state) {
+  (void)state;
+  static const char right[] = "move 0:s[1] 1:s[1] -> 0:s[0] 1:s[0]";
+  put_in_switch(right, MOVE_IN_SWITCH);
+  const code_bounds bounds = program_bounds(&code);
+  EXPECT_OK(check_bytecode(code.ranks, &bounds));
+  code.ranks[0].uses_switch = false;
+  expect_fault("which its rank does not use");
+
+  static const struct {
+    const char *text;
+    uint8_t flags;
+    const char *fault;
+  } wrong[] = {{right, MOVE_SWITCH_LOAD, "has 2 operands"},
+               {right, MOVE_IN_SWITCH | MOVE_ONE_CHUNK, "its flags are"},
+               {"move 0:s[0] -> 0:s[1]", MOVE_SWITCH_STORE, "has 1 operands"},
+               {"move 0:s[0] 1:s[1] -> 0:s[2]", MOVE_SWITCH_LOAD, "on rank 1 is not where"},
+               {"move 1:s[0] -> 0:s[1] 1:s[1]", MOVE_SWITCH_STORE, "on rank 1 is not where"},
+               {"move 0:i[0] 1:i[0] -> 0:s[0]", MOVE_SWITCH_LOAD, "is in space"},
+               {"move 0:p[0] 1:p[0] -> 0:p[1]", MOVE_SWITCH_LOAD, "cannot sum packets"}};
+  for (size_t i = 0; i < COUNT_OF(wrong); i++) {
+    put_in_switch(wrong[i].text, wrong[i].flags);
+    expect_fault(wrong[i].fault);
+  }
+}
+
 TEST_SUITE(bytecode) {
   const test_case cases[] = {
       TEST(opcodes_keep_their_values_and_mnemonics),
@@ -293,6 +326,7 @@ TEST_SUITE(bytecode) {
       TEST(a_move_has_sources_a_length_and_flags_that_agree),
       TEST(chunks_and_cells_are_in_range),
       TEST(the_proxy_gets_only_what_it_can_do),
+      TEST(a_move_in_the_switch_names_just_what_its_accesses_touch),
       TEST(a_lane_has_the_credit_of_each_rank_that_it_touches),
       TEST(each_wait_has_one_signal_from_the_rank_that_it_names),
       TEST(the_compiler_refuses_what_it_has_encoded_wrongly),

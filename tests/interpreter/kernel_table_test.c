@@ -227,6 +227,14 @@ static void rows_by_index_part_the_indexed_kernel_from_the_general_one(void **st
   REFUSES("general", "moves rows by index");
 }
 
+static void only_the_indexed_kernel_takes_a_move_in_the_switch(void **state) {
+  (void)state;
+  start_packet_call(PACKET_SUM);
+  call.facts[0].uses_switch = true;
+  assert_string_equal(choice_among(ALL_KERNELS), "indexed");
+  for (uint32_t kernel = 1; kernel < kernel_count; kernel++) REFUSES(kernel_name(kernel), "a move in the switch");
+}
+
 static void append_times(assembly_text *text, uint32_t times, const char *words) {
   for (uint32_t i = 0; i < times; i++) append(text, "%s", words);
 }
@@ -631,6 +639,7 @@ TEST_SUITE(kernel_table) {
       TABLE_TEST(the_packet_and_direct_kernels_take_32_ranks),
       TABLE_TEST(the_first_allowed_row_that_accepts_wins),
       TABLE_TEST(rows_by_index_part_the_indexed_kernel_from_the_general_one),
+      TABLE_TEST(only_the_indexed_kernel_takes_a_move_in_the_switch),
       TABLE_TEST(the_packet_kernel_needs_its_property_and_no_entries),
       TABLE_TEST(the_packet_kernel_takes_16_lanes),
       TABLE_TEST(the_packet_kernel_takes_480_words),

@@ -1,6 +1,6 @@
-/* The general kernel, which runs any launch, and the indexed kernel, which also moves rows by index and runs row
- * operators. Each entry point has its own copy of the interpreter, so that rows and tracing cost the others neither
- * registers nor jumps. */
+/* The general kernel, which runs any launch, and the indexed kernel, which also moves rows by index, runs row
+ * operators and uses the switch. Each entry point has its own copy of the interpreter, so that rows and tracing cost
+ * the others neither registers nor jumps. */
 #include "interpreter/cuda/entry_point.cuh"
 #include "interpreter/cuda/general/interpreter.cuh"
 

@@ -4,6 +4,7 @@
 
 #include "interpreter/cuda/general/decoding.cuh"
 #include "interpreter/cuda/general/rows.cuh"
+#include "interpreter/cuda/general/switch_moves.cuh"
 #include "interpreter/cuda/tracing.cuh"
 #include "interpreter/opcodes/execute.h"
 
@@ -124,7 +125,9 @@ DEVICE stop_reason run_window(const work_item &item, uint64_t pass, code_positio
                               .flag = flag};
       const uint32_t next = where.word + op.first + op.operands;
       const bool ends_launch = IS_SINGLE_PASS<KIND> && instructions[next].opcode == OPCODE_END;
-      const bool moved = run_move<KIND, TRACED>(described, op.route, ordinary);
+      const bool is_in_switch = KIND == KERNEL_INDEXED && op.flags & MOVE_IN_SWITCH;
+      const bool moved =
+          is_in_switch ? run_switch_move(where.word, flag) : run_move<KIND, TRACED>(described, op.route, ordinary);
       if (TRACED) trace_moved();
       if (ends_launch) return PASS_ENDED;
       if (!defers_barrier && !all_succeed(moved)) return GAVE_UP;

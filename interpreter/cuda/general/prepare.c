@@ -65,7 +65,8 @@ const char *prepare_general(const launch_request *request, void *cache, kernel_l
 
 const char *prepare_indexed(const launch_request *request, void *cache, kernel_launch *chosen) {
   const launch *work = request->launch;
-  if (!moves_rows(work) && !work->row_operator) return "The launch moves no rows by index, and has no row operator.";
+  if (!moves_rows(work) && !work->row_operator && !request_uses_switch(request))
+    return "The launch moves no rows by index, and has no row operator and no move in the switch.";
   return prepare_general(request, cache, chosen);
 }
 

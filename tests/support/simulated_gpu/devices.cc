@@ -80,7 +80,9 @@ CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice gpu) {
 }
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice gpu) { return *uuid = {{(char)gpu}}, CUDA_SUCCESS; }
 
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice gpu) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED)
+    return *value = !multicast_fails("support", gpu), CUDA_SUCCESS;
   if (attribute == CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT)
     return *value = SYNC_DOMAINS, has_sync_domains() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
   if (attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ||

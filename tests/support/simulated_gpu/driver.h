@@ -32,6 +32,8 @@ CUstream create_stream(CUcontext context);
 /* A default stream is in the thread's context. */
 CUcontext context_of(CUstream stream);
 
+/* Whether WEFT_TEST_MULTICAST_FAULT names this step and GPU. See multicast.cc. */
+bool multicast_fails(const char *step, int gpu);
 bool has_sync_domains();
 bool is_pageable(CUdeviceptr address);
 void await_all_streams();

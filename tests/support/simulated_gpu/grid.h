@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 struct extent {
   uint32_t x, y;
@@ -21,6 +22,10 @@ const kernel_entry *find_kernel(const char *name);
 void run_grid(const kernel_entry *kernel, const void *parameter, extent grid, extent block);
 
 extern thread_local extent threadIdx, blockIdx, blockDim, gridDim;
+
+/* Calls `access` with the place on each GPU that a multicast address stands for, from the last GPU to the first, which
+ * is not weft's order. It ends the program for any other address, and if a GPU has bound no memory. */
+void for_each_replica(const void *at, bool stores, const std::function<void(char *)> &access);
 
 /* Lets the block's other threads run. */
 void give_way();

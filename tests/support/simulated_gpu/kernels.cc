@@ -31,9 +31,11 @@ template <class T> static T *aligned(const void *at) {
   return (T *)at;
 }
 
-static void __syncthreads() { meet_block(true); }
-static bool __syncthreads_or(bool vote) { return meet_block(vote).ayes; }
-static bool __syncthreads_and(bool vote) { return !meet_block(!vote).ayes; }
+#include "tests/support/simulated_gpu/multimem.h"
+
+static bool __syncthreads_or(bool vote) { return note_barrier(), meet_block(vote).ayes; }
+static bool __syncthreads_and(bool vote) { return !__syncthreads_or(!vote); }
+static void __syncthreads() { __syncthreads_or(true); }
 static bool all_of_row_succeed(bool vote) { return !meet_row(!vote).ayes; }
 
 static bool __any_sync(uint32_t, bool vote) {

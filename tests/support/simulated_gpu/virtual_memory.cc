@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -12,28 +13,12 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/simulated_gpu/memory.h"
+#include "tests/support/simulated_gpu/virtual_memory.h"
 
 namespace {
 
 constexpr size_t GRANULARITY = 2 << 20;
 constexpr int RESERVED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-
-/* It lasts while a handle or a mapping holds it. */
-struct allocation {
-  int file;
-  size_t size;
-  CUmemAllocationProp properties;
-
-  allocation(int file, size_t size, CUmemAllocationProp properties) : file(file), size(size), properties(properties) {
-    used_bytes += size;
-  }
-
-  ~allocation() {
-    close(file);
-    used_bytes -= size;
-  }
-};
 
 struct mapping {
   std::shared_ptr<allocation> memory;
@@ -76,6 +61,26 @@ bool is_gpu(CUmemLocation location) {
 }
 
 } // namespace
+
+CUmemGenericAllocationHandle new_handle(const std::shared_ptr<allocation> &memory) {
+  std::lock_guard held(lock);
+  return add_handle(memory);
+}
+
+std::shared_ptr<allocation> allocation_of(CUmemGenericAllocationHandle handle) {
+  std::lock_guard held(lock);
+  auto found = handles.find(handle);
+  return found == handles.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<allocation> accessible_at(CUdeviceptr address, size_t *offset) {
+  std::lock_guard held(lock);
+  const mapping *found = mapping_at(address);
+  if (!found || !std::count(found->access, found->access + MAX_GPUS, CU_MEM_ACCESS_FLAGS_PROT_READWRITE))
+    return nullptr;
+  *offset = address - std::prev(mappings.upper_bound(address))->first;
+  return found->memory;
+}
 
 CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *properties,
                                        CUmemAllocationGranularity_flags) {
@@ -150,7 +155,10 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericA
   const allocation &memory = *found->second;
   if (offset || size != memory.size) return CUDA_ERROR_NOT_SUPPORTED;
 
-  if (mmap((void *)address, size, PROT_NONE, MAP_SHARED | MAP_FIXED, memory.file, 0) == MAP_FAILED)
+  /* A multicast address stays only reserved, so an ordinary access to it faults. */
+  if (memory.multicast)
+    require_all_devices(*memory.multicast, "cuMemMap");
+  else if (mmap((void *)address, size, PROT_NONE, MAP_SHARED | MAP_FIXED, memory.file, 0) == MAP_FAILED)
     return CUDA_ERROR_OUT_OF_MEMORY;
   mappings[address] = {.memory = found->second};
   add_block(address, {.size = size, .gpu = memory.properties.location.id, .is_virtual = true});
@@ -180,7 +188,7 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc 
       bool is_peer = access->location.id != each.memory->properties.location.id;
       if (!is_gpu(access->location) || (is_peer && getenv("WEFT_TEST_NO_PEERS"))) return CUDA_ERROR_INVALID_DEVICE;
       each.access[access->location.id] = access->flags;
-      if (access->flags) mprotect((void *)at, each.memory->size, PROT_READ | PROT_WRITE);
+      if (access->flags && !each.memory->multicast) mprotect((void *)at, each.memory->size, PROT_READ | PROT_WRITE);
     }
     at += each.memory->size;
   }
@@ -226,6 +234,8 @@ CUresult cuMemExportToShareableHandle(void *descriptor, CUmemGenericAllocationHa
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *descriptor,
                                         CUmemAllocationHandleType type) {
   const int given = (int)(intptr_t)descriptor;
+  if (auto object = import_multicast(given)) return *handle = new_handle(object), CUDA_SUCCESS;
+
   CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE}};
   char name[64] = "";
   struct stat attributes;

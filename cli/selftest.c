@@ -68,6 +68,43 @@ static status try_call(job *j, weft_collective kind, bool registered, uint64_t l
   return OK;
 }
 
+/* The plan is named, so that every size goes through the switch. */
+static status try_in_switch(job *j, collective kind, uint64_t largest) {
+  selector *plans = comm_selector(j->at->comm);
+  uint64_t calls = 0;
+  for (size_t i = 0; i < COUNT_OF(SIZES) && SIZES[i] <= largest; i++) {
+    trial trial = {0};
+    TRY(selector_generate(plans, builtin_in_switch(&plans->context, kind, SIZES[i]), &trial.plan));
+    status result = try_size(j, trial, SIZES[i], &calls);
+    if (result != OK) return FAIL(result, "%s in the switch, %s", collectives[kind].name, error_message());
+  }
+
+  if (launcher_is_first()) printf("%-14s %-11s %" PRIu64 " calls ok\n", collectives[kind].name, "multicast", calls);
+  fflush(stdout);
+  return OK;
+}
+
+/* Another setting may keep sums, or all switch steps, from running as multicast. Those are then not said to work. */
+static status try_multicast(job *j, uint64_t largest) {
+  const selector *plans = comm_selector(j->at->comm);
+  for (collective kind = 0; plans->multicast.is_wanted && kind < COLLECTIVE_COUNT; kind++) {
+    if (algorithm_in_switch(kind) == ALGORITHM_COUNT) continue;
+
+    const switch_call call = {.sides = collectives[kind].reduces ? SWITCH_LOAD : SWITCH_STORE,
+                              .protocol = plans->context.protocol,
+                              .type = WEFT_BF16,
+                              .op = WEFT_SUM,
+                              .is_batch_invariant = plans->context.is_batch_invariant,
+                              .rounds_once = plans->accumulates_in_f32};
+    const char *obstacle = switch_obstacle(&plans->multicast, call);
+    if (!obstacle)
+      TRY(try_in_switch(j, kind, largest));
+    else if (launcher_is_first())
+      printf("%-14s %-11s not checked, since %s\n", collectives[kind].name, "multicast", obstacle);
+  }
+  return OK;
+}
+
 static status try_all(job *j, uint64_t largest) {
   for (const job_rank *member = j->at; member < j->at + j->local_ranks; member++)
     printf("rank %u of %u is on %s %s\n", member->rank, j->ranks, member->device->name, member->device->pci_address);
@@ -78,7 +115,7 @@ static status try_all(job *j, uint64_t largest) {
       TRY(try_call(j, kind, registered, largest));
     TRY(try_call(j, WEFT_ALLTOALLV, registered, largest));
   }
-  return OK;
+  return try_multicast(j, largest);
 }
 
 static status selftest(const arguments *given) {

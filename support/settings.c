@@ -29,6 +29,7 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_BATCH_INVARIANT] = {"WEFT_BATCH_INVARIANT", "0",
                                  "1 gives an element the same bits at any count and place in the buffer"},
     [SETTING_ACCUMULATE_F32] = {"WEFT_ACCUMULATE_F32", "0", "1 sums 16-bit and 8-bit floats in f32, and rounds once"},
+    [SETTING_NVLS] = {"WEFT_NVLS", "0", "1 runs switch steps as multicast (NVLS), which no real GPU has run yet"},
     [SETTING_GRAPH_REGISTER] = {"WEFT_GRAPH_REGISTER", "1", "0 keeps a captured call from registering its buffers"},
     [SETTING_LOG] = {"WEFT_LOG", "0",
                      "what to say on standard error: errors, calls, selection, transport, compiler, bytecode"},

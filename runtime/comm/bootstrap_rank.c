@@ -166,6 +166,7 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
                           .synthesises = *setting_value(SETTING_SYNTHESIS_FOLDER) != 0,
                           .keeps_to_rails = self->selector.context.keeps_to_rails,
                           .forbids_forwarding = self->selector.context.forbids_forwarding,
+                          .wants_multicast = self->selector.multicast.is_wanted,
                           .host = host_own_marks(),
                           .process = process_identity(),
                           .rules = self->rules,
@@ -387,6 +388,7 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
   TRY(comm_open_parts(comm, &self->peers, blocks));
   TRY(start_synthesis(comm, all));
   TRY(bootstrap_rank_connect(self));
+  TRY(comm_open_multicast(&comm, 1));
   return comm_open_enqueuer(comm);
 }
 

@@ -308,6 +308,12 @@ static status connect_rank(const local_clique *clique, weft_comm *comm) {
   return comm_open_enqueuer(comm);
 }
 
+static status open_multicast(local_clique *clique) {
+  weft_comm *comms[MAX_RANKS];
+  for (uint32_t rank = 0; rank < clique->size; rank++) comms[rank] = &clique->ranks[rank].comm;
+  return comm_open_multicast(comms, clique->size);
+}
+
 static status set_up(local_clique *clique, const weft_comm_options *options, bool *lacks_peer_access) {
   TRY(selector_open(&clique->selector, options, NULL));
   TRY(open_devices(clique, options));
@@ -324,6 +330,7 @@ static status set_up(local_clique *clique, const weft_comm_options *options, boo
   TRY(selector_start_tuner(&clique->selector, clique->ranks[0].comm.info.identity));
 
   for (uint32_t rank = 0; rank < clique->size; rank++) TRY(open_rank(clique, &clique->ranks[rank].comm, blocks));
+  TRY(open_multicast(clique));
   start_synthesis(clique);
   for (uint32_t rank = 0; rank < clique->size; rank++) TRY(connect_rank(clique, &clique->ranks[rank].comm));
   return OK;

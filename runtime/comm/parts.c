@@ -82,7 +82,8 @@ status comm_open_parts(weft_comm *comm, const peer_table *peers, uint32_t blocks
   uint64_t scratch_bytes = options_scratch_bytes(&comm->options, comm->info.ranks, on_gpu && has_proxy);
   arena_layout layout = arena_layout_for(scratch_bytes, comm->info.ranks, blocks, has_proxy);
   TRY(arena_map_open(&comm->arenas, &comm->info, comm->device, layout));
-  comm->arenas.prefers_virtual = comm->options.suspendable && comm->device->has_virtual_memory;
+  bool may_multicast = comm->selector->multicast.is_wanted && comm_check_multicast(peers, comm->device) == OK;
+  comm->arenas.prefers_virtual = may_multicast || (comm->options.suspendable && comm->device->has_virtual_memory);
   if (has_proxy) TRY(comm->device->backend->allocate_host(comm->device, sizeof *comm->fifo, (void **)&comm->fifo));
   return OK;
 }

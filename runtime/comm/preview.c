@@ -1,5 +1,5 @@
 /* What a communicator would choose and compile, without making one. */
-#include "runtime/comm/comm.h"
+#include "runtime/comm/private.h"
 #include "runtime/enqueue/variant.h"
 #include "support/log.h"
 
@@ -14,6 +14,15 @@ static status open_imagined_peers(peer_table *peers, uint32_t ranks, uint32_t ho
   return result;
 }
 
+/* All ranks are taken to have a device like this one, and their set-up to succeed. */
+static void imagine_multicast(comm_preview *preview) {
+  multicast_state *state = &preview->selector.multicast;
+  if (!state->is_wanted) return;
+
+  state->is_ready = comm_check_multicast(&preview->peers, preview->device) == OK;
+  if (!state->is_ready) state->lack = phrase_of("%s", error_message());
+}
+
 status comm_preview_open(comm_preview *preview, uint32_t ranks, uint32_t host_ranks) {
   TRY(open_imagined_peers(&preview->peers, ranks, host_ranks));
   TRY(options_open_device(&preview->options, 0, 0, &preview->device));
@@ -24,6 +33,7 @@ status comm_preview_open(comm_preview *preview, uint32_t ranks, uint32_t host_ra
   TRY(options_block_limits(&preview->options, &limits));
   TRY(fit_blocks(limits, &own->capacity, 1, &blocks));
   TRY(selector_fit(&preview->selector, &preview->peers, blocks, own->backend->is_asynchronous, own->kind));
+  imagine_multicast(preview);
   return selector_start_tuner(&preview->selector, 0);
 }
 

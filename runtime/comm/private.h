@@ -78,6 +78,10 @@ status comm_open_parts(weft_comm *comm, const peer_table *peers, uint32_t blocks
  * meet, and go on synthesising only if all would make the same plans. */
 void comm_start_synthesis(weft_comm *comm, const pci_address *gpus);
 status comm_agree_on_synthesis(weft_comm *comm);
+/* Says why ranks so placed, of which one has this device, cannot have multicast. */
+status comm_check_multicast(const peer_table *peers, device *own);
+/* Once the arenas are mapped. It takes all ranks, which share a selector, or else one, which then meets the others. */
+status comm_open_multicast(weft_comm *const *comms, uint32_t count);
 /* Step 4, once the arenas are mapped. */
 status comm_open_enqueuer(weft_comm *comm);
 

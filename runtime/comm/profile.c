@@ -21,6 +21,7 @@ static const char *difference(const rank_profile *a, const rank_profile *b) {
   if (a->synthesises != b->synthesises) return settings[SETTING_SYNTHESIS_FOLDER].name;
   if (a->keeps_to_rails != b->keeps_to_rails) return settings[SETTING_KEEP_TO_RAILS].name;
   if (a->forbids_forwarding != b->forbids_forwarding) return settings[SETTING_NO_FORWARDING].name;
+  if (a->wants_multicast != b->wants_multicast) return settings[SETTING_NVLS].name;
   return NULL;
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
   /* All ranks must have the same of these, since they would otherwise choose differently. Some are hashes. */
   uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, overlap, strict, transport, protocol, tuning;
-  uint64_t batch_invariant, accumulates_in_f32, synthesises, keeps_to_rails, forbids_forwarding;
+  uint64_t batch_invariant, accumulates_in_f32, synthesises, keeps_to_rails, forbids_forwarding, wants_multicast;
 
   host_marks host;
   uint64_t process;

@@ -16,7 +16,9 @@ static status await_all_calls(weft_comm *comm) {
 }
 
 static void warn_if_nothing_is_freed(const weft_comm *comm) {
-  if (comm->info.rank != 0 || comm->options.suspendable || !comm->device->backend->is_asynchronous) return;
+  if (comm->info.rank != 0 || comm->options.suspendable || comm->arenas.is_virtual ||
+      !comm->device->backend->is_asynchronous)
+    return;
   log_line(LOG_ERRORS,
            "suspending frees no GPU memory, since the communicator was not made suspendable, by that option "
            "or by NCCL_CUMEM_ENABLE=1");

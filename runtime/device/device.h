@@ -74,6 +74,16 @@ typedef struct {
   void *node, *follows;
 } graph_record;
 
+/* One GPU's part in a multicast object. One thread at a time may use it. */
+typedef struct multicast_member multicast_member;
+
+/* What all members of a multicast object have in common. */
+typedef struct {
+  uint32_t members;          /* each on a GPU of its own */
+  size_t size;               /* of the memory that each binds, at least */
+  shared_memory description; /* by which the others find the object, once its maker has filled it in */
+} multicast_team;
+
 struct backend {
   const char *name;
   weft_backend id;
@@ -149,6 +159,22 @@ struct backend {
   status (*refill_virtual)(device *self, void *memory);
   /* Gives the pages of some memory back to the system, after which they read as zeros. NULL for a GPU. */
   void (*discard)(void *memory, size_t size);
+
+  /* ---- Multicast, by which one address stands for a place on several GPUs. All of these are NULL for the CPU. */
+
+  /* Says why the device cannot be a member. */
+  status (*multicast_check)(device *self);
+  /* One member creates the object, and then the others join it. Leave it whatever the status. */
+  status (*multicast_create)(device *self, multicast_team *team, multicast_member **member);
+  status (*multicast_join)(device *self, const multicast_team *team, multicast_member **member);
+  /* Binds the start of memory from allocate_virtual, and gives its multicast address, which is the same each time. It
+   * waits without a limit until all members have joined, so call it only once they have. No kernel may use the address
+   * until all have bound. */
+  status (*multicast_bind)(multicast_member *member, void *memory, void **address);
+  /* Lets go of the memory, which no kernel may be using. Doing it twice does no harm. */
+  void (*multicast_unbind)(multicast_member *member);
+  /* Waits for the device's kernels, unbinds, and frees the member. */
+  void (*multicast_leave)(multicast_member *member);
 
   /* ---- Kernels. */
 

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
   bool is_chosen;
   protocol protocol;
+  bool uses_switch;          /* the staged variant runs as written, with its switch steps as multicast */
   bool exchanges_entries;    /* the direct variant is faster, so ranks tell each other whether they can run it */
   bool copies_plain_buffers; /* it is faster even where the operating system has to copy for it */
   variant direct;            /* reads and writes the buffers of peers */

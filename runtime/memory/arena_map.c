@@ -131,6 +131,8 @@ static void unmap_all(arena_map *map) {
 
 void arena_map_clear(arena_map *map) {
   if (!map->own) return;
+  arena_map_leave_multicast(map);
+
   char *twin = map->network == map->own ? NULL : map->network;
   if (map->shared_kind)
     unmap_all(map);
@@ -153,9 +155,34 @@ void arena_map_close(arena_map *map) {
   arena_free(&map->memory);
 }
 
+static size_t channels_start(const arena_map *map) { return CONTROL_BYTES + 2 * map->layout.half_bytes; }
+
+/* ---- Multicast. */
+
+status arena_map_join_multicast(arena_map *map, multicast_team *team) {
+  const backend *kind = map->device->backend;
+  if (map->info->rank != 0) return kind->multicast_join(map->device, team, &map->multicast);
+
+  *team = (multicast_team){.members = map->info->ranks, .size = channels_start(map)};
+  return kind->multicast_create(map->device, team, &map->multicast);
+}
+
+status arena_map_bind_multicast(arena_map *map) {
+  device *gpu = map->device;
+  void *address;
+  TRY(gpu->backend->multicast_bind(map->multicast, map->own, &address));
+
+  const uint64_t shift = (uintptr_t)address - (uintptr_t)map->own;
+  return gpu->backend->copy_blocking(gpu, &control_of(map->own)->multicast_shift, &shift, sizeof shift);
+}
+
+void arena_map_leave_multicast(arena_map *map) {
+  if (map->multicast) map->device->backend->multicast_leave(map->multicast);
+  map->multicast = NULL;
+}
+
 /* ---- Suspending. */
 
-static size_t channels_start(const arena_map *map) { return CONTROL_BYTES + 2 * map->layout.half_bytes; }
 static size_t tail_bytes(const arena_map *map) { return map->layout.total_bytes - channels_start(map); }
 
 status arena_map_save(arena_map *map) {
@@ -186,6 +213,7 @@ void arena_map_empty(arena_map *map) {
   char *begin;
   size_t discardable = find_discardable(map, &begin);
   if (discardable) kind->discard(begin, discardable);
+  if (map->multicast) kind->multicast_unbind(map->multicast);
 
   for (uint32_t rank = 0; kind->empty_virtual && rank < map->info->ranks; rank++)
     kind->empty_virtual(map->device, map->all[rank]);
@@ -197,7 +225,8 @@ status arena_map_refill_own(arena_map *map) {
   device *gpu = map->device;
   TRY(gpu->backend->refill_virtual(gpu, map->own));
   TRY(gpu->backend->copy_blocking(gpu, map->own, map->saved, CONTROL_BYTES));
-  return gpu->backend->copy_blocking(gpu, map->own + channels_start(map), map->saved + CONTROL_BYTES, tail_bytes(map));
+  TRY(gpu->backend->copy_blocking(gpu, map->own + channels_start(map), map->saved + CONTROL_BYTES, tail_bytes(map)));
+  return map->multicast ? arena_map_bind_multicast(map) : OK;
 }
 
 status arena_map_refill_peers(arena_map *map) {

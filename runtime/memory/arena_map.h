@@ -42,10 +42,13 @@ typedef struct {
   const backend *shared_kind; /* the back end whose memory holds the arenas, if other processes can map them */
   shared_memory description;  /* by which they map this one */
 
-  bool prefers_virtual; /* the communicator sets it before allocating, if the arena is to be suspendable on a GPU */
+  bool prefers_virtual; /* the communicator sets it before allocating, if a GPU's arena is to be suspendable or
+                           multicast */
   bool is_virtual;      /* then it is */
   bool may_be_pinned;   /* by a transport, so its pages must stay; the communicator sets this too */
   char *saved;          /* of a virtual arena that is suspended: all but its halves, in host memory */
+
+  multicast_member *multicast; /* NULL unless the halves of all arenas have multicast addresses */
 } arena_map;
 
 /* Close the map whatever the status. */
@@ -80,6 +83,12 @@ status arena_map_attach(arena_map *map, uint32_t rank, const shared_memory *desc
 status arena_map_publish(arena_map *map);
 /* Once all peers have mapped this rank's arena, no other process may. */
 void arena_map_stop_sharing(arena_map *map);
+
+/* Multicast. Rank 0 fills in the team as it joins, and then the others join. Once all have, all bind. If any fails, all
+ * leave, which clearing the map also does. */
+status arena_map_join_multicast(arena_map *map, multicast_team *team);
+status arena_map_bind_multicast(arena_map *map);
+void arena_map_leave_multicast(arena_map *map);
 
 /* Suspending. All ranks take each of these steps before any takes the next, and no call may be running. Between calls
  * the halves hold nothing, but the control block has the counts, and a channel may hold a send that is not received. */

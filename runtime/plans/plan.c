@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler-tools/export/export.h"
+#include "compiler-tools/ir/switch_steps.h"
 #include "support/parse.h"
 
 /* Returns NULL if memory runs out. */
@@ -35,6 +36,8 @@ static status make_handle(checked_plan *checked, char *diagnostics, weft_plan **
   *handle = (weft_plan){.checked = *checked,
                         .diagnostics = diagnostics,
                         .reaches_buffers = plan_reaches_buffers(&checked->plan),
+                        .has_switch_steps = plan_has_switch_steps(&checked->plan),
+                        .multicast_sides = plan_multicast_sides(&checked->plan),
                         .owners = 1,
                         .references = 1,
                         .lock = PTHREAD_MUTEX_INITIALIZER};

@@ -19,6 +19,8 @@ struct weft_plan {
   checked_plan checked;
   char *diagnostics;    /* the verifier's warnings, as text */
   bool reaches_buffers; /* as written, some step touches another rank's input or output */
+  bool has_switch_steps;
+  uint8_t multicast_sides; /* as plan_multicast_sides gives them */
   atomic_uint owners;
   atomic_uint references; /* owners and pins */
 

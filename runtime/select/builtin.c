@@ -213,6 +213,18 @@ algorithm_spec builtin_spec(const selection_context *context, collective kind, a
   return spec;
 }
 
+bool builtin_suits_switch(const selection_context *context, collective kind, uint64_t size) {
+  if (algorithm_in_switch(kind) == ALGORITHM_COUNT || context->ranks > MAX_ALL_PAIRS_RANKS) return false;
+  return !fastest(context, start_spec(context, kind, ALGORITHM_COUNT, 0), size).packets;
+}
+
+algorithm_spec builtin_in_switch(const selection_context *context, collective kind, uint64_t size) {
+  algorithm_spec spec = start_spec(context, kind, algorithm_in_switch(kind), 0);
+  spec.in_switch = true;
+  spec.lanes = lanes_as_written(context, size);
+  return spec;
+}
+
 static algorithm plainest_algorithm(collective kind) {
   if (algorithm_applies(kind, ALGORITHM_TREE)) return ALGORITHM_TREE;
   if (algorithm_applies(kind, ALGORITHM_RING)) return ALGORITHM_RING;

@@ -36,6 +36,12 @@ bool builtin_is_candidate(const selection_context *context, collective kind, alg
 algorithm_spec builtin_spec(const selection_context *context, collective kind, algorithm wanted, uint32_t root,
                             uint64_t size);
 
+/* Whether a call gets a built-in plan with switch steps, where those can run as multicast. The model knows no switch,
+ * so that is wherever there is such a plan and the model would move the data in bulk. */
+bool builtin_suits_switch(const selection_context *context, collective kind, uint64_t size);
+/* That plan, for a collective that has one. */
+algorithm_spec builtin_in_switch(const selection_context *context, collective kind, uint64_t size);
+
 /* The model's time in nanoseconds for one algorithm and protocol, with rank 0 as the root. It is 0 if calls cannot have
  * that pair, or weft would never choose it. */
 double builtin_time(const selection_context *context, collective kind, algorithm wanted, protocol how, uint64_t size);

@@ -36,6 +36,7 @@ status request_from_call(const weft_call *call, uint32_t rank, uint32_t ranks, s
       .collective = kind,
       .root = has_root(kind) ? (uint32_t)call->root : 0,
       .size = size_counts_all_ranks(kind) ? all_ranks_bytes : segment_bytes,
+      .type = call->type,
       .op = call->op,
       .fits = {[OUT_OF_PLACE] = has_one_buffer || !in_place, [IN_PLACE] = has_one_buffer || in_place}};
   return OK;

@@ -10,6 +10,7 @@ typedef struct {
   collective collective;
   uint32_t root; /* 0 where there is none */
   uint64_t size; /* in bytes, as plans state their ranges */
+  weft_type type;
   weft_op op;
   bool fits[PLACEMENTS]; /* both are set on a rank that passes only one buffer */
   bool rounds_once;      /* its sum must be kept in f32 until it is complete */

@@ -36,6 +36,7 @@ status selector_open(selector *self, const weft_comm_options *options, const sel
   TRY(read_switch(SETTING_BATCH_INVARIANT, options->batch_invariant || (parent && parent->context.is_batch_invariant),
                   &self->context.is_batch_invariant));
   TRY(read_switch(SETTING_ACCUMULATE_F32, parent && parent->accumulates_in_f32, &self->accumulates_in_f32));
+  TRY(read_switch(SETTING_NVLS, false, &self->multicast.is_wanted));
   TRY(read_switch(SETTING_KEEP_TO_RAILS, false, &self->context.keeps_to_rails));
   TRY(read_switch(SETTING_NO_FORWARDING, false, &self->context.forbids_forwarding));
   TRY(log_is_on(LOG_SELECTION, &self->logs));
@@ -181,21 +182,49 @@ static bool has_own_direct_plan(const selector *self, const selection_request *r
          !advises_algorithm(made.advice) && self->context.protocol != PROTOCOL_AS_WRITTEN;
 }
 
+/* A protocol that the user names comes before the table's and the tuner plugin's. */
+static protocol chosen_protocol(const selector *self, choice made) {
+  if (self->context.protocol != PROTOCOLS) return self->context.protocol;
+  return made.tuned ? made.tuned->protocol : made.advice.protocol;
+}
+
+/* Whether the call would use the switch if nothing stood in the way. */
+static bool considers_switch(const selector *self, const selection_request *request, choice made) {
+  if (!self->multicast.is_wanted) return false;
+  if (made.listed) return made.listed->plan->has_switch_steps;
+  if (made.synthesised.plan || self->strict || made.tuned || advises_algorithm(made.advice)) return false;
+
+  selection_context context = context_for(self, request);
+  return builtin_suits_switch(&context, request->collective, request->size);
+}
+
+/* For a call that considers the switch. It is NULL if the call uses it. */
+static const char *obstacle_for(const selector *self, const selection_request *request, choice made) {
+  const uint8_t builtin_sides = collectives[request->collective].reduces ? SWITCH_LOAD : SWITCH_STORE;
+  const switch_call call = {.sides = made.listed ? made.listed->plan->multicast_sides : builtin_sides,
+                            .protocol = chosen_protocol(self, made),
+                            .type = request->type,
+                            .op = request->op,
+                            .is_batch_invariant = self->context.is_batch_invariant,
+                            .rounds_once = request->rounds_once,
+                            .sums_by_rank = request->sums_by_rank};
+  return switch_obstacle(&self->multicast, call);
+}
+
+static bool uses_switch(const selector *self, const selection_request *request, choice made) {
+  return considers_switch(self, request, made) && !obstacle_for(self, request, made);
+}
+
 static algorithm_spec chosen_builtin(const selector *self, const selection_request *request, choice made) {
   if (made.tuned) return builtin_for(self, request, made.tuned->algorithm);
   if (advises_algorithm(made.advice)) return builtin_for(self, request, made.advice.algorithm);
+  if (uses_switch(self, request, made)) return builtin_in_switch(&self->context, request->collective, request->size);
 
   selection_context context = context_for(self, request);
   if (has_own_direct_plan(self, request, made)) context.model.registered_share = 0;
 
   algorithm_spec alone = builtin_spec(&context, request->collective, ALGORITHM_COUNT, request->root, request->size);
   return request->block_share == ALL_BLOCKS ? alone : builtin_for_member(self, request, alone);
-}
-
-/* A protocol that the user names comes before the table's and the tuner plugin's. */
-static protocol chosen_protocol(const selector *self, choice made) {
-  if (self->context.protocol != PROTOCOLS) return self->context.protocol;
-  return made.tuned ? made.tuned->protocol : made.advice.protocol;
 }
 
 static void print_request(const selector *self, const selection_request *request, FILE *stream) {
@@ -216,6 +245,15 @@ static void print_advice(const selector *self, choice made, FILE *stream) {
   fputs(", by the tuner plugin", stream);
 }
 
+static void print_switch(const char *obstacle, FILE *stream) {
+  if (!obstacle) {
+    fputs(", in the switch", stream);
+    return;
+  }
+  fputs(", without the switch, since ", stream);
+  render_string(stream, obstacle);
+}
+
 static void print_choice(const selector *self, const selection_request *request, choice made, FILE *stream) {
   if (made.listed)
     render_string(stream, made.listed->origin);
@@ -226,6 +264,7 @@ static void print_choice(const selector *self, const selection_request *request,
   else
     print_builtin(chosen_builtin(self, request, made), stream);
 
+  if (considers_switch(self, request, made)) print_switch(obstacle_for(self, request, made), stream);
   if (advises_anything(made.advice)) print_advice(self, made, stream);
   if (made.tuned)
     fprintf(stream, ", %s, by the tuning table", protocol_names[chosen_protocol(self, made)]);
@@ -284,7 +323,8 @@ static status add_generated(selector *self, const algorithm_spec *spec) {
 
 /* The caller holds the lock. The ranks and their hosts are the same in all of a selector's plans. */
 static status find_or_generate(selector *self, const algorithm_spec *spec, const weft_plan **result) {
-  uint32_t form = spec->lanes << 3 | (uint32_t)spec->in_offsets << 2 | (uint32_t)spec->chains << 1 | spec->packets;
+  uint32_t form = spec->lanes << 4 | (uint32_t)spec->in_switch << 3 | (uint32_t)spec->in_offsets << 2 |
+                  (uint32_t)spec->chains << 1 | spec->packets;
   uint32_t *index;
   TRY(map_slot(&self->generated.memory, &self->generated_index, pair_key(spec->collective, spec->root),
                pair_key(spec->algorithm, form), &index));
@@ -305,9 +345,9 @@ status selector_generate(selector *self, algorithm_spec spec, const weft_plan **
 }
 
 /* Each kind of call is logged once, by the first rank of the process that makes it. */
-static status log_choice(selector *self, const selection_request *request) {
+static status log_choice(selector *self, const selection_request *request, choice made) {
   const uint8_t kind[] = {request->collective, request->op, request->fits[IN_PLACE] << 1 | request->fits[OUT_OF_PLACE],
-                          request->sums_by_rank << 1 | request->rounds_once};
+                          uses_switch(self, request, made) << 2 | request->sums_by_rank << 1 | request->rounds_once};
   uint32_t kind_word, *seen;
   memcpy(&kind_word, kind, sizeof kind_word);
 
@@ -342,12 +382,14 @@ static status generate_chosen(selector *self, const selection_request *request, 
 status selector_choose(selector *self, const selection_request *request, selection *chosen) {
   choice made = decide(self, request);
   if (!made.listed && self->strict) return refuse(self, request);
-  if (self->logs) TRY(log_choice(self, request));
+  if (self->logs) TRY(log_choice(self, request, made));
 
   *chosen = (selection){.protocol = chosen_protocol(self, made), .advice = made.advice};
+  if (!made.listed && !made.synthesised.plan) return generate_chosen(self, request, made, chosen);
+
   chosen->plan = made.listed ? made.listed->plan : made.synthesised.plan;
   chosen->direct_plan = chosen->plan;
-  return chosen->plan ? OK : generate_chosen(self, request, made, chosen);
+  return OK;
 }
 
 status selector_list(selector *self, const selection_request *request, const weft_plan **candidates, uint32_t *count) {

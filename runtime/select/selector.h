@@ -7,6 +7,7 @@
 #include "kernels/types.h"
 #include "runtime/plans/plan_list.h"
 #include "runtime/select/advisor.h"
+#include "runtime/select/switch_choice.h"
 #include "runtime/select/synthesised.h"
 #include "runtime/select/tuning.h"
 #include "support/map.h"
@@ -21,6 +22,7 @@ typedef struct {
   bool strict;                    /* built-in plans are forbidden */
   bool accumulates_in_f32;        /* in every call */
   bool logs;
+  multicast_state multicast;
 
   pthread_mutex_t lock; /* guards the rest */
   plan_list generated;  /* the built-in plans that calls have needed so far */

@@ -128,6 +128,23 @@ c_test(
     deps = ["//tests/support:suite"],
 )
 
+MAY_RUN = "--max-ranks=8 --not-invalid"
+
+WITH_MULTICAST = merged({"WEFT_NVLS": "1"}, settings(GPUS = 8))
+
+c_test(
+    name = "multicast",
+    runs = runs(["simulated"], group = "calls", env = WITH_MULTICAST) +
+           runs(["simulated"], group = "choice", env = WITH_MULTICAST, level = "all", suffix = "choice") +
+           runs(["simulated_processes"], group = "calls", env = WITH_MULTICAST) +
+           runs(["simulated", "gpu"], group = "corpus", corpus = MAY_RUN, env = WITH_MULTICAST, suffix = "corpus") +
+           runs(["gpu", "gpu_processes"], env = WITH_MULTICAST),
+    deps = [
+        "//tests/device:segment",
+        "//tests/support:suite",
+    ],
+)
+
 c_test(
     name = "observer",
     runs = runs(EVERY_BACKEND),
@@ -196,6 +213,8 @@ python_test("many_hosts", runs(["cpu"], level = "all"))
 python_test("processes", data = ["//examples:sources"])
 
 python_test("rails")
+
+python_test("switch", runs(["simulated"], level = "all"))
 
 python_test("selection", runs(["cpu", "asan"]))
 

@@ -212,6 +212,13 @@ static const backend cuda_backend = {
     .empty_virtual = cuda_empty_virtual,
     .refill_virtual = cuda_refill_virtual,
 
+    .multicast_check = cuda_multicast_check,
+    .multicast_create = cuda_multicast_create,
+    .multicast_join = cuda_multicast_join,
+    .multicast_bind = cuda_multicast_bind,
+    .multicast_unbind = cuda_multicast_unbind,
+    .multicast_leave = cuda_multicast_leave,
+
     .launch = cuda_launch,
     .await_launches = cuda_await_launches,
     .launch_jointly = cuda_launch_jointly,

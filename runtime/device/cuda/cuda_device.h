@@ -112,6 +112,14 @@ void cuda_empty_virtual(device *base, void *memory);
 status cuda_refill_virtual(device *base, void *memory);
 int cuda_export_dmabuf(device *base, void *memory, size_t size);
 
+/* multicast.c */
+status cuda_multicast_check(device *base);
+status cuda_multicast_create(device *base, multicast_team *team, multicast_member **member);
+status cuda_multicast_join(device *base, const multicast_team *team, multicast_member **member);
+status cuda_multicast_bind(multicast_member *member, void *memory, void **address);
+void cuda_multicast_unbind(multicast_member *member);
+void cuda_multicast_leave(multicast_member *member);
+
 /* kernels.c */
 status cuda_launch(device *base, const kernel_launch *chosen, void *stream);
 status cuda_launch_jointly(device *base, const joint_launch *joint);

@@ -41,11 +41,16 @@ static CUresult get_capture_info_by_v2(CUstream stream, CUstreamCaptureStatus *c
   return edges ? CUDA_ERROR_NOT_SUPPORTED : get_capture_info_v2(stream, capture, id, graph, dependencies, count);
 }
 
-static void find_green_context_functions(void) {
-  static const library_function functions[] = {TABLE_ENTRY(cuStreamGetGreenCtx) TABLE_ENTRY(cuGreenCtxGetDevResource)};
-  if (library_open(DRIVER_FILE, functions, COUNT_OF(functions)) == OK) return;
+static void find_all_or_none(const library_function *functions, size_t count) {
+  if (library_open(DRIVER_FILE, functions, count) == OK) return;
+  for (size_t i = 0; i < count; i++) *functions[i].pointer = NULL;
+}
 
-  for (size_t i = 0; i < COUNT_OF(functions); i++) *functions[i].pointer = NULL;
+static void find_optional_functions(void) {
+  static const library_function green[] = {TABLE_ENTRY(cuStreamGetGreenCtx) TABLE_ENTRY(cuGreenCtxGetDevResource)};
+  static const library_function multicast[] = {MULTICAST_FUNCTIONS(TABLE_ENTRY)};
+  find_all_or_none(green, COUNT_OF(green));
+  find_all_or_none(multicast, COUNT_OF(multicast));
 }
 
 static status find_functions(void) {
@@ -63,7 +68,7 @@ static status find_functions(void) {
                   (library_function){.name = "cuStreamGetCaptureInfo_v2", .pointer = (void **)&get_capture_info_v2}));
   if (get_capture_info_v2) driver.cuStreamGetCaptureInfo = get_capture_info_by_v2;
 
-  find_green_context_functions();
+  find_optional_functions();
   return OK;
 }
 

@@ -42,6 +42,9 @@
   X(cuThreadExchangeStreamCaptureMode) X(cuGraphInstantiateWithFlags) X(cuGraphUpload) X(cuGraphLaunch) \
   X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject) \
   X(cuGraphAddEventRecordNode)
+
+#define MULTICAST_FUNCTIONS(X) \
+  X(cuMulticastGetGranularity) X(cuMulticastCreate) X(cuMulticastAddDevice) X(cuMulticastBindMem) X(cuMulticastUnbind)
 // clang-format on
 
 /* A pointer to each function, under the function's own name. */
@@ -55,6 +58,9 @@ typedef struct {
   /* Green contexts came with CUDA 12.4. With an older driver both of these are NULL. */
   __typeof__(&cuStreamGetGreenCtx) cuStreamGetGreenCtx;
   __typeof__(&cuGreenCtxGetDevResource) cuGreenCtxGetDevResource;
+
+  /* Multicast came with CUDA 12.1. With an older driver all of these are NULL. */
+  MULTICAST_FUNCTIONS(LIBRARY_POINTER)
 
   /* The first versions of cuGraphAddDependencies and cuGraphRemoveDependencies, which cuda.h no longer declares. */
   CUresult (*add_edges)(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, size_t count);

@@ -29,6 +29,11 @@ typedef struct handle_server {
 /* It guards each device's `handle_server`. */
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* Those of all GPUs. A ticket names one by its address on the host, which no GPU memory has. The lock guards the list,
+ * and keeps an offer from being withdrawn while it is exported. */
+static handle_offer *offers;
+static pthread_mutex_t offers_lock = PTHREAD_MUTEX_INITIALIZER;
+
 /* Its time does not tell how much of a guess was right. */
 static bool is_same_secret(secret a, secret b) { return !((a.words[0] ^ b.words[0]) | (a.words[1] ^ b.words[1])); }
 
@@ -44,10 +49,25 @@ static status export_at(CUdeviceptr address, int *descriptor, size_t *size) {
   return result;
 }
 
+static status export_offer(const handle_offer *offer, int *descriptor, size_t *size) {
+  *size = offer->size;
+  return CUDA(cuMemExportToShareableHandle, descriptor, offer->handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+}
+
+static status export_named(CUdeviceptr address, int *descriptor, size_t *size) {
+  pthread_mutex_lock(&offers_lock);
+  const handle_offer *offer = offers;
+  while (offer && (uintptr_t)offer != address) offer = offer->next;
+  status result = offer ? export_offer(offer, descriptor, size) : OK;
+  pthread_mutex_unlock(&offers_lock);
+
+  return offer ? result : export_at(address, descriptor, size);
+}
+
 static void answer_question(const handle_server *server, mailbox_address asker, CUdeviceptr address) {
   int descriptor = -1;
   size_t size = 0;
-  bool is_exported = IN_RELAXED_CAPTURE(&server->gpu->base, export_at(address, &descriptor, &size)) == OK;
+  bool is_exported = IN_RELAXED_CAPTURE(&server->gpu->base, export_named(address, &descriptor, &size)) == OK;
 
   message answer = {.secret = server->ticket.answer, .number = is_exported ? size : 0};
   mailbox_letter letter = {
@@ -118,6 +138,22 @@ status handle_server_ticket(cuda_device *gpu, const void *address, handle_ticket
 
   ticket->address = (uintptr_t)address;
   return result;
+}
+
+status handle_server_offer(cuda_device *gpu, handle_offer *offer, handle_ticket *ticket) {
+  pthread_mutex_lock(&offers_lock);
+  offer->next = offers;
+  offers = offer;
+  pthread_mutex_unlock(&offers_lock);
+  return handle_server_ticket(gpu, offer, ticket);
+}
+
+void handle_server_withdraw(const handle_offer *offer) {
+  pthread_mutex_lock(&offers_lock);
+  handle_offer **link = &offers;
+  while (*link && *link != offer) link = &(*link)->next;
+  if (*link) *link = offer->next;
+  pthread_mutex_unlock(&offers_lock);
 }
 
 /* ---- The side that asks. */

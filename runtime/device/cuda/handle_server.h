@@ -17,6 +17,18 @@ typedef struct {
 
 /* Starts the GPU's server if need be. The ticket holds for as long as the device is open. */
 status handle_server_ticket(cuda_device *gpu, const void *address, handle_ticket *ticket);
+
+/* A handle that has no address to be found by, as a multicast object has none until all its members have joined. */
+typedef struct handle_offer {
+  struct handle_offer *next;
+  CUmemGenericAllocationHandle handle;
+  size_t size;
+} handle_offer;
+
+/* Gives a ticket for the offer, which must stay where it is until it is withdrawn. Any offer may be withdrawn. */
+status handle_server_offer(cuda_device *gpu, handle_offer *offer, handle_ticket *ticket);
+void handle_server_withdraw(const handle_offer *offer);
+
 /* For the device's last user. */
 void handle_server_stop(cuda_device *gpu);
 

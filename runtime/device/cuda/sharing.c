@@ -38,13 +38,11 @@ static status create_local_memory(device *base, local_memory **result) {
   return OK;
 }
 
-/* Callers rely on freeing to wait for kernels, which cuMemUnmap need not do. cuCtxSynchronize would spoil a capture
- * that another thread has begun, in any mode. cuMemFree waits too, and does not. */
+/* Callers rely on freeing to wait for kernels. */
 static void free_range(local_memory *entry) {
   if (cuda_relax(entry->device) != OK) return;
 
-  CUdeviceptr address;
-  if (entry->range.mapped_bytes && driver.cuMemAlloc(&address, 1) == CUDA_SUCCESS) driver.cuMemFree(address);
+  if (entry->range.mapped_bytes) virtual_memory_await_kernels();
   virtual_range_free(&entry->range);
   cuda_unrelax(OK);
 }

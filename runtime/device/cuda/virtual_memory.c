@@ -46,6 +46,13 @@ status virtual_memory_find(device *base, const void *address, size_t size, alloc
   return OK;
 }
 
+/* cuCtxSynchronize would spoil a capture that another thread has begun, in any mode. cuMemFree waits too, and does
+ * not. */
+void virtual_memory_await_kernels(void) {
+  CUdeviceptr address;
+  if (driver.cuMemAlloc(&address, 1) == CUDA_SUCCESS) driver.cuMemFree(address);
+}
+
 /* ---- Access. */
 
 static CUmemLocation location_of(int gpu) { return (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu}; }
@@ -116,17 +123,22 @@ static status append(virtual_range *range, CUmemGenericAllocationHandle handle, 
   return result;
 }
 
-static status import_next(virtual_range *range) {
+status virtual_memory_import(const handle_ticket *source, size_t offset, CUmemGenericAllocationHandle *handle,
+                             size_t *size) {
   int descriptor;
-  size_t size;
-  TRY(handle_server_fetch(&range->source, range->mapped_bytes, &descriptor, &size));
+  TRY(handle_server_fetch(source, offset, &descriptor, size));
 
   /* The driver takes the descriptor's number in place of a pointer. An open descriptor would keep the memory. */
-  CUmemGenericAllocationHandle handle;
-  status imported = CUDA(cuMemImportFromShareableHandle, &handle, pointer_of((CUdeviceptr)descriptor),
+  status imported = CUDA(cuMemImportFromShareableHandle, handle, pointer_of((CUdeviceptr)descriptor),
                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
   socket_close(&descriptor);
-  TRY(imported);
+  return imported;
+}
+
+static status import_next(virtual_range *range) {
+  CUmemGenericAllocationHandle handle;
+  size_t size;
+  TRY(virtual_memory_import(&range->source, range->mapped_bytes, &handle, &size));
   return append(range, handle, size);
 }
 

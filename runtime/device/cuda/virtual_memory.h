@@ -17,6 +17,11 @@ status virtual_memory_find(device *base, const void *address, size_t size, alloc
 /* Whether a set of GPUs may read and write all of a range, and a way to let them. */
 bool virtual_memory_is_open_to(uint64_t gpus, const void *address, size_t size);
 status virtual_memory_open_to(uint64_t gpus, const void *address, size_t size);
+/* Gets a handle of what begins so far into a ticket's range. The caller releases it. */
+status virtual_memory_import(const handle_ticket *source, size_t offset, CUmemGenericAllocationHandle *handle,
+                             size_t *size);
+/* Waits for the device's kernels, which cuMemUnmap need not do. */
+void virtual_memory_await_kernels(void);
 
 /* ---- Ranges that weft reserves. One thread at a time may use a range. It keeps no handle, so an allocation goes with
  * its last mapping. */

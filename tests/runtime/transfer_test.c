@@ -28,7 +28,7 @@ static job *start(uint32_t ranks, weft_comm_options options) {
 }
 
 /* A quarter are empty, and the others spread evenly over the powers of two. */
-static size_t message_bytes(const exchange *e, uint64_t name) {
+static size_t length_of_message(const exchange *e, uint64_t name) {
   return name % 4 ? (name >> 8) % (e->most_bytes >> (name >> 2) % 16 | 1) : 0;
 }
 
@@ -48,7 +48,7 @@ static void write_script(const exchange *e, job_rank *self, script *s) {
     uint32_t turn = (k + (e->as_alltoallv && !e->with_offsets ? 0 : 3 * self->rank)) % (2 * ranks), peer = turn / 2,
              sends = turn % 2;
     uint64_t name = message_name(e, sends ? self->rank : peer, sends ? peer : self->rank, k / (2 * ranks));
-    size_t bytes = message_bytes(e, name), at = used[sends];
+    size_t bytes = length_of_message(e, name), at = used[sends];
     write_message((sends ? self->mirror : s->expected) + at, name, bytes);
     s->counts[sends][peer] = bytes;
     s->offsets[sends][peer] = at;

@@ -1,6 +1,7 @@
 """The fused norm and the exchange with experts in Python. torch_inference.py has the cases."""
 
 import json
+import re
 
 from helpers import ROOT, CommandTest
 from python_jobs import HAS_CURRENT_TORCH, ON_GPU, finished, launched, torch_python
@@ -29,7 +30,8 @@ class Inference(CommandTest):
             done = finished([*torchrun, ROOT / "tools/bench_inference.py", *flags], self.folder)
         self.assertEqual(done.returncode, 0, done.stdout)
 
-        lines = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+        # torchrun puts the name of its rank before each line.
+        lines = [json.loads(line) for line in re.findall(r'\{"device".*\}', done.stdout)]
         for operator in ["norm", "experts"]:
             *cases, whole = (line for line in lines if line["operator"] == operator)
             self.assertEqual((len(cases), whole["slowest"]), (2, min(case["speedup"] for case in cases)))

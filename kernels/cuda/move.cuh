@@ -91,23 +91,37 @@ DEVICE bool has_route(const move &work, uint32_t route) {
   return route / ROUTES_PER_LOOP != LOOP_ANY || (route & ROUTE_PACKETS && !work.epilogue.rounds_once);
 }
 
+/* What move_irregular_part leaves to a route: the first `bytes` of the move. */
+struct routed_part {
+  uint64_t bytes;
+  uint32_t route;
+  bool rest_has_moved; /* false in a thread that gave up a wait, which then has no bytes left */
+};
+
+/* Moves what no route can. That cannot deadlock although it goes first: whoever writes its packets waits for nothing in
+ * this move. */
+template <class SpinWait, bool USES_TILES>
+static __device__ __noinline__ routed_part move_irregular_part(const move work, uint32_t route) {
+  uint64_t bytes = bytes_for_route(work, route);
+  if (!has_route(work, route)) bytes = 0;
+
+  const bool has_moved = bytes == work.bytes || move_anything<SpinWait, USES_TILES>(work, bytes);
+  return {.bytes = has_moved ? bytes : 0, .route = route, .rest_has_moved = has_moved};
+}
+
 /* Carries out a move. All threads of the block call it, with the route from choose_route, and with `ordinary` set if
  * the move has_route and every end is_ordinary. THREADS is the size of a full block, SpinWait is as in
  * move_loops.cuh, and USES_TILES as for move_anything.
  *
- * Returns false in a thread that gave up a wait. That thread has written nothing that depends on the missing data. */
+ * Returns false in a thread that gave up a wait. That thread has written nothing that depends on the missing data.
+ *
+ * Every thread goes on to the route, if only with no bytes. An early return would nest the branches so deep that the
+ * compiler saves a convergence barrier around each move, which costs about 0.1 us. */
 template <int THREADS, class SpinWait, bool USES_TILES>
 DEVICE bool cuda_move(const move &work, uint32_t route, bool ordinary) {
-  uint64_t routed_bytes = work.bytes;
+  routed_part part = {.bytes = work.bytes, .route = route, .rest_has_moved = true};
+  if (__builtin_expect(!ordinary, 0)) part = move_irregular_part<SpinWait, USES_TILES>(work, route);
 
-  if (__builtin_expect(!ordinary, 0)) {
-    routed_bytes = bytes_for_route(work, route);
-    if (!has_route(work, route)) routed_bytes = 0;
-
-    /* The rest goes first. That cannot deadlock: whoever writes its packets waits for nothing in this move. */
-    if (routed_bytes < work.bytes && !move_anything<SpinWait, USES_TILES>(work, routed_bytes)) return false;
-    if (routed_bytes == 0) return true;
-  }
-
-  return follow_route<THREADS, SpinWait>(work, route, routed_bytes);
+  const bool has_moved = follow_route<THREADS, SpinWait>(work, part.route, part.bytes);
+  return has_moved && part.rest_has_moved;
 }

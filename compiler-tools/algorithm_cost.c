@@ -347,8 +347,18 @@ static bool only_reads_peers(const algorithm_spec *spec) {
   return loads && spec->algorithm == ALGORITHM_ONE_SHOT;
 }
 
+static bool is_one_shot_allreduce(const algorithm_spec *spec) {
+  return spec->algorithm == ALGORITHM_ONE_SHOT && spec->collective == COLLECTIVE_ALLREDUCE;
+}
+
+bool algorithm_gains_by_direct(const algorithm_spec *spec) {
+  if (is_one_shot_allreduce(spec)) return false;
+  return spec->algorithm == ALGORITHM_ONE_SHOT || spec->algorithm == ALGORITHM_TWO_SHOT ||
+         spec->algorithm == ALGORITHM_PAIRWISE;
+}
+
 /* The algorithms in which ranks send straight to each other become one level. */
-bool direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost) {
+void direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost) {
   const direct_moves moves = direct_moves_of(spec);
   const double width = moves.chunks * moves.operands;
 
@@ -360,11 +370,5 @@ bool direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost) {
                                  .traffic = moves.count * width,
                                  .remote = moves.count * moves.chunks * moves.remote_operands,
                                  .hops = 1};
-
-  if (spec->algorithm == ALGORITHM_ONE_SHOT && spec->collective == COLLECTIVE_ALLREDUCE) {
-    cost->levels[0].repeated = cost->levels[0].remote;
-    return false;
-  }
-  return spec->algorithm == ALGORITHM_ONE_SHOT || spec->algorithm == ALGORITHM_TWO_SHOT ||
-         spec->algorithm == ALGORITHM_PAIRWISE;
+  if (is_one_shot_allreduce(spec)) cost->levels[0].repeated = cost->levels[0].remote;
 }

@@ -85,9 +85,10 @@ typedef struct {
 status cost_of_plan(const checked_plan *source, compile_target target, plan_cost *cost);
 /* Works out the cost of a built-in algorithm through messages, without generating it. */
 void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost);
-/* The same on the buffers of peers, out of place. Returns false for an algorithm that gains little by that, and for one
- * that could not run so in place. */
-bool direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost);
+/* The same on the buffers of peers, out of place, for an algorithm in which ranks send straight to each other. */
+void direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost);
+/* Whether the algorithm is one of those, and can run so in place too. */
+bool algorithm_gains_by_direct(const algorithm_spec *spec);
 
 /* A way to run a call, and its time. */
 typedef struct {

@@ -101,7 +101,9 @@ static double predicted_ns(const selection_context *context, const algorithm_spe
 
   bool may_be_direct = how == PROTOCOL_BULK && context->protocol != PROTOCOL_AS_WRITTEN &&
                        peer_table_all_can(context->peers, PAIR_MAPS_REGISTERED);
-  if (!may_be_direct || !direct_cost_of_algorithm(spec, &cost)) return staged_ns;
+  if (!may_be_direct || !algorithm_gains_by_direct(spec)) return staged_ns;
+
+  direct_cost_of_algorithm(spec, &cost);
   double direct_ns = estimate_call(&context->model, &cost, how, segment_bytes, context->blocks).ns;
 
   return form_expected_ns(staged_ns, direct_ns, selection_direct_share(context));

@@ -73,7 +73,7 @@ static status open_observer(weft_comm *comm) {
 status comm_open_parts(weft_comm *comm, const peer_table *peers, uint32_t blocks) {
   comm->peers = peers;
   comm->blocks = blocks;
-  TRY(program_store_open(&comm->programs, comm->device));
+  TRY(program_store_open(&comm->programs, comm->device, comm->options.suspendable));
   TRY(open_observer(comm));
   TRY(stall_monitor_start(&comm->stall_monitor, &comm->health));
 

@@ -76,7 +76,7 @@ status comm_preview_compile(comm_preview *preview, const weft_call *call, placem
   TRY(log_stream(LOG_BYTECODE, &context.target.disassembly));
 
   shape_cache shapes = {0};
-  status result = program_store_open(&programs, preview->device);
+  status result = program_store_open(&programs, preview->device, preview->options.suspendable);
   if (result == OK) result = shape_cache_open(&shapes);
   if (result == OK) result = make_variants(&context, &shapes, *call, where);
   shape_cache_close(&shapes);

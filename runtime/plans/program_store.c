@@ -2,10 +2,12 @@
 
 #include <string.h>
 
-enum { PAGE_BYTES = 4 << 20 };
+/* The pages stay on the GPU while a communicator is suspended, so one that is made for that has small ones. */
+enum { PAGE_BYTES = 4 << 20, SUSPENDABLE_PAGE_BYTES = 1 << 20 };
 
-status program_store_open(program_store *store, device *owner) {
-  *store = (program_store){.heap = {.device = owner, .page_bytes = PAGE_BYTES}, .lock = PTHREAD_MUTEX_INITIALIZER};
+status program_store_open(program_store *store, device *owner, bool is_suspendable) {
+  const size_t page_bytes = is_suspendable ? SUSPENDABLE_PAGE_BYTES : PAGE_BYTES;
+  *store = (program_store){.heap = {.device = owner, .page_bytes = page_bytes}, .lock = PTHREAD_MUTEX_INITIALIZER};
 
   /* The first page is allocated here, so that most ranks never allocate device memory in a call. */
   void *first_page;

@@ -42,7 +42,7 @@ typedef struct {
 } program_store;
 
 /* Close the store whatever the status. Closing accepts a zeroed store. */
-status program_store_open(program_store *store, device *owner);
+status program_store_open(program_store *store, device *owner, bool is_suspendable);
 void program_store_close(program_store *store);
 
 /* Finds one rank's code for a target, compiling and uploading it on first use. `stream` is as for

@@ -130,8 +130,10 @@ static void a_graph_from_before_is_right_afterwards(void **state) {
   EXPECT_OK(job_each(start_small(), replay_after_suspension, NULL));
 }
 
-/* The driver's count is the judge, and the communicator's own figures must agree with it. */
+/* The driver's count is the judge, and the communicator's own figures must agree with it. The share must also hold for
+ * the first communicator of a process, which loads the kernels. */
 static void suspending_frees_nine_tenths_of_the_gpu_memory(void **state) {
+  enum { KERNEL_BYTES_ON_H100 = 10 << 20 };
   (void)state;
   job *j = start((weft_comm_options){.suspendable = 1});
   EXPECT_OK(job_each(j, sum, NULL));
@@ -140,7 +142,7 @@ static void suspending_frees_nine_tenths_of_the_gpu_memory(void **state) {
 
   EXPECT_OK(job_each(j, suspend, NULL));
   assert_true(free_gpu_bytes(j->at->device) >= free_before + j->local_ranks * info.suspendable_bytes);
-  assert_true(info.kept_bytes > 0 && info.suspendable_bytes >= 9 * info.kept_bytes);
+  assert_true(info.kept_bytes > 0 && info.suspendable_bytes >= 9 * (info.kept_bytes + KERNEL_BYTES_ON_H100));
 
   EXPECT_OK(job_each(j, resume, NULL));
   EXPECT_OK(job_each(j, sum, NULL));

@@ -130,10 +130,8 @@ static void a_graph_from_before_is_right_afterwards(void **state) {
   EXPECT_OK(job_each(start_small(), replay_after_suspension, NULL));
 }
 
-/* The driver's count is the judge, and the communicator's own figures must agree with it. The share must also hold for
- * the first communicator of a process, which loads the kernels. */
+/* The driver's count is the judge, and the communicator's own figures must agree with it. */
 static void suspending_frees_nine_tenths_of_the_gpu_memory(void **state) {
-  enum { KERNEL_BYTES_ON_H100 = 10 << 20 };
   (void)state;
   job *j = start((weft_comm_options){.suspendable = 1});
   EXPECT_OK(job_each(j, sum, NULL));
@@ -142,10 +140,20 @@ static void suspending_frees_nine_tenths_of_the_gpu_memory(void **state) {
 
   EXPECT_OK(job_each(j, suspend, NULL));
   assert_true(free_gpu_bytes(j->at->device) >= free_before + j->local_ranks * info.suspendable_bytes);
-  assert_true(info.kept_bytes > 0 && info.suspendable_bytes >= 9 * (info.kept_bytes + KERNEL_BYTES_ON_H100));
+  assert_true(info.kept_bytes > 0 && info.suspendable_bytes >= 9 * info.kept_bytes);
 
   EXPECT_OK(job_each(j, resume, NULL));
   EXPECT_OK(job_each(j, sum, NULL));
+}
+
+/* A process's first communicator also loads the kernels, which stay. With fewer blocks than these, an arena has fewer
+ * channels than a real GPU's has by default. */
+static void nine_tenths_are_freed_even_counting_the_kernels(void **state) {
+  enum { BLOCKS = 8, KERNEL_BYTES_ON_H100 = 10 << 20 };
+  (void)state;
+  job *j = start((weft_comm_options){.suspendable = 1, .blocks = BLOCKS});
+  const weft_memory_info info = memory_of(j->at);
+  assert_true(info.suspendable_bytes >= 9 * (info.kept_bytes + KERNEL_BYTES_ON_H100));
 }
 
 static void without_the_option_a_gpu_keeps_its_memory_and_says_so(void **state) {
@@ -219,6 +227,7 @@ TEST_SUITE(suspend) {
       TEST(a_send_that_has_not_been_received_outlasts_a_suspension),
       TEST(a_graph_from_before_is_right_afterwards, .gpu_only = true),
       TEST(suspending_frees_nine_tenths_of_the_gpu_memory, .gpu_only = true),
+      TEST(nine_tenths_are_freed_even_counting_the_kernels, .gpu_only = true),
       TEST(without_the_option_a_gpu_keeps_its_memory_and_says_so, .gpu_only = true),
       TEST(ranks_stay_suspended_while_one_lacks_the_memory_to_resume, .gpu_only = true),
       TEST(the_cpu_gives_its_staging_pages_back),

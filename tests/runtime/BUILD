@@ -69,7 +69,7 @@ c_test(
 # What the fused norm and the exchange with experts run in.
 OPERATOR_RUNS = (
     runs(EVERY_BACKEND + ["processes", "gpu_processes"], slow = ["simulated"]) +
-    runs(VECTOR_PATHS + ["memcheck"], group = "arithmetic") +
+    runs(VECTOR_PATHS, group = "arithmetic") +
     runs(ON_TWO_HOSTS + ["processes_tcp", "gpu_processes_tcp", "unordered"], group = "ways") +
     # With so few queues, the ranks share one launch.
     runs(["simulated", "gpu"], group = "ways", env = {"CUDA_DEVICE_MAX_CONNECTIONS": "2"}, suffix = "shared", level = "all")
@@ -85,7 +85,8 @@ c_library(
 
 c_test(
     name = "experts",
-    runs = OPERATOR_RUNS,
+    # The tool gets processes, since it holds up all threads while one queues work behind a kernel that waits.
+    runs = OPERATOR_RUNS + runs(["memcheck_processes"], group = "arithmetic"),
     deps = [
         ":experts_reference",
         "//tests/support:suite",
@@ -94,7 +95,7 @@ c_test(
 
 c_test(
     name = "rmsnorm",
-    runs = OPERATOR_RUNS + runs(["simulated_processes"], group = "kernels"),
+    runs = OPERATOR_RUNS + runs(["simulated_processes"], group = "kernels") + runs(["memcheck"], group = "arithmetic"),
     deps = [
         "//tests/interpreter:kernel_names",
         "//tests/support:suite",

@@ -85,7 +85,7 @@ c_library(
 
 c_test(
     name = "experts",
-    # The tool gets processes, since it holds up all threads while one queues work behind a kernel that waits.
+    # In processes, since the first dispatch among threads hangs under the tool, though not without it.
     runs = OPERATOR_RUNS + runs(["memcheck_processes"], group = "arithmetic"),
     deps = [
         ":experts_reference",

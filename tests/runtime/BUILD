@@ -69,7 +69,7 @@ c_test(
 # What the fused norm and the exchange with experts run in.
 OPERATOR_RUNS = (
     runs(EVERY_BACKEND + ["processes", "gpu_processes"], slow = ["simulated"]) +
-    runs(VECTOR_PATHS, group = "arithmetic") +
+    runs(VECTOR_PATHS + ["memcheck"], group = "arithmetic") +
     runs(ON_TWO_HOSTS + ["processes_tcp", "gpu_processes_tcp", "unordered"], group = "ways") +
     # With so few queues, the ranks share one launch.
     runs(["simulated", "gpu"], group = "ways", env = {"CUDA_DEVICE_MAX_CONNECTIONS": "2"}, suffix = "shared", level = "all")
@@ -85,8 +85,7 @@ c_library(
 
 c_test(
     name = "experts",
-    # In processes, since the first dispatch among threads hangs under the tool, though not without it.
-    runs = OPERATOR_RUNS + runs(["memcheck_processes"], group = "arithmetic"),
+    runs = OPERATOR_RUNS + runs(["memcheck_processes"], group = "arithmetic", suffix = "in processes"),
     deps = [
         ":experts_reference",
         "//tests/support:suite",
@@ -95,7 +94,7 @@ c_test(
 
 c_test(
     name = "rmsnorm",
-    runs = OPERATOR_RUNS + runs(["simulated_processes"], group = "kernels") + runs(["memcheck"], group = "arithmetic"),
+    runs = OPERATOR_RUNS + runs(["simulated_processes"], group = "kernels"),
     deps = [
         "//tests/interpreter:kernel_names",
         "//tests/support:suite",

@@ -52,7 +52,7 @@ def _gpu(title, env = {}, needs = [], wrapper = []):
 
 def _memcheck(env = {}, flags = []):
     wrapper = ["compute-sanitizer"] + flags + ["--tool", "memcheck", "--error-exitcode", "1"]
-    return _gpu("memcheck {}", env, ["compute-sanitizer"], wrapper)
+    return _gpu("memcheck {}", merged(settings(MEMCHECK = 1), env), ["compute-sanitizer"], wrapper)
 
 def _net_plugin(version):
     return {"WEFT_TRANSPORT": "nccl-plugin", "NCCL_NET_PLUGIN": "{programs}/tests/net/libnccl-net-v%d.so" % version}

@@ -110,6 +110,10 @@ static status run_rounds(rank_run *run) {
   for (int round = 0; round < ROUNDS; round++) {
     run->test.seed = scramble(run->test.seed + 1);
     TRY(run_round(run));
+
+    /* Under compute-sanitizer, a wait for one stream's launches also waits for the kernels of all other streams. So a
+     * rank that began its next round early would block the very peer that its kernel waits for. */
+    if (test_setting("MEMCHECK", 0)) TRY(job_meet(run->self));
   }
   return job_meet(run->self);
 }

@@ -24,6 +24,9 @@ typedef struct {
   bool multicast;    /* switch steps stay in the switch. It goes with PROTOCOL_AS_WRITTEN, and one host */
   FILE *listing;     /* unless NULL, gets the plan after each pass */
   FILE *disassembly; /* unless NULL, gets the bytecode */
+  /* A value that several ranks read is staged once, by its own rank, and they load it from there. It goes with
+   * PROTOCOL_BULK, private buffers and one host. */
+  bool pulls_messages;
 } compile_target;
 
 /* Whether two ranks share no memory, so that all that passes between them goes through their proxies. */
@@ -44,8 +47,8 @@ static inline bool edge_needs_proxy(const plan *plan, const compile_target *targ
 
 /* Together with `topology`, this tells apart any two targets that may give different code. */
 static inline uint64_t target_key(const compile_target *target) {
-  uint32_t choices =
-      target->where | (uint32_t)target->private_buffers << 1 | target->protocol << 2 | (uint32_t)target->multicast << 4;
+  uint32_t choices = target->where | (uint32_t)target->private_buffers << 1 | target->protocol << 2 |
+                     (uint32_t)target->multicast << 4 | (uint32_t)target->pulls_messages << 5;
   return pair_key(target->blocks, choices);
 }
 

@@ -41,9 +41,11 @@ static bool writes_to_peers(const plan *plan) {
 }
 
 /* Where every rank writes only its own memory, a rank's end waits for a peer only so that the peer has finished
- * reading. The closing steps of the lanes are the plan's last. */
-static void relax_exits(plan *plan) {
-  if (is_in_offsets(plan) || writes_to_peers(plan)) return;
+ * reading. So it does where messages are pulled, since those that are still pushed have been published by then. The
+ * closing steps of the lanes are the plan's last. */
+static void relax_exits(const lowering *lowering) {
+  plan *plan = lowering->plan;
+  if (is_in_offsets(plan) || (writes_to_peers(plan) && !lowering->target.pulls_messages)) return;
 
   VECTOR_EACH (edge, plan->edges) {
     const bool is_exit = edge->to >= plan->steps.count - plan->lanes.count;
@@ -77,6 +79,6 @@ static status relax(lowering *lowering) {
 status trim_edges(lowering *lowering) {
   TRY(remove_implied(lowering));
   TRY(relax(lowering));
-  relax_exits(lowering->plan);
+  relax_exits(lowering);
   return OK;
 }

@@ -29,12 +29,17 @@ static status arrange_lanes(const compile_target *target, placement where, optim
   return OK;
 }
 
+static delivery delivery_for(const compile_target *target) {
+  if (target->protocol == PROTOCOL_BULK && !target->private_buffers) return DELIVER_DIRECTLY;
+  return target->pulls_messages ? DELIVER_BY_PULL : DELIVER_BY_PUSH;
+}
+
 static status build_plan(flow *flow, const compile_target *target, optimised_plan *result) {
   /* Where ranks may differ in their placement, all build what is safe in place, and so agree on every message. */
-  bool direct = target->protocol == PROTOCOL_BULK && !target->private_buffers;
-  placement where = flow->source->mixes_placements && !direct ? IN_PLACE : target->where;
+  const delivery way = delivery_for(target);
+  placement where = flow->source->mixes_placements && way != DELIVER_DIRECTLY ? IN_PLACE : target->where;
 
-  TRY(route(flow, where, direct, result));
+  TRY(route(flow, where, way, result));
   plan_list_after("route", &result->plan, target->listing);
   result->plan.messages_as_packets = target->protocol == PROTOCOL_PACKETS;
   return arrange_lanes(target, where, result);

@@ -26,10 +26,11 @@ typedef struct {
   plan *plan;
   placement where;
   bool direct;        /* ranks may load from and store to each other's user buffers */
+  bool pulls;         /* see DELIVER_BY_PULL */
   node_route *routes; /* by node */
   VECTOR(target) targets;
   map inputs;   /* by rank and resolved_key, the input node that lies there */
-  map messages; /* by node and rank, the cell in which that rank receives it */
+  map messages; /* by node and rank, the cell of that rank which holds it */
 } router;
 
 static operand output_operand(const flow_output *output) {
@@ -150,8 +151,9 @@ static status route_source(router *router, uint32_t reader, uint32_t source, ope
     return OK;
   }
 
-  /* Otherwise it comes as a message, which all readers on one rank share. */
-  uint32_t rank = router->flow->nodes.at[reader].rank;
+  /* Otherwise it comes as a message, which all readers on one rank share. If they pull it, all readers do. */
+  const bool is_pulled = router->pulls && router->routes[source].readers > 1;
+  const uint32_t rank = router->flow->nodes.at[is_pulled ? source : reader].rank;
   uint32_t *cell;
   TRY(map_slot(&router->memory, &router->messages, source, rank, &cell));
   bool is_new = *cell == NONE;
@@ -211,14 +213,20 @@ static int compare_turns(const void *left, const void *right) {
   return first->key == second->key ? compare_u64(first->node, second->node) : compare_u64(first->key, second->key);
 }
 
-/* Within a level, each rank first serves its next neighbour, so that no rank gets all first messages. */
+/* The rank from which a node's step pulls its first source, or else the one to which it writes. */
+static uint32_t partner_of(const router *router, uint32_t index, const operand *froms) {
+  const flow_node *node = &router->flow->nodes.at[index];
+  const bool pulls = router->pulls && node->sources && froms[node->first_source].rank != node->rank;
+  return pulls ? froms[node->first_source].rank : router->targets.at[router->routes[index].targets].operand.rank;
+}
+
+/* Within a level, each rank begins with its next neighbour, so that no rank is the first partner of all. */
 static status add_steps(router *router, const operand *froms, optimised_plan *result) {
   VECTOR(turn) turns = {0};
   uint32_t ranks = router->plan->ranks;
   for (uint32_t node = 0; node < router->flow->nodes.count; node++) {
     if (router->routes[node].targets == NONE) continue;
-    uint32_t to = router->targets.at[router->routes[node].targets].operand.rank;
-    uint32_t distance = (to + ranks - 1 - router->flow->nodes.at[node].rank) % ranks;
+    uint32_t distance = (partner_of(router, node, froms) + ranks - 1 - router->flow->nodes.at[node].rank) % ranks;
     TRY(VECTOR_PUSH(&router->memory, turns,
                     (turn){.key = pair_key(router->routes[node].level, distance), .node = node}));
   }
@@ -258,8 +266,12 @@ static status route_all(router *router, optimised_plan *result) {
   return add_steps(router, froms, result);
 }
 
-status route(flow *flow, placement where, bool direct, optimised_plan *result) {
-  router router = {.flow = flow, .plan = &result->plan, .where = where, .direct = direct};
+status route(flow *flow, placement where, delivery way, optimised_plan *result) {
+  router router = {.flow = flow,
+                   .plan = &result->plan,
+                   .where = where,
+                   .direct = way == DELIVER_DIRECTLY,
+                   .pulls = way == DELIVER_BY_PULL};
   status outcome = route_all(&router, result);
   arena_free(&router.memory);
   return outcome;

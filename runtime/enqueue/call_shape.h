@@ -28,6 +28,7 @@ typedef struct {
   protocol protocol;
   bool exchanges_entries;    /* the direct variant is faster, so ranks tell each other whether they can run it */
   bool copies_plain_buffers; /* it is faster even where the operating system has to copy for it */
+  bool pulls_messages;       /* in the staged variant; see compile_target */
   variant direct;            /* reads and writes the buffers of peers */
   variant staged;            /* goes through the arenas alone */
 } variant_pair;

@@ -60,6 +60,24 @@ static status cross_memory_time(const enqueue_context *context, const call_shape
   return OK;
 }
 
+/* Pulling spares the memory a copy of each value for each further reader. But a rank must then wait for its readers at
+ * the end of every pass, so that pays only for messages that would not fit the cache. `staged` becomes the faster. */
+static status consider_pulling(const enqueue_context *context, const call_shape *shape, placement where,
+                               estimate *staged, bool *pulls) {
+  compile_target target = target_for(context, where, PROTOCOL_BULK, VARIANT_STAGED);
+  const plan_cost *pushing;
+  TRY(plan_cost_for(shape->plan, target, &pushing));
+  const double message_bytes = pushing->scratch_chunks * (double)shape->segment_bytes / pushing->segment_chunks;
+  if (target.hosts || message_bytes <= machine_for(context, shape).model.cache_bytes) return OK;
+
+  estimate pulling;
+  target.pulls_messages = true;
+  TRY(estimate_for(context, shape, target, &pulling));
+  *pulls = pulling.lanes && pulling.ns < WORTHWHILE * staged->ns;
+  if (*pulls) *staged = pulling;
+  return OK;
+}
+
 /* Leaves the pair as it is if the optimiser cannot take the plan. */
 static status choose_optimised(const enqueue_context *context, const call_shape *shape, placement where,
                                variant_pair *pair) {
@@ -71,6 +89,7 @@ static status choose_optimised(const enqueue_context *context, const call_shape 
   estimate staged, direct = {0}, packets = {0};
   TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_BULK, VARIANT_STAGED), &staged));
   if (!staged.lanes) return OK;
+  TRY(consider_pulling(context, shape, where, &staged, &pair->pulls_messages));
   if (peers->ranks > 1 && peer_table_all_can(peers, PAIR_MAPS_REGISTERED))
     TRY(estimate_plan(context, shape, shape->direct_plans[IN_PLACE],
                       target_for(context, where, PROTOCOL_BULK, VARIANT_DIRECT), &direct));
@@ -185,6 +204,7 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
   /* An optimised program has the lanes that the estimate finds best. The blocks left over run replicas of it. */
   compile_target target = target_for(context, where, pair->protocol, kind);
   target.multicast = shape->uses_switch;
+  target.pulls_messages = pair->pulls_messages && pair->protocol == PROTOCOL_BULK && kind == VARIANT_STAGED;
   bool is_optimised = pair->protocol != PROTOCOL_AS_WRITTEN;
   estimate best = {0};
   if (is_optimised) {

@@ -9,8 +9,11 @@
 #include "interpreter/cpu/primitives.h"
 #include "interpreter/protocol/passes.h"
 
+/* How far the slot of a pass lies from an arena's first. */
+static inline uint64_t call_slot_offset(uint64_t pass) { return pass % CALL_SLOTS * sizeof(call_slot); }
+
 static inline char *call_slot_at(char *arena, uint64_t pass) {
-  return (char *)&control_of(arena)->call_slots[pass % CALL_SLOTS];
+  return (char *)control_of(arena)->call_slots + call_slot_offset(pass);
 }
 
 /* What stands for the halves of an arena in one pass of an item. */
@@ -21,10 +24,15 @@ static inline char *halves_for(const work_item *item, char *arena, uint64_t pass
 /* A writer has the slot of so many passes later brought to its core, and needs the credit for that one too. */
 enum { SLOTS_CLAIMED_AHEAD = 2 };
 
-/* The pass for whose half a credit is also one for the memory that the item uses in `pass`. */
-static inline uint64_t credited_pass(const work_item *item, uint64_t pass) {
+/* The pass for whose half a credit is also one for the slot of `pass`. */
+static inline uint64_t credited_pass_of_slot(uint64_t pass) {
   enum { HALVES = 2, FURTHER_AHEAD = CALL_SLOTS - HALVES - SLOTS_CLAIMED_AHEAD };
-  return item->uses_call_slot ? minus_or_zero(count_of_pass(pass), FURTHER_AHEAD) : pass;
+  return minus_or_zero(count_of_pass(pass), FURTHER_AHEAD);
+}
+
+/* The same for whichever memory the item uses. */
+static inline uint64_t credited_pass(const work_item *item, uint64_t pass) {
+  return item->uses_call_slot ? credited_pass_of_slot(pass) : pass;
 }
 
 static inline void prefetch_for_writing(const char *at) {
@@ -38,10 +46,9 @@ static inline void prefetch_for_writing(const char *at) {
 
 /* Follows a write to a peer's slot. Short calls tend to come in runs that write the same places, and a store that must
  * first take its cache line from the peer's core holds up all that follows it. */
-static inline void claim_later_slot(const char *written, uint64_t bytes, uint64_t pass) {
+static inline void claim_later_slot(const char *in_first_slot, uint64_t bytes, uint64_t pass) {
   enum { CPU_LINE_BYTES = 64, MAX_CLAIMED_BYTES = 8 * CPU_LINE_BYTES };
-  const char *in_first_slot = written - pass % CALL_SLOTS * sizeof(call_slot);
-  const char *later = in_first_slot + (pass + SLOTS_CLAIMED_AHEAD) % CALL_SLOTS * sizeof(call_slot);
+  const char *later = in_first_slot + call_slot_offset(pass + SLOTS_CLAIMED_AHEAD);
   for (uint64_t offset = 0; offset < min_u64(bytes, MAX_CLAIMED_BYTES); offset += CPU_LINE_BYTES)
     prefetch_for_writing(later + offset);
 }

@@ -88,23 +88,28 @@ static bool run_item(machine *self, uint32_t block) {
   return true;
 }
 
+static bool run_lone_call(machine *self, const work_item *item) {
+  make_present(self, item);
+  if (self->block == 0) keep_stamp(self->control, item->own.signature, self->first_pass);
+  if (item->follows_overlap && !await_earlier_passes(self->work, self->pass.number, &self->wait)) return false;
+
+  decoded_call *decoded = find_decoded_call(self);
+  if (!(decoded ? run_decoded_call(self, decoded) : run_item(self, self->block))) return false;
+  self->pass.number += history_of_call(self->item->own.signature);
+  return true;
+}
+
+/* The first call has been announced. */
 static bool run_lone_items(machine *self) {
   const launch *work = self->work;
-  for (uint32_t index = 0; index < lone_items(work); index += items_of_call(&work->work_list[index])) {
-    if (index > 0) finish_pass(self);
-    make_present(self, &work->work_list[index]);
+  for (const work_item *item = work->work_list;;) {
+    if (!run_lone_call(self, item)) return false;
+    item += items_of_call(item);
+    if (item >= work->work_list + lone_items(work)) return true;
 
-    if (self->block == 0) {
-      announce_call(work, self->item, self->first_pass, WHOLE_LOOP);
-      keep_stamp(self->control, self->item->own.signature, self->first_pass);
-    }
-    if (self->item->follows_overlap && !await_earlier_passes(work, self->pass.number, &self->wait)) return false;
-
-    decoded_call *decoded = find_decoded_call(self);
-    if (!(decoded ? run_decoded_call(self, decoded) : run_item(self, self->block))) return false;
-    self->pass.number += history_of_call(self->item->own.signature);
+    finish_pass(self);
+    if (self->block == 0) announce_call(work, item, self->pass.number, WHOLE_LOOP);
   }
-  return true;
 }
 
 /* Until the ranks have decided, a report of failure names the first call. */
@@ -123,6 +128,7 @@ static bool exchange_offers(machine *self, bool *declined) {
   for (uint32_t rank = 0; rank < work->ranks; rank++)
     if (!await_offer(work, rank, pass, declined, &self->wait)) return false;
   if (tells_proxy) publish_group(work, pass, !*declined);
+  if (*declined && self->block == 0) announce_call(work, work->work_list, pass, WHOLE_LOOP);
   return true;
 }
 
@@ -146,12 +152,28 @@ static bool run_turns(machine *self) {
   return true;
 }
 
+/* What the readers are told is read only once, since the compiler must load it anew after each atomic store. */
+static void post_first_call(const launch *work, uint64_t pass) {
+  const uint64_t signature = work->work_list->own.signature;
+  const uint32_t own_rank = work->rank;
+  for (char *const *arena = work->arenas, *const *last = arena + work->ranks; arena < last; arena++)
+    post_first_pass(&state_in(*arena, own_rank)->progress, signature, pass);
+  if (work->fifo) post_first_pass(&work->fifo->progress, signature, pass);
+}
+
+/* The first call of a fused group is announced only if the group is declined. */
+static void open_launch(const machine *self) {
+  const launch *work = self->work;
+  const uint64_t pass = self->pass.number;
+  clear_call_slot_if_flags_repeat(self->control, pass);
+
+  if (has_fused_group(work) || must_clear_on_opening(pass)) open_pass(work, pass, WHOLE_LOOP);
+  if (!has_fused_group(work)) post_first_call(work, pass);
+}
+
 static bool run_items(machine *self) {
   const launch *work = self->work;
-  if (self->block == 0) {
-    clear_call_slot_if_flags_repeat(self->control, self->pass.number);
-    open_pass(work, self->pass.number, WHOLE_LOOP);
-  }
+  if (self->block == 0) open_launch(self);
 
   bool runs_alone = !has_fused_group(work);
   if (!runs_alone && !exchange_offers(self, &runs_alone)) return false;
@@ -190,15 +212,29 @@ static void run_launch(machine *self) {
   if (work->row_operator) run_row_operator(self);
 }
 
+/* An initialiser would clear the whole machine first, by an instruction that is slow to start. */
+static void start_machine(machine *self, const launch *work, uint32_t block, uint32_t blocks, cpu_workspace *space) {
+  self->work = work;
+  self->control = control_of(work->arena);
+  self->space = space;
+  self->block = block;
+  self->blocks = blocks;
+  self->wait = (spin_wait){.self = self};
+
+  self->item = NULL;
+  self->p2p_op = NULL;
+  self->direct_buffer = NULL;
+  self->first_pass = 0;
+  self->pass = (pass_position){0};
+  self->at = NULL;
+  self->step = 0;
+  self->is_far_ahead = false;
+  self->waited_ns = 0;
+}
+
 void cpu_interpret(const launch *work, uint32_t block, uint32_t blocks, cpu_workspace *space) {
-  block_trace trace;
-  machine self = {.work = work,
-                  .control = control_of(work->arena),
-                  .space = space,
-                  .block = block,
-                  .blocks = blocks,
-                  .wait.self = &self,
-                  .trace = &trace};
+  machine self;
+  start_machine(&self, work, block, blocks, space);
 
   if (work->trace) begin_trace(&self);
   run_launch(&self);

@@ -20,13 +20,13 @@ typedef struct {
   phase_times phases;     /* in a trace of phases */
 } block_trace;
 
-/* The state of one block during one launch. */
+/* The state of one block during one launch. start_machine sets each field. */
 struct machine {
   const launch *work;
   control_block *control;
   cpu_workspace *space;
   uint32_t block, blocks;
-  block_trace *trace; /* valid only in a launch with a trace */
+  block_trace trace; /* valid only in a launch with a trace */
   spin_wait wait;
 
   const work_item *item;
@@ -81,8 +81,19 @@ bool run_lane(machine *self, uint32_t lane);
 
 /* short_calls.c */
 
+/* Overwrites `call` with the present item. */
+void decode_call(const machine *self, decoded_call *call);
+
 /* Returns the present item in decoded form, or NULL if it has to be interpreted. */
-decoded_call *find_decoded_call(machine *self);
+static inline decoded_call *find_decoded_call(const machine *self) {
+  const work_item *item = self->item;
+  if (!item->uses_call_slot || !item->lanes || posts_entries(item) || self->work->trace) return NULL;
+
+  decoded_call *call = &self->space->decoded_calls[item->own.signature % DECODED_CALLS];
+  if (call->signature != item->own.signature || call->code_hash != item->code_hash) decode_call(self, call);
+  return call->is_decoded ? call : NULL;
+}
+
 /* Runs the present item's only pass. */
 bool run_decoded_call(machine *self, decoded_call *call);
 

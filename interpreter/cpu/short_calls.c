@@ -5,165 +5,170 @@
 #include "interpreter/cpu/machine.h"
 #include "interpreter/protocol/flags.h"
 
-/* ---- Decoding. */
+/* ---- Decoding. It resolves operands as for pass 0, which has the first slot. */
 
-/* Any slot will do to resolve operands against, since only their offsets in it are kept. */
-static char *any_slot(const machine *self) { return (char *)self->control->call_slots; }
+static const pass_position first_slot_pass = {0};
 
-static bool decode_data(const machine *self, const code_word *at, decoded_call *call, decoded_step *step) {
-  const pass_position pass = {0};
-  const move_shape shape = shape_of(self->item, pass, at);
-  if (shape.rows != 1) return false;
+static char *first_slot_of(const machine *self, uint32_t rank) { return call_slot_at(self->work->arenas[rank], 0); }
 
-  step->data = move_of(self->item, pass, at->op, shape.bytes, &call->ends[step->first_operand]);
-  for (uint32_t i = 0; i < at->op.operands; i++) {
-    bytecode_operand operand = first_operand(at)[i].operand;
-    move_operand *end = &call->ends[step->first_operand + i];
-    operand_place *place = &call->places[step->first_operand + i];
-    *end = resolve_operand(self->item, pass, any_slot(self), operand, shape, 0, &place->offset);
+static void add_operand(decoded_call *call, move_operand end, operand_base base, uintptr_t offset) {
+  call->ends[call->operand_count] = end;
+  call->places[call->operand_count] = (operand_place){.offset = offset, .base = base};
+  call->operand_count++;
+}
 
-    if (operand.space > SPACE_OUTPUT) place->offset = (uint64_t)(end->at - any_slot(self));
-    if (end->shadow && end->valid < shape.bytes) return false;
-    end->shadow = NULL;
+static void add_write(decoded_call *call, const char *at, uint64_t bytes) {
+  call->writes[call->write_count++] = (slot_write){.at = at, .bytes = bytes};
+}
+
+static void add_sender(decoded_call *call, uint32_t rank) { call->senders[call->sender_count++] = (uint16_t)rank; }
+
+static bool decode_move_operand(const machine *self, bytecode_operand operand, move_shape shape, decoded_call *call) {
+  uint64_t offset;
+  char *slot = first_slot_of(self, operand.rank);
+  move_operand end = resolve_operand(self->item, first_slot_pass, slot, operand, shape, 0, &offset);
+  if (end.shadow && end.valid < shape.bytes) return false;
+  end.shadow = NULL;
+
+  if (operand.space <= SPACE_OUTPUT) {
+    add_operand(call, end, operand.space == SPACE_INPUT ? BASE_INPUT : BASE_OUTPUT, offset);
+    return true;
   }
+
+  add_operand(call, end, BASE_SLOT, (uintptr_t)end.at);
+  if (operand.rank != self->item->rank) add_write(call, end.at, shape.bytes * (end.packets ? PACKET_EXPANSION : 1));
   return true;
 }
 
-static void decode_flags(const machine *self, const code_word *at, decoded_call *call, const decoded_step *step) {
-  for (uint32_t i = 0; i < at->op.operands; i++) {
-    char *flag = slot_of(self->item, any_slot(self), (pass_position){0}, first_operand(at)[i].operand.chunk);
-    call->places[step->first_operand + i].offset = (uint64_t)(flag - any_slot(self));
+static bool decode_move(const machine *self, const code_word *at, decoded_call *call, decoded_step *step) {
+  const move_shape shape = shape_of(self->item, first_slot_pass, at);
+  if (shape.rows != 1) return false;
+  for (const code_word *word = first_operand(at); word < next_instruction(at); word++)
+    if (!decode_move_operand(self, word->operand, shape, call)) return false;
+
+  step->data = move_of(self->item, first_slot_pass, at->op, shape.bytes, step->data.ends);
+  step->mover = cpu_move_function(&step->data);
+
+  /* An empty move reads no packet. */
+  for (uint32_t i = 0; shape.bytes && i < at->op.sources; i++)
+    if (step->data.ends[i].packets) add_sender(call, step->data.ends[i].peer);
+  return true;
+}
+
+/* A flag that is awaited lies in this rank's own slot, and any other in that of the rank that it names. */
+static void decode_flags(const machine *self, const code_word *at, decoded_call *call) {
+  const bool is_wait = at->op.opcode == OPCODE_WAIT;
+  for (const code_word *word = first_operand(at); word < next_instruction(at); word++) {
+    const uint32_t peer = word->operand.rank;
+    char *slot = first_slot_of(self, is_wait ? self->item->rank : peer);
+    char *flag = slot_of(self->item, slot, first_slot_pass, word->operand.chunk);
+    add_operand(call, (move_operand){.peer = peer}, BASE_SLOT, (uintptr_t)flag);
+
+    if (is_wait)
+      add_sender(call, peer);
+    else
+      add_write(call, flag, PACKET_BYTES);
   }
 }
 
-static bool decode_step(const machine *self, const code_word *at, decoded_call *call, decoded_step *step) {
-  for (uint32_t i = 0; i < at->op.operands; i++) {
-    bytecode_operand operand = first_operand(at)[i].operand;
-    call->places[step->first_operand + i] = (operand_place){.rank = operand.rank, .space = operand.space};
-  }
+/* A lane begins with its credits, so they need not be steps. A rank of one block always has its own. */
+static bool decode_credits(const machine *self, const code_word *at, decoded_call *call) {
+  if (call->credit_count + at->op.operands > MAX_DECODED_OPERANDS) return false;
+  for (const code_word *word = first_operand(at); word < next_instruction(at); word++)
+    if (word->operand.rank != self->item->rank)
+      call->credits[call->credit_count++] = (needed_credit){.rank = word->operand.rank, .step = at->op.step};
+  return true;
+}
 
+static bool decode_step(const machine *self, const code_word *at, decoded_call *call) {
+  if (at->op.opcode == OPCODE_CREDIT) return decode_credits(self, at, call);
+  if (call->step_count == MAX_DECODED_STEPS || call->operand_count + at->op.operands > MAX_DECODED_OPERANDS)
+    return false;
+
+  decoded_step *step = &call->steps[call->step_count++];
+  *step = (decoded_step){.op = at->op, .data.ends = &call->ends[call->operand_count]};
   switch (at->op.opcode) {
-  case OPCODE_CREDIT: return true;
-  case OPCODE_MOVE: return decode_data(self, at, call, step);
+  case OPCODE_MOVE: return decode_move(self, at, call, step);
   case OPCODE_POST:
-  case OPCODE_WAIT: decode_flags(self, at, call, step); return true;
+  case OPCODE_WAIT: decode_flags(self, at, call); return true;
   default: return false;
   }
 }
 
-/* Returns false if the present item is beyond the limits. */
-static __attribute__((noinline)) bool decode_call(const machine *self, decoded_call *call) {
-  uint32_t operands = 0;
-  call->step_count = 0;
-
-  for (const code_word *at = self->item->code; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
-    if (call->step_count == MAX_DECODED_STEPS || operands + at->op.operands > MAX_DECODED_OPERANDS) return false;
-
-    decoded_step *step = &call->steps[call->step_count++];
-    *step = (decoded_step){.op = at->op, .first_operand = operands};
-    if (!decode_step(self, at, call, step)) return false;
-    operands += at->op.operands;
-  }
-  return true;
-}
-
-decoded_call *find_decoded_call(machine *self) {
+void decode_call(const machine *self, decoded_call *call) {
   const work_item *item = self->item;
-  if (!item->uses_call_slot || !item->lanes || posts_entries(item) || self->work->trace) return NULL;
+  *call = (decoded_call){.signature = item->own.signature, .code_hash = item->code_hash};
 
-  decoded_call *call = &self->space->decoded_calls[item->own.signature % DECODED_CALLS];
-  if (call->signature != item->own.signature || call->code_hash != item->code_hash) {
-    call->signature = item->own.signature;
-    call->code_hash = item->code_hash;
-    call->is_decoded = decode_call(self, call);
-  }
-  return call->is_decoded ? call : NULL;
+  for (const code_word *at = item->code; at->op.opcode != OPCODE_END; at = next_instruction(at))
+    if (!decode_step(self, at, call)) return;
+  call->is_decoded = true;
 }
 
 /* ---- Running. */
 
-static char *in_slot_of(const machine *self, uint32_t rank, uint64_t offset) {
-  return call_slot_at(self->work->arenas[rank], self->pass.number) + offset;
+static void bind_operands(const machine *self, decoded_call *call) {
+  const entry_record *own = &self->item->own;
+  const uint64_t scalar = own->scalar;
+  const uintptr_t bases[BASES] = {[BASE_INPUT] = (uintptr_t)own->input,
+                                  [BASE_OUTPUT] = (uintptr_t)own->output,
+                                  [BASE_SLOT] = call_slot_offset(self->pass.number)};
+
+  const operand_place *place = call->places, *last = place + call->operand_count;
+  for (move_operand *end = call->ends; place < last; place++, end++) {
+    end->at = (char *)(bases[place->base] + place->offset); /* NOLINT(performance-no-int-to-ptr) */
+    end->scalar = scalar;
+  }
 }
 
 /* A credit is good for many calls, so it is remembered. The acquire pairs with the rank's open_pass. */
-static bool run_credits(machine *self, const operand_place *places, uint32_t count) {
-  const uint64_t pass = credited_pass(self->item, self->pass.number);
-  for (uint32_t i = 0; i < count; i++) {
-    uint64_t *known_open = &self->space->known_open[places[i].rank];
-    if (grants_credit(*known_open, pass)) continue;
+static bool take_credit(machine *self, const needed_credit *credit) {
+  const uint64_t pass = credited_pass_of_slot(self->pass.number);
+  uint64_t *known_open = &self->space->known_open[credit->rank];
+  if (grants_credit(*known_open, pass)) return true;
 
-    self->is_far_ahead = true;
-    if (!await_credit(self->control, places[i].rank, pass, &self->wait)) return false;
-    self->is_far_ahead = false;
-    *known_open = load_opened(self->control, places[i].rank, ORDER_ACQUIRE);
-  }
+  self->step = credit->step;
+  self->is_far_ahead = true;
+  if (!await_credit(self->control, credit->rank, pass, &self->wait)) return false;
+  self->is_far_ahead = false;
+  *known_open = load_opened(self->control, credit->rank, ORDER_ACQUIRE);
   return true;
 }
 
-static bool run_move(machine *self, decoded_call *call, decoded_step *step) {
-  const work_item *item = self->item;
-  const operand_place *places = &call->places[step->first_operand];
-  move_operand *ends = &call->ends[step->first_operand];
+static void run_signals(const decoded_step *step, uint32_t flag) {
+  for (uint32_t i = 0; i < step->op.operands; i++) post_flag_as_encoded(step->data.ends[i].at, flag, step->op.flags);
+}
 
-  for (uint32_t i = 0; i < step->op.operands; i++) {
-    const operand_place *place = &places[i];
-    if (place->space <= SPACE_OUTPUT) {
-      ends[i].at = (place->space == SPACE_INPUT ? item->own.input : item->own.output) + place->offset;
-      ends[i].scalar = item->own.scalar;
-      continue;
-    }
-
-    ends[i].at = in_slot_of(self, place->rank, place->offset);
-    uint64_t slot_bytes = ends[i].packets ? PACKET_EXPANSION * step->data.bytes : step->data.bytes;
-    if (place->rank != item->rank) claim_later_slot(ends[i].at, slot_bytes, self->pass.number);
-  }
-
-  const wait_callback for_packets = {.keep_waiting = back_off, .context = self};
-  step->data.flag = pass_flag(item->own.signature, self->pass.number);
-  if (!cpu_move(self->space->math, &step->data, &for_packets)) return false;
-
-  for (uint32_t i = 0; step->data.bytes && i < step->op.sources; i++)
-    if (ends[i].packets) note_heard(self, ends[i].peer);
+static bool run_waits(machine *self, const decoded_step *step, uint32_t flag) {
+  for (uint32_t i = 0; i < step->op.operands; i++)
+    if (!await_flag(step->data.ends[i].at, flag, &step->data.ends[i].peer, &self->wait)) return false;
   return true;
 }
 
-static void run_signals(const machine *self, const operand_place *places, instruction op) {
-  for (uint32_t i = 0; i < op.operands; i++) {
-    char *flag = in_slot_of(self, places[i].rank, places[i].offset);
-    post_flag_as_encoded(flag, pass_flag(self->item->own.signature, self->pass.number), op.flags);
-    claim_later_slot(flag, PACKET_BYTES, self->pass.number);
-  }
-}
-
-static bool run_waits(machine *self, const operand_place *places, uint32_t count) {
-  for (uint32_t i = 0; i < count; i++) {
-    const uint32_t peer = places[i].rank;
-    const char *flag = in_slot_of(self, self->item->rank, places[i].offset);
-    if (!await_flag(flag, pass_flag(self->item->own.signature, self->pass.number), &peer, &self->wait)) return false;
-    note_heard(self, peer);
-  }
-  return true;
-}
-
-static bool run_step(machine *self, decoded_call *call, decoded_step *step) {
-  const operand_place *places = &call->places[step->first_operand];
+static bool run_step(machine *self, decoded_step *step, uint32_t flag, const wait_callback *for_packets) {
   self->step = step->op.step;
-
-  switch (step->op.opcode) {
-  case OPCODE_CREDIT: return run_credits(self, places, step->op.operands);
-  case OPCODE_MOVE: return run_move(self, call, step);
-  case OPCODE_POST: run_signals(self, places, step->op); return true;
-  default: return run_waits(self, places, step->op.operands);
+  if (step->mover) {
+    step->data.flag = flag;
+    return step->mover(self->space->math, &step->data, for_packets);
   }
+
+  if (step->op.opcode == OPCODE_WAIT) return run_waits(self, step, flag);
+  run_signals(step, flag);
+  return true;
 }
 
 bool run_decoded_call(machine *self, decoded_call *call) {
   if (!check_failure(self)) return false;
+  for (uint32_t i = 0; i < call->credit_count; i++)
+    if (!take_credit(self, &call->credits[i])) return false;
 
-  self->pass.start = 0;
-  self->pass.replica = 0;
-  for (uint32_t i = 0; i < call->step_count; i++)
-    if (!run_step(self, call, &call->steps[i])) return false;
+  bind_operands(self, call);
+  const uint32_t flag = pass_flag(call->signature, self->pass.number);
+  const wait_callback for_packets = {.keep_waiting = back_off, .context = self};
+  for (decoded_step *step = call->steps, *last = step + call->step_count; step < last; step++)
+    if (!run_step(self, step, flag, &for_packets)) return false;
+
+  for (uint32_t i = 0; i < call->write_count; i++)
+    claim_later_slot(call->writes[i].at, call->writes[i].bytes, self->pass.number);
+  for (uint32_t i = 0; i < call->sender_count; i++) note_heard(self, call->senders[i]);
   return true;
 }

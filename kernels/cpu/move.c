@@ -1,11 +1,13 @@
-/* A move is done a tile at a time, so that the running sum stays in the first-level cache. */
+/* A sum is made a tile at a time, so that it stays in the first-level cache while it grows. Data goes to its
+ * destinations a piece at a time, and stays in the second-level cache from one to the next. Into memory that a distant
+ * core has read, memcpy is also much faster with a piece than with a tile or with megabytes. */
 #include "kernels/cpu/move.h"
 
 #include <string.h>
 
-enum { TILE_BYTES = 4096, TILE_ALIGNMENT = 64 };
+enum { TILE_BYTES = 4096, TILE_ALIGNMENT = 64, PIECE_BYTES = 256 << 10 };
 
-/* The range of a move that is being worked on. */
+/* The range of a move that is being worked on: a tile, or a piece. */
 typedef struct {
   const arithmetic *math;
   const move *work;
@@ -116,81 +118,138 @@ static void write_plain(const move_tile *tile, const move_operand *destination, 
   if (destination->shadow) memcpy(destination->shadow + tile->offset + present, data + present, tile->size - present);
 }
 
+static const move_operand *last_destination(const move *work) {
+  return &work->ends[work->sources + work->destinations - 1];
+}
+
 static bool has_packet_destination(const move *work) {
   for (uint32_t i = 0; i < work->destinations; i++)
     if (work->ends[work->sources + i].packets) return true;
   return false;
 }
 
-/* Once a packet is out, its reader may overwrite this move's plain operands. So a move that sends packets holds its
- * result apart from all operands, and writes the packets last. Any other reduces straight into its first
- * destination. */
-static bool move_one_tile(const move_tile *tile, bool sends_packets) {
-  _Alignas(TILE_ALIGNMENT) char buffer[TILE_BYTES];
+/* Makes the tile's result in `out`, which may be `buffer`. */
+static bool make_tile(const move_tile *tile, char *buffer, char *out) {
+  const char *result =
+      tile->work->epilogue.rounds_once ? sum_in_floats(tile, buffer, out) : reduce_sources(tile, buffer, out);
+  if (result && result != out) memcpy(out, result, tile->size);
+  return result != NULL;
+}
+
+/* Makes the result straight in the last destination, which as a rule is the rank's own, and copies it from there. */
+static bool move_piece_in_place(const move_tile *piece, char *buffer) {
+  const move *work = piece->work;
+  const move_operand *last = last_destination(work);
+  const uint64_t end = piece->offset + piece->size;
+
+  for (move_tile tile = *piece; tile.offset < end; tile.offset += TILE_BYTES) {
+    tile.size = min_u64(TILE_BYTES, end - tile.offset);
+    if (!make_tile(&tile, buffer, last->at + tile.offset)) return false;
+  }
+  for (const move_operand *other = work->ends + work->sources; other < last; other++)
+    write_plain(piece, other, last->at + piece->offset);
+  return true;
+}
+
+/* Once a packet is out, its reader may overwrite this move's plain operands. So this holds the result apart from all
+ * operands, and writes the packets last. */
+static bool move_tile_through_buffer(const move_tile *tile, char *buffer) {
   const move *work = tile->work;
   const move_operand *destinations = work->ends + work->sources;
-
-  bool is_in_place = !sends_packets && work->destinations && is_whole(tile, &destinations[0]);
-  char *out = is_in_place ? destinations[0].at + tile->offset : buffer;
-  const char *result =
-      work->epilogue.rounds_once ? sum_in_floats(tile, buffer, out) : reduce_sources(tile, buffer, out);
-  if (!result) return false;
-
-  if (sends_packets && result != buffer) {
-    memcpy(buffer, result, tile->size);
-    result = buffer;
-  }
+  if (!make_tile(tile, buffer, buffer)) return false;
 
   for (uint32_t i = 0; i < work->destinations; i++)
-    if (!destinations[i].packets) write_plain(tile, &destinations[i], result);
-  if (!sends_packets) return true;
-
+    if (!destinations[i].packets) write_plain(tile, &destinations[i], buffer);
   for (uint32_t i = 0; i < work->destinations; i++)
     if (destinations[i].packets)
-      cpu_pack(packets_of(tile, &destinations[i]), tile->size, result, tile->size, work->flag);
+      cpu_pack(packets_of(tile, &destinations[i]), tile->size, buffer, tile->size, work->flag);
   return true;
 }
 
-/* A move from one source to one destination, which changes no value and has no shadow to read or fill. */
+/* The first so many bytes of the result can be made in the last destination. */
+static uint64_t bytes_in_place(const move *work) {
+  if (!work->destinations || has_packet_destination(work)) return 0;
+  const uint64_t valid = last_destination(work)->valid;
+  return valid >= work->bytes ? work->bytes : valid / TILE_BYTES * TILE_BYTES;
+}
+
+/* Its steps become one function, since their frames would take longer than a short move does. */
+static __attribute__((flatten)) bool move_by_tiles(const arithmetic *math, const move *work,
+                                                   const wait_callback *spin_wait) {
+  _Alignas(TILE_ALIGNMENT) char buffer[TILE_BYTES];
+  move_tile range = {.math = math, .work = work, .spin_wait = spin_wait};
+
+  for (const uint64_t in_place = bytes_in_place(work); range.offset < in_place; range.offset += range.size) {
+    range.size = min_u64(PIECE_BYTES, in_place - range.offset);
+    if (!move_piece_in_place(&range, buffer)) return false;
+  }
+  for (; range.offset < work->bytes; range.offset += range.size) {
+    range.size = min_u64(TILE_BYTES, work->bytes - range.offset);
+    if (!move_tile_through_buffer(&range, buffer)) return false;
+  }
+  return true;
+}
+
+/* ---- Copies. A copy has no sum to keep in the first-level cache, so it needs no tiles. */
+
+/* A move from one source that changes no value, and has no shadow to read or fill. */
 static bool is_copy(const move *work) {
-  if (work->sources != 1 || work->destinations != 1 || work->epilogue.rounds_once) return false;
-
-  const move_operand *source = &work->ends[0], *destination = &work->ends[1];
-  return !source->scaled && !source->shadow && !destination->shadow && !(source->packets && destination->packets);
-}
-
-/* A copy has no sum to keep in the cache, so it needs no tiles. With one destination, it has also read each word before
- * the packet is out that lets a peer overwrite it. */
-static bool copy(const move *work, const wait_callback *spin_wait) {
-  const move_operand *source = &work->ends[0], *destination = &work->ends[1];
-  uint64_t read = min_u64(source->valid, work->bytes);
-  uint64_t written = min_u64(destination->valid, work->bytes);
-
-  if (source->packets)
-    return cpu_unpack(destination->at, written, source->at, work->bytes, work->flag, source->peer, spin_wait);
-
-  if (destination->packets) {
-    cpu_pack(destination->at, work->bytes, source->at, read, work->flag);
-    return true;
-  }
-
-  if (read && written && destination->at != source->at) memcpy(destination->at, source->at, min_u64(read, written));
-  if (written > read) memset(destination->at + read, 0, written - read);
+  if (work->sources != 1 || work->ends[0].scaled || work->epilogue.rounds_once) return false;
+  for (uint32_t i = 0; i <= work->destinations; i++)
+    if (work->ends[i].shadow) return false;
   return true;
 }
 
-/* It is out of line, so that a copy does not set up its frame. */
-static __attribute__((noinline)) bool move_by_tiles(const arithmetic *math, const move *work,
-                                                    const wait_callback *spin_wait) {
-  move_tile tile = {.math = math, .work = work, .spin_wait = spin_wait};
-  bool sends_packets = has_packet_destination(work);
-  for (; tile.offset < work->bytes; tile.offset += TILE_BYTES) {
-    tile.size = min_u64(TILE_BYTES, work->bytes - tile.offset);
-    if (!move_one_tile(&tile, sends_packets)) return false;
+static uint64_t valid_bytes(const move *work, const move_operand *end) { return min_u64(end->valid, work->bytes); }
+
+static bool copy_from_packets(const arithmetic *math, const move *work, const wait_callback *spin_wait) {
+  (void)math;
+  const move_operand *source = &work->ends[0], *destination = &work->ends[1];
+  return cpu_unpack(destination->at, valid_bytes(work, destination), source->at, work->bytes, work->flag, source->peer,
+                    spin_wait);
+}
+
+/* It has read each word before the packet is out that lets a peer overwrite it. */
+static bool copy_to_packets(const arithmetic *math, const move *work, const wait_callback *spin_wait) {
+  (void)math;
+  (void)spin_wait;
+  cpu_pack(work->ends[1].at, work->bytes, work->ends[0].at, valid_bytes(work, &work->ends[0]), work->flag);
+  return true;
+}
+
+static bool copy_plain(const arithmetic *math, const move *work, const wait_callback *spin_wait) {
+  (void)math;
+  (void)spin_wait;
+  const move_operand *source = &work->ends[0], *destination = &work->ends[1];
+  const uint64_t written = valid_bytes(work, destination), copied = min_u64(source->valid, written);
+
+  if (written > copied) memset(destination->at + copied, 0, written - copied);
+  if (copied && destination->at != source->at) memcpy(destination->at, source->at, copied);
+  return true;
+}
+
+static move_operand operand_from(move_operand end, uint64_t offset) {
+  return (move_operand){.at = end.at + offset, .valid = minus_or_zero(end.valid, offset)};
+}
+
+static bool copy_by_pieces(const arithmetic *math, const move *work, const wait_callback *spin_wait) {
+  for (uint64_t offset = 0; offset < work->bytes; offset += PIECE_BYTES) {
+    for (uint32_t i = 1; i <= work->destinations; i++) {
+      const move_operand ends[] = {operand_from(work->ends[0], offset), operand_from(work->ends[i], offset)};
+      const move piece = {.ends = ends, .bytes = min_u64(PIECE_BYTES, work->bytes - offset)};
+      copy_plain(math, &piece, spin_wait);
+    }
   }
   return true;
 }
 
-bool cpu_move(const arithmetic *math, const move *work, const wait_callback *spin_wait) {
-  return is_copy(work) ? copy(work, spin_wait) : move_by_tiles(math, work, spin_wait);
+move_function cpu_move_function(const move *work) {
+  if (!is_copy(work)) return move_by_tiles;
+
+  const bool from_packets = work->ends[0].packets, to_packets = has_packet_destination(work);
+  if (!from_packets && !to_packets)
+    return work->destinations == 1 && work->bytes <= PIECE_BYTES ? copy_plain : copy_by_pieces;
+
+  if (work->destinations != 1 || (from_packets && to_packets)) return move_by_tiles;
+  return from_packets ? copy_from_packets : copy_to_packets;
 }

@@ -14,7 +14,14 @@ typedef struct {
 
 /* Carries out a move. Returns false if it gave up a wait. Nothing that depends on the missing data has then been
  * written. */
-bool cpu_move(const arithmetic *math, const move *work, const wait_callback *spin_wait);
+typedef bool (*move_function)(const arithmetic *math, const move *work, const wait_callback *spin_wait);
+
+/* The function that suits a move. It suits all that differ only in their addresses, scalars and flag. */
+move_function cpu_move_function(const move *work);
+
+static inline bool cpu_move(const arithmetic *math, const move *work, const wait_callback *spin_wait) {
+  return cpu_move_function(work)(math, work, spin_wait);
+}
 
 /* Carries out a move of rows, which never waits. */
 void cpu_move_rows(const arithmetic *math, const row_move *work);

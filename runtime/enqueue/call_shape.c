@@ -23,7 +23,7 @@ static status multiply_size(const call_shape *shape, uint64_t a, uint64_t b, uin
 static status measure_buffers(call_shape *shape, uint32_t rank) {
   const plan *source = &shape->plan->checked.plan;
   uint64_t segment_count = plan_segment_count(shape->plan, shape->key.count);
-  TRY(multiply_size(shape, segment_count, type_bytes(shape->key.type), &shape->segment_bytes));
+  TRY(multiply_size(shape, segment_count, shape->element_bytes, &shape->segment_bytes));
 
   uint32_t segment_cells = source->segment_chunks * source->chunk_cells;
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
@@ -44,11 +44,26 @@ static call_record record_of(const call_shape *shape) {
   return call_record_of(kind, shape->key.count, shape->key.type, op, result->root, NONE);
 }
 
-static status make_shape(const enqueue_context *context, const weft_call *call, const selection_request *request,
-                         const shape_key *key, call_shape *made) {
+static status request_for(const enqueue_context *context, const weft_call *call, call_role role,
+                          selection_request *request) {
+  *request = (selection_request){.type = call->type, .op = call->op};
+  if (!call->plan) TRY(request_from_call(call, context->info->rank, context->info->ranks, request));
+
+  selector_add_sum_rules(context->selector, call, request);
+  request->sums_by_rank |= role.sums_by_rank;
+  request->ends_in_norm = role.ends_in_norm;
+  request->block_share = role.block_share;
+  return OK;
+}
+
+static status make_shape(const enqueue_context *context, const weft_call *call, const shape_key *key,
+                         call_shape *made) {
+  selection_request request;
+  TRY(request_for(context, call, key->role, &request));
+
   selection chosen;
-  TRY(call->plan ? selector_accept_named(context->selector, call->plan, request, &chosen)
-                 : selector_choose(context->selector, request, &chosen));
+  TRY(call->plan ? selector_accept_named(context->selector, call->plan, &request, &chosen)
+                 : selector_choose(context->selector, &request, &chosen));
   TRY(check_plan(chosen.plan, call, context->info->ranks));
   if (key->role.sums_by_rank) TRY(plan_check_sums_by_rank(chosen.plan));
   if (key->rounds_once) TRY(plan_check_rounds_once(chosen.plan));
@@ -58,6 +73,7 @@ static status make_shape(const enqueue_context *context, const weft_call *call, 
                        .direct_plans = {(weft_plan *)chosen.direct_plans[0], (weft_plan *)chosen.direct_plans[1]},
                        .protocol = chosen.protocol,
                        .uses_switch = chosen.uses_switch,
+                       .element_bytes = type_bytes(call->type),
                        .advice = chosen.advice};
   TRY(measure_buffers(made, context->info->rank));
   made->record = record_of(made);
@@ -77,14 +93,40 @@ void shape_cache_close(shape_cache *cache) {
   free(cache->shapes);
 }
 
-/* The small fields are spread over different bits, so that one round of mixing is enough. */
-static uint64_t hash_of_key(const shape_key *key) {
+static uint16_t placements_of(const weft_call *call, uint32_t rank) {
+  if (!call->input || !call->output) return 1 << IN_PLACE | 1 << OUT_OF_PLACE;
+  return call_is_in_place(call, rank) ? 1 << IN_PLACE : 1 << OUT_OF_PLACE;
+}
+
+/* The call need not have been checked. Making a shape does that, so no shape has the key of a wrong call. */
+static inline shape_key key_of(const enqueue_context *context, const weft_call *call, call_role role) {
+  shape_key key = {0};
+  if (!call->plan && (uint32_t)call->collective < COLLECTIVE_COUNT) {
+    key.placements = placements_of(call, context->info->rank);
+    key.collective = call->collective;
+    key.root = has_root(key.collective) ? (uint32_t)call->root : 0;
+  }
+
+  selection_request rules;
+  selector_add_sum_rules(context->selector, call, &rules);
+  key.plan = call->plan;
+  key.count = call->count;
+  key.type = call->type;
+  key.op = call->op;
+  key.role = role;
+  key.rounds_once = rules.rounds_once;
+  return key;
+}
+
+/* The small fields are spread over different bits, and one multiplication mixes them all into the top ones. */
+static uint64_t first_slot_of(const shape_key *key) {
+  static const uint64_t GOLDEN_RATIO = 0x9e3779b97f4a7c15U;
   enum { COUNT_SHIFT = 6, PLACEMENTS_SHIFT = 36, OP_SHIFT = 38, TYPE_SHIFT = 41, ROOT_SHIFT = 45, SHARE_SHIFT = 55 };
   uint64_t sum = (uintptr_t)key->plan + key->collective + (key->count << COUNT_SHIFT) +
                  ((uint64_t)key->placements << PLACEMENTS_SHIFT) + ((uint64_t)key->op << OP_SHIFT) +
                  ((uint64_t)key->type << TYPE_SHIFT) + ((uint64_t)key->root << ROOT_SHIFT) +
                  ((uint64_t)key->role.block_share << SHARE_SHIFT);
-  return scramble(sum);
+  return sum * GOLDEN_RATIO >> (64 - SHAPE_SLOT_BITS);
 }
 
 /* The key has just been written field by field, and reading it in wider pieces would stall the processor. */
@@ -96,7 +138,7 @@ static inline bool is_same_key(const shape_key *a, const shape_key *b) {
 
 /* The slot that holds the key, or else the empty one where it belongs. */
 static inline uint16_t *find_slot(shape_cache *cache, const shape_key *key) {
-  for (uint64_t at = hash_of_key(key);; at++) {
+  for (uint64_t at = first_slot_of(key);; at++) {
     uint16_t *slot = &cache->slots[at % SHAPE_SLOTS];
     if (!*slot || is_same_key(&cache->shapes[*slot - 1].key, key)) return slot;
   }
@@ -121,35 +163,19 @@ static call_shape *remember(shape_cache *cache, const call_shape *made) {
 
 /* It is out of line, so that finding a shape does not set up its frame. */
 static __attribute__((noinline)) status add_shape(shape_cache *cache, const enqueue_context *context,
-                                                  const weft_call *call, const selection_request *request,
-                                                  shape_key key, call_shape **shape) {
+                                                  const weft_call *call, call_role role, call_shape **shape) {
+  const shape_key key = key_of(context, call, role);
   call_shape made;
-  TRY(make_shape(context, call, request, &key, &made));
+  TRY(make_shape(context, call, &key, &made));
   *shape = remember(cache, &made);
   return OK;
 }
 
 status shape_cache_find(shape_cache *cache, const enqueue_context *context, const weft_call *call, call_role role,
                         call_shape **shape) {
-  selection_request request = {.type = call->type, .op = call->op};
-  if (!call->plan) TRY(request_from_call(call, context->info->rank, context->info->ranks, &request));
-  selector_add_sum_rules(context->selector, call, &request);
-  request.sums_by_rank |= role.sums_by_rank;
-  request.ends_in_norm = role.ends_in_norm;
-  request.block_share = role.block_share;
-
-  shape_key key = {.plan = call->plan,
-                   .count = call->count,
-                   .collective = request.collective,
-                   .root = request.root,
-                   .type = call->type,
-                   .op = call->op,
-                   .role = role,
-                   .rounds_once = request.rounds_once,
-                   .placements = request.fits[IN_PLACE] << IN_PLACE | request.fits[OUT_OF_PLACE] << OUT_OF_PLACE};
-
+  const shape_key key = key_of(context, call, role);
   uint16_t slot = *find_slot(cache, &key);
-  if (!slot) return add_shape(cache, context, call, &request, key, shape);
+  if (!slot) return add_shape(cache, context, call, role, shape);
 
   *shape = &cache->shapes[slot - 1];
   return OK;

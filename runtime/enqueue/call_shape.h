@@ -55,6 +55,7 @@ typedef struct {
   protocol protocol;                   /* that the user, the tuning table or the tuner plugin names, or PROTOCOLS */
   bool uses_switch;                    /* the staged variants run as written, with their switch steps as multicast */
   bool plan_may_be_freed;              /* by the user, while the communicator lives */
+  uint32_t element_bytes;
   uint64_t segment_bytes;
   uint64_t bytes; /* of rank 0's larger buffer, which is a measure of the call that all ranks share */
   uint64_t buffer_bytes[USER_BUFFERS];
@@ -65,8 +66,9 @@ typedef struct {
 } call_shape;
 
 enum {
-  REMEMBERED_SHAPES = 8192, /* enough for the longest groups that clients make, with two shapes for each call */
-  SHAPE_SLOTS = 2 * REMEMBERED_SHAPES,
+  SHAPE_SLOT_BITS = 14,
+  SHAPE_SLOTS = 1 << SHAPE_SLOT_BITS,
+  REMEMBERED_SHAPES = SHAPE_SLOTS / 2, /* enough for the longest groups that clients make, at two for each call */
   REMEMBERED_FREEABLE_PLANS = 256,
 };
 

@@ -18,11 +18,13 @@ typedef struct {
 } pending_call;
 
 static status check_alignment(const pending_call *pending) {
-  uint32_t element_bytes = type_bytes(pending->call->type);
-  for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++)
-    if ((uintptr_t)pending->buffers[buffer] & (element_bytes - 1))
-      return FAIL(ERROR_ARGUMENT, "the %s is not aligned to its %u-byte elements", buffer_names[buffer], element_bytes);
-  return OK;
+  uint32_t element_bytes = pending->shape->element_bytes;
+  uintptr_t input = (uintptr_t)pending->buffers[BUFFER_INPUT];
+  uintptr_t output = (uintptr_t)pending->buffers[BUFFER_OUTPUT];
+  if (!((input | output) & (element_bytes - 1))) return OK;
+
+  return FAIL(ERROR_ARGUMENT, "the %s is not aligned to its %u-byte elements",
+              buffer_names[input % element_bytes ? BUFFER_INPUT : BUFFER_OUTPUT], element_bytes);
 }
 
 /* Away from the root, a built-in plan of a rooted collective ignores one buffer, which may then be anything. */
@@ -114,19 +116,23 @@ static status set_scalar(const pending_call *pending, work_item *item) {
   return OK;
 }
 
+static status check_buffer_is_given(const pending_call *pending, const variant *added, buffer_kind buffer) {
+  if (pending->buffers[buffer] || !added->uses[buffer]) return OK;
+  return FAIL(ERROR_ARGUMENT, "the %s is NULL, but plan \"%s\" uses it on this rank", buffer_names[buffer],
+              pending->shape->plan->checked.plan.name);
+}
+
 static status add_item(const pending_call *pending, const variant *added, entry_mode mode) {
-  for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++)
-    if (added->uses[buffer] && !pending->buffers[buffer])
-      return FAIL(ERROR_ARGUMENT, "the %s is NULL, but plan \"%s\" uses it on this rank", buffer_names[buffer],
-                  pending->shape->plan->checked.plan.name);
+  TRY(check_buffer_is_given(pending, added, BUFFER_INPUT));
+  TRY(check_buffer_is_given(pending, added, BUFFER_OUTPUT));
 
   launch_builder *builder = pending->builder;
-  TRY(launch_builder_add_item(builder, &added->item, &added->facts, added->requests));
+  work_item *item;
+  TRY(launch_builder_add_item(builder, &added->item, &added->facts, added->requests, &item));
   if (pending->context->proxy) rank_set_add_all(&builder->remote_peers, &added->remote_peers);
   if (pending->shape->plan_may_be_freed)
     TRY(VECTOR_PUSH(&builder->memory, builder->freeable_programs, added->item.program));
 
-  work_item *item = launch_builder_last_item(builder);
   item->own.input = pending->buffers[BUFFER_INPUT];
   item->own.output = pending->buffers[BUFFER_OUTPUT];
   item->entry_mode = mode;
@@ -187,18 +193,25 @@ static bool is_always_direct(const pending_call *pending) {
 
 /* Whether this rank offers its buffers is the one choice that the other ranks need not share. They learn it from its
  * entry, on the device, and unless all offer theirs in the same placement, all run the staged item. */
-static status add_items(const pending_call *pending) {
+static status add_items_with_entries(const pending_call *pending) {
   const variant_pair *pair = &pending->shape->variants[pending->where];
   const region *regions[USER_BUFFERS] = {NULL, NULL};
-  if (!pair->is_chosen) TRY(variant_choose(pending->context, pending->shape, pending->where));
   if (is_always_direct(pending)) return add_direct_item(pending, regions, false);
 
-  if (!pair->staged.is_made) TRY(make_variant(pending, VARIANT_STAGED));
-  if (!pair->exchanges_entries) return add_item(pending, &pair->staged, ENTRY_NONE);
-  if (!peers_reach_buffers(pending, regions)) return add_item(pending, &pair->staged, ENTRY_STAGED);
+  TRY(make_variant(pending, VARIANT_STAGED));
+  const bool offers_buffers = peers_reach_buffers(pending, regions);
+  if (offers_buffers) TRY(add_direct_item(pending, regions, true));
 
   /* The direct item sends the entry, so its fallback sends none. */
-  TRY(add_direct_item(pending, regions, true));
+  return add_item(pending, &pair->staged, offers_buffers ? ENTRY_NONE : ENTRY_STAGED);
+}
+
+static status add_items(const pending_call *pending) {
+  const variant_pair *pair = &pending->shape->variants[pending->where];
+  if (!pair->is_chosen) TRY(variant_choose(pending->context, pending->shape, pending->where));
+  if (pair->exchanges_entries) return add_items_with_entries(pending);
+
+  if (!pair->staged.is_made) TRY(make_variant(pending, VARIANT_STAGED));
   return add_item(pending, &pair->staged, ENTRY_NONE);
 }
 
@@ -244,8 +257,9 @@ static pending_call pending_of(const enqueue_context *context, const weft_call *
                         .buffers = {[BUFFER_INPUT] = (char *)call->input, [BUFFER_OUTPUT] = call->output}};
 }
 
-status collective_add(const enqueue_context *context, const weft_call *call, call_shape *shape,
-                      launch_builder *builder) {
+/* Its steps become one function, so that the pending call can stay in registers. */
+__attribute__((flatten)) status collective_add(const enqueue_context *context, const weft_call *call, call_shape *shape,
+                                               launch_builder *builder) {
   if (!call->count) return launch_builder_add_record(builder, shape->record);
 
   const uint32_t first_item = builder->items.count;

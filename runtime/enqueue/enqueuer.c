@@ -11,6 +11,8 @@ status enqueuer_open(enqueuer *self, const enqueue_context *context) {
   self->context = *context;
   self->work_lists.heap = &context->programs->heap;
   self->allowed_kernels = ALL_KERNELS;
+  self->needs_own_stream =
+      !context->shared_launch && context->peers->peers[context->info->rank].gpu_ranks_in_process != 1;
   TRY(shape_cache_open(&self->shapes));
   TRY(launch_builder_open(&self->builder, context));
 
@@ -26,9 +28,7 @@ void enqueuer_close(enqueuer *self) {
 }
 
 status enqueuer_check_stream(const enqueuer *self, void *stream) {
-  const enqueue_context *context = &self->context;
-  if (stream || context->shared_launch) return OK;
-  if (context->peers->peers[context->info->rank].gpu_ranks_in_process == 1) return OK;
+  if (stream || !self->needs_own_stream) return OK;
   return FAIL(ERROR_ARGUMENT,
               "ranks that share a GPU would wait for each other on the default stream; give each its own");
 }
@@ -102,7 +102,7 @@ static void wake_proxy(enqueuer *self, bool is_captured) {
     next->serial = proxy_announce_launch(self->context.proxy, &self->builder.remote_peers, is_captured);
 }
 
-static status start_on_gpu(enqueuer *self, void *stream) {
+static __attribute__((noinline)) status start_on_gpu(enqueuer *self, void *stream) {
   const enqueue_context *context = &self->context;
   launch_builder *builder = &self->builder;
   bool is_captured = false;
@@ -156,7 +156,8 @@ static status start_launch(enqueuer *self, void *stream) {
   return self->builder.final_copies.count ? collective_make_final_copies(&self->context, &self->builder, stream) : OK;
 }
 
-static status start_observed(enqueuer *self, const weft_call *calls, size_t count, void *stream) {
+static __attribute__((noinline)) status start_observed(enqueuer *self, const weft_call *calls, size_t count,
+                                                       void *stream) {
   launch_builder *builder = &self->builder;
   observed_launch seen = {.calls = calls,
                           .call_count = count,
@@ -187,7 +188,8 @@ static status finish_and_start(enqueuer *self, const weft_call *calls, size_t co
   return start_launch(self, stream);
 }
 
-status enqueuer_run(enqueuer *self, const weft_call *calls, size_t count, void *stream) {
+/* A short call on the CPU would spend a tenth of its time on the frames of these steps, so they become one function. */
+__attribute__((flatten)) status enqueuer_run(enqueuer *self, const weft_call *calls, size_t count, void *stream) {
   TRY(enqueuer_check_stream(self, stream));
   TRY(add_calls(self, calls, count, &stream));
   return finish_and_start(self, calls, count, stream);

@@ -16,6 +16,7 @@ typedef struct {
   work_lists work_lists;
   p2p_programs p2p_programs;
   plan_reaper reaper;
+  bool needs_own_stream; /* other ranks of the process launch on its GPU */
 
   kernel_cache *kernels;
   uint32_t allowed_kernels;              /* a bit for each row of the kernel table */

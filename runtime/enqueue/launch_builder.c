@@ -30,45 +30,6 @@ status launch_builder_open(launch_builder *builder, const enqueue_context *conte
 
 void launch_builder_close(launch_builder *builder) { arena_free(&builder->memory); }
 
-void launch_builder_begin(launch_builder *builder, void *const *stream) {
-  builder->stream = stream;
-  builder->blocks = 0;
-  builder->has_several_calls = false;
-  builder->items.count = 0;
-  builder->facts.count = 0;
-  builder->p2p_ops.count = 0;
-  builder->collectives.count = 0;
-  builder->ranges.count = 0;
-  builder->turns.count = 0;
-  builder->scalars.count = 0;
-  builder->final_copies.count = 0;
-  builder->records.count = 0;
-  builder->graph_refs.count = 0;
-  builder->freeable_programs.count = 0;
-  if (builder->launch.fifo) builder->remote_peers = (rank_set){0};
-
-  launch *next = &builder->launch;
-  next->passes = 0;
-  next->requests = 0;
-  next->member_items = 0;
-  next->p2p_follows_overlap = false;
-  next->p2p_lists = 0;
-  next->stripes = 0;
-  next->row_operator = OPERATOR_NONE;
-  next->rows.bytes = 0;
-  next->rows.row_bytes = 0;
-}
-
-status launch_builder_add_item(launch_builder *builder, const work_item *item, const item_facts *facts,
-                               uint64_t requests) {
-  TRY(VECTOR_PUSH(&builder->memory, builder->items, *item));
-  TRY(VECTOR_PUSH(&builder->memory, builder->facts, *facts));
-  builder->blocks = max_u32(builder->blocks, item->lanes * item->replicas);
-  builder->launch.passes += facts->passes;
-  builder->launch.requests += requests;
-  return OK;
-}
-
 status launch_builder_add_p2p_op(launch_builder *builder, const p2p_op *op, uint64_t requests) {
   builder->launch.stripes = max_u32(builder->launch.stripes, op->stripes);
   builder->launch.requests += requests;
@@ -135,13 +96,8 @@ static status check_ops_with_self(const launch *next, const p2p_op *sorted) {
   return FAIL(ERROR_ARGUMENT, "a send from rank %u to itself and its receive must be in one group", next->rank);
 }
 
-status launch_builder_finish(launch_builder *builder) {
+status launch_builder_append_lists(launch_builder *builder) {
   launch *next = &builder->launch;
-  next->item_count = builder->items.count;
-  next->p2p_op_count = builder->p2p_ops.count;
-  next->turn_count = builder->turns.count;
-  if (!builder->p2p_ops.count && !builder->turns.count) return OK;
-
   size_t list_in_items = divide_up(work_list_bytes(next) + launch_builder_room_bytes(builder), sizeof(work_item));
   TRY(VECTOR_RESERVE(&builder->memory, builder->items, list_in_items - builder->items.count));
   p2p_op *sorted = (p2p_op *)(builder->items.at + builder->items.count);

@@ -68,11 +68,49 @@ status launch_builder_open(launch_builder *builder, const enqueue_context *conte
 void launch_builder_close(launch_builder *builder);
 
 /* Empties the builder. */
-void launch_builder_begin(launch_builder *builder, void *const *stream);
+static inline void launch_builder_begin(launch_builder *builder, void *const *stream) {
+  builder->stream = stream;
+  builder->blocks = 0;
+  builder->has_several_calls = false;
+  builder->items.count = 0;
+  builder->facts.count = 0;
+  builder->p2p_ops.count = 0;
+  builder->collectives.count = 0;
+  builder->ranges.count = 0;
+  builder->turns.count = 0;
+  builder->scalars.count = 0;
+  builder->final_copies.count = 0;
+  builder->records.count = 0;
+  builder->graph_refs.count = 0;
+  builder->freeable_programs.count = 0;
+  if (builder->launch.fifo) builder->remote_peers = (rank_set){0};
 
-/* `requests` are those that the item makes to the proxy in all. */
-status launch_builder_add_item(launch_builder *builder, const work_item *item, const item_facts *facts,
-                               uint64_t requests);
+  launch *next = &builder->launch;
+  next->passes = 0;
+  next->requests = 0;
+  next->member_items = 0;
+  next->p2p_follows_overlap = false;
+  next->p2p_lists = 0;
+  next->stripes = 0;
+  next->row_operator = OPERATOR_NONE;
+  next->rows.bytes = 0;
+  next->rows.row_bytes = 0;
+}
+
+/* `requests` are those that the item makes to the proxy in all. `added` holds until the next item is added. */
+static inline status launch_builder_add_item(launch_builder *builder, const work_item *item, const item_facts *facts,
+                                             uint64_t requests, work_item **added) {
+  TRY(VECTOR_PUSH(&builder->memory, builder->facts, *facts));
+  TRY(VECTOR_RESERVE(&builder->memory, builder->items, 1));
+  *added = &builder->items.at[builder->items.count++];
+  **added = *item;
+
+  builder->blocks = max_u32(builder->blocks, item->lanes * item->replicas);
+  builder->launch.passes += facts->passes;
+  builder->launch.requests += requests;
+  return OK;
+}
+
 status launch_builder_add_p2p_op(launch_builder *builder, const p2p_op *op, uint64_t requests);
 
 /* Notes that a call uses some memory, if the launch has several calls. */
@@ -92,8 +130,17 @@ static inline work_item *launch_builder_last_item(const launch_builder *builder)
   return &builder->items.at[builder->items.count - 1];
 }
 
+/* The part of launch_builder_finish that puts the p2p ops and the turns after the items. */
+status launch_builder_append_lists(launch_builder *builder);
+
 /* Completes the work list, which is the items, the p2p ops and the turns. It refuses p2p ops that could never end. */
-status launch_builder_finish(launch_builder *builder);
+static inline status launch_builder_finish(launch_builder *builder) {
+  launch *next = &builder->launch;
+  next->item_count = builder->items.count;
+  next->p2p_op_count = builder->p2p_ops.count;
+  next->turn_count = builder->turns.count;
+  return next->p2p_op_count || next->turn_count ? launch_builder_append_lists(builder) : OK;
+}
 
 /* The room after the finished work list, for what a row of the kernel table decodes. Only a fused group has any. */
 static inline size_t launch_builder_room_bytes(const launch_builder *builder) {

@@ -12,6 +12,11 @@ c_test(
 )
 
 c_test(
+    name = "move",
+    deps = ["//kernels:cpu"],
+)
+
+c_test(
     name = "operator",
     runs = runs(VECTOR_PATHS + ["simulated", "gpu"] + SANITIZERS, slow = ["simulated"]) +
            runs(["tcp", "plugin", "gpu_tcp", "gpu_direct"], group = "shapes") +

@@ -90,7 +90,7 @@ static void await_workers(cpu_device *cpu) {
   pthread_mutex_unlock(&cpu->lock);
 }
 
-static status check_copies(const cpu_device *cpu, uint32_t blocks) {
+static inline status check_copies(const cpu_device *cpu, uint32_t blocks) {
   for (uint32_t block = 0; block < blocks; block++) {
     failed_copy failed = cpu->workers[block].workspace.failed_copy;
     if (failed.error)
@@ -98,6 +98,13 @@ static status check_copies(const cpu_device *cpu, uint32_t blocks) {
                   failed.peer, strerror(failed.error), settings[SETTING_CROSS_MEMORY].name);
   }
   return OK;
+}
+
+static __attribute__((noinline)) status launch_with_workers(cpu_device *cpu, const launch *parameter, uint32_t blocks) {
+  wake_workers(cpu, parameter, blocks);
+  cpu_interpret(parameter, 0, blocks, &cpu->workers[0].workspace);
+  await_workers(cpu);
+  return check_copies(cpu, blocks);
 }
 
 static status cpu_launch_one_sided(device *base, const one_sided_launch *work, uint32_t max_blocks, void *stream) {
@@ -110,12 +117,10 @@ static status cpu_launch_one_sided(device *base, const one_sided_launch *work, u
 static status cpu_launch(device *base, const kernel_launch *chosen, void *stream) {
   (void)stream;
   cpu_device *cpu = (cpu_device *)base;
-  bool needs_workers = chosen->blocks > 1;
+  if (chosen->blocks > 1) return launch_with_workers(cpu, chosen->parameter, chosen->blocks);
 
-  if (needs_workers) wake_workers(cpu, chosen->parameter, chosen->blocks);
-  cpu_interpret(chosen->parameter, 0, chosen->blocks, &cpu->workers[0].workspace);
-  if (needs_workers) await_workers(cpu);
-  return check_copies(cpu, chosen->blocks);
+  cpu_interpret(chosen->parameter, 0, 1, &cpu->workers[0].workspace);
+  return check_copies(cpu, 1);
 }
 
 /* Goes once through the longer buffer, and as often as that takes through the shorter. It adds rather than copies, to

@@ -398,7 +398,6 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
   weft_comm *comm = &self->comm;
   uint32_t blocks = 0;
   TRY(decide_and_meet(self, all, &blocks));
-  TRY(bootstrap_rank_try_cross_memory(self));
   TRY(bootstrap_rank_agree_on_rates(self));
   TRY(selector_fit(&self->selector, &self->peers, blocks, comm->device->backend->is_asynchronous, comm->device->kind));
   TRY(start_tuner(comm, all));
@@ -406,6 +405,7 @@ static status open_and_connect(bootstrap_rank *self, const rank_profile *all) {
   TRY(comm_open_parts(comm, &self->peers, blocks));
   TRY(start_synthesis(comm, all));
   TRY(bootstrap_rank_connect(self));
+  TRY(bootstrap_rank_try_cross_memory(self));
   TRY(comm_open_multicast(&comm, 1));
   TRY(comm_open_enqueuer(comm));
   return await_end_of_set_up(self);

@@ -66,7 +66,8 @@ void bootstrap_rank_warn_of_shared_memory(const bootstrap_rank *self);
 bool bootstrap_rank_needs_mailbox_for(const bootstrap_rank *self, uint32_t rank);
 status bootstrap_rank_map_other_containers(bootstrap_rank *self, int mailbox, const rank_address *all);
 
-/* cross_memory.c. All ranks call it together. Where it works on all, it grants them PAIR_COPIES_ANY_BUFFER. */
+/* cross_memory.c. All ranks call it together, once they are connected. Where it works and pays on all, it grants them
+ * PAIR_COPIES_ANY_BUFFER. */
 status bootstrap_rank_try_cross_memory(bootstrap_rank *self);
 
 /* connect.c. All ranks call it together. It makes the arena, maps the peers' and starts the proxy or the mapper. */

@@ -13,9 +13,16 @@ static bool has_cross_memory(const job *ranks) {
   return peer_table_all_can(ranks->at->comm->peers, PAIR_COPIES_ANY_BUFFER);
 }
 
+static job *start_with_setting(const char *value, weft_comm_options options) {
+  setenv("WEFT_CROSS_MEMORY", value, 1);
+  job *ranks = start_job(RANKS, options);
+  unsetenv("WEFT_CROSS_MEMORY");
+  return ranks;
+}
+
 /* A container or Yama may forbid it. */
 static job *start(weft_comm_options options) {
-  job *ranks = start_job(RANKS, options);
+  job *ranks = start_with_setting("1", options);
   if (!has_cross_memory(ranks)) skip();
   return ranks;
 }
@@ -103,11 +110,34 @@ static void only_calls_that_repay_the_system_calls_use_it(void **state) {
 
 static void one_rank_that_forbids_it_has_all_stage(void **state) {
   (void)state;
-  if (start((weft_comm_options){0})->at->rank == 2) setenv("WEFT_CROSS_MEMORY", "0", 1);
-  job *ranks = start_job(RANKS, (weft_comm_options){0});
-  unsetenv("WEFT_CROSS_MEMORY");
+  const uint32_t rank = start((weft_comm_options){0})->at->rank;
+  job *ranks = start_with_setting(rank == 2 ? "0" : "1", (weft_comm_options){0});
   assert_false(has_cross_memory(ranks));
   assert_false(allgather_offers(ranks, 256 << 10));
+}
+
+static void one_rank_that_wants_it_spares_all_the_timing(void **state) {
+  (void)state;
+  const uint32_t rank = start((weft_comm_options){0})->at->rank;
+  assert_true(allgather_offers(start_with_setting(rank == 2 ? "1" : "auto", (weft_comm_options){0}), 256 << 10));
+}
+
+/* Which way is faster depends on the machine. */
+static void ranks_that_time_it_come_to_one_choice(void **state) {
+  (void)state;
+  start((weft_comm_options){0});
+  job *ranks = start_with_setting("auto", (weft_comm_options){0});
+
+  bool own = has_cross_memory(ranks), all[RANKS];
+  EXPECT_OK(comm_allgather(ranks->at->comm, &own, all, sizeof own));
+  for (uint32_t rank = 0; rank < RANKS; rank++) assert_int_equal(all[rank], own);
+  assert_int_equal(allgather_offers(ranks, 256 << 10), own);
+}
+
+static void an_arena_that_is_too_small_to_time_keeps_it(void **state) {
+  (void)state;
+  start((weft_comm_options){0});
+  assert_true(has_cross_memory(start_with_setting("auto", (weft_comm_options){.scratch_bytes = 256 << 10})));
 }
 
 /* The root of this scatter never touches the segment that only rank 3 reads. */
@@ -216,6 +246,9 @@ TEST_SUITE(cross_memory) {
       TEST(random_plans_give_the_bits_of_staging_beside_registered_buffers),
       TEST(only_calls_that_repay_the_system_calls_use_it),
       TEST(one_rank_that_forbids_it_has_all_stage),
+      TEST(one_rank_that_wants_it_spares_all_the_timing),
+      TEST(ranks_that_time_it_come_to_one_choice),
+      TEST(an_arena_that_is_too_small_to_time_keeps_it),
       TEST(a_copy_that_is_refused_is_named_and_ends_all_ranks),
       TEST(a_long_send_goes_straight_into_a_buffer_that_is_waiting),
       TEST(a_send_that_fits_the_channel_still_needs_no_receiver),

@@ -58,6 +58,11 @@ enum { VECTOR_BYTES = 16 };
 
 enum { WARP_THREADS = 32 };
 
+/* The GPU's kernels have loops of their own for the sums of the types that jobs use most. */
+SHARED_INLINE bool type_has_inlined_sum(uint32_t type) {
+  return type == TYPE_F32 || type == TYPE_F16 || type == TYPE_BF16;
+}
+
 /* A packet is a line of NCCL's LL protocol: four 32-bit fields, which are data, flag, data, flag. Its reader polls
  * until both flags have the value that it expects, so only each half has to be written atomically. */
 enum { PACKET_BYTES = 16, PACKET_DATA_BYTES = 8, PACKET_EXPANSION = PACKET_BYTES / PACKET_DATA_BYTES };

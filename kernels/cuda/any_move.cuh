@@ -1,9 +1,11 @@
-/* The loops for a move of any arithmetic, alignment and length, by all threads of a block. A kernel has one copy of
- * them, out of line. They have no barrier. `Math` and `SpinWait` are as in move_loops.cuh. */
+/* The loops for a move of any arithmetic, alignment and length, by all threads of a block. A long stretch goes in
+ * tiles, a short one in pieces, and packets and shadows in words. A kernel has one copy of the loops, out of line. They
+ * have no barrier. `Math` and `SpinWait` are as in move_loops.cuh. */
 #pragma once
 
 #include "kernels/cuda/move_loops.cuh"
-#include "kernels/cuda/warp_tile.cuh"
+#include "kernels/cuda/pieces.cuh"
+#include "kernels/cuda/survey.cuh"
 
 template <int DEPTH>
 DEVICE void store_to_destinations(const move &work, uint64_t offset, uint32_t bytes,
@@ -63,6 +65,42 @@ template <class Math> DEVICE void move_any_tiles(const move &work, uint64_t begi
   }
 }
 
+/* Threads take a move's last stretch rotated by a warp, so that a short tail falls to the last warp, which has the
+ * least else to do. */
+DEVICE uint32_t rotated_thread() {
+  return threadIdx.x + WARP_THREADS < blockDim.x ? threadIdx.x + WARP_THREADS : index_in_warp();
+}
+
+/* Moves a range that all sources have, a row for each warp at a time. Operands are plain, and may be misaligned.
+ * `aligned` is as in a piece_row. */
+template <class Math>
+static __device__ __noinline__ void move_in_pieces(const move work, uint64_t begin, uint64_t end, uint32_t aligned) {
+  constexpr int BATCH = row_batch::MAX_TERMS;
+  assume_shared(work.ends);
+
+#pragma unroll 1
+  for (uint64_t offset = begin + rotated_thread() / WARP_THREADS * ROW_BYTES; offset < end;
+       offset += blockDim.x * VECTOR_BYTES) {
+    const piece_row row = {.offset = offset, .bytes = (uint32_t)min_u64(end - offset, ROW_BYTES), .aligned = aligned};
+    typename Math::template running_sum<uint4> sum = {};
+#pragma unroll 1
+    for (uint32_t first = 0; first < work.sources; first += BATCH) {
+      row_batch batch = load_row(work.ends + first, work.sources - first, row);
+#pragma unroll(IS_OF_ONE_TYPE <Math> ? BATCH : 1)
+      for (uint32_t b = 0; b < BATCH; b++) {
+        if (first + b == work.sources) break;
+        const uint4 term = Math::read(work, work.ends[first + b], batch.terms[0]);
+        sum = first + b == 0 ? Math::start(work, term) : Math::combine(work, sum, term);
+
+        /* Registers cannot be indexed, so the other terms move up. */
+#pragma unroll
+        for (int later = 1; later < BATCH; later++) batch.terms[later - 1] = batch.terms[later];
+      }
+    }
+    store_row(work.ends + work.sources, work.destinations, row, Math::finish(work, sum));
+  }
+}
+
 /* Starts to read a word of any kind of source. A plain word is dressed as a packet that has arrived. */
 DEVICE packet load_any_word(const move &work, const move_operand &source, uint64_t offset) {
   return source.packets ? load_packet(word_address(source, offset))
@@ -106,11 +144,8 @@ template <class Math, class SpinWait> DEVICE bool reduce_any_word(const move &wo
 /* Moves what lies from `begin` on a word at a time. Operands may be packets, misaligned or short. Returns false if it
  * gave up a wait. */
 template <class Math, class SpinWait> DEVICE bool move_any_words(const move &work, uint64_t begin) {
-  /* The threads are rotated by a warp, so that a short tail falls to the last warp, which has the least else to do. */
-  const uint32_t place = threadIdx.x + WARP_THREADS < blockDim.x ? threadIdx.x + WARP_THREADS : index_in_warp();
-
 #pragma unroll 1
-  for (uint64_t offset = begin + place * PACKET_DATA_BYTES; offset < work.bytes;
+  for (uint64_t offset = begin + rotated_thread() * PACKET_DATA_BYTES; offset < work.bytes;
        offset += blockDim.x * PACKET_DATA_BYTES) {
     uint64_t result;
     if (!reduce_any_word<Math, SpinWait>(work, offset, result)) return false;
@@ -121,37 +156,69 @@ template <class Math, class SpinWait> DEVICE bool move_any_words(const move &wor
   return true;
 }
 
-/* Tiles go as far as every operand has whole vectors, which packets do not. A misaligned source is read a little
- * further than it is used, and that too must stay within its buffer. */
-DEVICE uint64_t end_of_tiles(const move &work) {
-  uint64_t end = work.bytes;
-#pragma unroll 1
-  for (uint32_t i = 0; i < work.sources + work.destinations; i++) {
-    const move_operand &operand = work.ends[i];
-    if (operand.packets) return 0;
+template <class Math, class SpinWait>
+static __device__ __noinline__ bool move_in_words(const move work, uint64_t begin) {
+  return move_any_words<Math, SpinWait>(work, begin);
+}
 
-    const uint64_t spare_bytes = i < work.sources && misalignment_of(operand.at) ? VECTOR_BYTES : 0;
-    end = min_u64(end, minus_or_zero(operand.valid, spare_bytes) / VECTOR_BYTES * VECTOR_BYTES);
+/* Moves a range in which all operands are plain and whole. An aligned sum of one type needs no tiles. */
+template <class Math>
+static __device__ __noinline__ void move_long_range(const move work, uint64_t begin, uint64_t end, bool is_aligned) {
+  assume_shared(work.ends);
+  if constexpr (IS_OF_ONE_TYPE<Math>) {
+    if (is_aligned) {
+      if (work.sources == 1)
+        move_vectors<ANY_THREADS, Math, 1, MAX_LOADS_IN_FLIGHT>(work, end, begin);
+      else
+        move_vectors<ANY_THREADS, Math, 4, MAX_LOADS_IN_FLIGHT / 4>(work, end, begin);
+      return;
+    }
   }
-  return end;
+  move_any_tiles<Math>(work, begin, end);
 }
 
-template <class Math, class SpinWait, bool USES_TILES>
-static __device__ __noinline__ bool move_anything_by(const move work, uint64_t begin) {
-  const uint64_t tiles_end = USES_TILES ? max_u64(begin, end_of_tiles(work)) : begin;
-  if (!move_any_words<Math, SpinWait>(work, tiles_end)) return false;
-
-  if (USES_TILES) move_any_tiles<Math>(work, begin, tiles_end);
-  return true;
+/* Calls `function` with the policy for a move's arithmetic. A switch on the type takes longer than the arithmetic does,
+ * so copies, and the sums and averages of the common types, have policies of their own. */
+template <class Function> DEVICE void dispatch_policy(const move &work, bool is_scaled, Function function) {
+  const bool is_sum = work.reduction == REDUCE_SUM;
+  const bool is_copy = work.sources == 1 && !is_scaled && !work.epilogue.divisor;
+  if (work.epilogue.rounds_once) return function(sum_in_floats());
+  if (is_copy || (is_sum && work.type == TYPE_F32)) return function(scaled_sum<float>());
+  if (is_sum && work.type == TYPE_BF16) return function(scaled_sum<__nv_bfloat162>());
+  if (is_sum && work.type == TYPE_F16) return function(scaled_sum<__half2>());
+  return function(any_arithmetic());
 }
 
-/* Carries out any move from `begin` on, which is a multiple of VECTOR_BYTES. Returns false if it gave up a wait.
+/* Up to so many rounds, pieces are faster than tiles, of which a short move has too few for all warps. */
+constexpr uint32_t MAX_ROUNDS_OF_PIECES = 2;
+
+/* Carries out any move from `begin` on, which is a multiple of VECTOR_BYTES. Its operands are described in shared
+ * memory. Returns false if it gave up a wait.
  *
- * Tiles take so many registers that they slow the rest of a kernel a little. So a kernel that expects only short tails
- * here does without them. */
-template <class SpinWait, bool USES_TILES> DEVICE bool move_anything(const move &work, uint64_t begin) {
-  if (work.epilogue.rounds_once) return move_anything_by<sum_in_floats, SpinWait, USES_TILES>(work, begin);
-  return move_anything_by<any_arithmetic, SpinWait, USES_TILES>(work, begin);
+ * Tiles and pieces take so many registers that they slow the rest of a kernel a little. So a kernel that expects only
+ * short tails here does without them. */
+template <class SpinWait, bool USES_TILES>
+DEVICE bool move_anything(const move &work, const move_survey &survey, uint64_t begin) {
+  const uint64_t most_in_pieces = MAX_ROUNDS_OF_PIECES * blockDim.x * VECTOR_BYTES;
+  const bool is_long = USES_TILES && end_of_tiles(survey) > begin + most_in_pieces;
+  const uint64_t rest = is_long ? end_of_tiles(survey) : begin;
+
+  const bool needs_words = !USES_TILES || survey.has_packets || survey.has_shadow;
+  if (needs_words) {
+    const bool has_moved = work.epilogue.rounds_once ? move_in_words<sum_in_floats, SpinWait>(work, rest)
+                                                     : move_in_words<any_arithmetic, SpinWait>(work, rest);
+    if (!has_moved || !is_long) return has_moved;
+  }
+
+  if constexpr (USES_TILES) {
+    const bool has_rows = !needs_words && rest + rotated_thread() / WARP_THREADS * ROW_BYTES < survey.source_bytes;
+    dispatch_policy(work, survey.is_scaled, [&](auto policy) {
+      using Math = decltype(policy);
+      if (has_rows) move_in_pieces<Math>(work, rest, survey.source_bytes, survey.address_bits | survey.length_bits);
+      if (is_long) move_long_range<Math>(work, begin, rest, !survey.address_bits);
+    });
+  }
+  return true;
 }
 
 /* Carries out a move of one source to one destination, with no epilogue, in a block of any size. It is inlined, so that
@@ -160,7 +227,7 @@ template <class SpinWait> DEVICE bool copy_anything(const move &work, bool has_p
   using Math = plain_sum<float>; /* one source is never added */
   const bool is_aligned = !misalignment_of(work.ends[0].at) && !misalignment_of(work.ends[1].at);
   const uint64_t whole_bytes = min_u64(work.bytes, min_u64(work.ends[0].valid, work.ends[1].valid));
-  const uint64_t fast_bytes = is_aligned ? whole_bytes / VECTOR_BYTES * VECTOR_BYTES : end_of_tiles(work);
+  const uint64_t fast_bytes = is_aligned ? whole_bytes / VECTOR_BYTES * VECTOR_BYTES : end_of_tiles(survey_of(work));
 
   if (fast_bytes < work.bytes && !move_any_words<Math, SpinWait>(work, fast_bytes)) return false;
   if (has_packets) return move_words<ANY_THREADS, Math, 1, 4, SpinWait>(work, fast_bytes);

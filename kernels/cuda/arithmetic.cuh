@@ -54,20 +54,21 @@ template <class Data> DEVICE Data combine_any(uint32_t type, uint32_t operation,
 }
 
 /* The first half of the epilogue: multiplies raw input by its owner's scalar, which is as in a move_operand. */
+template <class Element, class Data> DEVICE Data scale_elements(Data input, uint64_t scalar) {
+  using Compute = compute_type<Element>;
+  Compute factor;
+  memcpy(&factor, &scalar, sizeof factor);
+  if constexpr (IS_PAIR<Element>) {
+    Element element;
+    memcpy((void *)&element, &scalar, sizeof element);
+    if (scalar & SCALAR_IS_ELEMENT) factor = widened(element).x;
+  }
+
+  return map_numbers<Element>(input, input, [=](auto x, auto) { return Compute(x) * factor; });
+}
+
 template <class Data> DEVICE Data scale_input(uint32_t type, Data input, uint64_t scalar) {
-  return dispatch_type(type, [=](auto element) {
-    using Element = decltype(element);
-    using Compute = compute_type<Element>;
-
-    Compute factor;
-    memcpy(&factor, &scalar, sizeof factor);
-    if constexpr (IS_PAIR<Element>) {
-      memcpy((void *)&element, &scalar, sizeof element);
-      if (scalar & SCALAR_IS_ELEMENT) factor = widened(element).x;
-    }
-
-    return map_numbers<Element>(input, input, [=](auto x, auto) { return Compute(x) * factor; });
-  });
+  return dispatch_type(type, [=](auto zero) { return scale_elements<decltype(zero)>(input, scalar); });
 }
 
 /* The second half of the epilogue: divides a complete integer sum. */
@@ -215,6 +216,13 @@ template <class Element> struct plain_sum {
   template <class Data> DEVICE Data finish(const move &, Data sum) { return sum; }
 };
 
+/* The same for an average or a premultiplied sum. */
+template <class Element> struct scaled_sum : plain_sum<Element> {
+  template <class Data> DEVICE Data read(const move &, const move_operand &source, Data data) {
+    return source.scaled ? scale_elements<Element>(data, source.scalar) : data;
+  }
+};
+
 /* The policy for a sum of words that rounds once and has no other epilogue, which is inlined too. `Pair` is __half2 or
  * __nv_bfloat162. */
 template <class Pair> struct plain_sum_in_floats {
@@ -244,6 +252,9 @@ template <class Pair> struct plain_sum_in_floats {
 template <class Element> struct sum_of_rows { using policy = plain_sum<float>; };
 template <> struct sum_of_rows<__half> { using policy = plain_sum_in_floats<__half2>; };
 template <> struct sum_of_rows<__nv_bfloat16> { using policy = plain_sum_in_floats<__nv_bfloat162>; };
+
+template <class Math> constexpr bool IS_OF_ONE_TYPE = false;
+template <class Element> constexpr bool IS_OF_ONE_TYPE<scaled_sum<Element>> = true;
 
 template <class Math> constexpr bool IS_INLINED = false;
 template <class Pair> constexpr bool IS_INLINED<plain_sum_in_floats<Pair>> = true;

@@ -74,18 +74,6 @@ template <int THREADS, class SpinWait> DEVICE bool follow_route(const move &work
   }
 }
 
-/* How far a route can take a move that has an end which is not ordinary. A scaled source changes the route. */
-DEVICE uint64_t bytes_for_route(const move &work, uint32_t &route) {
-  uint64_t bytes = work.bytes;
-#pragma unroll 1
-  for (uint32_t i = 0; i < work.sources + work.destinations; i++) {
-    const move_operand &end = work.ends[i];
-    bytes = misalignment_of(end.at) ? 0 : min_u64(bytes, end.valid / VECTOR_BYTES * VECTOR_BYTES);
-    if (end.scaled) route = ROUTES_PER_LOOP * LOOP_ANY + route % ROUTES_PER_LOOP;
-  }
-  return bytes;
-}
-
 /* Of the arithmetic that is not inlined, only a move with packets that rounds at each step has a route. */
 DEVICE bool has_route(const move &work, uint32_t route) {
   return route / ROUTES_PER_LOOP != LOOP_ANY || (route & ROUTE_PACKETS && !work.epilogue.rounds_once);
@@ -102,10 +90,14 @@ struct routed_part {
  * this move. */
 template <class SpinWait, bool USES_TILES>
 static __device__ __noinline__ routed_part move_irregular_part(const move work, uint32_t route) {
-  uint64_t bytes = bytes_for_route(work, route);
-  if (!has_route(work, route)) bytes = 0;
+  assume_shared(work.ends);
+  const move_survey survey = survey_of(work);
+  if (survey.is_scaled) route = ROUTES_PER_LOOP * LOOP_ANY + route % ROUTES_PER_LOOP;
 
-  const bool has_moved = bytes == work.bytes || move_anything<SpinWait, USES_TILES>(work, bytes);
+  const bool can_be_routed = has_route(work, route) && !survey.address_bits;
+  const uint64_t bytes = can_be_routed ? survey.whole_bytes / VECTOR_BYTES * VECTOR_BYTES : 0;
+
+  const bool has_moved = bytes == work.bytes || move_anything<SpinWait, USES_TILES>(work, survey, bytes);
   return {.bytes = has_moved ? bytes : 0, .route = route, .rest_has_moved = has_moved};
 }
 

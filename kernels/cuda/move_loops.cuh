@@ -56,7 +56,7 @@ DEVICE void reduce_vectors(const move &work, uint32_t first, uint64_t offset, ui
     if (b > 0 && source >= work.sources) break;
 #pragma unroll
     for (int d = 0; d < DEPTH; d++) {
-      const ulonglong2 term = loaded[b][d];
+      const ulonglong2 term = Math::read(work, work.ends[source], loaded[b][d]);
       sums[d].x = source ? Math::combine(work, sums[d].x, term.x) : term.x;
       sums[d].y = source ? Math::combine(work, sums[d].y, term.y) : term.y;
     }
@@ -80,12 +80,13 @@ DEVICE void store_vector_sums(const move &work, uint64_t offset, uint32_t round_
   }
 }
 
-/* Moves the first `bytes` of operands that are all plain and aligned, a vector at a time. `Math` is a plain_sum. It
- * never waits, and so it always returns true. */
-template <int THREADS, class Math, int BATCH, int DEPTH> DEVICE bool move_vectors(const move &work, uint64_t bytes) {
+/* Moves the first `bytes` of operands that are all plain and aligned, from `begin` on, a vector at a time. `Math` is a
+ * plain_sum or a scaled_sum. It never waits, and so it always returns true. */
+template <int THREADS, class Math, int BATCH, int DEPTH>
+DEVICE bool move_vectors(const move &work, uint64_t bytes, uint64_t begin = 0) {
   const uint32_t round_bytes = block_threads<THREADS>() * VECTOR_BYTES;
 #pragma unroll 1
-  for (uint64_t offset = threadIdx.x * VECTOR_BYTES; offset < bytes; offset += DEPTH * round_bytes) {
+  for (uint64_t offset = begin + threadIdx.x * VECTOR_BYTES; offset < bytes; offset += DEPTH * round_bytes) {
     /* The loop's condition already covers the first round, so a constant spares its test. */
     const uint32_t remaining = DEPTH == 1 ? 1 : (uint32_t)min_u64(bytes - offset, DEPTH * round_bytes);
 

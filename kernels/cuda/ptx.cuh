@@ -67,6 +67,29 @@ DEVICE bool all_of_row_succeed(bool succeeded) {
   return all;
 }
 
+/* All threads of a warp call these two, and each gets the bits that are set in any thread's value, or the largest
+ * value. GPUs before Ampere have no instruction for that. */
+DEVICE uint32_t bits_of_warp(uint32_t own) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_or_sync(~0U, own);
+#else
+  for (int distance = 1; distance < WARP_THREADS; distance *= 2) own |= __shfl_xor_sync(~0U, own, distance);
+  return own;
+#endif
+}
+
+DEVICE uint32_t maximum_of_warp(uint32_t own) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(~0U, own);
+#else
+  for (int distance = 1; distance < WARP_THREADS; distance *= 2) own = max(own, __shfl_xor_sync(~0U, own, distance));
+  return own;
+#endif
+}
+
+/* Lets a function that is out of line use the instructions for shared memory, which no store to a buffer can alias. */
+DEVICE void assume_shared(const void *at) { __builtin_assume(__isShared(at)); }
+
 /* Starts to bring a line into the first-level cache. */
 DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 

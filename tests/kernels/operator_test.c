@@ -99,6 +99,27 @@ static void any_count_and_alignment_is_right_on_any_budget(void **state) {
   }
 }
 
+/* With one block, these shares are one row of pieces, more than one round of them, and tiles with a tail. The element
+ * and the shifts decide the size of a piece. */
+static void misaligned_bulk_moves_are_right_at_every_length_and_size_of_element(void **state) {
+  (void)state;
+  static const uint32_t share_bytes[] = {300, 9000, 21000};
+  static const weft_type element_types[] = {WEFT_U8, WEFT_F16, WEFT_BF16, WEFT_F32, WEFT_I64};
+  const weft_plan *scattering = shipped_plan(REDUCESCATTER);
+  job *j = start_job(SHIPPED_RANKS, (weft_comm_options){.blocks = 1});
+  job_use_protocol(j, PROTOCOL_BULK);
+
+  for (uint32_t length = 0; length < COUNT_OF(share_bytes); length++) {
+    for (uint32_t i = 0; i < 3 * COUNT_OF(element_types); i++) {
+      const weft_type type = element_types[i / 3];
+      const uint32_t shift = i % 3;
+      const size_t count = round_up(share_bytes[length], VECTOR_BYTES) / type_bytes(type) + shift;
+      run_trial(j, (trial){.plan = scattering, .where = some_placement(scattering), .odd_rank_shift = shift},
+                (sample_options){.type = type, .op = WEFT_AVG, .count = count, .seed = i});
+    }
+  }
+}
+
 enum { GROUP_CALLS = 19 };
 
 typedef struct {
@@ -146,6 +167,7 @@ TEST_SUITE(operator) {
       TEST(integers_wrap_and_an_average_divides_once),
       TEST(narrow_floats_round_as_the_reference_does),
       TEST(any_count_and_alignment_is_right_on_any_budget, .group = "shapes"),
+      TEST(misaligned_bulk_moves_are_right_at_every_length_and_size_of_element, .group = "shapes"),
       TEST(a_group_mixes_plans_and_types_in_one_launch_or_several, .group = "shapes"),
   };
   return RUN_CASES(cases);

@@ -71,8 +71,7 @@ const char *prepare_indexed(const launch_request *request, void *cache, kernel_l
 }
 
 bool is_inlined_sum(const work_item *item) {
-  bool is_common_type = item->type == TYPE_F32 || item->type == TYPE_F16 || item->type == TYPE_BF16;
-  return item->reduction == REDUCE_SUM && is_common_type && epilogue_is_empty(item->epilogue);
+  return item->reduction == REDUCE_SUM && type_has_inlined_sum(item->type) && epilogue_is_empty(item->epilogue);
 }
 
 /* The variants of the single_pass kernel. */

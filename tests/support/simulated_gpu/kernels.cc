@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
+#include <numeric>
 #include <vector>
 
 #include "support/clock.h"
@@ -58,6 +60,20 @@ template <class T> static T __shfl_xor_sync(uint32_t mask, T value, uint32_t dis
   memcpy(&value, &bits, sizeof value);
   return value;
 }
+
+static uint32_t bits_of_warp(uint32_t own) {
+  ballot votes;
+  const uint64_t *values = meet_warp(own, &votes);
+  return std::accumulate(values, values + 32, uint64_t(), std::bit_or());
+}
+
+static uint32_t maximum_of_warp(uint32_t own) {
+  ballot votes;
+  const uint64_t *values = meet_warp(own, &votes);
+  return *std::max_element(values, values + 32);
+}
+
+static void assume_shared(const void *) {}
 
 template <class T> static T __ldg(const T *at) { return *aligned<T>(at); }
 template <class T> static T __ldcg(const T *at) { return *aligned<T>(at); }

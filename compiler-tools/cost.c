@@ -59,7 +59,7 @@ static double time_of_pass(const modelled_call *call, double slice_bytes, uint32
     const level_cost *level = &call->cost->levels[i];
     const double hops_ns =
         level->hops * call->model->hop[call->how] + network_latency(&call->model->network, level, lanes);
-    const double moves_ns = (double)divide_up(level->moves, lanes) * call->model->move;
+    const double moves_ns = (double)divide_up(level->moves, lanes) * call->model->move[call->how];
     const double bytes_ns = slice_bytes * time_per_byte(call, level, slice_bytes, lanes);
     ns += level->repeats * (hops_ns + moves_ns + bytes_ns);
   }
@@ -180,7 +180,8 @@ static estimate estimate_direct_kernel(const modelled_call *call) {
   const double per_byte = fmax(fmax(block_time, memory_time), link_time);
 
   const double saved = call->cost->writes_to_peers ? 0 : model->fence_saved;
-  const double latency = time_of_entry(call) + model->direct_start + model->move + model->hop[call->how] - saved;
+  const double latency =
+      time_of_entry(call) + model->direct_start + model->move[call->how] + model->hop[call->how] - saved;
   return (estimate){.ns = latency + call->chunk_bytes * per_byte,
                     .lanes = 1,
                     .passes = 1,

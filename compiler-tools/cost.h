@@ -29,7 +29,9 @@ typedef struct {
   double fence_saved;           /* what that kernel saves if it has not written to peers */
   double member_start;          /* what a member of a fused group adds to `start` */
   double pass;                  /* from one pass to the next */
-  double move;                  /* of one move, however short */
+  double move[PROTOCOLS];       /* of one move, however short */
+  double irregular_move;        /* what a bulk move adds to that if it is misaligned, or not a sum of a common type */
+  double irregular_slowdown;    /* how many times as long the packets of such a member take; 0 if no longer */
   double block_rate[PROTOCOLS]; /* of one block */
   double rank_rate[PROTOCOLS];  /* of a rank's memory, or its share of it */
   double link_rate;             /* of a rank, to or from the peers on its host */

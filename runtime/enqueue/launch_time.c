@@ -52,7 +52,7 @@ static double p2p_ns(const machine_model *model, const launch_builder *builder) 
   VECTOR_EACH (op, builder->p2p_ops) {
     const protocol how = op->as_packets ? PROTOCOL_PACKETS : PROTOCOL_BULK;
     const double bytes = (double)op->bytes;
-    latency = fmax(latency, 2 * model->move + model->hop[how] + (op->proxied ? model->network.hop : 0));
+    latency = fmax(latency, 2 * model->move[how] + model->hop[how] + (op->proxied ? model->network.hop : 0));
     transfer = fmax(transfer, ACCESSES_PER_BYTE * bytes / (model->block_rate[how] * op->stripes));
 
     memory_ns += ACCESSES_PER_BYTE * bytes / model->rank_rate[how];

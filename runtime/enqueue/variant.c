@@ -8,9 +8,18 @@ _Static_assert((int)MAX_DIRECT_MOVES == MAX_DIRECT_KERNEL_MOVES, "the cost model
 _Static_assert((int)MAX_DIRECT_TERMS == MAX_DIRECT_SOURCES, "likewise");
 _Static_assert((int)MIN_MESSAGE_BYTES == VECTOR_BYTES, "a message is at least one vector");
 
+/* Whether the call is not one for a kernel's inlined loops, as far as all ranks can tell. They do not know each other's
+ * pointers, but a segment of an odd length leaves the next one misaligned. */
+static bool is_irregular(const call_shape *shape) {
+  const bool is_common_sum = shape->key.op == WEFT_SUM && type_has_inlined_sum(shape->key.type);
+  const bool has_odd_segments = shape->bytes > shape->segment_bytes && shape->segment_bytes % VECTOR_BYTES;
+  return has_odd_segments || (plan_outcome(shape->plan)->reduces && !is_common_sum);
+}
+
 /* The machine as a call has it: whole or as a member's share, and with no more blocks than a tuner plugin wants. */
 static selection_context machine_for(const enqueue_context *context, const call_shape *shape) {
   selection_context machine = selection_share(&context->selector->context, shape->key.role.block_share);
+  if (is_irregular(shape)) selection_make_irregular(&machine, shape->key.role.block_share != ALL_BLOCKS);
   if (shape->advice.blocks != ALL_BLOCKS) machine.blocks = min_u32(machine.blocks, shape->advice.blocks);
   return machine;
 }

@@ -34,6 +34,13 @@ selection_context selection_share(const selection_context *context, uint32_t blo
   return share;
 }
 
+/* A warp runs a member's packets one move after another, so there the longer code of each is felt in full. */
+void selection_make_irregular(selection_context *context, bool is_member) {
+  machine_model *model = &context->model;
+  model->move[PROTOCOL_BULK] += model->irregular_move;
+  if (is_member && model->irregular_slowdown > 0) model->block_rate[PROTOCOL_PACKETS] /= model->irregular_slowdown;
+}
+
 double selection_direct_share(const selection_context *context) {
   return peer_table_all_can(context->peers, PAIR_MAPS_ANY_BUFFER) ? 1 : context->model.registered_share;
 }

@@ -160,14 +160,13 @@ static algorithm_spec builtin_for(const selector *self, const selection_request 
   return builtin_spec(&context, request->collective, wanted, request->root, request->size);
 }
 
-/* A member of a group has less of the machine, which may favour another algorithm. That must give the bits of the one
- * that the call gets alone. */
-static algorithm_spec builtin_for_member(const selector *self, const selection_request *request, algorithm_spec alone) {
-  if (collectives[request->collective].reduces && !algorithm_sums_by_rank(alone.algorithm)) return alone;
+/* The fastest algorithm in another context, among those that give the bits of `usual`. */
+static algorithm_spec with_same_bits(selection_context context, const selection_request *request,
+                                     algorithm_spec usual) {
+  if (collectives[request->collective].reduces && !algorithm_sums_by_rank(usual.algorithm)) return usual;
 
-  selection_context share = selection_share(&self->context, request->block_share);
-  share.is_batch_invariant = true;
-  return builtin_spec(&share, request->collective, ALGORITHM_COUNT, request->root, request->size);
+  context.is_batch_invariant = true;
+  return builtin_spec(&context, request->collective, ALGORITHM_COUNT, request->root, request->size);
 }
 
 /* Whether the direct variants may have a plan of their own, since nobody has named the algorithm. */
@@ -176,10 +175,19 @@ static bool may_have_own_direct_plan(const selector *self, const selection_reque
          self->context.protocol != PROTOCOL_AS_WRITTEN;
 }
 
-/* A broadcast between processes is fastest along a chain or from the root where it is staged, and in two shots where it
- * is direct. It has the same bits by any algorithm, so it need not settle for one. */
-static bool has_own_direct_broadcast(const selector *self, const selection_request *request, choice made) {
-  return request->collective == COLLECTIVE_BROADCAST && may_have_own_direct_plan(self, request, made);
+/* Between processes, a broadcast or a reduce is fastest in two shots where it is direct. Staged, those would copy the
+ * data once more, so it need not settle for one algorithm. */
+static bool depends_on_staging(const selector *self, const selection_request *request, choice made) {
+  const bool is_spread = request->collective == COLLECTIVE_BROADCAST || request->collective == COLLECTIVE_REDUCE;
+  return is_spread && may_have_own_direct_plan(self, request, made);
+}
+
+/* For such a call, where none or all of the buffers are registered. */
+static algorithm_spec builtin_if_registered(const selector *self, const selection_request *request,
+                                            bool is_registered) {
+  selection_context context = context_for(self, request);
+  context.model.registered_share = is_registered ? 1 : 0;
+  return with_same_bits(context, request, builtin_for(self, request, ALGORITHM_COUNT));
 }
 
 /* A protocol that the user names comes before the table's and the tuner plugin's. */
@@ -225,12 +233,12 @@ static algorithm_spec chosen_builtin(const selector *self, const selection_reque
   if (made.tuned) return builtin_for(self, request, made.tuned->algorithm);
   if (advises_algorithm(made.advice)) return builtin_for(self, request, made.advice.algorithm);
   if (made.uses_switch) return builtin_in_switch(&self->context, request->collective, request->size);
+  if (depends_on_staging(self, request, made)) return builtin_if_registered(self, request, false);
 
-  selection_context context = context_for(self, request);
-  if (has_own_direct_broadcast(self, request, made)) context.model.registered_share = 0;
-
-  algorithm_spec alone = builtin_spec(&context, request->collective, ALGORITHM_COUNT, request->root, request->size);
-  return request->block_share == ALL_BLOCKS ? alone : builtin_for_member(self, request, alone);
+  /* A member of a group has less of the machine, which may favour another algorithm. */
+  const algorithm_spec alone = builtin_for(self, request, ALGORITHM_COUNT);
+  if (request->block_share == ALL_BLOCKS) return alone;
+  return with_same_bits(selection_share(&self->context, request->block_share), request, alone);
 }
 
 static void print_request(const selector *self, const selection_request *request, FILE *stream) {
@@ -377,12 +385,8 @@ static void use_one_plan(selection *chosen, const weft_plan *only) {
   for (placement where = 0; where < PLACEMENTS; where++) chosen->direct_plans[where] = only;
 }
 
-static status generate_direct_broadcast(selector *self, const selection_request *request, selection *chosen) {
-  selection_context all_registered = context_for(self, request);
-  all_registered.model.registered_share = 1;
-  algorithm_spec spec =
-      builtin_spec(&all_registered, request->collective, ALGORITHM_COUNT, request->root, request->size);
-  TRY(selector_generate(self, spec, &chosen->direct_plans[IN_PLACE]));
+static status generate_direct_plans(selector *self, const selection_request *request, selection *chosen) {
+  TRY(selector_generate(self, builtin_if_registered(self, request, true), &chosen->direct_plans[IN_PLACE]));
   chosen->direct_plans[OUT_OF_PLACE] = chosen->direct_plans[IN_PLACE];
   return OK;
 }
@@ -401,7 +405,7 @@ static status generate_chosen(selector *self, const selection_request *request, 
   TRY(selector_generate(self, spec, &generated));
   use_one_plan(chosen, generated);
 
-  if (has_own_direct_broadcast(self, request, made)) return generate_direct_broadcast(self, request, chosen);
+  if (!made.uses_switch && depends_on_staging(self, request, made)) return generate_direct_plans(self, request, chosen);
   if (!has_own_direct_allreduce(self, request, made, spec.algorithm)) return OK;
   return selector_generate(self, builtin_for(self, request, ALGORITHM_ONE_SHOT), &chosen->direct_plans[OUT_OF_PLACE]);
 }

@@ -89,6 +89,47 @@ static void messages_become_one_direct_move_or_packets_and_waits_are_shared(void
       PROTOCOL_BULK, false, "M4 P3 W3 ");
 }
 
+static compile_target pulling_target(placement where, uint32_t lanes) {
+  return (compile_target){
+      .where = where, .blocks = lanes, .private_buffers = true, .protocol = PROTOCOL_BULK, .pulls_messages = true};
+}
+
+static void a_pulled_sum_is_staged_once_and_each_reader_begins_with_its_neighbour(void **state) {
+  (void)state;
+  enum { RANKS = 4, RANK = 1 };
+  weft_plan *p;
+  const program *code;
+  EXPECT_OK(plan_generate(
+      &(algorithm_spec){
+          .collective = COLLECTIVE_ALLREDUCE, .algorithm = ALGORITHM_TWO_SHOT, .ranks = RANKS, .lanes = 1},
+      &p));
+  EXPECT_OK(plan_program(p, pulling_target(IN_PLACE, 1), RANK, &code));
+
+  phrase text = {""};
+  for (const code_word *at = code->ranks[RANK].code; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
+    if (at->op.opcode == OPCODE_MOVE)
+      text = phrase_of("%sr%u:%u ", text.text, first_operand(at)->operand.rank, at->op.operands - at->op.sources);
+    if (at->op.opcode == OPCODE_POST)
+      text = phrase_of("%s%s ", text.text, at->op.flags & POST_RELEASE ? "release" : "exit");
+  }
+  weft_plan_free(p);
+
+  /* A move is the rank of its first source, and the number of its destinations. */
+  assert_string_equal(text.text, "r1:1 r1:1 r1:1 release r1:2 release r2:1 r3:1 r0:1 exit ");
+}
+
+/* Compiling ends with the verifier, which compares the result with the plan's own. */
+static void any_plan_compiles_with_pulled_messages(void **state) {
+  (void)state;
+  for (uint32_t seed = 0; seed < 300; seed++) {
+    weft_plan *p;
+    const program *code;
+    EXPECT_OK(random_plan(2 + seed % 6, seed, &p));
+    EXPECT_OK(plan_program(p, pulling_target(some_placement(p), 1 + seed % 4), 0, &code));
+    weft_plan_free(p);
+  }
+}
+
 /* Each rank but the root must have one move that touches a peer, and the root none. */
 static void expect_work_away_from_root(collective kind, algorithm method) {
   enum { RANKS = 5, ROOT = 2 };
@@ -207,6 +248,8 @@ TEST_SUITE(optimiser) {
       TEST(random_plans_give_the_same_bits_with_and_without_it, .group = "random"),
       TEST(data_crosses_only_where_the_plan_has_it_cross),
       TEST(messages_become_one_direct_move_or_packets_and_waits_are_shared),
+      TEST(a_pulled_sum_is_staged_once_and_each_reader_begins_with_its_neighbour),
+      TEST(any_plan_compiles_with_pulled_messages),
       TEST(the_other_ranks_do_the_work_of_a_rooted_collective),
       TEST(a_chain_of_local_sums_becomes_one_move),
       TEST(separate_gpus_get_algorithms_that_spare_their_links),

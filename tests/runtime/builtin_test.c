@@ -63,6 +63,42 @@ static void a_call_needs_no_plan_for_any_root(void **state) {
   }
 }
 
+static bool reads_scratch_of_peer(const stored_program *stored) {
+  const rank_program *own = &stored->program->ranks[stored->rank];
+  for (const code_word *at = own->code; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
+    if (at->op.opcode != OPCODE_MOVE) continue;
+    const bytecode_operand source = first_operand(at)->operand;
+    if (source.space == SPACE_SCRATCH && source.rank != stored->rank) return true;
+  }
+  return false;
+}
+
+static bool has_pulling_program(const job *j) {
+  VECTOR_EACH (stored, j->at->comm->programs.programs)
+    if (stored->program && reads_scratch_of_peer(stored)) return true;
+  return false;
+}
+
+/* Between hosts no rank can read another's arena, and threads need no staging. */
+static void a_staged_allgather_pulls_its_messages_once_they_outgrow_the_cache(void **state) {
+  (void)state;
+  enum { RANKS = 4, SMALL_COUNT = 20000, LARGE_COUNT = 600001 };
+  if (!process_count()) skip();
+  job *j = start_job(RANKS, (weft_comm_options){.slice_bytes = 1 << 20});
+  job_register(j, 0);
+  job_use_protocol(j, PROTOCOL_BULK);
+  weft_plan *p = generated((algorithm_spec){
+      .collective = COLLECTIVE_ALLGATHER, .algorithm = ALGORITHM_ONE_SHOT, .ranks = RANKS, .lanes = 1});
+
+  run_trial(j, (trial){.plan = p}, (sample_options){.type = WEFT_F32, .count = SMALL_COUNT});
+  assert_false(has_pulling_program(j));
+
+  for (placement where = 0; where < PLACEMENTS; where++)
+    run_trial(j, (trial){.plan = p, .where = where}, (sample_options){.type = WEFT_F32, .count = LARGE_COUNT});
+  assert_int_equal(has_pulling_program(j), !peer_table_uses_network(j->at->comm->peers));
+  weft_plan_free(p);
+}
+
 static void every_rank_gets_the_same_bits_from_an_inexact_sum(void **state) {
   (void)state;
   enum { RANKS = 6, COUNT = 500 };
@@ -160,6 +196,7 @@ TEST_SUITE(builtin) {
       TEST(a_call_needs_no_plan_for_any_root),
       TEST(large_calls_are_right_at_any_length_and_alignment, .group = "buffers"),
       TEST(every_rank_gets_the_same_bits_from_an_inexact_sum),
+      TEST(a_staged_allgather_pulls_its_messages_once_they_outgrow_the_cache, .group = "buffers"),
       TEST(each_rank_may_choose_its_placement_and_omit_what_only_the_root_needs, .group = "buffers"),
       TEST(the_users_plans_come_first_and_strict_selection_refuses_the_rest),
   };

@@ -30,16 +30,28 @@ static selection choose(imagined_job *job, collective kind, uint64_t size) {
   return chosen;
 }
 
-static void a_large_reduce_has_one_plan_in_which_all_ranks_work(void **state) {
+static void a_large_direct_reduce_has_all_ranks_work(void **state) {
   (void)state;
   for (uint32_t ranks = 4; ranks <= MOST_RANKS; ranks++) {
     imagined_job job;
     open_job(&job, ranks);
     selection chosen = choose(&job, COLLECTIVE_REDUCE, LARGE_BYTES);
-    assert_string_equal(chosen.plan->checked.plan.name, "two-shot reduce");
-    assert_ptr_equal(chosen.direct_plans[IN_PLACE], chosen.plan);
+    assert_string_equal(chosen.direct_plans[IN_PLACE]->checked.plan.name, "two-shot reduce");
+    assert_ptr_equal(chosen.direct_plans[OUT_OF_PLACE], chosen.direct_plans[IN_PLACE]);
     close_job(&job);
   }
+}
+
+/* These were the faster on an H100 that all ranks shared. */
+static void a_large_staged_reduce_takes_one_shot_until_the_root_has_too_many_sources(void **state) {
+  (void)state;
+  imagined_job few, many;
+  open_job(&few, 4);
+  open_job(&many, MOST_RANKS);
+  assert_string_equal(choose(&few, COLLECTIVE_REDUCE, LARGE_BYTES).plan->checked.plan.name, "one-shot reduce");
+  assert_string_equal(choose(&many, COLLECTIVE_REDUCE, LARGE_BYTES).plan->checked.plan.name, "two-shot reduce");
+  close_job(&few);
+  close_job(&many);
 }
 
 static void a_large_broadcast_takes_two_shots_only_where_it_is_direct(void **state) {
@@ -86,7 +98,8 @@ static void packets_take_several_lanes_only_while_a_chunk_is_one_round(void **st
 
 TEST_SUITE(gpu_selection) {
   const test_case cases[] = {
-      TEST(a_large_reduce_has_one_plan_in_which_all_ranks_work),
+      TEST(a_large_direct_reduce_has_all_ranks_work),
+      TEST(a_large_staged_reduce_takes_one_shot_until_the_root_has_too_many_sources),
       TEST(a_large_broadcast_takes_two_shots_only_where_it_is_direct),
       TEST(an_allreduce_out_of_place_reads_in_one_shot_until_its_traffic_outweighs_a_fence),
       TEST(packets_take_several_lanes_only_while_a_chunk_is_one_round),

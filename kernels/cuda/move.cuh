@@ -56,7 +56,7 @@ DEVICE bool is_ordinary(const move_operand &end, uint64_t bytes) {
   case ROUTES_PER_LOOP *(loop) + ROUTE_PACKETS:                                                                        \
     return move_words<ONE_ROUND, Math, BATCH, 1, SpinWait>(work, (uint32_t)bytes);                                     \
   case ROUTES_PER_LOOP *(loop) + ROUTE_LONG:                                                                           \
-    return move_vectors<THREADS, Math, BATCH, MAX_LOADS_IN_FLIGHT / BATCH>(work, bytes);                               \
+    return move_vectors<THREADS, Math, BATCH, MAX_LOADS_IN_FLIGHT / BATCH, STREAMS>(work, bytes);                      \
   case ROUTES_PER_LOOP *(loop) + ROUTE_LONG + ROUTE_PACKETS:                                                           \
     return move_words<THREADS, Math, BATCH, MAX_LOADS_IN_FLIGHT / BATCH, SpinWait>(work, bytes);
 
@@ -64,7 +64,8 @@ DEVICE bool is_ordinary(const move_operand &end, uint64_t bytes) {
   ROUTE_CASES(loop, Math, 2) ROUTE_CASES(loop + 1, Math, 4) ROUTE_CASES(loop + 2, Math, 8)
 
 /* Moves the first `bytes`, in which every end is aligned and whole. */
-template <int THREADS, class SpinWait> DEVICE bool follow_route(const move &work, uint32_t route, uint64_t bytes) {
+template <int THREADS, class SpinWait, bool STREAMS>
+DEVICE bool follow_route(const move &work, uint32_t route, uint64_t bytes) {
   switch (route) {
     ROUTE_CASES(LOOP_COPY, plain_sum<float>, 1) /* one source is never added, so the type does not matter */
     SUM_ROUTE_CASES(LOOP_F32, plain_sum<float>)
@@ -102,18 +103,18 @@ static __device__ __noinline__ routed_part move_irregular_part(const move work, 
 }
 
 /* Carries out a move. All threads of the block call it, with the route from choose_route, and with `ordinary` set if
- * the move has_route and every end is_ordinary. THREADS is the size of a full block, SpinWait is as in
+ * the move has_route and every end is_ordinary. THREADS is the size of a full block, SpinWait and STREAMS are as in
  * move_loops.cuh, and USES_TILES as for move_anything.
  *
  * Returns false in a thread that gave up a wait. That thread has written nothing that depends on the missing data.
  *
  * Every thread goes on to the route, if only with no bytes. An early return would nest the branches so deep that the
  * compiler saves a convergence barrier around each move, which costs about 0.1 us. */
-template <int THREADS, class SpinWait, bool USES_TILES>
+template <int THREADS, class SpinWait, bool USES_TILES, bool STREAMS>
 DEVICE bool cuda_move(const move &work, uint32_t route, bool ordinary) {
   routed_part part = {.bytes = work.bytes, .route = route, .rest_has_moved = true};
   if (__builtin_expect(!ordinary, 0)) part = move_irregular_part<SpinWait, USES_TILES>(work, route);
 
-  const bool has_moved = follow_route<THREADS, SpinWait>(work, part.route, part.bytes);
+  const bool has_moved = follow_route<THREADS, SpinWait, STREAMS>(work, part.route, part.bytes);
   return has_moved && part.rest_has_moved;
 }

@@ -7,6 +7,7 @@
  *
  *   THREADS    the size of the block, or one of the two values below
  *   Math       the arithmetic: see arithmetic.cuh
+ *   STREAMS    whether the loop heeds the hint of a `streamed` destination
  *   SpinWait   one is made for each wait. Its keep_waiting(&peer) is called between polls, and returns false to give up
  *
  * The shape of these loops is tuned. Most conditions are on constants and vanish on unrolling, and the rest are meant
@@ -64,7 +65,7 @@ DEVICE void reduce_vectors(const move &work, uint32_t first, uint64_t offset, ui
 }
 
 /* Stores the thread's sums to every destination. */
-template <int BATCH, int DEPTH>
+template <int BATCH, int DEPTH, bool STREAMS>
 DEVICE void store_vector_sums(const move &work, uint64_t offset, uint32_t round_bytes, uint32_t remaining,
                               const ulonglong2 (&sums)[DEPTH]) {
   const move_operand *destinations = work.ends + work.sources;
@@ -72,17 +73,25 @@ DEVICE void store_vector_sums(const move &work, uint64_t offset, uint32_t round_
   for (uint32_t first = 0; first < work.destinations; first += BATCH) {
 #pragma unroll
     for (int b = 0; b < BATCH; b++) {
-      char *to = destinations[index_in_batch(first, b, work.destinations)].at + offset;
+      const move_operand &destination = destinations[index_in_batch(first, b, work.destinations)];
+      char *to = destination.at + offset;
+      const auto store_all_by = [&](auto store) {
 #pragma unroll
-      for (int d = 0; d < DEPTH; d++)
-        if (first + b < work.destinations && d * round_bytes < remaining) store_vector(to + d * round_bytes, sums[d]);
+        for (int d = 0; d < DEPTH; d++)
+          if (first + b < work.destinations && d * round_bytes < remaining) store(to + d * round_bytes, sums[d]);
+      };
+
+      if (STREAMS && destination.streamed)
+        store_all_by(stream_vector);
+      else
+        store_all_by(store_vector);
     }
   }
 }
 
 /* Moves the first `bytes` of operands that are all plain and aligned, from `begin` on, a vector at a time. `Math` is a
  * plain_sum or a scaled_sum. It never waits, and so it always returns true. */
-template <int THREADS, class Math, int BATCH, int DEPTH>
+template <int THREADS, class Math, int BATCH, int DEPTH, bool STREAMS = false>
 DEVICE bool move_vectors(const move &work, uint64_t bytes, uint64_t begin = 0) {
   const uint32_t round_bytes = block_threads<THREADS>() * VECTOR_BYTES;
 #pragma unroll 1
@@ -98,7 +107,7 @@ DEVICE bool move_vectors(const move &work, uint64_t bytes, uint64_t begin = 0) {
       first += BATCH;
     } while (HAS_MANY_BATCHES<THREADS, BATCH> && first < work.sources);
 
-    store_vector_sums<BATCH>(work, offset, round_bytes, remaining, sums);
+    store_vector_sums<BATCH, DEPTH, STREAMS>(work, offset, round_bytes, remaining, sums);
     if (THREADS == ONE_ROUND) break;
   }
   return true;

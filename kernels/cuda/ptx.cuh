@@ -126,7 +126,12 @@ DEVICE void store_vector(char *at, ulonglong2 vector) {
   asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(vector.x), "l"(vector.y));
 }
 
-/* The same two for code that works on 32-bit parts. */
+/* The same for data that the cache should evict first. */
+DEVICE void stream_vector(char *at, ulonglong2 vector) {
+  asm volatile("st.global.cs.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(vector.x), "l"(vector.y));
+}
+
+/* A load and a store for code that works on 32-bit parts. */
 DEVICE uint4 load_parts(const char *at) {
   uint4 parts;
   asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"

@@ -227,6 +227,7 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
   TRY(program_store_get(context->programs, plan_for(shape, target), target, context->info->rank, stream, &id));
   const program *code = program_store_at(context->programs, id)->program;
   work_item item = start_item(context, shape, where, id);
+  item.streams_results = is_optimised && kind == VARIANT_STAGED;
 
   slicing job = {.context = context,
                  .source = &plan_for(shape, target)->checked.plan,

@@ -69,7 +69,8 @@ static __device__ __noinline__ void trace_step(uint32_t word, uint64_t pass, uin
 /* Returns false in a thread that has given up. */
 template <kernel_kind KIND, bool TRACED> DEVICE bool run_move(const move &described, uint32_t route, bool ordinary) {
   if (KIND == KERNEL_INDEXED && move_listed_rows(described)) return true;
-  return cuda_move<KERNEL_THREADS, block_wait, USES_TILES<KIND, TRACED>>(described, route, ordinary);
+  return cuda_move<KERNEL_THREADS, block_wait, USES_TILES<KIND, TRACED>, KIND == KERNEL_GENERAL>(described, route,
+                                                                                                 ordinary);
 }
 
 /* A barrier has followed the block's last move, so one thread's release covers the writes of all. */

@@ -138,6 +138,10 @@ DEVICE decoded_word decode_window(const work_item &item, cursor &at, bool uses_p
       item, at.pass, at.where, fetch_own_word(item, at.where), [](uint32_t rank) { return peers[rank].halves; },
       state.work.network_shift);
   if (uses_peer_buffers && !at.is_entering) bind_buffers(item, word, at.where.stamp);
+
+  /* The results of a call of several passes outgrow the cache, and would only push its messages out. */
+  const bool is_in_buffer = word.operand.space == SPACE_INPUT || word.operand.space == SPACE_OUTPUT;
+  if (item.streams_results && at.pass.start && is_in_buffer) ends[threadIdx.x].streamed = true;
   return word;
 }
 

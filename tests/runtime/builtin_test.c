@@ -65,10 +65,13 @@ static void a_call_needs_no_plan_for_any_root(void **state) {
 
 static bool reads_scratch_of_peer(const stored_program *stored) {
   const rank_program *own = &stored->program->ranks[stored->rank];
-  for (const code_word *at = own->code; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
-    if (at->op.opcode != OPCODE_MOVE) continue;
-    const bytecode_operand source = first_operand(at)->operand;
-    if (source.space == SPACE_SCRATCH && source.rank != stored->rank) return true;
+  for (uint32_t lane = 0; lane < own->lanes; lane++) {
+    const code_word *start = own->code + (size_t)lane * own->lane_words;
+    for (const code_word *at = start; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
+      if (at->op.opcode != OPCODE_MOVE) continue;
+      const bytecode_operand source = first_operand(at)->operand;
+      if (source.space == SPACE_SCRATCH && source.rank != stored->rank) return true;
+    }
   }
   return false;
 }

@@ -19,7 +19,8 @@ static bool is_irregular(const call_shape *shape) {
 /* The machine as a call has it: whole or as a member's share, and with no more blocks than a tuner plugin wants. */
 static selection_context machine_for(const enqueue_context *context, const call_shape *shape) {
   selection_context machine = selection_share(&context->selector->context, shape->key.role.block_share);
-  if (is_irregular(shape)) selection_make_irregular(&machine, shape->key.role.block_share != ALL_BLOCKS);
+  const bool is_reducing_member = shape->key.role.block_share != ALL_BLOCKS && plan_outcome(shape->plan)->reduces;
+  if (is_irregular(shape)) selection_make_irregular(&machine, is_reducing_member);
   if (shape->advice.blocks != ALL_BLOCKS) machine.blocks = min_u32(machine.blocks, shape->advice.blocks);
   return machine;
 }

@@ -35,10 +35,11 @@ selection_context selection_share(const selection_context *context, uint32_t blo
 }
 
 /* A warp runs a member's packets one move after another, so there the longer code of each is felt in full. */
-void selection_make_irregular(selection_context *context, bool is_member) {
+void selection_make_irregular(selection_context *context, bool is_reducing_member) {
   machine_model *model = &context->model;
   model->move[PROTOCOL_BULK] += model->irregular_move;
-  if (is_member && model->irregular_slowdown > 0) model->block_rate[PROTOCOL_PACKETS] /= model->irregular_slowdown;
+  if (is_reducing_member && model->irregular_slowdown > 0)
+    model->block_rate[PROTOCOL_PACKETS] /= model->irregular_slowdown;
 }
 
 double selection_direct_share(const selection_context *context) {

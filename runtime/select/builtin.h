@@ -22,7 +22,7 @@ typedef struct {
 /* The machine as a member of a fused group has it, with so many of the blocks. ALL_BLOCKS gives it as it is. */
 selection_context selection_share(const selection_context *context, uint32_t block_share);
 /* Makes it the machine of a call that is misaligned, or whose arithmetic is not a sum of a common type. */
-void selection_make_irregular(selection_context *context, bool is_member);
+void selection_make_irregular(selection_context *context, bool is_reducing_member);
 
 /* The share of the calls that can run direct, since peers can reach all their buffers. Between processes, nobody knows
  * beforehand which those will be. */

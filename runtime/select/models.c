@@ -14,7 +14,7 @@ static const machine_model one_gpu = {.hop = {[PROTOCOL_PACKETS] = 300, [PROTOCO
                                       .pass = 2000,
                                       .move = {[PROTOCOL_PACKETS] = 400, [PROTOCOL_BULK] = 400},
                                       .irregular_move = 2500,
-                                      .irregular_slowdown = 2.5,
+                                      .irregular_slowdown = 2.4,
                                       .block_rate = {[PROTOCOL_PACKETS] = 25, [PROTOCOL_BULK] = 90},
                                       .rank_rate = {[PROTOCOL_PACKETS] = 3000, [PROTOCOL_BULK] = 2900},
                                       .link_rate = 1e9,

@@ -31,7 +31,7 @@ typedef struct {
   double pass;                  /* from one pass to the next */
   double move[PROTOCOLS];       /* of one move, however short */
   double irregular_move;        /* what a bulk move adds to that if it is misaligned, or not a sum of a common type */
-  double irregular_slowdown;    /* how many times as long the packets of such a member take; 0 if no longer */
+  double irregular_slowdown;    /* how many times as long the packets of such a sum take in a group; 0 if no longer */
   double block_rate[PROTOCOLS]; /* of one block */
   double rank_rate[PROTOCOLS];  /* of a rank's memory, or its share of it */
   double link_rate;             /* of a rank, to or from the peers on its host */

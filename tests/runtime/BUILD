@@ -43,7 +43,7 @@ c_test(
     name = "builtin",
     runs = runs(EVERY_BACKEND, slow = ["simulated"]) +
            runs(IN_PROCESSES, group = "buffers", slow = ["processes"]) +
-           runs(ON_TWO_HOSTS, group = "buffers") +
+           runs(ON_TWO_HOSTS + ["simulated_processes"], group = "buffers") +
            runs(["simulated_several", "unordered"], level = "long"),
     deps = ["//tests/support:suite"],
 )
@@ -61,7 +61,7 @@ c_test(
     name = "exchange",
     runs = runs(EVERY_BACKEND + IN_PROCESSES + IN_PROCESSES_OVER_TCP) +
            runs(["simulated_tcp", "simulated_processes", "simulated_several"]) +
-           # In processes, since planning among threads hangs under the tool.
+           # In processes, since planning waits for its stream, and under the tool that waits for the peers' kernels too.
            runs(["memcheck_processes"], group = "indices"),
     deps = ["//tests/support:suite"],
 )

@@ -87,7 +87,7 @@ static void a_staged_allgather_pulls_its_messages_once_they_outgrow_the_cache(vo
   (void)state;
   enum { RANKS = 4, SMALL_COUNT = 20000, LARGE_COUNT = 600001 };
   if (!process_count()) skip();
-  job *j = start_job(RANKS, (weft_comm_options){.slice_bytes = 1 << 20});
+  job *j = start_job(RANKS, (weft_comm_options){.blocks = 2, .slice_bytes = 1 << 20});
   job_register(j, 0);
   job_use_protocol(j, PROTOCOL_BULK);
   weft_plan *p = generated((algorithm_spec){

@@ -23,6 +23,10 @@ static bool expects_packet_kernel(const modelled_call *call) {
   return call->how == PROTOCOL_PACKETS && call->model->network.rate == 0;
 }
 
+static bool sends_packets(const modelled_call *call) {
+  return call->how == PROTOCOL_PACKETS && call->model->network.flag > 0;
+}
+
 /* The time for each byte of a slice. The slowest of a block, the rank's memory, its link and its NIC decides. */
 static double time_per_byte(const modelled_call *call, const level_cost *level, double slice_bytes, uint32_t lanes) {
   const machine_model *model = call->model;
@@ -39,26 +43,28 @@ static double time_per_byte(const modelled_call *call, const level_cost *level, 
   const double saved = call->how == PROTOCOL_BULK && scratch_bytes <= model->cache_bytes ? SAVED_IN_CACHE : 0;
   const double memory_time = (level->traffic - saved * level->messages) / model->rank_rate[call->how];
   const double link_time = level->remote / model->link_rate;
-  const double network_time = level->crossings ? level->network / model->network.rate : 0;
+  const double sent = sends_packets(call) ? 2 * level->network : level->network;
+  const double network_time = level->crossings ? sent / model->network.rate : 0;
 
   const double slowest = fmax(fmax(block_time, memory_time), fmax(link_time, network_time));
   return uses_packets && scratch_bytes > model->cache_bytes ? slowest * PACKETS_PAST_CACHE : slowest;
 }
 
 /* The lanes share the requests to the proxy, as far as the level has moves for them. */
-static double network_latency(const network_model *network, const level_cost *level, uint32_t lanes) {
+static double network_latency(const modelled_call *call, const level_cost *level, uint32_t lanes) {
   if (!level->crossings) return 0;
+  const network_model *network = &call->model->network;
+  const double hop_ns = sends_packets(call) ? network->hop - network->flag : network->hop;
   const uint32_t working_lanes = min_u32(max_u32(level->moves, 1), lanes);
   const double requests_ns = (double)divide_up(level->crossings, working_lanes) * network->request;
-  return network->hop + requests_ns + level->links * network->link;
+  return hop_ns + requests_ns + level->links * network->link;
 }
 
 static double time_of_pass(const modelled_call *call, double slice_bytes, uint32_t lanes) {
   double ns = 0;
   for (uint32_t i = 0; i < call->cost->count; i++) {
     const level_cost *level = &call->cost->levels[i];
-    const double hops_ns =
-        level->hops * call->model->hop[call->how] + network_latency(&call->model->network, level, lanes);
+    const double hops_ns = level->hops * call->model->hop[call->how] + network_latency(call, level, lanes);
     const double moves_ns = (double)divide_up(level->moves, lanes) * call->model->move[call->how];
     const double bytes_ns = slice_bytes * time_per_byte(call, level, slice_bytes, lanes);
     ns += level->repeats * (hops_ns + moves_ns + bytes_ns);

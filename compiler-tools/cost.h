@@ -19,6 +19,7 @@ typedef struct {
   double link;       /* of each peer in a level, where the proxy serves them one after another by system calls */
   double rate;       /* of a rank, to or from other hosts */
   double pass_bytes; /* that a rank best sends in one pass, while it stages the next in host memory; or 0 */
+  double flag;       /* the part of `hop` that packets save, where they may cross; or 0 where they may not */
 } network_model;
 
 /* Times are in nanoseconds. Rates are in bytes a nanosecond, and count loads and stores together. */

@@ -33,7 +33,7 @@ typedef struct {
   map flag_index;       /* by step and waiting rank */
   uint32_t *slots_used; /* by rank */
   map packet_writers;   /* by rank and cell, the rank that writes it first */
-  map networked;        /* by rank and cell of its scratch that a proxy sends or receives, the rank that sends it */
+  map networked;        /* by rank and cell of its arena that a proxy sends or receives, the rank that sends it */
   buffer_kind shadowed; /* the user buffer whose short chunks need a stand-in, or BUFFER_KINDS */
 } encoder;
 
@@ -197,7 +197,7 @@ static status note_packet_writers(encoder *enc, const step *current) {
 }
 
 /* In offsets, to send to a peer's scratch is to have one's own written by the rank at the opposite offset. */
-static status note_networked_scratch(encoder *enc, const step *send) {
+static status note_networked_cells(encoder *enc, const step *send) {
   const plan *lowered = enc->plan;
   for (uint32_t i = 0; i < step_operand_count(send); i++) {
     const operand *named = step_operand(lowered, send, i);
@@ -206,17 +206,18 @@ static status note_networked_scratch(encoder *enc, const step *send) {
 
     for (uint32_t k = 0; k < send->cells; k++) {
       uint32_t *known;
-      TRY(map_slot(&enc->memory, &enc->networked, written_rank(lowered, named->rank), named->cell + k, &known));
+      TRY(map_slot(&enc->memory, &enc->networked, written_rank(lowered, named->rank),
+                   pair_key(named->buffer, named->cell + k), &known));
       *known = sender;
     }
   }
   return OK;
 }
 
-/* The rank whose proxy sends a cell of a step's own scratch, or NONE if the cell does not cross the network. */
+/* The rank whose proxy sends a cell of a step's own rank, or NONE if the cell does not cross the network. */
 static uint32_t network_sender_of(const encoder *enc, const step *current, const operand *named, uint32_t cell) {
-  const bool is_own_scratch = named->buffer == BUFFER_SCRATCH && named->rank == step_rank(enc->plan, current);
-  return is_own_scratch ? map_get(&enc->networked, named->rank, cell) : NONE;
+  const bool is_own = named->rank == step_rank(enc->plan, current);
+  return is_own ? map_get(&enc->networked, named->rank, pair_key(named->buffer, cell)) : NONE;
 }
 
 static bytecode_operand operand_of_piece(const encoder *enc, move_piece piece, uint32_t position) {
@@ -421,7 +422,7 @@ static status encode_all(encoder *enc, placement where) {
   TRY(plan_incoming_edges(&enc->memory, lowered, &enc->incoming));
   VECTOR_EACH (order, lowered->edges) TRY(assign_flag(enc, order));
   VECTOR_EACH (each_step, lowered->steps)
-    if (goes_by_proxy(each_step)) TRY(note_networked_scratch(enc, each_step));
+    if (goes_by_proxy(each_step)) TRY(note_networked_cells(enc, each_step));
 
   TRY(encode_credits(enc));
   for (uint32_t index = 0; index < lowered->steps.count; index++) TRY(encode_step(enc, index));

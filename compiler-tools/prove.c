@@ -48,12 +48,12 @@ static bool leaves_peers_buffers_alone(const code_word *at, uint32_t rank) {
   return true;
 }
 
-/* Whether the operands are packets, but for at most one that lies in a user buffer and has no shadow. */
+/* Whether the operands are packets of one host, but for at most one that lies in a user buffer and has no shadow. */
 static bool are_packets_but_one(const code_word *operands, uint32_t count) {
   uint32_t in_user_buffers = 0;
   for (uint32_t i = 0; i < count; i++) {
     bytecode_operand named = operands[i].operand;
-    if (named.space == SPACE_PACKETS) continue;
+    if (named.space == SPACE_PACKETS && !named.networked) continue;
     if (!is_user_operand(named) || named.shadow != NONE) return false;
     in_user_buffers++;
   }

@@ -27,6 +27,7 @@ typedef struct {
   /* A value that several ranks read is staged once, by its own rank, and they load it from there. It goes with
    * PROTOCOL_BULK, private buffers and one host. */
   bool pulls_messages;
+  bool has_network_packets; /* under PROTOCOL_PACKETS, the messages between hosts are packets too */
 } compile_target;
 
 /* Whether two ranks share no memory, so that all that passes between them goes through their proxies. */
@@ -45,10 +46,16 @@ static inline bool edge_needs_proxy(const plan *plan, const compile_target *targ
   return plan_needs_proxy(plan, target, awaited_rank(plan, order), step_rank(plan, &plan->steps.at[order->to]));
 }
 
+/* A plan that runs as written may have moves of several rows, whose gaps no reader would wait for. */
+static inline bool target_sends_packets(const compile_target *target) {
+  return target->has_network_packets && target->protocol == PROTOCOL_PACKETS;
+}
+
 /* Together with `topology`, this tells apart any two targets that may give different code. */
 static inline uint64_t target_key(const compile_target *target) {
   uint32_t choices = target->where | (uint32_t)target->private_buffers << 1 | target->protocol << 2 |
-                     (uint32_t)target->multicast << 4 | (uint32_t)target->pulls_messages << 5;
+                     (uint32_t)target->multicast << 4 | (uint32_t)target->pulls_messages << 5 |
+                     (uint32_t)target->has_network_packets << 6;
   return pair_key(target->blocks, choices);
 }
 

@@ -66,6 +66,7 @@ const setting settings[SETTING_COUNT] = {
     [SETTING_IB_QUEUE_PAIRS] = {"WEFT_IB_QUEUE_PAIRS", "1", "the queue pairs that carry a link's data, up to 32"},
     [SETTING_IB_SPLIT] = {"WEFT_IB_SPLIT", "0", "1 splits each write over them; with 0 they take turns"},
     [SETTING_IB_RELAXED_ORDERING] = {"WEFT_IB_RELAXED_ORDERING", "1", "0 keeps PCIe from reordering the NIC's writes"},
+    [SETTING_IB_PACKETS] = {"WEFT_IB_PACKETS", "0", "1 sends small messages between hosts as packets, with no flag"},
     [SETTING_GPU_DIRECT] = {"WEFT_GPU_DIRECT", "auto",
                             "whether the NIC uses GPU memory: 0, 1, the farthest path, or auto for a near NIC"},
     [SETTING_KEEP_TO_RAILS] = {"WEFT_KEEP_TO_RAILS", "0", "1 chooses only built-in plans whose data stays on its rail"},

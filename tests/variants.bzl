@@ -47,6 +47,9 @@ def _simulated(how = "", env = {}, level = "all", needs = [], wrapper = []):
         data = ["//tests/support:simulated_driver"],
     )
 
+# Packets over verbs need a fabric that tears no aligned word.
+NETWORK_PACKETS = merged({"WEFT_IB_PACKETS": "1"}, settings(WHOLE_WORDS = 1))
+
 def _gpu(title, env = {}, needs = [], wrapper = []):
     return _variant("gpu " + title, merged({"WEFT_BACKEND": "cuda"}, env), needs = ["gpu"] + needs, wrapper = wrapper)
 

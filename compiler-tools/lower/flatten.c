@@ -2,8 +2,8 @@
 #include "compiler-tools/lower/lower.h"
 #include "support/map.h"
 
-/* Where a rank's messages and the copy of its input start, in cells. A proxy sends data and then a flag, so a message
- * between hosts lies in scratch even where the others are packets. */
+/* Where a rank's messages and the copy of its input start, in cells. As a rule a proxy sends data and then a flag, so
+ * a message between hosts lies in scratch even where the others are packets. */
 typedef struct {
   uint32_t packet_messages, plain_messages, input_copy;
   map from_other_hosts; /* where messages are packets, the cells of those that are not */
@@ -15,7 +15,7 @@ static bool is_packets(const plan *plan, const rank_layout *layout, operand mess
 
 static status find_messages_between_hosts(lowering *lowering, rank_layout *layouts) {
   const plan *source = lowering->source;
-  if (!source->messages_as_packets || !lowering->target.hosts) return OK;
+  if (!source->messages_as_packets || !lowering->target.hosts || target_sends_packets(&lowering->target)) return OK;
 
   VECTOR_EACH (step, source->steps) {
     for (uint32_t i = step->sources; i < step_operand_count(step); i++) {
@@ -145,8 +145,8 @@ static status find_moves_before(lowering *lowering, bool *follows_move) {
 }
 
 static bool is_edge_of_packets(const lowering *lowering, const edge *order) {
-  return order->message && lowering->plan->messages_as_packets &&
-         !edge_needs_proxy(lowering->source, &lowering->target, order);
+  if (!order->message || !lowering->plan->messages_as_packets) return false;
+  return target_sends_packets(&lowering->target) || !edge_needs_proxy(lowering->source, &lowering->target, order);
 }
 
 /* Three kinds of edge are left out. Credits keep calls apart, and packets order themselves. An edge that follows no

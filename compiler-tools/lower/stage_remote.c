@@ -22,12 +22,15 @@ static bool is_out_of_reach(const lowering *lowering, const step *step, const op
   return needs_proxy(lowering, rank, operand->rank) || (is_user_buffer(operand->buffer) && operand->rank != rank);
 }
 
-/* Reserves scratch on a rank for an operand of a step. It starts at the same position within a chunk as `like`. */
-static operand fresh_scratch(plan *plan, uint32_t rank, const step *step, operand like) {
+/* Reserves room in a rank's arena for an operand of a step. It starts at the same position within a chunk as `like`. */
+static operand fresh_place(plan *plan, uint32_t rank, buffer_kind buffer, const step *step, operand like) {
   uint32_t within = like.cell % plan->chunk_cells,
            chunks = (uint32_t)divide_up(within + step->cells, plan->chunk_cells);
-  return (operand){
-      .rank = rank, .cell = within + reserve_chunks(plan, rank, BUFFER_SCRATCH, chunks), .buffer = BUFFER_SCRATCH};
+  return (operand){.rank = rank, .cell = within + reserve_chunks(plan, rank, buffer, chunks), .buffer = buffer};
+}
+
+static operand fresh_scratch(plan *plan, uint32_t rank, const step *step, operand like) {
+  return fresh_place(plan, rank, BUFFER_SCRATCH, step, like);
 }
 
 /* Adds a copy that `rank` makes on behalf of a step. One to another host is a request to the proxy. */
@@ -65,7 +68,7 @@ static status fetch_source(stager *stager, const step *step, uint32_t index) {
 
 /* Has a step write into the scratch of a destination's owner, who then copies it into place. A message needs no such
  * copy, since it has a place of its own in scratch already. All that goes to other hosts is sent from one `outbox`,
- * which has the buffer BUFFER_KINDS until it is reserved. */
+ * which has the buffer BUFFER_KINDS until it is reserved. It holds packets if the messages do. */
 static status deliver_result(stager *stager, const step *step, uint32_t old_index, operand *destination,
                              operand *outbox) {
   plan *plan = stager->plan;
@@ -75,7 +78,7 @@ static status deliver_result(stager *stager, const step *step, uint32_t old_inde
   bool by_proxy = needs_proxy(stager->lowering, rank, target.rank);
   operand inbox = is_message ? target : fresh_scratch(plan, target.rank, step, target);
 
-  if (by_proxy && outbox->buffer == BUFFER_KINDS) *outbox = fresh_scratch(plan, rank, step, target);
+  if (by_proxy && outbox->buffer == BUFFER_KINDS) *outbox = fresh_place(plan, rank, inbox.buffer, step, target);
   *destination = by_proxy ? *outbox : inbox;
   if (by_proxy) TRY(add_copy(stager, step, rank, *outbox, inbox));
   uint32_t sender = plan->steps.count - 1;

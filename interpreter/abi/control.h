@@ -78,7 +78,7 @@ typedef struct {
   char scratch[CALL_SLOT_SCRATCH_BYTES];
 } call_slot;
 
-/* The start of an arena. Peers write only `failure_word`, their own place in `peers`, and the slots. */
+/* The start of an arena. Peers write only `failure_word`, `discarded`, their own place in `peers`, and the slots. */
 typedef struct {
   uint64_t next_pass[MAX_BLOCKS]; /* a copy for each block, so that a launch ends without a barrier among blocks */
   uint32_t arrivals[2];           /* blocks that have finished a pass, by half */
@@ -89,7 +89,8 @@ typedef struct {
   uint64_t finished;              /* the last pass of the latest launch whose blocks had to meet after it */
   uint64_t known_completed;       /* what some block has read of the FIFO's `completed` */
   uint64_t multicast_shift;       /* takes an address in the halves to its multicast address; only set-up writes it */
-  uint64_t padding[8];
+  uint64_t discarded;             /* takes the stores that stand in for empty sends of packets */
+  uint64_t padding[7];
   peer_state peers[MAX_RANKS];
   uint64_t moved[MAX_BLOCKS]; /* by block of the direct_norm kernel, the latest pass whose moves it has finished */
 

@@ -110,18 +110,22 @@ static status check_cell_range(const checker *check, const code_word *at) {
   return OK;
 }
 
-/* The proxy copies one range of this rank's scratch to a peer's, and takes the peer from `writer`. */
+/* The proxy copies one range of this rank's scratch or packets to a peer's, and takes the peer from `writer`. */
 static status check_proxy_copy(const checker *check, const code_word *at) {
   if (at->op.sources != 1 || at->op.operands != 2)
     return FAULT(check, "the proxy needs one source and one destination");
 
   bytecode_operand from = first_operand(at)[0].operand;
   bytecode_operand to = first_operand(at)[1].operand;
-  TRY(require_space(check, from, SPACE_SCRATCH));
-  TRY(require_space(check, to, SPACE_SCRATCH));
+  const operand_space space = from.space == SPACE_PACKETS ? SPACE_PACKETS : SPACE_SCRATCH;
+  TRY(require_space(check, from, space));
+  TRY(require_space(check, to, space));
   if (from.rank != check->rank || to.rank == check->rank || to.writer != to.rank)
     return FAULT(check, "the proxy copies only from its own rank to another");
   if (!from.networked || to.networked) return FAULT(check, "its source must be networked, and nothing else");
+
+  /* Bytes that nobody waits for could land in a later pass. */
+  if (space == SPACE_PACKETS) return at->op.chunks == 1 ? OK : FAULT(check, "it sends several chunks of packets");
 
   /* The request is held back until a flag follows it. */
   const code_word *next = next_instruction(at);
@@ -283,9 +287,10 @@ static status check_operand_words(const checker *check, const code_word *at) {
     if (named.rank >= check->bounds->ranks)
       return FAULT(check, "it names rank %u of %u", named.rank, check->bounds->ranks);
 
-    const bool is_own_scratch = named.space == SPACE_SCRATCH && named.rank == check->rank;
-    if (named.networked && !is_own_scratch && at->op.opcode != OPCODE_WAIT && at->op.opcode != OPCODE_SEND)
-      return FAULT(check, "a networked operand is neither the rank's own scratch nor an awaited flag");
+    const bool is_in_arena = named.space == SPACE_SCRATCH || named.space == SPACE_PACKETS;
+    if (named.networked && !(is_in_arena && named.rank == check->rank) && at->op.opcode != OPCODE_WAIT &&
+        at->op.opcode != OPCODE_SEND)
+      return FAULT(check, "a networked operand is neither in the rank's own arena nor an awaited flag");
   }
   return OK;
 }

@@ -1,5 +1,5 @@
-/* `send` has the proxy copy scratch to a rank on another host. The request is held back, and goes with that of the
- * `notify` which follows. */
+/* `send` has the proxy copy scratch or packets to a rank on another host. A request for scratch is held back, and goes
+ * with that of the `notify` which follows. Packets need no flag, so theirs goes at once. */
 #ifndef WEFT_INTERPRETER_OPCODES_OP_SEND_H
 #define WEFT_INTERPRETER_OPCODES_OP_SEND_H
 
@@ -14,7 +14,12 @@ PROTOCOL_WAIT bool execute_send(const resolved_instruction *op, spin_wait *wait)
                            .to = (uint64_t)(destination->at - op->work->arena),
                            .size = (op->rows - 1) * op->item->slice_bytes + op->bytes,
                            .peer = (uint16_t)real_rank(op->item, destination->peer)};
-  return hold_request(op->work, op->requests, request, wait);
+  if (!source->packets) return hold_request(op->work, op->requests, request, wait);
+
+  /* A request with no bytes is a store. Nobody waits for it, so it must not land where a later pass has packets. */
+  request.size *= PACKET_EXPANSION;
+  if (!request.size) request.to = offsetof(control_block, discarded);
+  return hold_request(op->work, op->requests, request, wait) && post_requests(op->work, op->requests, wait);
 }
 
 #endif

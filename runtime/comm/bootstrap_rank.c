@@ -167,6 +167,7 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
                           .keeps_to_rails = self->selector.context.keeps_to_rails,
                           .forbids_forwarding = self->selector.context.forbids_forwarding,
                           .wants_multicast = self->selector.multicast.is_wanted,
+                          .wants_network_packets = self->wants_network_packets,
                           .host = host_own_marks(),
                           .process = process_identity(),
                           .rules = self->rules,
@@ -196,6 +197,7 @@ static status prepare(bootstrap_rank *self, const weft_comm_options *options, co
   TRY(selector_open(&self->selector, options, parent ? parent->selector : NULL));
   TRY(transport_find(options->transport, &self->network));
   TRY(path_rules_read(&self->rules));
+  TRY(setting_number(SETTING_IB_PACKETS, 0, 1, &self->wants_network_packets));
   TRY(default_device(options, parent, self->comm.info.rank, &device_index));
   TRY(comm_open_device(&self->comm, options, device_index));
   TRY(ring_open(&self->ring, bootstrap_rank_hello(self)));
@@ -332,6 +334,7 @@ static status decide_from_profiles(bootstrap_rank *self, const rank_profile *all
   TRY(choose_network(self, all));
 
   self->peers.uses_sockets = self->network == &tcp_transport;
+  self->peers.has_network_packets = self->network == &verbs_transport && self->wants_network_packets;
   return OK;
 }
 

@@ -22,6 +22,7 @@ static const char *difference(const rank_profile *a, const rank_profile *b) {
   if (a->keeps_to_rails != b->keeps_to_rails) return settings[SETTING_KEEP_TO_RAILS].name;
   if (a->forbids_forwarding != b->forbids_forwarding) return settings[SETTING_NO_FORWARDING].name;
   if (a->wants_multicast != b->wants_multicast) return settings[SETTING_NVLS].name;
+  if (a->wants_network_packets != b->wants_network_packets) return settings[SETTING_IB_PACKETS].name;
   return NULL;
 }
 

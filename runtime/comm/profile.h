@@ -16,6 +16,7 @@ typedef struct {
   /* All ranks must have the same of these, since they would otherwise choose differently. Some are hashes. */
   uint64_t plans, backend, scratch_bytes, slice_bytes, blocks, overlap, strict, transport, protocol, tuning;
   uint64_t batch_invariant, accumulates_in_f32, synthesises, keeps_to_rails, forbids_forwarding, wants_multicast;
+  uint64_t wants_network_packets;
 
   host_marks host;
   uint64_t process;

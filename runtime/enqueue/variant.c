@@ -182,9 +182,12 @@ static rank_set remote_peers_of(const enqueue_context *context, const rank_progr
   size_t words = (size_t)own->lanes * own->lane_words;
   for (size_t i = 0; i < words; i++) {
     bytecode_operand word = own->code[i].operand;
-    bool is_operand = word.space >= SPACE_INPUT;
-    if (is_operand && peer_table_needs_proxy(context->peers, context->info->rank, word.rank))
-      rank_set_add(&peers, word.rank);
+    if (word.space < SPACE_INPUT) continue;
+
+    /* An outbox of packets has no writer. */
+    const uint32_t peer =
+        word.space == SPACE_PACKETS && word.networked && word.writer != NONE ? word.writer : word.rank;
+    if (peer_table_needs_proxy(context->peers, context->info->rank, peer)) rank_set_add(&peers, peer);
   }
   return peers;
 }

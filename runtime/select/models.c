@@ -111,5 +111,9 @@ machine_model model_of(bool on_gpu, const peer_table *peers) {
   if (peers->rates.to_peers > 0) model.link_rate = USABLE_SHARE * peers->rates.to_peers;
   if (peers->rates.to_network > 0 && network == NETWORK_NICS)
     model.network.rate = USABLE_SHARE * peers->rates.to_network;
+
+  /* Not measured: the receiver's proxy must see a flag's completion, and then store it. */
+  enum { FLAG_NS = 3000 };
+  if (peers->has_network_packets) model.network.flag = FLAG_NS;
   return model;
 }

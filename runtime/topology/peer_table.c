@@ -97,5 +97,6 @@ compile_target peer_table_target(const peer_table *table, uint32_t blocks) {
   return (compile_target){.blocks = blocks,
                           .private_buffers = !peer_table_all_can(table, PAIR_MAPS_ANY_BUFFER),
                           .hosts = peer_table_uses_network(table) ? table->hosts : NULL,
-                          .topology = table->hash};
+                          .topology = table->hash,
+                          .has_network_packets = table->has_network_packets};
 }

@@ -48,10 +48,11 @@ typedef struct {
   uint32_t max_gpu_ranks; /* the most ranks on any one GPU */
   uint32_t common;        /* the capabilities that every pair has */
   bool uses_sockets;      /* between hosts; it is set with the transport, before the table is first used for a choice */
-  bool shares_hosts;      /* some host has several ranks */
-  host_rates rates;       /* the least of all hosts, in a job of several; set like `uses_sockets` */
-  uint32_t group_size;    /* see peer_table_group_size */
-  uint64_t hash;          /* tells apart tables that need different programs; 0 where no proxy is needed */
+  bool has_network_packets; /* the transport lands each aligned 8 bytes whole; set likewise */
+  bool shares_hosts;        /* some host has several ranks */
+  host_rates rates;         /* the least of all hosts, in a job of several; set like `uses_sockets` */
+  uint32_t group_size;      /* see peer_table_group_size */
+  uint64_t hash;            /* tells apart tables that need different programs; 0 where no proxy is needed */
 } peer_table;
 
 /* `locations` has an entry for each rank. Close the table whatever the status. */
@@ -76,9 +77,9 @@ static inline bool peer_table_all_can(const peer_table *table, pair_capability c
   return table->common & capability;
 }
 
-/* Packets go between the ranks of a host, whatever the other pairs can do. */
+/* Packets go between the ranks of a host, whatever the other pairs can do, and over some networks. */
 static inline bool peer_table_has_packets(const peer_table *table) {
-  return table->shares_hosts || peer_table_all_can(table, PAIR_MAPS_ARENA);
+  return table->shares_hosts || table->has_network_packets || peer_table_all_can(table, PAIR_MAPS_ARENA);
 }
 
 /* Whether the ranks have proxies and a network transport. */

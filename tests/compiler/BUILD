@@ -1,5 +1,5 @@
 load("//tests:rules.bzl", "SAMPLE", "SAMPLED", "c_test", "python_test", "runs", "test_folder")
-load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "SANITIZERS", "settings")
+load("//tests:variants.bzl", "EVERY_BACKEND", "IN_PROCESSES", "IN_PROCESSES_OVER_TCP", "NETWORK_PACKETS", "SANITIZERS", "settings")
 load("//tools:c.bzl", "c_library")
 
 test_folder()
@@ -61,7 +61,8 @@ c_test(
 
 c_test(
     name = "optimiser",
-    runs = runs(EVERY_BACKEND, slow = ["simulated"]) + runs(IN_PROCESSES + IN_PROCESSES_OVER_TCP, group = "random"),
+    runs = runs(EVERY_BACKEND, slow = ["simulated"]) + runs(IN_PROCESSES + IN_PROCESSES_OVER_TCP, group = "random") +
+           runs(["unordered"], group = "random", level = "all", env = NETWORK_PACKETS, suffix = "packets"),
     deps = [
         "//tests/support:random_plan",
         "//tests/support:suite",

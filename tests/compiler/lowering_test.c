@@ -143,6 +143,29 @@ static void packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts(void **
   weft_plan_free(gather);
 }
 
+static void packets_between_hosts_take_one_request_each_and_no_flag(void **state) {
+  (void)state;
+  static const uint32_t hosts[] = {0, 0, 2, 2};
+  const compile_target target = {.where = OUT_OF_PLACE,
+                                 .blocks = 1,
+                                 .private_buffers = true,
+                                 .hosts = hosts,
+                                 .topology = 1,
+                                 .protocol = PROTOCOL_PACKETS,
+                                 .has_network_packets = true};
+  const program *code;
+  weft_plan *gather;
+  EXPECT_OK(plan_generate(
+      &(algorithm_spec){.collective = COLLECTIVE_ALLGATHER, .algorithm = ALGORITHM_ONE_SHOT, .ranks = 4, .lanes = 1},
+      &gather));
+  EXPECT_OK(plan_program(gather, target, 0, &code));
+
+  assert_int_equal(code->ranks[0].requests, 2);
+  assert_int_equal(code->flag_slots, 0);
+  assert_int_equal(code->scratch_chunks, 0);
+  weft_plan_free(gather);
+}
+
 static plan lowered_for_multicast(void) {
   const checked_plan *source = &shipped_plan(SWITCH)->checked;
   plan result;
@@ -212,6 +235,7 @@ TEST_SUITE(lowering) {
       TEST(a_direct_plan_posts_only_its_exit_and_with_a_fence),
       TEST(a_plan_that_only_reads_its_peers_posts_its_exit_without_a_fence),
       TEST(packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts),
+      TEST(packets_between_hosts_take_one_request_each_and_no_flag),
       TEST(switch_steps_stay_only_for_multicast),
       TEST(scratch_is_filled_before_the_first_switch_step_and_emptied_after_the_last),
       TEST(the_verifier_covers_what_a_multicast_access_touches),

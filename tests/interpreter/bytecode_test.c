@@ -234,7 +234,7 @@ static void the_proxy_gets_only_what_it_can_do(void **state) {
   EXPECT_FAULT(operand_at(SEND, 0)->rank = 1, "only from its own rank to another");
   EXPECT_FAULT(operand_at(SEND, 1)->writer = 1, "only from its own rank to another");
   EXPECT_FAULT(operand_at(SEND, 0)->networked = 0, "its source must be networked");
-  EXPECT_FAULT(operand_at(NOTIFY, 0)->networked = 1, "neither the rank's own scratch nor an awaited flag");
+  EXPECT_FAULT(operand_at(NOTIFY, 0)->networked = 1, "neither in the rank's own arena nor an awaited flag");
   EXPECT_FAULT(op(NOTIFY)->opcode = OPCODE_DRAIN, "neither a send nor a notify follows it");
   EXPECT_FAULT(op(SIGNAL)->opcode = OPCODE_NOTIFY, "the proxy reaches only other ranks");
 }

@@ -1,5 +1,5 @@
 load("//tests:rules.bzl", "c_test", "python_test", "runs", "test_folder")
-load("//tests:variants.bzl", "NET_PLUGINS", "ON_TWO_HOSTS")
+load("//tests:variants.bzl", "NETWORK_PACKETS", "NET_PLUGINS", "ON_TWO_HOSTS")
 load("//tools:c.bzl", "c_library")
 
 test_folder()
@@ -49,6 +49,8 @@ FROM_GPU_MEMORY = {
 c_test(
     name = "network_plans",
     runs = runs(["unordered", "asan_unordered", "simulated_unordered", "simulated_verbs", "asan_net"] + NET_PLUGINS) +
+           runs(["unordered", "asan_unordered", "simulated_unordered", "verbs"], env = NETWORK_PACKETS, suffix = "packets") +
+           runs(["simulated_verbs"], env = NETWORK_PACKETS, level = "long", suffix = "packets") +
            runs(ON_TWO_HOSTS + ["simulated_tcp"]) +
            runs(["simulated"], level = "all", env = FROM_GPU_MEMORY, suffix = "gpu_net"),
     deps = ["//tests/support:suite"],

@@ -47,6 +47,17 @@ static void add_completion(struct ibv_cq *to, struct ibv_wc completion, bool is_
 
 /* Landing. Each of the three kinds sets `is_done` if it gets that far. */
 
+/* Lands a part of a write as PCIe does, which tears no aligned word. Returns where the part starts. */
+static uint32_t land_whole_words(char *target, const char *source, uint32_t start, uint32_t end) {
+  start -= start % sizeof(uint64_t);
+  for (uint32_t at = end; at > start; at -= sizeof(uint64_t)) {
+    uint64_t word;
+    memcpy(&word, source + at - sizeof word, sizeof word);
+    __atomic_store_n((uint64_t *)(target + at) - 1, word, __ATOMIC_RELEASE);
+  }
+  return start;
+}
+
 static enum ibv_wc_status land_write(const nic_queue_pair *peer, nic_send *send, const char *source) {
   char *target = reach(peer, send->request.wr.rdma.rkey, send->request.wr.rdma.remote_addr, send->buffer.length,
                        IBV_ACCESS_REMOTE_WRITE);
@@ -63,7 +74,10 @@ static enum ibv_wc_status land_write(const nic_queue_pair *peer, nic_send *send,
 
   bool is_cut = send->bytes_left > SMALLEST_PART_BYTES && random_number() % 2;
   uint32_t start = is_cut ? (uint32_t)(random_number() % send->bytes_left) : 0;
-  memcpy(target + start, source + start, send->bytes_left - start);
+  if (getenv("WEFT_TEST_WHOLE_WORDS") && ((uintptr_t)target | send->bytes_left) % sizeof(uint64_t) == 0)
+    start = land_whole_words(target, source, start, send->bytes_left);
+  else
+    memcpy(target + start, source + start, send->bytes_left - start);
   send->bytes_left = start;
   send->is_done = start == 0;
   return IBV_WC_SUCCESS;

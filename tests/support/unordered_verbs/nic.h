@@ -2,7 +2,8 @@
  * the specification promises on a fabric with adaptive routing:
  *
  *   - Every request is delayed at random, and its source is read only when it lands.
- *   - A write lands in parts, its end first, and may pass any earlier request.
+ *   - A write lands in parts, its end first, and may pass any earlier request. The parts begin at any byte, or with
+ *     WEFT_TEST_WHOLE_WORDS only at an aligned word.
  *   - A send or a read waits for all earlier requests of its queue pair, and a send also for a posted receive.
  *   - A fence holds a request, and all after it, until the earlier reads are done.
  *   - Queue pairs know nothing of each other, and each reports its completions in order.

@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch.distributed.fsdp import fully_shard
 
 LAYERS, HEADS, BATCH, TOKENS = 4, 16, 2, 64
-WARM_UP_STEPS, TIMED_STEPS = 5, 25
+WARM_UP_STEPS, TIMED_STEPS = 4, 15
 DEVICE = torch.device("cuda", 0)
 
 
@@ -91,7 +91,7 @@ def time_collectives(layer_elements: int, communicate: Callable[[torch.Tensor, t
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--width", type=int, default=2048, help="of a layer, which has 12 times its square in weights")
+    parser.add_argument("--width", type=int, default=4096, help="of a layer, which has 12 times its square in weights")
     width = parser.parse_args().width
 
     torch.cuda.set_device(DEVICE)

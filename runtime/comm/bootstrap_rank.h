@@ -47,7 +47,14 @@ typedef struct {
   cancellation check_parent;   /* fails if the parent knows better than the server why the meeting has failed */
 } join_request;
 
+/* bootstrap_rank.c. All ranks call it together. It runs the whole set-up, of which the files below have some steps. */
 status bootstrap_rank_create(const join_request *request, weft_comm **result);
+
+/* bootstrap_ops.c. Its `destroy` also accepts a rank whose set-up has failed. */
+extern const comm_ops bootstrap_ops;
+
+/* How long word of a failure may take to follow its first effect. */
+enum { FAILURE_DELAY_NS = 500000000 };
 
 /* A closed connection or a vanished arena is soon explained by a failure that the heartbeat hears of. This waits a
  * moment for one, and returns whether it has come. */
@@ -55,6 +62,9 @@ bool bootstrap_rank_await_failure(const bootstrap_rank *self);
 
 /* What this rank says first on a connection to a peer's listener. */
 hello_message bootstrap_rank_hello(const bootstrap_rank *self);
+
+/* The last all-gather of the set-up. Unlike the others, it succeeds if an abort cuts it short. */
+status bootstrap_rank_await_end_of_set_up(bootstrap_rank *self);
 
 /* host_paths.c. All ranks call the second together, before there is a peer table. The third is for a rank that has
  * connected, and has had to share host memory against the rules. */

@@ -12,7 +12,8 @@
 #include "support/process.h"
 #include "support/settings.h"
 
-static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_options *options) {
+static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_options *options,
+                                bool wants_network_packets) {
   const device *own = self->comm.device;
   const char *transport = self->network ? self->network->name : options->transport;
   /* A job that listens only on loopback has one host unless it poses as several, so it need not probe for a network.
@@ -37,7 +38,7 @@ static rank_profile own_profile(const bootstrap_rank *self, const weft_comm_opti
                           .keeps_to_rails = self->selector.context.keeps_to_rails,
                           .forbids_forwarding = self->selector.context.forbids_forwarding,
                           .wants_multicast = self->selector.multicast.is_wanted,
-                          .wants_network_packets = self->wants_network_packets,
+                          .wants_network_packets = wants_network_packets,
                           .host = host_own_marks(),
                           .process = process_identity(),
                           .rules = self->rules,
@@ -61,17 +62,23 @@ static status default_device(const weft_comm_options *options, const weft_comm *
   return OK;
 }
 
-/* All that a rank can do before it has heard from the others. */
-static status prepare(bootstrap_rank *self, const weft_comm_options *options, const weft_comm *parent) {
-  uint32_t device_index;
+/* All that a rank can do before it has heard from the others. It ends with the profile that it will send them. */
+static status prepare(bootstrap_rank *self, const weft_comm_options *options, const weft_comm *parent,
+                      rank_profile *own) {
+  uint64_t wants_network_packets;
   TRY(selector_open(&self->selector, options, parent ? parent->selector : NULL));
   TRY(transport_find(options->transport, &self->network));
   TRY(path_rules_read(&self->rules));
-  TRY(setting_number(SETTING_IB_PACKETS, 0, 1, &self->wants_network_packets));
+  TRY(setting_number(SETTING_IB_PACKETS, 0, 1, &wants_network_packets));
+
+  uint32_t device_index;
   TRY(default_device(options, parent, self->comm.info.rank, &device_index));
   TRY(comm_open_device(&self->comm, options, device_index));
   TRY(ring_open(&self->ring, bootstrap_rank_hello(self)));
-  return listener_open(&self->shrink_listener, self->tree.secret);
+  TRY(listener_open(&self->shrink_listener, self->tree.secret));
+
+  *own = own_profile(self, options, wants_network_packets);
+  return OK;
 }
 
 static status exchange_profiles(bootstrap_rank *self, const rank_profile *own, rank_profile *all) {
@@ -85,9 +92,9 @@ static status exchange_profiles(bootstrap_rank *self, const rank_profile *own, r
 /* A rank whose preparations fail still takes part, so that the others hear why at once. */
 static status prepare_and_compare(bootstrap_rank *self, const weft_comm_options *options, const weft_comm *parent,
                                   rank_profile *all) {
-  status prepared = prepare(self, options, parent);
+  rank_profile own;
+  status prepared = prepare(self, options, parent, &own);
   if (prepared == OK) {
-    rank_profile own = own_profile(self, options);
     TRY(exchange_profiles(self, &own, all));
     return profiles_check(all, self->comm.info.ranks);
   }
@@ -204,7 +211,8 @@ static status decide_from_profiles(bootstrap_rank *self, const rank_profile *all
   TRY(choose_network(self, all));
 
   self->peers.uses_sockets = self->network == &tcp_transport;
-  self->peers.has_network_packets = self->network == &verbs_transport && self->wants_network_packets;
+  self->peers.has_network_packets =
+      self->network == &verbs_transport && all[self->comm.info.rank].wants_network_packets;
   return OK;
 }
 

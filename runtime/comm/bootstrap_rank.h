@@ -13,11 +13,10 @@ typedef struct bootstrap_rank {
   arena memory;
   selector selector;
   peer_table peers;
-  const weft_transport *network;  /* NULL where all ranks map each other */
-  const rank_profile *profiles;   /* by rank */
-  path_rules rules;               /* the rank's own, and once the ranks have met the strictest of all */
-  uint64_t wants_network_packets; /* by its setting */
-  bool avoids_gpu_memory;         /* the rules keep some GPUs of a host from using each other's memory */
+  const weft_transport *network; /* NULL where all ranks map each other */
+  const rank_profile *profiles;  /* by rank */
+  path_rules rules;              /* the rank's own, and once the ranks have met the strictest of all */
+  bool avoids_gpu_memory;        /* the rules keep some GPUs of a host from using each other's memory */
 
   tree tree;
   ring ring;

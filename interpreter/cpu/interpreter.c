@@ -152,23 +152,16 @@ static bool run_turns(machine *self) {
   return true;
 }
 
-/* What the readers are told is read only once, since the compiler must load it anew after each atomic store. */
-static void post_first_call(const launch *work, uint64_t pass) {
-  const uint64_t signature = work->work_list->own.signature;
-  const uint32_t own_rank = work->rank;
-  for (char *const *arena = work->arenas, *const *last = arena + work->ranks; arena < last; arena++)
-    post_first_pass(&state_in(*arena, own_rank)->progress, signature, pass);
-  if (work->fifo) post_first_pass(&work->fifo->progress, signature, pass);
-}
-
 /* The first call of a fused group is announced only if the group is declined. */
 static void open_launch(const machine *self) {
   const launch *work = self->work;
   const uint64_t pass = self->pass.number;
   clear_call_slot_if_flags_repeat(self->control, pass);
 
-  if (has_fused_group(work) || must_clear_on_opening(pass)) open_pass(work, pass, WHOLE_LOOP);
-  if (!has_fused_group(work)) post_first_call(work, pass);
+  if (has_fused_group(work))
+    open_pass(work, pass, WHOLE_LOOP);
+  else
+    open_first_pass_serially(work, work->work_list, pass);
 }
 
 static bool run_items(machine *self) {

@@ -103,6 +103,20 @@ PROTOCOL void open_first_pass(const launch *work, const work_item *item, uint64_
     post_first_pass(progress_at(work, reader), item->own.signature, pass);
 }
 
+/* The same for a block of one thread, as on the CPU. It reads the launch ahead of its loop, since the compiler would
+ * otherwise load that anew after each atomic store, at a cost that shows in a short call. */
+PROTOCOL void open_first_pass_serially(const launch *work, const work_item *item, uint64_t pass) {
+  const thread_share all_readers = {.first = 0, .stride = 1};
+  if (must_clear_on_opening(pass)) open_pass(work, pass, all_readers);
+
+  const uint64_t signature = item->own.signature;
+  const uint32_t own_rank = work->rank;
+  char *const *end = work->arenas + work->ranks;
+  for (char *const *arena = work->arenas; arena < end; arena++)
+    post_first_pass(&state_in(*arena, own_rank)->progress, signature, pass);
+  if (work->fifo) post_first_pass(&work->fifo->progress, signature, pass);
+}
+
 /* One thread of each block calls this at the end of every pass but the launch's last. The block that is the last to
  * finish has acquired the work of all others, and must call open_next_pass. */
 PROTOCOL bool is_last_to_finish(control_block *control, uint64_t pass, uint32_t blocks) {

@@ -205,29 +205,24 @@ static void run_launch(machine *self) {
   if (work->row_operator) run_row_operator(self);
 }
 
-/* An initialiser would clear the whole machine first, by an instruction that is slow to start. */
-static void start_machine(machine *self, const launch *work, uint32_t block, uint32_t blocks, cpu_workspace *space) {
-  self->work = work;
-  self->control = control_of(work->arena);
-  self->space = space;
-  self->block = block;
-  self->blocks = blocks;
-  self->wait = (spin_wait){.self = self};
-
-  self->item = NULL;
-  self->p2p_op = NULL;
-  self->direct_buffer = NULL;
-  self->first_pass = 0;
-  self->pass = (pass_position){0};
-  self->at = NULL;
-  self->step = 0;
-  self->is_far_ahead = false;
-  self->waited_ns = 0;
-}
-
 void cpu_interpret(const launch *work, uint32_t block, uint32_t blocks, cpu_workspace *space) {
-  machine self;
-  start_machine(&self, work, block, blocks, space);
+  /* With even the zeroes named, the compiler stores each field, and does not clear the whole by an instruction that is
+   * slow to start. */
+  machine self = {.work = work,
+                  .control = control_of(work->arena),
+                  .space = space,
+                  .block = block,
+                  .blocks = blocks,
+                  .wait = {.self = &self, .polls = 0},
+                  .item = NULL,
+                  .p2p_op = NULL,
+                  .direct_buffer = NULL,
+                  .first_pass = 0,
+                  .pass = {.number = 0, .start = 0, .replica = 0},
+                  .at = NULL,
+                  .step = 0,
+                  .is_far_ahead = false,
+                  .waited_ns = 0};
 
   if (work->trace) begin_trace(&self);
   run_launch(&self);

@@ -7,6 +7,7 @@
 #include "interpreter/cpu/decoded_call.h"
 #include "interpreter/one_sided/layout.h"
 #include "interpreter/protocol/p2p.h"
+#include "interpreter/protocol/trace_records.h"
 #include "kernels/cpu/arithmetic.h"
 
 /* Data from other processes waits in a buffer of this size, which is to stay in the second-level cache. */
@@ -20,6 +21,11 @@ typedef struct {
   int error; /* an errno, or 0 if there has been none */
   uint32_t peer;
 } failed_copy;
+
+typedef struct {
+  trace_record held_step; /* in a trace of steps, the latest one; it starts at 0 if there is none */
+  phase_times phases;     /* in a trace of phases */
+} block_trace;
 
 /* The memory of one block of one rank, from launch to launch. The caller zeroes it and sets the first two fields. */
 typedef struct {
@@ -43,6 +49,7 @@ typedef struct {
   uint64_t waiting_since; /* when the latest wait went beyond spinning */
   uint64_t patient_since; /* when a send first missed its receiver's buffer since the block's last pass, or 0 */
   decoded_call decoded_calls[DECODED_CALLS];
+  block_trace trace; /* valid only in a launch with a trace */
 } cpu_workspace;
 
 /* Returns when the block has run all its work, or has failed, which the launch's report then says. The launch must have

@@ -6,7 +6,6 @@
 #include "interpreter/cpu/primitives.h"
 #include "interpreter/protocol/addressing.h"
 #include "interpreter/protocol/failure.h"
-#include "interpreter/protocol/trace_records.h"
 
 typedef struct machine machine;
 
@@ -15,18 +14,12 @@ struct spin_wait {
   uint64_t polls; /* that have failed */
 };
 
-typedef struct {
-  trace_record held_step; /* in a trace of steps, the latest one; it starts at 0 if there is none */
-  phase_times phases;     /* in a trace of phases */
-} block_trace;
-
-/* The state of one block during one launch. start_machine sets each field. */
+/* The state of one block during one launch. */
 struct machine {
   const launch *work;
   control_block *control;
   cpu_workspace *space;
   uint32_t block, blocks;
-  block_trace trace; /* valid only in a launch with a trace */
   spin_wait wait;
 
   const work_item *item;

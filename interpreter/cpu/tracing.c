@@ -7,10 +7,12 @@ static void write_record(const machine *self, const trace_record *record) {
   trace_write(&work->trace[self->block], record, work->report, work->timeout_ns);
 }
 
-void begin_trace(machine *self) { self->trace = (block_trace){.phases = {.began = wall_clock_ns(), .program = NONE}}; }
+void begin_trace(machine *self) {
+  self->space->trace = (block_trace){.phases = {.began = wall_clock_ns(), .program = NONE}};
+}
 
 void trace_entered(machine *self) {
-  phase_times *phases = &self->trace.phases;
+  phase_times *phases = &self->space->trace.phases;
   if (phases->entered) return;
 
   phases->entered = wall_clock_ns();
@@ -18,11 +20,11 @@ void trace_entered(machine *self) {
   phases->pass = (uint32_t)self->pass.number;
 }
 
-void trace_moved(machine *self) { self->trace.phases.moved = wall_clock_ns(); }
+void trace_moved(machine *self) { self->space->trace.phases.moved = wall_clock_ns(); }
 
 void flush_step(machine *self) {
-  if (self->trace.held_step.start) write_record(self, &self->trace.held_step);
-  self->trace.held_step.start = 0;
+  if (self->space->trace.held_step.start) write_record(self, &self->space->trace.held_step);
+  self->space->trace.held_step.start = 0;
 }
 
 static void trace_step(machine *self, uint64_t start) {
@@ -35,9 +37,9 @@ static void trace_step(machine *self, uint64_t start) {
     record.bytes = shape.bytes * shape.rows;
   }
 
-  if (trace_extend(&self->trace.held_step, &record)) return;
+  if (trace_extend(&self->space->trace.held_step, &record)) return;
   flush_step(self);
-  self->trace.held_step = record;
+  self->space->trace.held_step = record;
 }
 
 void trace_instruction(machine *self, uint64_t start) {
@@ -50,9 +52,9 @@ void trace_instruction(machine *self, uint64_t start) {
 void end_trace(machine *self) {
   if (self->work->trace_detail != TRACE_PHASES) return;
 
-  self->trace.phases.ended = wall_clock_ns();
+  self->space->trace.phases.ended = wall_clock_ns();
   for (trace_span span = SPAN_ENTRY; span <= SPAN_EXIT; span++) {
-    trace_record record = phase_record(&self->trace.phases, span);
+    trace_record record = phase_record(&self->space->trace.phases, span);
     write_record(self, &record);
   }
 }

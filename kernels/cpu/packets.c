@@ -1,6 +1,5 @@
 /* Packets on the CPU. They are written and read a half at a time: 32 bits of data, below the flag, in one atomic
  * access. */
-#include <limits.h>
 #include <string.h>
 
 #include "kernels/cpu/move.h"
@@ -19,18 +18,6 @@ static uint64_t load_half(const char *packets, size_t word) {
 
 static uint32_t flag_of(uint64_t half) { return (uint32_t)(half >> 32); }
 
-/* These two take the last bytes of data, which are less than a word. Calling memcpy for them would cost every caller a
- * frame. */
-static uint32_t load_short_word(const unsigned char *bytes, size_t count) {
-  uint32_t word = 0;
-  for (size_t i = 0; i < count; i++) word |= (uint32_t)bytes[i] << (CHAR_BIT * i);
-  return word;
-}
-
-static void store_short_word(unsigned char *bytes, size_t count, uint32_t word) {
-  for (size_t i = 0; i < count; i++) bytes[i] = (unsigned char)(word >> (CHAR_BIT * i));
-}
-
 void cpu_pack(char *packets, size_t size, const void *data, size_t data_size, uint32_t flag) {
   const unsigned char *bytes = data;
   size_t word = 0;
@@ -41,7 +28,9 @@ void cpu_pack(char *packets, size_t size, const void *data, size_t data_size, ui
   }
 
   if (data_size % WORD_BYTES) {
-    store_half(packets, word, load_short_word(bytes + word * WORD_BYTES, data_size % WORD_BYTES), flag);
+    uint32_t payload = 0;
+    memcpy(&payload, bytes + word * WORD_BYTES, data_size % WORD_BYTES);
+    store_half(packets, word, payload, flag);
     word++;
   }
   for (; word < size / WORD_BYTES; word++) store_half(packets, word, 0, flag);
@@ -58,8 +47,11 @@ static inline void take_data(unsigned char *data, size_t data_size, const char *
     uint32_t payload = (uint32_t)load_half(packets, word);
     memcpy(data + word * WORD_BYTES, &payload, WORD_BYTES);
   }
-  if (data_size % WORD_BYTES)
-    store_short_word(data + word * WORD_BYTES, data_size % WORD_BYTES, (uint32_t)load_half(packets, word));
+
+  if (data_size % WORD_BYTES) {
+    uint32_t payload = (uint32_t)load_half(packets, word);
+    memcpy(data + word * WORD_BYTES, &payload, data_size % WORD_BYTES);
+  }
 }
 
 /* It is out of line, so that packets which are there already do not pay for its frame. */

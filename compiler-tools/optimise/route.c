@@ -25,8 +25,7 @@ typedef struct {
   flow *flow;
   plan *plan;
   placement where;
-  bool direct;        /* ranks may load from and store to each other's user buffers */
-  bool pulls;         /* see DELIVER_BY_PULL */
+  delivery way;
   node_route *routes; /* by node */
   VECTOR(target) targets;
   map inputs;   /* by rank and resolved_key, the input node that lies there */
@@ -111,7 +110,8 @@ static bool is_loaded_by_reader(const router *router, uint32_t source) {
 static uint32_t choose_writer(router *router, const flow_output *output) {
   const flow *flow = router->flow;
   const flow_node *node = &flow->nodes.at[output->node];
-  if (!router->direct || node->sources != 1 || router->routes[output->node].output != NONE) return output->node;
+  if (router->way != DELIVER_DIRECTLY) return output->node;
+  if (node->sources != 1 || router->routes[output->node].output != NONE) return output->node;
 
   uint32_t source = *sources_of(flow, node);
   bool is_local = flow->nodes.at[source].rank == output->rank;
@@ -136,7 +136,8 @@ static status route_outputs(router *router) {
 static bool reads_in_place(const router *router, uint32_t reader, uint32_t source) {
   const flow_node *node = &router->flow->nodes.at[source];
   uint32_t overwriter = router->routes[source].overwriter;
-  if (node->sources || (!router->direct && node->rank != router->flow->nodes.at[reader].rank)) return false;
+  bool can_reach = router->way == DELIVER_DIRECTLY || node->rank == router->flow->nodes.at[reader].rank;
+  if (node->sources || !can_reach) return false;
   return overwriter == NONE || overwriter == reader || router->routes[reader].level < router->routes[overwriter].level;
 }
 
@@ -152,7 +153,7 @@ static status route_source(router *router, uint32_t reader, uint32_t source, ope
   }
 
   /* Otherwise it comes as a message, which all readers on one rank share. If they pull it, all readers do. */
-  const bool is_pulled = router->pulls && router->routes[source].readers > 1;
+  const bool is_pulled = router->way == DELIVER_BY_PULL && router->routes[source].readers > 1;
   const uint32_t rank = router->flow->nodes.at[is_pulled ? source : reader].rank;
   uint32_t *cell;
   TRY(map_slot(&router->memory, &router->messages, source, rank, &cell));
@@ -216,7 +217,7 @@ static int compare_turns(const void *left, const void *right) {
 /* The rank from which a node's step pulls its first source, or else the one to which it writes. */
 static uint32_t partner_of(const router *router, uint32_t index, const operand *froms) {
   const flow_node *node = &router->flow->nodes.at[index];
-  const bool pulls = router->pulls && node->sources && froms[node->first_source].rank != node->rank;
+  const bool pulls = router->way == DELIVER_BY_PULL && node->sources && froms[node->first_source].rank != node->rank;
   return pulls ? froms[node->first_source].rank : router->targets.at[router->routes[index].targets].operand.rank;
 }
 
@@ -267,11 +268,7 @@ static status route_all(router *router, optimised_plan *result) {
 }
 
 status route(flow *flow, placement where, delivery way, optimised_plan *result) {
-  router router = {.flow = flow,
-                   .plan = &result->plan,
-                   .where = where,
-                   .direct = way == DELIVER_DIRECTLY,
-                   .pulls = way == DELIVER_BY_PULL};
+  router router = {.flow = flow, .plan = &result->plan, .where = where, .way = way};
   status outcome = route_all(&router, result);
   arena_free(&router.memory);
   return outcome;

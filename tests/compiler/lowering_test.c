@@ -107,9 +107,9 @@ static void a_plan_that_only_reads_its_peers_posts_its_exit_without_a_fence(void
   assert_true(exit_of_direct_allreduce_releases(ALGORITHM_TWO_SHOT));
 }
 
-/* Rank 0's code for an allgather in which it sends to rank 1 on its host, and to ranks 2 and 3 on another. */
-static void packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts(void **state) {
-  (void)state;
+/* An allgather in packets, in which rank 0 sends to rank 1 on its host, and to ranks 2 and 3 on another. The program
+ * belongs to the plan, which the caller frees. */
+static const program *allgather_on_two_hosts(bool has_network_packets, weft_plan **gather) {
   static const uint32_t hosts[] = {0, 0, 2, 2};
   const algorithm_spec spec = {
       .collective = COLLECTIVE_ALLGATHER, .algorithm = ALGORITHM_ONE_SHOT, .ranks = 4, .lanes = 1};
@@ -118,11 +118,19 @@ static void packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts(void **
                                  .private_buffers = true,
                                  .hosts = hosts,
                                  .topology = 1,
-                                 .protocol = PROTOCOL_PACKETS};
-  weft_plan *gather;
+                                 .protocol = PROTOCOL_PACKETS,
+                                 .has_network_packets = has_network_packets};
+
   const program *code;
-  EXPECT_OK(plan_generate(&spec, &gather));
-  EXPECT_OK(plan_program(gather, target, 0, &code));
+  EXPECT_OK(plan_generate(&spec, gather));
+  EXPECT_OK(plan_program(*gather, target, 0, &code));
+  return code;
+}
+
+static void packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts(void **state) {
+  (void)state;
+  weft_plan *gather;
+  const program *code = allgather_on_two_hosts(false, &gather);
 
   uint32_t packets = 0, outboxes = 0, inboxes = 0, flags = 0;
   for (const code_word *at = code->ranks[0].code; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
@@ -145,20 +153,8 @@ static void packets_stay_in_a_host_and_one_outbox_serves_all_other_hosts(void **
 
 static void packets_between_hosts_take_one_request_each_and_no_flag(void **state) {
   (void)state;
-  static const uint32_t hosts[] = {0, 0, 2, 2};
-  const compile_target target = {.where = OUT_OF_PLACE,
-                                 .blocks = 1,
-                                 .private_buffers = true,
-                                 .hosts = hosts,
-                                 .topology = 1,
-                                 .protocol = PROTOCOL_PACKETS,
-                                 .has_network_packets = true};
-  const program *code;
   weft_plan *gather;
-  EXPECT_OK(plan_generate(
-      &(algorithm_spec){.collective = COLLECTIVE_ALLGATHER, .algorithm = ALGORITHM_ONE_SHOT, .ranks = 4, .lanes = 1},
-      &gather));
-  EXPECT_OK(plan_program(gather, target, 0, &code));
+  const program *code = allgather_on_two_hosts(true, &gather);
 
   assert_int_equal(code->ranks[0].requests, 2);
   assert_int_equal(code->flag_slots, 0);

@@ -3,7 +3,8 @@
  *
  *     const weft_transport weft_transport_plugin = {sizeof(weft_transport), "name", ...};
  *
- * One thread at a time calls a rank's functions, and none of them may wait. They return 0 or an errno value. */
+ * One thread at a time calls a rank's functions, and none of them may wait, except as is said of sources below. They
+ * return 0 or an errno value. */
 #ifndef WEFT_TRANSPORT_H
 #define WEFT_TRANSPORT_H
 
@@ -23,6 +24,17 @@ typedef struct {
   int dmabuf;      /* a descriptor for that memory, or -1. weft closes it */
   int needs_flush; /* a running kernel may see a store before an earlier write, unless the write is read back first */
 } weft_transport_memory;
+
+/* A buffer that the user has registered. It is GPU memory if the arena is. */
+typedef struct {
+  size_t size;
+  void *address;
+  size_t bytes;
+  int dmabuf; /* a descriptor for the whole pages of the host's size that hold it, or -1. weft closes it */
+  /* The user may free it and get other memory at its address, and weft would not notice. A transport that would go on
+   * reading the old pages must refuse it. */
+  int may_be_replaced;
+} weft_transport_source;
 
 typedef struct {
   size_t size;
@@ -56,6 +68,14 @@ typedef struct {
    * next operation must make the socket readable, or else a descriptor of the link's own that this gives in place of
    * -1. weft does not read that. */
   int (*arm)(void *link, int *descriptor);
+
+  /* These three are NULL unless the transport can send from memory other than the arena. Where they are, and for a
+   * source that it refuses, weft copies the data into the arena first. Any thread may call the first two, also during
+   * another call of the rank, and they may wait. A source is removed once no link reads it, and before `close`. */
+  int (*add_source)(void *rank, const weft_transport_source *memory, void **source, char *reason);
+  void (*remove_source)(void *rank, void *source);
+  /* A `write` whose `from` is an offset into a source. If a failed call's memory has been freed, it must not crash. */
+  int (*write_from)(void *link, void *source, uint64_t from, uint64_t to, uint64_t size);
 } weft_transport;
 
 #endif

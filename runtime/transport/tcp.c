@@ -47,21 +47,39 @@ static void tcp_disconnect(void *link) {
   free(link);
 }
 
-static int enqueue(tcp_link *link, tcp_operation header) {
+static int enqueue(tcp_link *link, tcp_operation header, char *data) {
   const uint64_t number = link->queued;
   if (number - link->completed == TCP_QUEUE_DEPTH) return EAGAIN;
 
   link->queue[number % TCP_QUEUE_DEPTH] = header;
+  link->data[number % TCP_QUEUE_DEPTH] = data;
   link->queued = number + 1;
   return 0;
 }
 
+/* A socket reads whatever is at an address, so a source is only that address. */
+static int tcp_add_source(void *rank, const weft_transport_source *memory, void **source, char *reason) {
+  (void)rank;
+  (void)reason;
+  *source = memory->address;
+  return 0;
+}
+
+static void tcp_remove_source(void *rank, void *source) {
+  (void)rank;
+  (void)source;
+}
+
+static int tcp_write_from(void *link, void *source, uint64_t from, uint64_t to, uint64_t size) {
+  return enqueue(link, (tcp_operation){.to = to, .size = size}, (char *)source + from);
+}
+
 static int tcp_write(void *link, uint64_t from, uint64_t to, uint64_t size) {
-  return enqueue(link, (tcp_operation){.to = to, .size = size, .value = from});
+  return tcp_write_from(link, ((tcp_link *)link)->rank->arena, from, to, size);
 }
 
 static int tcp_store(void *link, uint64_t to, uint64_t value) {
-  return enqueue(link, (tcp_operation){.to = to, .size = 0, .value = value});
+  return enqueue(link, (tcp_operation){.to = to, .size = 0, .value = value}, NULL);
 }
 
 static int tcp_progress(void *handle, uint64_t *completed) {
@@ -81,7 +99,8 @@ static int tcp_progress(void *handle, uint64_t *completed) {
   {                                                                                                                    \
     .size = sizeof(weft_transport), .name = "tcp", .open = (open_function), .close = free, .offer = tcp_offer,         \
     .accept = tcp_accept, .disconnect = tcp_disconnect, .write = tcp_write, .store = tcp_store,                        \
-    .progress = tcp_progress                                                                                           \
+    .progress = tcp_progress, .add_source = tcp_add_source, .remove_source = tcp_remove_source,                        \
+    .write_from = tcp_write_from                                                                                       \
   }
 
 const weft_transport tcp_transport = TCP_TRANSPORT(tcp_open);

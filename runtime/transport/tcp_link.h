@@ -20,7 +20,7 @@ enum {
 typedef struct {
   uint64_t to;    /* An offset into the receiver's arena. */
   uint64_t size;  /* The bytes that follow the header. It is 0 for a store. */
-  uint64_t value; /* The word that a store stores. In a write it is the source's offset, which the receiver ignores. */
+  uint64_t value; /* The word that a store stores. The receiver ignores it in a write. */
 } tcp_operation;
 
 /* Only the proxy's thread writes it. */
@@ -51,6 +51,7 @@ typedef struct {
   /* The send queue is a ring. An operation is complete once the socket has taken all of it. The store of `queued`
    * publishes an operation and its data to the sender, and that of `completed` gives them back. */
   tcp_operation queue[TCP_QUEUE_DEPTH];
+  char *data[TCP_QUEUE_DEPTH]; /* Of each write in the queue. Only the system call reads it. */
   atomic_uint_fast64_t queued, completed;
   uint64_t sent_bytes; /* How much of the oldest operation has been sent, counting its header. */
   tcp_sender sender;

@@ -20,7 +20,7 @@ static size_t list_queued_parts(tcp_link *link, struct iovec *parts) {
     tcp_operation *header = &link->queue[i % TCP_QUEUE_DEPTH];
     parts[count++] = (struct iovec){.iov_base = header, .iov_len = sizeof *header};
     if (!tcp_is_store(header))
-      parts[count++] = (struct iovec){.iov_base = link->rank->arena + header->value, .iov_len = header->size};
+      parts[count++] = (struct iovec){.iov_base = link->data[i % TCP_QUEUE_DEPTH], .iov_len = header->size};
   }
   return count;
 }

@@ -124,6 +124,19 @@ bool transport_needs_arming(const weft_transport *transport) {
   return transport->size > offsetof(weft_transport, arm) && transport->arm != NULL;
 }
 
+bool transport_takes_sources(const weft_transport *transport) {
+  return transport->size > offsetof(weft_transport, write_from) && transport->write_from != NULL;
+}
+
+status transport_add_source(const weft_transport *transport, void *rank, const weft_transport_source *memory,
+                            void **source) {
+  char reason[WEFT_TRANSPORT_REASON_BYTES + 1] = "";
+  int error = transport->add_source(rank, memory, source, reason);
+  if (!error) return OK;
+  return FAIL(ERROR_UNAVAILABLE, "the %s transport refuses them: %s", transport->name,
+              *reason ? reason : strerror(error));
+}
+
 status transport_open(const weft_transport *transport, const weft_transport_memory *memory, void **rank) {
   /* The extra byte ends the text even if a plugin fills all the room that it is promised. */
   char reason[WEFT_TRANSPORT_REASON_BYTES + 1] = "";

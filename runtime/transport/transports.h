@@ -58,6 +58,11 @@ bool operation_fits(uint64_t arena_size, uint64_t to, uint64_t size);
 bool transport_takes_gpu_memory(const weft_transport *transport);
 /* Whether the transport has an `arm`, without which its links have to be polled. */
 bool transport_needs_arming(const weft_transport *transport);
+/* Whether the transport can be asked to send from registered buffers. It may still refuse any of them. */
+bool transport_takes_sources(const weft_transport *transport);
+/* Calls such a transport's `add_source`, and puts a refusal into words. */
+status transport_add_source(const weft_transport *transport, void *rank, const weft_transport_source *memory,
+                            void **source);
 /* Opens a transport on one rank's arena. `*rank` is the state for the transport's other functions, which the caller
  * ends with its `close`. It is NULL on failure. */
 status transport_open(const weft_transport *transport, const weft_transport_memory *memory, void **rank);

@@ -29,6 +29,26 @@ static int verbs_open_near(const weft_transport_memory *memory, void **result, c
   return 0;
 }
 
+static int verbs_add_source(void *rank, const weft_transport_source *memory, void **result, char *reason) {
+  verbs_source *source = malloc(sizeof *source);
+  if (!source) return ENOMEM;
+
+  if (verbs_rank_register(rank, memory, source) != OK) {
+    snprintf(reason, WEFT_TRANSPORT_REASON_BYTES, "%s", error_message());
+    free(source);
+    return ENOTSUP;
+  }
+
+  *result = source;
+  return 0;
+}
+
+static void verbs_remove_source(void *rank, void *source) {
+  (void)rank;
+  verbs.ibv_dereg_mr(((verbs_source *)source)->region);
+  free(source);
+}
+
 /* Making and ending a link. */
 
 static void verbs_disconnect(void *handle) {
@@ -172,4 +192,7 @@ const weft_transport verbs_transport = {
     .store = verbs_store,
     .progress = verbs_progress,
     .arm = verbs_arm,
+    .add_source = verbs_add_source,
+    .remove_source = verbs_remove_source,
+    .write_from = verbs_write_from,
 };

@@ -74,8 +74,9 @@ typedef struct {
 /* The `wr_id` of a send is its operation's number. That of a receive is this bit, and the index of its queue pair. */
 #define RECEIVE_REQUEST (UINT64_C(1) << 63)
 
-/* These are the transport's `write` and `store`. */
+/* These are the transport's `write`, `write_from` and `store`. */
 int verbs_write(void *handle, uint64_t from, uint64_t to, uint64_t size);
+int verbs_write_from(void *handle, void *source, uint64_t from, uint64_t to, uint64_t size);
 int verbs_store(void *handle, uint64_t to, uint64_t value);
 /* Notes that a request of the operation with that number has succeeded. */
 void verbs_complete_send(verbs_link *link, uint64_t number);

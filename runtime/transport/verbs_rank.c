@@ -1,6 +1,7 @@
 #include "runtime/transport/verbs_rank.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/transport/transports.h"
 #include "support/clock.h"
@@ -37,24 +38,40 @@ static status open_device(verbs_rank *rank, const char *gpu) {
   return rank->domain ? OK : FAIL(ERROR_MEMORY, "%s cannot make a protection domain", device_name(rank));
 }
 
-/* `*way` gets words for the log that say how the arena was registered. */
-static status register_arena(const verbs_rank *rank, int further_access, struct ibv_mr **region, const char **way) {
-  const weft_transport_memory *memory = &rank->memory;
-  const uint64_t address = (uintptr_t)memory->arena;
-  const int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | further_access;
+/* `*way` gets words for the log that say how the memory was registered. */
+static status register_memory(const verbs_rank *rank, const weft_transport_source *memory, int access,
+                              struct ibv_mr **region, const char **way) {
+  const uint64_t address = (uintptr_t)memory->address;
 
   if (memory->dmabuf >= 0) {
+    const uint64_t offset = address % (uint64_t)sysconf(_SC_PAGESIZE);
     *way = "GPU memory by dmabuf";
-    *region = verbs.ibv_reg_dmabuf_mr(rank->domain, 0, memory->arena_size, address, memory->dmabuf, access);
+    *region = verbs.ibv_reg_dmabuf_mr(rank->domain, offset, memory->bytes, address, memory->dmabuf, access);
     if (*region) return OK;
   }
 
   /* GPU memory that cannot be registered as a dmabuf may still be registered by its address, with nvidia_peermem. */
-  *way = memory->on_gpu ? "GPU memory by peermem" : "host memory";
-  *region = verbs.ibv_reg_mr_iova2(rank->domain, memory->arena, memory->arena_size, address, access);
+  *way = rank->memory.on_gpu ? "GPU memory by peermem" : "host memory";
+  *region = verbs.ibv_reg_mr_iova2(rank->domain, memory->address, memory->bytes, address, access);
   if (*region) return OK;
-  return FAIL(ERROR_SYSTEM, "cannot register %zu bytes: %s%s", memory->arena_size, strerror(errno),
+  return FAIL(ERROR_SYSTEM, "cannot register %zu bytes: %s%s", memory->bytes, strerror(errno),
               errno == ENOMEM ? "; raise ulimit -l" : "");
+}
+
+static status register_arena(const verbs_rank *rank, int further_access, struct ibv_mr **region, const char **way) {
+  const weft_transport_source whole = {
+      .address = rank->memory.arena, .bytes = rank->memory.arena_size, .dmabuf = rank->memory.dmabuf};
+  return register_memory(rank, &whole, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | further_access, region, way);
+}
+
+/* Every region may be read locally, so a source asks for no access. */
+status verbs_rank_register(const verbs_rank *rank, const weft_transport_source *memory, verbs_source *source) {
+  if (memory->may_be_replaced)
+    return FAIL(ERROR_UNAVAILABLE, "a NIC would keep their pages if they were freed; use weft_mem_alloc");
+
+  const char *way;
+  source->address = (uintptr_t)memory->address;
+  return register_memory(rank, memory, rank->relaxes_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0, &source->region, &way);
 }
 
 static status open_loopback(verbs_rank *rank) {

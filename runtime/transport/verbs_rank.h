@@ -28,6 +28,15 @@ typedef struct {
 status verbs_rank_open(verbs_rank *rank, const weft_transport_memory *memory);
 void verbs_rank_close(verbs_rank *rank);
 
+/* A registered buffer of the user's, which only this rank's own queue pairs may read. */
+typedef struct {
+  uint64_t address;
+  struct ibv_mr *region;
+} verbs_source;
+
+/* Any thread may call it. The caller deregisters the region. */
+status verbs_rank_register(const verbs_rank *rank, const weft_transport_source *memory, verbs_source *source);
+
 /* Stores a word for a peer, after all data for which a receive has completed. `follows_data` says whether any such
  * data has come since the peer's last store. It returns 0 or an errno value. */
 int verbs_rank_store(verbs_rank *rank, uint64_t offset, uint64_t value, bool follows_data);

@@ -42,21 +42,20 @@ static uint64_t piece_bytes_for(const verbs_link *link, uint64_t size) {
 }
 
 /* The data's queue pairs take turns. */
-static int post_piece(verbs_link *link, uint64_t number, uint64_t from, uint64_t to, uint64_t size) {
+static int post_piece(verbs_link *link, uint64_t number, const verbs_source *source, uint64_t from, uint64_t to,
+                      uint64_t size) {
   uint32_t pair = FIRST_DATA_QUEUE_PAIR + (uint32_t)(link->pieces_sent % data_queue_pairs(link));
   link->pieces_sent++;
   link->unsignalled_pairs |= UINT64_C(1) << pair;
 
-  const verbs_rank *rank = link->rank;
-  struct ibv_sge source = {
-      .addr = (uintptr_t)rank->memory.arena + from, .length = (uint32_t)size, .lkey = rank->arena_region->lkey};
+  struct ibv_sge piece = {.addr = source->address + from, .length = (uint32_t)size, .lkey = source->region->lkey};
   struct ibv_send_wr request = {.wr_id = number,
                                 .opcode = IBV_WR_RDMA_WRITE,
                                 .wr.rdma = {.remote_addr = link->peer.arena + to, .rkey = link->peer.remote_key}};
-  return queue_pair_post(link->queue_pairs[pair], request, source);
+  return queue_pair_post(link->queue_pairs[pair], request, piece);
 }
 
-int verbs_write(void *handle, uint64_t from, uint64_t to, uint64_t size) {
+int verbs_write_from(void *handle, void *source, uint64_t from, uint64_t to, uint64_t size) {
   verbs_link *link = handle;
   if (size == 0) return EINVAL;
 
@@ -68,10 +67,16 @@ int verbs_write(void *handle, uint64_t from, uint64_t to, uint64_t size) {
   if (!begin_operation(link, pieces, depth, &number)) return EAGAIN;
 
   for (uint64_t done = 0; done < size; done += piece_bytes) {
-    int error = post_piece(link, number, from + done, to + done, min_u64(piece_bytes, size - done));
+    int error = post_piece(link, number, source, from + done, to + done, min_u64(piece_bytes, size - done));
     if (error) return error;
   }
   return 0;
+}
+
+int verbs_write(void *handle, uint64_t from, uint64_t to, uint64_t size) {
+  const verbs_rank *rank = ((verbs_link *)handle)->rank;
+  verbs_source whole_arena = {.address = (uintptr_t)rank->memory.arena, .region = rank->arena_region};
+  return verbs_write_from(handle, &whole_arena, from, to, size);
 }
 
 int verbs_store(void *handle, uint64_t to, uint64_t value) {

@@ -59,7 +59,7 @@ static status fetch_source(stager *stager, const step *step, uint32_t index) {
   if (!needs_proxy(stager->lowering, source.rank, staged.rank))
     return add_copy(stager, step, source.rank, source, staged);
 
-  /* A proxy sends only from scratch. The edge from that send gets its end once the step itself has a number. */
+  /* A lowered plan sends only from scratch. The edge from that send gets its end once the step itself has a number. */
   operand outbox = fresh_scratch(plan, source.rank, step, source);
   TRY(add_copy(stager, step, source.rank, source, outbox));
   TRY(add_edge(stager, plan->steps.count, NONE));

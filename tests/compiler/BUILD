@@ -104,3 +104,9 @@ c_test(
     runs = runs(["cpu", "asan"]),
     deps = ["//tests/interpreter:assembler"],
 )
+
+c_test(
+    name = "zero_copy",
+    runs = runs(["cpu", "asan"]),
+    deps = ["//tests/interpreter:assembler"],
+)

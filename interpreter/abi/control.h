@@ -155,7 +155,8 @@ typedef struct {
   wait_record waits[MAX_BLOCKS];
 } host_report;
 
-/* Offsets are into network arenas. A request is complete in itself, since a replayed graph runs no host code. */
+/* Offsets are into network arenas. For a registered buffer, `from` leads out of the arena, and may wrap around. A
+ * request is complete in itself, since a replayed graph runs no host code. */
 typedef struct {
   uint64_t from, to, size; /* with a size of 0, `from` is a word to store */
   uint16_t peer;
@@ -183,7 +184,7 @@ SHARED_INLINE bool has_request_tag(uint64_t word, uint64_t number) {
   return word - request_payload(word) == request_tag(number);
 }
 
-/* The last word has the top of `from`, which only a word to store needs, and the small fields. */
+/* The last word has the top of `from`, and the small fields. */
 SHARED_INLINE fifo_slot pack_request(proxy_request request, uint64_t number) {
   const uint64_t tag = request_tag(number);
   const uint32_t small_fields = (uint32_t)request.is_credit << REQUEST_PEER_BITS | request.peer;

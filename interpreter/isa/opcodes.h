@@ -31,7 +31,7 @@ typedef enum {
   X(POST, signal, OPERANDS_FLAGS, TRAIT_RAISES, "Raises each flag, in the arena of the rank that it names.")           \
   X(WAIT, wait, OPERANDS_FLAGS, TRAIT_WAITS,                                                                           \
     "Waits for each flag, which the rank that it names raises in this arena.")                                         \
-  X(SEND, send, OPERANDS_DATA, TRAIT_NEEDS_PROXY, "Has the proxy copy scratch or packets to a peer, some time later.") \
+  X(SEND, send, OPERANDS_DATA, TRAIT_NEEDS_PROXY, "Has the proxy copy data to a peer, some time later.")               \
   X(NOTIFY, notify, OPERANDS_FLAGS, TRAIT_NEEDS_PROXY | TRAIT_RAISES,                                                  \
     "Has the proxy raise each flag, after what it has been asked to send to that rank.")                               \
   X(DRAIN, drain, OPERANDS_PEERS, TRAIT_WAITS | TRAIT_NEEDS_PROXY,                                                     \

@@ -1,4 +1,4 @@
-/* `drain` waits until the proxy is done with the lane's requests, so that their scratch can be used again. */
+/* `drain` waits until the proxy is done with the lane's requests, so that their sources can be used again. */
 #ifndef WEFT_INTERPRETER_OPCODES_OP_DRAIN_H
 #define WEFT_INTERPRETER_OPCODES_OP_DRAIN_H
 

@@ -1,5 +1,5 @@
-/* `send` has the proxy copy scratch or packets to a rank on another host. A request for scratch is held back, and goes
- * with that of the `notify` which follows. Packets need no flag, so theirs goes at once. */
+/* `send` has the proxy copy scratch, packets or a chunk of a registered buffer to a rank on another host. The request
+ * is held back, and goes with that of the `notify` which follows. Packets need no flag, so theirs goes at once. */
 #ifndef WEFT_INTERPRETER_OPCODES_OP_SEND_H
 #define WEFT_INTERPRETER_OPCODES_OP_SEND_H
 
@@ -10,7 +10,7 @@
 PROTOCOL_WAIT bool execute_send(const resolved_instruction *op, spin_wait *wait) {
   const move_operand *source = &op->operands[0];
   const move_operand *destination = &op->operands[1];
-  proxy_request request = {.from = (uint64_t)(source->at - network_arena_of(op->work)),
+  proxy_request request = {.from = (uintptr_t)source->at - (uintptr_t)network_arena_of(op->work),
                            .to = (uint64_t)(destination->at - op->work->arena),
                            .size = (op->rows - 1) * op->item->slice_bytes + op->bytes,
                            .peer = (uint16_t)real_rank(op->item, destination->peer)};

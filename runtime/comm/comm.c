@@ -11,7 +11,10 @@ void weft_comm_destroy(weft_comm *comm) {
 }
 
 void weft_comm_abort(weft_comm *comm) {
-  if (comm) comm->ops->health.raise(comm, FAILURE_ABORTED, comm->info.rank);
+  if (!comm) return;
+
+  comm->ops->health.raise(comm, FAILURE_ABORTED, comm->info.rank);
+  proxy_await_giving_up(comm->registry.proxy);
 }
 
 weft_status weft_comm_describe(const weft_comm *comm, weft_comm_info *info) {
@@ -49,7 +52,13 @@ status comm_allgather(weft_comm *comm, const void *own, void *all, size_t size) 
   return comm->ops->allgather(comm, own, all, size, comm->cancel_setup);
 }
 
-status comm_check(weft_comm *comm) { return health_check(&comm->health); }
+/* A caller that learns of an error may free its buffers. */
+status comm_check(weft_comm *comm) {
+  status result = health_check(&comm->health);
+  if (result != OK) proxy_await_giving_up(comm->registry.proxy);
+  return result;
+}
+
 status comm_break(weft_comm *comm, status failure) { return health_fail(&comm->health, failure); }
 status comm_flush_trace(weft_comm *comm) { return tracer_flush(comm->observer.tracer); }
 

@@ -108,6 +108,7 @@ static void open_windows(weft_comm *comm) {
 }
 
 status comm_open_enqueuer(weft_comm *comm) {
+  comm->registry.proxy = comm->proxy;
   open_windows(comm);
 
   enqueue_context context = {.info = &comm->info,
@@ -135,6 +136,7 @@ void comm_stop(weft_comm *comm) {
   observer_stop(&comm->observer);
   proxy_destroy(comm->proxy);
   comm->proxy = NULL;
+  comm->registry.proxy = NULL;
   relay_stop(comm->windows.relay);
 }
 

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/narrow_floats.h"
 #include "runtime/enqueue/variant.h"
+#include "runtime/enqueue/zero_copy.h"
 
 static const char *const buffer_names[USER_BUFFERS] = {"input", "output"};
 
@@ -136,6 +137,7 @@ static status add_item(const pending_call *pending, const variant *added, entry_
   item->own.input = pending->buffers[BUFFER_INPUT];
   item->own.output = pending->buffers[BUFFER_OUTPUT];
   item->entry_mode = mode;
+  if (added->requests) TRY(zero_copy_choose(pending->context, item->program, builder, item));
   return item->epilogue.scales ? set_scalar(pending, item) : OK;
 }
 

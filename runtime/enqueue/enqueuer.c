@@ -141,7 +141,9 @@ static status run_on_cpu(enqueuer *self, void *stream) {
   self->last_launch.blocks = builder->blocks;
   self->last_launch.parameter = &builder->launch;
   device *cpu = self->context.device;
-  return cpu->backend->launch(cpu, &self->last_launch, stream);
+  status result = cpu->backend->launch(cpu, &self->last_launch, stream);
+  if (self->context.proxy) proxy_await_giving_up(self->context.proxy);
+  return result;
 }
 
 static status start_launch(enqueuer *self, void *stream) {

@@ -1,8 +1,10 @@
 #include "runtime/enqueue/p2p.h"
 
 #include "interpreter/protocol/p2p.h"
+#include "runtime/enqueue/zero_copy.h"
 
 enum { STRIPE_BYTES = 64 << 10 }; /* an op takes another channel for each so many bytes */
+_Static_assert((UINT8_MAX + 1) * LINE_BYTES <= STRIPE_BYTES, "rounding the stripes to lines leaves none empty");
 static const uint64_t MAX_P2P_BYTES = (UINT64_C(1) << P2P_BYTES_BITS) - 1;
 
 typedef struct {
@@ -32,7 +34,7 @@ static status upload_program(const op_maker *maker, p2p_protocol how, uint32_t p
     return FAIL(ERROR_INTERNAL, "the plan of a send does not fit a channel");
 
   const rank_program *own = &stored->program->ranks[part];
-  *result = (p2p_program){.code = stored->code.memory, .words = own->lane_words, .requests = own->requests};
+  *result = (p2p_program){.code = stored->code.memory, .id = id, .words = own->lane_words, .requests = own->requests};
   /* The proxy also carries a sender's header for each pass, and a receiver's credit. */
   if (how == P2P_PROXIED) result->requests++;
   return OK;
@@ -60,6 +62,16 @@ static uint64_t passes_of(const launch *next, const p2p_op *op) {
   return passes;
 }
 
+/* Every stripe is whole if the op is, since none of them is empty. */
+static status choose_zero_copy(const op_maker *maker, program_id id, p2p_op *op) {
+  p2p_op uncut = *op;
+  uncut.stripes = 1;
+  work_item whole = stripe_item(&maker->builder->launch, &uncut, &(p2p_queue){0});
+  TRY(zero_copy_choose(maker->context, id, maker->builder, &whole));
+  op->code = whole.code;
+  return OK;
+}
+
 /* `op` has its buffer, bytes, peer, direction and list. */
 static status add_op(const op_maker *maker, p2p_op op) {
   p2p_protocol how = protocol_of(maker, &op);
@@ -79,6 +91,7 @@ static status add_op(const op_maker *maker, p2p_op op) {
   if (op.proxied) {
     rank_set_add(&builder->remote_peers, op.peer);
     requests = code->requests * passes_of(&builder->launch, &op);
+    if (op.sends && op.list == NONE) TRY(choose_zero_copy(maker, code->id, &op));
   }
   TRY(launch_builder_add_p2p_op(builder, &op, requests));
 

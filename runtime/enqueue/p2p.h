@@ -10,6 +10,7 @@ typedef enum { P2P_PACKETS, P2P_BULK, P2P_PROXIED, P2P_PROTOCOLS } p2p_protocol;
 
 typedef struct {
   const code_word *code; /* on the device; NULL until an op needs it */
+  program_id id;
   uint32_t words;
   uint32_t requests; /* to the proxy, in each pass */
 } p2p_program;

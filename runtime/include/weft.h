@@ -269,14 +269,14 @@ typedef struct {
 weft_status weft_comm_describe_memory(weft_comm *comm, weft_memory_info *info);
 
 /* ---- Buffers. Any memory of the rank's device works. Where all ranks of a call are on one host and pass registered
- * buffers, they read and write each other's in place; the result has the same bits either way. No other rank need take
- * part in these functions, and any thread may call them. */
+ * buffers, they read and write each other's in place. Between hosts, a rank may send straight from its own. The result
+ * has the same bits either way. No other rank need take part in these functions, and any thread may call them. */
 
 /* Gives zeroed, registered memory, which lasts until it is freed or the communicator is destroyed. */
 weft_status weft_mem_alloc(weft_comm *comm, size_t size, void **memory);
-/* Memory that other processes cannot map stays as if it were not registered. They can map that of cudaMalloc, that of
- * weft_mem_alloc on any communicator, and that of cuMemCreate if it can be exported as a file descriptor. A range of
- * the last kind may span several allocations. */
+/* Within a host, memory that other processes cannot map stays as if it were not registered. They can map that of
+ * cudaMalloc, that of weft_mem_alloc on any communicator, and that of cuMemCreate if it can be exported as a file
+ * descriptor. A range of the last kind may span several allocations. */
 weft_status weft_register(weft_comm *comm, void *memory, size_t size);
 
 /* The calls that use the memory must be complete. A graph that uses it in place keeps it until the graph is destroyed.

@@ -11,5 +11,6 @@ c_library(
         "//interpreter/protocol",
         "//runtime/bootstrap",
         "//runtime/device",
+        "//runtime/proxy",
     ],
 )

@@ -1,8 +1,10 @@
 #include "runtime/memory/registry.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "interpreter/abi/control.h"
+#include "runtime/proxy/proxy.h"
 #include "support/log.h"
 
 enum { SHIFT_PAGE_BYTES = 256 << 10 };
@@ -24,6 +26,7 @@ static status create_region(void *memory, size_t size, region **result) {
 }
 
 static void free_region(const registry *registry, region *region) {
+  if (region->source && registry->proxy) proxy_withdraw_source(registry->proxy, region->source);
   if (region->is_owned) {
     const backend *backend = registry->device->backend;
     backend->stop_sharing(&region->description);
@@ -45,7 +48,7 @@ static bool region_holds(const region *region, const char *begin, size_t size) {
   return size <= region->size && offset <= region->size - size;
 }
 
-/* Whether the user has freed an allocation that peers have mapped, among those that a range touches. */
+/* Whether the user has freed one of the region's parts, among those that a range touches. */
 static bool is_stale(const registry *registry, const region *region, const char *begin, size_t size) {
   for (size_t i = 0; i < region->part_count; i++) {
     const region_part *part = &region->parts[i];
@@ -220,8 +223,53 @@ static bool make_reachable(registry *registry, region *region) {
   return result == OK;
 }
 
+static int export_pages(device *device, const region *region) {
+  if (!device->backend->export_dmabuf) return -1;
+
+  const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+  const size_t offset = (uintptr_t)region->begin % page_bytes;
+  return device->backend->export_dmabuf(device, region->begin - offset, round_up(offset + region->size, page_bytes));
+}
+
+/* Only the kinds of GPU memory that peers can reach stay where a NIC has pinned them. */
+static status share_with_proxy(registry *registry, region *region) {
+  TRY(check_open_to_peers(registry, region->begin, region->size));
+
+  const bool may_be_replaced = !region->is_owned && find_parts(registry->device, region) != OK;
+  weft_transport_source memory = {.size = sizeof memory,
+                                  .address = region->begin,
+                                  .bytes = region->size,
+                                  .dmabuf = export_pages(registry->device, region),
+                                  .may_be_replaced = may_be_replaced};
+  status result = proxy_add_source(registry->proxy, &memory, &region->source);
+  socket_close(&memory.dmabuf);
+  return result;
+}
+
+static void log_network_staging_once(registry *registry) {
+  pthread_mutex_lock(&registry->lock);
+  const bool has_logged = registry->has_logged_network_staging;
+  registry->has_logged_network_staging = true;
+  pthread_mutex_unlock(&registry->lock);
+
+  if (!has_logged)
+    log_line(LOG_TRANSPORT, "a rank will stage its registered buffers for other hosts: %s", error_message());
+}
+
+/* Here too, failure is only logged. */
+static void make_source(registry *registry, region *region) {
+  if (!registry->proxy || region->size < MIN_SOURCE_BYTES) return;
+
+  if (proxy_check_sources(registry->proxy) != OK)
+    log_network_staging_once(registry);
+  else if (share_with_proxy(registry, region) != OK)
+    log_line(LOG_TRANSPORT, "%zu registered bytes at %p will be staged: %s", region->size, (void *)region->begin,
+             error_message());
+}
+
 static void insert_region(registry *registry, region *added) {
   added->is_reachable = make_reachable(registry, added);
+  make_source(registry, added);
 
   /* The new region may have the address of one whose memory the user has freed without deregistering it. */
   pthread_mutex_lock(&registry->lock);
@@ -303,6 +351,14 @@ bool registry_reaches(registry *registry, const char *begin, size_t size, const 
   const region *found = find_region(registry, false, begin, size);
   if (found && (registry->mapper || check_open_to_peers(registry, begin, size) == OK)) *holder = found;
   return *holder != NULL;
+}
+
+const region *registry_find_source(registry *registry, const char *begin, size_t size) {
+  pthread_mutex_lock(&registry->lock);
+  const region *found = registry->regions;
+  while (found && !(found->source && is_usable_for(registry, found, begin, size))) found = found->next;
+  pthread_mutex_unlock(&registry->lock);
+  return found;
 }
 
 /* Regions for graphs. */

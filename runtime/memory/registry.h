@@ -1,5 +1,6 @@
 /* The buffers that a rank has registered or allocated for its calls. Peers can read and write such a buffer in place,
- * where any other has to be staged through the arena. A buffer that cannot be shared still works, by staging.
+ * or the proxy can send from it, where any other has to be staged through the arena. A buffer that cannot be shared
+ * still works, by staging.
  *
  * The registry owns its regions, the memory that it has allocated, and its mapper. A region goes through three steps:
  * it is added; it is retired when the user gives it back; and it is freed by a sweep once no captured graph uses it.
@@ -27,13 +28,14 @@ typedef struct region {
   uint64_t serial; /* The number by which the mappers of peers know it. */
 
   /* The user may free an allocation without telling weft, and another may then get its address. These are the ones
-   * that peers have mapped. There are none if there is no such risk. */
+   * that peers have mapped, or that a NIC may have pinned. There are none if there is no such risk. */
   region_part *parts;
   size_t part_count;
 
   /* A table on the device, of what each rank adds to an address in the region. It is NULL unless peers were asked to
    * map the region. */
   uint64_t *shifts;
+  struct send_source *source; /* It is NULL unless the proxy can send from the region. */
 
   graph_ref *graphs; /* Each graph that has captured a call on the region holds this. */
   bool is_reachable; /* All ranks can read and write it. */
@@ -52,6 +54,7 @@ typedef struct registry {
   bool peers_can_reach_memory; /* Ranks can reach each other's device memory at all, which needs them on one host. */
   bool checks_each_buffer;     /* They are GPUs of one process, so each buffer is checked when a call uses it. */
   mapper *mapper;              /* It is NULL unless some rank of the host is in another process. */
+  struct proxy *proxy;         /* It is NULL unless the rank has one, and again once that has ended. */
   bool registers_for_graphs;   /* By the setting. */
   region all_memory;           /* It has only its `shifts`, and those only after registry_offer_all_memory. */
 
@@ -62,6 +65,7 @@ typedef struct registry {
   pthread_mutex_t lock; /* It guards all that follows, and each listed region's `next` and `is_retired`. */
   region *regions;      /* The newest is first. */
   uint64_t last_serial;
+  bool has_logged_network_staging;
   device_heap shift_heap;
   VECTOR(void *) spare_shifts; /* The tables of freed regions. They are reused, since the heap frees only as a whole. */
 } registry;
@@ -93,10 +97,12 @@ void registry_sweep(registry *registry);
 /* Whether all ranks can reach a range in place. `*holder` becomes the region that holds the range, or NULL if there is
  * none or none is needed. */
 bool registry_reaches(registry *registry, const char *begin, size_t size, const region **holder);
+/* The region from which the proxy can send a range, or NULL. */
+const region *registry_find_source(registry *registry, const char *begin, size_t size);
 
-/* The same for a call on a stream, which fails unless the stream is capturing. It registers the allocation around the
- * range if need be. That region is retired once no graph holds it, so the capturing graph must come to hold it before
- * the next registry_release_graph_regions. Only the thread that makes the calls may use these two. */
+/* As registry_reaches, for a call on a stream, which fails unless the stream is capturing. It registers the allocation
+ * around the range if need be. That region is retired once no graph holds it, so the capturing graph must come to hold
+ * it before the next registry_release_graph_regions. Only the thread that makes the calls may use these two. */
 bool registry_reaches_in_graph(registry *registry, void *stream, const char *begin, size_t size, const region **holder);
 /* Frees the regions of graphs that are gone. Peers may be capturing while the stream is, so then it does nothing. */
 void registry_release_graph_regions(registry *registry, void *stream);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "compiler-tools/zero_copy.h"
+
 /* The pages stay on the GPU while a communicator is suspended, so one that is made for that has small ones. */
 enum { PAGE_BYTES = 4 << 20, SUSPENDABLE_PAGE_BYTES = 1 << 20 };
 
@@ -57,6 +59,19 @@ static status add_program(program_store *store, stored_program uploaded, program
   return result;
 }
 
+/* Both forms go up together, so that a call allocates nothing when it is the first on registered buffers. */
+static status upload_code(program_store *store, stored_program *wanted, void *const *stream, arena *work) {
+  const rank_program *own = &wanted->program->ranks[wanted->rank];
+  size_t code_bytes = (size_t)own->lanes * own->lane_words * sizeof(code_word);
+  zero_copy_form form;
+  TRY(zero_copy_derive(work, wanted->program, wanted->rank, &form));
+  TRY(device_heap_upload(&store->heap, own->code, code_bytes, stream, &wanted->code));
+  if (!form.code) return OK;
+
+  memcpy(wanted->sends_from, form.sends_from, sizeof form.sends_from);
+  return device_heap_upload(&store->heap, form.code, code_bytes, stream, &wanted->zero_copy_code);
+}
+
 status program_store_get(program_store *store, const weft_plan *handle, compile_target target, uint32_t rank,
                          void *const *stream, program_id *id) {
   stored_program wanted = {.words = handle->checked.plan.dialect, .plan = (weft_plan *)handle, .rank = rank};
@@ -64,9 +79,10 @@ status program_store_get(program_store *store, const weft_plan *handle, compile_
   *id = find_uploaded(store, wanted.program, rank);
   if (*id != NONE) return OK;
 
-  const rank_program *own = &wanted.program->ranks[rank];
-  size_t code_bytes = (size_t)own->lanes * own->lane_words * sizeof(code_word);
-  TRY(device_heap_upload(&store->heap, own->code, code_bytes, stream, &wanted.code));
+  arena work = {0};
+  status uploaded = upload_code(store, &wanted, stream, &work);
+  arena_free(&work);
+  TRY(uploaded);
 
   /* On an eager stream, the upload itself is still to run, even if no launch follows it. */
   device *owner = store->heap.device;
@@ -112,6 +128,7 @@ void program_store_release_unused(program_store *store) {
   VECTOR_EACH (stored, store->programs) {
     if (!is_abandoned_in(stored, EAGER_USE_FINISHED)) continue;
     device_heap_give_back(&store->heap, stored->code);
+    if (stored->zero_copy_code.memory) device_heap_give_back(&store->heap, stored->zero_copy_code);
     plan_unpin(stored->plan);
     *stored = (stored_program){.name = stored->name, .words = stored->words, .graphs = stored->graphs};
   }

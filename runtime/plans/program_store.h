@@ -30,6 +30,10 @@ typedef struct {
   uint32_t rank;   /* whose code this is, as the plan numbers them */
   heap_piece code; /* on the device */
 
+  /* The other form of that code, as in compiler-tools/zero_copy.h. These are zeroed if it has none. */
+  heap_piece zero_copy_code;
+  bool sends_from[USER_BUFFERS];
+
   eager_use eager_use;
   graph_ref *graphs;
   uint64_t last_capture; /* that took a reference, as the back end numbers captures */

@@ -291,6 +291,13 @@ bool link_write(proxy_link *link, uint64_t from, uint64_t to, uint64_t size) {
   return record_post(link, error);
 }
 
+bool link_write_from(proxy_link *link, void *source, uint64_t from, uint64_t to, uint64_t size) {
+  if (link->phase != LINK_OPEN) return false;
+
+  int error = link->owner->transport->write_from(link->handle, source, from, to, size);
+  return record_post(link, error);
+}
+
 bool link_store(proxy_link *link, uint64_t to, uint64_t value) {
   if (link->phase != LINK_OPEN) return false;
 

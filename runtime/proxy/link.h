@@ -81,6 +81,8 @@ void link_arm(proxy_link *link);
  * at the moment. */
 bool link_write(proxy_link *link, uint64_t from, uint64_t to, uint64_t size);
 bool link_store(proxy_link *link, uint64_t to, uint64_t value);
+/* The same for a write from one of the transport's sources. */
+bool link_write_from(proxy_link *link, void *source, uint64_t from, uint64_t to, uint64_t size);
 
 /* Whether the handshake is still under way. */
 static inline bool link_is_opening(const proxy_link *link) { return link->phase < LINK_OPEN; }

@@ -24,6 +24,7 @@ enum { WAKE_ENTRY = LISTENER_POLL_ENTRIES, LINKS_ENTRY, POLL_ENTRIES };
 status link_set_open(link_set *set, const weft_transport *transport, const weft_transport_memory *memory,
                      hello_message hello, heartbeat *heartbeat) {
   set->owner = (link_owner){.transport = transport, .hello = hello, .epoll = -1};
+  set->sources = (source_table){.owner = &set->owner, .lock = PTHREAD_MUTEX_INITIALIZER};
   set->heartbeat = heartbeat;
   TRY(listener_open(&set->listener, hello.secret));
 
@@ -43,6 +44,7 @@ void link_set_close(link_set *set) {
     free(link);
   }
 
+  sources_close(&set->sources);
   if (set->owner.transport_rank) set->owner.transport->close(set->owner.transport_rank);
   listener_close(&set->listener);
   socket_close(&set->owner.epoll);

@@ -2,19 +2,21 @@
  * and reports to the job those that are lost.
  *
  * A link that has nothing to do rests in an epoll set, so a round of the proxy costs only what its active links cost.
- * The set owns the links, the listener and the open transport. Only the proxy's thread uses it while that runs. */
+ * The set owns the links, the listener and the open transport with its sources. Only the proxy's thread uses it while
+ * that runs, except for the table of sources. */
 #ifndef WEFT_RUNTIME_PROXY_LINK_SET_H
 #define WEFT_RUNTIME_PROXY_LINK_SET_H
 
 #include "runtime/base/rank_set.h"
 #include "runtime/bootstrap/heartbeat.h"
-#include "runtime/proxy/link.h"
+#include "runtime/proxy/sources.h"
 
 /* The pause of a wait that only an event ends. */
 #define UNTIL_WOKEN UINT64_MAX
 
 typedef struct {
   link_owner owner;
+  source_table sources;
   heartbeat *heartbeat;
   listener listener;
   uint64_t listener_served_ns, listener_lost_ns;

@@ -21,6 +21,7 @@ enum {
   TIMER_SLACK_NS = 1000,      /* By default, Linux lengthens every pause by 50 microseconds. */
   STAY_AWAKE_NS = 2000000,    /* Another call often follows soon, and waking takes time, so sleep waits this long. */
   SHUTDOWN_NS = 500000000,    /* The longest wait for peers to close their ends. */
+  GIVING_UP_NS = 2000000000,  /* The longest wait for one round, should the thread be stuck or gone. */
 };
 
 struct proxy {
@@ -35,6 +36,7 @@ struct proxy {
   atomic_bool stopping;                /* proxy_stop sets it and then writes `wake`; run_proxy reads it. */
   atomic_uint_fast64_t eager_launches; /* How many proxy_announce_launch has announced. It pairs with `sleeping`: */
   atomic_bool sleeping;                /* see decide_to_sleep. */
+  atomic_bool has_had_sources;
   peer_demand demand;
 
   /* Only the proxy's thread uses the rest. */
@@ -67,6 +69,20 @@ static bool expects_work(const proxy *proxy) {
 
   uint64_t next_pass = max_u64(load_fifo_word(&fifo->progress.opened) + 1, FIRST_PASS);
   return next_pass < load_fifo_word(&fifo->passes_due);
+}
+
+/* How many eager launches are sure to make no more requests. `begun` is read first, as above. */
+static uint64_t finished_launches(const proxy *proxy) {
+  const proxy_fifo *fifo = proxy->options.fifo;
+  if (proxy->requests.has_given_up) return UINT64_MAX;
+
+  const uint64_t begun = load_fifo_word(&fifo->begun);
+  const bool has_requests_left = load_fifo_word(&fifo->completed) < load_fifo_word(&fifo->requests_due);
+  return minus_or_zero(begun, has_requests_left);
+}
+
+static void collect_sources(proxy *proxy) {
+  if (proxy->links.sources.withdrawn) sources_collect(&proxy->links.sources, finished_launches(proxy));
 }
 
 /* The peers of the rank's launches. */
@@ -159,7 +175,9 @@ static void run_round(proxy *proxy) {
   decide_to_sleep(proxy, now_ns);
   connect_announced_peers(proxy);
 
+  if (has_rank_failed(proxy)) requests_give_up_sources(&proxy->requests);
   bool links_have_work = move_data(proxy, now_ns);
+  collect_sources(proxy);
   bool has_background_credits = credits_send_in_background(&proxy->credits, now_ns);
 
   /* The thread that it waits for may need this core. */
@@ -273,3 +291,34 @@ uint64_t proxy_announce_launch(proxy *proxy, const rank_set *peers, bool is_capt
   if (proxy->sleeping) eventfd_write(proxy->wake, 1);
   return serial;
 }
+
+status proxy_check_sources(const proxy *proxy) {
+  const proxy_options *options = &proxy->options;
+  if (*options->memory.gpu && !options->memory.on_gpu) return FAIL(ERROR_UNAVAILABLE, "it has no GPUDirect");
+  if (transport_takes_sources(options->transport)) return OK;
+  return FAIL(ERROR_UNAVAILABLE, "the %s transport sends only from the arena", options->transport->name);
+}
+
+status proxy_add_source(proxy *proxy, const weft_transport_source *memory, send_source **result) {
+  proxy->has_had_sources = true;
+  return sources_add(&proxy->links.sources, memory, result);
+}
+
+void proxy_await_giving_up(proxy *proxy) {
+  if (!proxy || !proxy->has_had_sources || !has_rank_failed(proxy)) return;
+
+  const uint64_t deadline_ns = clock_ns() + GIVING_UP_NS;
+  while (!proxy->requests.has_given_up && clock_ns() < deadline_ns) {
+    eventfd_write(proxy->wake, 1);
+    sleep_ns(MAX_PAUSE_NS);
+  }
+}
+
+/* What cannot be removed yet is left to the proxy's thread, which stays awake until those launches have finished. */
+void proxy_withdraw_source(proxy *proxy, send_source *source) {
+  proxy_await_giving_up(proxy);
+  sources_withdraw(&proxy->links.sources, source, proxy->eager_launches);
+  collect_sources(proxy);
+}
+
+uint64_t proxy_sourced_bytes(const proxy *proxy) { return proxy->requests.sourced_bytes; }

@@ -19,6 +19,10 @@
 #include "runtime/transport/transports.h"
 
 typedef struct proxy proxy;
+typedef struct send_source send_source;
+
+/* A shorter message is staged, since finding its source would save little. */
+enum { MIN_SOURCE_BYTES = 16 << 10 };
 
 typedef struct {
   const weft_transport *transport;
@@ -57,5 +61,18 @@ graph_ref *proxy_graph_ref(proxy *proxy);
  * capture, after the graph has taken the reference. It returns the serial number that the launch writes to the FIFO's
  * `begun`, or 0 for one that is captured. */
 uint64_t proxy_announce_launch(proxy *proxy, const rank_set *peers, bool is_captured);
+
+/* Sending from registered buffers. Any thread may call these, and none of them waits for a launch or a peer. */
+
+/* Says why the proxy can send from no memory of the rank's device. */
+status proxy_check_sources(const proxy *proxy);
+/* Lets requests name the memory, if that check has passed. The source lasts until it is withdrawn or the proxy ends. */
+status proxy_add_source(proxy *proxy, const weft_transport_source *memory, send_source **result);
+/* No graph may use the source any more. The eager launches that have been announced still can. */
+void proxy_withdraw_source(proxy *proxy, send_source *source);
+/* If the rank has failed, it waits for the round in which the proxy stops reading sources. It accepts NULL. */
+void proxy_await_giving_up(proxy *proxy);
+/* How many bytes it has posted from sources. */
+uint64_t proxy_sourced_bytes(const proxy *proxy);
 
 #endif

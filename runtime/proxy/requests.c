@@ -2,6 +2,7 @@
 
 #include "interpreter/isa/bytecode.h"
 #include "support/clock.h"
+#include "support/log.h"
 
 static const proxy_request *request_at(const request_queue *requests, uint64_t number) {
   return &requests->states[number % FIFO_SLOTS].request;
@@ -67,16 +68,44 @@ static void gather_requests(request_queue *requests) {
   }
 }
 
+static void release_source(request_queue *requests, request_state *state) {
+  if (state->source) sources_release(&requests->links->sources, state->source);
+  state->source = NULL;
+}
+
+/* A write that is not posted holds back the flag behind it, so the peer takes nothing else for its data. */
+static bool post_from_source(request_queue *requests, proxy_link *link, request_state *state) {
+  if (requests->has_given_up) return false;
+
+  const proxy_request *request = &state->request;
+  const uintptr_t address = (uintptr_t)requests->options->memory.arena + request->from;
+  state->source = sources_hold(&requests->links->sources, address, request->size);
+  if (!state->source) {
+    log_line(LOG_ERRORS, "rank %u has deregistered a buffer while it was making a call on it", requests->options->rank);
+    heartbeat_raise(requests->options->heartbeat, FAILURE_ABORTED, requests->options->rank);
+    return false;
+  }
+
+  if (!link_write_from(link, state->source->handle, address - state->source->begin, request->to, request->size)) {
+    release_source(requests, state);
+    return false;
+  }
+  requests->sourced_bytes += request->size;
+  return true;
+}
+
 /* Returns false if the request has to stay in its queue. */
-static bool post_request(link_set *links, proxy_link *link, const proxy_request *request) {
+static bool post_request(request_queue *requests, proxy_link *link, request_state *state) {
+  const proxy_request *request = &state->request;
   if (link_has_ended(link)) {
     /* A peer that has finished and left has no use for a credit. */
     if (request->is_credit) return true;
-    link_set_report_loss(links, link);
+    link_set_report_loss(requests->links, link);
     return false;
   }
 
   if (request->size == 0) return link_store(link, request->to, request->from);
+  if (request->from >= requests->options->memory.arena_size) return post_from_source(requests, link, state);
   return link_write(link, request->from, request->to, request->size);
 }
 
@@ -102,7 +131,7 @@ static bool post_queue(request_queue *requests, uint32_t peer) {
 
   peer_queue *queue = &requests->queues[peer];
   uint64_t first_before = queue->first;
-  while (post_request(requests->links, link, request_at(requests, queue->first))) {
+  while (post_request(requests, link, state_at(requests, queue->first))) {
     mark_posted(requests, queue->first, link);
     if (queue->first == queue->last) {
       rank_set_remove(&requests->waiting_peers, peer);
@@ -140,7 +169,7 @@ static void trace_request(const proxy_options *options, const proxy_request *req
 /* Returns whether the oldest request that was incomplete is now complete. */
 static bool complete_oldest(request_queue *requests) {
   const proxy_request *request = request_at(requests, requests->completed);
-  const request_state *state = state_at(requests, requests->completed);
+  request_state *state = state_at(requests, requests->completed);
   if (!state->is_posted) return false;
 
   /* A credit has no source to protect and may be dropped, so it is complete as soon as it is posted. */
@@ -149,6 +178,7 @@ static bool complete_oldest(request_queue *requests) {
     if (link_is_dead(link)) link_set_report_loss(requests->links, link);
     return false;
   }
+  release_source(requests, state);
 
   const send_watcher *watcher = &requests->options->watcher;
   if (is_watched(requests, request)) watcher->completed(watcher->context, requests->completed % FIFO_SLOTS);
@@ -164,4 +194,26 @@ bool requests_complete(request_queue *requests) {
   /* The release pairs with the interpreter's acquire of this count, after which it reuses the slots and the sources. */
   __atomic_store_n(&requests->options->fifo->completed, requests->completed, __ATOMIC_RELEASE);
   return true;
+}
+
+/* A failure that only the interpreter knows of is spread first, or the peer would blame the link. The acquire pairs
+ * with the fence in report_failure. */
+static void cut_link(const proxy_options *options, proxy_link *link) {
+  const failure_kind kind = (failure_kind)__atomic_load_n(&options->report->failure, __ATOMIC_ACQUIRE);
+  if (kind != FAILURE_NONE) heartbeat_raise(options->heartbeat, kind, options->report->origin);
+  link_close(link);
+}
+
+void requests_give_up_sources(request_queue *requests) {
+  if (requests->has_given_up) return;
+
+  for (uint64_t number = requests->completed; number < requests->taken; number++) {
+    request_state *state = state_at(requests, number);
+    if (!state->source) continue;
+
+    proxy_link *link = requests->links->send_links[peer_of(&state->request)];
+    if (!link_is_dead(link) && link->completed < state->link_operations) cut_link(requests->options, link);
+    release_source(requests, state);
+  }
+  requests->has_given_up = true;
 }

@@ -12,6 +12,7 @@
 typedef struct {
   proxy_request request;
   bool is_posted;
+  send_source *source;      /* It is held while the transport may read it, and is NULL for the arena. */
   uint64_t link_operations; /* It is complete when its link has completed this many operations. */
   uint64_t next_to_peer;    /* While it is not posted: the number of the request after it in its peer's queue. */
   uint64_t start_ns;        /* This is set only while tracing. */
@@ -32,11 +33,18 @@ typedef struct {
   rank_set waiting_peers; /* Those whose queues are not empty. */
   peer_queue queues[MAX_RANKS];
   rank_set served_peers; /* Those to which the latest requests_post has posted any request. */
+
+  /* Any thread may read these two. */
+  atomic_bool has_given_up; /* No source is read any more. Its store pairs with the load in proxy_await_giving_up. */
+  atomic_uint_fast64_t sourced_bytes; /* That have been posted from sources. */
 } request_queue;
 
 /* Takes the new requests, and posts all that the links have room for. Returns whether any was posted. */
 bool requests_post(request_queue *requests);
 /* Tells the rank how many requests are complete. Returns whether that number has grown. */
 bool requests_complete(request_queue *requests);
+/* For a rank that has failed, whose launches end without waiting for their sends. It closes the links that may still
+ * read a registered buffer, and no later request reads one. */
+void requests_give_up_sources(request_queue *requests);
 
 #endif

@@ -21,15 +21,20 @@ static job *start_on_hosts(const char *letters) {
   return start_job(ranks, options);
 }
 
-static void run_in_offsets(job *running, collective kind, algorithm method, rank_grid expected) {
+static weft_plan *plan_in_offsets(const job *running, collective kind, algorithm method) {
   const algorithm_spec spec = {.collective = kind,
                                .algorithm = method,
                                .ranks = running->ranks,
                                .lanes = 1,
                                .in_offsets = true,
                                .hosts = running->at[0].comm->peers->hosts};
-  weft_plan *tested;
-  EXPECT_OK(plan_generate(&spec, &tested));
+  weft_plan *made;
+  EXPECT_OK(plan_generate(&spec, &made));
+  return made;
+}
+
+static void run_in_offsets(job *running, collective kind, algorithm method, rank_grid expected) {
+  weft_plan *tested = plan_in_offsets(running, kind, method);
   assert_memory_equal(&tested->checked.plan.grid, &expected, sizeof expected);
 
   /* An integer average divides the one full sum, and a premultiplied sum scales each raw input once. */
@@ -67,11 +72,31 @@ static void uneven_hosts_get_right_results(void **state) {
   run_all_on("abacbabaca", (rank_grid){.rows = 10, .columns = 1});
 }
 
+/* The ranks use TCP, which reads no memory of a GPU. */
+static void send_from_registered_buffers_on(const char *letters) {
+  job *running = start_on_hosts(letters);
+  job_register(running, 2);
+  for (collective kind = COLLECTIVE_ALLGATHER; kind <= COLLECTIVE_ALLTOALL; kind++) {
+    weft_plan *tested =
+        plan_in_offsets(running, kind, kind == COLLECTIVE_ALLTOALL ? ALGORITHM_PAIRWISE : ALGORITHM_HIERARCHICAL);
+    run_trial(running, (trial){.plan = tested}, (sample_options){.type = WEFT_U8, .count = MIN_SOURCE_BYTES});
+    weft_plan_free(tested);
+  }
+  assert_int_equal(proxy_sourced_bytes(running->at->comm->proxy) > 0, running->at->registered && !on_gpu());
+}
+
+static void registered_buffers_are_sent_in_place_on_even_and_uneven_hosts(void **state) {
+  (void)state;
+  send_from_registered_buffers_on("abcadecebd");
+  send_from_registered_buffers_on("abacbabaca");
+}
+
 TEST_SUITE(posed_hosts) {
   const test_case cases[] = {
       TEST(five_hosts_of_shuffled_ranks_get_right_results),
       TEST(two_hosts_of_five_shuffled_ranks_get_right_results),
       TEST(uneven_hosts_get_right_results),
+      TEST(registered_buffers_are_sent_in_place_on_even_and_uneven_hosts),
   };
   return RUN_CASES(cases);
 }

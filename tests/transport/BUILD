@@ -60,7 +60,7 @@ c_test(
     name = "registered_sends",
     runs = runs(
         ["tcp", "unordered", "plugin", "hosts", "verbs", "simulated_tcp", "simulated_unordered"] +
-        ["asan_tcp", "tsan_tcp", "asan_unordered"],
+        ["simulated_verbs", "asan_tcp", "tsan_tcp", "asan_unordered"],
         env = {"WEFT_TEST_BLANK_PLUGIN": "{programs}/tests/blank.so"},
     ),
     deps = ["//tests/support:suite"],

@@ -144,6 +144,18 @@ static estimate with_overlapping_staging(const modelled_call *call, estimate bes
   return best;
 }
 
+/* Where the arena forces several passes in any case, shorter ones keep most of their messages in the cache until those
+ * are read. That outweighs the cost of the further passes. */
+static estimate with_messages_in_cache(const modelled_call *call, estimate best) {
+  const machine_model *model = call->model;
+  if (call->how != PROTOCOL_BULK || model->pass_messages == 0 || model->network.rate > 0) return best;
+  if (forced_passes(call) == 1) return best;
+
+  const double message_bytes = call->cost->scratch_chunks * call->chunk_bytes;
+  best.passes = max_u64(best.passes, (uint64_t)ceil(message_bytes / model->pass_messages));
+  return best;
+}
+
 /* The arena may force many more passes on a call than it would choose. A lane then makes each of its moves in every
  * one of them, and more lanes may pay. Where the levels overlap, that gains more than the sum of their times shows. */
 static estimate with_lanes_for_short_slices(const modelled_call *call, estimate best) {
@@ -204,9 +216,13 @@ estimate estimate_call(const machine_model *model, const plan_cost *cost, protoc
                               .blocks = blocks};
   if (expects_direct_kernel(&call)) return estimate_direct_kernel(&call);
 
-  const estimate best = estimate_passes(&call);
+  estimate best = estimate_passes(&call);
   if (!best.lanes) return best;
-  return with_lanes_for_short_slices(&call, with_overlapping_staging(&call, with_overlapping_levels(&call, best)));
+
+  best = with_overlapping_levels(&call, best);
+  best = with_overlapping_staging(&call, best);
+  best = with_messages_in_cache(&call, best);
+  return with_lanes_for_short_slices(&call, best);
 }
 
 /* A copy goes straight to its destination. A source of a sum is first stored in the cache and then loaded again, which

@@ -32,11 +32,12 @@ typedef struct {
   double pass;                  /* from one pass to the next */
   double move[PROTOCOLS];       /* of one move, however short */
   double irregular_move;        /* what a bulk move adds to that if it is misaligned, or not a sum of a common type */
-  double irregular_slowdown;    /* how many times as long the packets of such a sum take in a group; 0 if no longer */
+  double irregular_slowdown;    /* how many times as long the packets of such a move take; 0 if no longer */
   double block_rate[PROTOCOLS]; /* of one block */
   double rank_rate[PROTOCOLS];  /* of a rank's memory, or its share of it */
   double link_rate;             /* of a rank, to or from the peers on its host */
   double cache_bytes;           /* of a rank; messages that fit cost its memory little */
+  double pass_messages;         /* the bytes of those that are best for one of several passes; 0 for no limit */
   double min_share;             /* the bytes of a chunk for which another replica is worth its start */
   double packet_round;          /* the bytes of a chunk that a block's threads take at once; 0 where it has only one */
   double registered_share; /* of the calls between processes, those expected to have buffers that peers can reach */

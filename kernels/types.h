@@ -76,7 +76,7 @@ typedef struct {
   uint32_t peer;   /* the rank that writes these packets, which is blamed if they do not come */
   uint8_t packets; /* 1 if `at` holds packets, and 0 if it holds plain data */
   bool scaled;     /* this source is raw input, which the epilogue multiplies by `scalar` as it is read */
-  bool streamed;   /* a hint that the cache need not keep what is stored to this destination */
+  bool streamed;   /* a hint that the cache need not keep what is loaded or stored here */
   uint64_t valid;  /* how many bytes of data exist at `at` */
   char *shadow;    /* scratch memory that stands in for the rest, or NULL */
   uint64_t scalar; /* the bits of an integer, of a double for f64, or of a float for the other floating-point types */

@@ -41,7 +41,7 @@ typedef struct {
   bool follows_overlap; /* its buffers overlap those of an earlier call, which all blocks must have finished */
   bool uses_call_slot;  /* it is a short call on the CPU, and has one pass */
   bool is_simple;       /* set when the single_pass kernel is prepared, and read only by that */
-  bool streams_results; /* it is staged, and does not read again what it has written to the rank's buffers */
+  bool streams_data;    /* it is staged, and does not read again what it has written to the rank's buffers */
   uint32_t code_hash;   /* of an item that uses a slot; with the signature, it tells the item from all others */
 } work_item;
 

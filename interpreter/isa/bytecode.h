@@ -94,6 +94,10 @@ typedef union {
   bytecode_operand operand;
 } code_word;
 
+SHARED_INLINE bool is_user_operand(bytecode_operand named) {
+  return named.space == SPACE_INPUT || named.space == SPACE_OUTPUT;
+}
+
 /* Whether the instruction is laid out as a move. */
 SHARED_INLINE bool moves_data(instruction op) { return opcode_takes(op.opcode, OPERANDS_DATA); }
 

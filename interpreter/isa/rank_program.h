@@ -30,8 +30,4 @@ static inline const code_word *lane_code(const rank_program *rank, uint32_t lane
   return rank->code + (size_t)lane_index * rank->lane_words;
 }
 
-static inline bool is_user_operand(bytecode_operand named) {
-  return named.space == SPACE_INPUT || named.space == SPACE_OUTPUT;
-}
-
 #endif

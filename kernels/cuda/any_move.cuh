@@ -156,9 +156,14 @@ template <class Math, class SpinWait> DEVICE bool move_any_words(const move &wor
   return true;
 }
 
+/* The same out of line. Only copy_anything wants its own copy of the loop. */
 template <class Math, class SpinWait>
 static __device__ __noinline__ bool move_in_words(const move work, uint64_t begin) {
   return move_any_words<Math, SpinWait>(work, begin);
+}
+
+template <class Math, int BATCH> DEVICE void move_aligned_range(const move &work, uint64_t begin, uint64_t end) {
+  move_vectors<ANY_THREADS, Math, BATCH, MAX_LOADS_IN_FLIGHT / BATCH, true>(work, end, begin);
 }
 
 /* Moves a range in which all operands are plain and whole. An aligned sum of one type needs no tiles. */
@@ -166,13 +171,9 @@ template <class Math>
 static __device__ __noinline__ void move_long_range(const move work, uint64_t begin, uint64_t end, bool is_aligned) {
   assume_shared(work.ends);
   if constexpr (IS_OF_ONE_TYPE<Math>) {
-    if (is_aligned) {
-      if (work.sources == 1)
-        move_vectors<ANY_THREADS, Math, 1, MAX_LOADS_IN_FLIGHT>(work, end, begin);
-      else
-        move_vectors<ANY_THREADS, Math, 4, MAX_LOADS_IN_FLIGHT / 4>(work, end, begin);
-      return;
-    }
+    if (is_aligned && work.sources == 1) return move_aligned_range<Math, 1>(work, begin, end);
+    if (is_aligned && work.sources == 2) return move_aligned_range<Math, 2>(work, begin, end);
+    if (is_aligned) return move_aligned_range<Math, 4>(work, begin, end);
   }
   move_any_tiles<Math>(work, begin, end);
 }
@@ -180,13 +181,14 @@ static __device__ __noinline__ void move_long_range(const move work, uint64_t be
 /* Calls `function` with the policy for a move's arithmetic. A switch on the type takes longer than the arithmetic does,
  * so copies, and the sums and averages of the common types, have policies of their own. */
 template <class Function> DEVICE void dispatch_policy(const move &work, bool is_scaled, Function function) {
-  const bool is_sum = work.reduction == REDUCE_SUM;
-  const bool is_copy = work.sources == 1 && !is_scaled && !work.epilogue.divisor;
   if (work.epilogue.rounds_once) return function(sum_in_floats());
-  if (is_copy || (is_sum && work.type == TYPE_F32)) return function(scaled_sum<float>());
-  if (is_sum && work.type == TYPE_BF16) return function(scaled_sum<__nv_bfloat162>());
-  if (is_sum && work.type == TYPE_F16) return function(scaled_sum<__half2>());
-  return function(any_arithmetic());
+
+  const bool is_copy = work.sources == 1 && !is_scaled && !work.epilogue.divisor;
+  const bool is_common_sum = work.reduction == REDUCE_SUM && type_has_inlined_sum(work.type);
+  if (!is_copy && !is_common_sum) return function(any_arithmetic());
+
+  /* One source is never added, so any type serves a copy. */
+  dispatch_inlined_type(is_copy ? TYPE_F32 : work.type, [&](auto zero) { function(scaled_sum<decltype(zero)>()); });
 }
 
 /* Up to so many rounds, pieces are faster than tiles, of which a short move has too few for all warps. */

@@ -54,6 +54,13 @@ template <class Function> DEVICE auto dispatch_type(uint32_t type, Function func
   }
 }
 
+/* The same for a type that type_has_inlined_sum. */
+template <class Function> DEVICE auto dispatch_inlined_type(uint32_t type, Function function) {
+  if (type == TYPE_F32) return function(float());
+  if (type == TYPE_F16) return function(__half2());
+  return function(__nv_bfloat162());
+}
+
 /* The type in which an element is added and multiplied. For integers it is unsigned, so that overflow wraps. */
 template <class Element>
 using compute_type =

@@ -7,7 +7,7 @@
  *
  *   THREADS    the size of the block, or one of the two values below
  *   Math       the arithmetic: see arithmetic.cuh
- *   STREAMS    whether the loop heeds the hint of a `streamed` destination
+ *   STREAMS    whether the loop heeds the hint of a `streamed` operand
  *   SpinWait   one is made for each wait. Its keep_waiting(&peer) is called between polls, and returns false to give up
  *
  * The shape of these loops is tuned. Most conditions are on constants and vanish on unrolling, and the rest are meant
@@ -38,17 +38,19 @@ DEVICE uint32_t index_in_batch(uint32_t first, int b, uint32_t count) {
 }
 
 /* Adds a batch of sources, from `first` on, to the thread's sums. Its rounds end `remaining` bytes after `offset`. */
-template <class Math, int BATCH, int DEPTH>
+template <class Math, int BATCH, int DEPTH, bool STREAMS>
 DEVICE void reduce_vectors(const move &work, uint32_t first, uint64_t offset, uint32_t round_bytes, uint32_t remaining,
                            ulonglong2 (&sums)[DEPTH]) {
   ulonglong2 loaded[BATCH][DEPTH] = {};
 #pragma unroll
   for (int b = 0; b < BATCH; b++) {
-    const char *from = work.ends[index_in_batch(first, b, work.sources)].at + offset;
+    const move_operand &source = work.ends[index_in_batch(first, b, work.sources)];
+    const char *from = source.at + offset;
+    const auto load = [&](const char *at) { return STREAMS ? load_vector(at, source.streamed) : load_vector(at); };
 #pragma unroll
     for (int d = 0; d < DEPTH; d++)
       if ((b == 0 || first + b < work.sources) && d * round_bytes < remaining)
-        loaded[b][d] = load_vector(from + d * round_bytes);
+        loaded[b][d] = load(from + d * round_bytes);
   }
 
 #pragma unroll
@@ -103,7 +105,7 @@ DEVICE bool move_vectors(const move &work, uint64_t bytes, uint64_t begin = 0) {
     ulonglong2 sums[DEPTH] = {};
 #pragma unroll 1
     do {
-      reduce_vectors<Math, BATCH>(work, first, offset, round_bytes, remaining, sums);
+      reduce_vectors<Math, BATCH, DEPTH, STREAMS>(work, first, offset, round_bytes, remaining, sums);
       first += BATCH;
     } while (HAS_MANY_BATCHES<THREADS, BATCH> && first < work.sources);
 

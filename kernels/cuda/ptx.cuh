@@ -122,6 +122,23 @@ DEVICE ulonglong2 load_vector(const char *at) {
   return vector;
 }
 
+/* The same with a hint whether the second-level cache should evict the data first. GPUs before Ampere take no hint. */
+DEVICE ulonglong2 load_vector(const char *at, bool is_streamed) {
+#if __CUDA_ARCH__ >= 800
+  uint64_t evict_first, evict_normally;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(evict_first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(evict_normally));
+
+  ulonglong2 vector;
+  asm volatile("ld.global.cg.L2::cache_hint.v2.u64 {%0, %1}, [%2], %3;"
+               : "=l"(vector.x), "=l"(vector.y)
+               : "l"(at), "l"(is_streamed ? evict_first : evict_normally));
+  return vector;
+#else
+  return load_vector(at);
+#endif
+}
+
 DEVICE void store_vector(char *at, ulonglong2 vector) {
   asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(vector.x), "l"(vector.y));
 }

@@ -19,8 +19,7 @@ static bool is_irregular(const call_shape *shape) {
 /* The machine as a call has it: whole or as a member's share, and with no more blocks than a tuner plugin wants. */
 static selection_context machine_for(const enqueue_context *context, const call_shape *shape) {
   selection_context machine = selection_share(&context->selector->context, shape->key.role.block_share);
-  const bool is_reducing_member = shape->key.role.block_share != ALL_BLOCKS && plan_outcome(shape->plan)->reduces;
-  if (is_irregular(shape)) selection_make_irregular(&machine, is_reducing_member);
+  if (is_irregular(shape)) selection_make_irregular(&machine);
   if (shape->advice.blocks != ALL_BLOCKS) machine.blocks = min_u32(machine.blocks, shape->advice.blocks);
   return machine;
 }
@@ -231,7 +230,7 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
   TRY(program_store_get(context->programs, plan_for(shape, target), target, context->info->rank, stream, &id));
   const program *code = program_store_at(context->programs, id)->program;
   work_item item = start_item(context, shape, where, id);
-  item.streams_results = is_optimised && kind == VARIANT_STAGED;
+  item.streams_data = is_optimised && kind == VARIANT_STAGED;
 
   slicing job = {.context = context,
                  .source = &plan_for(shape, target)->checked.plan,

@@ -34,12 +34,10 @@ selection_context selection_share(const selection_context *context, uint32_t blo
   return share;
 }
 
-/* A warp runs a member's packets one move after another, so there the longer code of each is felt in full. */
-void selection_make_irregular(selection_context *context, bool is_reducing_member) {
+void selection_make_irregular(selection_context *context) {
   machine_model *model = &context->model;
   model->move[PROTOCOL_BULK] += model->irregular_move;
-  if (is_reducing_member && model->irregular_slowdown > 0)
-    model->block_rate[PROTOCOL_PACKETS] /= model->irregular_slowdown;
+  if (model->irregular_slowdown > 0) model->block_rate[PROTOCOL_PACKETS] /= model->irregular_slowdown;
 }
 
 double selection_direct_share(const selection_context *context) {
@@ -100,9 +98,13 @@ static bool is_slow_to_compile(const selection_context *context, const algorithm
   return is_large_job(context) && is_ring_or_halving && !has_root(spec->collective);
 }
 
+static uint64_t segment_bytes_of(const selection_context *context, collective kind, uint64_t size) {
+  return size_counts_all_ranks(kind) ? size / context->ranks : size;
+}
+
 static double predicted_ns(const selection_context *context, const algorithm_spec *spec, protocol how, uint64_t size) {
   if (spec->in_offsets) how = PROTOCOL_BULK; /* such a plan has no packets */
-  uint64_t segment_bytes = size_counts_all_ranks(spec->collective) ? size / context->ranks : size;
+  uint64_t segment_bytes = segment_bytes_of(context, spec->collective, size);
   plan_cost cost;
   cost_of_algorithm(spec, context->model.hosts, how, &cost);
   double staged_ns = estimate_call(&context->model, &cost, how, segment_bytes, context->blocks).ns;
@@ -223,21 +225,39 @@ algorithm_spec builtin_spec(const selection_context *context, collective kind, a
   return spec;
 }
 
-static estimate direct_allreduce(const selection_context *context, algorithm shots, uint64_t size) {
-  const algorithm_spec spec = start_spec(context, COLLECTIVE_ALLREDUCE, shots, 0);
+/* The time of an algorithm on the buffers of peers, or 0 if it cannot run so in one level. A one-shot allreduce can
+ * only out of place. It moves more than two shots do, but only reads from peers, so it needs no fence, and its sums can
+ * go straight into a norm. After two shots the blocks of a norm meet, and then load again what has been stored. */
+static double predicted_direct_ns(const selection_context *context, const algorithm_spec *spec,
+                                  direct_request request) {
+  const machine_model *model = &context->model;
+  const bool is_one_shot_allreduce = spec->collective == COLLECTIVE_ALLREDUCE && spec->algorithm == ALGORITHM_ONE_SHOT;
+  if (!is_one_shot_allreduce && !algorithm_gains_by_direct(spec)) return 0;
+
   plan_cost cost;
-  direct_cost_of_algorithm(&spec, &cost);
-  return estimate_call(&context->model, &cost, PROTOCOL_BULK, size, context->blocks);
+  direct_cost_of_algorithm(spec, &cost);
+  const uint64_t segment_bytes = segment_bytes_of(context, spec->collective, request.size);
+  const estimate direct = estimate_call(model, &cost, PROTOCOL_BULK, segment_bytes, context->blocks);
+  if (is_one_shot_allreduce)
+    return request.where == OUT_OF_PLACE && direct.is_direct && context->ranks <= MAX_DIRECT_TERMS ? direct.ns : 0;
+
+  const double meeting_ns = model->start + 2 * (double)request.size / model->rank_rate[PROTOCOL_BULK];
+  return direct.ns + (request.ends_in_norm ? meeting_ns : 0);
 }
 
-bool builtin_reads_in_one_shot(const selection_context *context, uint64_t size, bool ends_in_norm) {
-  const estimate one_shot = direct_allreduce(context, ALGORITHM_ONE_SHOT, size);
-  if (!one_shot.is_direct || context->ranks > MAX_DIRECT_TERMS) return false;
+algorithm_spec builtin_direct_spec(const selection_context *context, algorithm_spec staged, direct_request request) {
+  algorithm_spec best = staged, tried = staged;
+  double best_ns = 0;
+  for (tried.algorithm = 0; tried.algorithm < ALGORITHM_COUNT; tried.algorithm++) {
+    if (!builtin_is_candidate(context, tried.collective, tried.algorithm)) continue;
 
-  /* After two shots the blocks of a norm meet, and then load again what has been stored. */
-  const machine_model *model = &context->model;
-  const double meeting_ns = model->start + 2 * (double)size / model->rank_rate[PROTOCOL_BULK];
-  return one_shot.ns < direct_allreduce(context, ALGORITHM_TWO_SHOT, size).ns + (ends_in_norm ? meeting_ns : 0);
+    const double ns = predicted_direct_ns(context, &tried, request);
+    if (ns > 0 && (best_ns == 0 || ns < best_ns)) {
+      best = tried;
+      best_ns = ns;
+    }
+  }
+  return best;
 }
 
 bool builtin_suits_switch(const selection_context *context, collective kind, uint64_t size) {

@@ -22,7 +22,7 @@ typedef struct {
 /* The machine as a member of a fused group has it, with so many of the blocks. ALL_BLOCKS gives it as it is. */
 selection_context selection_share(const selection_context *context, uint32_t block_share);
 /* Makes it the machine of a call that is misaligned, or whose arithmetic is not a sum of a common type. */
-void selection_make_irregular(selection_context *context, bool is_reducing_member);
+void selection_make_irregular(selection_context *context);
 
 /* The share of the calls that can run direct, since peers can reach all their buffers. Between processes, nobody knows
  * beforehand which those will be. */
@@ -38,9 +38,15 @@ bool builtin_is_candidate(const selection_context *context, collective kind, alg
 algorithm_spec builtin_spec(const selection_context *context, collective kind, algorithm wanted, uint32_t root,
                             uint64_t size);
 
-/* Whether an allreduce that is direct and out of place is faster in one shot than in two. It then moves more, but only
- * reads the buffers of peers, so it needs no fence, and its sums can go straight into a norm. */
-bool builtin_reads_in_one_shot(const selection_context *context, uint64_t size, bool ends_in_norm);
+/* A call in which peers can reach all buffers, and all ranks have one placement. */
+typedef struct {
+  uint64_t size;
+  placement where;
+  bool ends_in_norm;
+} direct_request;
+
+/* The fastest of the context's candidates for such a call, or `staged` if none of them gains by running direct. */
+algorithm_spec builtin_direct_spec(const selection_context *context, algorithm_spec staged, direct_request request);
 
 /* Whether a call gets a built-in plan with switch steps, where those can run as multicast. The model knows no switch,
  * so that is wherever there is such a plan and the model would move the data in bulk. */

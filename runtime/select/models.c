@@ -14,11 +14,12 @@ static const machine_model one_gpu = {.hop = {[PROTOCOL_PACKETS] = 300, [PROTOCO
                                       .pass = 2000,
                                       .move = {[PROTOCOL_PACKETS] = 400, [PROTOCOL_BULK] = 400},
                                       .irregular_move = 2500,
-                                      .irregular_slowdown = 2.4,
+                                      .irregular_slowdown = 1.4,
                                       .block_rate = {[PROTOCOL_PACKETS] = 25, [PROTOCOL_BULK] = 90},
                                       .rank_rate = {[PROTOCOL_PACKETS] = 3000, [PROTOCOL_BULK] = 2900},
                                       .link_rate = 1e9,
                                       .cache_bytes = 16 << 20,
+                                      .pass_messages = 48 << 20,
                                       .min_share = 4096,
                                       .packet_round = 4096,
                                       .registered_share = 0.6};
@@ -92,6 +93,7 @@ machine_model model_of_hosts(bool on_gpu, uint32_t ranks, host_sizes hosts, uint
   /* Ranks on one GPU divide its memory's bandwidth and its cache. */
   for (protocol how = 0; how < PROTOCOLS; how++) model.rank_rate[how] /= gpu_ranks;
   model.cache_bytes /= gpu_ranks;
+  model.pass_messages /= gpu_ranks;
 
   if (on_gpu) add_gpu_sharing(&model, gpu_ranks);
   if (on_gpu && gpu_ranks < ranks) add_nvlink(&model);

@@ -160,34 +160,22 @@ static algorithm_spec builtin_for(const selector *self, const selection_request 
   return builtin_spec(&context, request->collective, wanted, request->root, request->size);
 }
 
-/* The fastest algorithm in another context, among those that give the bits of `usual`. */
-static algorithm_spec with_same_bits(selection_context context, const selection_request *request,
-                                     algorithm_spec usual) {
-  if (collectives[request->collective].reduces && !algorithm_sums_by_rank(usual.algorithm)) return usual;
+/* Whether another algorithm may stand in for this one. For a sum, both must add the ranks in their order. */
+static bool has_stand_ins(algorithm_spec spec) {
+  return !collectives[spec.collective].reduces || algorithm_sums_by_rank(spec.algorithm);
+}
 
+/* The context in which to look for one. A member of a group has less of the machine. */
+static selection_context context_of_stand_ins(const selector *self, const selection_request *request) {
+  selection_context context = selection_share(&self->context, request->block_share);
   context.is_batch_invariant = true;
-  return builtin_spec(&context, request->collective, ALGORITHM_COUNT, request->root, request->size);
+  return context;
 }
 
-/* Whether the direct variants may have a plan of their own, since nobody has named the algorithm. */
-static bool may_have_own_direct_plan(const selector *self, const selection_request *request, choice made) {
-  return request->block_share == ALL_BLOCKS && !made.tuned && !advises_algorithm(made.advice) &&
-         self->context.protocol != PROTOCOL_AS_WRITTEN;
-}
-
-/* Between processes, a broadcast or a reduce is fastest in two shots where it is direct. Staged, those would copy the
- * data once more, so it need not settle for one algorithm. */
-static bool depends_on_staging(const selector *self, const selection_request *request, choice made) {
-  const bool is_spread = request->collective == COLLECTIVE_BROADCAST || request->collective == COLLECTIVE_REDUCE;
-  return is_spread && may_have_own_direct_plan(self, request, made);
-}
-
-/* For such a call, where none or all of the buffers are registered. */
-static algorithm_spec builtin_if_registered(const selector *self, const selection_request *request,
-                                            bool is_registered) {
-  selection_context context = context_for(self, request);
-  context.model.registered_share = is_registered ? 1 : 0;
-  return with_same_bits(context, request, builtin_for(self, request, ALGORITHM_COUNT));
+/* Whether the direct variants may have plans of their own, since nobody has named the algorithm. */
+static bool may_have_direct_plans(const selector *self, choice made) {
+  return !made.tuned && !advises_algorithm(made.advice) && !made.uses_switch &&
+         self->context.protocol != PROTOCOL_AS_WRITTEN && peer_table_all_can(self->context.peers, PAIR_MAPS_REGISTERED);
 }
 
 /* A protocol that the user names comes before the table's and the tuner plugin's. */
@@ -233,12 +221,14 @@ static algorithm_spec chosen_builtin(const selector *self, const selection_reque
   if (made.tuned) return builtin_for(self, request, made.tuned->algorithm);
   if (advises_algorithm(made.advice)) return builtin_for(self, request, made.advice.algorithm);
   if (made.uses_switch) return builtin_in_switch(&self->context, request->collective, request->size);
-  if (depends_on_staging(self, request, made)) return builtin_if_registered(self, request, false);
 
-  /* A member of a group has less of the machine, which may favour another algorithm. */
-  const algorithm_spec alone = builtin_for(self, request, ALGORITHM_COUNT);
-  if (request->block_share == ALL_BLOCKS) return alone;
-  return with_same_bits(selection_share(&self->context, request->block_share), request, alone);
+  /* The bits are those of the algorithm that is best for the call alone, whether or not it turns out to be direct. */
+  const algorithm_spec usual = builtin_for(self, request, ALGORITHM_COUNT);
+  if (!has_stand_ins(usual)) return usual;
+
+  selection_context staging = context_of_stand_ins(self, request);
+  if (may_have_direct_plans(self, made)) staging.model.registered_share = 0;
+  return builtin_spec(&staging, request->collective, ALGORITHM_COUNT, request->root, request->size);
 }
 
 static void print_request(const selector *self, const selection_request *request, FILE *stream) {
@@ -385,29 +375,19 @@ static void use_one_plan(selection *chosen, const weft_plan *only) {
   for (placement where = 0; where < PLACEMENTS; where++) chosen->direct_plans[where] = only;
 }
 
-static status generate_direct_plans(selector *self, const selection_request *request, selection *chosen) {
-  TRY(selector_generate(self, builtin_if_registered(self, request, true), &chosen->direct_plans[IN_PLACE]));
-  chosen->direct_plans[OUT_OF_PLACE] = chosen->direct_plans[IN_PLACE];
-  return OK;
-}
-
-/* One shot has the bits of two. */
-static bool has_own_direct_allreduce(const selector *self, const selection_request *request, choice made,
-                                     algorithm staged) {
-  return request->collective == COLLECTIVE_ALLREDUCE && staged == ALGORITHM_TWO_SHOT && request->fits[OUT_OF_PLACE] &&
-         may_have_own_direct_plan(self, request, made) &&
-         builtin_reads_in_one_shot(&self->context, request->size, request->ends_in_norm);
-}
-
 static status generate_chosen(selector *self, const selection_request *request, choice made, selection *chosen) {
-  const algorithm_spec spec = chosen_builtin(self, request, made);
+  const algorithm_spec staged = chosen_builtin(self, request, made);
   const weft_plan *generated;
-  TRY(selector_generate(self, spec, &generated));
+  TRY(selector_generate(self, staged, &generated));
   use_one_plan(chosen, generated);
+  if (!may_have_direct_plans(self, made) || !has_stand_ins(staged)) return OK;
 
-  if (!made.uses_switch && depends_on_staging(self, request, made)) return generate_direct_plans(self, request, chosen);
-  if (!has_own_direct_allreduce(self, request, made, spec.algorithm)) return OK;
-  return selector_generate(self, builtin_for(self, request, ALGORITHM_ONE_SHOT), &chosen->direct_plans[OUT_OF_PLACE]);
+  const selection_context context = context_of_stand_ins(self, request);
+  for (placement where = 0; where < PLACEMENTS; where++) {
+    const direct_request direct = {.size = request->size, .where = where, .ends_in_norm = request->ends_in_norm};
+    TRY(selector_generate(self, builtin_direct_spec(&context, staged, direct), &chosen->direct_plans[where]));
+  }
+  return OK;
 }
 
 status selector_choose(selector *self, const selection_request *request, selection *chosen) {

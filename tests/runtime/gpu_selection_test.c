@@ -78,6 +78,36 @@ static void an_allreduce_out_of_place_reads_in_one_shot_until_its_traffic_outwei
   close_job(&job);
 }
 
+/* Only two shots can run in place in one level. */
+static void a_direct_allreduce_in_place_takes_two_shots_whichever_is_staged(void **state) {
+  (void)state;
+  imagined_job job;
+  open_job(&job, 2);
+  selection chosen = choose(&job, COLLECTIVE_ALLREDUCE, 1 << 20);
+  assert_string_equal(chosen.plan->checked.plan.name, "one-shot allreduce");
+  assert_string_equal(chosen.direct_plans[IN_PLACE]->checked.plan.name, "two-shot allreduce");
+  close_job(&job);
+}
+
+static uint64_t passes_of_staged_allreduce(const machine_model *model, uint32_t ranks, uint64_t bytes) {
+  const algorithm_spec spec = {.collective = COLLECTIVE_ALLREDUCE, .algorithm = ALGORITHM_TWO_SHOT, .ranks = ranks};
+  plan_cost cost;
+  cost_of_algorithm(&spec, model->hosts, PROTOCOL_BULK, &cost);
+  return estimate_call(model, &cost, PROTOCOL_BULK, bytes, MULTIPROCESSORS / ranks).passes;
+}
+
+/* On four ranks the messages take one and a half times the call's bytes, and a rank has 12M of the cache for them. */
+static void a_call_that_outgrows_the_arena_takes_passes_whose_messages_suit_the_cache(void **state) {
+  (void)state;
+  imagined_job job;
+  open_job(&job, 4);
+  machine_model model = job.selector.context.model;
+  model.scratch_room = 24 << 20;
+  assert_int_equal(passes_of_staged_allreduce(&model, 4, 16 << 20), 1);
+  assert_int_equal(passes_of_staged_allreduce(&model, 4, 128 << 20), 16);
+  close_job(&job);
+}
+
 static void packets_take_several_lanes_only_while_a_chunk_is_one_round(void **state) {
   (void)state;
   imagined_job job;
@@ -102,6 +132,8 @@ TEST_SUITE(gpu_selection) {
       TEST(a_large_staged_reduce_takes_one_shot_until_the_root_has_too_many_sources),
       TEST(a_large_broadcast_takes_two_shots_only_where_it_is_direct),
       TEST(an_allreduce_out_of_place_reads_in_one_shot_until_its_traffic_outweighs_a_fence),
+      TEST(a_direct_allreduce_in_place_takes_two_shots_whichever_is_staged),
+      TEST(a_call_that_outgrows_the_arena_takes_passes_whose_messages_suit_the_cache),
       TEST(packets_take_several_lanes_only_while_a_chunk_is_one_round),
   };
   return RUN_CASES(cases);

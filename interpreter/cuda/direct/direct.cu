@@ -61,9 +61,8 @@ template <bool TRACED> DEVICE bool run_direct_inlined(const direct_parameter &gi
   /* Copies add nothing, so any arithmetic serves them. */
   if (given.call.fan_in == 1) return run_direct_as<TRACED, plain_sum<float>, 1>(given, start);
   if (__builtin_expect(given.call.fan_in == NOT_INLINED, 0)) return false;
-  if (given.item.type == TYPE_F32) return run_direct_sum<TRACED, plain_sum<float>>(given, start);
-  if (given.item.type == TYPE_F16) return run_direct_sum<TRACED, plain_sum<__half2>>(given, start);
-  return run_direct_sum<TRACED, plain_sum<__nv_bfloat162>>(given, start);
+  return dispatch_inlined_type(
+      given.item.type, [&](auto zero) { return run_direct_sum<TRACED, plain_sum<decltype(zero)>>(given, start); });
 }
 
 /* Moves the block's stretch of the moves, which are laid end to end. No operand is packets, so nothing waits. */

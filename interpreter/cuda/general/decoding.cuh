@@ -32,6 +32,7 @@ static __shared__ move_operand ends[WINDOW_WORDS];
 struct decoded_word {
   bytecode_operand operand;
   uint64_t offset; /* in a user buffer */
+  bool is_source;  /* of a move */
 };
 
 /* A block's place in its code. */
@@ -116,6 +117,7 @@ DEVICE decoded_word decode(const work_item &item, pass_position pass, const code
   if (moves_data(op)) {
     shape = shape_of(&item, pass, head);
     end = resolve_operand(&item, pass, halves, operand, shape, owner == where.word ? where.row : 0, &result.offset);
+    result.is_source = operand.back < first + op.sources;
     const peer_view self = own_view(&item);
     if (operand.rank == item.rank) bind_buffer(&end, &self, operand, result.offset);
     if (!is_ordinary(end, shape.bytes)) extras[owner].irregular = where.stamp;
@@ -131,7 +133,7 @@ DEVICE decoded_word decode(const work_item &item, pass_position pass, const code
 /* Completes the calling thread's operand if it is in the buffer of a peer, whose entry must have come. */
 DEVICE void bind_buffers(const work_item &item, const decoded_word &word, uint32_t stamp) {
   const bytecode_operand operand = word.operand;
-  if ((operand.space != SPACE_INPUT && operand.space != SPACE_OUTPUT) || operand.rank == item.rank) return;
+  if (!is_user_operand(operand) || operand.rank == item.rank) return;
 
   move_operand bound;
   bind_buffer(&bound, &peers[operand.rank], operand, word.offset);

@@ -129,6 +129,12 @@ static __device__ __noinline__ bool start_from_memory(const launch *given, uint6
   return is_ready;
 }
 
+/* The buffers of a call of several passes outgrow the cache, and would only push its messages out. So would a message
+ * that has been read, unless other ranks read it too. */
+DEVICE bool is_streamed(const work_item &item, const decoded_word &word) {
+  return is_user_operand(word.operand) || (word.is_source && word.operand.rank == item.rank);
+}
+
 /* Decodes the window at the cursor. The buffers of peers are known unless the item has yet to exchange its entries. */
 DEVICE decoded_word decode_window(const work_item &item, cursor &at, bool uses_peer_buffers) {
   at.where.stamp++;
@@ -139,9 +145,7 @@ DEVICE decoded_word decode_window(const work_item &item, cursor &at, bool uses_p
       state.work.network_shift);
   if (uses_peer_buffers && !at.is_entering) bind_buffers(item, word, at.where.stamp);
 
-  /* The results of a call of several passes outgrow the cache, and would only push its messages out. */
-  const bool is_in_buffer = word.operand.space == SPACE_INPUT || word.operand.space == SPACE_OUTPUT;
-  if (item.streams_results && at.pass.start && is_in_buffer) ends[threadIdx.x].streamed = true;
+  if (item.streams_data && at.pass.start && is_streamed(item, word)) ends[threadIdx.x].streamed = true;
   return word;
 }
 

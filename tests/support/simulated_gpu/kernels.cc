@@ -134,6 +134,7 @@ static void store_packet(char *at, packet p) {
 }
 
 static ulonglong2 load_vector(const char *at) { return *aligned<ulonglong2>(at); }
+static ulonglong2 load_vector(const char *at, bool) { return load_vector(at); }
 static void store_vector(char *at, ulonglong2 v) { *aligned<ulonglong2>(at) = v; }
 static void stream_vector(char *at, ulonglong2 v) { store_vector(at, v); }
 static uint4 load_parts(const char *at) { return *aligned<uint4>(at); }

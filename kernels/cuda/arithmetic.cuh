@@ -228,6 +228,8 @@ template <class Element> struct scaled_sum : plain_sum<Element> {
 template <class Pair> struct plain_sum_in_floats {
   template <class Data> using running_sum = float4;
 
+  DEVICE uint64_t read(const move &, const move_operand &, uint64_t word) { return word; }
+
   DEVICE float4 start(const move &, uint64_t first) {
     Pair pairs[2];
     memcpy((void *)pairs, &first, sizeof first);
@@ -255,7 +257,3 @@ template <> struct sum_of_rows<__nv_bfloat16> { using policy = plain_sum_in_floa
 
 template <class Math> constexpr bool IS_OF_ONE_TYPE = false;
 template <class Element> constexpr bool IS_OF_ONE_TYPE<scaled_sum<Element>> = true;
-
-template <class Math> constexpr bool IS_INLINED = false;
-template <class Pair> constexpr bool IS_INLINED<plain_sum_in_floats<Pair>> = true;
-template <class Element> constexpr bool IS_INLINED<plain_sum<Element>> = true;

@@ -10,17 +10,28 @@ constexpr uint32_t ALL_LANES = ~0U; /* of a warp, as a mask */
 DEVICE uint32_t index_in_warp() { return threadIdx.x % WARP_THREADS; }
 
 /* Calls `access(piece, start)` for each of the fewest aligned pieces that make up a word at any address. `piece` is a
- * zero of the piece's type, and `start` is its first byte in the word. */
+ * zero of the piece's type, and `start` is its first byte in the word. Each case is spelt out, since constant starts
+ * spare most of the instructions. */
 template <class Access> DEVICE void for_each_piece(const char *at, Access access) {
-  const uint32_t head = -(uintptr_t)at % BYTES_PER_HALF_WORD; /* the bytes before the first aligned half */
-  const uint32_t tail_start = head + BYTES_PER_HALF_WORD;
-
-  access(uint32_t(), head);
-  if (head == 0) access(uint32_t(), tail_start);
-  if (head != 0) access(uint16_t(), head == 1 ? tail_start : head - sizeof(uint16_t));
-  if (head == 2) access(uint16_t(), tail_start);
-  if (head % 2) access(uint8_t(), 0);
-  if (head % 2) access(uint8_t(), BYTES_PER_WORD - 1);
+  const uint32_t misalignment = (uintptr_t)at % BYTES_PER_HALF_WORD;
+  if (misalignment == 0) {
+    access(uint32_t(), 0);
+    access(uint32_t(), 4);
+  } else if (misalignment == 2) {
+    access(uint16_t(), 0);
+    access(uint32_t(), 2);
+    access(uint16_t(), 6);
+  } else if (misalignment == 1) {
+    access(uint8_t(), 0);
+    access(uint16_t(), 1);
+    access(uint32_t(), 3);
+    access(uint8_t(), 7);
+  } else {
+    access(uint8_t(), 0);
+    access(uint32_t(), 1);
+    access(uint16_t(), 5);
+    access(uint8_t(), 7);
+  }
 }
 
 /* Loads the bytes from `begin` to before `end` of a word at any address. Its other bytes read as zero. */
@@ -39,6 +50,22 @@ static __device__ __noinline__ uint64_t load_bytes(const char *at, uint32_t begi
   for (uint32_t i = 0; i < BYTES_PER_WORD; i++)
     if (begin <= i && i < end) load_piece(uint8_t(), i);
   return word;
+}
+
+/* Loads a word at any address, with no branch, from the two aligned words at and after it. Both must be in a buffer's
+ * allocation. The loads are cached, so no other rank may be writing the word. */
+DEVICE uint64_t load_straddling_word(const char *at) {
+  const uint32_t misalignment = (uintptr_t)at % BYTES_PER_WORD;
+  const uint64_t first = load_plain_word(at - misalignment);
+  const uint64_t second = load_plain_word(at - misalignment + BYTES_PER_WORD);
+
+  /* The halves move down by a half, and then by bytes. */
+  const bool skips_half = misalignment >= BYTES_PER_HALF_WORD;
+  const uint32_t low = skips_half ? high_word(first) : low_word(first);
+  const uint32_t middle = skips_half ? low_word(second) : high_word(first);
+  const uint32_t high = skips_half ? high_word(second) : low_word(second);
+  const uint32_t bits = misalignment * BITS_PER_BYTE;
+  return pair_key(__funnelshift_r(middle, high, bits), __funnelshift_r(low, middle, bits));
 }
 
 /* Stores the bytes from `begin` to before `end` of a word at any address. */

@@ -325,8 +325,17 @@ static void the_channel_kernel_exchanges_messages_with_the_general_one(void **st
   weft_plan_free(ring);
 }
 
-/* Runs a group of every collective, of which the last has the given count. Each call is checked against the
- * reference. */
+/* Each call is checked against the reference. */
+static void run_forced_group(job *ranks, trial_group group, kernel_pair allowed, kernel_pair wanted) {
+  for (uint32_t rank = 0; rank < ranks->ranks; rank++)
+    comm_allow_kernels(ranks->at[rank].comm, 1U << row_named(allowed.names[rank % 2]));
+
+  const launch_counts before = count_launches(ranks);
+  EXPECT_OK(group_run(group, ranks));
+  expect_one_launch_since(ranks, &before, wanted, phrase_of("a group"));
+}
+
+/* Runs a group of every collective, of which the last has the given count. */
 static void expect_group_kernels(job *ranks, size_t last_count, kernel_pair allowed, kernel_pair wanted) {
   enum { CALLS = 3 * COLLECTIVE_SCATTER };
   weft_plan *shapes[CALLS];
@@ -342,12 +351,7 @@ static void expect_group_kernels(job *ranks, size_t last_count, kernel_pair allo
     EXPECT_OK(sample_random(shapes[i], calls[i].where, options, &data[i]));
   }
 
-  for (uint32_t rank = 0; rank < ranks->ranks; rank++)
-    comm_allow_kernels(ranks->at[rank].comm, 1U << row_named(allowed.names[rank % 2]));
-  const launch_counts before = count_launches(ranks);
-  EXPECT_OK(group_run((trial_group){.at = calls, .count = CALLS}, ranks));
-  expect_one_launch_since(ranks, &before, wanted, phrase_of("a group"));
-
+  run_forced_group(ranks, (trial_group){.at = calls, .count = CALLS}, allowed, wanted);
   for (uint32_t i = 0; i < CALLS; i++) {
     arena_free(&data[i].memory);
     weft_plan_free(shapes[i]);
@@ -361,6 +365,56 @@ static void a_group_of_small_calls_runs_as_packets_also_beside_the_general_kerne
   expect_group_kernels(ranks, 200, packets, packets);
   expect_group_kernels(ranks, 200, mixed, mixed);
   expect_group_kernels(ranks, 4 * (size_t)LARGE_COUNT, packets, on_all_ranks("general"));
+}
+
+static status run_summing_in_f32(job_rank *self, const weft_call *calls, size_t count) {
+  weft_call summing[MAX_GROUP_TRIALS];
+  for (size_t i = 0; i < count; i++) {
+    summing[i] = calls[i];
+    summing[i].accumulate_in_f32 = 1;
+  }
+  return (status)weft_run_group(self->comm, summing, count, self->stream);
+}
+
+/* A call of each operator, whose chunks take a block two or three rounds of a word for each thread. Between them, the
+ * types and shifts give every misalignment of a word. */
+static void expect_long_packet_members(job *ranks, const weft_plan *all_pairs, weft_type type, call_runner run) {
+  enum { ROUND_BYTES = 512 * PACKET_DATA_BYTES };
+  sample data[OPERATORS];
+  trial calls[OPERATORS];
+  for (uint32_t op = 0; op < OPERATORS; op++) {
+    const size_t count = (1 + op % 2) * (size_t)ROUND_BYTES / type_bytes(type) + 1 + 37 * (size_t)op;
+    calls[op] = (trial){.plan = all_pairs,
+                        .sample = &data[op],
+                        .where = (type + op) % PLACEMENTS,
+                        .input_shift = op,
+                        .output_shift = type % 4,
+                        .odd_rank_shift = 2,
+                        .base = op ? trial_end(&calls[op - 1]) : 0,
+                        .run = run};
+    const sample_options options = {.type = type, .op = op, .count = count, .seed = op};
+    EXPECT_OK(sample_random(all_pairs, calls[op].where, options, &data[op]));
+  }
+
+  const kernel_pair kernels = {{"packet_group", type % 2 ? "general" : "packet_group"}};
+  run_forced_group(ranks, (trial_group){.at = calls, .count = OPERATORS}, kernels, kernels);
+  for (uint32_t op = 0; op < OPERATORS; op++) arena_free(&data[op].memory);
+}
+
+/* Two sources are one batch, and five are two. */
+static void members_of_several_rounds_run_as_packets_for_every_type_operator_and_alignment(void **state) {
+  (void)state;
+  for (uint32_t rank_count = 2; rank_count <= 5; rank_count += 3) {
+    job *ranks = start_job(rank_count, (weft_comm_options){.blocks = 2, .protocol = "packets"});
+    weft_plan *reducescatter = built_in(COLLECTIVE_REDUCESCATTER, ALGORITHM_ONE_SHOT, rank_count);
+    weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, rank_count);
+    for (uint32_t type = 0; type < ELEMENT_TYPES; type++)
+      expect_long_packet_members(ranks, rank_count == 2 ? reducescatter : allreduce, type, NULL);
+    expect_long_packet_members(ranks, allreduce, WEFT_F16, run_summing_in_f32);
+
+    weft_plan_free(reducescatter);
+    weft_plan_free(allreduce);
+  }
 }
 
 static void the_single_pass_kernel_gives_the_same_bits_for_every_shipped_plan(void **state) {
@@ -512,6 +566,7 @@ TEST_SUITE(kernel_choice) {
       GPU_TEST(bytes_arrive_from_every_alignment_at_every_other),
       GPU_TEST(the_channel_kernel_exchanges_messages_with_the_general_one),
       GPU_TEST(a_group_of_small_calls_runs_as_packets_also_beside_the_general_kernel),
+      GPU_TEST(members_of_several_rounds_run_as_packets_for_every_type_operator_and_alignment),
       GPU_TEST(the_single_pass_kernel_gives_the_same_bits_for_every_shipped_plan),
       GPU_TEST(the_direct_kernel_sums_up_to_8_ranks),
       GPU_TEST(the_direct_kernel_runs_16_moves_with_64_operands),

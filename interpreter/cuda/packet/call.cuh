@@ -74,7 +74,7 @@ DEVICE bool run_packet(const sized_packet_parameter<WORDS> &call, Meanwhile mean
 
   /* The first input is loaded while the credits are on their way. */
   const launch_start start = in_first_warp ? load_packet_start(header) : launch_start{};
-  const packet_lane lane = start_packet_lane(call, threadIdx.y, first_offset);
+  const packet_lane<1> lane = start_packet_lane<1>(call, threadIdx.y, first_offset, stride);
   meanwhile();
   if (in_first_warp) shared_pass = start.pass;
   if (!all_succeed(!in_first_warp || open_packet_pass(header, start))) return false;

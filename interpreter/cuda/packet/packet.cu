@@ -17,8 +17,8 @@
     end_trace();                                                                                                       \
   }
 
-PACKET_ENTRY_POINTS(weft_packet_f32, plain_sum<float>)
-PACKET_ENTRY_POINTS(weft_packet_f16, plain_sum<__half2>)
-PACKET_ENTRY_POINTS(weft_packet_bf16, plain_sum<__nv_bfloat162>)
+PACKET_ENTRY_POINTS(weft_packet_f32, scaled_sum<float>)
+PACKET_ENTRY_POINTS(weft_packet_f16, scaled_sum<__half2>)
+PACKET_ENTRY_POINTS(weft_packet_bf16, scaled_sum<__nv_bfloat162>)
 PACKET_ENTRY_POINTS(weft_packet_any, any_arithmetic)
 PACKET_ENTRY_POINTS(weft_packet_in_floats, sum_in_floats)

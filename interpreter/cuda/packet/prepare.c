@@ -118,7 +118,7 @@ static packet_header header_for(const launch *work, const work_item *item) {
 
 packet_arithmetic packet_arithmetic_of(const work_item *item) {
   if (item->epilogue.rounds_once) return SUM_IN_FLOATS;
-  if (item->reduction != REDUCE_SUM || item->epilogue.scales) return ANY_ARITHMETIC;
+  if (item->reduction != REDUCE_SUM) return ANY_ARITHMETIC;
   if (item->type == TYPE_F32) return SUM_OF_F32;
   if (item->type == TYPE_F16) return SUM_OF_F16;
   return item->type == TYPE_BF16 ? SUM_OF_BF16 : ANY_ARITHMETIC;

@@ -6,16 +6,23 @@
 
 using decoded_call = sized_packet_parameter<MAX_PACKET_WORDS>;
 
-template <class Math> DEVICE bool run_task_by(const decoded_call &call, const packet_task &task, const uint64_t &pass) {
+template <class Math, int DEPTH>
+DEVICE bool run_rounds(const decoded_call &call, const packet_task &task, const uint64_t &pass) {
   const uint32_t first_offset = task.first_offset + index_in_warp() * PACKET_DATA_BYTES;
-  return run_packet_lane<Math>(call, start_packet_lane(call, task.lane, first_offset), first_offset, task.stride, pass);
+  const packet_lane<DEPTH> lane = start_packet_lane<DEPTH>(call, task.lane, first_offset, task.stride);
+  return run_packet_lane<Math>(call, lane, first_offset, task.stride, pass);
+}
+
+template <class Math> DEVICE bool run_task_by(const decoded_call &call, const packet_task &task, const uint64_t &pass) {
+  return task.has_several_pieces ? run_rounds<Math, 2>(call, task, pass) : run_rounds<Math, 1>(call, task, pass);
 }
 
 DEVICE bool run_task(const char *decoded, const packet_task &task, const uint64_t &pass) {
   const decoded_call &call = *(const decoded_call *)(decoded + task.call_start);
   switch (task.arithmetic) {
-  case SUM_OF_F32: return run_task_by<plain_sum<float>>(call, task, pass);
-  case SUM_OF_BF16: return run_task_by<plain_sum<__nv_bfloat162>>(call, task, pass);
+  case SUM_OF_F32: return run_task_by<scaled_sum<float>>(call, task, pass);
+  case SUM_OF_F16: return run_task_by<scaled_sum<__half2>>(call, task, pass);
+  case SUM_OF_BF16: return run_task_by<scaled_sum<__nv_bfloat162>>(call, task, pass);
   case SUM_IN_FLOATS: return run_task_by<sum_in_floats>(call, task, pass);
   default: return run_task_by<any_arithmetic>(call, task, pass);
   }

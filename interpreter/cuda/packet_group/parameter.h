@@ -17,7 +17,8 @@ enum { PIECE_BYTES = WARP_THREADS * PACKET_DATA_BYTES };
 typedef struct {
   uint32_t call_start; /* in bytes from the first task */
   uint8_t lane;
-  uint8_t arithmetic;            /* a packet_arithmetic */
+  uint8_t arithmetic; /* a packet_arithmetic */
+  bool has_several_pieces;
   uint32_t first_offset, stride; /* of its pieces in a chunk */
 } packet_task;
 

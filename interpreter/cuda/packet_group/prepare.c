@@ -35,6 +35,7 @@ static packet_task *write_tasks(const work_item *member, packet_task call, packe
   const uint32_t pieces = pieces_of(member);
   call.arithmetic = (uint8_t)packet_arithmetic_of(member);
   call.stride = pieces * PIECE_BYTES;
+  call.has_several_pieces = call.stride < member->chunk_bytes;
 
   for (call.first_offset = 0; call.first_offset < call.stride; call.first_offset += PIECE_BYTES)
     for (call.lane = 0; call.lane < member->lanes; call.lane++) *next++ = call;

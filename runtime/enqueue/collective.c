@@ -152,20 +152,22 @@ static bool registers_for_graph(const pending_call *pending, buffer_kind buffer,
                                              pending->shape->buffer_bytes[buffer], holder);
 }
 
-/* Whether all peers can reach this rank's buffers. `regions` gets the registration of each buffer that needs one. A
- * buffer that nobody touches need not be registered. */
-static bool peers_reach_buffers(const pending_call *pending, const region **regions) {
+/* `*holder` becomes the buffer's registration, if it needs one. */
+static bool peers_reach_buffer(const pending_call *pending, buffer_kind buffer, const region **holder) {
   if (peer_table_all_can(pending->context->peers, PAIR_MAPS_ANY_BUFFER)) return true;
+  return registry_reaches(pending->context->registry, pending->buffers[buffer], pending->shape->buffer_bytes[buffer],
+                          holder) ||
+         registers_for_graph(pending, buffer, holder);
+}
 
-  const call_shape *shape = pending->shape;
-  const variant_pair *pair = &shape->variants[pending->where];
-  registry *registered = pending->context->registry;
+/* Whether all peers can reach this rank's buffers, if only by having the operating system copy. A buffer that nobody
+ * touches need not be registered. */
+static bool peers_reach_buffers(const pending_call *pending, const region **regions) {
+  const variant_pair *pair = &pending->shape->variants[pending->where];
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
-    if (!pair->staged.uses[buffer]) continue;
-    if (registry_reaches(registered, pending->buffers[buffer], shape->buffer_bytes[buffer], &regions[buffer])) continue;
-    if (registers_for_graph(pending, buffer, &regions[buffer])) continue;
+    if (!pair->staged.uses[buffer] || peers_reach_buffer(pending, buffer, &regions[buffer])) continue;
     if (!pair->copies_plain_buffers) return false;
-    regions[buffer] = &registered->all_memory;
+    regions[buffer] = &pending->context->registry->all_memory;
   }
   return true;
 }
@@ -240,6 +242,7 @@ static status note_for_group(const pending_call *pending, uint32_t first_item) {
                             .item = first_item,
                             .last_overlap = NONE,
                             .may_be_member = is_optimised,
+                            .has_root = plan_outcome(shape->plan)->root != NONE,
                             .has_final_copy = pending->buffers[BUFFER_OUTPUT] != pending->call->output};
   added.call.output = pending->buffers[BUFFER_OUTPUT];
   return VECTOR_PUSH(&builder->memory, builder->collectives, added);
@@ -287,10 +290,27 @@ static status measure_variant(const pending_call *pending, variant_kind kind, me
   return OK;
 }
 
-status collective_measure_member(const enqueue_context *context, const added_collective *call, call_shape *shape,
-                                 launch_builder *builder, member_needs *needs) {
+static pending_call pending_member(const enqueue_context *context, const added_collective *call, call_shape *shape,
+                                   launch_builder *builder) {
   pending_call pending = pending_of(context, &call->call, shape, builder);
   pending.where = call->where;
+  return pending;
+}
+
+bool collective_is_reachable(const enqueue_context *context, added_collective *call, call_shape *shape,
+                             launch_builder *builder) {
+  const pending_call pending = pending_member(context, call, shape, builder);
+  return peers_reach_buffer(&pending, BUFFER_INPUT, &call->regions[BUFFER_INPUT]) &&
+         peers_reach_buffer(&pending, BUFFER_OUTPUT, &call->regions[BUFFER_OUTPUT]);
+}
+
+static bool member_omits_fallback(const pending_call *pending, const added_collective *call) {
+  return call->needs_no_fallback && pending->shape->variants[call->where].exchanges_entries;
+}
+
+status collective_measure_member(const enqueue_context *context, const added_collective *call, call_shape *shape,
+                                 launch_builder *builder, member_needs *needs) {
+  const pending_call pending = pending_member(context, call, shape, builder);
   const variant_pair *pair = &shape->variants[call->where];
   TRY(variant_choose(context, shape, call->where));
 
@@ -298,15 +318,15 @@ status collective_measure_member(const enqueue_context *context, const added_col
   if (!needs->is_one_pass) return OK;
   if (pair->exchanges_entries) needs->entry_bytes = round_up((uint64_t)context->info->ranks * ENTRY_BYTES, LINE_BYTES);
 
-  if (!is_always_direct(&pending)) TRY(measure_variant(&pending, VARIANT_STAGED, needs));
+  if (!is_always_direct(&pending) && !member_omits_fallback(&pending, call))
+    TRY(measure_variant(&pending, VARIANT_STAGED, needs));
   return pair->exchanges_entries ? measure_variant(&pending, VARIANT_DIRECT, needs) : OK;
 }
 
 status collective_add_member(const enqueue_context *context, const added_collective *call, call_shape *shape,
                              launch_builder *builder) {
-  pending_call pending = pending_of(context, &call->call, shape, builder);
-  pending.where = call->where;
-  return add_items(&pending);
+  const pending_call pending = pending_member(context, call, shape, builder);
+  return member_omits_fallback(&pending, call) ? add_direct_item(&pending, call->regions, false) : add_items(&pending);
 }
 
 status collective_make_final_copies(const enqueue_context *context, const launch_builder *builder, void *stream) {

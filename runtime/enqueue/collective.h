@@ -9,7 +9,12 @@
 status collective_add(const enqueue_context *context, const weft_call *call, call_shape *shape,
                       launch_builder *builder);
 
-/* What a call needs as a member of a fused group. It is alike on all ranks, whichever items they add. */
+/* Whether peers have mapped both buffers of a call that has been added. If so, the call gets its `regions`. */
+bool collective_is_reachable(const enqueue_context *context, added_collective *call, call_shape *shape,
+                             launch_builder *builder);
+
+/* What a call needs as a member of a fused group. Unless it `needs_no_fallback`, that is alike on all ranks, whichever
+ * items they add. */
 typedef struct {
   bool is_one_pass;
   arena_use arena;

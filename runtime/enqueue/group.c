@@ -23,19 +23,43 @@ typedef struct {
 
 static uint64_t weight_of(const added_collective *call) { return call->bytes + CALL_OVERHEAD_BYTES; }
 
+static uint64_t likely_scratch_of(const added_collective *call) {
+  return call->needs_no_fallback ? 0 : SCRATCH_PER_BYTE * call->bytes;
+}
+
 /* The end of the run that begins with a call. A run is no longer than is likely to fit one pass. */
 static uint32_t end_of_run(const enqueue_context *context, const launch_builder *builder, uint32_t first) {
   const added_collective *calls = builder->collectives.at;
   if (!calls[first].may_be_member) return first + 1;
 
-  uint64_t bytes = calls[first].bytes;
+  uint64_t scratch_bytes = likely_scratch_of(&calls[first]);
   uint32_t end = first + 1;
   for (; end < builder->collectives.count && calls[end].may_be_member; end++) {
-    bytes += calls[end].bytes;
+    scratch_bytes += likely_scratch_of(&calls[end]);
     bool overlaps_run = calls[end].last_overlap != NONE && calls[end].last_overlap >= first;
-    if (overlaps_run || SCRATCH_PER_BYTE * bytes > arena_scratch_room(&context->arenas->layout)) break;
+    if (overlaps_run || scratch_bytes > arena_scratch_room(&context->arenas->layout)) break;
   }
   return end;
+}
+
+/* Room for the fallbacks would cut a large group into many passes. So a rank leaves them out if its peers reach all its
+ * buffers, and its offer says so. That is as a rule so on all ranks or on none, and otherwise the calls run one after
+ * another. Calls with a root often differ in placement from rank to rank, so they keep theirs. */
+static status omit_fallbacks_if_large(const enqueue_context *context, shape_cache *shapes, launch_builder *builder) {
+  uint64_t scratch_bytes = 0;
+  VECTOR_EACH (call, builder->collectives) scratch_bytes += likely_scratch_of(call);
+  if (scratch_bytes <= arena_scratch_room(&context->arenas->layout)) return OK;
+  if (!peer_table_all_can(context->peers, PAIR_MAPS_REGISTERED)) return OK;
+
+  VECTOR_EACH (call, builder->collectives) {
+    if (call->has_root) continue;
+    call_shape *shape;
+    TRY(shape_cache_find(shapes, context, &call->call, (call_role){0}, &shape));
+    if (!collective_is_reachable(context, call, shape, builder)) return OK;
+  }
+
+  VECTOR_EACH (call, builder->collectives) call->needs_no_fallback = !call->has_root;
+  return OK;
 }
 
 /* Makes the next call begin a pass. */
@@ -108,6 +132,7 @@ static status add_member(fusion *self, const added_collective *call, uint32_t bl
   note_item(self, first);
   self->signature = hash_next(hash_next(self->signature, block_share), self->used.packet_bytes);
   self->signature = hash_next(self->signature, self->used.scratch_bytes);
+  if (call->needs_no_fallback) self->signature = hash_next(self->signature, call->where);
   return OK;
 }
 
@@ -138,8 +163,10 @@ static bool repays_offers_between_hosts(const enqueue_context *context, uint32_t
 /* One block has nothing to share out. The places of packets in a half have 32 bits. */
 static bool can_fuse(const enqueue_context *context, const launch_builder *builder) {
   if (context->target.blocks == 1 || context->arenas->layout.packet_bytes > UINT32_MAX) return false;
-  if (context->proxy && !repays_offers_between_hosts(context, builder->collectives.count)) return false;
+  return !context->proxy || repays_offers_between_hosts(context, builder->collectives.count);
+}
 
+static bool has_run_of_several(const enqueue_context *context, const launch_builder *builder) {
   for (uint32_t first = 0; first < builder->collectives.count; first++)
     if (end_of_run(context, builder, first) > first + 1) return true;
   return false;
@@ -159,6 +186,8 @@ static void prepare_proxy(const fusion *self, launch_totals lone) {
 
 status group_fuse(const enqueue_context *context, shape_cache *shapes, launch_builder *builder) {
   if (!can_fuse(context, builder)) return OK;
+  TRY(omit_fallbacks_if_large(context, shapes, builder));
+  if (!has_run_of_several(context, builder)) return OK;
 
   const launch_totals lone = {.passes = builder->launch.passes, .requests = builder->launch.requests};
   fusion self = {

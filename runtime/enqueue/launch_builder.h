@@ -28,7 +28,10 @@ typedef struct {
   uint32_t item;         /* its first, when it runs alone */
   uint32_t last_overlap; /* the latest earlier collective whose buffers overlap its own, or NONE */
   bool may_be_member;    /* its program is optimised, so it has the same bits on any number of blocks */
-  bool has_final_copy;
+  bool has_root, has_final_copy;
+
+  bool needs_no_fallback; /* the group is fused only if all ranks offer its buffers, in the same placement */
+  const region *regions[USER_BUFFERS]; /* their registrations, in that case */
 } added_collective;
 
 /* Memory of the rank's own that some call of such a launch uses. */

@@ -226,6 +226,47 @@ static void independent_calls_share_one_pass_and_all_blocks(void **state) {
   EXPECT_OK(job_each(ranks, count_passes, &(uint32_t){9}));
 }
 
+/* Allreduces of ones, which together are four times as long as the scratch. `context` is the rank that makes the last
+ * of them out of place, or NONE. */
+static status sum_large_group(job_rank *self, void *context) {
+  enum { CALLS = 8, CALL_BYTES = MEMORY_BYTES / 2 / CALLS };
+  const uint32_t odd_rank = *(const uint32_t *)context;
+  weft_call calls[CALLS];
+  for (size_t i = 0; i < CALLS; i++) {
+    char *buffer = self->memory + i * CALL_BYTES;
+    calls[i] = (weft_call){sizeof *calls, NULL, buffer, buffer, CALL_BYTES, WEFT_U8, .collective = WEFT_ALLREDUCE};
+  }
+  if (self->rank == odd_rank) calls[CALLS - 1].input = self->memory + MEMORY_BYTES / 2;
+
+  uint64_t before, after;
+  memset(self->mirror, 1, MEMORY_BYTES);
+  TRY(copy_and_wait(self, self->memory, self->mirror, MEMORY_BYTES));
+  TRY(load_next_pass(self, &before));
+  TRY(job_meet(self));
+  TRY((status)weft_run_group(self->comm, calls, CALLS, self->stream));
+  TRY(load_next_pass(self, &after));
+
+  TRY(copy_and_wait(self, self->mirror, self->memory, MEMORY_BYTES));
+  for (size_t i = 0; i < MEMORY_BYTES; i++) REQUIRE_THAT(self->mirror[i] == (i < MEMORY_BYTES / 2 ? RANKS : 1));
+
+  bool is_direct = peer_table_all_can(self->comm->peers, PAIR_MAPS_REGISTERED) && odd_rank == NONE;
+  bool is_reachable = self->registered || peer_table_all_can(self->comm->peers, PAIR_MAPS_ANY_BUFFER);
+  TRY(comm_agree(self->comm, &is_reachable));
+  REQUIRE_THAT((count_of_pass(after) - count_of_pass(before) == 1) == (is_direct && is_reachable));
+  return OK;
+}
+
+static void a_large_group_takes_one_pass_if_all_ranks_offer_its_buffers_alike(void **state) {
+  (void)state;
+  job *ranks = start_job(RANKS, (weft_comm_options){.blocks = 4, .scratch_bytes = 256 << 10, .protocol = "bulk"});
+  for (uint32_t every = 0; every <= 2; every++) {
+    job_register(ranks, every);
+    EXPECT_OK(job_reserve(ranks, MEMORY_BYTES));
+    EXPECT_OK(job_each(ranks, sum_large_group, &(uint32_t){NONE}));
+    EXPECT_OK(job_each(ranks, sum_large_group, &(uint32_t){1}));
+  }
+}
+
 /* Each rank sums ones, and sends the sum to the next. */
 static status send_a_result(job_rank *self, void *context) {
   enum { BYTES = MEMORY_BYTES / 2 };
@@ -283,6 +324,7 @@ TEST_SUITE(group) {
       TEST(a_captured_group_gives_the_same_bytes, .gpu_only = true),
       TEST(ranks_may_group_the_same_calls_differently),
       TEST(independent_calls_share_one_pass_and_all_blocks),
+      TEST(a_large_group_takes_one_pass_if_all_ranks_offer_its_buffers_alike),
       TEST(a_send_of_a_result_waits_for_its_collective),
       TEST(a_share_that_is_moved_at_the_end_cannot_be_used_in_its_group),
       TEST(a_group_may_have_2048_calls),

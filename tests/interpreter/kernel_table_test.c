@@ -320,7 +320,7 @@ static void the_offsets_of_the_packet_kernel_fit_32_bits(void **state) {
   REFUSES("packet", "A chunk is too long");
 }
 
-static void the_packet_kernel_has_variants_for_plain_float_sums(void **state) {
+static void the_packet_kernel_has_variants_for_sums_and_averages_of_common_floats(void **state) {
   (void)state;
   static const struct {
     uint8_t type, reduction;
@@ -331,7 +331,8 @@ static void the_packet_kernel_has_variants_for_plain_float_sums(void **state) {
                {.type = TYPE_BF16, .reduction = REDUCE_SUM, .variant = "_bf16_"},
                {.type = TYPE_F64, .reduction = REDUCE_SUM, .variant = "_any_"},
                {.type = TYPE_F32, .reduction = REDUCE_MAX, .variant = "_any_"},
-               {.type = TYPE_F32, .reduction = REDUCE_SUM, .scales = true, .variant = "_any_"}};
+               {.type = TYPE_F32, .reduction = REDUCE_SUM, .scales = true, .variant = "_f32_"},
+               {.type = TYPE_F64, .reduction = REDUCE_SUM, .scales = true, .variant = "_any_"}};
 
   start_packet_call(PACKET_SUM);
   for (size_t i = 0; i < COUNT_OF(calls); i++) {
@@ -756,7 +757,7 @@ TEST_SUITE(kernel_table) {
       TABLE_TEST(the_packet_kernel_takes_480_words),
       TABLE_TEST(a_move_of_the_packet_kernel_has_254_operands),
       TABLE_TEST(the_offsets_of_the_packet_kernel_fit_32_bits),
-      TABLE_TEST(the_packet_kernel_has_variants_for_plain_float_sums),
+      TABLE_TEST(the_packet_kernel_has_variants_for_sums_and_averages_of_common_floats),
       TABLE_TEST(the_direct_kernel_needs_its_property_and_entries),
       TABLE_TEST(the_direct_kernel_takes_16_moves),
       TABLE_TEST(the_direct_kernel_takes_64_operands),

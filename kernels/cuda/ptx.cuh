@@ -90,6 +90,12 @@ DEVICE uint32_t maximum_of_warp(uint32_t own) {
 /* Lets a function that is out of line use the instructions for shared memory, which no store to a buffer can alias. */
 DEVICE void assume_shared(const void *at) { __builtin_assume(__isShared(at)); }
 
+/* Hides how a value was computed, so that the compiler keeps it instead of computing it again at each use. */
+DEVICE uint64_t kept_in_register(uint64_t value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
 /* Starts to bring a line into the first-level cache. */
 DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L1 [%0];" ::"l"(at)); }
 

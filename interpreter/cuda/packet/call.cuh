@@ -55,6 +55,12 @@ DEVICE bool open_packet_pass(const packet_header &header, const launch_start &st
   return true;
 }
 
+/* The thread's share of commit_passes. It is worked out while loads are under way, and so costs no time at the end. */
+DEVICE thread_share kept_pass_copies() {
+  const thread_share copies = pass_copies(threadIdx.y * blockDim.x + threadIdx.x, blockDim.x * blockDim.y);
+  return {.first = (uint32_t)kept_in_register(copies.first), .stride = (uint32_t)kept_in_register(copies.stride)};
+}
+
 /* The pass of the call, once run_packet has opened it. */
 static __shared__ uint64_t shared_pass;
 
@@ -75,16 +81,17 @@ DEVICE bool run_packet(const sized_packet_parameter<WORDS> &call, Meanwhile mean
   /* The first input is loaded while the credits are on their way. */
   const launch_start start = in_first_warp ? load_packet_start(header) : launch_start{};
   const packet_lane<1> lane = start_packet_lane<1>(call, threadIdx.y, first_offset, stride);
+  const thread_share copies = kept_pass_copies();
   meanwhile();
   if (in_first_warp) shared_pass = start.pass;
   if (!all_succeed(!in_first_warp || open_packet_pass(header, start))) return false;
 
+  const uint64_t next_pass = pass_after_call(shared_pass, header.signature);
   if (TRACED) trace_entered(header.program, shared_pass);
   if (!all_succeed(run_packet_lane<Math>(call, lane, first_offset, stride, shared_pass))) return false;
   release_next_kernel();
   if (TRACED) trace_moved();
 
-  const thread_share copies = pass_copies(threadIdx.y * blockDim.x + threadIdx.x, blockDim.x * blockDim.y);
-  commit_passes(control_of(header.arena), pass_after_call(shared_pass, header.signature), header.max_blocks, copies);
+  commit_passes(control_of(header.arena), next_pass, header.max_blocks, copies);
   return true;
 }

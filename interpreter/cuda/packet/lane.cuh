@@ -206,18 +206,17 @@ static __device__ __noinline__ uint32_t late_rank(const uint64_t *list, uint32_t
   return packet_source_writer(*source);
 }
 
-/* Sends the round's results to the move's destinations, which follow its sources. */
+/* Sends the round's results to the move's destinations, which follow its sources. They lie `shift` bytes on. */
 template <int WORDS, int DEPTH>
 DEVICE void send_packets(const sized_packet_parameter<WORDS> &call, const packet_move &move,
-                         packet_sources<DEPTH> sources, uint64_t half, round_words<DEPTH> results) {
+                         packet_sources<DEPTH> sources, uint64_t shift, round_words<DEPTH> results) {
   constexpr int BATCH = DEPTH == 1 ? 4 : 1;
 #pragma unroll 1
   for (uint32_t first = 0; first < move.destinations; first += BATCH) {
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
       if (first + i >= move.destinations) continue;
-      char *to =
-          (char *)call.words[sources.list + move.sources + first + i] + half + PACKET_EXPANSION * sources.round.offset;
+      char *to = (char *)call.words[sources.list + move.sources + first + i] + shift;
 #pragma unroll
       for (int d = 0; d < DEPTH; d++)
         store_packet(to + PACKET_EXPANSION * sources.round.distances[d], packet::of(results.at[d], sources.flag));
@@ -256,10 +255,10 @@ DEVICE bool run_packet_lane(const sized_packet_parameter<WORDS> &call, packet_la
   uint64_t waiting_since = 0;
   lane_round<DEPTH> round = round_at<DEPTH>(header, first_offset, stride);
   while (round.offset < header.chunk_bytes) {
-    const packet_sources<DEPTH> sources = {.list = at + MOVE_WORDS,
-                                           .packets = halves_of(header.arena) + half + PACKET_EXPANSION * round.offset,
-                                           .flag = flag,
-                                           .round = round};
+    /* If each address took more than one addition, the compiler would put each store behind a branch of its own. */
+    const uint64_t shift = kept_in_register(half + PACKET_EXPANSION * round.offset);
+    const packet_sources<DEPTH> sources = {
+        .list = at + MOVE_WORDS, .packets = halves_of(header.arena) + shift, .flag = flag, .round = round};
 
     if (__builtin_expect(!sum_sources<Math>(call, move, sources, values), 0)) {
       /* Words are sent in their order, so a rank that is late is so with the last. */
@@ -272,7 +271,7 @@ DEVICE bool run_packet_lane(const sized_packet_parameter<WORDS> &call, packet_la
       move = move_at(call, at);
     } else {
       waiting_since = 0;
-      send_packets(call, move, sources, half, values);
+      send_packets(call, move, sources, shift, values);
 #pragma unroll
       for (int d = 0; d < DEPTH; d++) store_output(move, round.offset + round.distances[d], values.at[d]);
 

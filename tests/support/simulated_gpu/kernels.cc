@@ -124,6 +124,7 @@ static void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 static void fence_device() { fence_system(); }
 static void await_earlier_kernel() {}
 static void release_next_kernel() {}
+static uint64_t kept_in_register(uint64_t value) { return value; }
 static void prefetch(const void *) {}
 static uint64_t time_ns() { return wall_clock_ns() - TIMER_LAG_NS; }
 static packet load_packet(const char *at) { return {load_acquire(&aligned<packet>(at)->low), load_now(at + 8)}; }

@@ -106,6 +106,7 @@ typedef struct launch {
   uint32_t task_count; /* set when the packet_group kernel is prepared */
   uint32_t group_signature;
   bool p2p_follows_overlap;   /* some p2p op's buffer overlaps that of a collective */
+  uint8_t task_call_vectors;  /* the length of the longest call of a task; set with `task_count` */
   trace_ring *trace;          /* one for each block, or NULL */
   uint32_t p2p_lists;         /* the first so many p2p ops each start a list */
   uint32_t stripes;           /* the most that any p2p op has */

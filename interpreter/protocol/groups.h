@@ -34,13 +34,16 @@ PROTOCOL void post_offer_to_proxy(const launch *work, uint64_t pass) {
 /* Returns whether it is known yet what a peer does in this pass. If so, `offer` is its latest offer for this half.
  *
  * A rank whose group is fused posts no stamp, so a stamp says that the peer runs a call alone. A peer that has gone
- * past the pass has made any offer before that: the acquire pairs with its open_pass. */
+ * past the pass has made any offer before that: the acquire pairs with its open_pass. The relaxed loads come first, so
+ * that a poll is one trip to memory. */
 PROTOCOL bool load_offer(const peer_state *peer, uint64_t pass, uint64_t *offer) {
+  const uint64_t stamp = ordered_load(&peer->progress.calls[pass % CALL_HISTORY], ORDER_RELAXED);
+  const uint64_t opened = ordered_load(&peer->progress.opened, ORDER_RELAXED);
   *offer = ordered_load(&peer->progress.offers[pass % 2], ORDER_ACQUIRE);
-  if (is_of_pass(*offer, pass)) return true;
-  if (is_of_pass(ordered_load(&peer->progress.calls[pass % CALL_HISTORY], ORDER_RELAXED), pass)) return true;
-  if (ordered_load(&peer->progress.opened, ORDER_ACQUIRE) <= count_of_pass(pass)) return false;
+  if (is_of_pass(*offer, pass) || is_of_pass(stamp, pass)) return true;
+  if (opened <= count_of_pass(pass)) return false;
 
+  (void)ordered_load(&peer->progress.opened, ORDER_ACQUIRE);
   *offer = ordered_load(&peer->progress.offers[pass % 2], ORDER_ACQUIRE);
   return true;
 }

@@ -57,9 +57,10 @@ DEVICE bool exchange_offers(uint64_t pass, bool has_posted) {
   return true;
 }
 
-/* The start of a launch that has a fused group, of which each of four warps does a part. It leaves the first pass in
- * `position.item_pass`, and the ranks' decision in `state.is_fused`. Returns false on giving up. */
-static __device__ __noinline__ bool agree_on_group(const launch *work) {
+/* The start of a launch that has a fused group, of which each of three warps does a part. All threads then call
+ * `meanwhile`, while the offers are under way. It leaves the first pass in `position.item_pass`, and the ranks'
+ * decision in `state.is_fused`. Returns false on giving up. */
+template <class Meanwhile> DEVICE bool agree_on_group(const launch *work, Meanwhile meanwhile) {
   const uint64_t pass = load_first_pass(control_of(work->arena), blockIdx.x);
   bool has_posted = true;
   if (warps_after_own() == 0) {
@@ -67,11 +68,10 @@ static __device__ __noinline__ bool agree_on_group(const launch *work) {
   } else if (warps_after_own() == 1) {
     fill_block_state(*work, work->work_list, pass);
     state.work.work_list = work->work_list;
-  } else if (warps_after_own() == 2) {
-    fetch_turn(*work, blockIdx.x);
-  } else if (warps_after_own() == 3 && blockIdx.x == 0) {
+  } else if (warps_after_own() == 2 && blockIdx.x == 0) {
     open_pass(work, pass, warp_share());
   }
+  meanwhile();
   __syncthreads();
 
   if (!all_succeed(in_last_warp() ? exchange_offers(pass, has_posted) : threadIdx.x != 0 || check_failure()))
@@ -81,6 +81,13 @@ static __device__ __noinline__ bool agree_on_group(const launch *work) {
     publish_group(&state.work, pass, !state.declined);
   __syncthreads();
   return true;
+}
+
+/* The same for a block that is to interpret its turns. */
+static __device__ __noinline__ bool agree_and_fetch_turn(const launch *work) {
+  return agree_on_group(work, [=] {
+    if (threadIdx.x < WARP_THREADS) fetch_turn(*work, blockIdx.x);
+  });
 }
 
 /* For all threads, at the end of a pass of the group. */

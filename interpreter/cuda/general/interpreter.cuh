@@ -235,6 +235,6 @@ template <kernel_kind KIND, bool TRACED> DEVICE void interpret(const launch &giv
 
   /* A group's list is never in the parameter. */
   const bool has_group = __builtin_expect(!is_decoded, 0) && has_fused_group(&own_launch(given));
-  if (has_group ? agree_on_group(&own_launch(given)) && begin_group(at) : start_alone(given, is_decoded, at, word))
+  if (has_group ? agree_and_fetch_turn(&own_launch(given)) && begin_group(at) : start_alone(given, is_decoded, at, word))
     run_windows<KIND, TRACED>(at, word, is_decoded, is_shortened ? &own_launch(given) : nullptr);
 }

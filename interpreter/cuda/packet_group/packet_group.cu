@@ -17,8 +17,23 @@ template <class Math> DEVICE bool run_task_by(const decoded_call &call, const pa
   return task.has_several_pieces ? run_rounds<Math, 2>(call, task, pass) : run_rounds<Math, 1>(call, task, pass);
 }
 
-DEVICE bool run_task(const char *decoded, const packet_task &task, const uint64_t &pass) {
-  const decoded_call &call = *(const decoded_call *)(decoded + task.call_start);
+/* Where the calling warp keeps the call of its present task. */
+DEVICE uint4 *call_of_warp(const launch &work) {
+  uint4 *calls = (uint4 *)(peers + viewed_ranks(work.ranks));
+  return calls + threadIdx.x / WARP_THREADS * work.task_call_vectors;
+}
+
+/* Each word of a call leads to the next, so reading it in place would take many trips to memory. This takes one. */
+DEVICE void fetch_call(const launch &work, const packet_task &task) {
+  const uint4 *call = (const uint4 *)(decoded_part_of(&work) + task.call_start);
+  __syncwarp();
+#pragma unroll 2
+  for (uint32_t index = index_in_warp(); index < task.call_vectors; index += WARP_THREADS)
+    call_of_warp(work)[index] = call[index];
+  __syncwarp();
+}
+
+DEVICE bool run_task(const decoded_call &call, const packet_task &task, const uint64_t &pass) {
   switch (task.arithmetic) {
   case SUM_OF_F32: return run_task_by<scaled_sum<float>>(call, task, pass);
   case SUM_OF_F16: return run_task_by<scaled_sum<__half2>>(call, task, pass);
@@ -41,8 +56,11 @@ DEVICE void run_tasks(const launch &work, uint32_t index, packet_task task) {
   while (index < work.task_count) {
     index += gridDim.x * (blockDim.x / WARP_THREADS);
     const packet_task next = fetch_task(work, index);
-    if (!run_task(decoded_part_of(&work), task, pass)) return;
+    const bool has_run = run_task(*(const decoded_call *)call_of_warp(work), task, pass);
+    if (__any_sync(ALL_LANES, !has_run)) return;
+
     task = next;
+    fetch_call(work, task);
   }
 }
 
@@ -52,7 +70,7 @@ ENTRY_POINT(weft_packet_group, KERNEL_THREADS, launch, given) {
 
   const uint32_t first_task = threadIdx.x / WARP_THREADS * gridDim.x + blockIdx.x;
   const packet_task task = fetch_task(given, first_task);
-  if (!agree_on_group(&given)) return;
+  if (!agree_on_group(&given, [&] { fetch_call(given, task); })) return;
 
   if (__builtin_expect(state.is_fused, 1)) {
     run_tasks(given, first_task, task);

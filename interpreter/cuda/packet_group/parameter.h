@@ -4,7 +4,8 @@
  * the packet kernel, and cuts it into tasks. A task is one lane on one piece of every chunk, and needs one warp and no
  * barrier. So a block runs many members at once. Where the ranks do not agree on the group, the bytecode runs.
  *
- *     after the work list:  tasks | for each member, as much of a packet_parameter as it takes
+ *     after the work list:    tasks | for each member, as much of a packet_parameter as it takes
+ *     dynamic shared memory:  as in the general kernel | for each warp, room for the longest of those
  *
  * The tasks of a member wait for each other, so no warp may get two of them. */
 #ifndef WEFT_INTERPRETER_CUDA_PACKET_GROUP_PARAMETER_H
@@ -19,6 +20,7 @@ typedef struct {
   uint8_t lane;
   uint8_t arithmetic; /* a packet_arithmetic */
   bool has_several_pieces;
+  uint8_t call_vectors;
   uint32_t first_offset, stride; /* of its pieces in a chunk */
 } packet_task;
 

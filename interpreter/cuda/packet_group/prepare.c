@@ -6,6 +6,9 @@
 
 enum { BLOCK_WARPS = KERNEL_THREADS / WARP_THREADS };
 
+_Static_assert(sizeof(packet_task) % VECTOR_BYTES == 0, "the calls that follow the tasks are fetched as vectors");
+_Static_assert(sizeof(packet_parameter) <= (size_t)UINT8_MAX * VECTOR_BYTES, "a task has a byte for its call's length");
+
 /* Every other turn is a call that runs alone, or the end of a pass. */
 static bool has_only_members(const launch *work) {
   const group_turn *turns = group_turns_of(work);
@@ -44,8 +47,9 @@ static packet_task *write_tasks(const work_item *member, packet_task call, packe
 
 /* `bytes` comes in as those of the tasks, and becomes those of all that has been decoded. */
 static const char *decode_members(const launch_request *request, size_t *bytes) {
-  const launch *work = request->launch;
+  launch *work = request->launch;
   packet_task *next = (packet_task *)request->room;
+  work->task_call_vectors = 0;
 
   for (uint32_t index = lone_items(work); index < work->item_count; index++) {
     if (*bytes + sizeof(packet_parameter) > request->room_bytes) return "The decoded members are too long.";
@@ -54,9 +58,11 @@ static const char *decode_members(const launch_request *request, size_t *bytes) 
     const char *refusal = decode_packet_call(request, index, (packet_parameter *)(request->room + *bytes), &word_count);
     if (refusal) return refusal;
 
-    packet_task call = {.call_start = (uint32_t)*bytes};
+    const uint32_t vectors = (uint32_t)divide_up(sizeof(packet_header) + word_count * sizeof(uint64_t), VECTOR_BYTES);
+    packet_task call = {.call_start = (uint32_t)*bytes, .call_vectors = (uint8_t)vectors};
     next = write_tasks(&request->items[index], call, next);
-    *bytes += sizeof(packet_header) + word_count * sizeof(uint64_t);
+    work->task_call_vectors = (uint8_t)max_u32(work->task_call_vectors, vectors);
+    *bytes += (size_t)vectors * VECTOR_BYTES;
   }
   return NULL;
 }
@@ -77,5 +83,6 @@ const char *prepare_packet_group(const launch_request *request, void *cache, ker
   chosen->blocks = max_u32(chosen->blocks, min_u32(work->task_count, work->max_blocks));
   uint64_t warps = divide_up(work->task_count, max_u32(chosen->blocks, 1));
   chosen->threads_x = max_u32(chosen->threads_x, block_threads_for(warps * WARP_THREADS));
-  return refusal;
+  chosen->shared_bytes += chosen->threads_x / WARP_THREADS * work->task_call_vectors * VECTOR_BYTES;
+  return chosen->shared_bytes > MAX_GENERAL_SHARED_BYTES ? "The members do not fit shared memory." : refusal;
 }

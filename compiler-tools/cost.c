@@ -149,10 +149,13 @@ static estimate with_overlapping_staging(const modelled_call *call, estimate bes
 static estimate with_messages_in_cache(const modelled_call *call, estimate best) {
   const machine_model *model = call->model;
   if (call->how != PROTOCOL_BULK || model->pass_messages == 0 || model->network.rate > 0) return best;
-  if (forced_passes(call) == 1) return best;
+  if (forced_passes(call) <= 1) return best;
 
-  const double message_bytes = call->cost->scratch_chunks * call->chunk_bytes;
+  double message_bytes = 0;
+  for (const level_cost *level = call->cost->levels; level < call->cost->levels + call->cost->count; level++)
+    message_bytes += level->repeats * level->messages * call->chunk_bytes;
   best.passes = max_u64(best.passes, (uint64_t)ceil(message_bytes / model->pass_messages));
+  best.share_unit = (uint64_t)model->long_round;
   return best;
 }
 

@@ -24,22 +24,23 @@ typedef struct {
 
 /* Times are in nanoseconds. Rates are in bytes a nanosecond, and count loads and stores together. */
 typedef struct {
-  double hop[PROTOCOLS];        /* from a value being ready until a peer can read it */
-  double start;                 /* what a call of bulk moves takes to start, beyond a call of packets */
-  double direct_start;          /* the same in the direct kernel, or 0 where the back end has none */
-  double fence_saved;           /* what that kernel saves if it has not written to peers */
-  double member_start;          /* what a member of a fused group adds to `start` */
-  double pass;                  /* from one pass to the next */
-  double move[PROTOCOLS];       /* of one move, however short */
-  double irregular_move;        /* what a bulk move adds to that if it is misaligned, or not a sum of a common type */
-  double irregular_slowdown;    /* how many times as long the packets of such a move take; 0 if no longer */
-  double block_rate[PROTOCOLS]; /* of one block */
-  double rank_rate[PROTOCOLS];  /* of a rank's memory, or its share of it */
-  double link_rate;             /* of a rank, to or from the peers on its host */
-  double cache_bytes;           /* of a rank; messages that fit cost its memory little */
-  double pass_messages;         /* the bytes of those that are best for one of several passes; 0 for no limit */
-  double min_share;             /* the bytes of a chunk for which another replica is worth its start */
-  double packet_round;          /* the bytes of a chunk that a block's threads take at once; 0 where it has only one */
+  double hop[PROTOCOLS];  /* from a value being ready until a peer can read it */
+  double start;           /* what a call of bulk moves takes to start, beyond a call of packets */
+  double direct_start;    /* the same in the direct kernel, or 0 where the back end has none */
+  double fence_saved;     /* what that kernel saves if it has not written to peers */
+  double member_start;    /* what a member of a fused group adds to `start` */
+  double pass;            /* from one pass to the next */
+  double move[PROTOCOLS]; /* of one move, however short */
+  double irregular_move;  /* what a bulk move adds to that if it is misaligned, or not a sum of a common type */
+  double irregular_slowdown[PROTOCOLS]; /* how many times as long a block takes for its bytes; 0 if no longer */
+  double block_rate[PROTOCOLS];         /* of one block */
+  double rank_rate[PROTOCOLS];          /* of a rank's memory, or its share of it */
+  double link_rate;                     /* of a rank, to or from the peers on its host */
+  double cache_bytes;                   /* of a rank; messages that fit cost its memory little */
+  double pass_messages;    /* the traffic to those that is best for one of several passes; 0 for no limit */
+  double long_round;       /* the bytes of a chunk that a block takes at once in such a pass */
+  double min_share;        /* the bytes of a chunk for which another replica is worth its start */
+  double packet_round;     /* the bytes of a chunk that a block's threads take at once; 0 where it has only one */
   double registered_share; /* of the calls between processes, those expected to have buffers that peers can reach */
   double system_call;      /* of one copy by the operating system from or to another process, however short */
   double pinning;          /* what such a copy takes for each byte, beyond the loads and stores */
@@ -99,8 +100,9 @@ typedef struct {
   double ns;
   uint32_t lanes;
   uint64_t passes;
-  uint64_t min_share; /* the fewest bytes of a chunk that one replica should get */
-  bool is_direct;     /* the time is that of the direct kernel, whose blocks share all moves of one level */
+  uint64_t min_share;  /* the fewest bytes of a chunk that one replica should get */
+  uint64_t share_unit; /* unless 0, a longer share is best a multiple of this */
+  bool is_direct;      /* the time is that of the direct kernel, whose blocks share all moves of one level */
 } estimate;
 
 /* The share of the traffic to memory that is saved where it fits the cache. */

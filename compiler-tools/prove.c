@@ -216,6 +216,29 @@ static status prove_unordered_direct(direct_proof *proof) {
   return OK;
 }
 
+/* PROPERTY_IMPLIES_CREDITS.
+ *
+ * A replica has the same part of each half in all passes of a call, and no other replica touches that. The checker has
+ * made sure that each signal is waited for. So a lane that has finished pass n + 1 has acquired a flag of that pass
+ * from its replica on every other rank, which had finished pass n by then. That is all that a credit for pass n + 2
+ * says. */
+
+static bool releases_to_all_others(const program *code, uint32_t rank) {
+  for (const code_word *at = code->ranks[rank].code; at->op.opcode != OPCODE_END; at = next_instruction(at)) {
+    const bool releases = at->op.opcode == OPCODE_POST && at->op.flags & POST_RELEASE;
+    if (releases && at->op.operands == code->rank_count - 1 && names_distinct_peers(at, rank)) return true;
+  }
+  return false;
+}
+
+static void prove_implied_credits(program *code) {
+  for (uint32_t rank = 0; rank < code->rank_count; rank++) {
+    const rank_program *own = &code->ranks[rank];
+    if (own->lanes != 1 || !(own->properties & PROPERTY_NO_PROXY) || !releases_to_all_others(code, rank)) return;
+  }
+  for (uint32_t rank = 0; rank < code->rank_count; rank++) code->ranks[rank].properties |= PROPERTY_IMPLIES_CREDITS;
+}
+
 status prove_properties(program *code) {
   for (uint32_t rank = 0; rank < code->rank_count; rank++) {
     rank_program *own = &code->ranks[rank];
@@ -225,8 +248,9 @@ status prove_properties(program *code) {
     if (holds_in_rank(code, rank, stays_in_one_chunk)) own->properties |= PROPERTY_ONE_CHUNK_MOVES;
   }
 
-  /* The other properties concern packets and the buffers of peers, which code in offsets never touches. */
+  /* The other properties concern the ranks of one host, and code in offsets serves several. */
   if (grid_points(code->grid)) return OK;
+  prove_implied_credits(code);
   prove_packets_only(code);
 
   direct_proof proof = {.code = code};

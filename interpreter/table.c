@@ -74,6 +74,14 @@ static const kernel_row rows[] = {
      .entry_points = {{"weft_single_pass", "weft_single_pass_traced"},
                       {"weft_single_pass_tiled", "weft_single_pass_traced"}}},
 
+    {.name = "multi_pass",
+     .properties = PROPERTY_NO_PROXY | PROPERTY_ONE_WINDOW | PROPERTY_ONE_CHUNK_MOVES,
+     .features = FEATURE_PASSES,
+     .max_ranks = MAX_RANKS,
+     .prepare = prepare_multi_pass,
+     .max_shared_bytes = MAX_GENERAL_SHARED_BYTES,
+     .entry_points = {{"weft_multi_pass"}}},
+
     {.name = "packet_group",
      .features = FEATURE_ITEM_LIST | FEATURE_FALLBACK | FEATURE_PASSES, /* of the calls alone */
      .max_ranks = MAX_RANKS,

@@ -36,13 +36,14 @@ typedef struct {
   uint32_t partner; /* in a p2p op, the rank that any other in the code stands for; else NONE */
   uint16_t rank;    /* as the code numbers them */
   uint8_t type, reduction, entry_mode;
-  bool has_fallback;    /* the next item runs in its place if a peer declines, and is skipped otherwise */
-  bool is_member;       /* of a fused group, so it shares its pass, and its entries lie just before its flags */
-  bool follows_overlap; /* its buffers overlap those of an earlier call, which all blocks must have finished */
-  bool uses_call_slot;  /* it is a short call on the CPU, and has one pass */
-  bool is_simple;       /* set when the single_pass kernel is prepared, and read only by that */
-  bool streams_data;    /* it is staged, and does not read again what it has written to the rank's buffers */
-  uint32_t code_hash;   /* of an item that uses a slot; with the signature, it tells the item from all others */
+  bool has_fallback;          /* the next item runs in its place if a peer declines, and is skipped otherwise */
+  bool is_member;             /* of a fused group, so it shares its pass, and its entries lie just before its flags */
+  bool follows_overlap;       /* its buffers overlap those of an earlier call, which all blocks must have finished */
+  bool uses_call_slot;        /* it is a short call on the CPU, and has one pass */
+  bool is_simple;             /* set when the single_pass kernel is prepared, and read only by that */
+  bool streams_data;          /* it is staged, and does not read again what it has written to the rank's buffers */
+  uint32_t code_hash;         /* of an item that uses a slot; with the signature, it tells the item from all others */
+  uint32_t self_paced_passes; /* all its passes, if their flags stand in for credits (see change_of_pass); else 0 */
 } work_item;
 
 /* On the CPU, a shift may add this to an address. It marks one that only the operating system can reach, in its owner's

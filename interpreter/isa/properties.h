@@ -33,6 +33,11 @@ typedef enum {
    * - A lane that touches another rank's buffer signals that rank afterwards, and that rank waits for the signal. So no
    *   rank's launch ends while a peer still uses its buffers. */
   PROPERTY_UNORDERED_DIRECT = 1 << 4,
+
+  /* The program's own flags can stand in for the credits of a call's later passes:
+   * - Every rank has one lane, and none needs the proxy.
+   * - Each lane has a signal that releases, and that names every other rank. */
+  PROPERTY_IMPLIES_CREDITS = 1 << 5,
 } program_property;
 
 #endif

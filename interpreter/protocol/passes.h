@@ -117,6 +117,25 @@ PROTOCOL void open_first_pass_serially(const launch *work, const work_item *item
   if (work->fifo) post_first_pass(&work->fifo->progress, signature, pass);
 }
 
+/* What a block must do between a pass of a call and the next. */
+typedef struct {
+  bool opens_next;  /* it counts itself, so that the rank can open the next pass */
+  bool has_credits; /* for the next pass, without looking */
+} pass_change;
+
+/* A self-paced item needs credits only for its first two passes, since its flags imply the others. So its rank opens
+ * only the last pass, for the calls that follow, and no replica ever waits for another. Flags are cleared on opening a
+ * pass, so an item in which they start over opens all. */
+PROTOCOL pass_change change_of_pass(const work_item *item, uint64_t first_pass, uint64_t finished) {
+  const uint32_t passes = item->self_paced_passes;
+  const uint64_t next_index = finished + 1 - first_pass;
+  const bool is_self_paced = passes && first_pass % FLAG_PERIOD + passes + 1 < FLAG_PERIOD;
+
+  pass_change change = {.opens_next = !is_self_paced || next_index + 1 == passes,
+                        .has_credits = is_self_paced && next_index >= 2};
+  return change;
+}
+
 /* One thread of each block calls this at the end of every pass but the launch's last. The block that is the last to
  * finish has acquired the work of all others, and must call open_next_pass. */
 PROTOCOL bool is_last_to_finish(control_block *control, uint64_t pass, uint32_t blocks) {

@@ -162,20 +162,33 @@ static __device__ __noinline__ bool move_in_words(const move work, uint64_t begi
   return move_any_words<Math, SpinWait>(work, begin);
 }
 
-template <class Math, int BATCH> DEVICE void move_aligned_range(const move &work, uint64_t begin, uint64_t end) {
-  move_vectors<ANY_THREADS, Math, BATCH, MAX_LOADS_IN_FLIGHT / BATCH, true>(work, end, begin);
+/* Moves a range in which all operands are plain, whole and aligned, by a full block of THREADS. `Math` is a scaled_sum.
+ * It always returns true. */
+template <int THREADS, class Math> DEVICE bool move_aligned_range(const move &work, uint64_t begin, uint64_t end) {
+  if (work.sources == 1) return move_many_vectors<THREADS, Math, 1, true>(work, end, begin);
+  if (work.sources == 2) return move_many_vectors<THREADS, Math, 2, true>(work, end, begin);
+  if (work.sources <= 4) return move_many_vectors<THREADS, Math, 4, true>(work, end, begin);
+  return move_many_vectors<THREADS, Math, 8, true>(work, end, begin);
+}
+
+/* The same out of line. */
+template <int THREADS, class Math>
+static __device__ __noinline__ bool move_in_vectors(const move work, uint64_t begin, uint64_t end) {
+  assume_shared(work.ends);
+  return move_aligned_range<THREADS, Math>(work, begin, end);
+}
+
+template <class Math> static __device__ __noinline__ void move_in_tiles(const move work, uint64_t begin, uint64_t end) {
+  assume_shared(work.ends);
+  move_any_tiles<Math>(work, begin, end);
 }
 
 /* Moves a range in which all operands are plain and whole. An aligned sum of one type needs no tiles. */
-template <class Math>
-static __device__ __noinline__ void move_long_range(const move work, uint64_t begin, uint64_t end, bool is_aligned) {
-  assume_shared(work.ends);
-  if constexpr (IS_OF_ONE_TYPE<Math>) {
-    if (is_aligned && work.sources == 1) return move_aligned_range<Math, 1>(work, begin, end);
-    if (is_aligned && work.sources == 2) return move_aligned_range<Math, 2>(work, begin, end);
-    if (is_aligned) return move_aligned_range<Math, 4>(work, begin, end);
-  }
-  move_any_tiles<Math>(work, begin, end);
+template <int THREADS, class Math>
+DEVICE void move_long_range(const move &work, uint64_t begin, uint64_t end, bool is_aligned) {
+  if constexpr (IS_OF_ONE_TYPE<Math>)
+    if (is_aligned && blockDim.x == THREADS) return (void)move_in_vectors<THREADS, Math>(work, begin, end);
+  move_in_tiles<Math>(work, begin, end);
 }
 
 /* Calls `function` with the policy for a move's arithmetic. A switch on the type takes longer than the arithmetic does,
@@ -199,7 +212,7 @@ constexpr uint32_t MAX_ROUNDS_OF_PIECES = 2;
  *
  * Tiles and pieces take so many registers that they slow the rest of a kernel a little. So a kernel that expects only
  * short tails here does without them. */
-template <class SpinWait, bool USES_TILES>
+template <int THREADS, class SpinWait, bool USES_TILES>
 DEVICE bool move_anything(const move &work, const move_survey &survey, uint64_t begin) {
   const uint64_t most_in_pieces = MAX_ROUNDS_OF_PIECES * blockDim.x * VECTOR_BYTES;
   const bool is_long = USES_TILES && end_of_tiles(survey) > begin + most_in_pieces;
@@ -217,7 +230,7 @@ DEVICE bool move_anything(const move &work, const move_survey &survey, uint64_t 
     dispatch_policy(work, survey.is_scaled, [&](auto policy) {
       using Math = decltype(policy);
       if (has_rows) move_in_pieces<Math>(work, rest, survey.source_bytes, survey.address_bits | survey.length_bits);
-      if (is_long) move_long_range<Math>(work, begin, rest, !survey.address_bits);
+      if (is_long) move_long_range<THREADS, Math>(work, begin, rest, !survey.address_bits);
     });
   }
   return true;

@@ -68,17 +68,23 @@ DEVICE uint64_t load_straddling_word(const char *at) {
   return pair_key(__funnelshift_r(middle, high, bits), __funnelshift_r(low, middle, bits));
 }
 
+/* Stores the piece of a word that begins `start` bytes into it. */
+template <class Piece> DEVICE void store_piece(char *at, uint64_t word, uint32_t start) {
+  __stcg((Piece *)(at + start), Piece(word >> (BITS_PER_BYTE * start)));
+}
+
+/* Stores a whole word at any address. */
+DEVICE void store_straddling_word(char *at, uint64_t word) {
+  for_each_piece(at, [=](auto piece, uint32_t start) { store_piece<decltype(piece)>(at, word, start); });
+}
+
 /* Stores the bytes from `begin` to before `end` of a word at any address. */
 static __device__ __noinline__ void store_bytes(char *at, uint32_t begin, uint32_t end, uint64_t word) {
-  const auto store_piece = [=](auto piece, uint32_t start) {
-    __stcg((decltype(piece) *)(at + start), decltype(piece)(word >> (BITS_PER_BYTE * start)));
-  };
-
-  if (begin == 0 && end >= BYTES_PER_WORD) return for_each_piece(at, store_piece);
+  if (begin == 0 && end >= BYTES_PER_WORD) return store_straddling_word(at, word);
 
 #pragma unroll
   for (uint32_t i = 0; i < BYTES_PER_WORD; i++)
-    if (begin <= i && i < end) store_piece(uint8_t(), i);
+    if (begin <= i && i < end) store_piece<uint8_t>(at, word, i);
 }
 
 /* How many bytes of the word at `offset` lie in the end's own buffer. */

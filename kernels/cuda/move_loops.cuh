@@ -22,7 +22,7 @@ constexpr int ONE_ROUND = 0;
 /* As THREADS: the loop fits any size of block and any number of sources. */
 constexpr int ANY_THREADS = 1;
 
-/* The most loads that a thread has in flight, and so the largest BATCH x DEPTH. */
+/* The most loads that a thread has in flight, and so the largest BATCH x DEPTH, except in move_many_vectors. */
 constexpr int MAX_LOADS_IN_FLIGHT = 8;
 
 template <int THREADS> DEVICE uint32_t block_threads() { return THREADS <= ANY_THREADS ? blockDim.x : THREADS; }
@@ -37,29 +37,33 @@ DEVICE uint32_t index_in_batch(uint32_t first, int b, uint32_t count) {
   return b ? min_u32(first + b, count - 1) : first;
 }
 
+template <int DEPTH> struct round_vectors { ulonglong2 at[DEPTH]; };
+
 /* Adds a batch of sources, from `first` on, to the thread's sums. Its rounds end `remaining` bytes after `offset`. */
 template <class Math, int BATCH, int DEPTH, bool STREAMS>
 DEVICE void reduce_vectors(const move &work, uint32_t first, uint64_t offset, uint32_t round_bytes, uint32_t remaining,
                            ulonglong2 (&sums)[DEPTH]) {
-  ulonglong2 loaded[BATCH][DEPTH] = {};
+  round_vectors<DEPTH> loaded[BATCH] = {};
 #pragma unroll
   for (int b = 0; b < BATCH; b++) {
     const move_operand &source = work.ends[index_in_batch(first, b, work.sources)];
     const char *from = source.at + offset;
-    const auto load = [&](const char *at) { return STREAMS ? load_vector(at, source.streamed) : load_vector(at); };
+    const uint64_t policy = cache_policy(source.streamed);
+    const auto load = [=](const char *at) { return STREAMS ? load_vector(at, policy) : load_vector(at); };
 #pragma unroll
     for (int d = 0; d < DEPTH; d++)
       if ((b == 0 || first + b < work.sources) && d * round_bytes < remaining)
-        loaded[b][d] = load(from + d * round_bytes);
+        loaded[b].at[d] = load(from + d * round_bytes);
   }
 
 #pragma unroll
   for (int b = 0; b < BATCH; b++) {
     const uint32_t source = first + b;
     if (b > 0 && source >= work.sources) break;
+    const round_vectors<DEPTH> terms = Math::read(work, work.ends[source], loaded[b]);
 #pragma unroll
     for (int d = 0; d < DEPTH; d++) {
-      const ulonglong2 term = Math::read(work, work.ends[source], loaded[b][d]);
+      const ulonglong2 term = terms.at[d];
       sums[d].x = source ? Math::combine(work, sums[d].x, term.x) : term.x;
       sums[d].y = source ? Math::combine(work, sums[d].y, term.y) : term.y;
     }
@@ -84,7 +88,7 @@ DEVICE void store_vector_sums(const move &work, uint64_t offset, uint32_t round_
       };
 
       if (STREAMS && destination.streamed)
-        store_all_by(stream_vector);
+        store_all_by(store_streamed_vector);
       else
         store_all_by(store_vector);
     }
@@ -113,6 +117,23 @@ DEVICE bool move_vectors(const move &work, uint64_t bytes, uint64_t begin = 0) {
     if (THREADS == ONE_ROUND) break;
   }
   return true;
+}
+
+/* The same for a move of several rounds, by a full block. Such a move waits for its loads most of the time. So where
+ * it STREAMS, it goes in stretches that are twice as deep and need no test of the length, while those are whole. */
+template <int THREADS, class Math, int BATCH, bool STREAMS>
+DEVICE bool move_many_vectors(const move &work, uint64_t bytes, uint64_t begin = 0) {
+  constexpr int DEPTH = MAX_LOADS_IN_FLIGHT / BATCH, STRETCH_DEPTH = 2 * DEPTH;
+  constexpr uint32_t ROUND_BYTES = THREADS * VECTOR_BYTES, STRETCH_BYTES = STRETCH_DEPTH * ROUND_BYTES;
+
+#pragma unroll 1
+  for (; STREAMS && begin + STRETCH_BYTES <= bytes && work.sources <= BATCH; begin += STRETCH_BYTES) {
+    const uint64_t offset = begin + threadIdx.x * VECTOR_BYTES;
+    ulonglong2 sums[STRETCH_DEPTH] = {};
+    reduce_vectors<Math, BATCH, STRETCH_DEPTH, STREAMS>(work, 0, offset, ROUND_BYTES, STRETCH_BYTES, sums);
+    store_vector_sums<1, STRETCH_DEPTH, STREAMS>(work, offset, ROUND_BYTES, STRETCH_BYTES, sums);
+  }
+  return move_vectors<THREADS, Math, BATCH, DEPTH, STREAMS>(work, bytes, begin);
 }
 
 /* How much memory so many bytes of data take in an operand. Packets take twice as much, and a shift needs no branch. */

@@ -128,17 +128,23 @@ DEVICE ulonglong2 load_vector(const char *at) {
   return vector;
 }
 
-/* The same with a hint whether the second-level cache should evict the data first. GPUs before Ampere take no hint. */
-DEVICE ulonglong2 load_vector(const char *at, bool is_streamed) {
+/* A hint whether the second-level cache should evict data first. GPUs before Ampere take none. */
+DEVICE uint64_t cache_policy(bool is_streamed) {
+  uint64_t evict_first = 0, evict_normally = 0;
 #if __CUDA_ARCH__ >= 800
-  uint64_t evict_first, evict_normally;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(evict_first));
   asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(evict_normally));
+#endif
+  return is_streamed ? evict_first : evict_normally;
+}
 
+/* One instruction serves both policies. With a choice of two, the second would wait for the first's register. */
+DEVICE ulonglong2 load_vector(const char *at, uint64_t policy) {
+#if __CUDA_ARCH__ >= 800
   ulonglong2 vector;
   asm volatile("ld.global.cg.L2::cache_hint.v2.u64 {%0, %1}, [%2], %3;"
                : "=l"(vector.x), "=l"(vector.y)
-               : "l"(at), "l"(is_streamed ? evict_first : evict_normally));
+               : "l"(at), "l"(policy));
   return vector;
 #else
   return load_vector(at);
@@ -150,7 +156,7 @@ DEVICE void store_vector(char *at, ulonglong2 vector) {
 }
 
 /* The same for data that the cache should evict first. */
-DEVICE void stream_vector(char *at, ulonglong2 vector) {
+DEVICE void store_streamed_vector(char *at, ulonglong2 vector) {
   asm volatile("st.global.cs.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(vector.x), "l"(vector.y));
 }
 

@@ -36,8 +36,10 @@ typedef struct {
 /* What a launch asks of a call, beyond the call's own arguments. It is zeroed for one that runs alone. */
 typedef struct {
   uint16_t block_share; /* of a member of a fused group, or ALL_BLOCKS */
+  bool is_reachable;    /* such a member runs only if peers can reach the buffers of all ranks */
   bool ends_in_norm;
   bool sums_by_rank; /* unlike batch invariance, this also holds for a plan that the call names */
+  bool padding;      /* roles are compared as memory */
 } call_role;
 
 typedef struct {

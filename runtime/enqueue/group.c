@@ -9,6 +9,9 @@ enum { CALL_OVERHEAD_BYTES = 32 << 10 };
 /* A staged allreduce needs room for the shares that it sums, and as much again for the sums. */
 enum { SCRATCH_PER_BYTE = 2 };
 
+/* In a smaller group, packets are about as fast as direct members. */
+enum { LARGE_GROUP_BYTES = 768 << 10 };
+
 typedef struct {
   const enqueue_context *context;
   shape_cache *shapes;
@@ -42,13 +45,15 @@ static uint32_t end_of_run(const enqueue_context *context, const launch_builder 
   return end;
 }
 
-/* Room for the fallbacks would cut a large group into many passes. So a rank leaves them out if its peers reach all its
- * buffers, and its offer says so. That is as a rule so on all ranks or on none, and otherwise the calls run one after
- * another. Calls with a root often differ in placement from rank to rank, so they keep theirs. */
+/* Room for the fallbacks would cut a large group into many passes, and the risk of them would keep it on packets for
+ * too long. So a rank leaves them out if its peers reach all its buffers, and its offer says so. That is as a rule so
+ * on all ranks or on none, and otherwise the calls run one after another. Calls with a root often differ in placement
+ * from rank to rank, so they keep theirs. */
 static status omit_fallbacks_if_large(const enqueue_context *context, shape_cache *shapes, launch_builder *builder) {
-  uint64_t scratch_bytes = 0;
-  VECTOR_EACH (call, builder->collectives) scratch_bytes += likely_scratch_of(call);
-  if (scratch_bytes <= arena_scratch_room(&context->arenas->layout)) return OK;
+  uint64_t bytes = 0;
+  VECTOR_EACH (call, builder->collectives) bytes += call->bytes;
+  const bool fallbacks_fit = SCRATCH_PER_BYTE * bytes <= arena_scratch_room(&context->arenas->layout);
+  if (bytes < LARGE_GROUP_BYTES && fallbacks_fit) return OK;
   if (!peer_table_all_can(context->peers, PAIR_MAPS_REGISTERED)) return OK;
 
   VECTOR_EACH (call, builder->collectives) {
@@ -111,8 +116,8 @@ static status add_member(fusion *self, const added_collective *call, uint32_t bl
   launch_builder *builder = self->builder;
   call_shape *shape;
   member_needs needs;
-  TRY(shape_cache_find(self->shapes, self->context, &call->call, (call_role){.block_share = (uint16_t)block_share},
-                       &shape));
+  const call_role role = {.block_share = (uint16_t)block_share, .is_reachable = call->needs_no_fallback};
+  TRY(shape_cache_find(self->shapes, self->context, &call->call, role, &shape));
   TRY(collective_measure_member(self->context, call, shape, builder, &needs));
 
   if (!fits_pass(self, needs.arena)) TRY(end_pass(self));
@@ -132,7 +137,7 @@ static status add_member(fusion *self, const added_collective *call, uint32_t bl
   note_item(self, first);
   self->signature = hash_next(hash_next(self->signature, block_share), self->used.packet_bytes);
   self->signature = hash_next(self->signature, self->used.scratch_bytes);
-  if (call->needs_no_fallback) self->signature = hash_next(self->signature, call->where);
+  if (call->needs_no_fallback && needs.entry_bytes) self->signature = hash_next(self->signature, call->where);
   return OK;
 }
 

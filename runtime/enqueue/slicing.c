@@ -120,6 +120,12 @@ status slice_optimised(const slicing *job, estimate best, work_item *item) {
 
   uint64_t preferred_bytes = round_up(divide_up(item->chunk_bytes, max_u64(best.passes, 1)), LINE_BYTES);
   TRY(choose_slice(job, preferred_bytes, item));
+
+  /* The last slice is then shorter than the others. */
+  const uint64_t slice_unit = best.share_unit * item->replicas;
+  if (slice_unit && item->slice_bytes > slice_unit && !job->context->slice_bytes)
+    item->slice_bytes -= item->slice_bytes % slice_unit;
+
   choose_share(job, best, item);
   item->packets_start = (uint32_t)flag_bytes_of(job->code, item->replicas);
   use_call_slot_if_short(job, item);

@@ -50,7 +50,10 @@ static status estimate_plan(const enqueue_context *context, const call_shape *sh
     *result = estimate_call(&machine.model, cost, target.protocol, shape->segment_bytes, machine.blocks);
 
   /* The members of a group share one pass. */
-  if (shape->key.role.block_share != ALL_BLOCKS) result->passes = 1;
+  if (shape->key.role.block_share != ALL_BLOCKS) {
+    result->passes = 1;
+    result->share_unit = 0;
+  }
   return OK;
 }
 
@@ -106,7 +109,8 @@ static status choose_optimised(const enqueue_context *context, const call_shape 
     TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_PACKETS, VARIANT_STAGED), &packets));
 
   const estimate by_form[FORMS] = {[FORM_STAGED] = staged, [FORM_DIRECT] = direct, [FORM_PACKETS] = packets};
-  const plan_form form = form_choose(by_form, shape->protocol, selection_direct_share(&context->selector->context));
+  const double direct_share = shape->key.role.is_reachable ? 1 : selection_direct_share(&context->selector->context);
+  const plan_form form = form_choose(by_form, shape->protocol, direct_share);
   pair->protocol = form == FORM_PACKETS ? PROTOCOL_PACKETS : PROTOCOL_BULK;
   pair->exchanges_entries = form == FORM_DIRECT;
   if (!pair->exchanges_entries || !peer_table_all_can(peers, PAIR_COPIES_ANY_BUFFER)) return OK;
@@ -207,6 +211,12 @@ static variant variant_of(const work_item *item, const program *code, const rank
                    .uses = {own->uses[BUFFER_INPUT], own->uses[BUFFER_OUTPUT]}};
 }
 
+/* All ranks must find this alike, though each may have its own placement. An optimised plan has the same flags in both.
+ * A proxy counts on every pass being opened. */
+static bool paces_itself(const enqueue_context *context, const variant *made) {
+  return made->facts.properties & PROPERTY_IMPLIES_CREDITS && !context->proxy && made->facts.passes < FLAG_PERIOD;
+}
+
 status variant_make(const enqueue_context *context, call_shape *shape, placement where, variant_kind kind,
                     void *const *stream) {
   variant_pair *pair = &shape->variants[where];
@@ -248,6 +258,7 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
   const rank_program *own = &code->ranks[context->info->rank];
   *result = variant_of(&item, code, own);
   result->facts.ns = best.ns;
+  if (is_optimised && paces_itself(context, result)) result->item.self_paced_passes = (uint32_t)result->facts.passes;
   if (context->proxy) result->remote_peers = remote_peers_of(context, own);
   return OK;
 }

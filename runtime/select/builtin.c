@@ -37,7 +37,8 @@ selection_context selection_share(const selection_context *context, uint32_t blo
 void selection_make_irregular(selection_context *context) {
   machine_model *model = &context->model;
   model->move[PROTOCOL_BULK] += model->irregular_move;
-  if (model->irregular_slowdown > 0) model->block_rate[PROTOCOL_PACKETS] /= model->irregular_slowdown;
+  for (protocol how = PROTOCOL_PACKETS; how < PROTOCOLS; how++)
+    if (model->irregular_slowdown[how] > 0) model->block_rate[how] /= model->irregular_slowdown[how];
 }
 
 double selection_direct_share(const selection_context *context) {

@@ -11,15 +11,17 @@ static const machine_model one_gpu = {.hop = {[PROTOCOL_PACKETS] = 300, [PROTOCO
                                       .start = 3500,
                                       .direct_start = 2400,
                                       .fence_saved = 1200,
+                                      .member_start = 5500,
                                       .pass = 2000,
                                       .move = {[PROTOCOL_PACKETS] = 400, [PROTOCOL_BULK] = 400},
                                       .irregular_move = 2500,
-                                      .irregular_slowdown = 1.4,
+                                      .irregular_slowdown = {[PROTOCOL_PACKETS] = 1.25, [PROTOCOL_BULK] = 1.4},
                                       .block_rate = {[PROTOCOL_PACKETS] = 25, [PROTOCOL_BULK] = 90},
                                       .rank_rate = {[PROTOCOL_PACKETS] = 3000, [PROTOCOL_BULK] = 2900},
                                       .link_rate = 1e9,
                                       .cache_bytes = 16 << 20,
-                                      .pass_messages = 48 << 20,
+                                      .pass_messages = 88 << 20,
+                                      .long_round = 128 << 10,
                                       .min_share = 4096,
                                       .packet_round = 4096,
                                       .registered_share = 0.6};
@@ -45,12 +47,13 @@ static const network_model cpu_network = {.hop = 10000, .request = 1000, .rate =
  * fetches of their code, of which the direct kernel runs more than the packet kernel, and a member in bulk far more. */
 static void add_gpu_sharing(machine_model *model, uint32_t gpu_ranks) {
   enum { PACKET_HOP_NS_PER_RANK = 100, BULK_HOP_NS_PER_RANK = 320, FENCE_NS_PER_RANK = 130 };
-  enum { DIRECT_NS_PER_OTHER_RANK = 200, MEMBER_NS_PER_OTHER_RANK = 900 };
+  enum { DIRECT_NS_PER_OTHER_RANK = 200, MEMBER_NS_PER_OTHER_RANK = 900, PASS_NS_PER_OTHER_RANK = 2500 };
   model->hop[PROTOCOL_PACKETS] += PACKET_HOP_NS_PER_RANK * gpu_ranks;
   model->hop[PROTOCOL_BULK] += BULK_HOP_NS_PER_RANK * gpu_ranks;
+  model->pass += PASS_NS_PER_OTHER_RANK * (gpu_ranks - 1);
   model->fence_saved += FENCE_NS_PER_RANK * gpu_ranks;
   model->direct_start += DIRECT_NS_PER_OTHER_RANK * (gpu_ranks - 1);
-  model->member_start = MEMBER_NS_PER_OTHER_RANK * (gpu_ranks - 1);
+  model->member_start += MEMBER_NS_PER_OTHER_RANK * (gpu_ranks - 1);
 }
 
 /* Not measured: NVLink of 450 GB/s each way, at four fifths of that. */

@@ -152,6 +152,21 @@ static void the_exit_joins_each_pair_that_shares_a_buffer(void **state) {
   LACKS(PROPERTY_UNORDERED_DIRECT, .ranks = {"signal 1:f[0]", "move 0:i[0] -> 1:o[0] wait 0:f[0]"});
 }
 
+static void credits_are_implied_if_every_rank_releases_to_all_others(void **state) {
+  (void)state;
+  const char *first = "signal release 1:f[0] 2:f[0] wait 1:f[0] 2:f[1]";
+  const char *second = "signal release 0:f[0] 2:f[1] wait 0:f[0] 2:f[1]";
+  HAS(PROPERTY_IMPLIES_CREDITS, .ranks = {first, second, "signal release 0:f[1] 1:f[1] wait 0:f[0] 1:f[1]"},
+      .rank_count = 3);
+
+  static const char *const lacking[] = {"signal 0:f[1] 1:f[1] wait 0:f[0] 1:f[1]",
+                                        "signal release 0:f[1] signal 1:f[1] wait 0:f[0] 1:f[1]",
+                                        "signal release 0:f[1] 1:f[1] lane wait 0:f[0] 1:f[1]",
+                                        "signal release 0:f[1] 1:f[1] wait 0:f[0] 1:f[1] drain 0:f[0]"};
+  for (size_t i = 0; i < COUNT_OF(lacking); i++)
+    LACKS(PROPERTY_IMPLIES_CREDITS, .ranks = {first, second, lacking[i]}, .rank_count = 3);
+}
+
 /* Compiled plans. */
 
 /* Whether all ranks have the property. */
@@ -237,6 +252,7 @@ TEST_SUITE(properties) {
       TEST(no_two_direct_moves_of_a_lane_conflict),
       TEST(no_direct_move_conflicts_with_one_of_another_rank),
       TEST(the_exit_joins_each_pair_that_shares_a_buffer),
+      TEST(credits_are_implied_if_every_rank_releases_to_all_others),
       TEST(a_plan_may_need_its_order_only_in_place),
       TEST(built_in_algorithms_have_the_properties_of_their_shape),
       TEST(ranks_on_other_hosts_need_the_proxy),

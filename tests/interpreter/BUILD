@@ -89,6 +89,15 @@ c_test(
 )
 
 c_test(
+    name = "long_staged",
+    runs = runs(["simulated", "gpu"]),
+    deps = [
+        ":kernel_names",
+        "//tests/support:suite",
+    ],
+)
+
+c_test(
     name = "kernel_choice",
     runs = runs(["simulated", "gpu"]),
     deps = [

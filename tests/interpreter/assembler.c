@@ -84,6 +84,8 @@ static void read_word(assembler *state, const char *word) {
     state->latest->op.chunks = number_at(strchr(word, '=') + 1);
   } else if (strcmp(word, "->") == 0) {
     state->in_destinations = true;
+  } else if (strcmp(word, "release") == 0) {
+    state->latest->op.flags |= POST_RELEASE;
   } else if (strcmp(word, "partial") == 0) {
     state->latest->op.flags |= MOVE_PARTIAL;
     state->next->range = (cell_range){.end_cell = 1, .end_start = UINT32_MAX / 2};

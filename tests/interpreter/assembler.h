@@ -4,6 +4,7 @@
  *   move, signal, ...    a mnemonic begins an instruction; `skip` fills up the window
  *   1:i[0]               an operand on rank 1: `i`, `o`, `s`, `p`, `f` (a flag) or `c` (a credit), and a chunk or slot
  *   ->                   the destinations follow
+ *   release              straight after `signal`: it publishes earlier writes
  *   partial              straight after a mnemonic: the move covers only the first cell
  *   chunks=2, shadow     the move's length; and the last operand gets a shadow
  *   lane                 the rank's next lane follows

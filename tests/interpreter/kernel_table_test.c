@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "interpreter/cuda/direct/parameter.h"
+#include "interpreter/cuda/general/parameter.h"
 #include "interpreter/cuda/packet_group/parameter.h"
 #include "support/file.h"
 #include "tests/interpreter/assembler.h"
@@ -716,6 +717,34 @@ static void each_move_of_the_single_pass_kernel_is_one_row(void **state) {
   REFUSES("single_pass", "covers several chunks");
 }
 
+static void start_long_staged_call(void) {
+  start_call((assembly){.ranks = {COPY_TO_SCRATCH}}, ENTRY_STAGED);
+  set_chunk_bytes(KERNEL_THREADS * VECTOR_BYTES + VECTOR_BYTES);
+  add_pass();
+}
+
+static void shorten_share(void) { call.items[0].share_bytes -= VECTOR_BYTES; }
+static void remove_pass(void) { call.facts[0].passes = 1; }
+static void offer_buffers(void) { call.items[0].entry_mode = ENTRY_IN_PLACE; }
+static void misalign_input(void) { call.items[0].own.input += sizeof(float); }
+static void sum_doubles(void) { call.items[0].type = TYPE_F64; }
+
+static void the_multi_pass_kernel_takes_long_staged_calls_that_need_no_tiles(void **state) {
+  (void)state;
+  static const struct {
+    void (*change)(void);
+    const char *refusal;
+  } limits[] = {{shorten_share, "in one round"}, {remove_pass, "only one pass"},    {offer_buffers, "not staged"},
+                {misalign_input, "misaligned"},  {sum_doubles, "of a common type"}, {add_proxy, "has a proxy"}};
+
+  for (size_t i = 0; i < COUNT_OF(limits); i++) {
+    start_long_staged_call();
+    assert_string_equal(choice_among(ALL_KERNELS), "multi_pass");
+    limits[i].change();
+    REFUSES("multi_pass", limits[i].refusal);
+  }
+}
+
 static void the_direct_and_single_pass_kernels_read_their_item_from_the_parameter(void **state) {
   (void)state;
   start_direct_call(LOCAL_COPY);
@@ -777,6 +806,7 @@ TEST_SUITE(kernel_table) {
       TABLE_TEST(the_single_pass_kernel_needs_one_window_and_no_proxy_opcode),
       TABLE_TEST(the_single_pass_kernel_has_tiles_for_long_moves_that_are_not_inlined),
       TABLE_TEST(each_move_of_the_single_pass_kernel_is_one_row),
+      TABLE_TEST(the_multi_pass_kernel_takes_long_staged_calls_that_need_no_tiles),
       TABLE_TEST(the_direct_and_single_pass_kernels_read_their_item_from_the_parameter),
       TABLE_TEST(the_manual_lists_the_rows_in_their_order),
   };

@@ -267,6 +267,34 @@ static void a_large_group_takes_one_pass_if_all_ranks_offer_its_buffers_alike(vo
   }
 }
 
+/* A block's share of each call is longer than the unit to which those of long staged calls are rounded. */
+static status count_passes_of_long_members(job_rank *self, void *context) {
+  enum { CALLS = 2 };
+  const size_t call_bytes = *(const size_t *)context / CALLS;
+  weft_call calls[CALLS];
+  for (size_t i = 0; i < CALLS; i++) {
+    char *buffer = self->memory + i * call_bytes;
+    calls[i] = (weft_call){sizeof *calls, NULL, buffer, buffer, call_bytes, WEFT_U8, .collective = WEFT_ALLREDUCE};
+  }
+
+  uint64_t before, after;
+  TRY(load_next_pass(self, &before));
+  TRY(job_meet(self));
+  TRY((status)weft_run_group(self->comm, calls, CALLS, self->stream));
+  TRY(load_next_pass(self, &after));
+  REQUIRE_THAT(self->comm->proxy || count_of_pass(after) - count_of_pass(before) == 1);
+  return OK;
+}
+
+static void long_members_stay_in_one_pass(void **state) {
+  (void)state;
+  size_t bytes = (size_t)RANKS * 300 << 10;
+  job *ranks = start_job(RANKS, (weft_comm_options){.blocks = 2});
+  job_register(ranks, 1);
+  EXPECT_OK(job_reserve(ranks, bytes));
+  EXPECT_OK(job_each(ranks, count_passes_of_long_members, &bytes));
+}
+
 /* Each rank sums ones, and sends the sum to the next. */
 static status send_a_result(job_rank *self, void *context) {
   enum { BYTES = MEMORY_BYTES / 2 };
@@ -324,6 +352,7 @@ TEST_SUITE(group) {
       TEST(a_captured_group_gives_the_same_bytes, .gpu_only = true),
       TEST(ranks_may_group_the_same_calls_differently),
       TEST(independent_calls_share_one_pass_and_all_blocks),
+      TEST(long_members_stay_in_one_pass),
       TEST(a_large_group_takes_one_pass_if_all_ranks_offer_its_buffers_alike),
       TEST(a_send_of_a_result_waits_for_its_collective),
       TEST(a_share_that_is_moved_at_the_end_cannot_be_used_in_its_group),

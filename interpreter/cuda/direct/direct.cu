@@ -81,7 +81,7 @@ DEVICE void move_stretch(const direct_parameter &given) {
                             .type = item.type,
                             .reduction = item.reduction,
                             .epilogue = epilogue_of_move(item.epilogue, at->completes_sum)};
-    if (begin < bytes) move_anything<block_wait, true>(described, survey_of(described), begin);
+    if (begin < bytes) move_anything<KERNEL_THREADS, block_wait, true>(described, survey_of(described), begin);
 
     begin = minus_or_zero(begin, bytes);
     end = minus_or_zero(end, bytes);

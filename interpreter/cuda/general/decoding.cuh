@@ -120,7 +120,8 @@ DEVICE decoded_word decode(const work_item &item, pass_position pass, const code
     result.is_source = operand.back < first + op.sources;
     const peer_view self = own_view(&item);
     if (operand.rank == item.rank) bind_buffer(&end, &self, operand, result.offset);
-    if (!is_ordinary(end, shape.bytes)) extras[owner].irregular = where.stamp;
+    const move described = move_of(&item, pass, op, shape.bytes, nullptr);
+    if (!is_ordinary(end, described, op.flags & MOVE_PACKETS)) extras[owner].irregular = where.stamp;
   } else if (operand.space == SPACE_FLAG) {
     end.at = slot_of(&item, halves, pass, operand.chunk);
   }

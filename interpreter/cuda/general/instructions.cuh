@@ -9,14 +9,25 @@
 #include "interpreter/opcodes/execute.h"
 
 /* Each kernel has its own copy of the interpreter, without what it does not need. */
-enum kernel_kind { KERNEL_SINGLE_PASS, KERNEL_SINGLE_PASS_TILED, KERNEL_PACKET_GROUP, KERNEL_GENERAL, KERNEL_INDEXED };
+enum kernel_kind {
+  KERNEL_SINGLE_PASS,
+  KERNEL_SINGLE_PASS_TILED,
+  KERNEL_MULTI_PASS,
+  KERNEL_PACKET_GROUP,
+  KERNEL_GENERAL,
+  KERNEL_INDEXED
+};
 
 template <kernel_kind KIND>
 constexpr bool IS_SINGLE_PASS = KIND == KERNEL_SINGLE_PASS || KIND == KERNEL_SINGLE_PASS_TILED;
 
-/* See move_anything. A traced entry point stands in for several others. */
+/* Whether all that the kernel runs is decoded at once, and needs no proxy. */
+template <kernel_kind KIND> constexpr bool HAS_ONE_WINDOW = IS_SINGLE_PASS<KIND> || KIND == KERNEL_MULTI_PASS;
+
+/* See loop_set. A traced entry point stands in for several others. */
 template <kernel_kind KIND, bool TRACED>
-constexpr bool USES_TILES = TRACED || KIND == KERNEL_SINGLE_PASS_TILED || KIND == KERNEL_GENERAL;
+using loops_of = loop_set<TRACED || KIND == KERNEL_SINGLE_PASS_TILED || KIND == KERNEL_GENERAL,
+                          KIND == KERNEL_MULTI_PASS || KIND == KERNEL_GENERAL>;
 
 enum stop_reason { PASS_ENDED, NEEDS_DECODING, GAVE_UP };
 
@@ -24,10 +35,10 @@ enum stop_reason { PASS_ENDED, NEEDS_DECODING, GAVE_UP };
 constexpr uint32_t BLOCK_OPCODES =
     1 << OPCODE_END | 1 << OPCODE_CREDIT | 1 << OPCODE_MOVE | 1 << OPCODE_POST | 1 << OPCODE_WAIT | 1 << OPCODE_SKIP;
 
-/* The single_pass kernel has no proxy, so it needs run_in_one_thread only if some other opcode needs none either. */
+/* A kernel without a proxy needs run_in_one_thread only if some other opcode needs none either. */
 #define IS_OTHER_WITHOUT_PROXY(name, mnemonic, operands, traits, meaning)                                              \
   || !(BLOCK_OPCODES >> OPCODE_##name & 1 || (traits)&TRAIT_NEEDS_PROXY)
-constexpr bool SINGLE_PASS_HAS_OTHER_OPCODES = false OPCODE_TABLE(IS_OTHER_WITHOUT_PROXY);
+constexpr bool HAS_OTHER_OPCODES_WITHOUT_PROXY = false OPCODE_TABLE(IS_OTHER_WITHOUT_PROXY);
 #undef IS_OTHER_WITHOUT_PROXY
 
 /* A move is among BLOCK_OPCODES, so it never comes to that switch. */
@@ -69,8 +80,7 @@ static __device__ __noinline__ void trace_step(uint32_t word, uint64_t pass, uin
 /* Returns false in a thread that has given up. */
 template <kernel_kind KIND, bool TRACED> DEVICE bool run_move(const move &described, uint32_t route, bool ordinary) {
   if (KIND == KERNEL_INDEXED && move_listed_rows(described)) return true;
-  return cuda_move<KERNEL_THREADS, block_wait, USES_TILES<KIND, TRACED>, KIND == KERNEL_GENERAL>(described, route,
-                                                                                                 ordinary);
+  return cuda_move<KERNEL_THREADS, block_wait, loops_of<KIND, TRACED>>(described, route, ordinary);
 }
 
 /* A barrier has followed the block's last move, so one thread's release covers the writes of all. */
@@ -91,7 +101,7 @@ DEVICE bool run_wait(const decoded_instruction &op, const move_operand *operands
  * The opcodes are tested in the order of their frequency. Only the traced indexed kernel can trace steps. */
 template <kernel_kind KIND, bool TRACED>
 DEVICE stop_reason run_window(const work_item &item, uint64_t pass, code_position &where) {
-  constexpr bool HAS_OTHER_OPCODES = !IS_SINGLE_PASS<KIND> || SINGLE_PASS_HAS_OTHER_OPCODES;
+  constexpr bool HAS_OTHER_OPCODES = !HAS_ONE_WINDOW<KIND> || HAS_OTHER_OPCODES_WITHOUT_PROXY;
   const uint32_t flag = pass_flag(item.own.signature, pass);
   const uint32_t type = item.type;
   const uint32_t reduction = item.reduction;
@@ -104,9 +114,9 @@ DEVICE stop_reason run_window(const work_item &item, uint64_t pass, code_positio
     const move_operand *operands = ends + where.word + op.first;
     const bool ordinary = extra.irregular != where.stamp;
 
-    /* In ordinary moves of one whole chunk a thread has the same bytes each time, so a run of them needs a barrier only
-     * at its end. A wait brings its own. */
-    const bool defers_barrier = op.opcode == OPCODE_MOVE && op.flags & MOVE_ONE_CHUNK && ordinary;
+    /* A run of moves in which each thread keeps its bytes needs a barrier only at its end. A wait brings its own. */
+    const bool defers_barrier = op.opcode == OPCODE_MOVE && op.flags & MOVE_ONE_CHUNK && ordinary &&
+                                keeps_bytes_of_thread<loops_of<KIND, TRACED>>(op.route);
     if (op.opcode == OPCODE_END) return PASS_ENDED;
     if (__builtin_expect(barrier_is_owed, 0) && !defers_barrier && op.opcode != OPCODE_WAIT) __syncthreads();
     barrier_is_owed = defers_barrier;
@@ -133,7 +143,7 @@ DEVICE stop_reason run_window(const work_item &item, uint64_t pass, code_positio
       if (ends_launch) return PASS_ENDED;
       if (!defers_barrier && !all_succeed(moved)) return GAVE_UP;
 
-      if (!IS_SINGLE_PASS<KIND> && where.row + 1 < extra.rows) {
+      if (!HAS_ONE_WINDOW<KIND> && where.row + 1 < extra.rows) {
         if (is_traced_step) trace_step(where.word, pass, start);
         where.row++;
         return NEEDS_DECODING;

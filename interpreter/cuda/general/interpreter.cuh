@@ -73,6 +73,18 @@ DEVICE bool begin_lone_item(cursor &at) {
   return !present_item().follows_overlap || await_earlier_calls(at.pass.number);
 }
 
+/* Moves on to the next pass of the present item. The barrier also keeps decoding from the window that is in use. */
+DEVICE void begin_later_pass(cursor &at) {
+  const pass_change change = change_of_pass(&present_item(), position.item_pass, at.pass.number);
+  if (change.opens_next)
+    finish_pass(at.pass.number);
+  else
+    __syncthreads();
+
+  at.has_credits = change.has_credits;
+  at.pass.number++;
+}
+
 /* Moves on from a pass that has ended. Returns false at the end of the launch. */
 DEVICE bool advance(cursor &at) {
   const work_item &item = present_item();
@@ -82,19 +94,21 @@ DEVICE bool advance(cursor &at) {
   if (at.index >= state.work.item_count) return finish_queue_pass() && begin_queue_pass(at);
 
   at.pass.start += item.slice_bytes;
-  const bool item_has_ended = at.pass.start >= item.chunk_bytes;
-  if (item_has_ended) {
-    at.pass.start = 0;
-    if (state.is_fused) return take_turn(at);
-
-    at.pass.number += history_of_call(item.own.signature);
-    at.index += items_of_call(&item);
-    if (at.index >= lone_items(&state.work)) return end_items(at);
+  if (at.pass.start < item.chunk_bytes) {
+    begin_later_pass(at);
+    return true;
   }
+
+  at.pass.start = 0;
+  if (state.is_fused) return take_turn(at);
+
+  at.pass.number += history_of_call(item.own.signature);
+  at.index += items_of_call(&item);
+  if (at.index >= lone_items(&state.work)) return end_items(at);
 
   finish_pass(at.pass.number);
   at.pass.number++;
-  return !item_has_ended || begin_lone_item(at);
+  return begin_lone_item(at);
 }
 
 /* A thread whose word is a credit waits for that one. A block without a lane waits for its own rank's, so that it is
@@ -235,6 +249,7 @@ template <kernel_kind KIND, bool TRACED> DEVICE void interpret(const launch &giv
 
   /* A group's list is never in the parameter. */
   const bool has_group = __builtin_expect(!is_decoded, 0) && has_fused_group(&own_launch(given));
-  if (has_group ? agree_and_fetch_turn(&own_launch(given)) && begin_group(at) : start_alone(given, is_decoded, at, word))
+  if (has_group ? agree_and_fetch_turn(&own_launch(given)) && begin_group(at)
+                : start_alone(given, is_decoded, at, word))
     run_windows<KIND, TRACED>(at, word, is_decoded, is_shortened ? &own_launch(given) : nullptr);
 }

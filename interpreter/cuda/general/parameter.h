@@ -1,5 +1,5 @@
-/* What host and device agree on for the kernels that interpret bytecode: general, indexed and single_pass. The one
- * parameter of each is a `launch`.
+/* What host and device agree on for the kernels that interpret bytecode: general, indexed, single_pass and
+ * multi_pass. The one parameter of each is a `launch`.
  *
  *     dynamic shared memory:  a peer_view for each rank | with p2p ops, a p2p_queue for each thread */
 #ifndef WEFT_INTERPRETER_CUDA_GENERAL_PARAMETER_H

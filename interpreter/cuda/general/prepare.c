@@ -77,12 +77,14 @@ bool is_inlined_sum(const work_item *item) {
 /* The variants of the single_pass kernel. */
 enum { WITHOUT_TILES, WITH_TILES };
 
+bool has_aligned_segments(const work_item *item) {
+  return ((uintptr_t)item->own.input | (uintptr_t)item->own.output | item->segment_bytes) % VECTOR_BYTES == 0;
+}
+
 /* Tiles pay for a move that has no inlined loop, and that is longer than a block moves in one round of words. */
 static bool is_worth_tiles(const launch_request *request) {
-  const work_item *item = request->items;
-  bool is_aligned =
-      ((uintptr_t)item->own.input | (uintptr_t)item->own.output | item->segment_bytes) % VECTOR_BYTES == 0;
-  return !(is_aligned && is_inlined_sum(item)) && widest_move(request) > (uint64_t)KERNEL_THREADS * PACKET_DATA_BYTES;
+  const bool is_inlined = has_aligned_segments(request->items) && is_inlined_sum(request->items);
+  return !is_inlined && widest_move(request) > (uint64_t)KERNEL_THREADS * PACKET_DATA_BYTES;
 }
 
 const char *prepare_single_pass(const launch_request *request, void *cache, kernel_launch *chosen) {
@@ -98,4 +100,17 @@ const char *prepare_single_pass(const launch_request *request, void *cache, kern
   request->launch->items[0].is_simple = item_is_simple(item);
   chosen->entry_point = is_worth_tiles(request) ? WITH_TILES : WITHOUT_TILES;
   return refusal;
+}
+
+/* The kernel has no tiles, so it takes only calls whose long moves all have routes. */
+const char *prepare_multi_pass(const launch_request *request, void *cache, kernel_launch *chosen) {
+  const work_item *item = request->items;
+  const bool is_routed =
+      item->reduction == REDUCE_SUM && type_has_inlined_sum(item->type) && !item->epilogue.rounds_once;
+  if (request->launch->work_list) return "The work list is not in the kernel's parameter.";
+  if (request->facts->passes == 1) return "The call takes only one pass.";
+  if (item->share_bytes <= (uint64_t)KERNEL_THREADS * VECTOR_BYTES) return "A block moves its share in one round.";
+  if (awaits_entries(item)) return "The call is not staged.";
+  if (!is_routed || !has_aligned_segments(item)) return "The call is misaligned, or not a sum of a common type.";
+  return prepare_general(request, cache, chosen);
 }

@@ -11,11 +11,16 @@ prepare_function prepare_general;
 prepare_function prepare_indexed;
 /* Accepts an item whose every move is one row. */
 prepare_function prepare_single_pass;
+/* Accepts an aligned staged item of several passes, whose arithmetic is a sum of a common type. */
+prepare_function prepare_multi_pass;
 
 /* The size of a block that has work for so many threads. */
 uint32_t block_threads_for(uint64_t wanted);
 
 /* Whether the kernels have loops of their own for the item's arithmetic. */
 bool is_inlined_sum(const work_item *item);
+
+/* Whether each segment of the rank's own buffers is whole vectors. */
+bool has_aligned_segments(const work_item *item);
 
 #endif

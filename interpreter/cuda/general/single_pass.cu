@@ -17,18 +17,6 @@ DEVICE bool entries_agree_soon(const launch &given, uint64_t pass) {
   return true;
 }
 
-/* For all threads, if some credit or entry was not there at the start. A thread whose word is a credit gives its
- * rank. */
-static __device__ __noinline__ bool await_start(uint64_t pass, bool has_credit_word, uint32_t rank) {
-  const work_item &item = present_item();
-  if (!all_succeed(threadIdx.x != 0 || check_failure())) return false;
-
-  const bool posts = posts_entries(&item) && in_last_warp() && blockIdx.x == 0;
-  if (!all_succeed((!posts || post_entries(pass)) && (!has_credit_word || await_credit_of(rank, pass)))) return false;
-
-  return all_succeed(!awaits_entries(&item) || !in_last_warp() || await_entries(item, pass));
-}
-
 /* A simple item has a copy of the decoder to itself, which works in 32 bits. */
 DEVICE decoded_word start_single_pass(const launch &given, cursor &at, bool &is_ready) {
   if (__builtin_expect(!given.items[0].is_simple, 0)) {

@@ -108,6 +108,18 @@ DEVICE decoded_word start_from_parameter(const launch &given, const work_item &i
       item, at.pass, at.where, word, [&](uint32_t rank) { return halves_of(arena_of(&given, rank)); }, network_shift);
 }
 
+/* For all threads, if some credit or entry was not there at the start. A thread whose word is a credit gives its
+ * rank. */
+static __device__ __noinline__ bool await_start(uint64_t pass, bool has_credit_word, uint32_t rank) {
+  const work_item &item = present_item();
+  if (!all_succeed(threadIdx.x != 0 || check_failure())) return false;
+
+  const bool posts = posts_entries(&item) && in_last_warp() && blockIdx.x == 0;
+  if (!all_succeed((!posts || post_entries(pass)) && (!has_credit_word || await_credit_of(rank, pass)))) return false;
+
+  return all_succeed(!awaits_entries(&item) || !in_last_warp() || await_entries(item, pass));
+}
+
 /* Steps over the credits that begin a decoded lane, which the start of a launch sees to. */
 DEVICE void skip_credits(cursor &at) {
   if (instructions[0].opcode == OPCODE_CREDIT) at.where.word = 1 + instructions[0].operands;

@@ -16,10 +16,10 @@ struct block_state {
   group_turn next_turn;
 };
 
-/* Where the block stands. Only reports of waits read it, so it may be a step behind. */
+/* Where the block stands. */
 struct block_position {
   uint64_t item_pass; /* the first of the present item */
-  uint32_t step;
+  uint32_t step;      /* only reports of waits read it, so it may be one behind */
 };
 
 static __shared__ block_state state;

@@ -81,6 +81,20 @@ DEVICE void store_output(const packet_move &move, uint32_t offset, uint64_t valu
     store_bytes(move.output + offset, 0, move.output_bytes - offset, value);
 }
 
+/* A lane of many rounds would spend much of its time on the calls that store misaligned words. */
+template <int DEPTH>
+DEVICE void store_outputs(const packet_move &move, lane_round<DEPTH> round, round_words<DEPTH> words) {
+  const bool are_whole = round.offset + round.distances[DEPTH - 1] + PACKET_DATA_BYTES <= move.output_bytes;
+  if (DEPTH > 1 && are_whole && (uintptr_t)move.output % PACKET_DATA_BYTES) {
+#pragma unroll
+    for (int d = 0; d < DEPTH; d++) store_straddling_word(move.output + round.offset + round.distances[d], words.at[d]);
+    return;
+  }
+
+#pragma unroll
+  for (int d = 0; d < DEPTH; d++) store_output(move, round.offset + round.distances[d], words.at[d]);
+}
+
 /* Where a thread finds the packets of its present round. */
 template <int DEPTH> struct packet_sources {
   uint32_t list;       /* the word of the first source */
@@ -272,8 +286,7 @@ DEVICE bool run_packet_lane(const sized_packet_parameter<WORDS> &call, packet_la
     } else {
       waiting_since = 0;
       send_packets(call, move, sources, shift, values);
-#pragma unroll
-      for (int d = 0; d < DEPTH; d++) store_output(move, round.offset + round.distances[d], values.at[d]);
+      store_outputs(move, round, values);
 
       uint32_t next_offset = round.offset + DEPTH * stride;
       if (next_offset >= header.chunk_bytes) {

@@ -9,8 +9,9 @@ using decoded_call = sized_packet_parameter<MAX_PACKET_WORDS>;
 template <class Math, int DEPTH>
 DEVICE bool run_rounds(const decoded_call &call, const packet_task &task, const uint64_t &pass) {
   const uint32_t first_offset = task.first_offset + index_in_warp() * PACKET_DATA_BYTES;
-  const packet_lane<DEPTH> lane = start_packet_lane<DEPTH>(call, task.lane, first_offset, task.stride);
-  return run_packet_lane<Math>(call, lane, first_offset, task.stride, pass);
+  const uint32_t stride = task.stride_pieces * PIECE_BYTES;
+  const packet_lane<DEPTH> lane = start_packet_lane<DEPTH>(call, task.lane, first_offset, stride);
+  return run_packet_lane<Math>(call, lane, first_offset, stride, pass);
 }
 
 template <class Math> DEVICE bool run_task_by(const decoded_call &call, const packet_task &task, const uint64_t &pass) {
@@ -31,6 +32,9 @@ DEVICE void fetch_call(const launch &work, const packet_task &task) {
   for (uint32_t index = index_in_warp(); index < task.call_vectors; index += WARP_THREADS)
     call_of_warp(work)[index] = call[index];
   __syncwarp();
+
+  /* The lane runs to the end of the chunk, which for this warp is that of its task. */
+  ((decoded_call *)call_of_warp(work))->header.chunk_bytes = task.end;
 }
 
 DEVICE bool run_task(const decoded_call &call, const packet_task &task, const uint64_t &pass) {

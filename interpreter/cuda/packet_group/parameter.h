@@ -16,12 +16,13 @@
 enum { PIECE_BYTES = WARP_THREADS * PACKET_DATA_BYTES };
 
 typedef struct {
-  uint32_t call_start; /* in bytes from the first task */
-  uint8_t lane;
-  uint8_t arithmetic; /* a packet_arithmetic */
-  bool has_several_pieces;
-  uint8_t call_vectors;
-  uint32_t first_offset, stride; /* of its pieces in a chunk */
+  uint32_t call_start;        /* in bytes from the first task */
+  uint32_t first_offset, end; /* of its pieces in a chunk */
+  uint16_t stride_pieces;     /* from one of them to the next */
+  uint8_t call_vectors;       /* the length of its call */
+  uint8_t lane : 4;
+  uint8_t arithmetic : 3; /* a packet_arithmetic */
+  uint8_t has_several_pieces : 1;
 } packet_task;
 
 #endif

@@ -6,7 +6,7 @@
 
 enum { BLOCK_WARPS = KERNEL_THREADS / WARP_THREADS };
 
-_Static_assert(sizeof(packet_task) % VECTOR_BYTES == 0, "the calls that follow the tasks are fetched as vectors");
+_Static_assert(sizeof(packet_task) == VECTOR_BYTES, "the calls that follow the tasks are fetched as vectors");
 _Static_assert(sizeof(packet_parameter) <= (size_t)UINT8_MAX * VECTOR_BYTES, "a task has a byte for its call's length");
 
 /* Every other turn is a call that runs alone, or the end of a pass. */
@@ -17,9 +17,23 @@ static bool has_only_members(const launch *work) {
   return true;
 }
 
-/* A member has no more tasks than its blocks have warps. */
-static uint32_t pieces_of(const work_item *member) {
-  return (uint32_t)min_u64(divide_up(member->chunk_bytes, PIECE_BYTES), (uint64_t)member->replicas * BLOCK_WARPS);
+/* How the tasks of one lane divide a chunk. */
+typedef struct {
+  uint32_t body_bytes; /* at its start, whose pieces the tasks take in turn; any rest is one more task's */
+  uint32_t body_tasks;
+} chunk_division;
+
+/* A member has no more tasks than its blocks have warps. The words at the end of an odd or misaligned buffer take as
+ * long as several rounds, so in a member of several rounds they get a warp to themselves. */
+static chunk_division divide_chunk(const work_item *member) {
+  const uint32_t warps = member->replicas * BLOCK_WARPS;
+  const uint32_t pieces = (uint32_t)divide_up(member->chunk_bytes, PIECE_BYTES);
+  const uint64_t padding = round_up(member->segment_bytes, member->chunk_bytes) - member->segment_bytes;
+  if (pieces <= warps || has_aligned_segments(member) || padding > PIECE_BYTES)
+    return (chunk_division){.body_bytes = (uint32_t)member->chunk_bytes, .body_tasks = min_u32(pieces, warps)};
+
+  const uint32_t body_pieces = (uint32_t)(member->chunk_bytes - padding - VECTOR_BYTES) / PIECE_BYTES;
+  return (chunk_division){.body_bytes = body_pieces * PIECE_BYTES, .body_tasks = min_u32(body_pieces, warps - 1)};
 }
 
 static const char *count_tasks(const launch_request *request, uint32_t *count) {
@@ -28,21 +42,41 @@ static const char *count_tasks(const launch_request *request, uint32_t *count) {
   for (uint32_t index = lone_items(work); index < work->item_count; index++) {
     if (!(request->facts[index].properties & PROPERTY_PACKETS_ONLY))
       return "A member is not proved to need only moves of packets.";
-    *count += request->items[index].lanes * pieces_of(&request->items[index]);
+
+    const work_item *member = &request->items[index];
+    const chunk_division division = divide_chunk(member);
+    *count += member->lanes * (division.body_tasks + (division.body_bytes < member->chunk_bytes));
   }
   return NULL;
 }
 
-/* Returns the task after the member's last. */
-static packet_task *write_tasks(const work_item *member, packet_task call, packet_task *next) {
-  const uint32_t pieces = pieces_of(member);
-  call.arithmetic = (uint8_t)packet_arithmetic_of(member);
-  call.stride = pieces * PIECE_BYTES;
-  call.has_several_pieces = call.stride < member->chunk_bytes;
-
-  for (call.first_offset = 0; call.first_offset < call.stride; call.first_offset += PIECE_BYTES)
-    for (call.lane = 0; call.lane < member->lanes; call.lane++) *next++ = call;
+/* Adds the tasks of all lanes. Returns the task after the last. */
+static packet_task *write_lanes(const work_item *member, packet_task task, packet_task *next) {
+  for (uint32_t lane = 0; lane < member->lanes; lane++) {
+    task.lane = lane;
+    *next++ = task;
+  }
   return next;
+}
+
+/* The same for a whole member. `task` has its call. */
+static packet_task *write_tasks(const work_item *member, packet_task task, packet_task *next) {
+  const chunk_division division = divide_chunk(member);
+  task.arithmetic = (uint8_t)packet_arithmetic_of(member);
+
+  const uint32_t stride = division.body_tasks * PIECE_BYTES;
+  packet_task body = task;
+  body.stride_pieces = (uint16_t)division.body_tasks;
+  body.end = division.body_bytes;
+  body.has_several_pieces = stride < body.end;
+  for (body.first_offset = 0; body.first_offset < stride; body.first_offset += PIECE_BYTES)
+    next = write_lanes(member, body, next);
+
+  packet_task rest = task;
+  rest.first_offset = division.body_bytes;
+  rest.stride_pieces = 1;
+  rest.end = (uint32_t)member->chunk_bytes;
+  return rest.first_offset < rest.end ? write_lanes(member, rest, next) : next;
 }
 
 /* `bytes` comes in as those of the tasks, and becomes those of all that has been decoded. */

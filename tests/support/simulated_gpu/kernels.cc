@@ -135,9 +135,10 @@ static void store_packet(char *at, packet p) {
 }
 
 static ulonglong2 load_vector(const char *at) { return *aligned<ulonglong2>(at); }
-static ulonglong2 load_vector(const char *at, bool) { return load_vector(at); }
+static uint64_t cache_policy(bool is_streamed) { return is_streamed; }
+static ulonglong2 load_vector(const char *at, uint64_t) { return load_vector(at); }
 static void store_vector(char *at, ulonglong2 v) { *aligned<ulonglong2>(at) = v; }
-static void stream_vector(char *at, ulonglong2 v) { store_vector(at, v); }
+static void store_streamed_vector(char *at, ulonglong2 v) { store_vector(at, v); }
 static uint4 load_parts(const char *at) { return *aligned<uint4>(at); }
 static void store_parts(char *at, uint4 parts) { *aligned<uint4>(at) = parts; }
 static uint64_t load_plain_word(const char *at) { return *aligned<uint64_t>(at); }

@@ -54,7 +54,7 @@ static void sums_and_averages_of_any_number_of_sources_are_right(void **state) {
 /* A ring's flags imply no credits, since a rank hears only from its neighbour. */
 static void the_kernel_runs_plans_with_and_without_implied_credits(void **state) {
   (void)state;
-  enum { RANKS = 4, SLICE_BYTES = 24 << 10, COUNT = 5 * RANKS * SLICE_BYTES / sizeof(float) - 4 };
+  enum { RANKS = 4, SLICE_BYTES = 24 << 10, COUNT = SLICE_BYTES / sizeof(float) * RANKS * 5 - 4 };
   static const algorithm methods[] = {ALGORITHM_TWO_SHOT, ALGORITHM_RING, ALGORITHM_TWO_SHOT};
   job *running = start_staging_job(RANKS, SLICE_BYTES);
   for (uint32_t i = 0; i < COUNT_OF(methods); i++) {

@@ -74,6 +74,13 @@ typedef struct {
   uint32_t list; /* of its rows in the launch's table, or NONE */
 } p2p_op;
 
+/* See protocol/pool.h. It is zeroed where the channels' own halves are long enough. */
+typedef struct {
+  uint64_t start; /* in the arena */
+  uint32_t piece_bytes;
+  uint32_t block_leases;
+} channel_pool;
+
 /* How much a launch does, which tells the proxy when it may sleep. */
 typedef struct {
   uint64_t passes, requests;
@@ -106,12 +113,13 @@ typedef struct launch {
   uint32_t p2p_op_count, turn_count;
   uint32_t task_count; /* set when the packet_group kernel is prepared */
   uint32_t group_signature;
-  bool p2p_follows_overlap;   /* some p2p op's buffer overlaps that of a collective */
-  uint8_t task_call_vectors;  /* the length of the longest call of a task; set with `task_count` */
-  trace_ring *trace;          /* one for each block, or NULL */
-  uint32_t p2p_lists;         /* the first so many p2p ops each start a list */
-  uint32_t stripes;           /* the most that any p2p op has */
-  uint64_t network_shift;     /* what takes an address in `arena` to the same place in the network arena */
+  bool p2p_follows_overlap;  /* some p2p op's buffer overlaps that of a collective */
+  uint8_t task_call_vectors; /* the length of the longest call of a task; set with `task_count` */
+  trace_ring *trace;         /* one for each block, or NULL */
+  uint32_t p2p_lists;        /* the first so many p2p ops each start a list */
+  uint32_t stripes;          /* the most that any p2p op has */
+  uint64_t network_shift;    /* what takes an address in `arena` to the same place in the network arena */
+  channel_pool pool;
   launch_totals lone, fused;  /* with a proxy and a fused group: of the calls one by one, and of the group */
   const work_item *work_list; /* the items, the p2p ops and a group's turns; NULL if they are in `items` */
   work_item items[LAUNCH_ITEMS];

@@ -20,8 +20,8 @@ static channel_state *state_at_peer(const machine *self, const p2p_op *op, const
 }
 
 /* Counted from 1, so that zeroed memory names none. */
-static uint64_t first_pass_of(const work_item *stripe, const p2p_queue *queue) {
-  return queue->pass - queue->start / stripe->slice_bytes + 1;
+static uint64_t first_pass_of(const machine *self, const p2p_queue *queue) {
+  return queue->pass - passes_for_bytes(self->work, &p2p_ops_of(self->work)[queue->p2p_op], queue->start) + 1;
 }
 
 void post_receive_buffer(const machine *self, const p2p_queue *queue) {
@@ -36,14 +36,14 @@ void post_receive_buffer(const machine *self, const p2p_queue *queue) {
 
   /* The release pairs with the acquire in find_posted_buffer. The other fields then stay as they are until this rank
    * has received the stripe's last pass, before which the sender has read them. */
-  ordered_store(&posted->first_pass, first_pass_of(&stripe, queue), ORDER_RELEASE);
+  ordered_store(&posted->first_pass, first_pass_of(self, queue), ORDER_RELEASE);
 }
 
 /* Returns the receiver's buffer for the queue's stripe, or NULL. One of another size is a mismatch, which the receiver
  * reports when the first flag comes. */
 static char *find_posted_buffer(const machine *self, const work_item *stripe, const p2p_queue *queue) {
   const posted_buffer *posted = &channel_at(self->work->arena, queue)->posted;
-  if (ordered_load(&posted->first_pass, ORDER_ACQUIRE) != first_pass_of(stripe, queue)) return NULL;
+  if (ordered_load(&posted->first_pass, ORDER_ACQUIRE) != first_pass_of(self, queue)) return NULL;
   return posted->bytes == stripe->segment_bytes ? posted->address : NULL;
 }
 
@@ -62,11 +62,11 @@ bool waits_for_receive_buffer(machine *self, const p2p_op *op, const p2p_queue *
 char *direct_buffer_of_pass(const machine *self, const p2p_op *op, const p2p_queue *queue) {
   if (!may_be_direct(self, op)) return NULL;
   if (!op->sends) {
-    uint64_t noted = channel_at(self->work->arena, queue)->direct_passes[queue->pass % 2];
+    uint64_t noted = channel_at(self->work->arena, queue)->direct_passes[queue->pass % LEASE_PIECES];
     return noted == queue->pass + 1 ? self->item->own.output : NULL;
   }
 
   char *buffer = find_posted_buffer(self, self->item, queue);
-  if (buffer) state_at_peer(self, op, queue)->direct_passes[queue->pass % 2] = queue->pass + 1;
+  if (buffer) state_at_peer(self, op, queue)->direct_passes[queue->pass % LEASE_PIECES] = queue->pass + 1;
   return buffer;
 }

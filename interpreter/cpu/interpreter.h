@@ -44,6 +44,7 @@ typedef struct {
   uint64_t known_open[MAX_RANKS];  /* a pass that each rank is known to have opened */
   move_operand ends[MAX_OPERANDS]; /* of the present instruction */
   p2p_queue queues[BLOCK_QUEUES];
+  lease_set used_leases;
   request_batch requests;
   work_item stripe;       /* of the p2p op that is being served */
   uint64_t waiting_since; /* when the latest wait went beyond spinning */

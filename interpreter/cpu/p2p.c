@@ -23,7 +23,7 @@ static bool run_short_copy(machine *self, const p2p_op *op, const p2p_queue *que
     return true;
   }
 
-  char *scratch = ring + channel_scratch_start(self->work, op, queue->pass);
+  char *scratch = ring + channel_scratch_start(self->work, op, queue);
   memcpy(op->sends ? scratch : op->buffer, op->sends ? op->buffer : scratch, op->bytes);
   if (op->sends) post_flag(after_header, flag, ORDER_RELEASE);
   return true;
@@ -33,7 +33,7 @@ static bool run_code(machine *self, const p2p_op *op, const p2p_queue *queue) {
   self->space->stripe = stripe_item(self->work, op, queue);
   self->pass = (pass_position){.number = queue->pass, .start = queue->start};
   self->direct_buffer = direct_buffer_of_pass(self, op, queue);
-  view_channel(self->work, op, queue, self->space->peers);
+  view_channel(self->work, op, queue, self->block, self->space->peers);
   return run_lane(self, 0);
 }
 
@@ -44,6 +44,7 @@ static bool run_queue_pass(machine *self, const p2p_op *op, p2p_queue *queue) {
   self->p2p_op = op;
   if (!check_failure(self)) return false;
 
+  find_lease(work, op, queue, self->block, &self->space->used_leases);
   if (op->sends && !post_header(work, op, queue, &self->space->requests, &self->wait)) return false;
   if (!(is_short ? run_short_copy(self, op, queue) : run_code(self, op, queue))) return false;
 
@@ -55,6 +56,7 @@ static bool run_queue_pass(machine *self, const p2p_op *op, p2p_queue *queue) {
     seek_p2p_op(p2p_ops_of(work), queue, op->next);
   } else {
     advance_queue(p2p_ops_of(work), self->item, queue);
+    give_back_lease_if_done(work, op, queue, &self->space->used_leases);
   }
   channel_at(work->arena, queue)->passes[part_of(op)] = queue->pass;
 
@@ -73,6 +75,10 @@ static queue_readiness poll_sparingly(const launch *work, const p2p_op *op, cons
   return may_send(work, op, queue, *granted) ? QUEUE_READY : QUEUE_WAITS;
 }
 
+static bool must_wait_for_room(machine *self, const p2p_op *op, const p2p_queue *queue) {
+  return lacks_lease(self->work, op, queue, self->space->used_leases) || waits_for_receive_buffer(self, op, queue);
+}
+
 typedef enum { ROUND_GAVE_UP, ROUND_ALL_EMPTY, ROUND_ALL_WAIT, ROUND_PROGRESSED } round_result;
 
 /* Polls each queue once, and runs a pass of those that are ready. If all wait, it leaves the first one's peer in the
@@ -83,7 +89,7 @@ static round_result serve_queues(machine *self, uint32_t count) {
     if (queue->p2p_op == NONE) continue;
     const p2p_op *op = &p2p_ops_of(self->work)[queue->p2p_op];
     queue_readiness readiness = poll_sparingly(self->work, op, queue);
-    if (readiness == QUEUE_READY && waits_for_receive_buffer(self, op, queue)) readiness = QUEUE_WAITS;
+    if (readiness == QUEUE_READY && must_wait_for_room(self, op, queue)) readiness = QUEUE_WAITS;
     if (readiness == QUEUE_WAITS && result != ROUND_ALL_EMPTY) continue;
 
     self->space->stripe.partner = op->peer;
@@ -103,6 +109,7 @@ bool run_p2p_ops(machine *self) {
   for (uint32_t number = self->block; number < work->p2p_lists * work->stripes; number += self->blocks)
     self->space->queues[count++] = open_queue(work, p2p_ops_of(work), number);
   for (uint32_t i = 0; i < count; i++) post_receive_buffer(self, &self->space->queues[i]);
+  self->space->used_leases = 0;
   self->space->stripe.program = NONE;
   self->item = &self->space->stripe;
 

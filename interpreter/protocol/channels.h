@@ -40,13 +40,20 @@ PROTOCOL char *arena_for_op(const launch *work, const p2p_op *op) {
   return op->proxied ? network_arena_of(work) : work->arena;
 }
 
-/* The passes that a sender's receiver has finished. The acquire pairs with grant_pass. */
+/* The latest grant_word of a sender's receiver. The acquire pairs with grant_pass. */
 PROTOCOL uint64_t load_granted(char *arena, const p2p_queue *queue) {
   return ordered_load(&channel_at(arena, queue)->granted, ORDER_ACQUIRE);
 }
 
-PROTOCOL bool may_send(const launch *work, const p2p_op *op, const p2p_queue *queue, uint64_t granted) {
-  return queue->pass < granted + (is_short_op(work, op) ? CHANNEL_SLOTS : CHANNEL_HALVES);
+/* The first pass that uses a piece needs the grant of the pass before it, which names the lease. */
+PROTOCOL uint32_t passes_ahead(const launch *work, const p2p_op *op, const p2p_queue *queue) {
+  if (is_short_op(work, op)) return CHANNEL_SLOTS;
+  if (!uses_piece(work, op, queue)) return CHANNEL_HALVES;
+  return queue->start == work->channel_half ? 1 : LEASE_PIECES;
+}
+
+PROTOCOL bool may_send(const launch *work, const p2p_op *op, const p2p_queue *queue, uint64_t grant) {
+  return queue->pass < passes_of_grant(grant) + passes_ahead(work, op, queue);
 }
 
 PROTOCOL queue_readiness poll_sender(const launch *work, char *arena, const p2p_op *op, const p2p_queue *queue) {
@@ -70,6 +77,28 @@ PROTOCOL queue_readiness poll_queue(const launch *work, char *arena, const p2p_o
   return op->sends ? poll_sender(work, arena, op, queue) : poll_receiver(work, arena, op, queue);
 }
 
+PROTOCOL bool takes_lease(const launch *work, const p2p_op *op, const p2p_queue *queue) {
+  return !op->sends && queue->start == 0 && is_pooled_op(work, op);
+}
+
+/* Whether a queue that is otherwise ready must wait until its block has a lease for it. */
+PROTOCOL bool lacks_lease(const launch *work, const p2p_op *op, const p2p_queue *queue, lease_set used) {
+  return takes_lease(work, op, queue) && !has_free_lease(&work->pool, used);
+}
+
+/* Before a pass of a queue that is ready. All grants that a sender can see during a pooled op name the same lease. */
+PROTOCOL void find_lease(const launch *work, const p2p_op *op, p2p_queue *queue, uint32_t block, lease_set *used) {
+  if (takes_lease(work, op, queue)) queue->lease = take_lease(used, block);
+  if (op->sends && uses_piece(work, op, queue))
+    queue->lease = lease_of_grant(load_granted(arena_for_op(work, op), queue));
+}
+
+/* After the queue has advanced past a pass of `op`, which has ended if the queue is at a start again. The next grant of
+ * the lease follows all loads from its pieces, as this op's last did. */
+PROTOCOL void give_back_lease_if_done(const launch *work, const p2p_op *op, const p2p_queue *queue, lease_set *used) {
+  if (takes_lease(work, op, queue)) give_back_lease(used, queue->lease);
+}
+
 /* Whether the end of the queue's present pass must clear its slot before it grants that, since flags will repeat. */
 PROTOCOL bool must_clear_channel(const p2p_op *op, const p2p_queue *queue) {
   return !op->sends && (queue->pass + CHANNEL_SLOTS) % FLAG_PERIOD < CHANNEL_SLOTS;
@@ -82,14 +111,15 @@ PROTOCOL void clear_channel(const launch *work, char *arena, const p2p_queue *qu
 /* A receiver tells its sender that it has finished the queue's present pass. It has only read the ring, and the values
  * of those loads have arrived, so the store is relaxed. PTX does not promise this order: see docs/protocol.md. */
 PROTOCOL void grant_to_mapped_peer(const launch *work, const p2p_op *op, const p2p_queue *queue) {
-  ordered_store(&channel_at(work->arenas[op->peer], queue)->granted, queue->pass + 1, ORDER_RELAXED);
+  ordered_store(&channel_at(work->arenas[op->peer], queue)->granted, grant_word(queue->pass + 1, queue->lease),
+                ORDER_RELAXED);
 }
 
 /* The same for any sender. */
 PROTOCOL_WAIT bool grant_pass(const launch *work, const p2p_op *op, const p2p_queue *queue, request_batch *requests,
                               spin_wait *wait) {
   if (op->proxied) {
-    proxy_request request = {.from = queue->pass + 1,
+    proxy_request request = {.from = grant_word(queue->pass + 1, queue->lease),
                              .to = queue->channel + offsetof(channel_state, granted),
                              .peer = op->peer,
                              .is_credit = true};

@@ -7,7 +7,7 @@
  *     ring:     CHANNEL_SLOTS slots | two halves          slot:  header, flag or packets | short data
  *
  * The passes take the slots in turn. A short op lies in its slot, so a sender can be as many of those ahead as there
- * are slots. The slices of a longer one take turns between the halves.
+ * are slots. The slices of a longer one take turns between the halves, or go through the pool (pool.h).
  *
  * The p2p ops of one peer, direction and stripe form a queue. A block may have many queues, and runs a pass of one only
  * once it need not wait for the peer. So all p2p ops of a launch progress together, on any number of blocks. */
@@ -16,7 +16,7 @@
 
 #include <assert.h>
 
-#include "interpreter/abi/launch.h"
+#include "interpreter/protocol/pool.h"
 
 /* The two ranks of a channel's plan. */
 enum { SENDING_RANK, RECEIVING_RANK };
@@ -41,11 +41,11 @@ typedef struct {
   uint64_t known_granted; /* only on the CPU: what this rank has last read of `granted` */
   uint64_t padding[5];    /* so that on the CPU, peers write to another cache line than the rank itself */
 
-  uint64_t granted; /* the passes that its receiver has finished; only that rank writes it */
+  uint64_t granted; /* the grant_word of the passes that its receiver has finished; only that rank writes it */
 
   /* Only the CPU uses these, for direct sends. */
-  posted_buffer posted;      /* its receiver writes this */
-  uint64_t direct_passes[2]; /* its sender writes, by half, the latest pass that went into such a buffer, plus one */
+  posted_buffer posted;                 /* its receiver writes this */
+  uint64_t direct_passes[LEASE_PIECES]; /* its sender notes the latest passes that went into such a buffer, plus one */
 } channel_state;
 
 static_assert(sizeof(channel_state) <= LINE_BYTES, "the ring begins one line after the state");
@@ -56,7 +56,8 @@ typedef struct {
   uint64_t pass;    /* the channel's next */
   uint64_t start;   /* of that pass's slice, in the stripe */
   uint32_t p2p_op;  /* the present one; NONE at the end */
-  uint32_t stripe;
+  uint16_t stripe;
+  uint16_t lease; /* of the present op, if that is pooled and has begun */
 } p2p_queue;
 
 /* The rank of the channel's plan that this end runs. */
@@ -83,8 +84,28 @@ SHARED_INLINE bool is_short_op(const launch *work, const p2p_op *op) {
   return op->bytes <= short_op_bytes(work->channel_half);
 }
 
-SHARED_INLINE uint32_t channel_scratch_start(const launch *work, const p2p_op *op, uint64_t pass) {
+/* An op that fits the halves stays in them, so it can complete before its receive is called. Where there is a pool, a
+ * pair has one channel, and so an op has one stripe. */
+SHARED_INLINE bool is_pooled_op(const launch *work, const p2p_op *op) {
+  return work->pool.piece_bytes && op->bytes > (uint64_t)CHANNEL_HALVES * work->channel_half;
+}
+
+SHARED_INLINE bool uses_piece(const launch *work, const p2p_op *op, const p2p_queue *queue) {
+  return queue->start > 0 && is_pooled_op(work, op);
+}
+
+/* The passes that an op takes for the first so many bytes of a stripe. */
+SHARED_INLINE uint64_t passes_for_bytes(const launch *work, const p2p_op *op, uint64_t bytes) {
+  if (!is_pooled_op(work, op) || bytes <= work->channel_half) return divide_up(bytes, work->channel_half);
+  return 1 + divide_up(bytes - work->channel_half, work->pool.piece_bytes);
+}
+
+/* Where the data of the queue's present pass lies, from the start of the receiver's ring. */
+SHARED_INLINE uint64_t channel_scratch_start(const launch *work, const p2p_op *op, const p2p_queue *queue) {
+  const uint64_t pass = queue->pass;
   if (is_short_op(work, op)) return slot_start(work, pass) + slot_packet_bytes(work->channel_half);
+  if (uses_piece(work, op, queue))
+    return leased_piece_start(&work->pool, queue->lease, pass) - (queue->channel + LINE_BYTES);
   return CHANNEL_SLOTS * slot_bytes_of(work->channel_half) + (uint32_t)(pass % CHANNEL_HALVES) * work->channel_half;
 }
 
@@ -98,8 +119,8 @@ SHARED_INLINE void seek_p2p_op(const p2p_op *ops, p2p_queue *queue, uint32_t ind
 /* Queues are numbered by stripe and then by list. Block b has queues b, b + blocks, and so on. A number past the last
  * gives an empty queue. */
 SHARED_INLINE p2p_queue open_queue(const launch *work, const p2p_op *ops, uint32_t number) {
-  p2p_queue queue = {.p2p_op = NONE, .stripe = number / work->p2p_lists};
-  if (queue.stripe >= work->stripes) return queue;
+  p2p_queue queue = {.p2p_op = NONE, .stripe = (uint16_t)min_u32(number / work->p2p_lists, work->stripes)};
+  if (queue.stripe == work->stripes) return queue;
 
   uint32_t list = number % work->p2p_lists;
   const p2p_op *head = &ops[list];
@@ -119,6 +140,7 @@ SHARED_INLINE work_item stripe_item(const launch *work, const p2p_op *op, const 
   uint64_t share = op->stripes == 1 ? op->bytes : round_up(divide_up(op->bytes, op->stripes), LINE_BYTES);
   uint64_t begin = min_u64(queue->stripe * share, op->bytes);
   uint64_t bytes = min_u64(share, op->bytes - begin);
+  uint32_t slice_bytes = uses_piece(work, op, queue) ? work->pool.piece_bytes : work->channel_half;
   uint32_t after_header = slot_start(work, queue->pass) + PACKET_BYTES;
 
   work_item item = {.code = op->code,
@@ -127,9 +149,9 @@ SHARED_INLINE work_item stripe_item(const launch *work, const p2p_op *op, const 
                     .own = {.input = op->buffer + begin, .output = op->buffer + begin},
                     .segment_bytes = bytes,
                     .chunk_bytes = max_u64(round_up(bytes, VECTOR_BYTES), VECTOR_BYTES),
-                    .slice_bytes = work->channel_half,
-                    .share_bytes = work->channel_half,
-                    .scratch_start = channel_scratch_start(work, op, queue->pass),
+                    .slice_bytes = slice_bytes,
+                    .share_bytes = slice_bytes,
+                    .scratch_start = channel_scratch_start(work, op, queue),
                     .flags_start = after_header,
                     .packets_start = after_header,
                     .replicas = 1,
@@ -144,9 +166,15 @@ SHARED_INLINE char *receiving_ring(const launch *work, const p2p_op *op, const p
   return channel_ring(op->sends ? work->arenas[op->peer] : work->arena, queue);
 }
 
-/* Points the views of the plan's two ranks at the channel. */
-SHARED_INLINE void view_channel(const launch *work, const p2p_op *op, const p2p_queue *queue, peer_view *views) {
-  views[SENDING_RANK].halves = channel_ring(work->arena, queue) + ring_bytes(work->channel_half);
+/* Points the views of the plan's two ranks at the channel. The plan's scratch lies at one offset in both, so the view
+ * of a sender that stages in the pool is moved until that offset leads to its block's piece. */
+SHARED_INLINE void view_channel(const launch *work, const p2p_op *op, const p2p_queue *queue, uint32_t block,
+                                peer_view *views) {
+  uint64_t sending_ring = queue->channel + LINE_BYTES + ring_bytes(work->channel_half);
+  if (uses_piece(work, op, queue))
+    sending_ring = staging_piece_start(&work->pool, block) - channel_scratch_start(work, op, queue);
+
+  views[SENDING_RANK].halves = shifted(work->arena, sending_ring);
   views[RECEIVING_RANK].halves = receiving_ring(work, op, queue);
 }
 

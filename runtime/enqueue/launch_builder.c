@@ -23,6 +23,7 @@ status launch_builder_open(launch_builder *builder, const enqueue_context *conte
                                          .channel_half = layout->channel_half,
                                          .channel_bytes = layout->channel_bytes,
                                          .pair_stripes = layout->pair_stripes,
+                                         .pool = layout->pool,
                                          .trace = tracer_ring(context->observer->tracer, TRACK_BLOCKS),
                                          .trace_detail = context->observer->trace_detail}};
   return ARENA_INDICES(&builder->memory, builder->list_tails, (size_t)DIRECTIONS * context->info->ranks);

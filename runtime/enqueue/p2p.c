@@ -56,8 +56,8 @@ static uint8_t content_of(const op_maker *maker) {
 static uint64_t passes_of(const launch *next, const p2p_op *op) {
   uint64_t passes = 0;
   for (uint32_t stripe = 0; stripe < op->stripes; stripe++) {
-    work_item item = stripe_item(next, op, &(p2p_queue){.stripe = stripe});
-    passes += divide_up(item.chunk_bytes, item.slice_bytes);
+    work_item item = stripe_item(next, op, &(p2p_queue){.stripe = (uint16_t)stripe});
+    passes += passes_for_bytes(next, op, item.chunk_bytes);
   }
   return passes;
 }

@@ -17,7 +17,22 @@ enum {
   UNIT_ROOM = 1024,
   STRIPED_UNITS = 128, /* a pair gets another channel only if each keeps halves of so many */
   MAX_UNITS = 1024,
+
+  MAX_PIECE_BYTES = 128 << 10, /* as in NCCL's pool */
+  MIN_PIECE_PER_HALF = 2,      /* with shorter pieces, a pool is not worth its memory */
 };
+
+_Static_assert(STRIPED_UNITS *CHANNEL_UNIT *MIN_PIECE_PER_HALF > MAX_PIECE_BYTES, "striped channels have no pool");
+
+/* The pool is no larger than one half of the arena. Long pieces come before further leases. */
+static channel_pool pool_for(const arena_layout *layout, uint32_t blocks, uint64_t start) {
+  const uint64_t block_bytes = layout->half_bytes / blocks;
+  const uint64_t piece_bytes = min_u64(block_bytes / pool_block_pieces(1) / LINE_BYTES * LINE_BYTES, MAX_PIECE_BYTES);
+  if (piece_bytes < (uint64_t)MIN_PIECE_PER_HALF * layout->channel_half) return (channel_pool){0};
+
+  const uint64_t leases = min_u64((block_bytes / piece_bytes - 1) / LEASE_PIECES, MAX_BLOCK_LEASES);
+  return (channel_pool){.start = start, .piece_bytes = (uint32_t)piece_bytes, .block_leases = (uint32_t)leases};
+}
 
 arena_layout arena_layout_for(uint64_t scratch_bytes, uint32_t ranks, uint32_t blocks, bool has_proxies) {
   arena_layout layout = {.half_bytes = scratch_bytes / 2 / HALF_ALIGNMENT * HALF_ALIGNMENT};
@@ -33,7 +48,9 @@ arena_layout arena_layout_for(uint64_t scratch_bytes, uint32_t ranks, uint32_t b
   layout.channel_bytes = LINE_BYTES + rings * ring_bytes(layout.channel_half);
 
   uint64_t all_channels = (uint64_t)ranks * layout.pair_stripes * layout.channel_bytes;
-  layout.signals_start = round_up(CONTROL_BYTES + 2 * layout.half_bytes + all_channels, LINE_BYTES);
+  uint64_t channels_end = round_up(CONTROL_BYTES + 2 * layout.half_bytes + all_channels, LINE_BYTES);
+  layout.pool = pool_for(&layout, blocks, channels_end);
+  layout.signals_start = channels_end + blocks * pool_block_pieces(layout.pool.block_leases) * layout.pool.piece_bytes;
   layout.total_bytes = round_up(layout.signals_start + signal_area_bytes(ranks), ARENA_ALIGNMENT);
   return layout;
 }

@@ -1,8 +1,8 @@
 /* A rank's arena, and its view of the other ranks' arenas.
  *
  * The arena is the memory through which ranks talk: a control block, two halves for collectives, the channels of
- * sends and receives, and the counts of signals (see docs/protocol.md). It has the same layout on every rank. The
- * addresses change only at set-up.
+ * sends and receives with their pool, and the counts of signals (see docs/protocol.md). It has the same layout on every
+ * rank. The addresses change only at set-up.
  */
 #ifndef WEFT_RUNTIME_MEMORY_ARENA_MAP_H
 #define WEFT_RUNTIME_MEMORY_ARENA_MAP_H
@@ -17,7 +17,8 @@ typedef struct {
   uint32_t pair_stripes;  /* channels for each ordered pair of ranks */
   uint32_t channel_half;  /* bytes of one half of a channel */
   uint32_t channel_bytes; /* of a whole channel */
-  uint64_t signals_start; /* after the channels */
+  channel_pool pool;      /* after the channels */
+  uint64_t signals_start; /* after that */
   size_t total_bytes;
 } arena_layout;
 

@@ -188,6 +188,12 @@ c_test(
     ],
 )
 
+# Five ranks are the fewest that have a pool, and their long sends may go straight into the receiver's buffer.
+POOL_IN_PROCESSES = {
+    "WEFT_CROSS_MEMORY": "1",
+    "WEFT_TEST_PROCESSES": "5",
+}
+
 c_test(
     name = "transfer",
     runs = runs(["cpu", "tcp", "gpu"] + SANITIZERS + IN_PROCESSES, slow = ["tcp"]) +
@@ -195,6 +201,7 @@ c_test(
            runs(["verbs"], group = "progress", env = {"WEFT_IB_TIMEOUT": "16"}) +
            runs(IN_PROCESSES_OVER_TCP + ["hosts", "gpu_hosts"], group = "matching") +
            runs(["simulated_hosts"], group = "matching", level = "long") +
+           runs(["processes"], group = "progress", env = POOL_IN_PROCESSES, suffix = "pool") +
            runs(["simulated"], group = "all_to_all") +
            runs(["simulated"], level = "long", suffix = "long") +
            runs(["memcheck"], group = "all_to_all", env = settings(RANKS = 2)),

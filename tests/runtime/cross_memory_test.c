@@ -169,7 +169,9 @@ static uint64_t latest_direct_pass(const job_rank *self) {
   p2p_queue queue = {.channel =
                          CONTROL_BYTES + 2 * work->half_bytes + (uint64_t)work->pair_stripes * work->channel_bytes};
   const uint64_t *passes = channel_at(work->arena, &queue)->direct_passes;
-  return max_u64(passes[0], passes[1]);
+  uint64_t latest = 0;
+  for (uint32_t i = 0; i < LEASE_PIECES; i++) latest = max_u64(latest, passes[i]);
+  return latest;
 }
 
 typedef enum { RECEIVER_FIRST, SENDER_FIRST, SENDER_DONE_FIRST } arrival;

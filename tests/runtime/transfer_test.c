@@ -2,6 +2,7 @@
  * place. */
 #include <string.h>
 
+#include "interpreter/protocol/p2p.h"
 #include "support/clock.h"
 #include "tests/support/suite.h"
 
@@ -137,6 +138,37 @@ static void uneven_all_to_alls_are_right_at_any_rank_count(void **state) {
   }
 }
 
+/* With so little scratch a block has one lease, for which its receives take turns. Fewer ranks would have no pool. */
+static job *start_with_one_lease(int blocks) {
+  const uint32_t ranks = 1 + 4 * (uint32_t)blocks;
+  if (process_count() && process_count() != ranks) skip();
+
+  job *j = start(ranks, (weft_comm_options){.blocks = blocks, .scratch_bytes = 256 << 10});
+  assert_int_equal(j->at->comm->arenas.layout.pool.block_leases, 1);
+  return j;
+}
+
+static void long_messages_of_many_ranks_share_the_pool(void **state) {
+  (void)state;
+  for (int blocks = 1; blocks <= (process_count() ? 1 : 2); blocks++) {
+    exchange many = {.messages = 3, .most_bytes = 400 << 10, .seed = (uint64_t)blocks, .from_graph = on_gpu()};
+    EXPECT_OK(job_each(start_with_one_lease(blocks), run_exchange, &many));
+  }
+}
+
+static void the_pool_has_pieces_of_128k_up_to_the_most_ranks(void **state) {
+  (void)state;
+  enum { SCRATCH_BYTES = 64 << 20, BLOCKS = 32 };
+  const arena_layout few = arena_layout_for(SCRATCH_BYTES, 8, BLOCKS, true);
+  assert_int_equal(few.pool.piece_bytes, 0);
+
+  for (uint32_t ranks = 128; ranks <= MAX_RANKS; ranks *= 2) {
+    const arena_layout many = arena_layout_for(SCRATCH_BYTES, ranks, BLOCKS, true);
+    assert_int_equal(many.pool.piece_bytes, 128 << 10);
+    assert_true(many.signals_start - many.pool.start <= many.half_bytes);
+  }
+}
+
 static void a_group_of_two_thousand_calls_is_right_also_from_a_graph(void **state) {
   (void)state;
   job *j = start(4, (weft_comm_options){.blocks = 2});
@@ -258,6 +290,44 @@ static void eight_short_sends_complete_before_their_receives(void **state) {
   EXPECT_OK(job_each(start(2, (weft_comm_options){0}), send_ahead, NULL));
 }
 
+enum { POOLED_BYTES = 1 << 20 };
+
+/* Rank 1 sends only once rank 0 has had all of rank 2's message, so that must not wait for the one lease. */
+static status receive_from_a_late_rank_and_a_prompt_one(job_rank *self, void *context) {
+  (void)context;
+  const size_t count = POOLED_BYTES / sizeof(int32_t);
+  weft_call to_first = message(self, WEFT_SEND, 0, count);
+  if (self->rank == 1) {
+    TRY(run_and_wait(self, message(self, WEFT_RECEIVE, 2, 1)));
+    return run_and_wait(self, to_first);
+  }
+  if (self->rank == 2) {
+    TRY(run_and_wait(self, to_first));
+    return run_and_wait(self, message(self, WEFT_SEND, 1, 1));
+  }
+  if (self->rank != 0) return OK;
+
+  weft_call both[] = {message(self, WEFT_RECEIVE, 1, count), message(self, WEFT_RECEIVE, 2, count)};
+  both[1].output = self->memory + OUTPUT_START;
+  TRY((status)weft_run_group(self->comm, both, COUNT_OF(both), self->stream));
+  TRY(job_finish_calls(self));
+
+  /* Rank 2 is so many ranks behind. Its message has taken one half, and then whole pieces. */
+  const arena_layout *layout = &self->comm->arenas.layout;
+  const size_t channel =
+      CONTROL_BYTES + 2 * layout->half_bytes + (size_t)(self->job->ranks - 2) * layout->channel_bytes;
+  channel_state found;
+  TRY(copy_and_wait(self, &found, self->comm->arenas.own + channel, sizeof found));
+  REQUIRE_THAT(found.passes[RECEIVING_RANK] ==
+               1 + divide_up(POOLED_BYTES - layout->channel_half, layout->pool.piece_bytes));
+  return OK;
+}
+
+static void a_receive_holds_no_lease_until_its_sender_has_called(void **state) {
+  (void)state;
+  EXPECT_OK(job_each(start_with_one_lease(1), receive_from_a_late_rank_and_a_prompt_one, NULL));
+}
+
 static status wait_in_vain(job_rank *self, void *context) {
   (void)context;
   if (self->rank) return sleep_ns(1500000000), OK;
@@ -283,6 +353,9 @@ TEST_SUITE(transfer) {
   const test_case cases[] = {
       TEST(sends_and_receives_progress_together_on_any_blocks, .group = "progress"),
       TEST(uneven_all_to_alls_are_right_at_any_rank_count, .group = "all_to_all"),
+      TEST(long_messages_of_many_ranks_share_the_pool, .group = "progress"),
+      TEST(a_receive_holds_no_lease_until_its_sender_has_called, .group = "progress"),
+      TEST(the_pool_has_pieces_of_128k_up_to_the_most_ranks),
       TEST(a_group_of_two_thousand_calls_is_right_also_from_a_graph, .group = "matching"),
       TEST(two_ranks_go_on_alone_past_the_wrap_of_their_flags),
       TEST(a_receive_of_another_count_or_type_consumes_nothing, .group = "matching"),

@@ -8,7 +8,7 @@
 static bool list_queues(const launch *work, const p2p_op *ops, uint32_t limit, channel_parameter *parameter) {
   parameter->queue_count = 0;
   for (uint32_t number = 0; number < work->p2p_lists * work->stripes; number++) {
-    p2p_queue queue = {.stripe = number / work->p2p_lists};
+    p2p_queue queue = {.stripe = (uint16_t)(number / work->p2p_lists)};
     seek_p2p_op(ops, &queue, number % work->p2p_lists);
     if (queue.p2p_op == NONE) continue;
 
@@ -33,6 +33,8 @@ const char *prepare_channel(const launch_request *request, void *cache, kernel_l
   const launch *work = request->launch;
   const p2p_op *ops = (const p2p_op *)request->items;
   if (work->item_count || !work->p2p_op_count) return "The launch does not have only sends and receives.";
+  for (uint32_t i = 0; i < work->p2p_op_count; i++)
+    if (is_pooled_op(work, &ops[i])) return "A send or a receive goes through the pool.";
 
   if (!list_queues(work, ops, min_u32(MAX_CHANNEL_QUEUES, work->max_blocks * MAX_CHANNEL_ROWS), parameter))
     return "The sends and receives use too many channels.";

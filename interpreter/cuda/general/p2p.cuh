@@ -11,6 +11,7 @@ DEVICE p2p_queue *queues() { return (p2p_queue *)(peers + viewed_ranks(state.wor
 DEVICE const p2p_op &p2p_op_of(const p2p_queue &queue) { return p2p_ops_of(&state.work)[queue.p2p_op]; }
 
 static __device__ __noinline__ void open_queues() {
+  state.used_leases = 0;
   queues()[threadIdx.x] = open_queue(&state.work, p2p_ops_of(&state.work), blockIdx.x + threadIdx.x * gridDim.x);
 }
 
@@ -27,7 +28,8 @@ DEVICE bool await_ready_queue(const p2p_op &op, const p2p_queue &queue, bool has
   char *arena = arena_for_op(&state.work, &op);
   block_wait wait;
   for (;;) {
-    const queue_readiness readiness = has_op ? poll_queue(&state.work, arena, &op, &queue) : QUEUE_WAITS;
+    queue_readiness readiness = has_op ? poll_queue(&state.work, arena, &op, &queue) : QUEUE_WAITS;
+    if (readiness == QUEUE_READY && lacks_lease(&state.work, &op, &queue, state.used_leases)) readiness = QUEUE_WAITS;
     if (readiness == QUEUE_READY) atomicMin(&state.served_queue, threadIdx.x);
 
     bool goes_on = true;
@@ -48,7 +50,7 @@ static __device__ __noinline__ bool select_queue() {
     state.served_queue = NONE;
   }
 
-  const p2p_queue &queue = queues()[threadIdx.x];
+  p2p_queue &queue = queues()[threadIdx.x];
   const bool has_op = queue.p2p_op != NONE;
   if (!__syncthreads_or(has_op)) return false;
 
@@ -57,8 +59,9 @@ static __device__ __noinline__ bool select_queue() {
 
   bool has_begun = true;
   if (threadIdx.x == state.served_queue) {
+    find_lease(&state.work, &op, &queue, blockIdx.x, &state.used_leases);
     present_item() = stripe_item(&state.work, &op, &queue);
-    view_channel(&state.work, &op, &queue, peers);
+    view_channel(&state.work, &op, &queue, blockIdx.x, peers);
 
     block_wait wait;
     if (op.sends) has_begun = post_header(&state.work, &op, &queue, &requests, &wait);
@@ -83,6 +86,7 @@ static __device__ __noinline__ bool finish_queue_pass() {
     block_wait wait;
     if (!op.sends) granted = grant_pass(&state.work, &op, &queue, &requests, &wait);
     advance_queue(p2p_ops_of(&state.work), &present_item(), &queue);
+    give_back_lease_if_done(&state.work, &op, &queue, &state.used_leases);
     commit_queue(&state.work, &present_item(), &queue);
   }
   return all_succeed(granted);

@@ -10,6 +10,7 @@ struct block_state {
    * always points to all of them. */
   launch work;
   uint32_t served_queue; /* in p2p ops, the one whose pass is running */
+  uint32_t used_leases;  /* of the pool, as a lease_set */
   bool declined;         /* some rank's entry asks for the present item's fallback */
   bool is_fused;         /* the launch has a group, and all ranks run it so */
   uint32_t item_block;   /* in such a group, the block that this one plays in the present item */

@@ -655,6 +655,10 @@ static void the_channel_kernel_takes_no_collective_proxy_or_trace(void **state) 
   REFUSES("channel", "only sends and receives");
 
   start_sends(2, 1, 2);
+  call.work.pool.piece_bytes = 1 << 10;
+  REFUSES("channel", "through the pool");
+
+  start_sends(2, 1, 2);
   add_proxy();
   REFUSES("channel", "has a proxy");
 
@@ -717,9 +721,9 @@ static void each_move_of_the_single_pass_kernel_is_one_row(void **state) {
   REFUSES("single_pass", "covers several chunks");
 }
 
-static void start_long_staged_call(void) {
-  start_call((assembly){.ranks = {COPY_TO_SCRATCH}}, ENTRY_STAGED);
-  set_chunk_bytes(KERNEL_THREADS * VECTOR_BYTES + VECTOR_BYTES);
+static void start_long_staged_call(const char *text) {
+  start_call((assembly){.ranks = {text}}, ENTRY_STAGED);
+  set_chunk_bytes((uint64_t)(KERNEL_THREADS + 1) * VECTOR_BYTES);
   add_pass();
 }
 
@@ -738,11 +742,15 @@ static void the_multi_pass_kernel_takes_long_staged_calls_that_need_no_tiles(voi
                 {misalign_input, "misaligned"},  {sum_doubles, "of a common type"}, {add_proxy, "has a proxy"}};
 
   for (size_t i = 0; i < COUNT_OF(limits); i++) {
-    start_long_staged_call();
+    start_long_staged_call(LOCAL_SUM);
     assert_string_equal(choice_among(ALL_KERNELS), "multi_pass");
     limits[i].change();
     REFUSES("multi_pass", limits[i].refusal);
   }
+
+  start_long_staged_call(COPY_TO_SCRATCH);
+  call.items[0].type = TYPE_U8;
+  ACCEPTS("multi_pass");
 }
 
 static void the_direct_and_single_pass_kernels_read_their_item_from_the_parameter(void **state) {

@@ -102,15 +102,30 @@ const char *prepare_single_pass(const launch_request *request, void *cache, kern
   return refusal;
 }
 
-/* The kernel has no tiles, so it takes only calls whose long moves all have routes. */
+static bool only_copies(const launch_request *request) {
+  const work_item *item = request->items;
+  for (uint32_t lane = 0; lane < item->lanes; lane++) {
+    const code_word *at = request->facts->code + (size_t)lane * item->lane_words;
+    for (; at->op.opcode != OPCODE_END; at = next_instruction(at))
+      if (at->op.opcode == OPCODE_MOVE && at->op.sources > 1) return false;
+  }
+  return epilogue_is_empty(item->epilogue);
+}
+
+/* Whether each of the item's long moves has a route, and so needs no tiles. */
+static bool has_routes(const launch_request *request) {
+  const work_item *item = request->items;
+  const bool is_common_sum =
+      item->reduction == REDUCE_SUM && type_has_inlined_sum(item->type) && !item->epilogue.rounds_once;
+  return has_aligned_segments(item) && (is_common_sum || only_copies(request));
+}
+
 const char *prepare_multi_pass(const launch_request *request, void *cache, kernel_launch *chosen) {
   const work_item *item = request->items;
-  const bool is_routed =
-      item->reduction == REDUCE_SUM && type_has_inlined_sum(item->type) && !item->epilogue.rounds_once;
   if (request->launch->work_list) return "The work list is not in the kernel's parameter.";
   if (request->facts->passes == 1) return "The call takes only one pass.";
   if (item->share_bytes <= (uint64_t)KERNEL_THREADS * VECTOR_BYTES) return "A block moves its share in one round.";
   if (awaits_entries(item)) return "The call is not staged.";
-  if (!is_routed || !has_aligned_segments(item)) return "The call is misaligned, or not a sum of a common type.";
+  if (!has_routes(request)) return "The call is misaligned, or neither a copy nor a sum of a common type.";
   return prepare_general(request, cache, chosen);
 }

@@ -11,7 +11,7 @@ prepare_function prepare_general;
 prepare_function prepare_indexed;
 /* Accepts an item whose every move is one row. */
 prepare_function prepare_single_pass;
-/* Accepts an aligned staged item of several passes, whose arithmetic is a sum of a common type. */
+/* Accepts an aligned staged item of several passes, which only copies or is a sum of a common type. */
 prepare_function prepare_multi_pass;
 
 /* The size of a block that has work for so many threads. */

@@ -9,9 +9,9 @@ typedef struct {
 static const named_bit property_names[] = {{PROPERTY_NO_PROXY, "no_proxy"},
                                            {PROPERTY_ONE_WINDOW, "one_window"},
                                            {PROPERTY_ONE_CHUNK_MOVES, "one_chunk_moves"},
+                                           {PROPERTY_IMPLIES_CREDITS, "implies_credits"},
                                            {PROPERTY_PACKETS_ONLY, "packets_only"},
                                            {PROPERTY_UNORDERED_DIRECT, "unordered_direct"},
-                                           {PROPERTY_IMPLIES_CREDITS, "implies_credits"},
                                            {0}};
 static const named_bit move_flag_names[] = {
     {MOVE_FULL_SUM, "full_sum"}, {MOVE_SWITCH_LOAD, "switch_load"}, {MOVE_SWITCH_STORE, "switch_store"}, {0}};

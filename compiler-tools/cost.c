@@ -81,7 +81,8 @@ static double time_of_entry(const modelled_call *call) {
 static double time_of_passes(const modelled_call *call, uint64_t passes, uint32_t lanes) {
   const double start = expects_packet_kernel(call) ? 0 : call->model->start;
   const double first_pass = time_of_pass(call, call->chunk_bytes / (double)passes, lanes);
-  const double later_pass = first_pass * call->cost->busy + call->model->pass;
+  const double lockstep = call->cost->busy < 1 ? 0 : call->model->lockstep_pass;
+  const double later_pass = first_pass * call->cost->busy + call->model->pass + lockstep;
   return time_of_entry(call) + start + first_pass + (double)(passes - 1) * later_pass;
 }
 

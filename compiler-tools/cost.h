@@ -30,6 +30,7 @@ typedef struct {
   double fence_saved;     /* what that kernel saves if it has not written to peers */
   double member_start;    /* what a member of a fused group adds to `start` */
   double pass;            /* from one pass to the next */
+  double lockstep_pass;   /* what that adds where all ranks work in every level, so that no other pass hides it */
   double move[PROTOCOLS]; /* of one move, however short */
   double irregular_move;  /* what a bulk move adds to that if it is misaligned, or not a sum of a common type */
   double irregular_slowdown[PROTOCOLS]; /* how many times as long a block takes for its bytes; 0 if no longer */

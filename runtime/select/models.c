@@ -50,7 +50,7 @@ static void add_gpu_sharing(machine_model *model, uint32_t gpu_ranks) {
   enum { DIRECT_NS_PER_OTHER_RANK = 200, MEMBER_NS_PER_OTHER_RANK = 900, PASS_NS_PER_OTHER_RANK = 2500 };
   model->hop[PROTOCOL_PACKETS] += PACKET_HOP_NS_PER_RANK * gpu_ranks;
   model->hop[PROTOCOL_BULK] += BULK_HOP_NS_PER_RANK * gpu_ranks;
-  model->pass += PASS_NS_PER_OTHER_RANK * (gpu_ranks - 1);
+  model->lockstep_pass = PASS_NS_PER_OTHER_RANK * (gpu_ranks - 1);
   model->fence_saved += FENCE_NS_PER_RANK * gpu_ranks;
   model->direct_start += DIRECT_NS_PER_OTHER_RANK * (gpu_ranks - 1);
   model->member_start += MEMBER_NS_PER_OTHER_RANK * (gpu_ranks - 1);
@@ -72,6 +72,7 @@ static void use_sockets(machine_model *model) {
   model->network = (network_model){.hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 1 << 20};
   model->min_share = MIN_SHARE_BYTES;
   model->pass = PASS_NS;
+  model->lockstep_pass = 0;
   model->has_own_links = false;
 }
 

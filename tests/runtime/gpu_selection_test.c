@@ -96,7 +96,7 @@ static uint64_t passes_of_staged_allreduce(const machine_model *model, uint32_t 
   return estimate_call(model, &cost, PROTOCOL_BULK, bytes, MULTIPROCESSORS / ranks).passes;
 }
 
-/* On four ranks the messages take one and a half times the call's bytes, and a rank has 12M of the cache for them. */
+/* On four ranks the messages are written and read for three times the call's bytes, and 22M of that suit a pass. */
 static void a_call_that_outgrows_the_arena_takes_passes_whose_messages_suit_the_cache(void **state) {
   (void)state;
   imagined_job job;
@@ -104,7 +104,7 @@ static void a_call_that_outgrows_the_arena_takes_passes_whose_messages_suit_the_
   machine_model model = job.selector.context.model;
   model.scratch_room = 24 << 20;
   assert_int_equal(passes_of_staged_allreduce(&model, 4, 16 << 20), 1);
-  assert_int_equal(passes_of_staged_allreduce(&model, 4, 128 << 20), 16);
+  assert_int_equal(passes_of_staged_allreduce(&model, 4, 128 << 20), 18);
   close_job(&job);
 }
 

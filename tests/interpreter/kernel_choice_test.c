@@ -16,10 +16,6 @@ static weft_plan *generated(algorithm_spec spec) {
   return made;
 }
 
-static weft_plan *built_in(collective kind, algorithm method, uint32_t ranks) {
-  return generated((algorithm_spec){.collective = kind, .algorithm = method, .ranks = ranks, .lanes = 1});
-}
-
 static phrase describe(const trial *call, sample_options options) {
   return phrase_of("%s, %s, %zu x %s %s", call->plan->checked.plan.name, placement_names[call->where], options.count,
                    type_names[options.type], operator_names[options.op]);
@@ -204,7 +200,7 @@ static void expect_refusal(job *ranks, trial call, sample_options options, const
 static void the_packet_kernel_gives_the_same_bits_for_every_type_and_operator(void **state) {
   (void)state;
   job *ranks = start_job(3, (weft_comm_options){.blocks = 2, .protocol = "packets"});
-  weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 3);
+  weft_plan *allreduce = built_in_plan(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 3);
   for (uint32_t type = 0; type < ELEMENT_TYPES; type++) {
     for (uint32_t op = 0; op < OPERATORS; op++) {
       const trial call = {.plan = allreduce, .where = (type + op) % PLACEMENTS, .input_shift = op % 3};
@@ -222,7 +218,7 @@ static void the_packet_kernel_gives_the_same_bits_for_any_number_of_sources(void
   static const weft_type sum_types[] = {WEFT_F32, WEFT_F16, WEFT_BF16, WEFT_F64};
   for (size_t i = 0; i < COUNT_OF(rank_counts); i++) {
     job *ranks = start_job(rank_counts[i], (weft_comm_options){.blocks = 2, .protocol = "packets"});
-    weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, rank_counts[i]);
+    weft_plan *allreduce = built_in_plan(COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, rank_counts[i]);
     for (size_t k = 0; k < COUNT_OF(sum_types); k++)
       expect_bits(ranks, (trial){.plan = allreduce, .where = k % PLACEMENTS},
                   (sample_options){.type = sum_types[k], .count = 131}, "packet");
@@ -236,7 +232,7 @@ static void each_kernel_gives_the_same_bits_for_every_collective(void **state) {
   for (collective kind = COLLECTIVE_ALLREDUCE; kind <= COLLECTIVE_SCATTER; kind++) {
     algorithm method = algorithm_applies(kind, ALGORITHM_ONE_SHOT) ? ALGORITHM_ONE_SHOT : ALGORITHM_PAIRWISE;
     if (kind == COLLECTIVE_ALLREDUCE) method = ALGORITHM_TWO_SHOT;
-    weft_plan *all_pairs = built_in(kind, method, 3);
+    weft_plan *all_pairs = built_in_plan(kind, method, 3);
 
     for (placement where = 0; where < PLACEMENTS; where++) {
       const trial call = {.plan = all_pairs, .where = where};
@@ -273,7 +269,7 @@ static void the_direct_kernel_gives_the_same_bits_at_any_length_and_alignment(vo
 static void the_direct_kernel_gives_the_same_bits_for_every_type_and_operator(void **state) {
   (void)state;
   job *ranks = start_job(3, (weft_comm_options){.blocks = 2, .protocol = "bulk"});
-  weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 3);
+  weft_plan *allreduce = built_in_plan(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 3);
   for (uint32_t turn = 0; turn < ELEMENT_TYPES * OPERATORS; turn++) {
     const uint64_t chance = scramble(turn + 1);
     const trial call = {.plan = allreduce, .where = chance % PLACEMENTS, .odd_rank_shift = chance / 2 % 2};
@@ -288,7 +284,7 @@ static void the_direct_kernel_gives_the_same_bits_for_every_type_and_operator(vo
 static void bytes_arrive_from_every_alignment_at_every_other(void **state) {
   (void)state;
   job *ranks = start_job(2, (weft_comm_options){.blocks = 2, .protocol = "bulk"});
-  weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 2);
+  weft_plan *allreduce = built_in_plan(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, 2);
   for (uint32_t turn = 0; turn < 4 * VECTOR_BYTES; turn++) {
     const trial call = {.plan = allreduce,
                         .input_shift = turn % VECTOR_BYTES,
@@ -406,8 +402,8 @@ static void members_of_several_rounds_run_as_packets_for_every_type_operator_and
   (void)state;
   for (uint32_t rank_count = 2; rank_count <= 5; rank_count += 3) {
     job *ranks = start_job(rank_count, (weft_comm_options){.blocks = 2, .protocol = "packets"});
-    weft_plan *reducescatter = built_in(COLLECTIVE_REDUCESCATTER, ALGORITHM_ONE_SHOT, rank_count);
-    weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, rank_count);
+    weft_plan *reducescatter = built_in_plan(COLLECTIVE_REDUCESCATTER, ALGORITHM_ONE_SHOT, rank_count);
+    weft_plan *allreduce = built_in_plan(COLLECTIVE_ALLREDUCE, ALGORITHM_ONE_SHOT, rank_count);
     for (uint32_t type = 0; type < ELEMENT_TYPES; type++)
       expect_long_packet_members(ranks, rank_count == 2 ? reducescatter : allreduce, type, NULL);
     expect_long_packet_members(ranks, allreduce, WEFT_F16, run_summing_in_f32);
@@ -438,7 +434,7 @@ static void the_direct_kernel_sums_up_to_8_ranks(void **state) {
   static const uint32_t rank_counts[] = {2, 5, 8, 9};
   for (size_t i = 0; i < COUNT_OF(rank_counts); i++) {
     job *ranks = start_job(rank_counts[i], (weft_comm_options){.blocks = 2, .protocol = "bulk"});
-    weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, rank_counts[i]);
+    weft_plan *allreduce = built_in_plan(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, rank_counts[i]);
     const trial call = {.plan = allreduce, .where = i % PLACEMENTS};
     if (rank_counts[i] <= 8)
       expect_bits(ranks, call, floats(20011), "direct");

@@ -13,13 +13,6 @@ static job *start_staging_job(uint32_t ranks, size_t slice_bytes) {
   return running;
 }
 
-static weft_plan *built_in(collective kind, algorithm method, uint32_t ranks) {
-  weft_plan *made;
-  EXPECT_OK(
-      plan_generate(&(algorithm_spec){.collective = kind, .algorithm = method, .ranks = ranks, .lanes = 1}, &made));
-  return made;
-}
-
 /* The odd ranks take the general kernel, so that the two meet in one call. */
 static void run_in_both_kernels(job *running, const weft_plan *tested, sample_options options) {
   const uint32_t row = row_named("multi_pass");
@@ -40,7 +33,7 @@ static void sums_and_averages_of_any_number_of_sources_are_right(void **state) {
   for (uint32_t i = 0; i < COUNT_OF(rank_counts); i++) {
     const size_t slice_bytes = (size_t)BLOCKS * (rank_counts[i] <= 3 ? 140 : 20) << 10;
     job *running = start_staging_job(rank_counts[i], slice_bytes);
-    weft_plan *reducescatter = built_in(COLLECTIVE_REDUCESCATTER, ALGORITHM_ONE_SHOT, rank_counts[i]);
+    weft_plan *reducescatter = built_in_plan(COLLECTIVE_REDUCESCATTER, ALGORITHM_ONE_SHOT, rank_counts[i]);
     for (uint32_t k = 0; k < COUNT_OF(operators); k++) {
       const weft_type type = sum_types[(i + k) % COUNT_OF(sum_types)];
       const size_t count = (2 * slice_bytes - VECTOR_BYTES) / type_bytes(type);
@@ -58,7 +51,7 @@ static void the_kernel_runs_plans_with_and_without_implied_credits(void **state)
   static const algorithm methods[] = {ALGORITHM_TWO_SHOT, ALGORITHM_RING, ALGORITHM_TWO_SHOT};
   job *running = start_staging_job(RANKS, SLICE_BYTES);
   for (uint32_t i = 0; i < COUNT_OF(methods); i++) {
-    weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, methods[i], RANKS);
+    weft_plan *allreduce = built_in_plan(COLLECTIVE_ALLREDUCE, methods[i], RANKS);
     run_in_both_kernels(running, allreduce, (sample_options){.type = WEFT_F32, .count = COUNT, .seed = i});
     weft_plan_free(allreduce);
   }
@@ -86,8 +79,8 @@ static void other_calls_may_follow_one_whose_credits_are_implied(void **state) {
   (void)state;
   enum { RANKS = 3, SLICE_BYTES = 512 };
   job *running = start_staging_job(RANKS, SLICE_BYTES);
-  weft_plan *plans[] = {built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, RANKS),
-                        built_in(COLLECTIVE_BROADCAST, ALGORITHM_ONE_SHOT, RANKS)};
+  weft_plan *plans[] = {built_in_plan(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, RANKS),
+                        built_in_plan(COLLECTIVE_BROADCAST, ALGORITHM_ONE_SHOT, RANKS)};
   sample samples[CALLS];
   trial trials[CALLS];
   for (uint32_t i = 0; i < CALLS; i++) {
@@ -135,7 +128,7 @@ static void flags_are_cleared_when_they_start_over_within_such_a_call(void **sta
   (void)state;
   enum { RANKS = 2, SLICE_BYTES = 512, PASSES = 10 };
   job *running = start_staging_job(RANKS, SLICE_BYTES);
-  weft_plan *allreduce = built_in(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, RANKS);
+  weft_plan *allreduce = built_in_plan(COLLECTIVE_ALLREDUCE, ALGORITHM_TWO_SHOT, RANKS);
 
   EXPECT_OK(job_each(running, skip_to_end_of_period, NULL));
   run_trial(running, (trial){.plan = allreduce, .where = IN_PLACE},

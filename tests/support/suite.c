@@ -29,6 +29,13 @@ int end_job(void **state) {
   return 0;
 }
 
+weft_plan *built_in_plan(collective kind, algorithm method, uint32_t ranks) {
+  weft_plan *made;
+  EXPECT_OK(
+      plan_generate(&(algorithm_spec){.collective = kind, .algorithm = method, .ranks = ranks, .lanes = 1}, &made));
+  return made;
+}
+
 void run_trial(job *j, trial t, sample_options options) {
   sample data;
   t.sample = &data;

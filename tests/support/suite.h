@@ -15,6 +15,9 @@ job *start_job(uint32_t ranks, weft_comm_options options);
 /* Ends the job, if there is one. It runs after each case. */
 int end_job(void **state);
 
+/* Generates a built-in algorithm with one lane and root 0. The caller frees it. */
+weft_plan *built_in_plan(collective kind, algorithm method, uint32_t ranks);
+
 /* Runs one call on random data and checks its result. The trial needs no sample. */
 void run_trial(job *j, trial t, sample_options options);
 

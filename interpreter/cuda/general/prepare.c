@@ -70,9 +70,11 @@ const char *prepare_indexed(const launch_request *request, void *cache, kernel_l
   return prepare_general(request, cache, chosen);
 }
 
-bool is_inlined_sum(const work_item *item) {
-  return item->reduction == REDUCE_SUM && type_has_inlined_sum(item->type) && epilogue_is_empty(item->epilogue);
+static bool is_sum_of_inlined_type(const work_item *item) {
+  return item->reduction == REDUCE_SUM && type_has_inlined_sum(item->type);
 }
+
+bool is_inlined_sum(const work_item *item) { return is_sum_of_inlined_type(item) && epilogue_is_empty(item->epilogue); }
 
 /* The variants of the single_pass kernel. */
 enum { WITHOUT_TILES, WITH_TILES };
@@ -115,8 +117,7 @@ static bool only_copies(const launch_request *request) {
 /* Whether each of the item's long moves has a route, and so needs no tiles. */
 static bool has_routes(const launch_request *request) {
   const work_item *item = request->items;
-  const bool is_common_sum =
-      item->reduction == REDUCE_SUM && type_has_inlined_sum(item->type) && !item->epilogue.rounds_once;
+  const bool is_common_sum = is_sum_of_inlined_type(item) && !item->epilogue.rounds_once;
   return has_aligned_segments(item) && (is_common_sum || only_copies(request));
 }
 

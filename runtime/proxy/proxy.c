@@ -180,11 +180,10 @@ static void run_round(proxy *proxy) {
   collect_sources(proxy);
   bool has_background_credits = credits_send_in_background(&proxy->credits, now_ns);
 
-  /* The thread that it waits for may need this core. */
+  /* The thread that it waits for may need this core. Even beside idle ones, Linux may have put both on one. */
   uint64_t pause_ns = choose_pause(proxy, links_have_work, has_background_credits, now_ns);
   pause_ns = max_u64(pause_ns, proxy->options.min_pause_ns);
-  bool is_busy = proxy->options.has_own_core && now_ns - proxy->last_activity_ns < SPIN_NS;
-  if (pause_ns == 0 && !is_busy) sched_yield();
+  if (pause_ns == 0) sched_yield();
 
   bool was_any_ready = link_set_serve(&proxy->links, proxy->wake, pause_ns);
   if (was_any_ready) {

@@ -30,7 +30,7 @@ typedef struct {
   proxy_fifo *fifo;
   uint64_t min_pause_ns;     /* Between two polls, where very many ranks share each core. Otherwise it is 0. */
   bool uses_sockets;         /* Each message costs a system call, so the proxy waits a moment to join messages. */
-  bool has_own_core;         /* No other thread needs it, so the proxy polls for longer and yields less. */
+  bool has_own_core;         /* No other thread needs it, so the proxy polls for longer. */
   const host_report *report; /* Once this shows a failure, the proxy expects no more work. */
   uint32_t rank, ranks;
   secret secret;

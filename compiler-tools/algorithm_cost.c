@@ -309,6 +309,21 @@ void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol ho
     add_all_pairs(&builder);
 }
 
+/* In one call, the time of a chain is that of its slowest link, so cost_of_algorithm takes every link to be that. But a
+ * chain through hosts of consecutive ranks leaves each host only once. */
+void cost_in_series(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost) {
+  cost_of_algorithm(spec, hosts, how, cost);
+  if (spec->algorithm != ALGORITHM_RING || !spec->host_ranks) return;
+
+  level_cost *inner = &cost->levels[1];
+  level_cost local = *inner;
+  inner->repeats = hosts.count - 1;
+  local.repeats -= inner->repeats;
+  local.crossings = 0;
+  cost->levels[cost->count] = local;
+  cost->count++;
+}
+
 /* The moves of the busiest rank, where ranks reach into each other's buffers. */
 typedef struct {
   uint32_t count;

@@ -60,15 +60,17 @@ static double network_latency(const modelled_call *call, const level_cost *level
   return hop_ns + requests_ns + level->links * network->link;
 }
 
+static double time_of_level(const modelled_call *call, const level_cost *level, double slice_bytes, uint32_t lanes) {
+  const double hops_ns = level->hops * call->model->hop[call->how] + network_latency(call, level, lanes);
+  const double moves_ns = (double)divide_up(level->moves, lanes) * call->model->move[call->how];
+  const double bytes_ns = slice_bytes * time_per_byte(call, level, slice_bytes, lanes);
+  return hops_ns + moves_ns + bytes_ns;
+}
+
 static double time_of_pass(const modelled_call *call, double slice_bytes, uint32_t lanes) {
   double ns = 0;
-  for (uint32_t i = 0; i < call->cost->count; i++) {
-    const level_cost *level = &call->cost->levels[i];
-    const double hops_ns = level->hops * call->model->hop[call->how] + network_latency(call, level, lanes);
-    const double moves_ns = (double)divide_up(level->moves, lanes) * call->model->move[call->how];
-    const double bytes_ns = slice_bytes * time_per_byte(call, level, slice_bytes, lanes);
-    ns += level->repeats * (hops_ns + moves_ns + bytes_ns);
-  }
+  for (const level_cost *level = call->cost->levels; level < call->cost->levels + call->cost->count; level++)
+    ns += level->repeats * time_of_level(call, level, slice_bytes, lanes);
   return ns;
 }
 
@@ -211,13 +213,15 @@ static estimate estimate_direct_kernel(const modelled_call *call) {
                     .is_direct = true};
 }
 
+static modelled_call call_of(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
+                             uint32_t blocks) {
+  const double chunk_bytes = (double)segment_bytes / cost->segment_chunks;
+  return (modelled_call){.model = model, .cost = cost, .how = how, .chunk_bytes = chunk_bytes, .blocks = blocks};
+}
+
 estimate estimate_call(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
                        uint32_t blocks) {
-  const modelled_call call = {.model = model,
-                              .cost = cost,
-                              .how = how,
-                              .chunk_bytes = (double)segment_bytes / cost->segment_chunks,
-                              .blocks = blocks};
+  const modelled_call call = call_of(model, cost, how, segment_bytes, blocks);
   if (expects_direct_kernel(&call)) return estimate_direct_kernel(&call);
 
   estimate best = estimate_passes(&call);
@@ -227,6 +231,18 @@ estimate estimate_call(const machine_model *model, const plan_cost *cost, protoc
   best = with_overlapping_staging(&call, best);
   best = with_messages_in_cache(&call, best);
   return with_lanes_for_short_slices(&call, best);
+}
+
+double estimate_in_series(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
+                          uint32_t blocks) {
+  const uint32_t calls = model->network.series;
+  const modelled_call call = call_of(model, cost, how, segment_bytes, blocks);
+  const estimate first = estimate_call(model, cost, how, segment_bytes, blocks);
+
+  double pace_ns = 0;
+  for (const level_cost *level = cost->levels; level < cost->levels + cost->count; level++)
+    if (level->repeats) pace_ns = fmax(pace_ns, time_of_level(&call, level, call.chunk_bytes, first.lanes));
+  return (first.ns + (calls - 1) * pace_ns) / calls;
 }
 
 /* A copy goes straight to its destination. A source of a sum is first stored in the cache and then loaded again, which

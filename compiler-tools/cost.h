@@ -20,6 +20,7 @@ typedef struct {
   double rate;       /* of a rank, to or from other hosts */
   double pass_bytes; /* that a rank best sends in one pass, while it stages the next in host memory; or 0 */
   double flag;       /* the part of `hop` that packets save, where they may cross; or 0 where they may not */
+  uint32_t series;   /* the calls with a root whose plan is chosen as if they came in a row; or 0 */
 } network_model;
 
 /* Times are in nanoseconds. Rates are in bytes a nanosecond, and count loads and stores together. */
@@ -95,6 +96,8 @@ void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol ho
 void direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost);
 /* Whether the algorithm is one of those, and can run so in place too. */
 bool algorithm_gains_by_direct(const algorithm_spec *spec);
+/* The cost of an algorithm with a root, for estimate_in_series. */
+void cost_in_series(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost);
 
 /* A way to run a call, and its time. */
 typedef struct {
@@ -115,6 +118,10 @@ static const double WORTHWHILE = 0.97;
 /* Finds the best numbers of lanes and passes. The blocks that the lanes leave over run replicas. */
 estimate estimate_call(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
                        uint32_t blocks);
+/* The time of each call of the network's `series`, of a plan in which a rank is done when its own level is. The slowest
+ * level then sets the pace of all calls after the first. */
+double estimate_in_series(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
+                          uint32_t blocks);
 /* The time of a direct call, where the operating system has to copy all operands on other ranks. The cost
  * must be from cost_of_plan. */
 double estimate_cross_memory(const machine_model *model, const plan_cost *cost, uint64_t segment_bytes, uint32_t blocks,

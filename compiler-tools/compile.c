@@ -60,12 +60,30 @@ static status verify_lowered(compilation *job) {
   return OK;
 }
 
+/* A host sees no more of the others than these messages. All edges of a lowered plan lead forward, so a message waits
+ * only for earlier ones. If two programs have them in one order, no mixture of hosts can therefore deadlock. */
+static uint64_t hash_network_messages(const plan *lowered, const proof *proved) {
+  uint64_t hash = 0;
+  VECTOR_EACH (send, lowered->steps) {
+    if (send->queue == NONE) continue;
+
+    const operand *inbox = step_operand(lowered, send, send->sources);
+    hash = hash_next(hash, pair_key(step_rank(lowered, send), inbox->rank));
+    hash = hash_next(hash, pair_key(inbox->buffer, inbox->cell));
+    const cell_state *cells = &proved->flow.cells[cell_of(&proved->graph.cells, inbox)];
+    for (const cell_state *cell = cells; cell < cells + send->cells; cell++)
+      if (cell->value != NONE) hash = hash_next(hash, proved->flow.values.at[cell->value].fingerprint);
+  }
+  return hash;
+}
+
 static status generate_code(compilation *job, program *result) {
   plan_list_after("reading", &job->source->plan, job->target.listing);
   TRY(optimise_and_lower(job));
   TRY(verify_lowered(job));
 
   result->merged_chunks = job->optimised.merged_chunks;
+  if (!is_in_offsets(&job->lowered)) result->network_hash = hash_network_messages(&job->lowered, &job->proof);
   return encode(&job->lowered, job->target.where, &job->proof.flow, result);
 }
 

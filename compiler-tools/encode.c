@@ -1,5 +1,6 @@
 #include "compiler-tools/encode.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/map.h"
@@ -133,6 +134,37 @@ static status assign_flag(encoder *enc, const edge *order) {
   }
 
   if (!(order->weakness & WEAK_UNFENCED)) enc->flags.at[*index].releases = true;
+  return OK;
+}
+
+/* An edge from a proxy's send to its receiver. */
+typedef struct {
+  uint64_t inbox; /* the buffer and the cell that the send writes */
+  const edge *order;
+} notification;
+
+static int compare_inboxes(const void *left, const void *right) {
+  return compare_u64(((const notification *)left)->inbox, ((const notification *)right)->inbox);
+}
+
+/* The flags of the proxies' sends come first, in the order of their inboxes. So they do not depend on what else the
+ * ranks of a host wait for. */
+static status assign_flags(encoder *enc) {
+  const plan *lowered = enc->plan;
+  VECTOR(notification) notifications = {0};
+  VECTOR_EACH (order, lowered->edges) {
+    const step *send = &lowered->steps.at[order->from];
+    if (!goes_by_proxy(send) || is_drain(lowered, order)) continue;
+
+    const operand *inbox = step_operand(lowered, send, send->sources);
+    if (waiting_rank(lowered, order) != inbox->rank)
+      return FAIL(ERROR_INTERNAL, "in plan \"%s\", a proxy would signal a rank that it has not sent to", lowered->name);
+    TRY(VECTOR_PUSH(&enc->memory, notifications, (notification){pair_key(inbox->buffer, inbox->cell), order}));
+  }
+
+  VECTOR_SORT(notifications, compare_inboxes);
+  VECTOR_EACH (each, notifications) TRY(assign_flag(enc, each->order));
+  VECTOR_EACH (order, lowered->edges) TRY(assign_flag(enc, order));
   return OK;
 }
 
@@ -420,7 +452,7 @@ static status encode_all(encoder *enc, placement where) {
   TRY(ARENA_NEW(&enc->memory, enc->slots_used, written_ranks(lowered)));
   TRY(ARENA_INDICES(&enc->memory, enc->first_flag, lowered->steps.count));
   TRY(plan_incoming_edges(&enc->memory, lowered, &enc->incoming));
-  VECTOR_EACH (order, lowered->edges) TRY(assign_flag(enc, order));
+  TRY(assign_flags(enc));
   VECTOR_EACH (each_step, lowered->steps)
     if (goes_by_proxy(each_step)) TRY(note_networked_cells(enc, each_step));
 

@@ -32,8 +32,8 @@ typedef struct {
   uint32_t receivers;
 } nic_load;
 
-/* Between hosts buffers are private, so only a destination can lie on another host. `latest_levels` has, by sender and
- * receiver, the latest level with a message between them. */
+/* Values cross between hosts only as messages, so only a destination can lie on another host. `latest_levels` has, by
+ * sender and receiver, the latest level with a message between them. */
 static status add_crossings(optimised_plan *source, const compile_target *target, uint32_t index, nic_load *nics,
                             map *latest_levels, level_cost *level) {
   plan *optimised = &source->plan;

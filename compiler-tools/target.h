@@ -16,8 +16,8 @@ typedef enum {
 typedef struct {
   placement where;
   uint32_t blocks;      /* the most lanes that a rank may have */
-  bool private_buffers; /* no rank can reach another's input or output */
-  /* By rank, the number of its host, or NULL where all share one. With hosts, buffers must be private. */
+  bool private_buffers; /* no rank can reach another's input or output, even on its own host */
+  /* By rank, the number of its host, or NULL where all share one. */
   const uint32_t *hosts;
   uint64_t topology; /* stands for `hosts` in caches */
   protocol protocol;

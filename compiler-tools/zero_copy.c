@@ -1,7 +1,7 @@
 /* A move's copy into an outbox is left out if all of these hold:
  *
  * 1. The move only copies one whole chunk of the rank's input or output.
- * 2. No instruction of the rank writes that chunk. No other rank can, since the buffers are private.
+ * 2. No instruction of any rank writes that chunk.
  * 3. The only other instructions that name the outbox are sends of all of it, which follow the move with no wait or
  *    move in between. No other rank of the host names scratch that is networked, and one of another host could write it
  *    between the two only by a race, which the verifier has ruled out.
@@ -18,7 +18,7 @@
 typedef struct {
   arena *memory;
   uint32_t rank;
-  map written;        /* the user chunks that some move writes */
+  map written;        /* the rank's user chunks that some move writes */
   uint32_t *mentions; /* by chunk of the rank's scratch, the operands that cover it */
 } survey;
 
@@ -31,13 +31,29 @@ static status note_operands(survey *seen, const code_word *at) {
     const bytecode_operand named = first_operand(at)[i].operand;
     for (uint32_t chunk = named.chunk; chunk < named.chunk + at->op.chunks; chunk++) {
       if (is_own_scratch(seen, named)) seen->mentions[chunk]++;
-      if (!is_user_operand(named) || i < at->op.sources) continue;
+      if (!is_user_operand(named) || named.rank != seen->rank || i < at->op.sources) continue;
 
       uint32_t *mark;
       TRY(map_slot(seen->memory, &seen->written, named.space, pair_key(named.segment, chunk), &mark));
       *mark = 0;
     }
   }
+  return OK;
+}
+
+static status note_code(survey *seen, const rank_program *of_rank) {
+  for (uint32_t lane_index = 0; lane_index < of_rank->lanes; lane_index++)
+    for (const code_word *at = lane_code(of_rank, lane_index); at->op.opcode != OPCODE_END; at = next_instruction(at))
+      if (moves_data(at->op)) TRY(note_operands(seen, at));
+  return OK;
+}
+
+/* In a plan in offsets the other ranks may have no code yet, but its buffers are private. */
+static status take_survey(survey *seen, const program *code) {
+  TRY(ARENA_NEW(seen->memory, seen->mentions, code->scratch_chunks));
+  if (code->binding.in_offsets) return note_code(seen, &code->ranks[seen->rank]);
+
+  for (uint32_t rank = 0; rank < code->rank_count; rank++) TRY(note_code(seen, &code->ranks[rank]));
   return OK;
 }
 
@@ -143,10 +159,7 @@ status zero_copy_derive(arena *memory, const program *code, uint32_t rank, zero_
   if (own->properties & PROPERTY_NO_PROXY || code->chunk_cells > 1) return OK;
 
   survey seen = {.memory = memory, .rank = rank};
-  TRY(ARENA_NEW(memory, seen.mentions, code->scratch_chunks));
-  for (uint32_t lane_index = 0; lane_index < own->lanes; lane_index++)
-    for (const code_word *at = lane_code(own, lane_index); at->op.opcode != OPCODE_END; at = next_instruction(at))
-      if (moves_data(at->op)) TRY(note_operands(&seen, at));
+  TRY(take_survey(&seen, code));
 
   code_word *words;
   TRY(ARENA_NEW(memory, words, (size_t)own->lanes * own->lane_words));

@@ -14,7 +14,7 @@ typedef struct {
   bool sends_from[USER_BUFFERS]; /* the proxy reads that buffer */
 } zero_copy_form;
 
-/* The rank's code must have been compiled for private buffers, and be bound. The result lives in `memory`, and has the
+/* The rank's code must be bound. The result lives in `memory`, and has the
  * rank's properties. It may run only a call that scales no input, and none of whose chunks is short. */
 status zero_copy_derive(arena *memory, const program *code, uint32_t rank, zero_copy_form *result);
 

@@ -7,13 +7,15 @@ static uint32_t exit_step(const lowering *lowering, uint32_t rank, uint32_t from
   return plan->steps.count - plan->lanes.count + partner_lane(lowering, &plan->steps.at[from], rank);
 }
 
-/* Finds each lane's last move, so that an optimised plan signals a peer's exit only once. A plan that runs as written
- * gets NONE for every lane. */
+/* Finds each lane's last move that is not its proxy's, so that an optimised plan signals a peer's exit only once. A
+ * plan that runs as written gets NONE for every lane. */
 static status find_last_moves(const lowering *lowering, arena *work, uint32_t **by_lane) {
   TRY(ARENA_INDICES(work, *by_lane, lowering->plan->lanes.count));
   if (lowering->target.protocol == PROTOCOL_AS_WRITTEN) return OK;
-  for (uint32_t i = 0; i < lowering->plan->steps.count; i++)
-    if (lowering->plan->steps.at[i].kind == STEP_MOVE) (*by_lane)[lowering->plan->steps.at[i].lane] = i;
+  for (uint32_t i = 0; i < lowering->plan->steps.count; i++) {
+    const step *each = &lowering->plan->steps.at[i];
+    if (each->kind == STEP_MOVE && each->queue == NONE) (*by_lane)[each->lane] = i;
+  }
   return OK;
 }
 

@@ -27,7 +27,7 @@ status merge_lanes(lowering *lowering);
 status flatten(lowering *lowering);
 /* Stages the operands of switch steps, unless they lie at one place in all arenas already. */
 status stage_switch(lowering *lowering);
-/* With private buffers, stages the operands in other ranks' input and output, and all those on other hosts. */
+/* Stages all operands on other hosts and, with private buffers, those in other ranks' input and output. */
 status stage_remote(lowering *lowering);
 /* Makes each lane wait for a peer's entry before it touches that peer's user buffers. */
 status add_entries(lowering *lowering);

@@ -19,7 +19,8 @@ static bool needs_proxy(const lowering *lowering, uint32_t rank, uint32_t peer) 
 
 static bool is_out_of_reach(const lowering *lowering, const step *step, const operand *operand) {
   uint32_t rank = step_rank(lowering->plan, step);
-  return needs_proxy(lowering, rank, operand->rank) || (is_user_buffer(operand->buffer) && operand->rank != rank);
+  if (needs_proxy(lowering, rank, operand->rank)) return true;
+  return lowering->target.private_buffers && is_user_buffer(operand->buffer) && operand->rank != rank;
 }
 
 /* Reserves room in a rank's arena for an operand of a step. It starts at the same position within a chunk as `like`. */
@@ -143,7 +144,7 @@ static status renumber_edges(stager *stager, const uint32_t *new_index) {
 
 status stage_remote(lowering *lowering) {
   plan *plan = lowering->plan;
-  if (!lowering->target.private_buffers) return OK;
+  if (!lowering->target.private_buffers && !lowering->target.hosts) return OK;
 
   /* The steps are taken out, and put back one by one with their copies around them. */
   uint32_t count = plan->steps.count;

@@ -35,11 +35,13 @@ static delivery delivery_for(const compile_target *target) {
 }
 
 static status build_plan(flow *flow, const compile_target *target, optimised_plan *result) {
-  /* Where ranks may differ in their placement, all build what is safe in place, and so agree on every message. */
+  /* Where ranks may differ in their placement, all build what is safe in place, and so agree on every message.
+   * Direct ones have the same placement, but only within a host. */
   const delivery way = delivery_for(target);
-  placement where = flow->source->mixes_placements && way != DELIVER_DIRECTLY ? IN_PLACE : target->where;
+  const bool may_differ = flow->source->mixes_placements && (way != DELIVER_DIRECTLY || target->hosts);
+  placement where = may_differ ? IN_PLACE : target->where;
 
-  TRY(route(flow, where, way, result));
+  TRY(route(flow, target, where, way, result));
   plan_list_after("route", &result->plan, target->listing);
   result->plan.messages_as_packets = target->protocol == PROTOCOL_PACKETS;
   return arrange_lanes(target, where, result);

@@ -22,11 +22,12 @@ status optimise(const checked_plan *source, const compile_target *target, optimi
 typedef enum {
   DELIVER_BY_PUSH, /* as a message in the reader's arena */
   DELIVER_BY_PULL, /* the same, but a value with several readers has one message, in its own rank's arena */
-  DELIVER_DIRECTLY /* by loads and stores of user buffers, wherever no input is overwritten too early */
+  DELIVER_DIRECTLY /* by loads and stores of a host's user buffers, wherever no input is overwritten too early */
 } delivery;
 
-/* Gives each value a step and a way to its readers. Each rank has one lane. */
-status route(flow *flow, placement where, delivery way, optimised_plan *result);
+/* Gives each value a step and a way to its readers. Each rank has one lane. The messages between hosts have the
+ * same places and the same order in every way of delivery. */
+status route(flow *flow, const compile_target *machine, placement where, delivery way, optimised_plan *result);
 /* Takes the place of the flow and of `route` for a plan in offsets, whose generator has fused its steps already. It
  * puts them into one lane, and gives them levels. */
 status keep_steps(const checked_plan *source, optimised_plan *result);

@@ -24,6 +24,7 @@ typedef struct {
   arena memory;
   flow *flow;
   plan *plan;
+  const compile_target *machine;
   placement where;
   delivery way;
   node_route *routes; /* by node */
@@ -38,6 +39,14 @@ static operand output_operand(const flow_output *output) {
 
 static operand input_operand(const flow_node *node) {
   return (operand){.rank = node->rank, .cell = node->cell, .buffer = BUFFER_INPUT};
+}
+
+static bool needs_proxy(const router *router, uint32_t rank, uint32_t peer) {
+  return target_needs_proxy(router->machine, rank, peer);
+}
+
+static bool reaches_buffers_of(const router *router, uint32_t rank, uint32_t owner) {
+  return rank == owner || (router->way == DELIVER_DIRECTLY && !needs_proxy(router, rank, owner));
 }
 
 /* Identifies a cell of a rank's user buffers, by whichever name it has in place. */
@@ -114,9 +123,11 @@ static uint32_t choose_writer(router *router, const flow_output *output) {
   if (node->sources != 1 || router->routes[output->node].output != NONE) return output->node;
 
   uint32_t source = *sources_of(flow, node);
-  bool is_local = flow->nodes.at[source].rank == output->rank;
+  uint32_t sender = flow->nodes.at[source].rank;
+  if (sender == output->rank || !reaches_buffers_of(router, sender, output->rank)) return output->node;
+
   bool would_write_early = router->routes[source].level == 0 && input_under(router, output) != NONE;
-  if (is_local || would_write_early || is_loaded_by_reader(router, source)) return output->node;
+  if (would_write_early || is_loaded_by_reader(router, source)) return output->node;
 
   router->routes[output->node].output = (uint32_t)(output - flow->outputs.at);
   return source;
@@ -136,7 +147,7 @@ static status route_outputs(router *router) {
 static bool reads_in_place(const router *router, uint32_t reader, uint32_t source) {
   const flow_node *node = &router->flow->nodes.at[source];
   uint32_t overwriter = router->routes[source].overwriter;
-  bool can_reach = router->way == DELIVER_DIRECTLY || node->rank == router->flow->nodes.at[reader].rank;
+  bool can_reach = reaches_buffers_of(router, router->flow->nodes.at[reader].rank, node->rank);
   if (node->sources || !can_reach) return false;
   return overwriter == NONE || overwriter == reader || router->routes[reader].level < router->routes[overwriter].level;
 }
@@ -163,13 +174,16 @@ static status route_source(router *router, uint32_t reader, uint32_t source, ope
   return is_new ? add_target(router, source, *from) : OK;
 }
 
-/* `froms` gets an operand for each entry of the flow's `sources`. */
-static status route_sources(router *router, operand *froms) {
+/* `froms` gets an operand for each entry of the flow's `sources` that lies on another host, or for each other one. */
+static status route_sources(router *router, bool on_other_hosts, operand *froms) {
   const flow *flow = router->flow;
   for (uint32_t index = 0; index < flow->nodes.count; index++) {
     const flow_node *node = &flow->nodes.at[index];
-    for (uint32_t i = 0; i < node->sources; i++)
-      TRY(route_source(router, index, sources_of(flow, node)[i], &froms[node->first_source + i]));
+    for (uint32_t i = 0; i < node->sources; i++) {
+      const uint32_t source = sources_of(flow, node)[i];
+      if (needs_proxy(router, node->rank, flow->nodes.at[source].rank) != on_other_hosts) continue;
+      TRY(route_source(router, index, source, &froms[node->first_source + i]));
+    }
   }
   return OK;
 }
@@ -214,9 +228,13 @@ static int compare_turns(const void *left, const void *right) {
   return first->key == second->key ? compare_u64(first->node, second->node) : compare_u64(first->key, second->key);
 }
 
-/* The rank from which a node's step pulls its first source, or else the one to which it writes. */
+/* The rank from which a node's step pulls its first source, or else the one to which it writes. One on another host
+ * comes before all others, since it is the same in every way of delivery. */
 static uint32_t partner_of(const router *router, uint32_t index, const operand *froms) {
   const flow_node *node = &router->flow->nodes.at[index];
+  for (uint32_t i = router->routes[index].targets; i != NONE; i = router->targets.at[i].next)
+    if (needs_proxy(router, node->rank, router->targets.at[i].operand.rank)) return router->targets.at[i].operand.rank;
+
   const bool pulls = router->way == DELIVER_BY_PULL && node->sources && froms[node->first_source].rank != node->rank;
   return pulls ? froms[node->first_source].rank : router->targets.at[router->routes[index].targets].operand.rank;
 }
@@ -263,12 +281,13 @@ static status route_all(router *router, optimised_plan *result) {
   operand *froms;
   TRY(ARENA_NEW(&router->memory, froms, router->flow->sources.count));
   TRY(route_outputs(router));
-  TRY(route_sources(router, froms));
+  TRY(route_sources(router, true, froms));
+  TRY(route_sources(router, false, froms));
   return add_steps(router, froms, result);
 }
 
-status route(flow *flow, placement where, delivery way, optimised_plan *result) {
-  router router = {.flow = flow, .plan = &result->plan, .where = where, .way = way};
+status route(flow *flow, const compile_target *machine, placement where, delivery way, optimised_plan *result) {
+  router router = {.flow = flow, .plan = &result->plan, .machine = machine, .where = where, .way = way};
   status outcome = route_all(&router, result);
   arena_free(&router.memory);
   return outcome;

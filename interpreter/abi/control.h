@@ -87,12 +87,15 @@ typedef struct {
   uint64_t failed;                /* some thread of this rank has taken on writing its report */
   uint64_t failure_word;          /* 0 until some rank fails */
   uint64_t finished;              /* the last pass of the latest launch whose blocks had to meet after it */
-  uint64_t known_completed;       /* what some block has read of the FIFO's `completed` */
+  uint64_t known_completed;       /* a copy of the FIFO's `completed`; see protocol/host_counts.h */
   uint64_t multicast_shift;       /* takes an address in the halves to its multicast address; only set-up writes it */
   uint64_t discarded;             /* takes the stores that stand in for empty sends of packets */
-  uint64_t padding[7];
+  uint64_t is_copying_completed;  /* some thread is bringing that copy up to date */
+  uint64_t group_verdict;         /* of the latest group in a job on several hosts; see protocol/groups.h */
+  uint64_t padding[5];
   peer_state peers[MAX_RANKS];
   uint64_t moved[MAX_BLOCKS]; /* by block of the direct_norm kernel, the latest pass whose moves it has finished */
+  uint64_t is_copying_credit[MAX_RANKS]; /* some thread is copying that rank's credit from the network arena */
 
   /* Only the CPU uses these. */
   uint64_t kept_stamps[KEPT_STAMPS]; /* of the rank's own calls, by their first pass */

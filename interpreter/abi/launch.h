@@ -9,9 +9,10 @@
 #include "interpreter/abi/trace.h"
 #include "interpreter/isa/bytecode.h"
 
-/* A call whose code touches the buffers of peers begins with an entry from every rank to every rank. A rank that can
- * offer its buffers says how they lie, and waits for all others. If they differ, it runs the next item instead, which
- * goes through scratch. A rank that cannot offer them only says so (ENTRY_STAGED), and starts on that item at once. */
+/* A call whose code touches the buffers of peers begins with an entry from every rank to every rank of its host. A rank
+ * that can offer its buffers says how they lie, and waits for all others. If they differ, it runs the next item
+ * instead, which goes through scratch. A rank that cannot offer them only says so (ENTRY_STAGED), and starts on that
+ * item at once. */
 typedef enum { ENTRY_NONE, ENTRY_STAGED, ENTRY_OUT_OF_PLACE, ENTRY_IN_PLACE, ENTRY_MODES } entry_mode;
 
 /* One rank's part of one collective call.
@@ -100,7 +101,7 @@ typedef struct launch {
   uint64_t packet_bytes; /* at the start of a half, for flags and packets */
   uint64_t timeout_ns;
   uint64_t serial;           /* for the proxy; 0 in a captured launch */
-  uint64_t passes, requests; /* of all items, fallbacks included; and to the proxy */
+  uint64_t passes, requests; /* of all items, but with a proxy of no fallback; and to the proxy */
   uint32_t rank, ranks;
   bool ends_with_passes; /* set when a kernel is prepared: there is only one item, so `passes` is exact */
   uint8_t trace_detail;  /* what `trace` is to record */
@@ -115,6 +116,7 @@ typedef struct launch {
   uint32_t group_signature;
   bool p2p_follows_overlap;  /* some p2p op's buffer overlaps that of a collective */
   uint8_t task_call_vectors; /* the length of the longest call of a task; set with `task_count` */
+  uint16_t rail_stride;      /* the ranks of a rail are so far apart; 1 where the hosts have no such order */
   trace_ring *trace;         /* one for each block, or NULL */
   uint32_t p2p_lists;        /* the first so many p2p ops each start a list */
   uint32_t stripes;          /* the most that any p2p op has */

@@ -22,6 +22,8 @@ static bool post_entries(machine *self) {
   uint64_t pass = self->pass.number;
 
   for (uint32_t rank = 0; rank < work->ranks; rank++) {
+    if (is_on_other_host(work, rank)) continue;
+
     bool is_known = grants_credit(self->space->known_open[rank], pass);
     if (!is_known && !await_credit(self->control, rank, pass, &self->wait)) return false;
     post_own_entry(work, self->item, rank, pass);
@@ -31,6 +33,8 @@ static bool post_entries(machine *self) {
 
 static bool await_entries(machine *self, bool *declined) {
   for (uint32_t rank = 0; rank < self->work->ranks; rank++) {
+    if (is_on_other_host(self->work, rank)) continue;
+
     entry_record entry;
     entry_place place = entry_place_of(self->item, self->work->arena, rank, self->pass.number);
     if (!await_entry(place, rank, &entry, &self->wait)) return false;
@@ -112,22 +116,42 @@ static bool run_lone_items(machine *self) {
   }
 }
 
+static bool exchange_offers_in_host(machine *self, bool *declined) {
+  const launch *work = self->work;
+  const uint64_t pass = self->pass.number;
+
+  for (uint32_t rank = 0; self->block == 0 && rank < work->ranks; rank++) {
+    if (is_on_other_host(work, rank)) continue;
+    if (!await_credit(self->control, rank, pass, &self->wait)) return false;
+    post_offer(work, rank, pass);
+  }
+  return await_offers(work, OFFERS_OF_HOST, pass, WHOLE_LOOP, declined, &self->wait);
+}
+
+static bool exchange_offers_by_rail(machine *self, bool *declined) {
+  const launch *work = self->work;
+  const uint64_t pass = self->pass.number;
+  if (self->block != 0) return await_verdict(work, pass, declined, &self->wait);
+
+  if (!exchange_offers_in_host(self, declined)) return false;
+  if (!*declined) {
+    if (!await_rail_credits(work, pass, WHOLE_LOOP, &self->wait)) return false;
+    post_offer_to_proxy(work, pass);
+    if (!await_offers(work, OFFERS_OF_RAIL, pass, WHOLE_LOOP, declined, &self->wait)) return false;
+  }
+
+  post_verdict(work, pass, *declined);
+  publish_group(work, pass, !*declined);
+  return true;
+}
+
 /* Until the ranks have decided, a report of failure names the first call. */
 static bool exchange_offers(machine *self, bool *declined) {
   const launch *work = self->work;
   uint64_t pass = self->pass.number;
   make_present(self, work->work_list);
 
-  for (uint32_t rank = 0; self->block == 0 && rank < work->ranks; rank++) {
-    if (!await_credit(self->control, rank, pass, &self->wait)) return false;
-    post_offer(work, rank, pass);
-  }
-  const bool tells_proxy = work->fifo && self->block == 0;
-  if (tells_proxy) post_offer_to_proxy(work, pass);
-
-  for (uint32_t rank = 0; rank < work->ranks; rank++)
-    if (!await_offer(work, rank, pass, declined, &self->wait)) return false;
-  if (tells_proxy) publish_group(work, pass, !*declined);
+  if (!(work->fifo ? exchange_offers_by_rail(self, declined) : exchange_offers_in_host(self, declined))) return false;
   if (*declined && self->block == 0) announce_call(work, work->work_list, pass, WHOLE_LOOP);
   return true;
 }

@@ -1,5 +1,6 @@
-/* Entries. A call that may touch the buffers of peers begins with an entry from every rank to every rank. An entry says
- * that its writer is inside the call, and where the reader finds its buffers. See entry_mode in abi/launch.h. */
+/* Entries. A call that may touch the buffers of peers begins with an entry from every rank to every rank of its host.
+ * An entry says that its writer is inside the call, and where the reader finds its buffers. See entry_mode in
+ * abi/launch.h. */
 #ifndef WEFT_INTERPRETER_PROTOCOL_ENTRIES_H
 #define WEFT_INTERPRETER_PROTOCOL_ENTRIES_H
 

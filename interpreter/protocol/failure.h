@@ -27,10 +27,9 @@ typedef struct {
 PROTOCOL void copy_remote_progress(const launch *work) {
   NO_UNROLL
   for (uint32_t rank = 0; work->network_shift && rank < work->ranks; rank++) {
-    const control_block *source = control_for(work, rank);
-    if (source == control_of(work->arena)) continue;
+    if (!is_on_other_host(work, rank)) continue;
 
-    const rank_progress *from = &source->peers[rank].progress;
+    const rank_progress *from = &control_of(network_arena_of(work))->peers[rank].progress;
     rank_progress *to = &control_of(work->arena)->peers[rank].progress;
     ordered_store(&to->opened, ordered_load(&from->opened, ORDER_RELAXED), ORDER_RELAXED);
     NO_UNROLL

@@ -5,7 +5,10 @@
  * by one, or pass buffers that overlap. So a launch also has an item for each call alone, and begins with an offer to
  * every rank: a hash of its fused layout. If all ranks make the same offer, all run their members. Otherwise all run
  * the calls one after another. Ranks that agree on a group cannot disagree on its calls, so it adds nothing to their
- * history. */
+ * history.
+ *
+ * On several hosts they decide in two steps, which block 0 takes for its rank. First the ranks of each host exchange
+ * offers. If those agree, each rank then makes its offer to the other ranks of its rail, and so speaks for its host. */
 #ifndef WEFT_INTERPRETER_PROTOCOL_GROUPS_H
 #define WEFT_INTERPRETER_PROTOCOL_GROUPS_H
 
@@ -25,8 +28,8 @@ PROTOCOL void post_offer(const launch *work, uint32_t reader, uint64_t pass) {
   ordered_store(&at_reader->offers[pass % 2], offer_of(work, pass), ORDER_RELAXED);
 }
 
-/* The same for all ranks on other hosts, whose credits the caller must have. The proxy passes the offer on ahead of any
- * later pass. */
+/* The same for the other ranks of the rail, whose credits the caller must have. The proxy passes the offer on ahead of
+ * any later pass. */
 PROTOCOL void post_offer_to_proxy(const launch *work, uint64_t pass) {
   ordered_store(&work->fifo->progress.offers[pass % 2], offer_of(work, pass), ORDER_RELAXED);
 }
@@ -59,16 +62,57 @@ PROTOCOL_WAIT bool await_offer(const launch *work, uint32_t rank, uint64_t pass,
   return true;
 }
 
+PROTOCOL bool is_rail_peer(const launch *work, uint32_t rank) {
+  return rank % work->rail_stride == work->rank % work->rail_stride && is_on_other_host(work, rank);
+}
+
+PROTOCOL_WAIT bool await_rail_credits(const launch *work, uint64_t pass, thread_share ranks, spin_wait *wait) {
+  NO_UNROLL
+  for (uint32_t rank = ranks.first; rank < work->ranks; rank += ranks.stride)
+    if (is_rail_peer(work, rank) && !await_any_credit(work, rank, pass, wait)) return false;
+  return true;
+}
+
+typedef enum { OFFERS_OF_HOST, OFFERS_OF_RAIL } offer_step;
+
+PROTOCOL_WAIT bool await_offers(const launch *work, offer_step step, uint64_t pass, thread_share ranks, bool *declined,
+                                spin_wait *wait) {
+  NO_UNROLL
+  for (uint32_t rank = ranks.first; rank < work->ranks; rank += ranks.stride) {
+    const bool takes_part = step == OFFERS_OF_RAIL ? is_rail_peer(work, rank) : !is_on_other_host(work, rank);
+    if (takes_part && !await_offer(work, rank, pass, declined, wait)) return false;
+  }
+  return true;
+}
+
+/* Block 0 tells the others what the ranks have decided. The fence passes on the offers of the host, which are credits
+ * too, and pairs with the acquire in await_verdict. */
+PROTOCOL void post_verdict(const launch *work, uint64_t pass, bool is_declined) {
+  ordered_fence(SCOPE_DEVICE);
+  ordered_store(&control_of(work->arena)->group_verdict, 2 * count_of_pass(pass) + is_declined, ORDER_RELAXED);
+}
+
+PROTOCOL bool load_verdict(const launch *work, uint64_t pass, bool *declined) {
+  const uint64_t verdict = ordered_load(&control_of(work->arena)->group_verdict, ORDER_ACQUIRE);
+  *declined = verdict % 2;
+  return verdict / 2 == count_of_pass(pass);
+}
+
+PROTOCOL_WAIT bool await_verdict(const launch *work, uint64_t pass, bool *declined, spin_wait *wait) {
+  SPIN_UNTIL(load_verdict(work, pass, declined), wait, &work->rank);
+  return true;
+}
+
 /* Waits until all blocks of this rank have finished the passes before `pass`, which the last of them then opens. */
 PROTOCOL_WAIT bool await_earlier_passes(const launch *work, uint64_t pass, spin_wait *wait) {
   return await_credit(control_of(work->arena), work->rank, pass + 1, wait);
 }
 
 /* What a block needs of a rank to begin a later pass of a fused group: a peer's credit, and from its own rank the end
- * of all earlier calls, whose results the next ones may read. */
+ * of all earlier calls, whose results the next ones may read. Each member awaits its own credits of other hosts. */
 PROTOCOL_WAIT bool await_group_pass(const launch *work, uint32_t rank, uint64_t pass, spin_wait *wait) {
   if (rank == work->rank) return await_earlier_passes(work, pass, wait);
-  return await_credit(control_for(work, rank), rank, pass, wait);
+  return is_on_other_host(work, rank) || await_credit(control_of(work->arena), rank, pass, wait);
 }
 
 /* One thread of each block waits until all have finished the launch's last pass, after which no pass is opened. The

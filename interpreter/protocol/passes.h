@@ -3,7 +3,7 @@
 #ifndef WEFT_INTERPRETER_PROTOCOL_PASSES_H
 #define WEFT_INTERPRETER_PROTOCOL_PASSES_H
 
-#include "interpreter/protocol/primitives.h"
+#include "interpreter/protocol/host_counts.h"
 
 /* The pass with which a block begins a launch. The end of the rank's last launch has ordered it. */
 PROTOCOL uint64_t load_first_pass(const control_block *control, uint32_t block) {
@@ -22,11 +22,19 @@ PROTOCOL void commit_passes(control_block *control, uint64_t next_pass, uint32_t
   for (uint32_t copy = copies.first; copy < max_blocks; copy += copies.stride) control->next_pass[copy] = next_pass;
 }
 
-/* The control block in which this rank finds the progress of `rank`. Its table of arenas has its own for each rank on
- * another host. */
+/* A rank's table of arenas has its own for each rank on another host. */
+PROTOCOL bool is_on_other_host(const launch *work, uint32_t rank) {
+  return work->fifo && rank != work->rank && arena_of(work, rank) == work->arena;
+}
+
+/* Whether the progress of `rank` comes into a network arena that is not the arena itself. */
+PROTOCOL bool has_staged_progress(const launch *work, uint32_t rank) {
+  return work->network_shift && is_on_other_host(work, rank);
+}
+
+/* The control block into which the progress of `rank` comes. */
 PROTOCOL const control_block *control_for(const launch *work, uint32_t rank) {
-  const bool is_staged = work->network_shift && rank != work->rank && arena_of(work, rank) == work->arena;
-  return control_of(is_staged ? network_arena_of(work) : work->arena);
+  return control_of(has_staged_progress(work, rank) ? network_arena_of(work) : work->arena);
 }
 
 /* The latest pass that a rank is known to have opened. An acquire pairs with that rank's open_pass. */
@@ -45,6 +53,22 @@ PROTOCOL bool has_credit(const control_block *control, uint32_t rank, uint64_t p
 /* The acquire pairs with the fence in open_next_pass, or with the end of that rank's last launch. */
 PROTOCOL_WAIT bool await_credit(const control_block *control, uint32_t rank, uint64_t pass, spin_wait *wait) {
   SPIN_UNTIL(has_credit(control, rank, pass, ORDER_ACQUIRE), wait, &rank);
+  return true;
+}
+
+PROTOCOL bool poll_credit(const launch *work, uint32_t rank, uint64_t pass) {
+  control_block *control = control_of(work->arena);
+  if (has_credit(control, rank, pass, ORDER_ACQUIRE)) return true;
+
+  if (has_staged_progress(work, rank))
+    copy_host_count(&control_of(network_arena_of(work))->peers[rank].progress.opened,
+                    &control->peers[rank].progress.opened, &control->is_copying_credit[rank]);
+  return false;
+}
+
+/* As await_credit, for a rank that may be on another host. */
+PROTOCOL_WAIT bool await_any_credit(const launch *work, uint32_t rank, uint64_t pass, spin_wait *wait) {
+  SPIN_UNTIL(poll_credit(work, rank, pass), wait, &rank);
   return true;
 }
 

@@ -3,7 +3,7 @@
 #ifndef WEFT_INTERPRETER_PROTOCOL_REQUESTS_H
 #define WEFT_INTERPRETER_PROTOCOL_REQUESTS_H
 
-#include "interpreter/protocol/primitives.h"
+#include "interpreter/protocol/host_counts.h"
 
 /* Tells the proxy how much a launch will ask of it, so that it knows when it may sleep. One thread of block 0 does so.
  * The fence releases the two totals, and pairs with the proxy's acquire of `begun`. While a graph lives the proxy never
@@ -31,24 +31,18 @@ PROTOCOL void publish_group(const launch *work, uint64_t first_pass, bool is_fus
   publish_totals(work, first_pass, is_fused ? work->fused : work->lone);
 }
 
-/* The acquire pairs with the proxy's release of `completed`. */
-PROTOCOL uint64_t load_completed(const launch *work) { return ordered_load(&work->fifo->completed, ORDER_ACQUIRE); }
+/* The acquire pairs, through the copy, with the proxy's release of `completed`. */
+PROTOCOL bool poll_completed(const launch *work, uint64_t count) {
+  control_block *control = control_of(work->arena);
+  if (ordered_load(&control->known_completed, ORDER_ACQUIRE) >= count) return true;
+
+  copy_host_count(&work->fifo->completed, &control->known_completed, &control->is_copying_completed);
+  return false;
+}
 
 /* Waits until the proxy is done with the rank's first `count` requests. */
 PROTOCOL_WAIT bool await_completed(const launch *work, uint64_t count, uint32_t peer, spin_wait *wait) {
-  SPIN_UNTIL(load_completed(work) >= count, wait, &peer);
-  return true;
-}
-
-/* Waits until the FIFO has room for the rank's first `count` requests. A read of host memory is slow, so the blocks
- * share what they have read, and read again only about once in a lap. The release passes on what load_completed has
- * acquired, and pairs with the acquire here. A store that replaces a greater count only costs another read. */
-PROTOCOL_WAIT bool await_room(const launch *work, uint64_t count, uint32_t peer, spin_wait *wait) {
-  uint64_t *known = &control_of(work->arena)->known_completed;
-  if (ordered_load(known, ORDER_ACQUIRE) + FIFO_SLOTS >= count) return true;
-
-  if (!await_completed(work, count - FIFO_SLOTS, peer, wait)) return false;
-  ordered_store(known, load_completed(work), ORDER_RELEASE);
+  SPIN_UNTIL(poll_completed(work, count), wait, &peer);
   return true;
 }
 
@@ -64,7 +58,7 @@ PROTOCOL_WAIT bool post_requests(const launch *work, request_batch *batch, spin_
   /* The numbers only reserve slots, so they need no order. */
   const uint64_t first = relaxed_add(&control_of(work->arena)->requests, batch->count);
   batch->made = first + batch->count;
-  if (!await_room(work, batch->made, batch->held[0].peer, wait)) return false;
+  if (!await_completed(work, minus_or_zero(batch->made, FIFO_SLOTS), batch->held[0].peer, wait)) return false;
 
   /* The fence releases the data, and pairs with the proxy's acquire of the words below. On the GPU a barrier has
    * followed the block's last move, so the fence covers the writes of all its threads. */

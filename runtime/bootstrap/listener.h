@@ -9,7 +9,7 @@
 
 /* All ranks of a job must have the same version. Raise it with any change to the messages between ranks, to the layout
  * of the arena or to the meaning of the bytecode. */
-enum { PROTOCOL_VERSION = 12 };
+enum { PROTOCOL_VERSION = 13 };
 
 /* Random bits, which only the ranks of the job know. */
 typedef struct {

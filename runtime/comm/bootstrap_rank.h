@@ -33,7 +33,7 @@ typedef struct bootstrap_rank {
 typedef struct {
   shared_memory arena;
   mailbox_address mailbox; /* only if it needs one */
-  endpoint listener;       /* of its proxy, or else of its mapper */
+  endpoint proxy, mapper;  /* their listeners, if it has them */
 } rank_address;
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* Connects ranks that have joined by a unique id. Each makes its arena and maps those of its host. Then it starts a
- * proxy if there are other hosts, or else a mapper for the registered buffers of other processes.
+ * proxy if there are other hosts, and a mapper for the registered buffers of its host's other processes.
  *
  * Ranks of a host map each other's arenas, so all must keep them in one kind of memory. They try GPU memory first, and
  * if any rank fails with it, all start over in pinned host memory. Each rank decides for itself whether its transport
@@ -45,7 +45,7 @@ static weft_transport_memory describe_arena(const weft_comm *comm) {
 }
 
 /* One core is for the thread that makes the calls, and one for the proxy. A third is for the driver's threads and the
- * network stack, which a proxy that never yields would starve, and for TCP's senders. */
+ * network stack, and for TCP's senders. */
 enum { AMPLE_CORES = 3 };
 
 /* The ranks of one GPU are taken to share their cores. It is 0 on the CPU, where the calls need them. */
@@ -119,35 +119,36 @@ static status open_for_network(bootstrap_rank *self, endpoint *address) {
   return OK;
 }
 
-static status open_for_one_host(bootstrap_rank *self, endpoint *address) {
+/* Ranks of this process see its buffers without mapping them. */
+static bool needs_mapper_for(const bootstrap_rank *self, uint32_t rank) {
+  const uint32_t own = self->comm.info.rank;
+  return !peer_table_needs_proxy(self->comm.peers, own, rank) &&
+         self->profiles[rank].process != self->profiles[own].process;
+}
+
+static status open_mapper_if_needed(bootstrap_rank *self, endpoint *address) {
   weft_comm *comm = &self->comm;
 
   /* GPUs that cannot reach each other's arenas cannot reach registered buffers either. */
-  comm->registry.peers_can_reach_memory = !arena_map_is_staged(&comm->arenas);
-  return mapper_create(comm->device, bootstrap_rank_hello(self), self->heartbeat.failure_event, &comm->registry.mapper,
-                       address);
+  comm->registry.peers_can_reach_memory = peer_table_maps_buffers(comm->peers) && !arena_map_is_staged(&comm->arenas);
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++)
+    if (needs_mapper_for(self, rank))
+      return mapper_create(comm->device, bootstrap_rank_hello(self), self->heartbeat.failure_event,
+                           &comm->registry.mapper, address);
+  return OK;
 }
 
 static status start_proxy(bootstrap_rank *self, const rank_address *all) {
   endpoint listeners[MAX_RANKS];
-  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++) listeners[rank] = all[rank].listener;
+  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++) listeners[rank] = all[rank].proxy;
   return proxy_start(self->comm.proxy, listeners);
 }
 
-/* Ranks of this process see its buffers without mapping them. If there are no others, the mapper is not needed. */
 static status start_mapper(bootstrap_rank *self, const rank_address *all) {
-  weft_comm *comm = &self->comm;
   endpoint listeners[MAX_RANKS] = {0};
-  bool has_other_processes = false;
-  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) {
-    if (self->profiles[rank].process == self->profiles[comm->info.rank].process) continue;
-    listeners[rank] = all[rank].listener;
-    has_other_processes = true;
-  }
-
-  if (has_other_processes) return mapper_start(comm->registry.mapper, listeners);
-  drop_mapper(comm);
-  return OK;
+  for (uint32_t rank = 0; rank < self->comm.info.ranks; rank++)
+    if (needs_mapper_for(self, rank)) listeners[rank] = all[rank].mapper;
+  return mapper_start(self->comm.registry.mapper, listeners);
 }
 
 /* An arena on a GPU that cannot be mapped is no error. It clears `reached`, and all ranks start over in host memory. */
@@ -200,14 +201,16 @@ static status try_to_connect(bootstrap_rank *self, bool in_host_memory, bool *re
   rank_address own = {0}, *all;
   TRY(ARENA_NEW(&self->memory, all, comm->info.ranks));
   TRY(arena_map_allocate_shared(&comm->arenas, in_host_memory ? &cpu_backend : comm->device->backend));
-  TRY(self->network ? open_for_network(self, &own.listener) : open_for_one_host(self, &own.listener));
+  if (self->network) TRY(open_for_network(self, &own.proxy));
+  TRY(open_mapper_if_needed(self, &own.mapper));
 
   int mailbox = -1;
   status exchanged = exchange_addresses(self, &own, all, &mailbox);
   socket_close(&mailbox);
   TRY(exchanged);
 
-  TRY(self->network ? start_proxy(self, all) : start_mapper(self, all));
+  if (comm->proxy) TRY(start_proxy(self, all));
+  if (comm->registry.mapper) TRY(start_mapper(self, all));
   TRY(map_arenas(self, all, reached));
   return comm_agree(comm, reached);
 }

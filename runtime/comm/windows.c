@@ -18,19 +18,32 @@ static status learn_sizes(weft_comm *comm, weft_window *window) {
   return OK;
 }
 
-/* `addresses` are those of the rank's own part, and `all` has room for every rank's. */
+static bool shares_host_with(const weft_comm *comm, uint32_t rank) {
+  return !peer_table_needs_proxy(comm->peers, comm->info.rank, rank);
+}
+
+/* Only the ranks of its host can reach a part, so each rank tells the others a row of so many addresses. */
+static size_t row_length(const weft_comm *comm) { return comm->peers->max_host_ranks; }
+
+/* `addresses` are those of the rank's own part, and `all` has room for every rank's row. */
 static status learn_addresses(weft_comm *comm, weft_window *window, const uint64_t *addresses, uint64_t *all,
                               bool *needs_relay) {
-  const size_t ranks = comm->info.ranks, own_rank = comm->info.rank;
-  window->parts[own_rank].address = addresses[own_rank];
-  *needs_relay = peer_table_uses_network(comm->peers);
-  if (*needs_relay) return OK;
+  uint64_t own_row[MAX_RANKS] = {0};
+  uint32_t host_ranks = 0, own_position = 0;
+  for (uint32_t rank = 0; rank < comm->info.ranks; rank++) {
+    if (rank == comm->info.rank) own_position = host_ranks;
+    if (shares_host_with(comm, rank)) own_row[host_ranks++] = addresses[rank];
+  }
+  TRY(comm_allgather(comm, own_row, all, row_length(comm) * sizeof *own_row));
 
-  TRY(comm_allgather(comm, addresses, all, ranks * sizeof *addresses));
-  for (size_t owner = 0; owner < ranks; owner++) {
-    const uint64_t *row = &all[owner * ranks];
-    window->parts[owner].address = row[own_rank];
-    for (size_t rank = 0; rank < ranks; rank++) *needs_relay |= window->parts[owner].size && !row[rank];
+  *needs_relay = peer_table_uses_network(comm->peers);
+  for (uint32_t owner = 0; owner < comm->info.ranks; owner++) {
+    if (!shares_host_with(comm, owner)) continue;
+
+    const uint64_t *row = &all[owner * row_length(comm)];
+    window->parts[owner].address = row[own_position];
+    for (uint32_t position = 0; position < host_ranks; position++)
+      *needs_relay |= window->parts[owner].size && !row[position];
   }
   return OK;
 }
@@ -61,8 +74,7 @@ static status ensure_relay(weft_comm *comm) {
 
 static status prepare_window(arena *work, weft_comm *comm, void *memory, size_t size, weft_window **window,
                              uint64_t *addresses, uint64_t **all) {
-  const size_t ranks = comm->info.ranks;
-  TRY(ARENA_NEW(work, *all, peer_table_uses_network(comm->peers) ? 1 : ranks * ranks));
+  TRY(ARENA_NEW(work, *all, comm->info.ranks * row_length(comm)));
   TRY(load_kernel(comm));
   return window_set_add(&comm->windows, memory, size, window, addresses);
 }

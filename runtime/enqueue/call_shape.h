@@ -14,6 +14,7 @@ typedef struct {
 /* A program, cut to the size of a call. */
 typedef struct {
   bool is_made;
+  bool is_unfit;  /* it is direct, and other hosts could not run the staged one beside it */
   work_item item; /* it lacks only the buffers, the scalar and the entry mode */
   item_facts facts;
   arena_use arena;

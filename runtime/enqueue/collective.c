@@ -174,12 +174,14 @@ static bool peers_reach_buffers(const pending_call *pending, const region **regi
 
 static status add_direct_item(const pending_call *pending, const region *const *regions, bool has_fallback) {
   entry_mode mode = pending->where == IN_PLACE ? ENTRY_IN_PLACE : ENTRY_OUT_OF_PLACE;
+  const variant *direct = &pending->shape->variants[pending->where].direct;
   TRY(make_variant(pending, VARIANT_DIRECT));
-  TRY(add_item(pending, &pending->shape->variants[pending->where].direct, mode));
+  TRY(add_item(pending, direct, mode));
 
   launch_builder *builder = pending->builder;
   work_item *item = launch_builder_last_item(builder);
   item->has_fallback = has_fallback;
+  if (has_fallback && pending->context->proxy) launch_builder_discount(builder, &direct->facts, direct->requests);
   for (buffer_kind buffer = BUFFER_INPUT; buffer <= BUFFER_OUTPUT; buffer++) {
     if (!regions[buffer]) continue;
     item->shifts[buffer] = regions[buffer]->shifts;
@@ -196,14 +198,18 @@ static bool is_always_direct(const pending_call *pending) {
 }
 
 /* Whether this rank offers its buffers is the one choice that the other ranks need not share. They learn it from its
- * entry, on the device, and unless all offer theirs in the same placement, all run the staged item. */
+ * entry, on the device, and unless all on its host offer theirs in the same placement, all there run the staged item.
+ */
 static status add_items_with_entries(const pending_call *pending) {
   const variant_pair *pair = &pending->shape->variants[pending->where];
   const region *regions[USER_BUFFERS] = {NULL, NULL};
   if (is_always_direct(pending)) return add_direct_item(pending, regions, false);
 
   TRY(make_variant(pending, VARIANT_STAGED));
-  const bool offers_buffers = peers_reach_buffers(pending, regions);
+  const bool is_reachable = peers_reach_buffers(pending, regions);
+  if (is_reachable) TRY(make_variant(pending, VARIANT_DIRECT));
+
+  const bool offers_buffers = is_reachable && !pair->direct.is_unfit;
   if (offers_buffers) TRY(add_direct_item(pending, regions, true));
 
   /* The direct item sends the entry, so its fallback sends none. */

@@ -155,14 +155,17 @@ static status add_run(fusion *self, const added_collective *first, const added_c
   return OK;
 }
 
-/* Every rank sends its offer to every other. Between hosts that takes a link for each pair, across the rails too, and
- * the offers must be fewer than the messages that fusing saves. */
+/* A rank sends its offer to each other rank of its rail, and those offers must be fewer than the messages that fusing
+ * saves. Where the hosts have no rails, that takes a link for each pair. */
 static bool repays_offers_between_hosts(const enqueue_context *context, uint32_t calls) {
   enum { MAX_LINKED_RANKS = 64, OFFERS_PER_CALL = 2 };
   const selection_context *machine = &context->selector->context;
-  if (machine->keeps_to_rails && context->peers->shares_hosts) return false;
-  return machine->ranks <= MAX_LINKED_RANKS &&
-         machine->ranks - machine->model.hosts.least_ranks <= OFFERS_PER_CALL * calls;
+  const host_sizes hosts = machine->model.hosts;
+  const bool has_rails = peer_table_group_size(context->peers) || !context->peers->shares_hosts;
+  if (machine->keeps_to_rails && !has_rails) return false;
+
+  const uint32_t offers = has_rails ? hosts.count - 1 : machine->ranks - hosts.least_ranks;
+  return machine->ranks <= MAX_LINKED_RANKS && offers <= OFFERS_PER_CALL * calls;
 }
 
 /* One block has nothing to share out. The places of packets in a half have 32 bits. */
@@ -177,14 +180,14 @@ static bool has_run_of_several(const enqueue_context *context, const launch_buil
   return false;
 }
 
-/* The proxy needs the totals of both ways to run the launch, and a link to every rank on another host. */
+/* The proxy needs the totals of both ways to run the launch, and a link to the ranks of its rail. */
 static void prepare_proxy(const fusion *self, launch_totals lone) {
   launch *next = &self->builder->launch;
   next->lone = lone;
   next->fused = self->totals;
   next->fused.requests += next->requests - lone.requests;
 
-  for (uint32_t peer = 0; peer < next->ranks; peer++)
+  for (uint32_t peer = next->rank % next->rail_stride; peer < next->ranks; peer += next->rail_stride)
     if (peer_table_needs_proxy(self->context->peers, next->rank, peer))
       rank_set_add(&self->builder->remote_peers, peer);
 }

@@ -20,6 +20,7 @@ status launch_builder_open(launch_builder *builder, const enqueue_context *conte
                                          .rank = context->info->rank,
                                          .ranks = context->info->ranks,
                                          .max_blocks = context->target.blocks,
+                                         .rail_stride = (uint16_t)peer_table_rail_stride(context->peers),
                                          .channel_half = layout->channel_half,
                                          .channel_bytes = layout->channel_bytes,
                                          .pair_stripes = layout->pair_stripes,

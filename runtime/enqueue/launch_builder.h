@@ -114,6 +114,12 @@ static inline status launch_builder_add_item(launch_builder *builder, const work
   return OK;
 }
 
+/* A proxy needs exact totals. An item and its fallback then have the same, so one of them is taken off again. */
+static inline void launch_builder_discount(launch_builder *builder, const item_facts *facts, uint64_t requests) {
+  builder->launch.passes -= facts->passes;
+  builder->launch.requests -= requests;
+}
+
 status launch_builder_add_p2p_op(launch_builder *builder, const p2p_op *op, uint64_t requests);
 
 /* Notes that a call uses some memory, if the launch has several calls. */

@@ -17,8 +17,8 @@ static uint64_t chunk_bytes_of(const slicing *job, uint64_t segment_bytes) {
   return round_up(divide_up(segment_bytes, segment_chunks), VECTOR_BYTES) * job->code->merged_chunks;
 }
 
-static uint64_t flag_bytes_of(const program *code, uint32_t replicas) {
-  return round_up((uint64_t)code->flag_slots * replicas * PACKET_BYTES, LINE_BYTES);
+static uint64_t flag_bytes_of(const work_item *item, uint32_t replicas) {
+  return round_up((uint64_t)item->flag_slots * replicas * PACKET_BYTES, LINE_BYTES);
 }
 
 static uint64_t room_per_chunk(uint64_t room, uint64_t chunks) { return chunks ? room / chunks : MAX_SLICE_BYTES; }
@@ -42,7 +42,7 @@ static uint64_t even_slice(uint64_t chunk_bytes, uint64_t max_bytes) {
 /* The item has its chunk and its replicas. The user's size of slice, if there is one, replaces `preferred_bytes`. */
 static status choose_slice(const slicing *job, uint64_t preferred_bytes, work_item *item) {
   const arena_layout *layout = &job->context->arenas->layout;
-  uint64_t flag_bytes = flag_bytes_of(job->code, item->replicas);
+  uint64_t flag_bytes = flag_bytes_of(item, item->replicas);
   uint64_t min_bytes = (uint64_t)job->code->chunk_cells * VECTOR_BYTES;
   uint64_t max_bytes = longest_slice(layout, job->code, flag_bytes);
   if (max_bytes < min_bytes || flag_bytes > layout->packet_bytes)
@@ -82,7 +82,7 @@ static void use_call_slot_if_short(const slicing *job, work_item *item) {
 status slice_as_written(const slicing *job, const work_item *staged, work_item *item) {
   item->chunk_bytes = chunk_bytes_of(job, item->segment_bytes);
   item->replicas = 1;
-  item->packets_start = (uint32_t)flag_bytes_of(job->code, item->replicas);
+  item->packets_start = (uint32_t)flag_bytes_of(item, item->replicas);
 
   bool uses_arena = job->code->scratch_chunks || job->code->packet_chunks;
   TRY(choose_slice(job, uses_arena ? job->context->device->preferred_slice : UINT64_MAX, item));
@@ -96,10 +96,10 @@ status slice_as_written(const slicing *job, const work_item *staged, work_item *
 }
 
 /* As many replicas as the blocks allow, while their flags leave at least half the room for packets. */
-static uint32_t max_replicas(const slicing *job) {
+static uint32_t max_replicas(const slicing *job, const work_item *item) {
   uint64_t flag_room = job->context->arenas->layout.packet_bytes / 2;
   uint32_t replicas = job->blocks / job->code->max_lanes;
-  while (replicas > 1 && flag_bytes_of(job->code, replicas) > flag_room) replicas /= 2;
+  while (replicas > 1 && flag_bytes_of(item, replicas) > flag_room) replicas /= 2;
   return replicas;
 }
 
@@ -114,9 +114,21 @@ static void choose_share(const slicing *job, estimate best, work_item *item) {
   item->replicas = (uint32_t)divide_up(item->slice_bytes, item->share_bytes);
 }
 
+/* A GPU's reads of one line of host memory take turns, so between hosts each replica polls lines of its own. The direct
+ * variant needs the same distance between replicas. It has other flags within a host, and one more for the exit of each
+ * lane there. */
+static uint32_t flag_slots_between_hosts(const slicing *job) {
+  const uint32_t needed = job->code->flag_slots;
+  const uint32_t exits = job->code->max_lanes * job->context->peers->max_host_ranks;
+  const uint64_t wanted = round_up(job->has_direct_variant ? 2 * needed + exits : needed, LINE_BYTES / PACKET_BYTES);
+  const uint64_t room = job->context->arenas->layout.packet_bytes / 2 / PACKET_BYTES;
+  return wanted <= room ? (uint32_t)wanted : needed;
+}
+
 status slice_optimised(const slicing *job, estimate best, work_item *item) {
   item->chunk_bytes = chunk_bytes_of(job, item->segment_bytes);
-  item->replicas = max_replicas(job);
+  if (job->context->target.hosts) item->flag_slots = flag_slots_between_hosts(job);
+  item->replicas = max_replicas(job, item);
 
   uint64_t preferred_bytes = round_up(divide_up(item->chunk_bytes, max_u64(best.passes, 1)), LINE_BYTES);
   TRY(choose_slice(job, preferred_bytes, item));
@@ -127,7 +139,20 @@ status slice_optimised(const slicing *job, estimate best, work_item *item) {
     item->slice_bytes -= item->slice_bytes % slice_unit;
 
   choose_share(job, best, item);
-  item->packets_start = (uint32_t)flag_bytes_of(job->code, item->replicas);
+  item->packets_start = (uint32_t)flag_bytes_of(item, item->replicas);
   use_call_slot_if_short(job, item);
   return OK;
+}
+
+bool slice_like_staged(const slicing *job, const work_item *staged, work_item *item) {
+  const program *staged_code = program_store_at(job->context->programs, staged->program)->program;
+  item->chunk_bytes = staged->chunk_bytes;
+  item->slice_bytes = staged->slice_bytes;
+  item->share_bytes = staged->share_bytes;
+  item->replicas = staged->replicas;
+  item->flag_slots = staged->flag_slots;
+  item->packets_start = staged->packets_start;
+
+  return job->code->network_hash == staged_code->network_hash && job->code->flag_slots <= item->flag_slots &&
+         item->slice_bytes <= longest_slice(&job->context->arenas->layout, job->code, item->packets_start);
 }

@@ -90,6 +90,11 @@ static status consider_pulling(const enqueue_context *context, const call_shape 
   return OK;
 }
 
+/* On several hosts, a member's room in the half is only that of its staged variant. */
+static bool may_be_direct(const enqueue_context *context, const call_shape *shape) {
+  return context->peers->shares_hosts && (!context->target.hosts || shape->key.role.block_share == ALL_BLOCKS);
+}
+
 /* Leaves the pair as it is if the optimiser cannot take the plan. */
 static status choose_optimised(const enqueue_context *context, const call_shape *shape, placement where,
                                variant_pair *pair) {
@@ -102,7 +107,7 @@ static status choose_optimised(const enqueue_context *context, const call_shape 
   TRY(estimate_for(context, shape, target_for(context, where, PROTOCOL_BULK, VARIANT_STAGED), &staged));
   if (!staged.lanes) return OK;
   TRY(consider_pulling(context, shape, where, &staged, &pair->pulls_messages));
-  if (peers->ranks > 1 && peer_table_all_can(peers, PAIR_MAPS_REGISTERED))
+  if (may_be_direct(context, shape))
     TRY(estimate_plan(context, shape, shape->direct_plans[IN_PLACE],
                       target_for(context, where, PROTOCOL_BULK, VARIANT_DIRECT), &direct));
   if (shape->protocol != PROTOCOL_BULK && peer_table_has_packets(peers))
@@ -217,6 +222,10 @@ static bool paces_itself(const enqueue_context *context, const variant *made) {
   return made->facts.properties & PROPERTY_IMPLIES_CREDITS && !context->proxy && made->facts.passes < FLAG_PERIOD;
 }
 
+static const program *code_of(const enqueue_context *context, const variant *made) {
+  return program_store_at(context->programs, made->item.program)->program;
+}
+
 status variant_make(const enqueue_context *context, call_shape *shape, placement where, variant_kind kind,
                     void *const *stream) {
   variant_pair *pair = &shape->variants[where];
@@ -228,10 +237,11 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
   target.multicast = shape->uses_switch;
   target.pulls_messages = pair->pulls_messages && pair->protocol == PROTOCOL_BULK && kind == VARIANT_STAGED;
   bool is_optimised = pair->protocol != PROTOCOL_AS_WRITTEN;
+  bool follows_staged = kind == VARIANT_DIRECT && target.hosts;
   estimate best = {0};
   if (is_optimised) {
     TRY(estimate_for(context, shape, target, &best));
-    target.blocks = max_u32(best.lanes, 1);
+    target.blocks = follows_staged ? code_of(context, &pair->staged)->max_lanes : max_u32(best.lanes, 1);
   } else if (shape->advice.blocks != ALL_BLOCKS) {
     target.blocks = shape->advice.blocks;
   }
@@ -245,8 +255,12 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
   slicing job = {.context = context,
                  .source = &plan_for(shape, target)->checked.plan,
                  .code = code,
-                 .blocks = machine_for(context, shape).blocks};
-  if (is_optimised)
+                 .blocks = machine_for(context, shape).blocks,
+                 .has_direct_variant = pair->exchanges_entries};
+  bool is_unfit = false;
+  if (follows_staged)
+    is_unfit = !slice_like_staged(&job, &pair->staged.item, &item);
+  else if (is_optimised)
     TRY(slice_optimised(&job, best, &item));
   else
     TRY(slice_as_written(&job, pair->staged.is_made ? &pair->staged.item : NULL, &item));
@@ -257,6 +271,7 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
 
   const rank_program *own = &code->ranks[context->info->rank];
   *result = variant_of(&item, code, own);
+  result->is_unfit = is_unfit;
   result->facts.ns = best.ns;
   if (is_optimised && paces_itself(context, result)) result->item.self_paced_passes = (uint32_t)result->facts.passes;
   if (context->proxy) result->remote_peers = remote_peers_of(context, own);

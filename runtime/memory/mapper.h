@@ -15,7 +15,7 @@ typedef struct mapper mapper;
  * is readable, as after a failure, waits for peers end. Destroy the mapper whatever the status. */
 status mapper_create(device *device, hello_message hello, int interrupt, mapper **result, endpoint *own_address);
 /* Starts the thread. `peers` has the address of each rank's mapper, and is copied. The address is all zeros for a rank
- * of this process, which needs no mapping. */
+ * of this process or of another host, which gets no mapping. */
 status mapper_start(mapper *mapper, const endpoint *peers);
 /* Joins the thread, unmaps the memory of all peers and frees the mapper. It accepts NULL. */
 void mapper_destroy(mapper *mapper);

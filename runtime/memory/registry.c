@@ -212,7 +212,8 @@ static status share_with_peers(registry *registry, region *region) {
   return check_open_to_peers(registry, region->begin, region->size);
 }
 
-/* Returns whether all ranks can reach the region. Failure is only logged, since calls can still stage its data. */
+/* Returns whether all ranks of the host can reach the region. Failure is only logged, since calls can still stage its
+ * data. */
 static bool make_reachable(registry *registry, region *region) {
   if (!registry->peers_can_reach_memory && !registry->checks_each_buffer) return false;
 
@@ -256,9 +257,9 @@ static void log_network_staging_once(registry *registry) {
     log_line(LOG_TRANSPORT, "a rank will stage its registered buffers for other hosts: %s", error_message());
 }
 
-/* Here too, failure is only logged. */
+/* Here too, failure is only logged. A graph's whole allocation is not worth pinning for a NIC. */
 static void make_source(registry *registry, region *region) {
-  if (!registry->proxy || region->size < MIN_SOURCE_BYTES) return;
+  if (!registry->proxy || region->is_for_graphs || region->size < MIN_SOURCE_BYTES) return;
 
   if (proxy_check_sources(registry->proxy) != OK)
     log_network_staging_once(registry);

@@ -38,7 +38,7 @@ typedef struct region {
   struct send_source *source; /* It is NULL unless the proxy can send from the region. */
 
   graph_ref *graphs; /* Each graph that has captured a call on the region holds this. */
-  bool is_reachable; /* All ranks can read and write it. */
+  bool is_reachable; /* All ranks of the host can read and write it. */
   bool is_retired;
   bool is_window;            /* Only registry_retire_window retires it. */
   bool is_for_graphs;        /* It is a whole allocation that captured calls use, and only those may. */
@@ -51,7 +51,7 @@ typedef struct registry {
   uint32_t ranks;
 
   /* The communicator sets these during set-up. */
-  bool peers_can_reach_memory; /* Ranks can reach each other's device memory at all, which needs them on one host. */
+  bool peers_can_reach_memory; /* The ranks of a host can reach each other's device memory at all. */
   bool checks_each_buffer;     /* They are GPUs of one process, so each buffer is checked when a call uses it. */
   mapper *mapper;              /* It is NULL unless some rank of the host is in another process. */
   struct proxy *proxy;         /* It is NULL unless the rank has one, and again once that has ended. */
@@ -85,8 +85,8 @@ status registry_offer_all_memory(registry *registry, uint32_t own_rank);
 status registry_allocate(registry *registry, size_t size, void **memory);
 /* Registers the user's own memory. */
 status registry_add(registry *registry, void *memory, size_t size);
-/* The same for a window. `addresses` gets, by rank, where that rank reaches the memory. It stays as it is if they do
- * not, or if they reach any memory without registering. */
+/* The same for a window. `addresses` gets, by rank of the host, where that rank reaches the memory. It stays as it is
+ * if they do not, or if they reach any memory without registering. */
 status registry_add_window(registry *registry, void *memory, size_t size, region **result, uint64_t *addresses);
 void registry_retire_window(registry *registry, region *window);
 /* Ends the use of a region by later calls, and waits for no peer. `is_owned` says whether registry_allocate made it. */
@@ -94,8 +94,8 @@ status registry_retire(registry *registry, void *memory, bool is_owned);
 /* Frees the retired regions that no graph uses, after asking the peers to unmap them. */
 void registry_sweep(registry *registry);
 
-/* Whether all ranks can reach a range in place. `*holder` becomes the region that holds the range, or NULL if there is
- * none or none is needed. */
+/* Whether all ranks of the host can reach a range in place. `*holder` becomes the region that holds the range, or NULL
+ * if there is none or none is needed. */
 bool registry_reaches(registry *registry, const char *begin, size_t size, const region **holder);
 /* The region from which the proxy can send a range, or NULL. */
 const region *registry_find_source(registry *registry, const char *begin, size_t size);

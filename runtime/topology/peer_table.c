@@ -21,6 +21,16 @@ static status number_hosts(peer_table *table, const peer_location *locations, pe
   return OK;
 }
 
+static status count_host_ranks(peer_table *table) {
+  uint32_t *counts; /* by the lowest rank of a host */
+  TRY(ARENA_NEW(&table->memory, counts, table->ranks));
+  for (uint32_t rank = 0; rank < table->ranks; rank++) {
+    counts[table->hosts[rank]]++;
+    table->max_host_ranks = max_u32(table->max_host_ranks, counts[table->hosts[rank]]);
+  }
+  return OK;
+}
+
 static status count_rank(arena *memory, map *counts, uint64_t gpu, uint64_t process) {
   uint32_t *count;
   TRY(map_slot(memory, counts, gpu, process, &count));
@@ -84,6 +94,7 @@ status peer_table_open(peer_table *table, const peer_location *locations, uint32
   TRY(ARENA_NEW(&table->memory, table->hosts, ranks));
 
   TRY(number_hosts(table, locations, routing));
+  TRY(count_host_ranks(table));
   TRY(count_gpu_ranks(table, locations));
   table->common = common_capabilities(table, locations, routing);
   table->group_size = find_group_size(table->hosts, ranks);

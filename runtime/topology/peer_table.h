@@ -43,11 +43,12 @@ typedef struct {
 typedef struct {
   arena memory;
   uint32_t ranks;
-  peer_facts *peers;      /* by rank */
-  uint32_t *hosts;        /* by rank, the lowest rank of its host */
-  uint32_t max_gpu_ranks; /* the most ranks on any one GPU */
-  uint32_t common;        /* the capabilities that every pair has */
-  bool uses_sockets;      /* between hosts; it is set with the transport, before the table is first used for a choice */
+  peer_facts *peers;       /* by rank */
+  uint32_t *hosts;         /* by rank, the lowest rank of its host */
+  uint32_t max_gpu_ranks;  /* the most ranks on any one GPU */
+  uint32_t max_host_ranks; /* and on any one host */
+  uint32_t common;         /* the capabilities that every pair has */
+  bool uses_sockets; /* between hosts; it is set with the transport, before the table is first used for a choice */
   bool has_network_packets; /* the transport lands each aligned 8 bytes whole; set likewise */
   bool shares_hosts;        /* some host has several ranks */
   host_rates rates;         /* the least of all hosts, in a job of several; set like `uses_sockets` */
@@ -72,14 +73,18 @@ static inline bool peer_table_needs_proxy(const peer_table *table, uint32_t a, u
   return !(peer_table_pair(table, a, b) & PAIR_MAPS_ARENA);
 }
 
-/* All ranks of a collective exchange entries or none does, so it reaches into buffers only if every pair can. */
 static inline bool peer_table_all_can(const peer_table *table, pair_capability capability) {
   return table->common & capability;
 }
 
+/* Whether some pair can reach each other's registered buffers, or the job is a single rank. */
+static inline bool peer_table_maps_buffers(const peer_table *table) {
+  return table->shares_hosts || peer_table_all_can(table, PAIR_MAPS_REGISTERED);
+}
+
 /* Packets go between the ranks of a host, whatever the other pairs can do, and over some networks. */
 static inline bool peer_table_has_packets(const peer_table *table) {
-  return table->shares_hosts || table->has_network_packets || peer_table_all_can(table, PAIR_MAPS_ARENA);
+  return peer_table_maps_buffers(table) || table->has_network_packets;
 }
 
 /* Whether the ranks have proxies and a network transport. */
@@ -90,6 +95,9 @@ static inline bool peer_table_uses_network(const peer_table *table) {
 /* The ranks in each group of a hierarchical plan. It is 0 unless there are several hosts, each with the same number of
  * consecutive ranks, and more than one. */
 static inline uint32_t peer_table_group_size(const peer_table *table) { return table->group_size; }
+
+/* The ranks of a rail are so far apart. Where the hosts are not such groups, all ranks count as one rail. */
+static inline uint32_t peer_table_rail_stride(const peer_table *table) { return max_u32(table->group_size, 1); }
 
 /* What the compiler needs to know of these ranks. The target points into the table. */
 compile_target peer_table_target(const peer_table *table, uint32_t blocks);

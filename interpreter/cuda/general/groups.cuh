@@ -34,20 +34,16 @@ DEVICE bool offer_at_once(const launch &work, uint64_t pass) {
 DEVICE bool post_late_offers(uint64_t pass, bool has_posted) {
 #pragma unroll 1
   for (uint32_t rank = index_in_warp(); !has_posted && rank < state.work.ranks; rank += WARP_THREADS) {
+    if (is_on_other_host(&state.work, rank)) continue;
     if (!await_credit_of(rank, pass)) return false;
     post_offer(&state.work, rank, pass);
   }
   return true;
 }
 
-/* For the same warp. In block 0 it has the credits of all ranks once all its threads have posted their offers. */
+/* For the same warp, in a job on one host. */
 DEVICE bool exchange_offers(uint64_t pass, bool has_posted) {
-  bool goes_on = post_late_offers(pass, has_posted);
-  if (__builtin_expect(state.work.fifo != nullptr, 0) && blockIdx.x == 0) {
-    goes_on = !__any_sync(ALL_LANES, !goes_on);
-    if (goes_on && index_in_warp() == 0) post_offer_to_proxy(&state.work, pass);
-  }
-  if (!goes_on) return false;
+  if (!post_late_offers(pass, has_posted)) return false;
 
 #pragma unroll 1
   for (uint32_t rank = index_in_warp(); rank < state.work.ranks; rank += WARP_THREADS) {
@@ -57,10 +53,45 @@ DEVICE bool exchange_offers(uint64_t pass, bool has_posted) {
   return true;
 }
 
+DEVICE bool all_in_warp(bool holds) { return !__any_sync(ALL_LANES, !holds); }
+
+/* For the same warp, in a job on several hosts. */
+static __device__ __noinline__ bool exchange_offers_by_rail(uint64_t pass, bool has_posted) {
+  const launch *work = &state.work;
+  const bool is_first = index_in_warp() == 0;
+  block_wait wait;
+  if (blockIdx.x != 0) return !is_first || await_verdict(work, pass, &state.declined, &wait);
+
+  bool declined = false;
+  if (!all_in_warp(post_late_offers(pass, has_posted))) return false;
+  if (!all_in_warp(await_offers(work, OFFERS_OF_HOST, pass, warp_share(), &declined, &wait))) return false;
+
+  if (all_in_warp(!declined)) {
+    if (!all_in_warp(await_rail_credits(work, pass, warp_share(), &wait))) return false;
+    if (is_first) post_offer_to_proxy(work, pass);
+    if (!all_in_warp(await_offers(work, OFFERS_OF_RAIL, pass, warp_share(), &declined, &wait))) return false;
+  }
+
+  /* The barrier passes the acquires of all threads on to the first. */
+  const bool is_fused = all_in_warp(!declined);
+  __syncwarp();
+  if (!is_first) return true;
+
+  state.declined = !is_fused;
+  post_verdict(work, pass, !is_fused);
+  publish_group(work, pass, is_fused);
+  return true;
+}
+
+template <bool MAY_HAVE_PROXY> DEVICE bool decide_on_group(uint64_t pass, bool has_posted) {
+  const bool has_proxy = MAY_HAVE_PROXY && __builtin_expect(state.work.fifo != nullptr, 0);
+  return has_proxy ? exchange_offers_by_rail(pass, has_posted) : exchange_offers(pass, has_posted);
+}
+
 /* The start of a launch that has a fused group, of which each of three warps does a part. All threads then call
  * `meanwhile`, while the offers are under way. It leaves the first pass in `position.item_pass`, and the ranks'
  * decision in `state.is_fused`. Returns false on giving up. */
-template <class Meanwhile> DEVICE bool agree_on_group(const launch *work, Meanwhile meanwhile) {
+template <bool MAY_HAVE_PROXY, class Meanwhile> DEVICE bool agree_on_group(const launch *work, Meanwhile meanwhile) {
   const uint64_t pass = load_first_pass(control_of(work->arena), blockIdx.x);
   bool has_posted = true;
   if (warps_after_own() == 0) {
@@ -74,18 +105,17 @@ template <class Meanwhile> DEVICE bool agree_on_group(const launch *work, Meanwh
   meanwhile();
   __syncthreads();
 
-  if (!all_succeed(in_last_warp() ? exchange_offers(pass, has_posted) : threadIdx.x != 0 || check_failure()))
+  if (!all_succeed(in_last_warp() ? decide_on_group<MAY_HAVE_PROXY>(pass, has_posted)
+                                  : threadIdx.x != 0 || check_failure()))
     return false;
   state.is_fused = !state.declined;
-  if (__builtin_expect(state.work.fifo != nullptr, 0) && blockIdx.x == 0 && threadIdx.x == 0)
-    publish_group(&state.work, pass, !state.declined);
   __syncthreads();
   return true;
 }
 
 /* The same for a block that is to interpret its turns. */
 static __device__ __noinline__ bool agree_and_fetch_turn(const launch *work) {
-  return agree_on_group(work, [=] {
+  return agree_on_group<true>(work, [=] {
     if (threadIdx.x < WARP_THREADS) fetch_turn(*work, blockIdx.x);
   });
 }
@@ -126,7 +156,7 @@ struct begun_turn {
 };
 
 /* For all threads. It goes on to the block's next item or to its end, through any ends of passes. The block then has
- * all credits, so the item's first block can post its entries at once. */
+ * all credits of its host, so the item's first block can post its entries at once. */
 static __device__ __noinline__ begun_turn begin_turn(uint64_t pass) {
   group_turn turn = take_fetched_turn(pass);
   while (turn.item == TURN_NEXT_PASS) {

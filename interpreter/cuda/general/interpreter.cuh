@@ -60,7 +60,7 @@ DEVICE bool take_turn(cursor &at) {
 
   at.index = turn.item;
   at.is_entering = true;
-  at.has_credits = true;
+  at.has_credits = !state.work.fifo;
   find_lane(present_item(), state.item_block, at);
   return true;
 }

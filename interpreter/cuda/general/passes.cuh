@@ -6,12 +6,13 @@
 
 DEVICE bool await_credit_of(uint32_t rank, uint64_t pass) {
   block_wait wait;
-  return await_credit(control_for(&state.work, rank), rank, pass, &wait);
+  return await_any_credit(&state.work, rank, pass, &wait);
 }
 
 /* For one warp of block 0. */
 static __device__ __noinline__ bool post_entries(uint64_t pass) {
   for (uint32_t rank = index_in_warp(); rank < state.work.ranks; rank += WARP_THREADS) {
+    if (is_on_other_host(&state.work, rank)) continue;
     if (!await_credit_of(rank, pass)) return false;
     post_own_entry(&state.work, &present_item(), rank, pass);
   }
@@ -22,6 +23,8 @@ static __device__ __noinline__ bool post_entries(uint64_t pass) {
 DEVICE bool await_entries(const work_item &item, uint64_t pass) {
 #pragma unroll 1
   for (uint32_t rank = index_in_warp(); rank < state.work.ranks; rank += WARP_THREADS) {
+    if (is_on_other_host(&state.work, rank)) continue;
+
     entry_record entry;
     block_wait wait;
     if (!await_entry(entry_place_of(&item, state.work.arena, rank, pass), rank, &entry, &wait)) return false;

@@ -40,7 +40,7 @@ DEVICE void find_lane(const work_item &item, uint32_t block, cursor &at) {
 /* For one warp. It notes where the halves of all ranks are and looks once at their credits, and in block 0 it posts the
  * entries for which those have come. Returns whether the thread has found its credits, and no failure.
  * The acquire is that of await_credit, and the block's next barrier passes it on. A credit that comes into another
- * network arena counts as missing here, unless a long wait has copied it. */
+ * network arena counts as missing here, unless an earlier wait has copied it. */
 DEVICE bool look_at_ranks(const launch &work, const work_item *items, uint64_t pass) {
   const control_block *control = control_of(work.arena);
   const uint64_t failure_word = load_failure_word(control);

@@ -74,7 +74,7 @@ ENTRY_POINT(weft_packet_group, KERNEL_THREADS, launch, given) {
 
   const uint32_t first_task = threadIdx.x / WARP_THREADS * gridDim.x + blockIdx.x;
   const packet_task task = fetch_task(given, first_task);
-  if (!agree_on_group(&given, [&] { fetch_call(given, task); })) return;
+  if (!agree_on_group<false>(&given, [&] { fetch_call(given, task); })) return;
 
   if (__builtin_expect(state.is_fused, 1)) {
     run_tasks(given, first_task, task);

@@ -45,7 +45,7 @@ static weft_transport_memory describe_arena(const weft_comm *comm) {
 }
 
 /* One core is for the thread that makes the calls, and one for the proxy. A third is for the driver's threads and the
- * network stack, and for TCP's senders. */
+ * network stack. */
 enum { AMPLE_CORES = 3 };
 
 /* The ranks of one GPU are taken to share their cores. It is 0 on the CPU, where the calls need them. */
@@ -55,14 +55,9 @@ static uint32_t cores_per_gpu_rank(const weft_comm *comm) {
   return (uint32_t)CPU_COUNT(&cores) / comm->peers->peers[comm->info.rank].gpu_ranks;
 }
 
-static const weft_transport *transport_for(const bootstrap_rank *self) {
-  bool has_senders = self->network == &tcp_transport && cores_per_gpu_rank(&self->comm) >= AMPLE_CORES;
-  return has_senders ? &tcp_transport_with_senders : self->network;
-}
-
 static status open_proxy(bootstrap_rank *self, endpoint *address) {
   weft_comm *comm = &self->comm;
-  proxy_options options = {.transport = transport_for(self),
+  proxy_options options = {.transport = self->network,
                            .memory = describe_arena(comm),
                            .fifo = comm->fifo,
                            .min_pause_ns = comm->device->min_sleep_ns,

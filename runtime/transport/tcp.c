@@ -3,8 +3,6 @@
 
 #include "runtime/transport/tcp_link.h"
 
-enum { MAX_SENDERS = 4 }; /* of one rank */
-
 status tcp_probe(void) { return OK; }
 
 static int tcp_open(void *arena, size_t arena_size, void **result, char *reason) {
@@ -16,12 +14,6 @@ static int tcp_open(void *arena, size_t arena_size, void **result, char *reason)
   rank->arena_size = arena_size;
   *result = rank;
   return 0;
-}
-
-static int tcp_open_with_senders(void *arena, size_t arena_size, void **result, char *reason) {
-  int error = tcp_open(arena, arena_size, result, reason);
-  if (!error) ((tcp_rank *)*result)->spare_senders = MAX_SENDERS;
-  return error;
 }
 
 /* The socket already joins the two ends, so there is no address to offer or to accept. */
@@ -40,11 +32,6 @@ static int tcp_accept(void *link, const void *address) {
   (void)link;
   (void)address;
   return 0;
-}
-
-static void tcp_disconnect(void *link) {
-  tcp_stop_sender(link);
-  free(link);
 }
 
 static int enqueue(tcp_link *link, tcp_operation header, char *data) {
@@ -95,13 +82,16 @@ static int tcp_progress(void *handle, uint64_t *completed) {
   return receive_error ? receive_error : send_error;
 }
 
-#define TCP_TRANSPORT(open_function)                                                                                   \
-  {                                                                                                                    \
-    .size = sizeof(weft_transport), .name = "tcp", .open = (open_function), .close = free, .offer = tcp_offer,         \
-    .accept = tcp_accept, .disconnect = tcp_disconnect, .write = tcp_write, .store = tcp_store,                        \
-    .progress = tcp_progress, .add_source = tcp_add_source, .remove_source = tcp_remove_source,                        \
-    .write_from = tcp_write_from                                                                                       \
-  }
-
-const weft_transport tcp_transport = TCP_TRANSPORT(tcp_open);
-const weft_transport tcp_transport_with_senders = TCP_TRANSPORT(tcp_open_with_senders);
+const weft_transport tcp_transport = {.size = sizeof(weft_transport),
+                                      .name = "tcp",
+                                      .open = tcp_open,
+                                      .close = free,
+                                      .offer = tcp_offer,
+                                      .accept = tcp_accept,
+                                      .disconnect = free,
+                                      .write = tcp_write,
+                                      .store = tcp_store,
+                                      .progress = tcp_progress,
+                                      .add_source = tcp_add_source,
+                                      .remove_source = tcp_remove_source,
+                                      .write_from = tcp_write_from};

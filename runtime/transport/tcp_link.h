@@ -4,16 +4,13 @@
 #define WEFT_RUNTIME_TRANSPORT_TCP_LINK_H
 
 #include <errno.h>
-#include <pthread.h>
-#include <semaphore.h>
-#include <stdatomic.h>
 
 #include "runtime/transport/transports.h"
 
 enum {
   TCP_QUEUE_DEPTH = 256,
   TCP_READ_AHEAD_BYTES = 256 << 10, /* So one system call takes in many short writes, with their flags and credits. */
-  TCP_LONG_BYTES = 128 << 10,       /* Copying so many takes longer than a system call, or than waking a thread. */
+  TCP_LONG_BYTES = 128 << 10,       /* Copying so many takes longer than a system call. */
 };
 
 /* The header of a write or a store, both in the send queue and on the wire. */
@@ -23,38 +20,21 @@ typedef struct {
   uint64_t value; /* The word that a store stores. The receiver ignores it in a write. */
 } tcp_operation;
 
-/* Only the proxy's thread writes it. */
 typedef struct {
   char *arena;
   size_t arena_size;
-  uint32_t spare_senders;   /* How many more links may start a sender. */
-  uint64_t busy_receive_ns; /* When one call of `progress` last received much. */
   char read_ahead[TCP_READ_AHEAD_BYTES];
 } tcp_rank;
-
-/* A thread to which the proxy lends a link's send queue, until that is empty. */
-typedef struct {
-  pthread_t thread;
-  bool running;
-  sem_t wake;
-  atomic_bool stopping;
-  /* The proxy sets it, and the sender clears it. Each store hands `sent_bytes`, `completed` and `error` to the other.
-   */
-  atomic_bool has_queue;
-  int error;
-} tcp_sender;
 
 typedef struct {
   tcp_rank *rank;
   int socket;
 
-  /* The send queue is a ring. An operation is complete once the socket has taken all of it. The store of `queued`
-   * publishes an operation and its data to the sender, and that of `completed` gives them back. */
+  /* The send queue is a ring. An operation is complete once the socket has taken all of it. */
   tcp_operation queue[TCP_QUEUE_DEPTH];
   char *data[TCP_QUEUE_DEPTH]; /* Of each write in the queue. Only the system call reads it. */
-  atomic_uint_fast64_t queued, completed;
+  uint64_t queued, completed;
   uint64_t sent_bytes; /* How much of the oldest operation has been sent, counting its header. */
-  tcp_sender sender;
 
   tcp_operation incoming;
   uint64_t received_bytes;   /* How much of the incoming operation has arrived, counting its header. */
@@ -70,10 +50,8 @@ static inline int errno_unless_blocked(void) { return errno == EAGAIN || errno =
 
 /* tcp_send.c */
 
-/* Sends as much of the queue as the socket takes, or has the link's sender do so. Returns 0 or an errno value. */
+/* Sends as much of the queue as the socket takes. Returns 0 or an errno value. */
 int tcp_send(tcp_link *link);
-/* Joins the link's sender, if it has one. */
-void tcp_stop_sender(tcp_link *link);
 
 /* tcp_receive.c */
 

@@ -4,13 +4,9 @@
 #include <sys/socket.h>
 
 #include "runtime/transport/tcp_link.h"
-#include "support/clock.h"
 
 /* After a long write, another is likely. It had better go straight into the arena, so only its header is wanted. */
 enum { SHORT_READ_AHEAD_BYTES = 4096 };
-
-/* A receiver that keeps up gets a long message in pieces, so less than TCP_LONG_BYTES at once counts as much. */
-enum { BUSY_BYTES = 32 << 10 };
 
 /* The place for the rest of the incoming header or, once that is complete, of its data. */
 static struct iovec missing_part(tcp_link *link) {
@@ -51,8 +47,7 @@ static int take_read_ahead(tcp_link *link, const char *bytes, size_t size) {
   return 0;
 }
 
-/* Adds the bytes that it receives to `total`. */
-static int receive_available(tcp_link *link, uint64_t *total) {
+int tcp_receive(tcp_link *link) {
   char *ahead = link->rank->read_ahead;
 
   for (;;) {
@@ -61,7 +56,6 @@ static int receive_available(tcp_link *link, uint64_t *total) {
     ssize_t received = recvmsg(link->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)}, 0);
     if (received < 0) return errno_unless_blocked();
     if (received == 0) return 0;
-    *total += (uint64_t)received;
 
     size_t in_place = min_u64((size_t)received, parts[0].iov_len);
     size_t read_ahead = (size_t)received - in_place;
@@ -71,11 +65,4 @@ static int receive_available(tcp_link *link, uint64_t *total) {
     /* A short read has emptied the socket. */
     if (error || read_ahead < room) return error;
   }
-}
-
-int tcp_receive(tcp_link *link) {
-  uint64_t total = 0;
-  int error = receive_available(link, &total);
-  if (total >= BUSY_BYTES) link->rank->busy_receive_ns = clock_ns();
-  return error;
 }

@@ -29,9 +29,6 @@
 TRANSPORT_TABLE(DECLARE_TRANSPORT)
 #undef DECLARE_TRANSPORT
 
-/* TCP for a rank with a core to spare, on which other threads send long messages while the proxy receives. The other
- * end of a link may use either. */
-extern const weft_transport tcp_transport_with_senders;
 
 /* The room for an address in a link's handshake. A plugin is promised only WEFT_TRANSPORT_ADDRESS_BYTES of it. */
 enum { TRANSPORT_ADDRESS_BYTES = 256 };

@@ -73,12 +73,6 @@ c_test(
 )
 
 c_test(
-    name = "tcp_sender",
-    runs = runs(["cpu", "asan", "tsan"]),
-    deps = [":link_ends"],
-)
-
-c_test(
     name = "handshake",
     runs = runs(["cpu", "asan"]),
     deps = ["//runtime/proxy"],

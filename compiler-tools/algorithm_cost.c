@@ -284,7 +284,7 @@ static void add_hierarchical_alltoall(const cost_builder *builder) {
 void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost) {
   const cost_builder builder = {
       .spec = spec, .hosts = hosts, .message_weight = how == PROTOCOL_PACKETS ? 2 : 1, .cost = cost};
-  *cost = (plan_cost){.segment_chunks = 1, .busy = 1};
+  *cost = (plan_cost){.has_root = has_root(spec->collective), .segment_chunks = 1, .busy = 1};
 
   const bool is_rooted = spec->collective == COLLECTIVE_BROADCAST || spec->collective == COLLECTIVE_REDUCE;
   if (spec->algorithm == ALGORITHM_HIERARCHICAL && spec->collective == COLLECTIVE_ALLTOALL)

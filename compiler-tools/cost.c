@@ -79,8 +79,22 @@ static double time_of_entry(const modelled_call *call) {
   return call->cost->is_direct ? call->model->hop[PROTOCOL_PACKETS] : 0;
 }
 
+/* In a series of calls, the slowest level sets the pace of all passes after the very first. */
+static double time_in_series(const modelled_call *call, uint64_t passes, uint32_t lanes) {
+  const double slice_bytes = call->chunk_bytes / (double)passes;
+  double pace = 0;
+  for (const level_cost *level = call->cost->levels; level < call->cost->levels + call->cost->count; level++)
+    if (level->repeats) pace = fmax(pace, time_of_level(call, level, slice_bytes, lanes));
+
+  const double calls = call->model->network.series;
+  const double later_passes = (calls * (double)passes - 1) * pace;
+  return time_of_entry(call) + call->model->start + (time_of_pass(call, slice_bytes, lanes) + later_passes) / calls;
+}
+
 /* Each pass after the first overlaps the one before it, in the levels in which a rank has no work. */
 static double time_of_passes(const modelled_call *call, uint64_t passes, uint32_t lanes) {
+  if (call->cost->has_root && call->model->network.series) return time_in_series(call, passes, lanes);
+
   const double start = expects_packet_kernel(call) ? 0 : call->model->start;
   const double first_pass = time_of_pass(call, call->chunk_bytes / (double)passes, lanes);
   const double lockstep = call->cost->busy < 1 ? 0 : call->model->lockstep_pass;
@@ -213,36 +227,23 @@ static estimate estimate_direct_kernel(const modelled_call *call) {
                     .is_direct = true};
 }
 
-static modelled_call call_of(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
-                             uint32_t blocks) {
-  const double chunk_bytes = (double)segment_bytes / cost->segment_chunks;
-  return (modelled_call){.model = model, .cost = cost, .how = how, .chunk_bytes = chunk_bytes, .blocks = blocks};
-}
-
 estimate estimate_call(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
                        uint32_t blocks) {
-  const modelled_call call = call_of(model, cost, how, segment_bytes, blocks);
+  const modelled_call call = {.model = model,
+                              .cost = cost,
+                              .how = how,
+                              .chunk_bytes = (double)segment_bytes / cost->segment_chunks,
+                              .blocks = blocks};
   if (expects_direct_kernel(&call)) return estimate_direct_kernel(&call);
 
   estimate best = estimate_passes(&call);
   if (!best.lanes) return best;
 
+  best.max_replicas = model->network.max_replicas;
   best = with_overlapping_levels(&call, best);
   best = with_overlapping_staging(&call, best);
   best = with_messages_in_cache(&call, best);
   return with_lanes_for_short_slices(&call, best);
-}
-
-double estimate_in_series(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
-                          uint32_t blocks) {
-  const uint32_t calls = model->network.series;
-  const modelled_call call = call_of(model, cost, how, segment_bytes, blocks);
-  const estimate first = estimate_call(model, cost, how, segment_bytes, blocks);
-
-  double pace_ns = 0;
-  for (const level_cost *level = cost->levels; level < cost->levels + cost->count; level++)
-    if (level->repeats) pace_ns = fmax(pace_ns, time_of_level(&call, level, call.chunk_bytes, first.lanes));
-  return (first.ns + (calls - 1) * pace_ns) / calls;
 }
 
 /* A copy goes straight to its destination. A source of a sum is first stored in the cache and then loaded again, which

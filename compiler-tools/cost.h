@@ -14,13 +14,14 @@ typedef struct {
 
 /* What lies between hosts. Each rank is taken to have a NIC of its own. */
 typedef struct {
-  double hop;        /* what it adds to a hop */
-  double request;    /* of handing one message to the proxy */
-  double link;       /* of each peer in a level, where the proxy serves them one after another by system calls */
-  double rate;       /* of a rank, to or from other hosts */
-  double pass_bytes; /* that a rank best sends in one pass, while it stages the next in host memory; or 0 */
-  double flag;       /* the part of `hop` that packets save, where they may cross; or 0 where they may not */
-  uint32_t series;   /* the calls with a root whose plan is chosen as if they came in a row; or 0 */
+  double hop;            /* what it adds to a hop */
+  double request;        /* of handing one message to the proxy */
+  double link;           /* of each peer in a level, where the proxy serves them one after another by system calls */
+  double rate;           /* of a rank, to or from other hosts */
+  double pass_bytes;     /* that a rank best sends in one pass, while it stages the next in host memory; or 0 */
+  double flag;           /* the part of `hop` that packets save, where they may cross; or 0 where they may not */
+  uint32_t series;       /* a call with a root is timed as the mean of so many in a row; or 0 */
+  uint32_t max_replicas; /* more would only cut the messages shorter; or 0 */
 } network_model;
 
 /* Times are in nanoseconds. Rates are in bytes a nanosecond, and count loads and stores together. */
@@ -81,6 +82,7 @@ typedef struct {
   uint32_t count;           /* of `levels` */
   bool is_direct;           /* its moves touch the buffers of peers, so a call begins with entries */
   bool writes_to_peers;     /* if it is direct and does not, it ends without a fence */
+  bool has_root;            /* so a rank can go on to the next call when its own levels are done */
   uint32_t preferred_lanes; /* as the plan states them, or 0 */
   double segment_chunks, scratch_chunks;
   double step_chunks; /* the length of the chunks of the compiled plan, which a closed form counts in segments */
@@ -96,7 +98,7 @@ void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol ho
 void direct_cost_of_algorithm(const algorithm_spec *spec, plan_cost *cost);
 /* Whether the algorithm is one of those, and can run so in place too. */
 bool algorithm_gains_by_direct(const algorithm_spec *spec);
-/* The cost of an algorithm with a root, for estimate_in_series. */
+/* The cost of an algorithm with a root, where the network has a `series`. */
 void cost_in_series(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost);
 
 /* A way to run a call, and its time. */
@@ -104,9 +106,10 @@ typedef struct {
   double ns;
   uint32_t lanes;
   uint64_t passes;
-  uint64_t min_share;  /* the fewest bytes of a chunk that one replica should get */
-  uint64_t share_unit; /* unless 0, a longer share is best a multiple of this */
-  bool is_direct;      /* the time is that of the direct kernel, whose blocks share all moves of one level */
+  uint64_t min_share;    /* the fewest bytes of a chunk that one replica should get */
+  uint64_t share_unit;   /* unless 0, a longer share is best a multiple of this */
+  uint32_t max_replicas; /* unless 0 */
+  bool is_direct;        /* the time is that of the direct kernel, whose blocks share all moves of one level */
 } estimate;
 
 /* The share of the traffic to memory that is saved where it fits the cache. */
@@ -118,10 +121,6 @@ static const double WORTHWHILE = 0.97;
 /* Finds the best numbers of lanes and passes. The blocks that the lanes leave over run replicas. */
 estimate estimate_call(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
                        uint32_t blocks);
-/* The time of each call of the network's `series`, of a plan in which a rank is done when its own level is. The slowest
- * level then sets the pace of all calls after the first. */
-double estimate_in_series(const machine_model *model, const plan_cost *cost, protocol how, uint64_t segment_bytes,
-                          uint32_t blocks);
 /* The time of a direct call, where the operating system has to copy all operands on other ranks. The cost
  * must be from cost_of_plan. */
 double estimate_cross_memory(const machine_model *model, const plan_cost *cost, uint64_t segment_bytes, uint32_t blocks,

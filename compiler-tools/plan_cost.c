@@ -108,6 +108,7 @@ static status measure(optimised_plan *source, const compile_target *target, plan
 
 status cost_of_plan(const checked_plan *source, compile_target target, plan_cost *cost) {
   *cost = (plan_cost){.is_direct = target.protocol == PROTOCOL_BULK && !target.private_buffers,
+                      .has_root = has_root(source->plan.collective),
                       .preferred_lanes = source->plan.preferred_lanes};
   target.blocks = 1; /* the estimate chooses the lanes */
   target.listing = NULL;

@@ -129,6 +129,7 @@ status slice_optimised(const slicing *job, estimate best, work_item *item) {
   item->chunk_bytes = chunk_bytes_of(job, item->segment_bytes);
   if (job->context->target.hosts) item->flag_slots = flag_slots_between_hosts(job);
   item->replicas = max_replicas(job, item);
+  if (best.max_replicas) item->replicas = min_u32(item->replicas, best.max_replicas);
 
   uint64_t preferred_bytes = round_up(divide_up(item->chunk_bytes, max_u64(best.passes, 1)), LINE_BYTES);
   TRY(choose_slice(job, preferred_bytes, item));

@@ -111,12 +111,10 @@ static double predicted_ns(const selection_context *context, const algorithm_spe
   if (spec->in_offsets) how = PROTOCOL_BULK; /* such a plan has no packets */
   uint64_t segment_bytes = segment_bytes_of(context, spec->collective, size);
   plan_cost cost;
-  if (comes_in_series(context, spec)) {
+  if (comes_in_series(context, spec))
     cost_in_series(spec, context->model.hosts, how, &cost);
-    return estimate_in_series(&context->model, &cost, how, segment_bytes, context->blocks);
-  }
-
-  cost_of_algorithm(spec, context->model.hosts, how, &cost);
+  else
+    cost_of_algorithm(spec, context->model.hosts, how, &cost);
   double staged_ns = estimate_call(&context->model, &cost, how, segment_bytes, context->blocks).ns;
 
   bool may_be_direct = how == PROTOCOL_BULK && context->protocol != PROTOCOL_AS_WRITTEN &&

@@ -70,8 +70,8 @@ static void add_nvlink(machine_model *model) {
  * Broadcasts and reductions tend to come in a row, and then the rank with the most system calls holds up the rest. */
 static void use_sockets(machine_model *model) {
   enum { MIN_SHARE_BYTES = 16 << 10, PASS_NS = 50000 };
-  model->network =
-      (network_model){.hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 1 << 20, .series = 8};
+  model->network = (network_model){
+      .hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 1 << 20, .series = 8, .max_replicas = 8};
   model->min_share = MIN_SHARE_BYTES;
   model->pass = PASS_NS;
   model->lockstep_pass = 0;

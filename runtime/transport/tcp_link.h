@@ -10,7 +10,6 @@
 enum {
   TCP_QUEUE_DEPTH = 256,
   TCP_READ_AHEAD_BYTES = 256 << 10, /* So one system call takes in many short writes, with their flags and credits. */
-  TCP_LONG_BYTES = 128 << 10,       /* Copying so many takes longer than a system call. */
 };
 
 /* The header of a write or a store, both in the send queue and on the wire. */

@@ -5,8 +5,9 @@
 
 #include "runtime/transport/tcp_link.h"
 
-/* After a long write, another is likely. It had better go straight into the arena, so only its header is wanted. */
-enum { SHORT_READ_AHEAD_BYTES = 4096 };
+/* After a long write, another is likely. It had better go straight into the arena, so only its header is wanted.
+ * Copying it out of the buffer would take longer than a further system call. */
+enum { LONG_WRITE_BYTES = 32 << 10, SHORT_READ_AHEAD_BYTES = 4096 };
 
 /* The place for the rest of the incoming header or, once that is complete, of its data. */
 static struct iovec missing_part(tcp_link *link) {
@@ -51,7 +52,7 @@ int tcp_receive(tcp_link *link) {
   char *ahead = link->rank->read_ahead;
 
   for (;;) {
-    size_t room = link->last_write_bytes >= TCP_LONG_BYTES ? SHORT_READ_AHEAD_BYTES : TCP_READ_AHEAD_BYTES;
+    size_t room = link->last_write_bytes >= LONG_WRITE_BYTES ? SHORT_READ_AHEAD_BYTES : TCP_READ_AHEAD_BYTES;
     struct iovec parts[] = {missing_part(link), {.iov_base = ahead, .iov_len = room}};
     ssize_t received = recvmsg(link->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)}, 0);
     if (received < 0) return errno_unless_blocked();

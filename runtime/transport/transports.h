@@ -29,7 +29,6 @@
 TRANSPORT_TABLE(DECLARE_TRANSPORT)
 #undef DECLARE_TRANSPORT
 
-
 /* The room for an address in a link's handshake. A plugin is promised only WEFT_TRANSPORT_ADDRESS_BYTES of it. */
 enum { TRANSPORT_ADDRESS_BYTES = 256 };
 

@@ -12,15 +12,9 @@ link_end ends[2];
 int link_ends_dmabuf = -1;
 
 void link_ends_open(bool on_gpu) {
-  const weft_transport *named;
-  EXPECT_OK(transport_find(setting_value(SETTING_TRANSPORT), &named));
-  link_ends_open_with(named, on_gpu);
-}
-
-void link_ends_open_with(const weft_transport *transport, bool on_gpu) {
   int sockets[2];
   char addresses[2][TRANSPORT_ADDRESS_BYTES] = {{0}};
-  tested_transport = transport;
+  EXPECT_OK(transport_find(setting_value(SETTING_TRANSPORT), &tested_transport));
   assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, sockets), 0);
 
   for (int i = 0; i < 2; i++) {

@@ -22,7 +22,6 @@ extern int link_ends_dmabuf;
 
 /* With `on_gpu`, host memory stands in for a GPU's, and end 1 asks to be flushed, as an older GPU does. */
 void link_ends_open(bool on_gpu);
-void link_ends_open_with(const weft_transport *transport, bool on_gpu);
 /* A case's tear-down. */
 int link_ends_close(void **state);
 

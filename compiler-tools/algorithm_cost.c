@@ -311,10 +311,7 @@ void cost_of_algorithm(const algorithm_spec *spec, host_sizes hosts, protocol ho
 
 /* In one call, the time of a chain is that of its slowest link, so cost_of_algorithm takes every link to be that. But a
  * chain through hosts of consecutive ranks leaves each host only once. */
-void cost_in_series(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost) {
-  cost_of_algorithm(spec, hosts, how, cost);
-  if (spec->algorithm != ALGORITHM_RING || !spec->host_ranks) return;
-
+static void keep_chain_within_hosts(host_sizes hosts, plan_cost *cost) {
   level_cost *inner = &cost->levels[1];
   level_cost local = *inner;
   inner->repeats = hosts.count - 1;
@@ -322,6 +319,23 @@ void cost_in_series(const algorithm_spec *spec, host_sizes hosts, protocol how, 
   local.crossings = 0;
   cost->levels[cost->count] = local;
   cost->count++;
+}
+
+/* A rank that passes data on from one host to another has one proxy for both ends, which receives one call while it
+ * sends the call before. */
+static void add_receives_to_sends(plan_cost *cost) {
+  for (level_cost *level = cost->levels; level < cost->levels + cost->count; level++) {
+    level->links *= 2;
+    level->network *= 2;
+  }
+}
+
+void cost_in_series(const algorithm_spec *spec, host_sizes hosts, protocol how, plan_cost *cost) {
+  cost_of_algorithm(spec, hosts, how, cost);
+  if (spec->algorithm == ALGORITHM_RING && spec->host_ranks)
+    keep_chain_within_hosts(hosts, cost);
+  else if (hosts.count > 2 && spec->algorithm != ALGORITHM_ONE_SHOT)
+    add_receives_to_sends(cost);
 }
 
 /* The moves of the busiest rank, where ranks reach into each other's buffers. */

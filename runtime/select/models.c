@@ -71,7 +71,7 @@ static void add_nvlink(machine_model *model) {
 static void use_sockets(machine_model *model) {
   enum { MIN_SHARE_BYTES = 16 << 10, PASS_NS = 50000 };
   model->network = (network_model){
-      .hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 1 << 20, .series = 8, .max_replicas = 8};
+      .hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 2 << 20, .series = 8, .max_replicas = 4};
   model->min_share = MIN_SHARE_BYTES;
   model->pass = PASS_NS;
   model->lockstep_pass = 0;

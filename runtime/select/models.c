@@ -67,11 +67,13 @@ static void add_nvlink(machine_model *model) {
 
 /* Estimated from calls over the loopback. A socket is so much slower than a block that few, long messages are best, and
  * that the replicas of one pass already overlap its levels. A further pass costs the round trip of a credit.
- * Broadcasts and reductions tend to come in a row, and then the rank with the most system calls holds up the rest. */
+ * Broadcasts and reductions tend to come in a row, and then the rank with the most system calls holds up the rest.
+ * The messages lie in host memory, from which a move of packets loads only one word for each thread at a time. */
 static void use_sockets(machine_model *model) {
-  enum { MIN_SHARE_BYTES = 16 << 10, PASS_NS = 50000 };
+  enum { MIN_SHARE_BYTES = 16 << 10, PASS_NS = 50000, PACKET_GB_PER_S = 3 };
   model->network = (network_model){
       .hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 2 << 20, .series = 8, .max_replicas = 4};
+  model->block_rate[PROTOCOL_PACKETS] = PACKET_GB_PER_S;
   model->min_share = MIN_SHARE_BYTES;
   model->pass = PASS_NS;
   model->lockstep_pass = 0;

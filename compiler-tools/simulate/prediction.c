@@ -7,7 +7,7 @@
 /* No job has more ranks, so a larger plan is never compiled whole. */
 enum { MAX_COMPILED_WHOLE = 1024 };
 
-/* Buffers count as registered, so the ranks of one host reach each other's. */
+/* Buffers count as registered, but only where all ranks are on one host. */
 static compile_target target_of(const prediction *self, plan_form form, uint32_t lanes) {
   return (compile_target){.where = self->source->plan.serves[OUT_OF_PLACE] ? OUT_OF_PLACE : IN_PLACE,
                           .blocks = lanes,

@@ -268,7 +268,7 @@ typedef struct {
 
 weft_status weft_comm_describe_memory(weft_comm *comm, weft_memory_info *info);
 
-/* ---- Buffers. Any memory of the rank's device works. Where all ranks of a call are on one host and pass registered
+/* ---- Buffers. Any memory of the rank's device works. Where all ranks of a host pass registered
  * buffers, they read and write each other's in place. Between hosts, a rank may send straight from its own. The result
  * has the same bits either way. No other rank need take part in these functions, and any thread may call them. */
 

@@ -67,17 +67,23 @@ static void add_nvlink(machine_model *model) {
 
 /* Estimated from calls over the loopback. A socket is so much slower than a block that few, long messages are best, and
  * that the replicas of one pass already overlap its levels. A further pass costs the round trip of a credit.
- * Broadcasts and reductions tend to come in a row, and then the rank with the most system calls holds up the rest.
  * The messages lie in host memory, from which a move of packets loads only one word for each thread at a time. */
 static void use_sockets(machine_model *model) {
   enum { MIN_SHARE_BYTES = 16 << 10, PASS_NS = 50000, PACKET_GB_PER_S = 3 };
   model->network = (network_model){
-      .hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 2 << 20, .series = 8, .max_replicas = 4};
+      .hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 2 << 20, .max_replicas = 4};
   model->block_rate[PROTOCOL_PACKETS] = PACKET_GB_PER_S;
   model->min_share = MIN_SHARE_BYTES;
   model->pass = PASS_NS;
   model->lockstep_pass = 0;
   model->has_own_links = false;
+}
+
+/* Broadcasts and reductions tend to come in a row, and then the rank with the most system calls holds up the rest. That
+ * favours chains. Through many hosts, one would make a call that comes alone several times slower. */
+static void expect_series_on_few_hosts(machine_model *model) {
+  enum { MAX_HOSTS = 8, CALLS = 8 };
+  if (model->hosts.count <= MAX_HOSTS) model->network.series = CALLS;
 }
 
 static host_sizes host_sizes_of(const peer_table *peers) {
@@ -107,7 +113,10 @@ machine_model model_of_hosts(bool on_gpu, uint32_t ranks, host_sizes hosts, uint
   if (on_gpu && gpu_ranks < ranks) add_nvlink(&model);
   if (network != NETWORK_NONE) model.network = on_gpu ? gpu_network : cpu_network;
   model.has_own_links = network != NETWORK_NONE || (on_gpu && gpu_ranks < ranks);
-  if (on_gpu && network == NETWORK_SOCKETS) use_sockets(&model);
+  if (on_gpu && network == NETWORK_SOCKETS) {
+    use_sockets(&model);
+    expect_series_on_few_hosts(&model);
+  }
   return model;
 }
 

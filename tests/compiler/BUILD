@@ -11,6 +11,12 @@ c_test(
 )
 
 c_test(
+    name = "host_variants",
+    runs = runs(["cpu", "asan"]),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
     name = "lowering",
     runs = runs(["cpu"] + SANITIZERS),
     deps = [

@@ -305,6 +305,25 @@ static void over_sockets_small_calls_keep_to_their_rails(void **state) {
   peer_table_close(&peers);
 }
 
+static algorithm algorithm_over_sockets(uint32_t hosts, collective kind, uint64_t size) {
+  peer_table peers = hosts_of_eight(hosts * HOST_RANKS);
+  peers.uses_sockets = true;
+  const selection_context context = context_on_gpus(&peers);
+  const algorithm taken = builtin_spec(&context, kind, ALGORITHM_COUNT, 0, size).algorithm;
+  peer_table_close(&peers);
+  return taken;
+}
+
+static void over_sockets_a_small_call_with_a_root_takes_a_chain_only_through_a_few_hosts(void **state) {
+  (void)state;
+  for (collective kind = COLLECTIVE_BROADCAST; kind <= COLLECTIVE_REDUCE; kind++) {
+    assert_int_equal(algorithm_over_sockets(4, kind, 1024), ALGORITHM_RING);
+    assert_int_equal(algorithm_over_sockets(4, kind, 4 << 20), ALGORITHM_HIERARCHICAL);
+    for (uint32_t hosts = 9; hosts <= MOST_HOSTS; hosts++)
+      assert_int_not_equal(algorithm_over_sockets(hosts, kind, 1024), ALGORITHM_RING);
+  }
+}
+
 static double allreduce_ns(const peer_table *peers) {
   const selection_context context = context_on_gpus(peers);
   return builtin_time(&context, COLLECTIVE_ALLREDUCE, ALGORITHM_HIERARCHICAL, PROTOCOL_BULK, 1 << 30);
@@ -332,6 +351,7 @@ TEST_SUITE(hierarchical) {
       TEST(small_calls_get_no_ring_or_chain_and_one_host_gets_no_hierarchy),
       TEST(a_site_can_keep_data_on_its_rail_and_forbid_forwarding),
       TEST(over_sockets_small_calls_keep_to_their_rails),
+      TEST(over_sockets_a_small_call_with_a_root_takes_a_chain_only_through_a_few_hosts),
       TEST(the_rates_of_the_hosts_decide_the_time_of_a_plan),
   };
   return RUN_CASES(cases);

@@ -70,6 +70,9 @@ static void a_chunk_that_any_lane_writes_is_staged(void **state) {
   (void)state;
   STAYS(.ranks = {COPY SEND "move 0:s[2] -> 0:i[0] " DRAIN, RECEIVER});
   STAYS(.ranks = {COPY SEND DRAIN "lane move 0:s[2] -> 0:i[0]", RECEIVER});
+  STAYS(.ranks = {COPY SEND DRAIN, RECEIVER, "move 2:i[0] -> 0:i[0]"}, .rank_count = 3);
+  BECOMES("send 0:i[0] -> 1:s[1] notify 1:f[0] " DRAIN, .ranks = {COPY SEND DRAIN, RECEIVER, "move 0:i[0] -> 2:i[0]"},
+          .rank_count = 3);
   STAYS(.ranks = {"move 0:i[1] -> 0:s[0] " SEND DRAIN "move chunks=2 0:s[2] -> 0:i[0]", RECEIVER}, .segment_chunks = 2);
   BECOMES("send 0:i[0] -> 1:s[1] notify 1:f[0] " DRAIN,
           .ranks = {COPY SEND DRAIN "lane move 0:s[2] -> 0:i[1] 0:o[0]", RECEIVER});

@@ -123,6 +123,12 @@ c_test(
 )
 
 c_test(
+    name = "host_access",
+    runs = runs(ON_TWO_HOSTS, level = "quick"),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
     name = "invariance",
     runs = runs(EVERY_BACKEND),
     deps = ["//tests/support:suite"],

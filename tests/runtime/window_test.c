@@ -139,6 +139,10 @@ static status put_in_all_shapes(job_rank *self, void *context) {
     TRY(open_window(self, kind, (size_t)RANKS * SHARE_BYTES, &to));
     const bool cannot_be_mapped = kind == PINNED && process_count();
     REQUIRE_THAT(!self->comm->windows.relay == !(cannot_be_mapped || self->comm->proxy));
+    for (uint32_t peer = 0; peer < RANKS; peer++) {
+      const bool is_mapped = !cannot_be_mapped && !peer_table_needs_proxy(self->comm->peers, self->rank, peer);
+      REQUIRE_THAT(peer == self->rank || (to.window->parts[peer].address != 0) == is_mapped);
+    }
 
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
       TRY(exchange_with_all(self, &to, shapes[i][0], shapes[i][1], shapes[i][2]));

@@ -13,6 +13,10 @@ status detect_gpu_links(machine *host);
 /* From sysfs, which needs no library: the names and rates of those NICs that are known and whose link is up. */
 status detect_nic_rates(machine *host);
 
+/* The core that serves a GPU's interrupts, or NONE if that is not known or not one. `root` is what stands before /sys
+ * and /proc. Any thread may call it. */
+uint32_t detect_interrupt_core(const char *root, pci_address gpu);
+
 /* NVML's number for a GPU, which CUDA_VISIBLE_DEVICES does not change, or -1. Any thread may call it. */
 int detect_nvml_index(pci_address gpu);
 

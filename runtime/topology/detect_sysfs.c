@@ -1,4 +1,4 @@
-/* The names and rates of NICs, from the folders of their PCI functions. */
+/* The names and rates of NICs, and the interrupts of GPUs, from the folders of their PCI functions. */
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -65,4 +65,24 @@ status detect_nic_rates(machine *host) {
     for (size_t i = 0; i < COUNT_OF(classes) && part->port_rate == 0; i++) TRY(read_class(host, nic, &classes[i]));
   }
   return OK;
+}
+
+/* NVIDIA's driver has several interrupts, of which the first takes nearly all. */
+static uint32_t first_interrupt_of(const char *root, pci_address gpu) {
+  glob_t found = {0};
+  uint32_t first = NONE;
+  glob(phrase_of("%s/sys/bus/pci/devices/%s/msi_irqs/*", root, pci_address_text(gpu).text).text, 0, NULL, &found);
+  for (size_t i = 0; i < found.gl_pathc; i++)
+    first = min_u32(first, (uint32_t)strtoul(strrchr(found.gl_pathv[i], '/') + 1, NULL, 10));
+  globfree(&found);
+  return first;
+}
+
+uint32_t detect_interrupt_core(const char *root, pci_address gpu) {
+  const phrase folder = phrase_of("%s/proc/irq/%u", root, first_interrupt_of(root, gpu));
+  const phrase cores = first_line(folder.text, "effective_affinity_list");
+
+  char *end;
+  const unsigned long core = strtoul(cores.text, &end, 10);
+  return end != cores.text && *end == '\n' ? (uint32_t)core : NONE;
 }

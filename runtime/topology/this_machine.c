@@ -126,6 +126,20 @@ status this_machine_choose_nic(const char *gpu, const nic_candidate *candidates,
   return OK;
 }
 
+static void keep_cores_of(const machine_part *cpu, cpu_set_t *cores) {
+  if (!cpu) return;
+
+  cpu_set_t near;
+  CPU_AND(&near, cores, &cpu->cores);
+  if (CPU_COUNT(&near) > 0) *cores = near;
+}
+
+/* With fewer cores, the thread would have no choice but that of the thread which makes the calls. */
+static void leave_out_core(uint32_t core, cpu_set_t *cores) {
+  enum { MIN_CORES = 3 };
+  if (core < CPU_SETSIZE && CPU_COUNT(cores) >= MIN_CORES) CPU_CLR(core, cores);
+}
+
 void this_machine_keep_near(pthread_t thread, const char *gpu) {
   if (*gpu == '\0') return;
 
@@ -135,10 +149,10 @@ void this_machine_keep_near(pthread_t thread, const char *gpu) {
     return;
   }
 
-  const machine_part *cpu = machine_cpu_of(&known->host, find_gpu(known, gpu));
-  cpu_set_t allowed, chosen;
-  if (!cpu || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t chosen;
+  if (sched_getaffinity(0, sizeof chosen, &chosen) != 0) return;
 
-  CPU_AND(&chosen, &allowed, &cpu->cores);
-  if (CPU_COUNT(&chosen) > 0) pthread_setaffinity_np(thread, sizeof chosen, &chosen);
+  keep_cores_of(machine_cpu_of(&known->host, find_gpu(known, gpu)), &chosen);
+  leave_out_core(detect_interrupt_core("", pci_address_parse(gpu)), &chosen);
+  pthread_setaffinity_np(thread, sizeof chosen, &chosen);
 }

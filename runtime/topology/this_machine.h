@@ -31,8 +31,8 @@ typedef struct {
 status this_machine_choose_nic(const char *gpu, const nic_candidate *candidates, uint32_t count, uint32_t *chosen,
                                path_kind *path);
 
-/* Binds a thread to those cores of the GPU's NUMA node that the caller may run on. If there are none, or if they are
- * not known, it does nothing. */
+/* Binds a thread to those cores of the GPU's NUMA node that the caller may run on, if any such are known. It leaves out
+ * the core that serves the GPU's interrupts, each of which would stop a thread that polls for tens of microseconds. */
 void this_machine_keep_near(pthread_t thread, const char *gpu);
 
 #endif

@@ -1,8 +1,11 @@
 /* Paths and the choice of NICs, as pure functions of made-up hosts and of the corpus's. */
+#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/topology/detect.h"
 #include "runtime/topology/host.h"
 #include "runtime/topology/host_rates.h"
 #include "runtime/topology/machine_topology.h"
@@ -329,6 +332,42 @@ static void a_thread_is_kept_on_the_cores_of_its_gpu(void **state) {
   assert_true(CPU_COUNT(&after) == 1 && CPU_ISSET(1, &after));
 }
 
+/* Makes the folders on the way. */
+static void write_under(const char *root, const char *name, const char *text) {
+  phrase path = phrase_of("%s/%s", root, name);
+  for (char *slash = strchr(path.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+    *slash = '\0';
+    mkdir(path.text, S_IRWXU);
+    *slash = '/';
+  }
+  EXPECT_OK(file_write(path.text, &(bytes){.at = text, .size = strlen(text)}, 1));
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *walk) {
+  (void)facts;
+  (void)kind;
+  (void)walk;
+  return remove(path);
+}
+
+static void the_core_of_a_gpus_first_interrupt_is_found_if_it_is_only_one(void **state) {
+  (void)state;
+  char root[] = "/tmp/weft-interrupts-XXXXXX";
+  const pci_address gpu = pci_address_parse("0000:1A:00.0");
+  assert_non_null(mkdtemp(root));
+  assert_int_equal(detect_interrupt_core(root, gpu), NONE);
+
+  write_under(root, "sys/bus/pci/devices/0000:1a:00.0/msi_irqs/100", "msix\n");
+  write_under(root, "sys/bus/pci/devices/0000:1a:00.0/msi_irqs/99", "msix\n");
+  write_under(root, "proc/irq/100/effective_affinity_list", "15\n");
+  write_under(root, "proc/irq/99/effective_affinity_list", "14\n");
+  assert_int_equal(detect_interrupt_core(root, gpu), 14);
+
+  write_under(root, "proc/irq/99/effective_affinity_list", "0-7\n");
+  assert_int_equal(detect_interrupt_core(root, gpu), NONE);
+  assert_int_equal(nftw(root, remove_entry, 1, FTW_DEPTH), 0);
+}
+
 #define ON_HOST(name) TEST(name, .tear_down = forget_host)
 
 TEST_SUITE(machine) {
@@ -348,6 +387,7 @@ TEST_SUITE(machine) {
       ON_HOST(the_matrices_of_real_hosts_give_each_gpu_its_nic),
       ON_HOST(a_host_shares_its_processes_or_its_shared_memory),
       TEST(a_thread_is_kept_on_the_cores_of_its_gpu),
+      TEST(the_core_of_a_gpus_first_interrupt_is_found_if_it_is_only_one),
   };
   return RUN_CASES(cases);
 }

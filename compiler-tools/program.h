@@ -24,8 +24,8 @@ typedef struct {
   /* The most that any rank needs. */
   uint32_t scratch_chunks, packet_chunks, flag_slots, max_lanes;
 
-  /* Of all messages between hosts: their order, places and values. Where two programs have the same, each host may run
-   * either. It is 0 for a plan in offsets. */
+  /* Of all messages between hosts: their order, places and values. Where two programs for `hosts_may_differ` have the
+   * same, each host may run either. It is 0 for a plan in offsets. */
   uint64_t network_hash;
 
   /* These are zeroed, unless the plan is in offsets. */

@@ -28,6 +28,8 @@ typedef struct {
    * PROTOCOL_BULK, private buffers and one host. */
   bool pulls_messages;
   bool has_network_packets; /* under PROTOCOL_PACKETS, the messages between hosts are packets too */
+  /* Other hosts may run another program with the same messages, so no host relies on the order of steps elsewhere. */
+  bool hosts_may_differ;
 } compile_target;
 
 /* Whether two ranks share no memory, so that all that passes between them goes through their proxies. */
@@ -55,7 +57,7 @@ static inline bool target_sends_packets(const compile_target *target) {
 static inline uint64_t target_key(const compile_target *target) {
   uint32_t choices = target->where | (uint32_t)target->private_buffers << 1 | target->protocol << 2 |
                      (uint32_t)target->multicast << 4 | (uint32_t)target->pulls_messages << 5 |
-                     (uint32_t)target->has_network_packets << 6;
+                     (uint32_t)target->has_network_packets << 6 | (uint32_t)target->hosts_may_differ << 7;
   return pair_key(target->blocks, choices);
 }
 

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "compiler-tools/lower/lower.h"
 #include "compiler-tools/verify/offset_flow.h"
 
@@ -30,8 +32,20 @@ static edge edge_for(const lowering *lowering, const graph_node *earlier, const 
   return to_exit;
 }
 
+/* Gives a view of the plan with the edges that its order may rest on. Where hosts may differ, a way through another
+ * host may not be there, so only the edges within each count. */
+static status view_reliable_edges(const lowering *lowering, arena *work, plan *view) {
+  *view = *lowering->plan;
+  if (!lowering->target.hosts_may_differ) return OK;
+
+  memset(&view->edges, 0, sizeof view->edges);
+  VECTOR_EACH (order, lowering->plan->edges)
+    if (!edge_needs_proxy(view, &lowering->target, order)) TRY(VECTOR_PUSH(work, view->edges, *order));
+  return OK;
+}
+
 static status order_conflicts(lowering *lowering, arena *work, diagnostics *faults) {
-  plan *plan = lowering->plan;
+  plan view, *plan = lowering->plan;
   uint32_t *order, *last_moves;
   TRY(ARENA_NEW(work, order, plan->steps.count));
   for (uint32_t i = 0; i < plan->steps.count; i++) order[i] = i;
@@ -41,7 +55,8 @@ static status order_conflicts(lowering *lowering, arena *work, diagnostics *faul
   graph graph;
   dataflow flow;
   offset_values unused;
-  TRY(graph_build(work, plan, order, lowering->target.where, 1, &graph));
+  TRY(view_reliable_edges(lowering, work, &view));
+  TRY(graph_build(work, &view, order, lowering->target.where, 1, &graph));
   TRY(is_in_offsets(plan) ? offset_flow_run(work, &graph, &flow, &unused, faults)
                           : dataflow_run(work, &graph, &flow, faults));
 
@@ -52,6 +67,9 @@ static status order_conflicts(lowering *lowering, arena *work, diagnostics *faul
 
     edge added = edge_for(lowering, earlier, later, last_moves);
     added.offset = conflict->offset;
+
+    /* Hosts meet only in an inbox, whose edge the view lacks. */
+    if (lowering->target.hosts_may_differ && edge_needs_proxy(plan, &lowering->target, &added)) continue;
     TRY(VECTOR_PUSH(&plan->memory, plan->edges, added));
   }
   return OK;

@@ -198,8 +198,7 @@ static bool is_always_direct(const pending_call *pending) {
 }
 
 /* Whether this rank offers its buffers is the one choice that the other ranks need not share. They learn it from its
- * entry, on the device, and unless all on its host offer theirs in the same placement, all there run the staged item.
- */
+ * entry, on the device, and the ranks of a host run the staged item unless all offer theirs in the same placement. */
 static status add_items_with_entries(const pending_call *pending) {
   const variant_pair *pair = &pending->shape->variants[pending->where];
   const region *regions[USER_BUFFERS] = {NULL, NULL};

@@ -236,8 +236,9 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
   compile_target target = target_for(context, where, pair->protocol, kind);
   target.multicast = shape->uses_switch;
   target.pulls_messages = pair->pulls_messages && pair->protocol == PROTOCOL_BULK && kind == VARIANT_STAGED;
+  target.hosts_may_differ = target.hosts && pair->exchanges_entries;
   bool is_optimised = pair->protocol != PROTOCOL_AS_WRITTEN;
-  bool follows_staged = kind == VARIANT_DIRECT && target.hosts;
+  bool follows_staged = target.hosts_may_differ && kind == VARIANT_DIRECT;
   estimate best = {0};
   if (is_optimised) {
     TRY(estimate_for(context, shape, target, &best));

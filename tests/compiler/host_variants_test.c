@@ -37,7 +37,8 @@ static const program *compiled(weft_plan *source, const layout *job, placement w
                                  .private_buffers = !is_direct,
                                  .hosts = job->hosts,
                                  .topology = 1,
-                                 .protocol = PROTOCOL_BULK};
+                                 .protocol = PROTOCOL_BULK,
+                                 .hosts_may_differ = true};
   const program *code;
   EXPECT_OK(plan_program(source, target, 0, &code));
   return code;
@@ -63,6 +64,16 @@ static uint32_t survey_rank(const program *code, const layout *job, uint32_t ran
   return peer_operands;
 }
 
+/* An answer from another host does not show that a send is done, since that host may answer in another order. */
+static void expect_sends_to_be_drained(const rank_program *own) {
+  for (uint32_t lane_index = 0; lane_index < own->lanes; lane_index++) {
+    bool is_sending = false;
+    for (const code_word *at = lane_code(own, lane_index); at->op.opcode != OPCODE_END; at = next_instruction(at))
+      is_sending = at->op.opcode == OPCODE_SEND || (is_sending && at->op.opcode != OPCODE_DRAIN);
+    assert_false(is_sending);
+  }
+}
+
 /* The sends, notifications and waits between hosts must name the same places. Returns whether any rank is direct. */
 static bool expect_same_network(const program *staged, const program *direct, const layout *job) {
   uint32_t peer_operands = 0;
@@ -71,6 +82,8 @@ static bool expect_same_network(const program *staged, const program *direct, co
     assert_int_equal(survey_rank(staged, job, rank, &of_staged), 0);
     peer_operands += survey_rank(direct, job, rank, &of_direct);
     assert_int_equal(of_direct, of_staged);
+    expect_sends_to_be_drained(&staged->ranks[rank]);
+    expect_sends_to_be_drained(&direct->ranks[rank]);
     assert_int_equal(direct->ranks[rank].requests, staged->ranks[rank].requests);
   }
   return peer_operands > 0;

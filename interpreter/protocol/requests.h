@@ -37,7 +37,7 @@ PROTOCOL bool poll_completed(const launch *work, uint64_t count) {
   if (ordered_load(&control->known_completed, ORDER_ACQUIRE) >= count) return true;
 
   copy_host_count(&work->fifo->completed, &control->known_completed, &control->is_copying_completed);
-  return false;
+  return ordered_load(&control->known_completed, ORDER_ACQUIRE) >= count;
 }
 
 /* Waits until the proxy is done with the rank's first `count` requests. */

@@ -322,11 +322,13 @@ static void keep_chain_within_hosts(host_sizes hosts, plan_cost *cost) {
 }
 
 /* A rank that passes data on from one host to another has one proxy for both ends, which receives one call while it
- * sends the call before. */
-static void add_receives_to_sends(plan_cost *cost) {
+ * sends the call before. On a rail it does so in two trees. The factors are fitted to calls over the loopback. */
+static void add_receives_to_sends(const algorithm_spec *spec, plan_cost *cost) {
+  enum { LINKS_FACTOR = 2, RAIL_LINKS_FACTOR = 6 };
+  static const double BYTES_FACTOR = 1.7;
   for (level_cost *level = cost->levels; level < cost->levels + cost->count; level++) {
-    level->links *= 2;
-    level->network *= 2;
+    level->links *= spec->algorithm == ALGORITHM_HIERARCHICAL ? RAIL_LINKS_FACTOR : LINKS_FACTOR;
+    level->network *= BYTES_FACTOR;
   }
 }
 
@@ -335,7 +337,7 @@ void cost_in_series(const algorithm_spec *spec, host_sizes hosts, protocol how, 
   if (spec->algorithm == ALGORITHM_RING && spec->host_ranks)
     keep_chain_within_hosts(hosts, cost);
   else if (hosts.count > 2 && spec->algorithm != ALGORITHM_ONE_SHOT)
-    add_receives_to_sends(cost);
+    add_receives_to_sends(spec, cost);
 }
 
 /* The moves of the busiest rank, where ranks reach into each other's buffers. */

@@ -88,7 +88,8 @@ static double time_in_series(const modelled_call *call, uint64_t passes, uint32_
 
   const double calls = call->model->network.series;
   const double later_passes = (calls * (double)passes - 1) * pace;
-  return time_of_entry(call) + call->model->start + (time_of_pass(call, slice_bytes, lanes) + later_passes) / calls;
+  const double own_ns = call->model->start + (double)(passes - 1) * call->model->pass;
+  return own_ns + (time_of_pass(call, slice_bytes, lanes) + later_passes) / calls;
 }
 
 /* Each pass after the first overlaps the one before it, in the levels in which a rank has no work. */

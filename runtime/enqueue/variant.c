@@ -90,9 +90,14 @@ static status consider_pulling(const enqueue_context *context, const call_shape 
   return OK;
 }
 
-/* On several hosts, a member's room in the half is only that of its staged variant. */
+/* On several hosts, a member's room in the half is only that of its staged variant. And entries would keep the ranks of
+ * a host in step, where calls with a root are to overlap in a series. */
 static bool may_be_direct(const enqueue_context *context, const call_shape *shape) {
-  return context->peers->shares_hosts && (!context->target.hosts || shape->key.role.block_share == ALL_BLOCKS);
+  if (!context->target.hosts) return context->peers->ranks > 1;
+
+  const bool is_member = shape->key.role.block_share != ALL_BLOCKS;
+  const bool overlaps = context->selector->context.model.network.series && plan_outcome(shape->plan)->root != NONE;
+  return context->peers->shares_hosts && !is_member && !overlaps;
 }
 
 /* Leaves the pair as it is if the optimiser cannot take the plan. */

@@ -44,9 +44,8 @@ static weft_transport_memory describe_arena(const weft_comm *comm) {
   return memory;
 }
 
-/* One core is for the thread that makes the calls, and one for the proxy. A third is for the driver's threads and the
- * network stack. */
-enum { AMPLE_CORES = 3 };
+/* One core is for the thread that makes the calls, and one for the proxy. */
+enum { AMPLE_CORES = 2 };
 
 /* The ranks of one GPU are taken to share their cores. It is 0 on the CPU, where the calls need them. */
 static uint32_t cores_per_gpu_rank(const weft_comm *comm) {

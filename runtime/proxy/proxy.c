@@ -14,14 +14,14 @@
 #include "support/thread.h"
 
 enum {
-  SPIN_NS = 200000,           /* After any activity, the thread polls without a pause for this long. */
-  OWN_CORE_SPIN_NS = 2000000, /* The same on a core of its own. A peer may take this long over one large pass. */
-  IDLE_TIME_PER_PAUSE = 16,   /* Then each pause is the time since that activity, divided by this. */
-  MAX_PAUSE_NS = 100000,      /* No pause is longer while work is expected. */
-  TIMER_SLACK_NS = 1000,      /* By default, Linux lengthens every pause by 50 microseconds. */
-  STAY_AWAKE_NS = 2000000,    /* Another call often follows soon, and waking takes time, so sleep waits this long. */
-  SHUTDOWN_NS = 500000000,    /* The longest wait for peers to close their ends. */
-  GIVING_UP_NS = 2000000000,  /* The longest wait for one round, should the thread be stuck or gone. */
+  SPIN_NS = 200000,            /* After any activity, the thread polls without a pause for this long. */
+  OWN_CORE_SPIN_NS = 20000000, /* The same on a core of its own. After a pause it may wake on that of a peer. */
+  IDLE_TIME_PER_PAUSE = 16,    /* Then each pause is the time since that activity, divided by this. */
+  MAX_PAUSE_NS = 100000,       /* No pause is longer while work is expected. */
+  TIMER_SLACK_NS = 1000,       /* By default, Linux lengthens every pause by 50 microseconds. */
+  STAY_AWAKE_NS = 2000000,     /* Another call often follows soon, and waking takes time, so sleep waits this long. */
+  SHUTDOWN_NS = 500000000,     /* The longest wait for peers to close their ends. */
+  GIVING_UP_NS = 2000000000,   /* The longest wait for one round, should the thread be stuck or gone. */
 };
 
 struct proxy {

@@ -40,8 +40,8 @@ static bool load_next_request(const request_queue *requests, proxy_request *requ
   return true;
 }
 
-/* Returns whether there were any. */
-static bool take_new_requests(request_queue *requests) {
+/* Returns whether there were any, and adds their sizes to `bytes`. */
+static bool take_new_requests(request_queue *requests, uint64_t *bytes) {
   const uint64_t taken_before = requests->taken;
   proxy_request request;
   while (load_next_request(requests, &request)) {
@@ -49,21 +49,23 @@ static bool take_new_requests(request_queue *requests) {
     *state_at(requests, requests->taken) = (request_state){.request = request, .start_ns = start_ns};
     append_to_queue(requests, peer_of(&request), requests->taken);
     requests->taken++;
+    *bytes += request.size;
   }
   return requests->taken != taken_before;
 }
 
 /* The blocks of a launch make their requests within microseconds of each other, which is less than a system call takes.
- * So while the launch has more to make, the first ones wait for those. The total only guides that, so its load is
- * relaxed. */
-static void gather_requests(request_queue *requests) {
-  enum { MAX_GAP_NS = 3000, MAX_GATHER_NS = 15000 };
+ * So while the launch has more to make, the first ones wait for those, unless their `bytes` are worth a call already.
+ * The total only guides that, so its load is relaxed. */
+static void gather_requests(request_queue *requests, uint64_t bytes) {
+  enum { MAX_GAP_NS = 3000, MAX_GATHER_NS = 15000, ENOUGH_BYTES = 32 << 10 };
+  const uint64_t *due = &requests->options->fifo->requests_due;
   const uint64_t start_ns = clock_ns();
   uint64_t latest_ns = start_ns;
 
-  while (requests->taken < __atomic_load_n(&requests->options->fifo->requests_due, __ATOMIC_RELAXED)) {
+  while (bytes < ENOUGH_BYTES && requests->taken < __atomic_load_n(due, __ATOMIC_RELAXED)) {
     const uint64_t now_ns = clock_ns();
-    if (take_new_requests(requests)) latest_ns = now_ns;
+    if (take_new_requests(requests, &bytes)) latest_ns = now_ns;
     if (now_ns - latest_ns > MAX_GAP_NS || now_ns - start_ns > MAX_GATHER_NS) return;
   }
 }
@@ -144,7 +146,9 @@ static bool post_queue(request_queue *requests, uint32_t peer) {
 
 bool requests_post(request_queue *requests) {
   const proxy_options *options = requests->options;
-  if (take_new_requests(requests) && options->uses_sockets && options->has_own_core) gather_requests(requests);
+  uint64_t bytes = 0;
+  if (take_new_requests(requests, &bytes) && options->uses_sockets && options->has_own_core)
+    gather_requests(requests, bytes);
 
   requests->served_peers = (rank_set){0};
   RANK_SET_EACH (peer, &requests->waiting_peers)

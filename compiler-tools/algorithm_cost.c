@@ -322,12 +322,14 @@ static void keep_chain_within_hosts(host_sizes hosts, plan_cost *cost) {
 }
 
 /* A rank that passes data on from one host to another has one proxy for both ends, which receives one call while it
- * sends the call before. On a rail it does so in two trees. The factors are fitted to calls over the loopback. */
+ * sends the call before. In the trees of a rail it has more peers. The factors are fitted to calls over the loopback.
+ */
 static void add_receives_to_sends(const algorithm_spec *spec, plan_cost *cost) {
-  enum { LINKS_FACTOR = 2, RAIL_LINKS_FACTOR = 6 };
+  enum { LINKS_FACTOR = 2, TREE_LINKS_FACTOR = 6 };
   static const double BYTES_FACTOR = 1.7;
+  const bool has_rail_trees = spec->algorithm == ALGORITHM_HIERARCHICAL && !spec->chains;
   for (level_cost *level = cost->levels; level < cost->levels + cost->count; level++) {
-    level->links *= spec->algorithm == ALGORITHM_HIERARCHICAL ? RAIL_LINKS_FACTOR : LINKS_FACTOR;
+    level->links *= has_rail_trees ? TREE_LINKS_FACTOR : LINKS_FACTOR;
     level->network *= BYTES_FACTOR;
   }
 }

@@ -195,6 +195,16 @@ static estimate with_lanes_for_short_slices(const modelled_call *call, estimate 
   return best;
 }
 
+/* The pace of a series suffers from every further message, so a level that sends several has fewer replicas. */
+static uint32_t max_replicas_for(const modelled_call *call) {
+  const network_model *network = &call->model->network;
+  if (!call->cost->has_root || !network->series) return network->max_replicas;
+
+  bool sends_several = false;
+  for (uint32_t i = 0; i < call->cost->count; i++) sends_several |= call->cost->levels[i].crossings > 1;
+  return sends_several ? network->max_replicas / 2 : network->max_replicas;
+}
+
 /* This only predicts the kernel. Whether a program may run there is for its proved properties to say. */
 static bool expects_direct_kernel(const modelled_call *call) {
   const plan_cost *cost = call->cost;
@@ -240,7 +250,7 @@ estimate estimate_call(const machine_model *model, const plan_cost *cost, protoc
   estimate best = estimate_passes(&call);
   if (!best.lanes) return best;
 
-  best.max_replicas = model->network.max_replicas;
+  best.max_replicas = max_replicas_for(&call);
   best = with_overlapping_levels(&call, best);
   best = with_overlapping_staging(&call, best);
   best = with_messages_in_cache(&call, best);

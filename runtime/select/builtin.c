@@ -154,12 +154,10 @@ static bool is_passed_over(const selection_context *context, const algorithm_spe
   return is_overrated(spec) || is_cut_too_finely(context, spec, size) || is_slow_to_compile(context, spec);
 }
 
-/* A hierarchical broadcast or reduce goes along trees or along chains. This takes the faster, and gives its time.
- * In a series, chains on the rails are slower than trees for long calls, and than the one chain for short ones. */
+/* A hierarchical broadcast or reduce goes along trees or along chains. This takes the faster, and gives its time. */
 static double time_of_best_shape(const selection_context *context, algorithm_spec *spec, protocol how, uint64_t size) {
   const double ns = predicted_ns(context, spec, how, size);
   if (spec->algorithm != ALGORITHM_HIERARCHICAL || !has_root(spec->collective)) return ns;
-  if (comes_in_series(context, spec)) return ns;
 
   algorithm_spec chained = *spec;
   chained.chains = true;

@@ -27,6 +27,16 @@ static bool sends_packets(const modelled_call *call) {
   return call->how == PROTOCOL_PACKETS && call->model->network.flag > 0;
 }
 
+/* The pace of a series suffers from every further message, so a level that sends several has fewer replicas. */
+static uint32_t max_replicas_for(const modelled_call *call) {
+  const network_model *network = &call->model->network;
+  if (!call->cost->has_root || !network->series) return network->max_replicas;
+
+  bool sends_several = false;
+  for (uint32_t i = 0; i < call->cost->count; i++) sends_several |= call->cost->levels[i].crossings > 1;
+  return sends_several ? network->max_replicas / 2 : network->max_replicas;
+}
+
 /* The time for each byte of a slice. The slowest of a block, the rank's memory, its link and its NIC decides. */
 static double time_per_byte(const modelled_call *call, const level_cost *level, double slice_bytes, uint32_t lanes) {
   const machine_model *model = call->model;
@@ -34,7 +44,8 @@ static double time_per_byte(const modelled_call *call, const level_cost *level, 
   const double scratch_bytes = call->cost->scratch_chunks * slice_bytes;
 
   /* The blocks of the packet kernel mix the threads of all lanes. Any other block runs one replica of one lane. */
-  const uint32_t max_replicas = call->blocks / lanes;
+  const uint32_t allowed = max_replicas_for(call);
+  const uint32_t max_replicas = min_u32(call->blocks / lanes, allowed ? allowed : call->blocks);
   const double replicas = fmin(fmax(1, slice_bytes / model->min_share), max_replicas);
   const double block_traffic = expects_packet_kernel(call) ? level->traffic / call->blocks
                                                            : fmax(level->widest, level->traffic / lanes) / replicas;
@@ -193,16 +204,6 @@ static estimate with_lanes_for_short_slices(const modelled_call *call, estimate 
     if (time_of_passes(call, passes, lanes) < wanted_share * time_of_passes(call, passes, best.lanes))
       best.lanes = lanes;
   return best;
-}
-
-/* The pace of a series suffers from every further message, so a level that sends several has fewer replicas. */
-static uint32_t max_replicas_for(const modelled_call *call) {
-  const network_model *network = &call->model->network;
-  if (!call->cost->has_root || !network->series) return network->max_replicas;
-
-  bool sends_several = false;
-  for (uint32_t i = 0; i < call->cost->count; i++) sends_several |= call->cost->levels[i].crossings > 1;
-  return sends_several ? network->max_replicas / 2 : network->max_replicas;
 }
 
 /* This only predicts the kernel. Whether a program may run there is for its proved properties to say. */

@@ -122,6 +122,7 @@ static bool needs_mapper_for(const bootstrap_rank *self, uint32_t rank) {
 
 static status open_mapper_if_needed(bootstrap_rank *self, endpoint *address) {
   weft_comm *comm = &self->comm;
+  comm->registry.report = comm->health.report;
 
   /* GPUs that cannot reach each other's arenas cannot reach registered buffers either. */
   comm->registry.peers_can_reach_memory = peer_table_maps_buffers(comm->peers) && !arena_map_is_staged(&comm->arenas);

@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 
+#include "interpreter/abi/control.h"
 #include "runtime/base/graph_ref.h"
 #include "runtime/device/device_heap.h"
 #include "runtime/memory/mapper.h"
@@ -54,6 +55,7 @@ typedef struct registry {
   bool peers_can_reach_memory; /* The ranks of a host can reach each other's device memory at all. */
   bool checks_each_buffer;     /* They are GPUs of one process, so each buffer is checked when a call uses it. */
   mapper *mapper;              /* It is NULL unless some rank of the host is in another process. */
+  const host_report *report;   /* It is not NULL if there is a mapper. */
   struct proxy *proxy;         /* It is NULL unless the rank has one, and again once that has ended. */
   bool registers_for_graphs;   /* By the setting. */
   region all_memory;           /* It has only its `shifts`, and those only after registry_offer_all_memory. */

@@ -333,6 +333,29 @@ static void the_slices_of_an_allocation_share_one_mapping_until_the_last_is_dere
   free_foreign(self, pool);
 }
 
+/* A peer that has not yet seen the failure may still be copying from or to the memory. */
+static void on_the_cpu_peers_keep_memory_that_is_freed_after_a_failure_until_they_end(void **state) {
+  (void)state;
+  enum { SETTLING_NS = 300000000 };
+  if (on_gpu()) skip();
+
+  const size_t mappings_at_start = arena_mappings();
+  job_rank *self = start();
+  const size_t mappings_before = arena_mappings();
+  EXPECT_OK(job_meet(self));
+
+  void *memory;
+  EXPECT_OK(weft_mem_alloc(self->comm, BYTES, &memory));
+  (void)job_meet(self); /* which another rank may abort as soon as all have come */
+  weft_comm_abort(self->comm);
+  EXPECT_OK(weft_mem_free(self->comm, memory));
+
+  sleep_ns(SETTLING_NS);
+  assert_int_equal(arena_mappings(), mappings_before + RANKS - 1);
+  end_job(NULL);
+  assert_int_equal(arena_mappings(), mappings_at_start);
+}
+
 TEST_SUITE(buffer) {
   const test_case cases[] = {
       TEST(ranks_may_change_their_buffers_on_any_call),
@@ -341,6 +364,7 @@ TEST_SUITE(buffer) {
       TEST(a_rank_may_register_anew_while_the_others_wait_in_a_call),
       TEST(registering_changes_no_bit),
       TEST(the_slices_of_an_allocation_share_one_mapping_until_the_last_is_deregistered),
+      TEST(on_the_cpu_peers_keep_memory_that_is_freed_after_a_failure_until_they_end),
       TEST(wrong_use_is_refused_and_other_memory_is_staged),
       TEST(a_team_on_several_gpus_stages_only_what_peer_access_does_not_cover),
       TEST(a_graph_keeps_its_memory_until_it_is_destroyed, .gpu_only = true),

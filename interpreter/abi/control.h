@@ -23,6 +23,7 @@ enum {
   FIRST_PASS = 2,        /* so that zeroed memory is neither a credit nor an entry for it */
   FLAG_PERIOD = 1 << 16, /* passes after which flags repeat; packet memory is cleared in between */
   CALL_HISTORY = 4,      /* calls whose stamps a rank's peers keep */
+  PENDING_PASSES = 4,    /* whose pending sends a rank keeps count of: two that have ended, and two that may run */
   FIFO_SLOTS = 1024,
   LINE_BYTES = 128, /* of a cache line */
 };
@@ -30,6 +31,12 @@ enum {
 /* Many shared words hold two 32-bit values, as pair_key joins them, so that one access covers both. */
 SHARED_INLINE uint32_t high_word(uint64_t pair) { return (uint32_t)(pair >> 32); }
 SHARED_INLINE uint32_t low_word(uint64_t pair) { return (uint32_t)pair; }
+
+/* Others hold a count of requests, and below it the low 16 bits of a label. */
+enum { LABEL_BITS = 16 };
+SHARED_INLINE uint32_t label_in(uint64_t word) { return (uint16_t)word; }
+SHARED_INLINE uint64_t count_in(uint64_t word) { return word >> LABEL_BITS; }
+SHARED_INLINE uint64_t labelled_count(uint64_t count, uint64_t label) { return count << LABEL_BITS | label_in(label); }
 
 /* The top bits of a pass, as a block carries it, are the rank's history: the sum of the signatures of all its earlier
  * calls. Ranks may disagree on a call in which neither waits for the other, such as on the root of a broadcast. Their
@@ -88,11 +95,12 @@ typedef struct {
   uint64_t failure_word;          /* 0 until some rank fails */
   uint64_t finished;              /* the last pass of the latest launch whose blocks had to meet after it */
   uint64_t known_completed;       /* a copy of the FIFO's `completed`; see protocol/host_counts.h */
+  uint64_t is_copying_completed;  /* some thread is bringing that copy up to date */
   uint64_t multicast_shift;       /* takes an address in the halves to its multicast address; only set-up writes it */
   uint64_t discarded;             /* takes the stores that stand in for empty sends of packets */
-  uint64_t is_copying_completed;  /* some thread is bringing that copy up to date */
   uint64_t group_verdict;         /* of the latest group in a job on several hosts; see protocol/groups.h */
-  uint64_t padding[5];
+  uint64_t pending_sends[PENDING_PASSES]; /* by pass, labelled with a peer; see protocol/pending_sends.h */
+  uint64_t padding;
   peer_state peers[MAX_RANKS];
   uint64_t moved[MAX_BLOCKS]; /* by block of the direct_norm kernel, the latest pass whose moves it has finished */
   uint64_t is_copying_credit[MAX_RANKS]; /* some thread is copying that rank's credit from the network arena */
@@ -211,7 +219,8 @@ typedef struct {
   rank_progress progress;            /* the rank's own, for the proxy to pass on */
   uint64_t requests_due, passes_due; /* by the end of the latest launch that has begun */
   uint64_t begun;                    /* the serial number of the latest eager launch, written after those two */
-  uint64_t padding[6];
+  uint64_t pending_sends[2];         /* by pass, and labelled with it: the requests that hold back its credit */
+  uint64_t padding[4];
   uint64_t completed; /* the number of requests that the proxy is done with */
   uint64_t more_padding[15];
   fifo_slot slots[FIFO_SLOTS];

@@ -188,9 +188,11 @@ SHARED_INLINE char *half_of(const work_item *item, char *halves, uint64_t pass) 
   return halves + pass % 2 * item->half_bytes;
 }
 
+SHARED_INLINE bool is_p2p_item(const work_item *item) { return item->partner != NONE; }
+
 /* The rank of the communicator that a rank in the item's code stands for. */
 SHARED_INLINE uint32_t real_rank(const work_item *item, uint32_t rank) {
-  return item->partner == NONE ? rank : item->partner;
+  return is_p2p_item(item) ? item->partner : rank;
 }
 
 #endif

@@ -32,6 +32,13 @@ PROTOCOL uint64_t relaxed_exchange(uint64_t *at, uint64_t value) {
 
 PROTOCOL uint64_t relaxed_add(uint64_t *at, uint64_t value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 
+PROTOCOL uint64_t relaxed_max(uint64_t *at, uint64_t value) {
+  uint64_t earlier = __atomic_load_n(at, __ATOMIC_RELAXED);
+  while (earlier < value && !__atomic_compare_exchange_n(at, &earlier, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    continue;
+  return earlier;
+}
+
 /* Each block's addition pairs with those of the others. The reset is relaxed, since no block counts in this half again
  * before it has acquired a credit that follows. */
 PROTOCOL bool count_arrival(uint32_t *arrivals, uint32_t blocks) {

@@ -40,7 +40,7 @@ static bool check_present_wait(machine *self, uint32_t peer) {
   self->waited_ns = clock_ns() - self->space->waiting_since;
   wait_site site = present_site(self);
   if (!check_wait(&site, real_rank(self->item, peer), self->waited_ns)) return false;
-  if (self->item->partner != NONE) return true;
+  if (is_p2p_item(self->item)) return true;
 
   uint32_t disagreeing = find_disagreeing_kept_stamp(self->work, site.signature, site.first_pass);
   return disagreeing == NONE || give_up(self, FAILURE_MISMATCH, disagreeing);

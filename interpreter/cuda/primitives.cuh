@@ -39,6 +39,7 @@ PROTOCOL void ordered_fence(fence_scope scope) {
 
 PROTOCOL uint64_t relaxed_exchange(uint64_t *at, uint64_t value) { return atomicExch((unsigned long long *)at, value); }
 PROTOCOL uint64_t relaxed_add(uint64_t *at, uint64_t value) { return atomicAdd((unsigned long long *)at, value); }
+PROTOCOL uint64_t relaxed_max(uint64_t *at, uint64_t value) { return atomicMax((unsigned long long *)at, value); }
 
 /* The first fence releases this block's work, and pairs with the second in the block that arrives last. */
 PROTOCOL bool count_arrival(uint32_t *arrivals, uint32_t blocks) {

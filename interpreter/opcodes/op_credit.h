@@ -7,7 +7,7 @@
 
 PROTOCOL_WAIT bool execute_credit(const resolved_instruction *op, spin_wait *wait) {
   for (uint32_t i = 0; i < op->operand_count; i++)
-    if (!await_any_credit(op->work, op->operands[i].peer, op->pass, wait)) return false;
+    if (!await_lane_credit(op->work, op->operands[i].peer, op->pass, wait)) return false;
   return true;
 }
 

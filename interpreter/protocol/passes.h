@@ -3,7 +3,7 @@
 #ifndef WEFT_INTERPRETER_PROTOCOL_PASSES_H
 #define WEFT_INTERPRETER_PROTOCOL_PASSES_H
 
-#include "interpreter/protocol/host_counts.h"
+#include "interpreter/protocol/pending_sends.h"
 
 /* The pass with which a block begins a launch. The end of the rank's last launch has ordered it. */
 PROTOCOL uint64_t load_first_pass(const control_block *control, uint32_t block) {
@@ -72,6 +72,18 @@ PROTOCOL_WAIT bool await_any_credit(const launch *work, uint32_t rank, uint64_t 
   return true;
 }
 
+/* The wait for one of the credits that begin a lane. With a twin, a lane stages its messages without the credits of
+ * other hosts, and each send awaits its own. One look at them here saves most sends a trip to host memory. */
+PROTOCOL_WAIT bool await_lane_credit(const launch *work, uint32_t rank, uint64_t pass, spin_wait *wait) {
+  if (has_staged_progress(work, rank)) {
+    poll_credit(work, rank, pass);
+    return true;
+  }
+
+  if (!await_credit(control_of(work->arena), rank, pass, wait)) return false;
+  return rank != work->rank || !work->network_shift || await_pending_sends(work, pass, wait);
+}
+
 /* A rank's progress is read by every rank, and then by its proxy, which passes it on to other hosts. */
 PROTOCOL uint32_t progress_readers(const launch *work) { return work->fifo ? work->ranks + 1 : work->ranks; }
 
@@ -110,6 +122,7 @@ PROTOCOL void open_pass(const launch *work, uint64_t pass, thread_share readers)
   NO_UNROLL
   for (uint32_t reader = readers.first; reader < progress_readers(work); reader += readers.stride)
     post_opened(progress_at(work, reader), pass);
+  if (work->network_shift && readers.first == 0) post_pending_sends(work, pass);
 }
 
 /* Tells all readers which call begins with the pass. */
@@ -121,7 +134,7 @@ PROTOCOL void announce_call(const launch *work, const work_item *item, uint64_t 
 
 /* Does what open_pass and announce_call do, in one trip to memory. Block 0 begins a launch with it. */
 PROTOCOL void open_first_pass(const launch *work, const work_item *item, uint64_t pass, thread_share readers) {
-  if (__builtin_expect(must_clear_on_opening(pass), 0)) open_pass(work, pass, readers);
+  if (__builtin_expect(must_clear_on_opening(pass) || work->network_shift, 0)) open_pass(work, pass, readers);
   NO_UNROLL
   for (uint32_t reader = readers.first; reader < progress_readers(work); reader += readers.stride)
     post_first_pass(progress_at(work, reader), item->own.signature, pass);

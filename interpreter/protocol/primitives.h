@@ -46,6 +46,7 @@ PROTOCOL void ordered_fence(fence_scope scope);
 /* These are atomic among the blocks of one rank, and return the word's earlier value. */
 PROTOCOL uint64_t relaxed_exchange(uint64_t *at, uint64_t value);
 PROTOCOL uint64_t relaxed_add(uint64_t *at, uint64_t value);
+PROTOCOL uint64_t relaxed_max(uint64_t *at, uint64_t value);
 
 /* Counts one of `blocks`, and returns whether it is the last, in which case the count starts over. It acquires and
  * releases among the blocks of one rank. */

@@ -5,11 +5,29 @@
 /* The longest that a credit waits for data. A peer loses so much once, when the calls change. */
 enum { MAX_WAIT_FOR_DATA_NS = 100000 };
 
+/* The latest pass that other hosts may take as open. With a twin, that is one whose pending sends are complete. While
+ * the rank has any, it is at most two passes further. See interpreter/protocol/pending_sends.h. */
+static uint64_t pass_to_tell(const credit_sender *credits, uint64_t opened) {
+  const request_queue *requests = credits->requests;
+  if (!requests->options->has_twin) return opened;
+
+  for (uint64_t pass = opened; pass > credits->own.opened && pass + 1 >= opened; pass--) {
+    const uint64_t pending = __atomic_load_n(&requests->options->fifo->pending_sends[pass % 2], __ATOMIC_RELAXED);
+    if (label_in(pending) == label_in(pass) && count_in(pending) <= requests->completed) return pass;
+  }
+  return credits->own.opened;
+}
+
 /* The acquires pair with the release, or the fence, with which the interpreter publishes each word. The offers are read
  * after the pass, so they include any that the rank made before it. */
 bool credits_refresh(credit_sender *credits, uint64_t now_ns) {
-  const rank_progress *published = &credits->fifo->progress;
-  rank_progress own = {.opened = __atomic_load_n(&published->opened, __ATOMIC_ACQUIRE)};
+  const rank_progress *published = &credits->requests->options->fifo->progress;
+  const uint64_t opened = __atomic_load_n(&published->opened, __ATOMIC_ACQUIRE);
+  rank_progress own = {.opened = pass_to_tell(credits, opened)};
+
+  /* A stamp or an offer waits for its pass, which saves a message. */
+  if (own.opened < opened && own.opened == credits->own.opened) return false;
+
   for (int i = 0; i < CALL_HISTORY; i++) own.calls[i] = __atomic_load_n(&published->calls[i], __ATOMIC_ACQUIRE);
   for (size_t i = 0; i < COUNT_OF(own.offers); i++)
     own.offers[i] = __atomic_load_n(&published->offers[i], __ATOMIC_ACQUIRE);

@@ -9,18 +9,17 @@
 #ifndef WEFT_RUNTIME_PROXY_CREDITS_H
 #define WEFT_RUNTIME_PROXY_CREDITS_H
 
-#include "runtime/proxy/link_set.h"
-#include "runtime/proxy/proxy.h"
+#include "runtime/proxy/requests.h"
 
 /* The time between two peers that are served in the background. */
 enum { BACKGROUND_CREDIT_INTERVAL_NS = 1000000 };
 
 /* It starts zeroed, except for its two pointers. */
 typedef struct {
-  const proxy_fifo *fifo;
+  const request_queue *requests;
   link_set *links;
 
-  rank_progress own;             /* As it was when last read. */
+  rank_progress own;             /* As other hosts may know it. */
   rank_progress sent[MAX_RANKS]; /* As it was last sent to each peer. */
   uint64_t changed_ns;           /* When `own` last changed. */
   uint64_t data_pass[MAX_RANKS]; /* By peer: the rank's open pass when it last sent data or an offer there, or 0. */

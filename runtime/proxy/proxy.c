@@ -58,7 +58,7 @@ static bool has_rank_failed(const proxy *proxy) {
          __atomic_load_n(&proxy->options.report->failure, __ATOMIC_RELAXED) != 0;
 }
 
-/* Whether a launch may still make a request or open a pass. */
+/* Whether a launch may still make a request, or a pass has yet to be opened to other hosts. */
 static bool expects_work(const proxy *proxy) {
   const proxy_fifo *fifo = proxy->options.fifo;
   if (graph_ref_is_held(proxy->graphs)) return true;
@@ -67,7 +67,7 @@ static bool expects_work(const proxy *proxy) {
   if (load_fifo_word(&fifo->begun) < proxy->eager_launches) return true;
   if (proxy->requests.completed < load_fifo_word(&fifo->requests_due)) return true;
 
-  uint64_t next_pass = max_u64(load_fifo_word(&fifo->progress.opened) + 1, FIRST_PASS);
+  uint64_t next_pass = max_u64(proxy->credits.own.opened + 1, FIRST_PASS);
   return next_pass < load_fifo_word(&fifo->passes_due);
 }
 
@@ -165,7 +165,7 @@ static uint64_t choose_pause(const proxy *proxy, bool links_have_work, bool has_
   uint64_t idle_ns = now_ns - proxy->last_activity_ns;
   if (idle_ns < spin_ns(proxy)) return 0;
 
-  bool must_poll = !proxy->sleeping || (links_have_work && !has_rank_failed(proxy));
+  bool must_poll = !proxy->sleeping || proxy->stopping || (links_have_work && !has_rank_failed(proxy));
   if (must_poll) return min_u64(idle_ns / IDLE_TIME_PER_PAUSE, MAX_PAUSE_NS);
   return has_background_credits ? BACKGROUND_CREDIT_INTERVAL_NS : UNTIL_WOKEN;
 }
@@ -192,6 +192,15 @@ static void run_round(proxy *proxy) {
   }
 }
 
+/* With a twin, a launch that has ended may have left sends pending. A round that finds none has taken all of them. */
+static void complete_pending_sends(proxy *proxy) {
+  const uint64_t start_ns = clock_ns();
+  do {
+    run_round(proxy);
+  } while (proxy->requests.completed < proxy->requests.taken && !has_rank_failed(proxy) &&
+           clock_ns() - start_ns < proxy->options.timeout_ns);
+}
+
 /* Closing a socket that has unread data resets the connection, which discards what it has yet to send. So each end
  * only stops sending, and goes on reading until its peer has closed too. */
 static void shut_down_links(proxy *proxy) {
@@ -214,6 +223,7 @@ static void *run_proxy(void *argument) {
   prctl(PR_SET_TIMERSLACK, (unsigned long)TIMER_SLACK_NS);
 
   while (!proxy->stopping) run_round(proxy);
+  if (proxy->options.has_twin) complete_pending_sends(proxy);
   shut_down_links(proxy);
   return NULL;
 }
@@ -228,7 +238,7 @@ status proxy_create(const proxy_options *options, proxy **result, endpoint *own_
   proxy->options = *options;
   proxy->requests.options = &proxy->options;
   proxy->requests.links = &proxy->links;
-  proxy->credits.fifo = options->fifo;
+  proxy->credits.requests = &proxy->requests;
   proxy->credits.links = &proxy->links;
 
   /* Both are set up before either is checked, since proxy_destroy closes both. */

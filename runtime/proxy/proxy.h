@@ -31,6 +31,7 @@ typedef struct {
   uint64_t min_pause_ns;     /* Between two polls, where very many ranks share each core. Otherwise it is 0. */
   bool uses_sockets;         /* Each message costs a system call, so the proxy waits a moment to join messages. */
   bool has_own_core;         /* No other thread needs it, so the proxy polls for longer. */
+  bool has_twin;             /* The rank's passes end before their sends are complete. */
   const host_report *report; /* Once this shows a failure, the proxy expects no more work. */
   uint32_t rank, ranks;
   secret secret;
@@ -44,7 +45,8 @@ typedef struct {
 status proxy_create(const proxy_options *options, proxy **result, endpoint *own_address);
 /* Starts the thread. `peers` has the address of each rank's proxy, and is copied. */
 status proxy_start(proxy *proxy, const endpoint *peers);
-/* Gives the peers a moment to receive what has been sent, and joins the thread. It accepts NULL or a stopped proxy. */
+/* Completes the requests that have been made, gives the peers a moment to receive them, and joins the thread. It
+ * accepts NULL or a stopped proxy. */
 void proxy_stop(proxy *proxy);
 /* Stops and frees the proxy. It accepts NULL. */
 void proxy_destroy(proxy *proxy);

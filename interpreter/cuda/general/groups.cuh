@@ -43,14 +43,9 @@ DEVICE bool post_late_offers(uint64_t pass, bool has_posted) {
 
 /* For the same warp, in a job on one host. */
 DEVICE bool exchange_offers(uint64_t pass, bool has_posted) {
-  if (!post_late_offers(pass, has_posted)) return false;
-
-#pragma unroll 1
-  for (uint32_t rank = index_in_warp(); rank < state.work.ranks; rank += WARP_THREADS) {
-    block_wait wait;
-    if (!await_offer(&state.work, rank, pass, &state.declined, &wait)) return false;
-  }
-  return true;
+  block_wait wait;
+  return post_late_offers(pass, has_posted) &&
+         await_offers(&state.work, OFFERS_OF_HOST, pass, warp_share(), &state.declined, &wait);
 }
 
 DEVICE bool all_in_warp(bool holds) { return !__any_sync(ALL_LANES, !holds); }

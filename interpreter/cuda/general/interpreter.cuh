@@ -117,7 +117,9 @@ DEVICE bool await_credits(const cursor &at, const decoded_word &word) {
   const bool has_credit_word = word.operand.space == SPACE_CREDIT;
   const bool stands_in_for_lane = at.where.lane == NONE && threadIdx.x == 0;
   if (at.has_credits || at.where.row || !(has_credit_word || stands_in_for_lane)) return true;
-  return await_credit_of(has_credit_word ? word.operand.rank : state.work.rank, at.pass.number);
+
+  const uint32_t rank = has_credit_word ? word.operand.rank : state.work.rank;
+  return state.work.network_shift ? await_lane_credit_of(rank, at.pass.number) : await_credit_of(rank, at.pass.number);
 }
 
 /* The last warp does this. Block 0 speaks for the rank, and every block reads the entries of the others. */

@@ -4,9 +4,16 @@
 #include "interpreter/cuda/general/state.cuh"
 #include "interpreter/protocol/entries.h"
 
+/* For a rank whose progress comes into the arena itself. */
 DEVICE bool await_credit_of(uint32_t rank, uint64_t pass) {
   block_wait wait;
-  return await_any_credit(&state.work, rank, pass, &wait);
+  return await_credit(own_control(), rank, pass, &wait);
+}
+
+/* It stays out of line, since only a launch with a twin needs more than the function above. */
+static __device__ __noinline__ bool await_lane_credit_of(uint32_t rank, uint64_t pass) {
+  block_wait wait;
+  return await_lane_credit(&state.work, rank, pass, &wait);
 }
 
 /* For one warp of block 0. */

@@ -39,8 +39,8 @@ DEVICE void find_lane(const work_item &item, uint32_t block, cursor &at) {
 
 /* For one warp. It notes where the halves of all ranks are and looks once at their credits, and in block 0 it posts the
  * entries for which those have come. Returns whether the thread has found its credits, and no failure.
- * The acquire is that of await_credit, and the block's next barrier passes it on. A credit that comes into another
- * network arena counts as missing here, unless an earlier wait has copied it. */
+ * The acquire is that of await_credit, and the block's next barrier passes it on. With a twin the credits count as
+ * missing, since await_lane_credit has more to do. */
 DEVICE bool look_at_ranks(const launch &work, const work_item *items, uint64_t pass) {
   const control_block *control = control_of(work.arena);
   const uint64_t failure_word = load_failure_word(control);
@@ -57,7 +57,7 @@ DEVICE bool look_at_ranks(const launch &work, const work_item *items, uint64_t p
     is_ready &= credit;
   }
 
-  is_ready &= !failure_word;
+  is_ready &= !failure_word && !work.network_shift;
   return is_ready;
 }
 

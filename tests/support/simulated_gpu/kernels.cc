@@ -82,6 +82,12 @@ static uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t bits) { re
 static uint32_t __umulhi(uint32_t a, uint32_t b) { return (uint64_t)a * b >> 32; }
 template <class T> static T atomicExch(T *at, int value) { return __atomic_exchange_n(at, value, __ATOMIC_SEQ_CST); }
 template <class T> static T atomicAdd(T *at, uint64_t value) { return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST); }
+template <class T> static T atomicMax(T *at, uint64_t value) {
+  T earlier = __atomic_load_n(at, __ATOMIC_SEQ_CST);
+  while (earlier < value && !__atomic_compare_exchange_n(at, &earlier, value, true, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    continue;
+  return earlier;
+}
 static void atomicMin(uint32_t *shared, uint32_t value) { *shared = min_u32(*shared, value); }
 
 template <class Byte, class Function> static uint32_t map_bytes(uint32_t left, uint32_t right, Function function) {

@@ -142,23 +142,35 @@ static rank_set peers_due_credit(const proxy *proxy, uint64_t now_ns) {
   return due;
 }
 
-/* Moves the requests and the credits along. Returns whether any link needs another round soon. */
+/* Sends what has been posted, with the credits that are due. Returns whether any link needs another round soon. */
+static bool send_with_credits(proxy *proxy, uint64_t now_ns) {
+  rank_set due = peers_due_credit(proxy, now_ns);
+  bool has_unsent_credits = credits_send(&proxy->credits, &due);
+
+  bool is_before_pause = now_ns - proxy->last_activity_ns >= spin_ns(proxy);
+  return link_set_drive(&proxy->links, is_before_pause) || has_unsent_credits;
+}
+
+/* Moves the requests and the credits along. Returns likewise. */
 static bool move_data(proxy *proxy, uint64_t now_ns) {
   bool has_posted = requests_post(&proxy->requests);
   bool has_progressed = credits_refresh(&proxy->credits, now_ns);
   if (has_posted || has_progressed) proxy->last_activity_ns = now_ns;
 
   credits_note_data(&proxy->credits, &proxy->requests.served_peers);
-  rank_set due = peers_due_credit(proxy, now_ns);
-  bool has_unsent_credits = credits_send(&proxy->credits, &due);
-
+  bool links_have_work = send_with_credits(proxy, now_ns);
   bool is_before_pause = now_ns - proxy->last_activity_ns >= spin_ns(proxy);
-  bool has_active_links = link_set_drive(&proxy->links, is_before_pause);
   bool has_completed = requests_complete(&proxy->requests);
   if (has_completed) proxy->last_activity_ns = now_ns;
 
+  /* A credit that has waited for those sends goes before the next receive, which may take long. */
+  if (has_completed && proxy->options.has_twin && credits_refresh(&proxy->credits, clock_ns())) {
+    proxy->requests.served_peers = (rank_set){0};
+    links_have_work = send_with_credits(proxy, clock_ns());
+  }
+
   bool is_reporting = is_before_pause && report_awaited_links(proxy);
-  return has_active_links || has_unsent_credits || is_reporting;
+  return links_have_work || is_reporting;
 }
 
 static uint64_t choose_pause(const proxy *proxy, bool links_have_work, bool has_background_credits, uint64_t now_ns) {

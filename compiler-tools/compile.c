@@ -83,7 +83,8 @@ static status generate_code(compilation *job, program *result) {
   TRY(verify_lowered(job));
 
   result->merged_chunks = job->optimised.merged_chunks;
-  if (!is_in_offsets(&job->lowered)) result->network_hash = hash_network_messages(&job->lowered, &job->proof);
+  if (job->target.hosts_may_differ && !is_in_offsets(&job->lowered))
+    result->network_hash = hash_network_messages(&job->lowered, &job->proof);
   return encode(&job->lowered, job->target.where, &job->proof.flow, result);
 }
 

@@ -27,14 +27,14 @@ static bool sends_packets(const modelled_call *call) {
   return call->how == PROTOCOL_PACKETS && call->model->network.flag > 0;
 }
 
-/* The pace of a series suffers from every further message, so a level that sends several has fewer replicas. */
+/* The calls of a series overlap each other, so they need few replicas, and every further message slows their pace. */
 static uint32_t max_replicas_for(const modelled_call *call) {
   const network_model *network = &call->model->network;
-  if (!call->cost->has_root || !network->series) return network->max_replicas;
+  if (!comes_in_series(network, call->cost->has_root)) return network->max_replicas;
 
-  bool sends_several = false;
-  for (uint32_t i = 0; i < call->cost->count; i++) sends_several |= call->cost->levels[i].crossings > 1;
-  return sends_several ? network->max_replicas / 2 : network->max_replicas;
+  uint32_t crossings = 1;
+  for (uint32_t i = 0; i < call->cost->count; i++) crossings = max_u32(crossings, call->cost->levels[i].crossings);
+  return max_u32(network->series_messages / crossings, 1);
 }
 
 /* The time for each byte of a slice. The slowest of a block, the rank's memory, its link and its NIC decides. */
@@ -105,7 +105,7 @@ static double time_in_series(const modelled_call *call, uint64_t passes, uint32_
 
 /* Each pass after the first overlaps the one before it, in the levels in which a rank has no work. */
 static double time_of_passes(const modelled_call *call, uint64_t passes, uint32_t lanes) {
-  if (call->cost->has_root && call->model->network.series) return time_in_series(call, passes, lanes);
+  if (comes_in_series(&call->model->network, call->cost->has_root)) return time_in_series(call, passes, lanes);
 
   const double start = expects_packet_kernel(call) ? 0 : call->model->start;
   const double first_pass = time_of_pass(call, call->chunk_bytes / (double)passes, lanes);
@@ -160,8 +160,8 @@ static estimate with_overlapping_levels(const modelled_call *call, estimate best
   return best;
 }
 
-/* In one pass, nothing is sent until the blocks have written all of it to host memory. With several, a block whose
- * share has gone stages its next one while those of the others are sent. */
+/* In one pass, nothing is sent until the blocks have written all of it to host memory. With several, the blocks stage
+ * the next pass while the proxy sends this one. */
 static estimate with_overlapping_staging(const modelled_call *call, estimate best) {
   const double pass_bytes = call->model->network.pass_bytes;
   if (pass_bytes == 0) return best;

@@ -6,23 +6,20 @@
 #include "compiler-tools/check.h"
 #include "compiler-tools/target.h"
 
-/* How the ranks are spread over hosts. */
-typedef struct {
-  uint32_t count;
-  uint32_t least_ranks, most_ranks; /* of one host */
-} host_sizes;
-
 /* What lies between hosts. Each rank is taken to have a NIC of its own. */
 typedef struct {
-  double hop;            /* what it adds to a hop */
-  double request;        /* of handing one message to the proxy */
-  double link;           /* of each peer in a level, where the proxy serves them one after another by system calls */
-  double rate;           /* of a rank, to or from other hosts */
-  double pass_bytes;     /* that a rank best sends in one pass, while it stages the next in host memory; or 0 */
-  double flag;           /* the part of `hop` that packets save, where they may cross; or 0 where they may not */
-  uint32_t series;       /* a call with a root is timed as the mean of so many in a row; or 0 */
-  uint32_t max_replicas; /* more would only cut the messages shorter; or 0 */
+  double hop;               /* what it adds to a hop */
+  double request;           /* of handing one message to the proxy */
+  double link;              /* of each peer in a level, where the proxy serves them one after another by system calls */
+  double rate;              /* of a rank, to or from other hosts */
+  double pass_bytes;        /* that a rank best sends in one pass, while it stages the next in host memory; or 0 */
+  double flag;              /* the part of `hop` that packets save, where they may cross; or 0 where they may not */
+  uint32_t series;          /* a call with a root is timed as the mean of so many in a row; or 0 */
+  uint32_t max_replicas;    /* more would only cut the messages shorter; or 0 */
+  uint32_t series_messages; /* likewise, the most that all replicas of a level send in a call of a series */
 } network_model;
+
+static inline bool comes_in_series(const network_model *network, bool has_root) { return network->series && has_root; }
 
 /* Times are in nanoseconds. Rates are in bytes a nanosecond, and count loads and stores together. */
 typedef struct {

@@ -13,6 +13,12 @@ typedef enum {
   PROTOCOLS
 } protocol;
 
+/* How the ranks are spread over hosts. */
+typedef struct {
+  uint32_t count;
+  uint32_t least_ranks, most_ranks; /* of one host */
+} host_sizes;
+
 typedef struct {
   placement where;
   uint32_t blocks;      /* the most lanes that a rank may have */

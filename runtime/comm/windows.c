@@ -23,7 +23,7 @@ static bool shares_host_with(const weft_comm *comm, uint32_t rank) {
 }
 
 /* Only the ranks of its host can reach a part, so each rank tells the others a row of so many addresses. */
-static size_t row_length(const weft_comm *comm) { return comm->peers->max_host_ranks; }
+static size_t row_length(const weft_comm *comm) { return comm->peers->host_sizes.most_ranks; }
 
 /* `addresses` are those of the rank's own part, and `all` has room for every rank's row. */
 static status learn_addresses(weft_comm *comm, weft_window *window, const uint64_t *addresses, uint64_t *all,

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "interpreter/table.h"
+#include "runtime/base/report.h"
 #include "support/arena.h"
 #include "support/clock.h"
 
@@ -85,7 +86,7 @@ static void await_round(shared_launch *shared, const launch *own) {
 
   while (shared->round == round) {
     uint64_t now = clock_ns();
-    if (__atomic_load_n(&own->report->abort, __ATOMIC_RELAXED))
+    if (report_abort_word(own->report))
       end_round(shared, FAIL(ERROR_ABORTED, "the communicator was aborted"));
     else if (now - since > own->timeout_ns)
       end_round(shared, time_out(shared, own));

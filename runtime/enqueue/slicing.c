@@ -119,7 +119,7 @@ static void choose_share(const slicing *job, estimate best, work_item *item) {
  * lane there. */
 static uint32_t flag_slots_between_hosts(const slicing *job) {
   const uint32_t needed = job->code->flag_slots;
-  const uint32_t exits = job->code->max_lanes * job->context->peers->max_host_ranks;
+  const uint32_t exits = job->code->max_lanes * job->context->peers->host_sizes.most_ranks;
   const uint64_t wanted = round_up(job->has_direct_variant ? 2 * needed + exits : needed, LINE_BYTES / PACKET_BYTES);
   const uint64_t room = job->context->arenas->layout.packet_bytes / 2 / PACKET_BYTES;
   return wanted <= room ? (uint32_t)wanted : needed;
@@ -145,8 +145,7 @@ status slice_optimised(const slicing *job, estimate best, work_item *item) {
   return OK;
 }
 
-bool slice_like_staged(const slicing *job, const work_item *staged, work_item *item) {
-  const program *staged_code = program_store_at(job->context->programs, staged->program)->program;
+bool slice_like_staged(const slicing *job, const program *staged_code, const work_item *staged, work_item *item) {
   item->chunk_bytes = staged->chunk_bytes;
   item->slice_bytes = staged->slice_bytes;
   item->share_bytes = staged->share_bytes;

@@ -23,7 +23,7 @@ status slice_as_written(const slicing *job, const work_item *staged, work_item *
 status slice_optimised(const slicing *job, estimate best, work_item *item);
 /* For the direct variant of a job on several hosts. Other hosts may run the staged one, so it takes the cuts of that,
  * and returns whether it fits them and has the same messages between hosts. */
-bool slice_like_staged(const slicing *job, const work_item *staged, work_item *item);
+bool slice_like_staged(const slicing *job, const program *staged_code, const work_item *staged, work_item *item);
 
 /* What one pass of an item that has been cut needs. */
 arena_use slice_arena_use(const work_item *item, const program *code);

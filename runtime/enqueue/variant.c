@@ -96,7 +96,8 @@ static bool may_be_direct(const enqueue_context *context, const call_shape *shap
   if (!context->target.hosts) return context->peers->ranks > 1;
 
   const bool is_member = shape->key.role.block_share != ALL_BLOCKS;
-  const bool overlaps = context->selector->context.model.network.series && plan_outcome(shape->plan)->root != NONE;
+  const bool overlaps =
+      comes_in_series(&context->selector->context.model.network, plan_outcome(shape->plan)->root != NONE);
   return context->peers->shares_hosts && !is_member && !overlaps;
 }
 
@@ -265,7 +266,7 @@ status variant_make(const enqueue_context *context, call_shape *shape, placement
                  .has_direct_variant = pair->exchanges_entries};
   bool is_unfit = false;
   if (follows_staged)
-    is_unfit = !slice_like_staged(&job, &pair->staged.item, &item);
+    is_unfit = !slice_like_staged(&job, code_of(context, &pair->staged), &pair->staged.item, &item);
   else if (is_optimised)
     TRY(slice_optimised(&job, best, &item));
   else

@@ -7,8 +7,8 @@
 
 #include "runtime/base/rank_info.h"
 #include "runtime/base/rank_set.h"
+#include "runtime/base/report.h"
 #include "runtime/health/recorder.h"
-#include "runtime/health/report.h"
 #include "runtime/plans/program_store.h"
 
 /* What it needs of the other ranks. The communicator supplies these, and each takes `context` first. */

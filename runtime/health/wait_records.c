@@ -1,6 +1,6 @@
 #include "runtime/health/wait_records.h"
 
-#include "runtime/health/report.h"
+#include "runtime/base/report.h"
 #include "support/clock.h"
 
 /* A block that waits writes its record every few milliseconds. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "runtime/base/report.h"
 #include "runtime/proxy/proxy.h"
 #include "support/log.h"
 
@@ -135,11 +136,10 @@ static region *take_unused_region(registry *registry) {
 
 /* A call that fails does not wait for its peers, so they may still be using the rank's buffers. On a GPU, unmapping
  * waits for their kernels. On the CPU it would not, so there they keep their mappings until they end the communicator.
- * Nothing else is read on the strength of the two words, so the loads are relaxed. */
+ */
 static bool peers_may_unmap(const registry *registry) {
-  const host_report *report = registry->report;
   if (registry->device->backend->is_asynchronous) return true;
-  return !__atomic_load_n(&report->failure, __ATOMIC_RELAXED) && !__atomic_load_n(&report->abort, __ATOMIC_RELAXED);
+  return report_failure_kind(registry->report) == FAILURE_NONE && !report_abort_word(registry->report);
 }
 
 /* Regions are taken one at a time, so that the lock is not held during the wait for peers. */

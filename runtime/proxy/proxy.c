@@ -6,10 +6,10 @@
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
+#include "runtime/base/report.h"
 #include "runtime/proxy/credits.h"
 #include "runtime/proxy/demand.h"
 #include "runtime/proxy/requests.h"
-#include "runtime/topology/this_machine.h"
 #include "support/clock.h"
 #include "support/thread.h"
 
@@ -52,10 +52,8 @@ struct proxy {
 /* The acquire pairs with the release, or the fence, with which the interpreter publishes this word of the FIFO. */
 static uint64_t load_fifo_word(const uint64_t *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
 
-/* A relaxed load is enough, because nothing else is read on the strength of this word. */
 static bool has_rank_failed(const proxy *proxy) {
-  return heartbeat_has_failure(proxy->options.heartbeat) ||
-         __atomic_load_n(&proxy->options.report->failure, __ATOMIC_RELAXED) != 0;
+  return heartbeat_has_failure(proxy->options.heartbeat) || report_failure_kind(proxy->options.report) != FAILURE_NONE;
 }
 
 /* Whether a launch may still make a request, or a pass has yet to be opened to other hosts. */
@@ -268,7 +266,7 @@ status proxy_start(proxy *proxy, const endpoint *peers) {
   memcpy(proxy->links.listeners, peers, proxy->options.ranks * sizeof *peers);
 
   TRY(thread_start(&proxy->thread, &proxy->running, run_proxy, proxy));
-  this_machine_keep_near(proxy->thread, proxy->options.memory.gpu);
+  this_machine_keep_near(proxy->thread, proxy->options.memory.gpu, proxy->options.cores);
   return OK;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/proxy/requests.h"
 
 #include "interpreter/isa/bytecode.h"
+#include "runtime/base/report.h"
 #include "support/clock.h"
 #include "support/log.h"
 
@@ -200,10 +201,9 @@ bool requests_complete(request_queue *requests) {
   return true;
 }
 
-/* A failure that only the interpreter knows of is spread first, or the peer would blame the link. The acquire pairs
- * with the fence in report_failure. */
+/* A failure that only the interpreter knows of is spread first, or the peer would blame the link. */
 static void cut_link(const proxy_options *options, proxy_link *link) {
-  const failure_kind kind = (failure_kind)__atomic_load_n(&options->report->failure, __ATOMIC_ACQUIRE);
+  const failure_kind kind = report_failure_kind(options->report);
   if (kind != FAILURE_NONE) heartbeat_raise(options->heartbeat, kind, options->report->origin);
   link_close(link);
 }

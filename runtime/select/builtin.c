@@ -103,15 +103,11 @@ static uint64_t segment_bytes_of(const selection_context *context, collective ki
   return size_counts_all_ranks(kind) ? size / context->ranks : size;
 }
 
-static bool comes_in_series(const selection_context *context, const algorithm_spec *spec) {
-  return context->model.network.series && has_root(spec->collective);
-}
-
 static double predicted_ns(const selection_context *context, const algorithm_spec *spec, protocol how, uint64_t size) {
   if (spec->in_offsets) how = PROTOCOL_BULK; /* such a plan has no packets */
   uint64_t segment_bytes = segment_bytes_of(context, spec->collective, size);
   plan_cost cost;
-  if (comes_in_series(context, spec))
+  if (comes_in_series(&context->model.network, has_root(spec->collective)))
     cost_in_series(spec, context->model.hosts, how, &cost);
   else
     cost_of_algorithm(spec, context->model.hosts, how, &cost);
@@ -143,7 +139,8 @@ static bool is_overrated(const algorithm_spec *spec) {
  * compiling is quick or the call has no other plan. Calls in a series would only make more messages of it. */
 static bool is_cut_too_finely(const selection_context *context, const algorithm_spec *spec, uint64_t size) {
   if (spec->algorithm != ALGORITHM_HIERARCHICAL || size_counts_all_ranks(spec->collective)) return false;
-  const bool is_quick = context->ranks <= MAX_QUICKLY_COMPILED_RANKS && !comes_in_series(context, spec);
+  const bool is_quick = context->ranks <= MAX_QUICKLY_COMPILED_RANKS &&
+                        !comes_in_series(&context->model.network, has_root(spec->collective));
   if (context->peers->shares_hosts && (is_quick || context->keeps_to_rails)) return false;
 
   const host_sizes hosts = context->model.hosts;

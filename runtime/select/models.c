@@ -71,7 +71,7 @@ static void add_nvlink(machine_model *model) {
 static void use_sockets(machine_model *model) {
   enum { MIN_SHARE_BYTES = 16 << 10, PASS_NS = 50000, PACKET_GB_PER_S = 3 };
   model->network = (network_model){
-      .hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 2 << 20, .max_replicas = 4};
+      .hop = 10000, .request = 1000, .link = 15000, .rate = 2, .pass_bytes = 1 << 20, .max_replicas = 4};
   model->block_rate[PROTOCOL_PACKETS] = PACKET_GB_PER_S;
   model->min_share = MIN_SHARE_BYTES;
   model->pass = PASS_NS;
@@ -82,22 +82,11 @@ static void use_sockets(machine_model *model) {
 /* Broadcasts and reductions tend to come in a row, and then the rank with the most system calls holds up the rest. That
  * favours chains. Through many hosts, one would make a call that comes alone several times slower. */
 static void expect_series_on_few_hosts(machine_model *model) {
-  enum { MAX_HOSTS = 8, CALLS = 8 };
-  if (model->hosts.count <= MAX_HOSTS) model->network.series = CALLS;
-}
+  enum { MAX_HOSTS = 8, CALLS = 8, MESSAGES = 2 };
+  if (model->hosts.count > MAX_HOSTS) return;
 
-static host_sizes host_sizes_of(const peer_table *peers) {
-  uint16_t ranks_of[MAX_COMPILED_RANKS] = {0}; /* by the lowest rank of a host */
-  for (uint32_t rank = 0; rank < peers->ranks; rank++) ranks_of[peers->hosts[rank]]++;
-
-  host_sizes sizes = {.least_ranks = peers->ranks};
-  for (uint32_t rank = 0; rank < peers->ranks; rank++) {
-    if (!ranks_of[rank]) continue;
-    sizes.count++;
-    sizes.least_ranks = min_u32(sizes.least_ranks, ranks_of[rank]);
-    sizes.most_ranks = max_u32(sizes.most_ranks, ranks_of[rank]);
-  }
-  return sizes;
+  model->network.series = CALLS;
+  model->network.series_messages = MESSAGES;
 }
 
 machine_model model_of_hosts(bool on_gpu, uint32_t ranks, host_sizes hosts, uint32_t gpu_ranks, network_kind network) {
@@ -123,7 +112,7 @@ machine_model model_of_hosts(bool on_gpu, uint32_t ranks, host_sizes hosts, uint
 machine_model model_of(bool on_gpu, const peer_table *peers) {
   network_kind network = peers->uses_sockets ? NETWORK_SOCKETS : NETWORK_NICS;
   if (!peer_table_uses_network(peers)) network = NETWORK_NONE;
-  machine_model model = model_of_hosts(on_gpu, peers->ranks, host_sizes_of(peers), peers->max_gpu_ranks, network);
+  machine_model model = model_of_hosts(on_gpu, peers->ranks, peers->host_sizes, peers->max_gpu_ranks, network);
 
   /* The hosts' own rates replace the usual ones. A socket is as a rule slower than its NIC. */
   static const double USABLE_SHARE = 0.8;

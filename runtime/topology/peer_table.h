@@ -29,7 +29,13 @@ typedef enum {
   PEERS_ALL_BY_NETWORK, /* the user wants every pair on the network, so each rank counts as a host of its own */
 } peer_routing;
 
+/* One of several ranks that run on the same cores. */
 typedef struct {
+  uint32_t index, ranks;
+} core_share;
+
+typedef struct {
+  core_share cores;              /* among the ranks of its host, or of its GPU if those are more */
   uint32_t gpu_ranks;            /* the ranks on its GPU, itself included; 1 on the CPU */
   uint32_t gpu_ranks_in_process; /* those of them that are in its process */
 } peer_facts;
@@ -43,11 +49,11 @@ typedef struct {
 typedef struct {
   arena memory;
   uint32_t ranks;
-  peer_facts *peers;       /* by rank */
-  uint32_t *hosts;         /* by rank, the lowest rank of its host */
-  uint32_t max_gpu_ranks;  /* the most ranks on any one GPU */
-  uint32_t max_host_ranks; /* and on any one host */
-  uint32_t common;         /* the capabilities that every pair has */
+  peer_facts *peers;      /* by rank */
+  uint32_t *hosts;        /* by rank, the lowest rank of its host */
+  uint32_t max_gpu_ranks; /* the most ranks on any one GPU */
+  host_sizes host_sizes;
+  uint32_t common;   /* the capabilities that every pair has */
   bool uses_sockets; /* between hosts; it is set with the transport, before the table is first used for a choice */
   bool has_network_packets; /* the transport lands each aligned 8 bytes whole; set likewise */
   bool shares_hosts;        /* some host has several ranks */

@@ -1,7 +1,7 @@
 /* The host's side of a host_report, through which a rank's interpreter and its host threads tell each other of a
  * failure. Any thread may use these. */
-#ifndef WEFT_RUNTIME_HEALTH_REPORT_H
-#define WEFT_RUNTIME_HEALTH_REPORT_H
+#ifndef WEFT_RUNTIME_BASE_REPORT_H
+#define WEFT_RUNTIME_BASE_REPORT_H
 
 #include "interpreter/abi/control.h"
 

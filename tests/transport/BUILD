@@ -73,6 +73,12 @@ c_test(
 )
 
 c_test(
+    name = "pending_sends",
+    runs = runs(["simulated"], env = {"WEFT_TEST_BLANK_PLUGIN": "{programs}/tests/blank.so"}),
+    deps = ["//tests/support:suite"],
+)
+
+c_test(
     name = "handshake",
     runs = runs(["cpu", "asan"]),
     deps = ["//runtime/proxy"],

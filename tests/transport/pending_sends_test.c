@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "runtime/select/builtin.h"
 #include "runtime/transport/tcp_link.h"
 #include "support/clock.h"
 #include "tests/support/suite.h"
@@ -52,9 +53,9 @@ static job *start_with_data_held(uint32_t ranks) {
 }
 
 /* Each call is in place on a buffer of its own. */
-static status enqueue_call(job_rank *self, int call, weft_collective kind, int root) {
+static status enqueue_call(job_rank *self, int call, const weft_plan *named, weft_collective kind, int root) {
   int32_t *buffer = (*(call_buffers *)self->memory)[call];
-  const weft_call made = {sizeof made, NULL, buffer, buffer, COUNT, WEFT_I32, .collective = kind, .root = root};
+  const weft_call made = {sizeof made, named, buffer, buffer, COUNT, WEFT_I32, .collective = kind, .root = root};
   return (status)weft_run(self->comm, &made, self->stream);
 }
 
@@ -77,7 +78,7 @@ static status let_rank_0_run_ahead(job_rank *self, int call) {
 static status broadcast_from_rank_0(job_rank *self, void *unused) {
   (void)unused;
   for (int call = 0; call < CALLS; call++) {
-    TRY(enqueue_call(self, call, WEFT_BROADCAST, 0));
+    TRY(enqueue_call(self, call, NULL, WEFT_BROADCAST, 0));
     TRY(let_rank_0_run_ahead(self, call));
   }
   for (int call = 0; call < CALLS; call++) TRY(expect_result(self, call, input_of(0, call)));
@@ -89,27 +90,43 @@ static void a_rank_runs_two_calls_ahead_of_its_sends_and_does_not_overwrite_them
   EXPECT_OK(job_each(start_with_data_held(2), broadcast_from_rank_0, NULL));
 }
 
-/* The last broadcast brings rank 0 a message for the place from which it has yet to send its part of the sum. */
-static status reduce_and_then_receive(job_rank *self, void *unused) {
-  (void)unused;
-  TRY(enqueue_call(self, 0, WEFT_REDUCE, 1));
+typedef struct {
+  weft_plan *reduce, *broadcast;
+} one_shot_plans;
+
+static weft_plan *one_shot(collective kind, uint32_t root) {
+  algorithm_spec spec = builtin_example(3, kind, root);
+  spec.algorithm = ALGORITHM_ONE_SHOT;
+  weft_plan *made;
+  EXPECT_OK(plan_generate(&spec, &made));
+  return made;
+}
+
+/* The last broadcast brings rank 0 a message for the place from which it has yet to send its part of the sum.
+ * Rank 1 sends that message first, so only rank 0's credit holds it back. */
+static status reduce_and_then_receive(job_rank *self, void *context) {
+  const one_shot_plans *plans = context;
+  TRY(enqueue_call(self, 0, plans->reduce, WEFT_REDUCE, 2));
   for (int call = 1; call < CALLS; call++) {
-    TRY(enqueue_call(self, call, WEFT_BROADCAST, 2));
+    TRY(enqueue_call(self, call, plans->broadcast, WEFT_BROADCAST, 1));
     TRY(let_rank_0_run_ahead(self, call));
   }
 
-  if (self->rank == 1) TRY(expect_result(self, 0, input_of(0, 0) + input_of(1, 0) + input_of(2, 0)));
-  return expect_result(self, CALLS - 1, input_of(2, CALLS - 1));
+  if (self->rank == 2) TRY(expect_result(self, 0, input_of(0, 0) + input_of(1, 0) + input_of(2, 0)));
+  return expect_result(self, CALLS - 1, input_of(1, CALLS - 1));
 }
 
 static void other_hosts_get_no_credit_for_a_half_with_pending_sends(void **state) {
   (void)state;
-  EXPECT_OK(job_each(start_with_data_held(3), reduce_and_then_receive, NULL));
+  one_shot_plans plans = {.reduce = one_shot(COLLECTIVE_REDUCE, 2), .broadcast = one_shot(COLLECTIVE_BROADCAST, 1)};
+  EXPECT_OK(job_each(start_with_data_held(3), reduce_and_then_receive, &plans));
+  weft_plan_free(plans.reduce);
+  weft_plan_free(plans.broadcast);
 }
 
 static status broadcast_and_stop_the_root(job_rank *self, void *unused) {
   (void)unused;
-  TRY(enqueue_call(self, 0, WEFT_BROADCAST, 0));
+  TRY(enqueue_call(self, 0, NULL, WEFT_BROADCAST, 0));
   TRY(expect_result(self, 0, input_of(0, 0)));
   if (self->rank != 0) return OK;
 

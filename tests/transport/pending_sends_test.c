@@ -10,7 +10,8 @@
 
 enum { CALLS = 3, COUNT = 256, SCRATCH_BYTES = 256 << 10 };
 
-/* It is long enough for a rank to overwrite the held data, and for a proxy to close its links, if they were going to. */
+/* It is long enough for a rank to overwrite the held data, and for a proxy to close its links, if they were going to.
+ */
 enum { HOLD_NS = 700000000 };
 
 typedef int32_t call_buffers[CALLS][COUNT];

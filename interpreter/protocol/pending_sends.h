@@ -8,9 +8,10 @@
 
 #include "interpreter/protocol/requests.h"
 
-/* A channel has passes of its own. And opening the next pass may clear packets that have yet to be sent. */
+/* A channel has passes of its own. A trace or a profiler takes each send to lie within its launch. And opening the next
+ * pass may clear packets that have yet to be sent. */
 PROTOCOL bool may_leave_sends_pending(const launch *work, const work_item *item, uint64_t pass) {
-  return work->network_shift && !is_p2p_item(item) && !must_clear_on_opening(pass + 1);
+  return work->network_shift && !is_p2p_item(item) && !work->trace && !must_clear_on_opening(pass + 1);
 }
 
 /* The end of the pass orders the accesses to this word, so they are relaxed. */

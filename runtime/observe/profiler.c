@@ -79,7 +79,7 @@ static void stop_step(profiler *self, uint32_t slot) {
   self->open_steps--;
 }
 
-/* A launch waits for its sends, so steps are left only if it has failed. */
+/* A timed launch waits for its sends, so steps are left only if it has failed. */
 static void retire_running_launch(profiler *self) {
   followed_launch *ended = running_launch(self);
   for (uint32_t slot = 0; self->open_steps; slot++) stop_step(self, slot);

@@ -123,16 +123,18 @@ static void decide_to_sleep(proxy *proxy, uint64_t now_ns) {
   proxy->sleeping = false;
 }
 
-static uint64_t spin_ns(const proxy *proxy) { return proxy->options.has_own_core ? OWN_CORE_SPIN_NS : SPIN_NS; }
+static bool is_before_pause(const proxy *proxy, uint64_t now_ns) {
+  return now_ns - proxy->last_activity_ns >= (proxy->options.has_own_core ? OWN_CORE_SPIN_NS : SPIN_NS);
+}
 
 /* Every message costs both proxies time. So a credit goes alone only if a peer may be waiting for it, or if
  * the thread has had nothing else to do for a while. */
-static rank_set peers_due_credit(const proxy *proxy, uint64_t now_ns) {
+static rank_set peers_due_credit(const proxy *proxy, const rank_set *served, uint64_t now_ns) {
   if (now_ns - proxy->last_activity_ns >= SPIN_NS) return proxy->demand.recent;
 
   uint64_t begun = load_fifo_word(&proxy->options.fifo->begun);
   bool has_graphs = graph_ref_is_held(proxy->graphs);
-  rank_set due = proxy->requests.served_peers;
+  rank_set due = *served;
   RANK_SET_EACH (peer, &proxy->demand.recent) {
     bool awaits_data = proxy->options.uses_sockets && credits_await_data(&proxy->credits, peer, now_ns);
     if (!awaits_data && demand_is_current(&proxy->demand, peer, begun, has_graphs)) rank_set_add(&due, peer);
@@ -140,41 +142,38 @@ static rank_set peers_due_credit(const proxy *proxy, uint64_t now_ns) {
   return due;
 }
 
-/* Sends what has been posted, with the credits that are due. Returns whether any link needs another round soon. */
-static bool send_with_credits(proxy *proxy, uint64_t now_ns) {
-  rank_set due = peers_due_credit(proxy, now_ns);
+/* Sends what has been posted to `served`, with the credits that are due. Returns whether any link needs another round
+ * soon. */
+static bool send_with_credits(proxy *proxy, const rank_set *served, uint64_t now_ns) {
+  rank_set due = peers_due_credit(proxy, served, now_ns);
   bool has_unsent_credits = credits_send(&proxy->credits, &due);
 
-  bool is_before_pause = now_ns - proxy->last_activity_ns >= spin_ns(proxy);
-  return link_set_drive(&proxy->links, is_before_pause) || has_unsent_credits;
+  return link_set_drive(&proxy->links, is_before_pause(proxy, now_ns)) || has_unsent_credits;
 }
 
-/* Moves the requests and the credits along. Returns likewise. */
+/* Moves the requests and the credits along. Returns whether any link needs another round soon. */
 static bool move_data(proxy *proxy, uint64_t now_ns) {
   bool has_posted = requests_post(&proxy->requests);
   bool has_progressed = credits_refresh(&proxy->credits, now_ns);
   if (has_posted || has_progressed) proxy->last_activity_ns = now_ns;
 
   credits_note_data(&proxy->credits, &proxy->requests.served_peers);
-  bool links_have_work = send_with_credits(proxy, now_ns);
-  bool is_before_pause = now_ns - proxy->last_activity_ns >= spin_ns(proxy);
+  bool links_have_work = send_with_credits(proxy, &proxy->requests.served_peers, now_ns);
   bool has_completed = requests_complete(&proxy->requests);
   if (has_completed) proxy->last_activity_ns = now_ns;
 
   /* A credit that has waited for those sends goes before the next receive, which may take long. */
-  if (has_completed && proxy->options.has_twin && credits_refresh(&proxy->credits, clock_ns())) {
-    proxy->requests.served_peers = (rank_set){0};
-    links_have_work = send_with_credits(proxy, clock_ns());
-  }
+  if (has_completed && proxy->options.has_twin && credits_refresh(&proxy->credits, clock_ns()))
+    links_have_work = send_with_credits(proxy, &(rank_set){0}, clock_ns());
 
-  bool is_reporting = is_before_pause && report_awaited_links(proxy);
+  bool is_reporting = is_before_pause(proxy, now_ns) && report_awaited_links(proxy);
   return links_have_work || is_reporting;
 }
 
 static uint64_t choose_pause(const proxy *proxy, bool links_have_work, bool has_background_credits, uint64_t now_ns) {
-  uint64_t idle_ns = now_ns - proxy->last_activity_ns;
-  if (idle_ns < spin_ns(proxy)) return 0;
+  if (!is_before_pause(proxy, now_ns)) return 0;
 
+  uint64_t idle_ns = now_ns - proxy->last_activity_ns;
   bool must_poll = !proxy->sleeping || proxy->stopping || (links_have_work && !has_rank_failed(proxy));
   if (must_poll) return min_u64(idle_ns / IDLE_TIME_PER_PAUSE, MAX_PAUSE_NS);
   return has_background_credits ? BACKGROUND_CREDIT_INTERVAL_NS : UNTIL_WOKEN;

@@ -2,10 +2,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runtime/select/builtin.h"
 #include "runtime/transport/tcp_link.h"
 #include "support/clock.h"
+#include "support/settings.h"
 #include "tests/support/suite.h"
 
 enum { CALLS = 3, COUNT = 256, SCRATCH_BYTES = 256 << 10 };
@@ -141,11 +143,33 @@ static void a_rank_that_leaves_completes_its_pending_sends(void **state) {
   EXPECT_OK(job_each(start_with_data_held(2), broadcast_and_stop_the_root, NULL));
 }
 
+static status broadcast_and_see_it_sent(job_rank *self, void *unused) {
+  (void)unused;
+  if (self->rank == 0) release_soon();
+  TRY(enqueue_call(self, 0, NULL, WEFT_BROADCAST, 0));
+  TRY(job_finish_calls(self));
+  REQUIRE_THAT(clock_ns() >= held_until_ns);
+  return OK;
+}
+
+static void a_traced_launch_waits_for_its_sends(void **state) {
+  char path[] = "/tmp/weft-trace-XXXXXX";
+  close(mkstemp(path));
+  setenv(settings[SETTING_TRACE].name, path, 1);
+  job *running = start_with_data_held(2);
+  unsetenv(settings[SETTING_TRACE].name);
+
+  EXPECT_OK(job_each(running, broadcast_and_see_it_sent, NULL));
+  end_job(state);
+  unlink(path);
+}
+
 TEST_SUITE(pending_sends) {
   const test_case cases[] = {
       TEST(a_rank_runs_two_calls_ahead_of_its_sends_and_does_not_overwrite_them),
       TEST(other_hosts_get_no_credit_for_a_half_with_pending_sends),
       TEST(a_rank_that_leaves_completes_its_pending_sends),
+      TEST(a_traced_launch_waits_for_its_sends),
   };
   return RUN_CASES(cases);
 }

@@ -62,7 +62,6 @@ static status open_proxy(bootstrap_rank *self, endpoint *address) {
                            .min_pause_ns = comm->device->min_sleep_ns,
                            .uses_sockets = comm->peers->uses_sockets,
                            .has_own_core = cores_per_gpu_rank(comm) >= AMPLE_CORES,
-                           .cores = comm->peers->peers[comm->info.rank].cores,
                            .has_twin = arena_map_network_shift(&comm->arenas) != 0,
                            .report = comm->health.report,
                            .rank = comm->info.rank,

@@ -10,6 +10,7 @@
 #include "runtime/proxy/credits.h"
 #include "runtime/proxy/demand.h"
 #include "runtime/proxy/requests.h"
+#include "runtime/topology/this_machine.h"
 #include "support/clock.h"
 #include "support/thread.h"
 
@@ -265,7 +266,7 @@ status proxy_start(proxy *proxy, const endpoint *peers) {
   memcpy(proxy->links.listeners, peers, proxy->options.ranks * sizeof *peers);
 
   TRY(thread_start(&proxy->thread, &proxy->running, run_proxy, proxy));
-  this_machine_keep_near(proxy->thread, proxy->options.memory.gpu, proxy->options.cores);
+  this_machine_keep_near(proxy->thread, proxy->options.memory.gpu);
   return OK;
 }
 

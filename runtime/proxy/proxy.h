@@ -16,7 +16,6 @@
 #include "runtime/base/rank_set.h"
 #include "runtime/base/send_watcher.h"
 #include "runtime/bootstrap/heartbeat.h"
-#include "runtime/topology/this_machine.h"
 #include "runtime/transport/transports.h"
 
 typedef struct proxy proxy;
@@ -32,7 +31,6 @@ typedef struct {
   uint64_t min_pause_ns;     /* Between two polls, where very many ranks share each core. Otherwise it is 0. */
   bool uses_sockets;         /* Each message costs a system call, so the proxy waits a moment to join messages. */
   bool has_own_core;         /* No other thread needs it, so the proxy polls for longer. */
-  core_share cores;          /* The thread keeps to these. */
   bool has_twin;             /* The rank's passes end before their sends are complete. */
   const host_report *report; /* Once this shows a failure, the proxy expects no more work. */
   uint32_t rank, ranks;

@@ -24,16 +24,15 @@ static status number_hosts(peer_table *table, const peer_location *locations, pe
 static status count_host_ranks(peer_table *table) {
   uint32_t *counts; /* by the lowest rank of a host */
   TRY(ARENA_NEW(&table->memory, counts, table->ranks));
-  for (uint32_t rank = 0; rank < table->ranks; rank++) table->peers[rank].cores.index = counts[table->hosts[rank]]++;
+  for (uint32_t rank = 0; rank < table->ranks; rank++) counts[table->hosts[rank]]++;
 
   host_sizes *sizes = &table->host_sizes;
   sizes->least_ranks = table->ranks;
   for (uint32_t rank = 0; rank < table->ranks; rank++) {
-    const uint32_t host_ranks = counts[table->hosts[rank]];
-    table->peers[rank].cores.ranks = host_ranks;
-    if (table->hosts[rank] == rank) sizes->count++;
-    sizes->least_ranks = min_u32(sizes->least_ranks, host_ranks);
-    sizes->most_ranks = max_u32(sizes->most_ranks, host_ranks);
+    if (!counts[rank]) continue;
+    sizes->count++;
+    sizes->least_ranks = min_u32(sizes->least_ranks, counts[rank]);
+    sizes->most_ranks = max_u32(sizes->most_ranks, counts[rank]);
   }
   return OK;
 }
@@ -47,11 +46,8 @@ static status count_rank(arena *memory, map *counts, uint64_t gpu, uint64_t proc
 
 static status count_gpu_ranks(peer_table *table, const peer_location *locations) {
   map counts = {0};
-  uint32_t *index_on_gpu;
-  TRY(ARENA_NEW(&table->memory, index_on_gpu, table->ranks));
   for (uint32_t rank = 0; rank < table->ranks; rank++) {
     TRY(count_rank(&table->memory, &counts, locations[rank].gpu, ANY_PROCESS));
-    index_on_gpu[rank] = map_get(&counts, locations[rank].gpu, ANY_PROCESS) - 1;
     TRY(count_rank(&table->memory, &counts, locations[rank].gpu, locations[rank].process));
   }
 
@@ -60,7 +56,6 @@ static status count_gpu_ranks(peer_table *table, const peer_location *locations)
     peer_facts *peer = &table->peers[rank];
     peer->gpu_ranks = where->gpu ? map_get(&counts, where->gpu, ANY_PROCESS) : 1;
     peer->gpu_ranks_in_process = where->gpu ? map_get(&counts, where->gpu, where->process) : 1;
-    if (peer->gpu_ranks > peer->cores.ranks) peer->cores = (core_share){index_on_gpu[rank], peer->gpu_ranks};
     table->max_gpu_ranks = max_u32(table->max_gpu_ranks, peer->gpu_ranks);
   }
   return OK;

@@ -29,13 +29,7 @@ typedef enum {
   PEERS_ALL_BY_NETWORK, /* the user wants every pair on the network, so each rank counts as a host of its own */
 } peer_routing;
 
-/* One of several ranks that run on the same cores. */
 typedef struct {
-  uint32_t index, ranks;
-} core_share;
-
-typedef struct {
-  core_share cores;              /* among the ranks of its host, or of its GPU if those are more */
   uint32_t gpu_ranks;            /* the ranks on its GPU, itself included; 1 on the CPU */
   uint32_t gpu_ranks_in_process; /* those of them that are in its process */
 } peer_facts;

@@ -140,19 +140,7 @@ static void leave_out_core(uint32_t core, cpu_set_t *cores) {
   if (core < CPU_SETSIZE && CPU_COUNT(cores) >= MIN_CORES) CPU_CLR(core, cores);
 }
 
-/* The cores are dealt out in turn. */
-static void keep_share(core_share share, cpu_set_t *cores) {
-  if ((uint32_t)CPU_COUNT(cores) < share.ranks) return;
-
-  uint32_t dealt = 0;
-  for (int core = 0; core < CPU_SETSIZE; core++) {
-    if (!CPU_ISSET(core, cores)) continue;
-    if (dealt % share.ranks != share.index) CPU_CLR(core, cores);
-    dealt++;
-  }
-}
-
-void this_machine_keep_near(pthread_t thread, const char *gpu, core_share share) {
+void this_machine_keep_near(pthread_t thread, const char *gpu) {
   if (*gpu == '\0') return;
 
   const machine_survey *known;
@@ -163,10 +151,8 @@ void this_machine_keep_near(pthread_t thread, const char *gpu, core_share share)
 
   cpu_set_t chosen;
   if (sched_getaffinity(0, sizeof chosen, &chosen) != 0) return;
-  const bool is_unbound = CPU_COUNT(&chosen) == sysconf(_SC_NPROCESSORS_ONLN);
 
   keep_cores_of(machine_cpu_of(&known->host, find_gpu(known, gpu)), &chosen);
   leave_out_core(detect_interrupt_core("", pci_address_parse(gpu)), &chosen);
-  if (is_unbound) keep_share(share, &chosen);
   pthread_setaffinity_np(thread, sizeof chosen, &chosen);
 }

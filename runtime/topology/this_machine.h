@@ -7,7 +7,6 @@
 #include <pthread.h>
 
 #include "runtime/topology/nic_choice.h"
-#include "runtime/topology/peer_table.h"
 
 typedef struct {
   machine host;
@@ -33,10 +32,7 @@ status this_machine_choose_nic(const char *gpu, const nic_candidate *candidates,
                                path_kind *path);
 
 /* Binds a thread to those cores of the GPU's NUMA node that the caller may run on, if any such are known. It leaves out
- * the core that serves the GPU's interrupts, each of which would stop a thread that polls for tens of microseconds.
- *
- * Unless the caller has been bound to some cores already, the thread gets only its rank's share of the rest. Linux
- * would otherwise wake two such threads on one core, and be slow to part them. */
-void this_machine_keep_near(pthread_t thread, const char *gpu, core_share share);
+ * the core that serves the GPU's interrupts, each of which would stop a thread that polls for tens of microseconds. */
+void this_machine_keep_near(pthread_t thread, const char *gpu);
 
 #endif

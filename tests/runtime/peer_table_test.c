@@ -51,20 +51,13 @@ static void only_a_clique_on_one_device_needs_no_registering(void **state) {
   }
 }
 
-static void ranks_share_the_cores_of_their_host_or_of_their_gpu(void **state) {
+static void the_sizes_of_uneven_hosts_are_counted(void **state) {
   (void)state;
-  static const struct {
-    const char *hosts, *gpus;
-    core_share of_rank_2;
-    host_sizes sizes;
-  } cases[] = {
-      {"abab", "pqrs", {1, 2}, {2, 2, 2}}, {"aabb", "pppp", {2, 4}, {2, 2, 2}}, {"aaba", "pqrs", {0, 1}, {2, 1, 3}}};
-  for (size_t i = 0; i < COUNT_OF(cases); i++) {
-    peer_table table = table_of(cases[i].hosts, cases[i].gpus, PEERS_BY_HOST);
-    assert_memory_equal(&table.peers[2].cores, &cases[i].of_rank_2, sizeof(core_share));
-    assert_memory_equal(&table.host_sizes, &cases[i].sizes, sizeof(host_sizes));
-    peer_table_close(&table);
-  }
+  peer_table table = table_of("abaacb", "pqrstu", PEERS_BY_HOST);
+  assert_int_equal(table.host_sizes.count, 3);
+  assert_int_equal(table.host_sizes.least_ranks, 1);
+  assert_int_equal(table.host_sizes.most_ranks, 3);
+  peer_table_close(&table);
 }
 
 static peer_table summary_of(const char *hosts) {
@@ -93,7 +86,7 @@ static void the_hash_follows_the_pairs_and_not_the_hosts_names(void **state) {
 TEST_SUITE(peer_table) {
   const test_case cases[] = {
       TEST(a_pair_on_one_host_keeps_its_capabilities_beside_a_remote_rank),
-      TEST(only_a_clique_on_one_device_needs_no_registering), TEST(ranks_share_the_cores_of_their_host_or_of_their_gpu),
+      TEST(only_a_clique_on_one_device_needs_no_registering), TEST(the_sizes_of_uneven_hosts_are_counted),
       TEST(groups_need_equal_hosts_of_consecutive_ranks), TEST(the_hash_follows_the_pairs_and_not_the_hosts_names)};
   return RUN_CASES(cases);
 }

@@ -309,8 +309,6 @@ static void a_host_shares_its_processes_or_its_shared_memory(void **state) {
   expect_hosts("aps apt aqs aqu", "0000");
 }
 
-static const core_share ALONE = {.index = 0, .ranks = 1};
-
 static void a_thread_is_kept_on_the_cores_of_its_gpu(void **state) {
   (void)state;
   cpu_set_t before, after;
@@ -323,44 +321,15 @@ static void a_thread_is_kept_on_the_cores_of_its_gpu(void **state) {
   EXPECT_OK(file_write(path, &(bytes){.at = text, .size = strlen(text)}, 1));
   setenv(settings[SETTING_TOPOLOGY_FILE].name, path, 1);
 
-  this_machine_keep_near(pthread_self(), "ffff:02:00.0", ALONE);
+  this_machine_keep_near(pthread_self(), "ffff:02:00.0");
   unlink(path);
   sched_getaffinity(0, sizeof after, &after);
   assert_true(CPU_EQUAL(&before, &after));
 
-  this_machine_keep_near(pthread_self(), "ffff:01:00.0", ALONE);
+  this_machine_keep_near(pthread_self(), "ffff:01:00.0");
   sched_getaffinity(0, sizeof after, &after);
   sched_setaffinity(0, sizeof before, &before);
   assert_true(CPU_COUNT(&after) == 1 && CPU_ISSET(1, &after));
-}
-
-/* The cores of a proxy whose GPU is near none, when the caller has those of `allowed`. */
-static cpu_set_t cores_of_proxy(cpu_set_t allowed, core_share share) {
-  cpu_set_t own, kept;
-  sched_getaffinity(0, sizeof own, &own);
-  assert_int_equal(sched_setaffinity(0, sizeof allowed, &allowed), 0);
-  this_machine_keep_near(pthread_self(), "ffff:02:00.0", share);
-  sched_getaffinity(0, sizeof kept, &kept);
-  sched_setaffinity(0, sizeof own, &own);
-  return kept;
-}
-
-static void the_proxies_of_unbound_ranks_get_different_cores(void **state) {
-  (void)state;
-  cpu_set_t all, either, both;
-  assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
-  const uint32_t cores = (uint32_t)CPU_COUNT(&all);
-  if (cores < 2 || cores != sysconf(_SC_NPROCESSORS_ONLN)) skip();
-
-  const cpu_set_t first = cores_of_proxy(all, (core_share){.index = 0, .ranks = 2});
-  const cpu_set_t second = cores_of_proxy(all, (core_share){.index = 1, .ranks = 2});
-  CPU_OR(&either, &first, &second);
-  CPU_AND(&both, &first, &second);
-  assert_true(CPU_EQUAL(&either, &all) && CPU_COUNT(&both) == 0);
-
-  const cpu_set_t crowded = cores_of_proxy(all, (core_share){.index = 0, .ranks = cores + 1});
-  const cpu_set_t bound = cores_of_proxy(first, (core_share){.index = 1, .ranks = 2});
-  assert_true(CPU_EQUAL(&crowded, &all) && CPU_EQUAL(&bound, &first));
 }
 
 /* Makes the folders on the way. */
@@ -418,7 +387,6 @@ TEST_SUITE(machine) {
       ON_HOST(the_matrices_of_real_hosts_give_each_gpu_its_nic),
       ON_HOST(a_host_shares_its_processes_or_its_shared_memory),
       TEST(a_thread_is_kept_on_the_cores_of_its_gpu),
-      TEST(the_proxies_of_unbound_ranks_get_different_cores),
       TEST(the_core_of_a_gpus_first_interrupt_is_found_if_it_is_only_one),
   };
   return RUN_CASES(cases);

@@ -1,6 +1,7 @@
 #include "tests/support/suite.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,11 +30,20 @@ int end_job(void **state) {
   return 0;
 }
 
-weft_plan *built_in_plan(collective kind, algorithm method, uint32_t ranks) {
+weft_plan *built_in_plan_with_root(collective kind, algorithm method, uint32_t ranks, uint32_t root) {
+  const algorithm_spec spec = {.collective = kind, .algorithm = method, .ranks = ranks, .root = root, .lanes = 1};
   weft_plan *made;
-  EXPECT_OK(
-      plan_generate(&(algorithm_spec){.collective = kind, .algorithm = method, .ranks = ranks, .lanes = 1}, &made));
+  EXPECT_OK(plan_generate(&spec, &made));
   return made;
+}
+
+weft_plan *built_in_plan(collective kind, algorithm method, uint32_t ranks) {
+  return built_in_plan_with_root(kind, method, ranks, 0);
+}
+
+weft_transport *blank_transport_plugin(const char **path) {
+  *path = getenv("WEFT_TEST_BLANK_PLUGIN");
+  return dlsym(dlopen(*path, RTLD_NOW), "weft_transport_plugin");
 }
 
 void run_trial(job *j, trial t, sample_options options) {

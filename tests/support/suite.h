@@ -15,8 +15,13 @@ job *start_job(uint32_t ranks, weft_comm_options options);
 /* Ends the job, if there is one. It runs after each case. */
 int end_job(void **state);
 
-/* Generates a built-in algorithm with one lane and root 0. The caller frees it. */
+/* Generates a built-in algorithm with one lane. The caller frees it. */
+weft_plan *built_in_plan_with_root(collective kind, algorithm method, uint32_t ranks, uint32_t root);
+/* The same with root 0. */
 weft_plan *built_in_plan(collective kind, algorithm method, uint32_t ranks);
+
+/* A transport plugin for the test to fill in. A job takes it by `path`. */
+weft_transport *blank_transport_plugin(const char **path);
 
 /* Runs one call on random data and checks its result. The trial needs no sample. */
 void run_trial(job *j, trial t, sample_options options);

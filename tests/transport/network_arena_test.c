@@ -1,5 +1,4 @@
 /* A GPU's network arena. These cases need the simulated GPU, whose memory TCP can reach. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -26,8 +25,8 @@ static int open_gpu_memory_only_once(const weft_transport_memory *memory, void *
 
 static void one_end_of_a_link_keeps_gpu_direct_where_the_other_lacks_it(void **state) {
   (void)state;
-  const char *path = getenv("WEFT_TEST_BLANK_PLUGIN");
-  weft_transport *plugin = dlsym(dlopen(path, RTLD_NOW), "weft_transport_plugin");
+  const char *path;
+  weft_transport *plugin = blank_transport_plugin(&path);
   *plugin = tcp_transport;
   plugin->open_near = open_gpu_memory_only_once;
 

@@ -1,10 +1,8 @@
 /* Sends that outlast their pass. These cases need the simulated GPU, and run over a TCP that can hold rank 0's data. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "runtime/select/builtin.h"
 #include "runtime/transport/tcp_link.h"
 #include "support/clock.h"
 #include "support/settings.h"
@@ -39,8 +37,8 @@ static status write_inputs(job_rank *self, void *unused) {
 }
 
 static job *start_with_data_held(uint32_t ranks) {
-  const char *path = getenv("WEFT_TEST_BLANK_PLUGIN");
-  weft_transport *plugin = dlsym(dlopen(path, RTLD_NOW), "weft_transport_plugin");
+  const char *path;
+  weft_transport *plugin = blank_transport_plugin(&path);
   *plugin = tcp_transport;
   plugin->write = write_unless_held;
 
@@ -97,14 +95,6 @@ typedef struct {
   weft_plan *reduce, *broadcast;
 } one_shot_plans;
 
-static weft_plan *one_shot(collective kind, uint32_t root) {
-  algorithm_spec spec = builtin_example(3, kind, root);
-  spec.algorithm = ALGORITHM_ONE_SHOT;
-  weft_plan *made;
-  EXPECT_OK(plan_generate(&spec, &made));
-  return made;
-}
-
 /* The last broadcast brings rank 0 a message for the place from which it has yet to send its part of the sum.
  * Rank 1 sends that message first, so only rank 0's credit holds it back. */
 static status reduce_and_then_receive(job_rank *self, void *context) {
@@ -121,7 +111,8 @@ static status reduce_and_then_receive(job_rank *self, void *context) {
 
 static void other_hosts_get_no_credit_for_a_half_with_pending_sends(void **state) {
   (void)state;
-  one_shot_plans plans = {.reduce = one_shot(COLLECTIVE_REDUCE, 2), .broadcast = one_shot(COLLECTIVE_BROADCAST, 1)};
+  one_shot_plans plans = {.reduce = built_in_plan_with_root(COLLECTIVE_REDUCE, ALGORITHM_ONE_SHOT, 3, 2),
+                          .broadcast = built_in_plan_with_root(COLLECTIVE_BROADCAST, ALGORITHM_ONE_SHOT, 3, 1)};
   EXPECT_OK(job_each(start_with_data_held(3), reduce_and_then_receive, &plans));
   weft_plan_free(plans.reduce);
   weft_plan_free(plans.broadcast);

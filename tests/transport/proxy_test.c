@@ -1,5 +1,4 @@
 /* A job's proxies over a transport that misbehaves on one link, and counts what each link carries. It wraps TCP. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,8 +90,8 @@ static void misbehave(behaviour how, uint32_t from, uint32_t to) {
 }
 
 static job *start(uint32_t ranks) {
-  const char *path = getenv("WEFT_TEST_BLANK_PLUGIN");
-  weft_transport *plugin = dlsym(dlopen(path, RTLD_NOW), "weft_transport_plugin");
+  const char *path;
+  weft_transport *plugin = blank_transport_plugin(&path);
   *plugin = (weft_transport){.size = sizeof *plugin,
                              .name = "wrapped",
                              .open = open_rank,

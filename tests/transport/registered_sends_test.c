@@ -1,6 +1,5 @@
 /* Sending to other hosts straight from registered buffers. Where the transport cannot, the same cases expect staging.
  */
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -365,8 +364,8 @@ static job *start_wrapped(size_t struct_size) {
   wrapper.held_link = NULL;
   wrapper.has_removed_under_write = false;
 
-  const char *path = getenv("WEFT_TEST_BLANK_PLUGIN");
-  weft_transport *plugin = dlsym(dlopen(path, RTLD_NOW), "weft_transport_plugin");
+  const char *path;
+  weft_transport *plugin = blank_transport_plugin(&path);
   *plugin = *wrapper.inner;
   plugin->size = struct_size;
   plugin->add_source = add_source;

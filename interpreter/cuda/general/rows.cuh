@@ -17,7 +17,7 @@ DEVICE void move_own_rows(const launch &work) {
 
 /* If the present item is a p2p op with a list of rows, does its move and returns true. */
 DEVICE bool move_listed_rows(const move &described) {
-  if (present_item().partner == NONE) return false;
+  if (!is_p2p_item(&present_item())) return false;
   const p2p_op &op = p2p_op_of(queues()[state.served_queue]);
   if (op.list == NONE) return false;
 
